@@ -1,0 +1,1 @@
+//! Fusewire's SIMD multicore back end.

@@ -1,0 +1,1 @@
+//! Fusewire's OpenCL back end.

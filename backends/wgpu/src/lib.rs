@@ -1,0 +1,1 @@
+//! Fusewire's wgpu back end: DX12, Vulkan and Metal.

@@ -1,0 +1,1 @@
+//! Fusewire's image-filter language.

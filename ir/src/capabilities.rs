@@ -1,0 +1,49 @@
+use crate::DType;
+
+/// Which schedules suit a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Family {
+    /// Groups of one work-item, with long loops over lanes.
+    Cpu,
+    /// Many work-items, each with little to do.
+    Gpu,
+}
+
+/// What a device can do. Shared code reads this, and never asks a target's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// Which schedules suit it.
+    pub family: Family,
+    /// The element types that it computes with.
+    pub types: Vec<DType>,
+    /// Cores or multiprocessors. No CPU schedule depends on it, so results do not either.
+    pub compute_units: u32,
+    /// The most buffers that a kernel can bind.
+    pub max_buffers: usize,
+    /// The most scalars that a kernel can take.
+    pub max_scalars: usize,
+    /// The most work-items in a group.
+    pub max_group_size: u32,
+    /// The most bytes in one group's shared arrays.
+    pub max_shared_bytes: usize,
+    /// The most bytes in one buffer.
+    pub max_buffer_bytes: u64,
+}
+
+impl Capabilities {
+    /// Limits that are usual for a family, with every element type. A back end then states its own.
+    pub fn new(family: Family) -> Capabilities {
+        let cpu = family == Family::Cpu;
+        Capabilities {
+            family,
+            types: DType::ALL.to_vec(),
+            compute_units: 1,
+            max_buffers: if cpu { 128 } else { 8 },
+            max_scalars: if cpu { 512 } else { 64 },
+            max_group_size: if cpu { 1 } else { 256 },
+            max_shared_bytes: if cpu { 128 << 10 } else { 16 << 10 },
+            max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
+        }
+    }
+}

@@ -1,0 +1,347 @@
+//! Graph IR: immutable whole-array values, with no buffers, strides or threads.
+//!
+//! Nodes are kept in an order where operands come first, so nothing here recurses on a graph's depth.
+
+mod print;
+mod sizes;
+mod verify;
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
+use smallvec::{SmallVec, smallvec};
+
+use crate::index::{Expr, Function};
+use crate::{DType, Op, Scalar};
+
+/// The most axes that an array may have.
+pub const MAX_RANK: usize = 32;
+
+/// How deeply loops may be nested.
+pub const MAX_NESTING: usize = 16;
+
+/// The element type and the shape of an array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Type {
+    /// The element type.
+    pub dtype: DType,
+    /// The extents, as expressions over the sizes.
+    pub shape: Vec<Expr>,
+}
+
+impl Type {
+    /// The type of a single value.
+    pub fn scalar(dtype: DType) -> Type {
+        Type { dtype, shape: Vec::new() }
+    }
+
+    /// The number of elements.
+    pub fn elements(&self) -> Expr {
+        self.shape.iter().product()
+    }
+}
+
+/// One result of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value {
+    /// The node's place in its graph.
+    pub node: u32,
+    /// Which of the node's results.
+    pub output: u32,
+}
+
+impl Value {
+    /// The node's place in its graph.
+    pub fn index(self) -> usize {
+        self.node as usize
+    }
+
+    /// Another result of the same node.
+    pub fn sibling(self, output: usize) -> Value {
+        Value { output: output as u32, ..self }
+    }
+}
+
+/// A node's operands, in order.
+pub type Operands = SmallVec<[Value; 3]>;
+
+/// What a node computes.
+///
+/// Element-wise operands broadcast to the node's shape as in NumPy, where only the constant 1 stretches.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operation {
+    /// The array argument with this number.
+    Input(u32),
+    /// The scalar argument with this number.
+    Parameter(u32),
+    /// The same value everywhere.
+    Const(Scalar),
+    /// An expression of each element's position and the sizes, wrapped into an integer type.
+    Position(Expr),
+    /// A scalar operation on each element.
+    Map(Op),
+    /// A bounded loop that each element runs for itself.
+    ///
+    /// The operands are the `i32` bound on the trips, the initial state, and whatever else the body uses.
+    /// The body's input 0 counts the trips, and its input `k` stands for operand `k`: one element of it if
+    /// that input has rank 0, and otherwise the whole array, which only gathers may read. The body's outputs
+    /// are whether to make this trip, then the next state. The node's results are the final state.
+    While(Arc<Graph>),
+    /// The operand read at one index expression per axis. The indices must stay in range.
+    View(Vec<Expr>),
+    /// The first operand read at one integer operand per axis, brought into range by this edge rule:
+    /// `Clamp`, `Wrap` or `Mirror`.
+    Gather(Function),
+    /// The operand combined along some axes, which the result lacks.
+    Reduce {
+        /// An operation that has an [identity](Op::identity).
+        op: Op,
+        /// The axes, in rising order.
+        axes: Vec<usize>,
+    },
+}
+
+impl Operation {
+    /// The graph inside, if there is one.
+    pub fn body(&self) -> Option<&Graph> {
+        match self {
+            Operation::While(body) => Some(body),
+            _ => None,
+        }
+    }
+
+    fn body_mut(&mut self) -> Option<&mut Arc<Graph>> {
+        match self {
+            Operation::While(body) => Some(body),
+            _ => None,
+        }
+    }
+}
+
+/// An operation and the types of its results.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// What it computes.
+    pub operation: Operation,
+    /// The type of each result.
+    pub types: SmallVec<[Type; 1]>,
+}
+
+impl Node {
+    /// The shape of the first result.
+    pub fn shape(&self) -> &[Expr] {
+        &self.types[0].shape
+    }
+
+    /// The element type of the first result.
+    pub fn dtype(&self) -> DType {
+        self.types[0].dtype
+    }
+}
+
+/// A condition without which evaluation fails.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Check {
+    /// A `bool` of rank 0.
+    pub holds: Value,
+    /// What to report if it is false.
+    pub message: Arc<str>,
+}
+
+/// An edge. It states its position, since petgraph lists a node's edges newest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Port {
+    position: u32,
+    output: u32,
+}
+
+/// A function from arrays, scalars and sizes to arrays.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: DiGraph<Node, Port>,
+    /// The results.
+    pub outputs: Vec<Value>,
+    /// The conditions that evaluation must confirm.
+    pub checks: Vec<Check>,
+}
+
+impl Graph {
+    /// Adds a node with one result. [`Graph::verify`] tells whether it makes sense.
+    pub fn add(&mut self, operation: Operation, operands: &[Value], result: Type) -> Value {
+        self.add_node(Node { operation, types: smallvec![result] }, operands)
+    }
+
+    /// Adds a node, and gives its first result.
+    ///
+    /// # Panics
+    /// If an operand is not in this graph.
+    pub fn add_node(&mut self, node: Node, operands: &[Value]) -> Value {
+        assert!(operands.iter().all(|&operand| self.contains(operand)), "an operand is not in the graph");
+        let added = self.nodes.add_node(node);
+        for (position, operand) in operands.iter().enumerate() {
+            let port = Port { position: position as u32, output: operand.output };
+            self.nodes.add_edge(NodeIndex::new(operand.index()), added, port);
+        }
+        Value { node: added.index() as u32, output: 0 }
+    }
+
+    fn contains(&self, value: Value) -> bool {
+        value.index() < self.len() && (value.output as usize) < self.node(value).types.len()
+    }
+
+    /// The number of nodes.
+    pub fn len(&self) -> usize {
+        self.nodes.node_count()
+    }
+
+    /// Whether there are no nodes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Each node with its first result, operands before their users.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
+        let numbered = self.nodes.raw_nodes().iter().enumerate();
+        numbered.map(|(index, node)| (Value { node: index as u32, output: 0 }, &node.weight))
+    }
+
+    /// The node that computes a value.
+    pub fn node(&self, value: Value) -> &Node {
+        &self.nodes[NodeIndex::new(value.index())]
+    }
+
+    /// The type of a value.
+    pub fn type_of(&self, value: Value) -> &Type {
+        &self.node(value).types[value.output as usize]
+    }
+
+    /// The operands of the node that computes a value.
+    pub fn operands(&self, value: Value) -> Operands {
+        let edges = || self.nodes.edges_directed(NodeIndex::new(value.index()), Direction::Incoming);
+        let mut operands: Operands = smallvec![value; edges().count()];
+        for edge in edges() {
+            let Port { position, output } = *edge.weight();
+            operands[position as usize] = Value { node: edge.source().index() as u32, output };
+        }
+        operands
+    }
+
+    /// How many times the node that computes a value is an operand.
+    pub fn use_count(&self, value: Value) -> usize {
+        self.nodes.edges(NodeIndex::new(value.index())).count()
+    }
+
+    /// The value of every element, if the node is a constant.
+    pub fn as_constant(&self, value: Value) -> Option<Scalar> {
+        match self.node(value).operation {
+            Operation::Const(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    /// The outputs, then the checks.
+    pub fn roots(&self) -> impl Iterator<Item = Value> {
+        self.outputs.iter().copied().chain(self.checks.iter().map(|check| check.holds))
+    }
+
+    /// For each node, whether one of `roots` depends on it.
+    pub fn needed_by(&self, roots: impl IntoIterator<Item = Value>) -> Vec<bool> {
+        let mut needed = vec![false; self.len()];
+        roots.into_iter().for_each(|root| needed[root.index()] = true);
+        for (value, _) in self.nodes().rev() {
+            if needed[value.index()] {
+                self.operands(value).iter().for_each(|operand| needed[operand.index()] = true);
+            }
+        }
+        needed
+    }
+
+    /// Builds a new graph node by node, which is how a pass is written.
+    ///
+    /// `replace` gets the new graph, a node of this one, and that node's operands in the new graph. It
+    /// returns a value of the same type to stand for the node, or `None` to have the node copied. For a
+    /// node with several results, the siblings of that value stand for the others.
+    pub fn rebuild(&self, mut replace: impl FnMut(&mut Graph, &Node, &[Value]) -> Option<Value>) -> Graph {
+        self.rebuild_where(
+            |_| true,
+            |graph, node, operands| {
+                replace(graph, node, operands).unwrap_or_else(|| graph.add_node(node.clone(), operands))
+            },
+        )
+    }
+
+    pub(crate) fn rebuild_where(
+        &self,
+        keep: impl Fn(Value) -> bool,
+        mut build: impl FnMut(&mut Graph, &Node, &[Value]) -> Value,
+    ) -> Graph {
+        let mut graph =
+            Graph { nodes: DiGraph::with_capacity(self.len(), self.nodes.edge_count()), ..Graph::default() };
+        let mut renamed: Vec<Value> = Vec::with_capacity(self.len());
+        let rename = |renamed: &[Value], old: Value| {
+            let first = renamed[old.index()];
+            Value { output: first.output + old.output, ..first }
+        };
+        for (value, node) in self.nodes() {
+            let new = keep(value).then(|| {
+                let operands: Operands =
+                    self.operands(value).iter().map(|&old| rename(&renamed, old)).collect();
+                build(&mut graph, node, &operands)
+            });
+            renamed.push(new.unwrap_or(value));
+        }
+        graph.outputs = self.outputs.iter().map(|&old| rename(&renamed, old)).collect();
+        graph.checks = self.checks.clone();
+        graph.checks.iter_mut().for_each(|check| check.holds = rename(&renamed, check.holds));
+        graph
+    }
+
+    /// Replaces each graph that is directly inside a node.
+    pub(crate) fn map_bodies(&mut self, change: impl Fn(&Graph) -> Graph) {
+        for body in self.nodes.node_weights_mut().filter_map(|node| node.operation.body_mut()) {
+            *body = Arc::new(change(body));
+        }
+    }
+
+    /// Calls `visit` on every node, those inside others too.
+    pub fn for_each_node(&self, visit: &mut impl FnMut(&Node)) {
+        for (_, node) in self.nodes() {
+            visit(node);
+            if let Some(body) = node.operation.body() {
+                body.for_each_node(visit);
+            }
+        }
+    }
+
+    fn wiring(&self) -> impl Iterator<Item = (NodeIndex, NodeIndex, Port)> {
+        self.nodes.raw_edges().iter().map(|edge| (edge.source(), edge.target(), edge.weight))
+    }
+}
+
+impl PartialEq for Graph {
+    fn eq(&self, other: &Graph) -> bool {
+        (&self.outputs, &self.checks) == (&other.outputs, &other.checks)
+            && self.wiring().eq(other.wiring())
+            && self.nodes().eq(other.nodes())
+    }
+}
+
+impl Eq for Graph {}
+
+impl Hash for Graph {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.outputs, &self.checks).hash(state);
+        self.wiring().for_each(|edge| edge.hash(state));
+        self.nodes().for_each(|(_, node)| node.hash(state));
+    }
+}
+
+/// Where an operand of `shape` is read for the element at `position` of an array that it broadcasts to.
+pub fn broadcast_position(position: &[Expr], shape: &[Expr]) -> Vec<Expr> {
+    let aligned = position[position.len() - shape.len()..].iter().zip(shape);
+    aligned.map(|(index, extent)| if *extent == 1 { 0.into() } else { index.clone() }).collect()
+}

@@ -1,0 +1,76 @@
+use std::fmt;
+
+use itertools::Itertools;
+use petgraph::dot::Dot;
+
+use super::{Graph, Operation, Type, Value};
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.output {
+            0 => write!(f, "%{}", self.node),
+            output => write!(f, "%{}.{output}", self.node),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape)
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Operation::Input(slot) => write!(f, "input {slot}"),
+            Operation::Parameter(slot) => write!(f, "parameter {slot}"),
+            Operation::Const(constant) => write!(f, "const {constant}"),
+            Operation::Position(expr) => write!(f, "position[{expr}]"),
+            Operation::Map(op) => write!(f, "{op}"),
+            Operation::While(_) => write!(f, "while"),
+            Operation::View(indices) => write!(f, "view{indices:?}"),
+            Operation::Gather(edge) => write!(f, "gather.{}", format!("{edge:?}").to_lowercase()),
+            Operation::Reduce { op, axes } => write!(f, "reduce.{op}{axes:?}"),
+        }
+    }
+}
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.print(f, "")
+    }
+}
+
+impl Graph {
+    fn print(&self, f: &mut fmt::Formatter, indent: &str) -> fmt::Result {
+        for (value, node) in self.nodes() {
+            write!(f, "{indent}{value}: {} = {}", node.types.iter().format(", "), node.operation)?;
+            let operands = self.operands(value);
+            if !operands.is_empty() {
+                write!(f, " {}", operands.iter().format(", "))?;
+            }
+            if let Some(body) = node.operation.body() {
+                writeln!(f, " {{")?;
+                body.print(f, &format!("{indent}  "))?;
+                write!(f, "{indent}}}")?;
+            }
+            writeln!(f)?;
+        }
+        for check in &self.checks {
+            writeln!(f, "{indent}check {} {:?}", check.holds, check.message)?;
+        }
+        writeln!(f, "{indent}return {}", self.outputs.iter().format(", "))
+    }
+
+    /// The graph in Graphviz's language. Edges are labelled with the operand's position.
+    pub fn to_dot(&self) -> String {
+        let labelled = self.nodes.map(
+            |index, node| {
+                format!("%{} = {}\n{}", index.index(), node.operation, node.types.iter().format(", "))
+            },
+            |_, port| port.position,
+        );
+        Dot::new(&labelled).to_string()
+    }
+}

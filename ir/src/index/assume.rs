@@ -1,0 +1,62 @@
+use std::cell::RefCell;
+
+use indexmap::IndexSet;
+
+use super::{Atom, Expr, Function};
+
+/// Answers questions about the sizes at hand, and keeps each answer as a guard on the plan.
+///
+/// The sizes themselves are hidden, so a plan cannot depend on one without saying so.
+pub struct Assumptions {
+    sizes: Vec<u64>,
+    guards: RefCell<IndexSet<Expr>>,
+}
+
+impl Assumptions {
+    /// Starts with nothing assumed.
+    pub fn new(sizes: &[u64]) -> Assumptions {
+        Assumptions { sizes: sizes.to_vec(), guards: RefCell::default() }
+    }
+
+    /// Whether `a <= b`.
+    pub fn at_most(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> bool {
+        let slack = b.into() - a;
+        let holds = slack.evaluate(&self.sizes) >= 0;
+        let guard = if holds { slack } else { -slack - 1 };
+        if !guard.is_natural() {
+            self.guards.borrow_mut().insert(guard);
+        }
+        holds
+    }
+
+    /// Whether `a == b`.
+    pub fn equal(&self, a: &Expr, b: &Expr) -> bool {
+        a == b || self.at_most((a - b).at_least(b - a), 0)
+    }
+
+    /// Whether `size` is a multiple of `factor`.
+    pub fn divides(&self, factor: i64, size: &Expr) -> bool {
+        self.at_most(size.modulo(factor), 0)
+    }
+
+    /// Whether `index` provably stays in `low..=high` over `domain`.
+    pub fn within(&self, index: &Expr, domain: &[Expr], low: impl Into<Expr>, high: impl Into<Expr>) -> bool {
+        index.bounds(domain).is_some_and(|(least, most)| self.at_most(low, least) && self.at_most(most, high))
+    }
+
+    /// Drops the edge rules and divisions that have no effect over `domain`.
+    pub fn simplify(&self, index: &Expr, domain: &[Expr]) -> Expr {
+        index.rewrite(&mut |atom| match atom {
+            Atom::Call(Function::Min | Function::Max, ..) | Atom::Var(_) => None,
+            Atom::Call(_, a, b) if a.is_size() || !b.is_size() || !self.within(a, domain, 0, b - 1) => None,
+            Atom::Call(Function::Div, ..) => Some(0.into()),
+            Atom::Call(Function::Mod, a, _) => Some(a.clone()),
+            Atom::Call(edge, a, _) => edge.when_inside(a),
+        })
+    }
+
+    /// Expressions that are not negative for any sizes that would have given the same answers.
+    pub fn into_guards(self) -> Vec<Expr> {
+        self.guards.into_inner().into_iter().collect()
+    }
+}

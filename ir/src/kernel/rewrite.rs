@@ -1,0 +1,156 @@
+//! Copies a kernel through a [`Builder`], letting the caller replace parts of it.
+
+use smallvec::SmallVec;
+
+use super::{Address, AtomicOp, Binding, Block, Builder, Inst, Kernel, Shared, Source, Value};
+use crate::{DType, Op};
+
+/// What to build in place of each part of a kernel. The defaults copy. Values are those of the new kernel.
+pub trait Rewriter {
+    /// Declares the buffer that takes the place of `binding`.
+    fn buffer(&mut self, builder: &mut Builder, binding: Binding) {
+        builder.buffer(binding.dtype, binding.writable);
+    }
+
+    /// Declares the shared array that takes the place of `array`.
+    fn shared(&mut self, builder: &mut Builder, array: Shared) {
+        builder.shared(array.dtype, array.len);
+    }
+
+    /// The type of the argument that takes the place of one of `dtype`.
+    fn argument_type(&mut self, dtype: DType) -> DType {
+        dtype
+    }
+
+    /// Replaces a definition, whose type was `dtype`.
+    fn define(&mut self, builder: &mut Builder, source: Source, _dtype: DType) -> Value {
+        builder.define(source)
+    }
+
+    /// Replaces an operation, whose last operand had type `dtype`.
+    fn apply(&mut self, builder: &mut Builder, op: Op, _dtype: DType, args: &[Value]) -> Value {
+        builder.apply(op, args)
+    }
+
+    /// Replaces a load of `count` elements, whose type was `dtype`.
+    fn load(
+        &mut self,
+        builder: &mut Builder,
+        at: Address,
+        _dtype: DType,
+        count: usize,
+    ) -> SmallVec<[Value; 4]> {
+        builder.load_several(at, count)
+    }
+
+    /// Replaces a store of elements, whose type was `dtype`.
+    fn store(&mut self, builder: &mut Builder, at: Address, _dtype: DType, values: &[Value]) {
+        builder.store(at, values);
+    }
+}
+
+impl Kernel {
+    /// The kernel that `rewriter` makes of this one.
+    pub fn rewrite(&self, rewriter: &mut impl Rewriter) -> Kernel {
+        let mut builder = Builder::new(self.index_type, self.group_size);
+        self.buffers.iter().for_each(|&binding| rewriter.buffer(&mut builder, binding));
+        self.shared.iter().for_each(|&array| rewriter.shared(&mut builder, array));
+        for &dtype in &self.scalars {
+            builder.argument(rewriter.argument_type(dtype));
+        }
+        let renamed = vec![Value(u32::MAX); self.types.len()];
+        Copier { kernel: self, rewriter, renamed }.block(&mut builder, &self.body);
+        builder.finish()
+    }
+}
+
+struct Copier<'a, R> {
+    kernel: &'a Kernel,
+    rewriter: &'a mut R,
+    renamed: Vec<Value>,
+}
+
+impl<R: Rewriter> Copier<'_, R> {
+    fn get(&self, value: Value) -> Value {
+        self.renamed[value.index()]
+    }
+
+    fn all(&self, values: &[Value]) -> Vec<Value> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn address(&self, at: &Address) -> Address {
+        Address { index: self.get(at.index), ..*at }
+    }
+
+    fn block(&mut self, builder: &mut Builder, block: &Block) {
+        for inst in block {
+            let results = self.inst(builder, inst);
+            for (old, new) in inst.results().into_iter().zip(results) {
+                self.renamed[old.index()] = new;
+            }
+        }
+    }
+
+    fn inst(&mut self, builder: &mut Builder, inst: &Inst) -> SmallVec<[Value; 4]> {
+        let mut results = SmallVec::new();
+        match inst {
+            Inst::Define { result, source } => {
+                results.push(self.rewriter.define(builder, *source, self.kernel.type_of(*result)));
+            }
+            Inst::Apply { op, args, .. } => {
+                let (dtype, args) = (self.kernel.type_of(args[args.len() - 1]), self.all(args));
+                results.push(self.rewriter.apply(builder, *op, dtype, &args));
+            }
+            Inst::Load { results: loaded, at } => {
+                let (dtype, at) = (self.kernel.element_type(at.memory), self.address(at));
+                results = self.rewriter.load(builder, at, dtype, loaded.len());
+            }
+            Inst::Store { at, values } => {
+                let (dtype, at, values) =
+                    (self.kernel.element_type(at.memory), self.address(at), self.all(values));
+                self.rewriter.store(builder, at, dtype, &values);
+            }
+            Inst::Atomic { op, at, value, .. } => {
+                let op = match *op {
+                    AtomicOp::CompareExchange { expected } => {
+                        AtomicOp::CompareExchange { expected: self.get(expected) }
+                    }
+                    other => other,
+                };
+                results.push(builder.atomic(op, self.address(at), self.get(*value)));
+            }
+            Inst::Barrier => builder.barrier(),
+            Inst::ExitUnless(condition) => builder.exit_unless(self.get(*condition)),
+            Inst::If { condition, then, otherwise, .. } => {
+                results.extend(builder.branch(self.get(*condition), |builder, taken| {
+                    let side = if taken { then } else { otherwise };
+                    self.block(builder, &side.body);
+                    self.all(&side.yields)
+                }));
+            }
+            Inst::Loop(repeat) => {
+                let initial: Vec<Value> =
+                    repeat.carried.iter().map(|variable| self.get(variable.initial)).collect();
+                let range = (self.get(repeat.start), self.get(repeat.end), repeat.step);
+                results.extend(builder.repeat(range, &initial, |builder, index, current| {
+                    self.renamed[repeat.index.index()] = index;
+                    for (variable, &value) in repeat.carried.iter().zip(current) {
+                        self.renamed[variable.current.index()] = value;
+                    }
+                    self.block(builder, &repeat.body);
+                    repeat.carried.iter().map(|variable| self.get(variable.next)).collect()
+                }));
+            }
+            Inst::Lanes(lanes) => {
+                let range = (self.get(lanes.start), self.get(lanes.end));
+                results.extend(builder.lanes(range, lanes.rare, |builder, index| {
+                    self.renamed[lanes.index.index()] = index;
+                    self.block(builder, &lanes.body);
+                    lanes.folds.iter().map(|fold| (fold.op, self.get(fold.value))).collect()
+                }));
+            }
+        }
+        results
+    }
+}

@@ -1,0 +1,25 @@
+//! Fusewire's intermediate representations, and the compiler between them. No I/O and no devices.
+//!
+//! ```text
+//! Graph -> Stages -> Kernels + Program
+//! what     grouping  how
+//! ```
+
+mod capabilities;
+mod error;
+pub mod graph;
+pub mod index;
+pub mod kernel;
+pub mod legalise;
+mod lower;
+mod maths;
+pub mod passes;
+pub mod program;
+mod scalar;
+mod schedule;
+mod stage;
+
+pub use capabilities::{Capabilities, Family};
+pub use error::{Error, Result};
+pub use lower::lower;
+pub use scalar::{DType, Maths, Op, Scalar};

@@ -1,0 +1,163 @@
+//! The optimiser's named passes, and the list that says which of them run.
+
+mod cse;
+mod fold;
+mod simplify;
+
+use std::fmt;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::error::{Error, Result, ensure};
+use crate::graph::Graph;
+
+/// A change to a graph that keeps its results. [`Graph::rebuild`] is the usual way to write one.
+///
+/// A pass is also run on the body of each loop. What it returns is verified.
+pub trait Pass: Send + Sync {
+    /// The name that switches it off, and that explanations show.
+    fn name(&self) -> &str;
+
+    /// Gives the changed graph.
+    fn run(&self, graph: &Graph) -> Graph;
+}
+
+struct BuiltIn(&'static str, fn(&Graph) -> Graph);
+
+impl Pass for BuiltIn {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    fn run(&self, graph: &Graph) -> Graph {
+        self.1(graph)
+    }
+}
+
+fn remove_dead_code(graph: &Graph) -> Graph {
+    let needed = graph.needed_by(graph.roots());
+    graph.rebuild_where(
+        |value| needed[value.index()],
+        |new, node, operands| new.add_node(node.clone(), operands),
+    )
+}
+
+/// Fusion turns a graph into stages, so it is last, and is not a [`Pass`].
+const FUSE: &str = "fuse";
+
+/// Each pass uncovers work for the others, so the list runs again while it changes the graph.
+const MAX_ROUNDS: usize = 3;
+
+/// The passes to run. The default is `fold`, `simplify`, `cse`, `dce` and `fuse`.
+#[derive(Clone)]
+pub struct Passes {
+    rewrites: Vec<Arc<dyn Pass>>,
+    fuse: bool,
+}
+
+impl Default for Passes {
+    fn default() -> Passes {
+        static BUILT_IN: std::sync::LazyLock<Passes> = std::sync::LazyLock::new(|| {
+            let passes = [
+                BuiltIn("fold", fold::fold_constants),
+                BuiltIn("simplify", simplify::simplify),
+                BuiltIn("cse", cse::share_repeated_nodes),
+                BuiltIn("dce", remove_dead_code),
+            ];
+            Passes { rewrites: passes.into_iter().map(|pass| Arc::new(pass) as _).collect(), fuse: true }
+        });
+        BUILT_IN.clone()
+    }
+}
+
+impl Passes {
+    /// No pass at all.
+    pub fn none() -> Passes {
+        Passes { rewrites: Vec::new(), fuse: false }
+    }
+
+    /// The names of the passes, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.rewrites.iter().map(|pass| pass.name()).chain(self.fuse.then_some(FUSE))
+    }
+
+    /// Switches a pass off.
+    pub fn without(mut self, name: &str) -> Result<Passes> {
+        ensure!(
+            self.names().contains(name),
+            "there is no pass `{name}`; there are: {}",
+            self.names().format(", ")
+        );
+        self.rewrites.retain(|pass| pass.name() != name);
+        self.fuse &= name != FUSE;
+        Ok(self)
+    }
+
+    /// Adds a pass after the others, and before fusion.
+    #[must_use]
+    pub fn with(mut self, pass: impl Pass + 'static) -> Passes {
+        self.rewrites.push(Arc::new(pass));
+        self
+    }
+
+    pub(crate) fn fuses(&self) -> bool {
+        self.fuse
+    }
+
+    /// Runs the passes on a verified graph. `observe` sees each one's name, and the graph if it changed.
+    pub fn run(&self, graph: &Graph, mut observe: impl FnMut(&str, Option<&Graph>)) -> Result<Graph> {
+        let mut current = graph.clone();
+        let mut quiet = 0;
+        for (step, pass) in self.rewrites.iter().cycle().take(self.rewrites.len() * MAX_ROUNDS).enumerate() {
+            let next = run_throughout(pass.as_ref(), &current);
+            if next == current {
+                quiet += 1;
+                if step < self.rewrites.len() {
+                    observe(pass.name(), None);
+                }
+            } else {
+                verify_change(&current, &next)
+                    .map_err(|error| error.within(format_args!("pass `{}`", pass.name())))?;
+                observe(pass.name(), Some(&next));
+                (current, quiet) = (next, 0);
+            }
+            if quiet == self.rewrites.len() {
+                break;
+            }
+        }
+        Ok(current)
+    }
+}
+
+fn run_throughout(pass: &dyn Pass, graph: &Graph) -> Graph {
+    let mut result = pass.run(graph);
+    result.map_bodies(|body| run_throughout(pass, body));
+    result
+}
+
+fn verify_change(before: &Graph, after: &Graph) -> Result<()> {
+    after.verify()?;
+    let types =
+        |graph: &Graph| graph.outputs.iter().map(|&output| graph.type_of(output).clone()).collect_vec();
+    if types(before) == types(after) {
+        Ok(())
+    } else {
+        Err(Error::Invalid("it changed the outputs' types".into()))
+    }
+}
+
+/// Two lists are equal if they hold the very same passes.
+impl PartialEq for Passes {
+    fn eq(&self, other: &Passes) -> bool {
+        self.fuse == other.fuse
+            && self.rewrites.len() == other.rewrites.len()
+            && self.rewrites.iter().zip(&other.rewrites).all(|(a, b)| Arc::ptr_eq(a, b))
+    }
+}
+
+impl fmt::Debug for Passes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}

@@ -1,0 +1,165 @@
+//! The host program: what to allocate, launch and release, and in what order.
+
+mod print;
+mod verify;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::index::Expr;
+use crate::kernel::Kernel;
+use crate::{DType, Op, Scalar};
+
+/// A position in [`Program::buffers`].
+pub type BufferId = usize;
+
+/// A graph, ready to run at any sizes that pass its guards.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Program {
+    /// Expressions over the sizes. The program is valid only where none is negative.
+    pub guards: Vec<Expr>,
+    /// The distinct kernels.
+    pub kernels: Vec<Kernel>,
+    /// Every buffer that a step may name.
+    pub buffers: Vec<Buffer>,
+    /// The scalars that the host computes first. Each may use earlier ones.
+    pub host: Vec<HostStep>,
+    /// What to do, in order.
+    pub steps: Vec<Step>,
+    /// The buffer of each of the graph's outputs.
+    pub outputs: Vec<BufferId>,
+}
+
+/// A run of elements in the device's memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// The element type.
+    pub dtype: DType,
+    /// The number of elements.
+    pub len: Expr,
+    /// The array argument that it is, if it is one.
+    pub input: Option<u32>,
+}
+
+/// How the host computes a scalar.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum HostStep {
+    Const(Scalar),
+    Parameter(u32, DType),
+    Size(Expr, DType),
+    Apply(Op, SmallVec<[usize; 3]>),
+}
+
+/// Where a kernel's scalar comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Argument {
+    /// An expression over the sizes, wrapped into an integer type.
+    Size(Expr, DType),
+    /// An entry of [`Program::host`].
+    Host(usize),
+}
+
+/// One run of a kernel.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// An entry of [`Program::kernels`].
+    pub kernel: usize,
+    /// The number of groups, which is positive.
+    pub groups: Expr,
+    /// A buffer for each of the kernel's bindings.
+    pub buffers: Vec<BufferId>,
+    /// A value for each of its scalars.
+    pub scalars: Vec<Argument>,
+}
+
+/// One thing that the host does.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Takes memory for a buffer.
+    Allocate(BufferId),
+    /// Runs a kernel.
+    Launch(Launch),
+    /// Reads a buffer of one `bool`, and fails with this message if it is false.
+    Require(BufferId, Arc<str>),
+    /// Gives a buffer's memory back for reuse.
+    Release(BufferId),
+}
+
+impl Step {
+    /// The buffers that it names.
+    pub fn buffers(&self) -> &[BufferId] {
+        match self {
+            Step::Launch(launch) => &launch.buffers,
+            Step::Allocate(buffer) | Step::Require(buffer, _) | Step::Release(buffer) => {
+                std::slice::from_ref(buffer)
+            }
+        }
+    }
+}
+
+impl Program {
+    /// Whether the program is valid at these sizes.
+    pub fn accepts(&self, sizes: &[u64]) -> bool {
+        self.guards.iter().all(|guard| guard.evaluate(sizes) >= 0)
+    }
+
+    /// Computes [`Program::host`].
+    pub fn host_scalars(&self, parameters: &[Scalar], sizes: &[u64]) -> Vec<Scalar> {
+        let mut values: Vec<Scalar> = Vec::with_capacity(self.host.len());
+        for step in &self.host {
+            values.push(match step {
+                HostStep::Const(constant) => *constant,
+                HostStep::Parameter(slot, _) => parameters[*slot as usize],
+                HostStep::Size(size, dtype) => Scalar::from_int(*dtype, size.evaluate(sizes)),
+                HostStep::Apply(op, args) => {
+                    op.evaluate(&args.iter().map(|&arg| values[arg]).collect::<SmallVec<[_; 3]>>())
+                }
+            });
+        }
+        values
+    }
+
+    /// Allocates each buffer just before its first use, and releases it just after its last.
+    pub(crate) fn manage_buffers(&mut self) {
+        let work = std::mem::take(&mut self.steps);
+        let mut last_use = vec![0; self.buffers.len()];
+        for (position, step) in work.iter().enumerate() {
+            step.buffers().iter().for_each(|&buffer| last_use[buffer] = position);
+        }
+        self.outputs.iter().for_each(|&output| last_use[output] = usize::MAX);
+        let mut held: Vec<bool> = self.buffers.iter().map(|buffer| buffer.input.is_some()).collect();
+        let mut allocate = |steps: &mut Vec<Step>, buffers: &[BufferId]| {
+            steps.extend(
+                buffers
+                    .iter()
+                    .filter(|&&id| !std::mem::replace(&mut held[id], true))
+                    .map(|&id| Step::Allocate(id)),
+            );
+        };
+        for (position, step) in work.into_iter().enumerate() {
+            allocate(&mut self.steps, step.buffers());
+            let done = step
+                .buffers()
+                .iter()
+                .filter(|&&id| last_use[id] == position && self.buffers[id].input.is_none());
+            let releases: Vec<Step> = done.map(|&id| Step::Release(id)).collect();
+            self.steps.push(step);
+            self.steps.extend(releases);
+        }
+        // No kernel touches an empty output.
+        allocate(&mut self.steps, &self.outputs);
+    }
+}
+
+impl Argument {
+    /// Its value, given [`Program::host_scalars`] and the sizes.
+    pub fn evaluate(&self, host: &[Scalar], sizes: &[u64]) -> Scalar {
+        match self {
+            Argument::Size(size, dtype) => Scalar::from_int(*dtype, size.evaluate(sizes)),
+            Argument::Host(slot) => host[*slot],
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::{Argument, HostStep, Program, Step};
+
+fn named(prefix: &str, ids: &[usize]) -> String {
+    ids.iter().map(|id| format!("{prefix}{id}")).join(", ")
+}
+
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Argument::Size(size, _) => write!(f, "{size}"),
+            Argument::Host(slot) => write!(f, "host{slot}"),
+        }
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for guard in &self.guards {
+            writeln!(f, "guard {guard} >= 0")?;
+        }
+        for (slot, step) in self.host.iter().enumerate() {
+            match step {
+                HostStep::Const(constant) => writeln!(f, "host{slot} = {constant:?}"),
+                HostStep::Parameter(parameter, _) => writeln!(f, "host{slot} = parameter {parameter}"),
+                HostStep::Size(size, dtype) => writeln!(f, "host{slot} = ({size}):{dtype}"),
+                HostStep::Apply(op, args) => writeln!(f, "host{slot} = {op} {}", named("host", args)),
+            }?;
+        }
+        for (id, buffer) in self.buffers.iter().enumerate() {
+            if let Some(slot) = buffer.input {
+                writeln!(f, "array{id} = input {slot}")?;
+            }
+        }
+        for step in &self.steps {
+            match step {
+                Step::Allocate(id) => {
+                    writeln!(f, "allocate array{id}: {}[{}]", self.buffers[*id].dtype, self.buffers[*id].len)
+                }
+                Step::Launch(launch) => {
+                    let (buffers, scalars) =
+                        (named("array", &launch.buffers), launch.scalars.iter().format(", "));
+                    writeln!(
+                        f,
+                        "launch kernel {}({buffers}; {scalars}) in {} groups",
+                        launch.kernel, launch.groups
+                    )
+                }
+                Step::Require(id, message) => writeln!(f, "require array{id} {message:?}"),
+                Step::Release(id) => writeln!(f, "release array{id}"),
+            }?;
+        }
+        writeln!(f, "return {}", named("array", &self.outputs))
+    }
+}

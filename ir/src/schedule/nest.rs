@@ -1,0 +1,193 @@
+//! A group as a loop nest: reads are flat offsets, and axes that can be walked as one are one.
+
+use indexmap::IndexSet;
+use itertools::Itertools;
+
+use super::Split;
+use crate::Op;
+use crate::index::{Assumptions, Atom, Expr, Function, Var, axes, flatten};
+use crate::stage::{Array, ArrayId, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Sink, Stage, Step, select_axes};
+
+/// A guess at the trips of a per-element loop, for sharing out work.
+const TYPICAL_TRIPS: i64 = 32;
+
+/// The indices of all stages, the epilogue's too, are over `domain`, which has at least one axis.
+#[derive(Clone)]
+pub(super) struct Nest {
+    pub domain: Vec<Expr>,
+    pub reduced: Vec<bool>,
+    pub stages: Vec<Stage>,
+    pub epilogue: Vec<Stage>,
+}
+
+/// A nest without its edge rules, which is valid where each index is in `0..extent`.
+pub(super) struct Interior {
+    pub nest: Nest,
+    pub conditions: Vec<(Expr, Expr)>,
+}
+
+impl Nest {
+    pub fn new(group: Group, arrays: &[Array]) -> Nest {
+        let domain = if group.domain().is_empty() { vec![1.into()] } else { group.domain().to_vec() };
+        let reduced = group.reduced_axes().map_or_else(|| vec![false; domain.len()], <[bool]>::to_vec);
+        let mut nest = Nest { domain, reduced, stages: group.stages, epilogue: group.epilogue };
+        for step in nest.stages.iter_mut().chain(&mut nest.epilogue).flat_map(|stage| &mut stage.steps) {
+            if let Step::Read(array, indices) = step {
+                *indices = vec![flatten(indices, &arrays[*array].ty.shape)];
+            }
+        }
+        let kept = nest.kept(&axes(nest.domain.len()));
+        nest.epilogue.iter_mut().flat_map(Stage::indices_mut).for_each(|index| *index = index.at(&kept));
+        (1..nest.domain.len()).rev().for_each(|inner| nest.try_collapse(inner));
+        nest
+    }
+
+    /// Joins an axis with the one before it, if every index uses them only as one flat position.
+    fn try_collapse(&mut self, inner: usize) {
+        let outer = inner - 1;
+        let mut flat = axes(self.domain.len());
+        (flat[outer], flat[inner]) = (0.into(), Expr::axis(outer) * &self.domain[inner] + Expr::axis(inner));
+        let unchanged = self.all_stages().flat_map(Stage::indices).all(|index| index.at(&flat) == *index);
+        if unchanged && self.reduced[outer] == self.reduced[inner] {
+            let mut renamed = axes(self.domain.len() - 1);
+            renamed.insert(outer, 0.into());
+            self.map_indices(|index| index.at(&renamed));
+            self.domain[outer] = self.domain.remove(inner) * &self.domain[outer];
+            self.reduced.remove(inner);
+        }
+    }
+
+    fn all_stages(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().chain(&self.epilogue)
+    }
+
+    fn map_indices(&mut self, change: impl Fn(&Expr) -> Expr) {
+        let stages = self.stages.iter_mut().chain(&mut self.epilogue);
+        stages.flat_map(Stage::indices_mut).for_each(|index| *index = change(index));
+    }
+
+    /// The entries for axes that are not reduced.
+    pub fn kept(&self, items: &[Expr]) -> Vec<Expr> {
+        select_axes(items, &self.reduced, false)
+    }
+
+    /// The entries for axes that are reduced.
+    pub fn folded(&self, items: &[Expr]) -> Vec<Expr> {
+        select_axes(items, &self.reduced, true)
+    }
+
+    /// The position whose kept and reduced parts are given.
+    pub fn position(&self, kept: &[Expr], folded: &[Expr]) -> Vec<Expr> {
+        let mut parts = [kept.iter(), folded.iter()];
+        self.reduced
+            .iter()
+            .map(|&reduced| parts[usize::from(reduced)].next().cloned().unwrap_or_default())
+            .collect()
+    }
+
+    /// The number of results of each reduction.
+    pub fn outputs(&self) -> Expr {
+        self.kept(&self.domain).iter().product()
+    }
+
+    pub fn reductions(&self) -> impl Iterator<Item = (Op, ArrayId)> {
+        self.stages.iter().filter_map(|stage| match stage.sink {
+            Sink::Reduce(op, _) => Some((op, stage.results[0].1)),
+            Sink::Store => None,
+        })
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.stages.iter().any(Stage::has_loop)
+    }
+
+    /// The size of the code for one point, in additions.
+    pub fn cost(&self) -> i64 {
+        self.stages.iter().map(|stage| i64::from(stage.cost)).sum()
+    }
+
+    /// The time for one point, in additions.
+    pub fn work(&self) -> i64 {
+        self.cost() * if self.has_loop() { TYPICAL_TRIPS } else { 1 }
+    }
+
+    /// The extent of a last axis, such as a pixel's channels, that is worth unrolling.
+    pub fn short_axis(&self) -> Option<i64> {
+        let [_, .., last] = &self.domain[..] else { return None };
+        let small = |&extent: &i64| {
+            extent <= MAX_SHORT_AXIS && extent * self.cost() <= 2 * i64::from(MAX_KERNEL_COST)
+        };
+        last.as_constant().filter(small)
+    }
+
+    /// Splits off the points where no edge rule whose index passes `eligible` has any effect.
+    pub fn interior(&self, eligible: impl Fn(&Expr) -> bool) -> Option<Interior> {
+        let mut conditions = IndexSet::new();
+        let mut nest = self.clone();
+        for index in nest.stages.iter_mut().flat_map(Stage::indices_mut) {
+            *index = index.rewrite(&mut |atom| {
+                let Atom::Call(edge, inner, extent) = atom else { return None };
+                let known_early = !inner.is_size() && !inner.mentions(|var| matches!(var, Var::Value(_)));
+                let inside = edge.when_inside(inner).filter(|_| known_early && eligible(inner))?;
+                conditions.insert((inner.clone(), extent.clone()));
+                Some(inside)
+            });
+        }
+        (!conditions.is_empty()).then(|| Interior { nest, conditions: conditions.into_iter().collect() })
+    }
+
+    /// Takes the division out of wraps and reflections that stray less than one extent.
+    pub fn with_cheap_edges(mut self, assumptions: &Assumptions) -> Nest {
+        let domain = self.domain.clone();
+        self.map_indices(|index| {
+            index.rewrite(&mut |atom| {
+                let Atom::Call(edge @ (Function::Wrap | Function::Mirror), index, extent) = atom else {
+                    return None;
+                };
+                let near =
+                    !index.is_size() && assumptions.within(index, &domain, extent * -1, extent * 2 - 1);
+                let inside = |index: Expr| index.call(Function::Inside, extent);
+                near.then(|| match edge {
+                    Function::Wrap => index + (inside(index + extent) - inside(index - extent)) * extent,
+                    _ => index.at_least(index * -1 - 1).at_most(extent * 2 - 1 - index),
+                })
+            })
+        });
+        self
+    }
+
+    /// Shows, in the form of each size that is a multiple of `factor`, that it is one.
+    pub fn with_multiples(mut self, factor: i64, assumptions: &Assumptions) -> Nest {
+        let show = |size: Expr| assumptions.divides(factor, &size).then(|| size.div_floor(factor) * factor);
+        self.map_indices(|index| {
+            index.rewrite(&mut |atom| {
+                matches!(atom, Atom::Var(Var::Size(_))).then(|| show(atom.clone().into()))?
+            })
+        });
+        let last = self.domain.last_mut().expect("a nest has an axis");
+        *last = show(last.clone()).unwrap_or_else(|| last.clone());
+        self
+    }
+
+    /// The nest that reduces the partial results of this one, and then runs its epilogue.
+    pub fn second_pass(&self, split: &Split) -> Option<Nest> {
+        if split.is_whole() {
+            return None;
+        }
+        let kept = self.kept(&self.domain);
+        let reduced = split.arrange(true, vec![false; kept.len()]);
+        let domain = split.arrange(split.parts.clone(), kept);
+        let here = axes(domain.len());
+        let stages = self.reductions().zip(&split.partials).map(|((op, result), &partial)| Stage {
+            domain: domain.clone(),
+            steps: vec![Step::Read(partial, vec![flatten(&here, &domain)])],
+            sink: Sink::Reduce(op, reduced.clone()),
+            results: vec![(0, result)],
+            cost: 2,
+        });
+        let renamed = self.position(&select_axes(&here, &reduced, false), &[]);
+        let mut epilogue = self.epilogue.clone();
+        epilogue.iter_mut().flat_map(Stage::indices_mut).for_each(|index| *index = index.at(&renamed));
+        Some(Nest { stages: stages.collect_vec(), domain, reduced, epilogue })
+    }
+}

@@ -1,0 +1,229 @@
+//! Stages: a graph cut into the arrays that are worth computing, and grouped into kernels.
+//!
+//! Fusion is two decisions. `place` picks the nodes that get a stage of their own; every other node is
+//! recomputed wherever it is needed, and `build` writes it into those stages. `merge` then joins stages.
+
+mod build;
+mod host;
+mod merge;
+mod place;
+mod print;
+mod verify;
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::graph::{Graph, Type};
+use crate::index::{Assumptions, Expr, Function};
+use crate::program::HostStep;
+use crate::{Capabilities, DType, Op, Scalar};
+
+/// A position in [`Stages::arrays`].
+pub(crate) type ArrayId = usize;
+
+/// A position in [`Stage::steps`]. Indices name the result of a step as `Var::Value`.
+pub(crate) type StepId = usize;
+
+/// A kernel stays under this many additions' worth of code, since compile time grows faster than its length.
+pub(crate) const MAX_KERNEL_COST: u32 = 3000;
+
+/// An axis of at most this constant extent is unrolled when it is the last.
+pub(crate) const MAX_SHORT_AXIS: i64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    Input(u32),
+    Memory,
+    /// Only its own group reads it, each element where it is computed.
+    Register,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Array {
+    pub ty: Type,
+    pub placement: Placement,
+    /// The graph's node, for explanations.
+    pub node: u32,
+}
+
+/// One step of a stage's scalar body. Loops are bracketed by `Enter` and `Leave`.
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
+    Const(Scalar),
+    /// A scalar that the host computes.
+    Host(usize, DType),
+    Position(Expr, DType),
+    Apply(Op, SmallVec<[StepId; 3]>),
+    Read(ArrayId, Vec<Expr>),
+    /// An integer of any type made into an index, by an edge rule and an extent.
+    Index(StepId, Function, Expr),
+    /// Opens a loop. Its own value counts the trips.
+    Enter {
+        bound: StepId,
+        initial: Vec<StepId>,
+    },
+    /// A variable of the innermost open loop.
+    State(usize),
+    ExitUnless(StepId),
+    /// Closes the innermost loop, with the next value of each variable.
+    Leave(Vec<StepId>),
+    /// A variable of the loop that closed last.
+    Final(usize),
+}
+
+/// What becomes of a stage's values.
+#[derive(Clone, Debug)]
+pub(crate) enum Sink {
+    Store,
+    /// Combined along the axes that are marked; at least one is.
+    Reduce(Op, Vec<bool>),
+}
+
+/// A scalar body that runs at every point of a domain, which is not empty and has no axis of constant extent 1.
+#[derive(Clone, Debug)]
+pub(crate) struct Stage {
+    pub domain: Vec<Expr>,
+    pub steps: Vec<Step>,
+    pub sink: Sink,
+    /// Each array has the domain's shape, less any reduced axes, give or take axes of extent 1.
+    pub results: Vec<(StepId, ArrayId)>,
+    /// The size of its code, in additions.
+    pub cost: u32,
+}
+
+/// Stages that become one kernel.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Group {
+    /// These share a domain, and those that reduce share their axes.
+    pub stages: Vec<Stage>,
+    /// These run once for each result of the reductions.
+    pub epilogue: Vec<Stage>,
+}
+
+/// A graph after fusion. Groups come after those whose arrays they read.
+#[derive(Debug, Default)]
+pub(crate) struct Stages {
+    pub arrays: Vec<Array>,
+    pub host: Vec<HostStep>,
+    pub groups: Vec<Group>,
+    pub outputs: Vec<ArrayId>,
+    pub checks: Vec<(ArrayId, Arc<str>)>,
+    pub refusals: Vec<Refusal>,
+}
+
+/// A fusion that was not made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// This node is not recomputed by its users.
+    Inline(u32, Reason),
+    /// These nodes' stages are in different kernels.
+    Merge(u32, u32, Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    SwitchedOff,
+    Reduction,
+    RepeatedLoop,
+    ReadInLoop,
+    CheaperStored,
+    ComplexIndex,
+    TooLong,
+    TooManyBuffers,
+    TooManyScalars,
+    TooManyReductions,
+    DifferentDomains,
+    OtherElements,
+    Cycle,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Reason::SwitchedOff => "fusion is switched off",
+            Reason::Reduction => "a reduction is never recomputed",
+            Reason::RepeatedLoop => "its loop would run more than once for an element",
+            Reason::ReadInLoop => "a loop gathers from it",
+            Reason::CheaperStored => "recomputing it would cost more than storing it",
+            Reason::ComplexIndex => "its indices would grow too complex",
+            Reason::TooLong => "the kernel would grow too long",
+            Reason::TooManyBuffers => "the kernel would need more buffers than the device can bind",
+            Reason::TooManyScalars => "the kernel would need more scalars than the device can pass",
+            Reason::TooManyReductions => "the kernel would need more shared memory than the device has",
+            Reason::DifferentDomains => "they run over different domains",
+            Reason::OtherElements => "one reads elements of the other that are computed elsewhere, or later",
+            Reason::Cycle => "other work has to run between them",
+        })
+    }
+}
+
+impl Stages {
+    /// Lowers a verified graph.
+    pub fn new(graph: &Graph, fuse: bool, capabilities: &Capabilities, assumptions: &Assumptions) -> Stages {
+        let host = host::HostScalars::new(graph);
+        let plan = place::place(graph, &host, fuse, capabilities, assumptions);
+        let mut stages = build::build(graph, host, plan, assumptions);
+        if fuse {
+            merge::merge(&mut stages, capabilities);
+        }
+        stages
+    }
+}
+
+impl Stage {
+    pub fn reads(&self) -> impl Iterator<Item = (ArrayId, &[Expr])> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Read(array, indices) => Some((*array, &indices[..])),
+            _ => None,
+        })
+    }
+
+    /// The expressions that may depend on the position.
+    pub fn indices(&self) -> impl Iterator<Item = &Expr> {
+        self.steps.iter().flat_map(|step| match step {
+            Step::Read(_, indices) => &indices[..],
+            Step::Position(expr, _) => std::slice::from_ref(expr),
+            _ => &[],
+        })
+    }
+
+    pub fn indices_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.steps.iter_mut().flat_map(|step| match step {
+            Step::Read(_, indices) => &mut indices[..],
+            Step::Position(expr, _) => std::slice::from_mut(expr),
+            _ => &mut [],
+        })
+    }
+
+    pub fn reduced_axes(&self) -> Option<&[bool]> {
+        match &self.sink {
+            Sink::Reduce(_, reduced) => Some(reduced),
+            Sink::Store => None,
+        }
+    }
+
+    pub fn has_loop(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Enter { .. }))
+    }
+}
+
+impl Group {
+    pub fn all_stages(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().chain(&self.epilogue)
+    }
+
+    pub fn domain(&self) -> &[Expr] {
+        &self.stages[0].domain
+    }
+
+    pub fn reduced_axes(&self) -> Option<&[bool]> {
+        self.stages.iter().find_map(Stage::reduced_axes)
+    }
+}
+
+/// The entries of `items` whose axis is reduced, or those whose axis is not.
+pub(crate) fn select_axes<T: Clone>(items: &[T], reduced: &[bool], wanted: bool) -> Vec<T> {
+    items.iter().zip(reduced).filter(|&(_, &is)| is == wanted).map(|(item, _)| item.clone()).collect()
+}

@@ -1,0 +1,388 @@
+//! Decides which nodes are stored, and which are recomputed by their users.
+//!
+//! It goes from the outputs back to the inputs. By the time it reaches a node, it knows every stage that needs
+//! the node and at which indices, so it can count how often the node would be evaluated.
+
+use indexmap::IndexSet;
+use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::host::HostScalars;
+use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
+use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
+use crate::index::{Assumptions, Atom, Expr, Var, axes, flatten};
+use crate::{Capabilities, Family, Scalar};
+
+/// Work up to this many additions is no dearer than reading its result from memory.
+const READ_COST: f32 = 4.0;
+
+const MAX_INDEX_COMPLEXITY: usize = 64;
+
+pub(super) struct Plan {
+    /// For each node, whether it has a stage of its own.
+    pub stored: Vec<bool>,
+    /// The graph's roots, with reshapes at the very end left out, since they move nothing.
+    pub roots: Vec<Value>,
+    pub refusals: Vec<Refusal>,
+}
+
+/// The points at which a stored node's stage runs.
+pub(super) struct Domain {
+    pub extents: Vec<Expr>,
+    /// Where the node, or the operand of a reduction, is evaluated.
+    pub position: Vec<Expr>,
+}
+
+impl Domain {
+    pub fn of(shape: &[Expr]) -> Domain {
+        let extents = shape.iter().filter(|&extent| *extent != 1).cloned().collect_vec();
+        let mut axes = axes(extents.len()).into_iter();
+        let position = shape.iter().map(|extent| if *extent == 1 { None } else { axes.next() });
+        Domain { position: position.map(Option::unwrap_or_default).collect(), extents }
+    }
+}
+
+/// Finds where a node's operands are read.
+pub(super) struct Reader<'a> {
+    pub graph: &'a Graph,
+    pub assumptions: &'a Assumptions,
+}
+
+impl Reader<'_> {
+    pub fn is_empty(&self, shape: &[Expr]) -> bool {
+        self.assumptions.at_most(shape.iter().product::<Expr>(), 0)
+    }
+
+    /// An element-wise operand and its position.
+    pub fn element(&self, operand: Value, at: &[Expr]) -> (Value, Vec<Expr>) {
+        (operand, broadcast_position(at, &self.graph.type_of(operand).shape))
+    }
+
+    pub fn view(&self, indices: &[Expr], at: &[Expr], domain: &[Expr]) -> Vec<Expr> {
+        indices.iter().map(|index| self.assumptions.simplify(&index.at(at), domain)).collect()
+    }
+
+    /// Each index of a gather, where the position alone decides it.
+    pub fn gather(&self, gather: Value, at: &[Expr], domain: &[Expr]) -> Vec<Option<Expr>> {
+        let Operation::Gather(edge) = self.graph.node(gather).operation else { unreachable!("not a gather") };
+        let operands = self.graph.operands(gather);
+        let indices = operands[1..].iter().zip(&self.graph.type_of(operands[0]).shape);
+        indices
+            .map(|(&operand, extent)| {
+                let node = self.graph.node(operand);
+                let index = match &node.operation {
+                    Operation::Const(constant) => i64::try_from(constant.to_int()).ok()?.into(),
+                    Operation::Position(expr) => expr.at(&broadcast_position(at, node.shape())),
+                    _ => return None,
+                };
+                // The operand wraps into its type, and the index must fit the narrowest index type.
+                let [low, high] = [Scalar::lowest, Scalar::highest]
+                    .map(|limit| limit(node.dtype()).to_int().clamp(-1 << 30, 1 << 30) as i64);
+                let exact = self.assumptions.within(&index, domain, low, high);
+                exact.then(|| self.assumptions.simplify(&index.call(edge, extent), domain))
+            })
+            .collect()
+    }
+}
+
+/// For each operand of a per-element loop, whether the body reads it as a whole array.
+pub(super) fn read_whole(body: &Graph, operands: usize) -> Vec<bool> {
+    let mut whole = vec![false; operands];
+    for (_, node) in body.nodes() {
+        if let Operation::Input(slot) = node.operation {
+            whole[slot as usize] |= !node.shape().is_empty();
+        }
+    }
+    whole
+}
+
+/// The size of a node's own code, in additions.
+pub(super) fn own_cost(node: &Node) -> u32 {
+    match &node.operation {
+        Operation::Map(op) => op.cost(node.dtype()),
+        Operation::While(body) => body.nodes().map(|(_, inner)| own_cost(inner)).sum(),
+        Operation::Gather(_) => 3,
+        Operation::Const(_) | Operation::Parameter(_) => 0,
+        _ => 1,
+    }
+}
+
+/// What a stage has taken on so far.
+#[derive(Default)]
+struct Draft {
+    domain: Vec<Expr>,
+    cost: u32,
+    /// Its results, and the nodes that it reads or has yet to decide on.
+    buffers: FxHashSet<Value>,
+    scalars: FxHashSet<HostValue>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum HostValue {
+    Scalar(usize),
+    Size(u32),
+}
+
+/// The stages that need a node, and where.
+type Demands = IndexSet<(usize, Vec<Expr>), FxBuildHasher>;
+
+struct Placer<'a> {
+    reader: Reader<'a>,
+    host: &'a HostScalars,
+    capabilities: &'a Capabilities,
+    drafts: Vec<Draft>,
+    demands: Vec<Demands>,
+    read_in_loop: Vec<bool>,
+    gathered: u32,
+}
+
+pub(super) fn place(
+    graph: &Graph,
+    host: &HostScalars,
+    fuse: bool,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Plan {
+    let roots = graph.roots().map(|root| if fuse { skip_reshapes(graph, root, assumptions) } else { root });
+    let mut plan = Plan { stored: vec![false; graph.len()], roots: roots.collect(), refusals: Vec::new() };
+    plan.roots.iter().for_each(|root| plan.stored[root.index()] = true);
+    let work = work_per_element(graph, host);
+    let mut placer = Placer {
+        reader: Reader { graph, assumptions },
+        host,
+        capabilities,
+        drafts: Vec::new(),
+        demands: vec![Demands::default(); graph.len()],
+        read_in_loop: vec![false; graph.len()],
+        gathered: 0,
+    };
+    for (value, node) in graph.nodes().rev() {
+        let demands = std::mem::take(&mut placer.demands[value.index()]);
+        if matches!(node.operation, Operation::Input(_)) {
+            plan.stored[value.index()] = false;
+            continue;
+        }
+        let refusal = match node.operation {
+            _ if plan.stored[value.index()] => None,
+            _ if placer.read_in_loop[value.index()] => Some(Reason::ReadInLoop),
+            _ if demands.is_empty() => continue,
+            _ if !fuse => Some(Reason::SwitchedOff),
+            Operation::Reduce { .. } => Some(Reason::Reduction),
+            _ => placer
+                .too_dear(node, &demands, work[value.index()])
+                .or_else(|| placer.too_large(value, &demands)),
+        };
+        plan.refusals.extend(refusal.map(|reason| Refusal::Inline(value.node, reason)));
+        plan.stored[value.index()] |= refusal.is_some();
+        if plan.stored[value.index()] {
+            placer.start_stage(value);
+        } else {
+            for (stage, at) in &demands {
+                placer.absorb(value, *stage, at);
+            }
+        }
+    }
+    plan.refusals.reverse();
+    plan
+}
+
+fn skip_reshapes(graph: &Graph, mut value: Value, assumptions: &Assumptions) -> Value {
+    while let Operation::View(indices) = &graph.node(value).operation {
+        let operand = graph.operands(value)[0];
+        let (own, source) = (graph.type_of(value), graph.type_of(operand));
+        let here = Domain::of(&own.shape).position;
+        let in_order = flatten(indices, &source.shape).at(&here) == flatten(&here, &own.shape);
+        if !(in_order && assumptions.equal(&own.elements(), &source.elements())) {
+            break;
+        }
+        value = operand;
+    }
+    value
+}
+
+/// Estimates the additions behind one element of each node. Users share an operand's work between them,
+/// so that a value used twice is not counted twice.
+fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<f32> {
+    let mut work: Vec<f32> = Vec::with_capacity(graph.len());
+    for (value, node) in graph.nodes() {
+        let shares =
+            graph.operands(value).into_iter().map(|used| work[used.index()] / graph.use_count(used) as f32);
+        work.push(match node.operation {
+            _ if host.slot(value).is_some() => 0.0,
+            Operation::Reduce { .. } => 1.0,
+            Operation::View(_) => shares.sum::<f32>().max(1.0),
+            _ => own_cost(node) as f32 + shares.sum::<f32>(),
+        });
+    }
+    work
+}
+
+impl Placer<'_> {
+    fn start_stage(&mut self, value: Value) {
+        let graph = self.reader.graph;
+        let node = graph.node(value);
+        let reduces = matches!(node.operation, Operation::Reduce { .. });
+        let source = if reduces { graph.operands(value)[0] } else { value };
+        if self.reader.is_empty(&graph.type_of(source).shape) {
+            return;
+        }
+        let Domain { extents, position } = Domain::of(&graph.type_of(source).shape);
+        let stage = self.drafts.len();
+        self.drafts.push(Draft { domain: extents, ..Draft::default() });
+        if reduces {
+            self.demand(stage, (source, position));
+        } else if self.host.slot(value).is_none() {
+            self.absorb(value, stage, &position);
+        }
+        self.drafts[stage].buffers.extend((0..node.types.len()).map(|output| value.sibling(output)));
+    }
+
+    /// Makes a stage compute a node at a position, and so need the node's operands.
+    fn absorb(&mut self, value: Value, stage: usize, at: &[Expr]) {
+        let graph = self.reader.graph;
+        let (node, operands) = (graph.node(value), graph.operands(value));
+        let draft = &mut self.drafts[stage];
+        draft.cost += own_cost(node);
+        draft.scalars.extend(sizes_in(graph, value));
+        for output in 0..node.types.len() {
+            draft.buffers.remove(&value.sibling(output));
+        }
+        let mut needs = Vec::new();
+        match &node.operation {
+            Operation::View(indices) => {
+                needs.push((operands[0], self.reader.view(indices, at, &draft.domain)))
+            }
+            Operation::Gather(_) => {
+                let known = self.reader.gather(value, at, &draft.domain);
+                let indices = known.into_iter().zip(&operands[1..]).map(|(known, &operand)| {
+                    known.unwrap_or_else(|| {
+                        needs.push(self.reader.element(operand, at));
+                        self.gathered += 1;
+                        Var::Value(self.gathered).into()
+                    })
+                });
+                let indices = indices.collect();
+                needs.push((operands[0], indices));
+            }
+            Operation::While(body) => {
+                for (&operand, whole) in operands.iter().zip(read_whole(body, operands.len())) {
+                    if whole {
+                        self.read_in_loop[operand.index()] = true;
+                        draft.buffers.insert(operand);
+                    } else {
+                        needs.push(self.reader.element(operand, at));
+                    }
+                }
+            }
+            _ => needs.extend(operands.iter().map(|&operand| self.reader.element(operand, at))),
+        }
+        needs.into_iter().for_each(|need| self.demand(stage, need));
+    }
+
+    fn demand(&mut self, stage: usize, (value, at): (Value, Vec<Expr>)) {
+        let (graph, draft) = (self.reader.graph, &mut self.drafts[stage]);
+        match (&graph.node(value).operation, self.host.slot(value)) {
+            (Operation::Const(_), _) => {}
+            (_, Some(slot)) => draft.scalars.extend([HostValue::Scalar(slot)]),
+            (Operation::Position(_), _) => draft.scalars.extend(sizes_in(graph, value)),
+            _ => {
+                draft.buffers.insert(value);
+                self.demands[value.index()].insert((stage, at));
+            }
+        }
+    }
+
+    /// Weighs the repeated work of recomputing against the traffic of storing.
+    fn too_dear(&self, node: &Node, demands: &Demands, work: f32) -> Option<Reason> {
+        let is_loop = matches!(node.operation, Operation::While(_));
+        if matches!(node.operation, Operation::View(_)) || (work <= READ_COST && !is_loop) {
+            return None;
+        }
+        let elements = node.types[0].elements();
+        let evaluations = demands.iter().fold(Expr::default(), |sum, (stage, at)| {
+            let domain = &self.drafts[*stage].domain[..];
+            sum + if is_loop { domain } else { without_shared_short_axis(domain, at) }
+                .iter()
+                .product::<Expr>()
+        });
+        if is_loop {
+            let once = demands.len() == 1 && self.reader.assumptions.at_most(evaluations, elements);
+            return (!once).then_some(Reason::RepeatedLoop);
+        }
+        let additions_per_byte = if self.capabilities.family == Family::Cpu { 4 } else { 10 };
+        let store_cost = 2 * node.dtype().bytes().max(4) as i64 * additions_per_byte;
+        let repeated_cost = (evaluations - &elements) * (work - READ_COST).ceil() as i64;
+        (!self.reader.assumptions.at_most(repeated_cost, elements * store_cost))
+            .then_some(Reason::CheaperStored)
+    }
+
+    /// Whether some stage would outgrow a limit by absorbing the node.
+    fn too_large(&self, value: Value, demands: &Demands) -> Option<Reason> {
+        let graph = self.reader.graph;
+        let (node, operands) = (graph.node(value), graph.operands(value));
+        // A view replaces one read with another, so storing it would not shorten anything.
+        let mut max_cost = MAX_KERNEL_COST;
+        if let Operation::View(indices) = &node.operation {
+            max_cost *= 2;
+            let too_complex =
+                |at: &[Expr]| indices.iter().any(|index| index.at(at).complexity() > MAX_INDEX_COMPLEXITY);
+            if demands.iter().any(|(_, at)| too_complex(at)) {
+                return Some(Reason::ComplexIndex);
+            }
+        }
+        let is_array = |operand: &&Value| {
+            let generated =
+                matches!(graph.node(**operand).operation, Operation::Const(_) | Operation::Position(_));
+            !generated && self.host.slot(**operand).is_none()
+        };
+        let scalars =
+            sizes_in(graph, value).len() + operands.iter().filter(|operand| !is_array(operand)).count();
+        demands.iter().map(|(stage, _)| *stage).sorted().dedup_with_count().find_map(|(copies, stage)| {
+            let draft = &self.drafts[stage];
+            let buffers =
+                operands.iter().filter(is_array).filter(|operand| !draft.buffers.contains(operand)).count();
+            if draft.cost + own_cost(node) * copies as u32 > max_cost {
+                Some(Reason::TooLong)
+            } else if draft.buffers.len() + buffers - 1 > self.capabilities.max_buffers {
+                Some(Reason::TooManyBuffers)
+            } else if scalars > 0 && draft.scalars.len() + scalars > scalar_budget(self.capabilities) {
+                Some(Reason::TooManyScalars)
+            } else {
+                None
+            }
+        })
+    }
+}
+
+/// The scalars that a kernel's stages may use. The rest are for its schedule's own sizes.
+pub(super) fn scalar_budget(capabilities: &Capabilities) -> usize {
+    capabilities.max_scalars * 5 / 8
+}
+
+/// The copies of an unrolled last axis share whatever does not depend on it.
+fn without_shared_short_axis<'a>(domain: &'a [Expr], at: &[Expr]) -> &'a [Expr] {
+    let Some((last, outer)) = domain.split_last() else { return domain };
+    let varies = |var| matches!(var, Var::Value(_)) || var == Var::Axis(outer.len() as u32);
+    let short = last.as_constant().is_some_and(|extent| extent <= MAX_SHORT_AXIS);
+    if short && !at.iter().any(|index| index.mentions(varies)) { outer } else { domain }
+}
+
+/// The sizes that a node's indexing needs.
+fn sizes_in(graph: &Graph, value: Value) -> Vec<HostValue> {
+    let source = || graph.type_of(graph.operands(value)[0]).shape.iter();
+    let exprs: Vec<&Expr> = match &graph.node(value).operation {
+        Operation::View(indices) => indices.iter().chain(source()).collect(),
+        Operation::Gather(_) => source().collect(),
+        Operation::Position(expr) => vec![expr],
+        _ => return Vec::new(),
+    };
+    let mut sizes = Vec::new();
+    for expr in exprs {
+        expr.for_each_atom(&mut |atom| {
+            if let Atom::Var(Var::Size(symbol)) = atom {
+                sizes.push(HostValue::Size(*symbol));
+            }
+        });
+    }
+    sizes
+}

@@ -1,0 +1,78 @@
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::{Placement, Refusal, Sink, Stage, Stages, Step, StepId};
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Refusal::Inline(node, reason) => write!(f, "%{node} is stored: {reason}"),
+            Refusal::Merge(first, second, reason) => {
+                write!(f, "%{first} and %{second} are kept apart: {reason}")
+            }
+        }
+    }
+}
+
+fn list(steps: &[StepId]) -> impl fmt::Display {
+    steps.iter().format_with(", ", |step, f| f(&format_args!("v{step}")))
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Step::Const(constant) => write!(f, "{constant:?}"),
+            Step::Host(slot, _) => write!(f, "host{slot}"),
+            Step::Position(expr, dtype) => write!(f, "({expr}):{dtype}"),
+            Step::Apply(op, args) => write!(f, "{op} {}", list(args)),
+            Step::Read(array, indices) => write!(f, "array{array}{indices:?}"),
+            Step::Index(step, edge, extent) => {
+                write!(f, "{}(v{step}, {extent})", format!("{edge:?}").to_lowercase())
+            }
+            Step::Enter { bound, initial } => write!(f, "loop up to v{bound} times from ({})", list(initial)),
+            Step::State(variable) => write!(f, "state {variable}"),
+            Step::ExitUnless(condition) => write!(f, "exit unless v{condition}"),
+            Step::Leave(next) => write!(f, "continue with ({})", list(next)),
+            Step::Final(variable) => write!(f, "final state {variable}"),
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "over {:?}", self.domain)?;
+        for (id, step) in self.steps.iter().enumerate() {
+            match step {
+                Step::ExitUnless(_) | Step::Leave(_) => writeln!(f, "    {step}")?,
+                _ => writeln!(f, "    v{id} = {step}")?,
+            }
+        }
+        self.results.iter().try_for_each(|(step, array)| match &self.sink {
+            Sink::Store => writeln!(f, "    array{array} <- v{step}"),
+            Sink::Reduce(op, reduced) => {
+                let axes = reduced.iter().positions(|&is| is).collect_vec();
+                writeln!(f, "    array{array} <- reduce.{op}{axes:?} v{step}")
+            }
+        })
+    }
+}
+
+impl fmt::Display for Stages {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (id, array) in self.arrays.iter().enumerate() {
+            let place = match array.placement {
+                Placement::Input(_) => "an input",
+                Placement::Memory => "in memory",
+                Placement::Register => "in a register",
+            };
+            writeln!(f, "array{id}: {} is %{}, {place}", array.ty, array.node)?;
+        }
+        for (number, group) in self.groups.iter().enumerate() {
+            writeln!(f, "group {number}")?;
+            group.stages.iter().try_for_each(|stage| write!(f, "  stage {stage}"))?;
+            group.epilogue.iter().try_for_each(|stage| write!(f, "  epilogue {stage}"))?;
+        }
+        Ok(())
+    }
+}

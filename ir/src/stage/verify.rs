@@ -1,0 +1,110 @@
+use rustc_hash::FxHashSet;
+
+use super::{ArrayId, Group, Placement, Stage, Stages, Step, StepId, select_axes};
+use crate::DType;
+use crate::error::{Error, Result, ensure};
+use crate::index::{Expr, Var};
+
+impl Stages {
+    /// Checks types, domains, and that each array is computed once, before it is read.
+    pub fn verify(&self) -> Result<()> {
+        let mut ready = FxHashSet::default();
+        for (number, group) in self.groups.iter().enumerate() {
+            self.verify_group(group, &mut ready)
+                .map_err(|error| error.within(format_args!("group {number}")))?;
+        }
+        let mut roots = self.outputs.iter().chain(self.checks.iter().map(|(array, _)| array));
+        ensure!(
+            roots.all(|&array| self.arrays[array].placement != Placement::Register),
+            "an output is not kept"
+        );
+        Ok(())
+    }
+
+    fn verify_group(&self, group: &Group, ready: &mut FxHashSet<ArrayId>) -> Result<()> {
+        let reduced = group.reduced_axes();
+        let kept = reduced.map(|reduced| select_axes(group.domain(), reduced, false));
+        for stage in &group.stages {
+            ensure!(stage.domain == group.domain(), "its stages have different domains");
+            ensure!(
+                stage.reduced_axes().is_none_or(|own| Some(own) == reduced),
+                "it reduces along different axes"
+            );
+        }
+        ensure!(
+            group.epilogue.iter().all(|stage| Some(&stage.domain) == kept.as_ref()),
+            "an epilogue's domain is wrong"
+        );
+        for stage in group.all_stages() {
+            for (array, _) in stage.reads() {
+                let input = matches!(self.arrays[array].placement, Placement::Input(_));
+                ensure!(input || ready.contains(&array), "array{array} is read where it is not available");
+            }
+            let types = self.step_types(stage)?;
+            let shape = if stage.reduced_axes().is_some() { kept.as_ref() } else { Some(&stage.domain) };
+            for &(step, array) in &stage.results {
+                let ty = &self.arrays[array].ty;
+                let squeezed: Vec<Expr> = ty.shape.iter().filter(|&extent| *extent != 1).cloned().collect();
+                ensure!(
+                    types.get(step) == Some(&ty.dtype) && Some(&squeezed) == shape,
+                    "array{array} is not {ty}"
+                );
+                ensure!(ready.insert(array), "array{array} is computed twice");
+            }
+        }
+        for (_, array) in group.all_stages().flat_map(|stage| &stage.results) {
+            if self.arrays[*array].placement == Placement::Register {
+                ready.remove(array);
+            }
+        }
+        Ok(())
+    }
+
+    fn step_types(&self, stage: &Stage) -> Result<Vec<DType>> {
+        let mut types: Vec<DType> = Vec::with_capacity(stage.steps.len());
+        let (mut open, mut closed): (Vec<Vec<DType>>, Vec<DType>) = Default::default();
+        for (id, step) in stage.steps.iter().enumerate() {
+            let of = |steps: &[StepId]| {
+                steps.iter().map(|&used| types.get(used).copied()).collect::<Option<Vec<_>>>()
+            };
+            let defined = |index: &Expr| {
+                !index.mentions(|var| match var {
+                    Var::Size(_) => false,
+                    Var::Axis(axis) => axis as usize >= stage.domain.len(),
+                    Var::Value(used) => {
+                        !matches!(stage.steps[..id].get(used as usize), Some(Step::Index(..)))
+                    }
+                })
+            };
+            let dtype = match step {
+                Step::Const(constant) => Some(constant.dtype()),
+                Step::Host(slot, dtype) => (*slot < self.host.len()).then_some(*dtype),
+                Step::Position(expr, dtype) => defined(expr).then_some(*dtype),
+                Step::Apply(op, args) => of(args).and_then(|args| op.result_type(&args).ok()),
+                Step::Read(array, indices) => {
+                    let ty = &self.arrays[*array].ty;
+                    (indices.len() == ty.shape.len() && indices.iter().all(defined)).then_some(ty.dtype)
+                }
+                Step::Index(index, ..) => types.get(*index).copied().filter(|dtype| dtype.is_integer()),
+                Step::Enter { bound, initial } => of(initial).and_then(|state| {
+                    open.push(state);
+                    types.get(*bound).copied().filter(|&dtype| dtype == DType::I32)
+                }),
+                Step::State(variable) => open.last().and_then(|state| state.get(*variable).copied()),
+                Step::ExitUnless(condition) => {
+                    types.get(*condition).copied().filter(|&dtype| dtype == DType::Bool)
+                }
+                Step::Leave(next) => {
+                    open.pop().filter(|state| Some(state) == of(next).as_ref()).map(|state| {
+                        closed = state;
+                        DType::Bool
+                    })
+                }
+                Step::Final(variable) => closed.get(*variable).copied(),
+            };
+            types.push(dtype.ok_or_else(|| Error::Invalid(format!("v{id} = {step} is ill-formed")))?);
+        }
+        ensure!(open.is_empty(), "a loop is left open");
+        Ok(types)
+    }
+}

@@ -1,0 +1,2 @@
+//! Fusewire's development tasks.
+fn main() {}
