@@ -1,0 +1,81 @@
+use fusewire_ir::kernel::Kernel;
+use fusewire_ir::{Capabilities, Scalar};
+
+use crate::{HostData, Result};
+
+/// A device and its limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Device {
+    /// The name that opens this very target, such as `multicore` or `opencl:1`.
+    pub name: String,
+    /// What the device calls itself.
+    pub description: String,
+    /// False for software that stands in for a GPU, such as PoCL or lavapipe.
+    pub hardware: bool,
+    /// What it can do.
+    pub capabilities: Capabilities,
+}
+
+impl Device {
+    /// Describes a device.
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        hardware: bool,
+        capabilities: Capabilities,
+    ) -> Device {
+        Device { name: name.into(), description: description.into(), hardware, capabilities }
+    }
+}
+
+/// Emits and launches kernels. It owns no algorithm: [`Pipeline`](crate::Pipeline) makes an evaluator of it.
+///
+/// Many threads may call it at once. Writes, launches and reads take effect in the order of their calls,
+/// though they may be queued. A buffer or some code may be dropped while queued work still uses it.
+pub trait Backend: Send + Sync + 'static {
+    /// Device memory.
+    type Buffer: Send + Sync + 'static;
+    /// A compiled kernel. Dropping it frees the code.
+    type Code: Send + Sync + 'static;
+
+    /// The device and its limits.
+    fn device(&self) -> &Device;
+
+    /// Compiles a verified kernel that is within the capabilities.
+    fn compile(&self, kernel: &Kernel) -> Result<Self::Code>;
+
+    /// The source or assembly that [`Backend::compile`] makes of a kernel.
+    fn listing(&self, kernel: &Kernel) -> Result<String>;
+
+    /// Allocates memory with no defined contents. `bytes` is a positive multiple of 64.
+    fn allocate(&self, bytes: usize) -> Result<Self::Buffer>;
+
+    /// A read-only buffer that uses the host's data in place, if the device can.
+    fn share(&self, _data: &HostData) -> Option<Self::Buffer> {
+        None
+    }
+
+    /// Copies bytes, which are not empty, to the start of a buffer that is large enough.
+    fn write(&self, buffer: &mut Self::Buffer, bytes: &[u8]) -> Result<()>;
+
+    /// Waits for earlier work, then fills `bytes`, which are not empty, from the start of a buffer.
+    /// If that work failed, this is an error.
+    fn read(&self, buffer: &Self::Buffer, bytes: &mut [u8]) -> Result<()>;
+
+    /// Runs `groups` groups, of which there is at least one.
+    ///
+    /// # Safety
+    /// The buffers and scalars match the kernel's, and every access that it makes with them is in range.
+    /// A buffer that it writes came from [`Backend::allocate`], and is in no other use during the call.
+    unsafe fn launch(
+        &self,
+        code: &Self::Code,
+        groups: u64,
+        buffers: &[&Self::Buffer],
+        scalars: &[Scalar],
+    ) -> Result<()>;
+
+    /// Waits for all earlier work, and reports whether it failed.
+    fn finish(&self) -> Result<()>;
+}

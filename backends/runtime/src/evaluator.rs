@@ -1,0 +1,109 @@
+use std::fmt;
+
+use fusewire_ir::graph::{Graph, Operation};
+use fusewire_ir::passes::Passes;
+use fusewire_ir::{DType, Scalar};
+
+use crate::{Data, Device, Error, ErrorKind, Result};
+
+/// Turns graphs into results. A target is a handle to one of these.
+pub trait Evaluator: Send + Sync {
+    /// The device and its limits.
+    fn device(&self) -> &Device;
+
+    /// The same elements, in the storage that this evaluator computes with. Its own is returned as it is.
+    fn import(&self, data: &Data) -> Result<Data>;
+
+    /// Starts to compute a graph's outputs. The graph need not have been verified.
+    ///
+    /// If the graph has checks, this waits for them, and fails with the message of the first that is false.
+    fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>>;
+
+    /// Says how [`Evaluator::evaluate`] would do it.
+    fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation>;
+
+    /// Waits until everything that was started is computed.
+    fn finish(&self) -> Result<()>;
+
+    /// Counts of the work done so far.
+    fn stats(&self) -> Stats;
+}
+
+/// What a graph is applied to.
+#[derive(Clone, Default)]
+pub struct Arguments {
+    /// The elements of each `Input`.
+    pub arrays: Vec<Data>,
+    /// The value of each `Parameter`.
+    pub scalars: Vec<Scalar>,
+    /// The value of each size.
+    pub sizes: Vec<u64>,
+}
+
+impl Arguments {
+    /// Checks that they suit a verified graph, and gives the narrowest type that holds its indices.
+    pub fn check(&self, graph: &Graph) -> Result<DType> {
+        let index_type = graph.check_sizes(&self.sizes)?;
+        for (_, node) in graph.nodes() {
+            let fits = match node.operation {
+                Operation::Input(slot) => {
+                    let bytes = node.types[0].elements().evaluate(&self.sizes) * node.dtype().bytes() as i128;
+                    self.arrays.get(slot as usize).is_some_and(|data| data.size() as i128 == bytes)
+                }
+                Operation::Parameter(slot) => {
+                    self.scalars.get(slot as usize).map(|x| x.dtype()) == Some(node.dtype())
+                }
+                _ => true,
+            };
+            if !fits {
+                let message = format!(
+                    "{} is missing, or is not {} at sizes {:?}",
+                    node.operation, node.types[0], self.sizes
+                );
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+        }
+        Ok(index_type)
+    }
+}
+
+/// Counts of an evaluator's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Graphs that were optimised and scheduled.
+    pub plans: u64,
+    /// Kernels that were compiled.
+    pub compiles: u64,
+    /// Kernels that were launched.
+    pub launches: u64,
+    /// Buffers that the pool had to get from the device.
+    pub allocations: u64,
+    /// Bytes of the device's memory that arrays hold now.
+    pub bytes_live: u64,
+}
+
+/// How an evaluation is done, for people to read. Its text may change between releases.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Each step's title and text, in order.
+    pub sections: Vec<(String, String)>,
+    /// The graph after the passes.
+    pub graph: Graph,
+}
+
+impl Explanation {
+    /// Starts with the graph as it was written.
+    pub fn new(graph: &Graph, arguments: &Arguments) -> Explanation {
+        let sizes = arguments.sizes.iter().enumerate().map(|(symbol, size)| format!("n{symbol} = {size}\n"));
+        let text = sizes.chain([graph.to_string()]).collect();
+        Explanation { sections: vec![("graph".into(), text)], graph: graph.clone() }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.sections.iter().try_for_each(|(title, text)| writeln!(f, "== {title} ==\n{}\n", text.trim_end()))
+    }
+}

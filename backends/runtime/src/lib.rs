@@ -1,0 +1,19 @@
+//! The two seams of Fusewire, and what joins them.
+//!
+//! An [`Evaluator`] takes a graph and gives results. A [`Backend`] only compiles and launches kernels,
+//! and [`Pipeline`] makes an evaluator of it.
+
+mod backend;
+mod cache;
+mod data;
+mod error;
+mod evaluator;
+mod execute;
+mod pipeline;
+mod pool;
+
+pub use backend::{Backend, Device};
+pub use data::{Data, HostData, Storage, zeroed};
+pub use error::{Error, ErrorKind, Result};
+pub use evaluator::{Arguments, Evaluator, Explanation, Stats};
+pub use pipeline::Pipeline;

@@ -1,0 +1,174 @@
+//! The shared compiler and its caches, which make an evaluator of any back end.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use fusewire_ir::graph::Graph;
+use fusewire_ir::kernel::Kernel;
+use fusewire_ir::passes::Passes;
+use fusewire_ir::program::Program;
+use fusewire_ir::{DType, lower};
+use parking_lot::Mutex;
+
+use crate::cache::Cache;
+use crate::execute::Run;
+use crate::pool::{Pool, Resident};
+use crate::{Arguments, Backend, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats};
+
+/// A cache entry weighs as much as its nodes or values, and this much more.
+const ENTRY_WEIGHT: usize = 256;
+const MAX_CACHE_WEIGHT: usize = 1024 * ENTRY_WEIGHT;
+
+/// The plans that are kept for one graph, for different ranges of sizes.
+const MAX_PLANS_PER_GRAPH: usize = 32;
+
+/// Optimises, fuses, schedules and runs graphs on a back end.
+pub struct Pipeline<B: Backend> {
+    graphs: Cache<Graph, Arc<Optimised<B>>>,
+    kernels: Cache<Kernel, Arc<B::Code>>,
+    pool: Arc<Pool<B>>,
+    plans: AtomicU64,
+    compiles: AtomicU64,
+    launches: AtomicU64,
+}
+
+struct Optimised<B: Backend> {
+    passes: Passes,
+    graph: Graph,
+    plans: Mutex<Vec<Arc<Plan<B>>>>,
+}
+
+pub(crate) struct Plan<B: Backend> {
+    pub program: Program,
+    pub code: Vec<Arc<B::Code>>,
+    index_type: DType,
+}
+
+impl<B: Backend> Pipeline<B> {
+    /// Starts with empty caches.
+    pub fn new(backend: B) -> Pipeline<B> {
+        let (graphs, kernels) = (Cache::new(MAX_CACHE_WEIGHT), Cache::new(MAX_CACHE_WEIGHT));
+        let [plans, compiles, launches] = Default::default();
+        Pipeline { graphs, kernels, pool: Pool::new(backend), plans, compiles, launches }
+    }
+
+    fn validate(&self, graph: &Graph, arguments: &Arguments) -> Result<()> {
+        graph.verify()?;
+        arguments.check(graph)?;
+        self.device().capabilities.check_types(graph).map_err(|error| self.lowering_error(error))
+    }
+
+    /// The graph was valid, so whatever else the compiler finds wrong is its own fault.
+    fn lowering_error(&self, error: fusewire_ir::Error) -> Error {
+        match error {
+            fusewire_ir::Error::Unsupported(why) => {
+                Error::new(ErrorKind::Unsupported, format!("`{}`: {why}", self.device().name))
+            }
+            fault => Error::new(ErrorKind::Internal, format!("a fault in Fusewire's compiler: {fault}")),
+        }
+    }
+
+    fn optimise(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Arc<Optimised<B>>> {
+        if let Some(known) = self.graphs.get(graph).filter(|known| known.passes == *passes) {
+            return Ok(known);
+        }
+        self.validate(graph, arguments)?;
+        let optimised = Optimised {
+            passes: passes.clone(),
+            graph: passes.run(graph, |_, _| {})?,
+            plans: Mutex::default(),
+        };
+        let optimised = Arc::new(optimised);
+        self.graphs.insert(graph.clone(), optimised.clone(), graph.len() + ENTRY_WEIGHT);
+        Ok(optimised)
+    }
+
+    fn plan(&self, optimised: &Optimised<B>, arguments: &Arguments) -> Result<Arc<Plan<B>>> {
+        let index_type = arguments.check(&optimised.graph)?;
+        // The lock is held while compiling, so that threads with the same graph compile it once.
+        let mut plans = optimised.plans.lock();
+        if let Some(plan) =
+            plans.iter().find(|plan| plan.index_type == index_type && plan.program.accepts(&arguments.sizes))
+        {
+            return Ok(plan.clone());
+        }
+        self.plans.fetch_add(1, Relaxed);
+        let program = lower(
+            &optimised.graph,
+            &optimised.passes,
+            &self.device().capabilities,
+            &arguments.sizes,
+            |_, _| {},
+        )
+        .map_err(|error| self.lowering_error(error))?;
+        let code = program.kernels.iter().map(|kernel| self.compile(kernel)).collect::<Result<_>>()?;
+        plans.truncate(MAX_PLANS_PER_GRAPH - 1);
+        plans.insert(0, Arc::new(Plan { program, code, index_type }));
+        Ok(plans[0].clone())
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Arc<B::Code>> {
+        if let Some(code) = self.kernels.get(kernel) {
+            return Ok(code);
+        }
+        self.compiles.fetch_add(1, Relaxed);
+        let code = Arc::new(self.pool.backend.compile(kernel)?);
+        self.kernels.insert(kernel.clone(), code.clone(), kernel.types.len() + ENTRY_WEIGHT);
+        Ok(code)
+    }
+}
+
+impl<B: Backend> Evaluator for Pipeline<B> {
+    fn device(&self) -> &Device {
+        self.pool.backend.device()
+    }
+
+    fn import(&self, data: &Data) -> Result<Data> {
+        if data.downcast_ref::<Resident<B>>().is_some_and(|resident| resident.belongs_to(&self.pool)) {
+            return Ok(data.clone());
+        }
+        Ok(Arc::new(self.pool.upload(&data.to_host()?)?))
+    }
+
+    fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        let plan = self.plan(&*self.optimise(graph, arguments, passes)?, arguments)?;
+        let input = |slot: u32| self.import(&arguments.arrays[slot as usize]);
+        let buffers = plan
+            .program
+            .buffers
+            .iter()
+            .map(|buffer| buffer.input.map(input).transpose())
+            .collect::<Result<_>>()?;
+        Run { pool: &self.pool, plan: &plan, launches: &self.launches, buffers }.finish(arguments)
+    }
+
+    fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation> {
+        self.validate(graph, arguments)?;
+        let mut explanation = Explanation::new(graph, arguments);
+        let sections = &mut explanation.sections;
+        explanation.graph = passes.run(graph, |pass, changed| {
+            sections.push((format!("after {pass}"), changed.map_or("no change".into(), Graph::to_string)));
+        })?;
+        let observe =
+            |title: &str, text: &dyn std::fmt::Display| sections.push((title.into(), text.to_string()));
+        let program =
+            lower(&explanation.graph, passes, &self.device().capabilities, &arguments.sizes, observe)
+                .map_err(|error| self.lowering_error(error))?;
+        for (number, kernel) in program.kernels.iter().enumerate() {
+            sections.push((format!("kernel {number}"), kernel.to_string()));
+            sections.push((format!("code for kernel {number}"), self.pool.backend.listing(kernel)?));
+        }
+        Ok(explanation)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.pool.backend.finish()
+    }
+
+    fn stats(&self) -> Stats {
+        let (allocations, bytes_live) = self.pool.usage();
+        let [plans, compiles, launches] =
+            [&self.plans, &self.compiles, &self.launches].map(|count| count.load(Relaxed));
+        Stats { plans, compiles, launches, allocations, bytes_live }
+    }
+}
