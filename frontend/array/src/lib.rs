@@ -1,1 +1,48 @@
 //! Whole-array code, fused and compiled at run time for CPUs and GPUs.
+//!
+//! Operations on an [`Array`] only describe work. A [`Target`] optimises the description, compiles it and runs it.
+//!
+//! ```
+//! use fusewire::prelude::*;
+//!
+//! fn blur(a: &Array<f32>) -> Array<f32> {
+//!     (a.shift([0, -1], Edge::Clamp) + a + a.shift([0, 1], Edge::Clamp)) / 3.0
+//! }
+//!
+//! let target = Target::named("cpu")?; // or "opencl", "wgpu", "auto"
+//! let image = Array::from_vec(vec![0.0, 3.0, 6.0, 9.0, 9.0, 0.0], [2, 3])?;
+//! let blurred = target.eval(&blur(&image))?; // one fused kernel
+//! assert_eq!(blurred.to_vec()?, [1.0, 3.0, 5.0, 9.0, 6.0, 3.0]);
+//! # fusewire::Result::<()>::Ok(())
+//! ```
+
+mod array;
+mod arrays;
+mod element;
+mod function;
+mod lazy;
+mod ops;
+mod size;
+mod target;
+
+pub use array::{Array, DynArray};
+pub use arrays::{Arrays, Operand};
+pub use element::{Bits, Dyn, Element, Float, Integer, Kind, Number};
+pub use function::{Argument, Function, Inputs};
+/// The intermediate representations, for writing passes and targets.
+pub use fusewire_ir as ir;
+pub use fusewire_ir::passes::{Pass, Passes};
+pub use fusewire_ir::{DType, Scalar};
+/// The traits that a new target implements.
+pub use fusewire_runtime as runtime;
+pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats};
+pub use ops::*;
+pub use size::{Axes, Size, Sizes};
+pub use target::*;
+
+/// What most programs use.
+pub mod prelude {
+    pub use crate::ops::*;
+    pub use crate::target::*;
+    pub use crate::{Array, Function, Size};
+}

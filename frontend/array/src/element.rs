@@ -1,0 +1,91 @@
+//! The element types, and the classes of them that operations ask for.
+
+use fusewire_ir::{DType, Scalar};
+use fusewire_runtime::{HostData, Result, Storage};
+
+pub(crate) mod sealed {
+    pub trait Sealed {}
+}
+
+/// What an [`Array`](crate::Array) may hold: an [`Element`], or [`Dyn`].
+pub trait Kind: sealed::Sealed + 'static {
+    /// One element on the host.
+    type Value: Into<Scalar> + Copy;
+
+    /// The element type, unless it is known only at run time.
+    const STATIC_DTYPE: Option<DType>;
+}
+
+/// An element type that is known at compile time.
+pub trait Element: Kind<Value = Self> + Into<Scalar> + Copy + Send + Sync + std::fmt::Debug {
+    /// The same type as a value.
+    const DTYPE: DType;
+
+    #[doc(hidden)]
+    fn into_data(elements: Vec<Self>) -> HostData;
+
+    #[doc(hidden)]
+    fn from_data(data: &dyn Storage) -> Result<Vec<Self>>;
+}
+
+/// An element type that is known only at run time. Operations check it when they are applied.
+#[derive(Clone, Copy, Debug)]
+pub enum Dyn {}
+
+/// Integers and floats.
+pub trait Number: Kind {}
+
+/// `f32` and `f64`.
+pub trait Float: Number {}
+
+/// Integers and `bool`.
+pub trait Bits: Kind {}
+
+/// The signed and unsigned integers.
+pub trait Integer: Number + Bits {}
+
+macro_rules! kind {
+    ($rust:ty, $value:ty, $dtype:expr, $($class:ident)+) => {
+        impl sealed::Sealed for $rust {}
+        impl Kind for $rust {
+            type Value = $value;
+            const STATIC_DTYPE: Option<DType> = $dtype;
+        }
+        $(impl $class for $rust {})+
+    };
+}
+
+macro_rules! numbers {
+    ($classes:tt: $($rust:ident $dtype:ident),+) => {$(numbers!(@one $rust $dtype $classes);)+};
+    (@one $rust:ident $dtype:ident [$($class:ident)+]) => {
+        kind!($rust, $rust, Some(DType::$dtype), $($class)+);
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+
+            fn into_data(elements: Vec<$rust>) -> HostData {
+                HostData::new(elements)
+            }
+
+            fn from_data(data: &dyn Storage) -> Result<Vec<$rust>> {
+                data.to_vec()
+            }
+        }
+    };
+}
+
+numbers!([Number Bits Integer]: i8 I8, i16 I16, i32 I32, i64 I64, u8 U8, u16 U16, u32 U32, u64 U64);
+numbers!([Number Float]: f32 F32, f64 F64);
+kind!(Dyn, Scalar, None, Number Float Bits Integer);
+kind!(bool, bool, Some(DType::Bool), Bits);
+
+impl Element for bool {
+    const DTYPE: DType = DType::Bool;
+
+    fn into_data(elements: Vec<bool>) -> HostData {
+        HostData::new(elements.into_iter().map(u8::from).collect())
+    }
+
+    fn from_data(data: &dyn Storage) -> Result<Vec<bool>> {
+        Ok(data.to_vec::<u8>()?.into_iter().map(|byte| byte != 0).collect())
+    }
+}

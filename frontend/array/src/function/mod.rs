@@ -1,0 +1,226 @@
+//! Functions that are traced once, and then called without building a graph again.
+
+mod inputs;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fusewire_ir::DType;
+use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::index::Expr;
+use fusewire_runtime::{Explanation, Result};
+pub use inputs::{Argument, Inputs};
+use parking_lot::Mutex;
+
+use crate::arrays::{from_nodes, nodes};
+use crate::lazy::{Bindings, Build, Fixed, Program, Scope, Source, Symbol, Symbols};
+use crate::{Array, Arrays, DynArray, Size, Target};
+
+/// What a function takes in one place.
+#[derive(Clone, Debug)]
+pub(crate) enum Parameter {
+    /// With each extent that the function is valid for, where it is valid for only one.
+    Array(DType, Vec<Option<u64>>),
+    Scalar(DType),
+    Size(Option<u64>),
+}
+
+/// A traced function. It runs on any target, and at other sizes than those that it was traced at.
+///
+/// ```
+/// # use fusewire::prelude::*;
+/// let example = Array::from(vec![0.0f32; 8]);
+/// let scale = Function::trace((&example, 1.0f32), |(a, factor)| a * factor)?;
+/// let scaled = scale.call(&Target::named("cpu")?, (&Array::from(vec![1.0f32, 2.0]), 10.0f32))?;
+/// assert_eq!(scaled.to_vec()?, [10.0, 20.0]);
+/// # fusewire::Result::<()>::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Function<R = Vec<DynArray>> {
+    traced: Arc<Traced>,
+    /// The structure of the results.
+    results: R,
+}
+
+pub(crate) struct Traced {
+    pub parameters: Vec<Parameter>,
+    /// Its sizes are the parameters' extents and sizes, in order.
+    pub program: Program,
+    pub captured: Vec<Arc<Source>>,
+    latest: Mutex<Option<(Vec<u64>, Arc<Fixed>)>>,
+}
+
+impl Function {
+    /// Calls `body` once, on stand-ins for the example arguments, and records what it does.
+    ///
+    /// Numbers in `body` become constants, and arrays that it captures become part of the function. An extent
+    /// that is 1 in the example stays 1, as does any size that `body` reads as a number.
+    #[track_caller]
+    pub fn trace<I: Inputs, R: Arrays>(
+        examples: I,
+        body: impl FnOnce(I::Traced) -> R,
+    ) -> Result<Function<R::Owned>> {
+        let b = Build::new("trace");
+        let (mut scope, mut symbols, mut inputs) = (Scope::new(), Vec::new(), Vec::new());
+        let mut symbol = |example: u64| symbols.push_mut(Symbol::new(example)).clone();
+        let (mut stand_ins, mut arrays, mut scalars) = (Vec::new(), 0.., 0..);
+        let examples_flat = flat(&examples);
+        for example in &examples_flat {
+            let mut array = |input, ty, symbols| {
+                inputs.push(input);
+                Argument::Array(Array::from_node(Ok(scope.argument(ty, &symbols))))
+            };
+            stand_ins.push(match example {
+                Argument::Array(example) => {
+                    let extents: Vec<_> =
+                        example.shape()?.into_iter().map(|extent| symbol(extent as u64)).collect();
+                    let symbols = Symbols::new(&extents);
+                    let stand_in = |extent: &Arc<Symbol>| match extent.example {
+                        1 => Expr::from(symbols.read(&extent.expr()) as i64),
+                        _ => extent.expr(),
+                    };
+                    let ty = Type { dtype: example.dtype()?, shape: extents.iter().map(stand_in).collect() };
+                    array(Operation::Input(arrays.next().expect("unbounded")), ty, symbols.clone())
+                }
+                Argument::Scalar(example) => array(
+                    Operation::Parameter(scalars.next().expect("unbounded")),
+                    Type::scalar(example.dtype()),
+                    Symbols::default(),
+                ),
+                Argument::Size(example) => {
+                    let size = symbol(natural(&b, example)?);
+                    Argument::Size(Size::new(Ok((size.expr(), Symbols::new(&[size])))))
+                }
+            });
+        }
+        let mut stand_ins = stand_ins.into_iter();
+        let results = body(
+            examples.traced(&mut || stand_ins.next().expect("`traced` takes as many as `flatten` gives")),
+        );
+        let (program, captured) = Program::of_function(&nodes(&results)?, scope, inputs, &symbols)?;
+
+        let mut fixed = symbols.iter().map(|symbol| symbol.was_read.load(Relaxed).then_some(symbol.example));
+        let parameters = examples_flat.iter().map(|example| match example {
+            Argument::Array(array) => {
+                Ok(Parameter::Array(array.dtype()?, fixed.by_ref().take(array.rank()?).collect()))
+            }
+            Argument::Scalar(scalar) => Ok(Parameter::Scalar(scalar.dtype())),
+            Argument::Size(_) => Ok(Parameter::Size(fixed.next().flatten())),
+        });
+        let traced = Traced {
+            parameters: parameters.collect::<Result<_>>()?,
+            program,
+            captured: captured.arrays,
+            latest: Mutex::default(),
+        };
+        Ok(Function {
+            traced: Arc::new(traced),
+            results: from_nodes(&results, Err(b.error("only a structure"))),
+        })
+    }
+}
+
+impl<R: Arrays<Owned = R>> Function<R> {
+    /// The same function, with its results as a list of untyped arrays.
+    pub fn to_dyn(&self) -> Function {
+        let mut results = Vec::new();
+        Arrays::flatten(&self.results, &mut results);
+        Function { traced: self.traced.clone(), results }
+    }
+
+    /// Runs the function, and gives its results. Arguments that are still lazy are evaluated first.
+    #[track_caller]
+    pub fn call(&self, target: &Target, arguments: impl Inputs) -> Result<R> {
+        let (program, bindings) = self.traced.bind(&Build::new("call"), target, &flat(&arguments))?;
+        Ok(from_nodes(&self.results, Ok(target.run(&program, &bindings)?)))
+    }
+
+    /// Shows how [`Function::call`] would run, as [`Target::explain`] does.
+    #[track_caller]
+    pub fn explain(&self, target: &Target, arguments: impl Inputs) -> Result<Explanation> {
+        let (program, bindings) = self.traced.bind(&Build::new("explain"), target, &flat(&arguments))?;
+        target.explain_program(&program, &bindings)
+    }
+}
+
+impl Traced {
+    fn bind(&self, b: &Build, target: &Target, arguments: &[Argument]) -> Result<(Arc<Fixed>, Bindings)> {
+        let (wanted, given) = (self.parameters.len(), arguments.len());
+        b.ensure(wanted == given, || format!("{self:?} takes {wanted} arguments, not {given}"))?;
+        let (mut bindings, mut sizes) = (Bindings::default(), Vec::new());
+        for (number, (parameter, argument)) in (1..).zip(self.parameters.iter().zip(arguments)) {
+            let first_size = sizes.len();
+            let (fits, fixed) = match (parameter, argument) {
+                (Parameter::Array(dtype, fixed), Argument::Array(array)) => {
+                    let node = match array.node()? {
+                        node if node.source().is_some() => node.clone(),
+                        _ => target.eval(array)?.node()?.clone(),
+                    };
+                    bindings.arrays.extend(node.source());
+                    sizes.extend(node.ty.shape.iter().map(|extent| node.symbols.read(extent) as u64));
+                    (node.ty.dtype == *dtype && node.ty.shape.len() == fixed.len(), &fixed[..])
+                }
+                (Parameter::Scalar(dtype), Argument::Scalar(scalar)) => {
+                    (bindings.scalars.push_mut(*scalar).dtype() == *dtype, &[][..])
+                }
+                (Parameter::Size(fixed), Argument::Size(size)) => {
+                    sizes.push(natural(b, size)?);
+                    (true, std::slice::from_ref(fixed))
+                }
+                _ => (false, &[][..]),
+            };
+            let fits = fits
+                && fixed
+                    .iter()
+                    .zip(&sizes[first_size..])
+                    .all(|(fixed, &size)| fixed.is_none_or(|fixed| fixed == size));
+            b.ensure(fits, || format!("argument {number} must be {parameter}, not {argument}"))?;
+        }
+        bindings.arrays.extend(self.captured.iter().cloned());
+        let mut latest = self.latest.lock();
+        let program = match &*latest {
+            Some((known, program)) if *known == sizes => program.clone(),
+            _ => Arc::new(self.program.clone().at(&sizes)?),
+        };
+        *latest = Some((sizes, program.clone()));
+        Ok((program, bindings))
+    }
+}
+
+fn flat(inputs: &impl Inputs) -> Vec<Argument> {
+    let mut flat = Vec::new();
+    inputs.flatten(&mut flat);
+    flat
+}
+
+fn natural(b: &Build, size: &Size) -> Result<u64> {
+    u64::try_from(size.get()?).map_err(|_| b.error(format!("the size {size:?} is negative")))
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Parameter::Array(dtype, fixed) => {
+                let extents: Vec<String> =
+                    fixed.iter().map(|fixed| fixed.map_or("_".into(), |extent| extent.to_string())).collect();
+                write!(f, "{dtype}[{}]", extents.join(", "))
+            }
+            Parameter::Scalar(dtype) => write!(f, "{dtype}"),
+            Parameter::Size(None) => write!(f, "size"),
+            Parameter::Size(Some(fixed)) => write!(f, "size {fixed}"),
+        }
+    }
+}
+
+impl<R> fmt::Debug for Function<R> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.traced.fmt(f)
+    }
+}
+
+impl fmt::Debug for Traced {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "fn({})", itertools::join(&self.parameters, ", "))
+    }
+}

@@ -1,0 +1,195 @@
+//! What every operation does: check its operands, and make a node or an error that says where it was called.
+
+use std::fmt::Display;
+use std::panic::Location;
+use std::sync::Arc;
+
+use fusewire_ir::graph::{self, MAX_RANK, Operation, Type};
+use fusewire_ir::index::Expr;
+use fusewire_runtime::{Error, ErrorKind, Result};
+use itertools::Itertools;
+
+use super::node::History;
+use super::{Node, Recipe, Requirement, Symbols};
+use crate::{Array, Axes, Kind, Size, Sizes};
+
+/// An array holds at most this many elements, so that no arithmetic on its indices overflows.
+const MAX_ELEMENTS: i128 = 1 << 56;
+
+/// One call of an operation.
+pub(crate) struct Build {
+    name: &'static str,
+    caller: &'static Location<'static>,
+    symbols: Symbols,
+    requirements: Vec<Requirement>,
+}
+
+/// Runs an operation, and makes an array of its node or of its error.
+#[track_caller]
+pub(crate) fn build<T: Kind>(
+    name: &'static str,
+    operation: impl FnOnce(&mut Build) -> Result<Arc<Node>>,
+) -> Array<T> {
+    Array::from_node(operation(&mut Build::new(name)))
+}
+
+impl Build {
+    #[track_caller]
+    pub fn new(name: &'static str) -> Build {
+        Build { name, caller: Location::caller(), symbols: Symbols::default(), requirements: Vec::new() }
+    }
+
+    /// A broken rule, with the operation and the place of its call.
+    pub fn message(&self, rule: impl Display) -> String {
+        format!("{}: {rule} (at {})", self.name, self.caller)
+    }
+
+    pub fn error(&self, rule: impl Display) -> Error {
+        Error::new(ErrorKind::Invalid, self.message(rule))
+    }
+
+    pub fn ensure(&self, holds: bool, rule: impl FnOnce() -> String) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.error(rule())) }
+    }
+
+    /// Demands that `low <= high`: now if the sizes are known, and otherwise when they are.
+    pub fn require(
+        &mut self,
+        low: impl Into<Expr>,
+        high: impl Into<Expr>,
+        rule: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let (low, high): (Expr, Expr) = (low.into(), high.into());
+        if let (Some(low), Some(high)) = (low.as_constant(), high.as_constant()) {
+            return self.ensure(low <= high, rule);
+        }
+        let slack = high - low;
+        if let Some(slack) = slack.as_constant() {
+            return self.ensure(slack >= 0, rule);
+        }
+        self.requirements.push(Requirement { slack, message: self.message(rule()).into() });
+        Ok(())
+    }
+
+    pub fn require_equal(&mut self, a: &Expr, b: &Expr, rule: impl Fn() -> String) -> Result<()> {
+        if a == b {
+            return Ok(());
+        }
+        self.require(a, b, &rule)?;
+        self.require(b, a, rule)
+    }
+
+    /// An operand's node, or the error that it carries.
+    pub fn operand<T: Kind>(&mut self, array: &Array<T>) -> Result<Arc<Node>> {
+        let node = array.node()?;
+        self.symbols.extend(&node.symbols);
+        Ok(node.clone())
+    }
+
+    pub fn size(&mut self, size: impl Into<Size>) -> Result<Expr> {
+        let (expr, symbols) = size.into().into_parts()?;
+        self.symbols.extend(&symbols);
+        Ok(expr)
+    }
+
+    pub fn sizes(&mut self, sizes: impl Into<Sizes>) -> Result<Vec<Expr>> {
+        sizes.into().0.into_iter().map(|size| self.size(size)).collect()
+    }
+
+    /// Sizes that are to be a shape.
+    pub fn shape(&mut self, sizes: impl Into<Sizes>) -> Result<Vec<Expr>> {
+        let shape = self.sizes(sizes)?;
+        shape.iter().try_for_each(|extent| {
+            self.require(0, extent, || format!("the shape {shape:?} has a negative extent"))
+        })?;
+        self.check_limits(&shape)?;
+        Ok(shape)
+    }
+
+    /// An axis of a shape; negative ones count from the end.
+    pub fn axis(&self, axis: isize, shape: &[Expr]) -> Result<usize> {
+        let resolved = if axis < 0 { shape.len().checked_add_signed(axis) } else { Some(axis as usize) };
+        resolved
+            .filter(|&resolved| resolved < shape.len())
+            .ok_or_else(|| self.error(format!("the shape {shape:?} has no axis {axis}")))
+    }
+
+    /// Distinct axes of a shape, in the order given.
+    pub fn axes(&self, axes: impl Into<Axes>, shape: &[Expr]) -> Result<Vec<usize>> {
+        let Some(listed) = axes.into().0 else { return Ok((0..shape.len()).collect()) };
+        let resolved: Vec<usize> =
+            listed.iter().map(|&axis| self.axis(axis, shape)).collect::<Result<_>>()?;
+        self.ensure(resolved.iter().all_unique(), || format!("the axes {listed:?} name one axis twice"))?;
+        Ok(resolved)
+    }
+
+    /// The shape that the operands broadcast to.
+    pub fn broadcast(&mut self, operands: &[Arc<Node>]) -> Result<Vec<Expr>> {
+        let rank = operands.iter().map(|operand| operand.ty.shape.len()).max().unwrap_or(0);
+        let mut shape = vec![Expr::from(1); rank];
+        let rule = || {
+            let shapes = operands.iter().map(|operand| format!("{:?}", operand.ty.shape)).join(" and ");
+            format!(
+                "the shapes {shapes} do not broadcast: counting from the last axis, extents must be equal or 1"
+            )
+        };
+        for operand in operands {
+            for (common, own) in shape.iter_mut().rev().zip(operand.ty.shape.iter().rev()) {
+                if *common == 1 {
+                    *common = own.clone();
+                } else if *own != 1 {
+                    self.require_equal(common, own, rule)?;
+                }
+            }
+        }
+        Ok(shape)
+    }
+
+    fn check_limits(&self, shape: &[Expr]) -> Result<()> {
+        self.ensure(shape.len() <= MAX_RANK, || {
+            format!("an array has at most {MAX_RANK} axes, not {}", shape.len())
+        })?;
+        let known = shape.iter().filter_map(Expr::as_constant).map(|extent| i128::from(extent.max(1)));
+        let fits = known.fold(1, i128::saturating_mul) <= MAX_ELEMENTS;
+        self.ensure(fits, || format!("the shape {shape:?} is past the limit of 2^56 elements"))
+    }
+
+    /// Makes a node, which takes on the requirements so far.
+    pub fn node(&mut self, recipe: Recipe, operands: &[Arc<Node>], ty: Type) -> Result<Arc<Node>> {
+        self.check_limits(&ty.shape)?;
+        operands.iter().for_each(|operand| self.symbols.extend(&operand.symbols));
+        let scope = operands.iter().map(|operand| operand.scope).max().unwrap_or(0);
+        let history = History {
+            recipe,
+            operands: operands.into(),
+            requirements: std::mem::take(&mut self.requirements),
+        };
+        Ok(Node::new(ty, self.symbols.clone(), scope, history))
+    }
+
+    pub fn operation(&mut self, operation: Operation, operands: &[Arc<Node>], ty: Type) -> Result<Arc<Node>> {
+        self.node(Recipe::Operation(operation), operands, ty)
+    }
+
+    /// Makes a node for each result of an operation.
+    pub fn several(
+        &mut self,
+        operation: Operation,
+        operands: &[Arc<Node>],
+        types: Vec<Type>,
+    ) -> Result<Vec<Arc<Node>>> {
+        let node = Arc::new(graph::Node { operation, types: types.clone().into() });
+        let all = [self.node(Recipe::Several(node), operands, types[0].clone())?];
+        types
+            .into_iter()
+            .enumerate()
+            .map(|(output, ty)| self.node(Recipe::Result(output), &all, ty))
+            .collect()
+    }
+
+    /// Adds the requirements of nodes that became part of a body.
+    pub(super) fn inherit(&mut self, symbols: &Symbols, requirements: impl IntoIterator<Item = Requirement>) {
+        self.symbols.extend(symbols);
+        self.requirements.extend(requirements);
+    }
+}

@@ -1,0 +1,16 @@
+//! The history behind lazy arrays, and how it becomes a graph.
+
+mod build;
+mod capture;
+mod closure;
+mod node;
+mod program;
+mod source;
+mod symbols;
+
+pub(crate) use build::{Build, build};
+pub(crate) use closure::Scope;
+pub(crate) use node::{Node, Recipe};
+pub(crate) use program::{Bindings, Fixed, Program};
+pub(crate) use source::Source;
+pub(crate) use symbols::{Requirement, Symbol, Symbols};

@@ -1,0 +1,49 @@
+use std::sync::{Arc, Weak};
+
+use fusewire_ir::Family;
+use fusewire_runtime::{Data, Error, ErrorKind, Evaluator, Result};
+use parking_lot::Mutex;
+
+/// The elements of an array that has no history.
+pub(crate) struct Source {
+    pub data: Data,
+    /// The device whose own memory holds them. Elements in the host's memory go to any target.
+    device: Option<Arc<dyn Evaluator>>,
+    copies: Mutex<Vec<(Weak<dyn Evaluator>, Data)>>,
+}
+
+impl Source {
+    pub fn on_host(data: Data) -> Arc<Source> {
+        Arc::new(Source { data, device: None, copies: Mutex::default() })
+    }
+
+    pub fn computed_by(evaluator: &Arc<dyn Evaluator>, data: Data) -> Arc<Source> {
+        let device = (evaluator.device().capabilities.family != Family::Cpu).then(|| evaluator.clone());
+        Arc::new(Source { data, device, copies: Mutex::default() })
+    }
+
+    /// The elements for an evaluator. Those on the host are uploaded once.
+    pub fn data_for(&self, evaluator: &Arc<dyn Evaluator>) -> Result<Data> {
+        match &self.device {
+            Some(home) if Arc::ptr_eq(home, evaluator) => return Ok(self.data.clone()),
+            Some(home) => {
+                let (home, here) = (&home.device().name, &evaluator.device().name);
+                let message = format!(
+                    "an array lives on `{home}`, and `{here}` is another target; move it with `to(target)`"
+                );
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+            None => {}
+        }
+        let mut copies = self.copies.lock();
+        if let Some((_, copy)) =
+            copies.iter().find(|(holder, _)| std::ptr::addr_eq(holder.as_ptr(), Arc::as_ptr(evaluator)))
+        {
+            return Ok(copy.clone());
+        }
+        copies.retain(|(holder, _)| holder.strong_count() > 0);
+        let copy = evaluator.import(&self.data)?;
+        copies.push((Arc::downgrade(evaluator), copy.clone()));
+        Ok(copy)
+    }
+}

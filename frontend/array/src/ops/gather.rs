@@ -1,0 +1,226 @@
+//! Reads that may fall outside an array.
+
+use std::sync::Arc;
+
+use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::index::{Expr, Function};
+use fusewire_ir::{DType, Op, Scalar};
+use fusewire_runtime::Result;
+
+use crate::arrays::nodes;
+use crate::lazy::{Build, Node, Recipe, build};
+use crate::{Array, Arrays, Kind, Sizes};
+
+/// What a read outside an array gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Edge<V> {
+    /// The nearest element.
+    Clamp,
+    /// The array repeats: index -1 reads the last element.
+    Wrap,
+    /// The array is reflected: index -1 reads element 0, and -2 reads element 1.
+    Mirror,
+    /// This value.
+    Constant(V),
+    /// An error from evaluation. Every index is checked, whether its element is used or not.
+    Error,
+}
+
+impl<V: Into<Scalar>> Edge<V> {
+    pub(crate) fn untyped(self) -> Edge<Scalar> {
+        match self {
+            Edge::Clamp => Edge::Clamp,
+            Edge::Wrap => Edge::Wrap,
+            Edge::Mirror => Edge::Mirror,
+            Edge::Constant(value) => Edge::Constant(value.into()),
+            Edge::Error => Edge::Error,
+        }
+    }
+}
+
+impl Edge<Scalar> {
+    /// How an index is made safe to read at.
+    fn rule(self) -> Function {
+        match self {
+            Edge::Wrap => Function::Wrap,
+            Edge::Mirror => Function::Mirror,
+            _ => Function::Clamp,
+        }
+    }
+}
+
+impl Build {
+    pub(crate) fn constant(&mut self, value: Scalar) -> Result<Arc<Node>> {
+        self.operation(Operation::Const(value), &[], Type::scalar(value.dtype()))
+    }
+
+    /// Reads `source` with `read`, and deals with the elements for which `inside` is false.
+    fn read_with_edge(
+        &mut self,
+        source: &Arc<Node>,
+        (shape, edge): (Vec<Expr>, Edge<Scalar>),
+        read: impl FnOnce(&mut Build, Type) -> Result<Arc<Node>>,
+        inside: impl FnOnce(&mut Build, Type) -> Result<Arc<Node>>,
+    ) -> Result<Arc<Node>> {
+        let (ty, mask) =
+            (Type { dtype: source.ty.dtype, shape: shape.clone() }, Type { dtype: DType::Bool, shape });
+        if let Edge::Constant(value) = edge {
+            self.ensure(value.dtype() == ty.dtype, || {
+                format!("the edge's value is {}, and the array is {}", value.dtype(), source.ty)
+            })?;
+            let fill = self.node(Recipe::Literal(value), &[], Type::scalar(ty.dtype))?;
+            if source.ty.elements() == 0 {
+                return self.broadcast_to(&fill, ty.shape);
+            }
+            let operands = [inside(self, mask)?, read(self, ty)?, fill];
+            return self.map(Op::Select, &operands);
+        }
+        let rule = || format!("an array of shape {:?} has no element to read", source.ty.shape);
+        self.require(ty.elements().at_most(1), source.ty.elements(), rule)?;
+        let value = read(self, ty.clone())?;
+        if edge != Edge::Error {
+            return Ok(value);
+        }
+        let (message, inside) = (self.message("an index is out of range"), inside(self, mask)?);
+        self.node(Recipe::Checked(message.into()), &[value, inside], ty)
+    }
+
+    /// `source` read at `indices` over `shape`, where they may be out of range.
+    pub(crate) fn view_with_edge(
+        &mut self,
+        source: &Arc<Node>,
+        indices: &[Expr],
+        shape: Vec<Expr>,
+        edge: Edge<Scalar>,
+    ) -> Result<Arc<Node>> {
+        let own = &source.ty.shape;
+        // An index that is its axis's own position needs no rule.
+        let strays = |axis: usize| indices[axis] != Expr::axis(axis) || shape.get(axis) != Some(&own[axis]);
+        let safe = (0..own.len()).map(|axis| {
+            if strays(axis) { indices[axis].call(edge.rule(), &own[axis]) } else { indices[axis].clone() }
+        });
+        let tests = (0..own.len())
+            .filter(|&axis| strays(axis))
+            .map(|axis| indices[axis].call(Function::Inside, &own[axis]));
+        let (safe, inside) = (safe.collect(), tests.product());
+        self.read_with_edge(
+            source,
+            (shape, edge),
+            |b, ty| b.view(source, safe, ty.shape),
+            |b, mask| {
+                let flag =
+                    b.operation(Operation::Position(inside), &[], Type { dtype: DType::I32, ..mask })?;
+                b.map(Op::Cast(DType::Bool), &[flag])
+            },
+        )
+    }
+
+    /// Where each index is within its extent.
+    pub(crate) fn all_inside(&mut self, indices: &[Arc<Node>], extents: &[Expr]) -> Result<Arc<Node>> {
+        let mut inside = self.constant(true.into())?;
+        for (index, extent) in indices.iter().zip(extents) {
+            let dtype = index.ty.dtype;
+            let last = (extent - 1).at_most(Scalar::highest(dtype).to_int().min(i64::MAX.into()) as i64);
+            let ends = [
+                self.constant(Scalar::zero(dtype))?,
+                self.operation(Operation::Position(last), &[], Type::scalar(dtype))?,
+            ];
+            let [first, last] = ends;
+            for operands in
+                [[first, index.clone()], [index.clone(), last]].iter().skip(dtype.is_unsigned().into())
+            {
+                let ordered = self.map(Op::Le, operands)?;
+                inside = self.map(Op::And, &[inside, ordered])?;
+            }
+        }
+        Ok(inside)
+    }
+
+    /// Checks that there is an integer index for each axis of `target`, and gives the shape that they share.
+    pub(crate) fn index_shape(&mut self, target: &Type, indices: &[Arc<Node>]) -> Result<Vec<Expr>> {
+        let (rank, given) = (target.shape.len(), indices.len());
+        self.ensure(given == rank, || {
+            format!("the shape {:?} needs {rank} index arrays, not {given}", target.shape)
+        })?;
+        for index in indices {
+            self.ensure(index.ty.dtype.is_integer(), || {
+                format!("an index must be an integer, not {}", index.ty.dtype)
+            })?;
+        }
+        self.broadcast(indices)
+    }
+
+    pub(crate) fn gather(
+        &mut self,
+        source: &Arc<Node>,
+        indices: &[Arc<Node>],
+        edge: Edge<Scalar>,
+    ) -> Result<Arc<Node>> {
+        let shape = self.index_shape(&source.ty, indices)?;
+        if indices.is_empty() {
+            return Ok(source.clone());
+        }
+        let operands = [std::slice::from_ref(source), indices].concat();
+        self.read_with_edge(
+            source,
+            (shape, edge),
+            |b, ty| b.operation(Operation::Gather(edge.rule()), &operands, ty),
+            |b, _| b.all_inside(indices, &source.ty.shape),
+        )
+    }
+}
+
+impl<T: Kind> Array<T> {
+    /// The array moved so that `result[i] = self[i + offsets]`, with an offset for each axis.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let a = Array::from(vec![1, 2, 3]);
+    /// assert_eq!(a.shift([1], Edge::Wrap).to_vec()?, [2, 3, 1]);
+    /// assert_eq!(a.shift([-1], Edge::Constant(0)).to_vec()?, [0, 1, 2]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn shift(&self, offsets: impl Into<Sizes>, edge: Edge<T::Value>) -> Array<T> {
+        build("shift", |b| {
+            let (source, offsets, edge) = (b.operand(self)?, b.sizes(offsets)?, edge.untyped());
+            let shape = &source.ty.shape;
+            b.ensure(offsets.len() == shape.len(), || {
+                format!("the shape {shape:?} needs {} offsets, not {offsets:?}", shape.len())
+            })?;
+            let moved = offsets.iter().zip(shape).enumerate();
+            let indices = moved
+                .map(|(axis, (offset, extent))| Expr::axis(axis) + least_equivalent(offset, extent, edge));
+            b.view_with_edge(&source, &indices.collect::<Vec<_>>(), shape.clone(), edge)
+        })
+    }
+
+    /// The elements at computed positions. There is an integer array of indices for each axis, and the result
+    /// has the shape that they broadcast to.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let table = Array::from_vec(vec![1, 2, 3, 4], [2, 2])?;
+    /// let (rows, columns) = (Array::from(vec![0, 1, 7]), Array::from(vec![1, 0, 1]));
+    /// assert_eq!(table.gather((&rows, &columns), Edge::Clamp).to_vec()?, [2, 3, 4]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn gather(&self, indices: impl Arrays, edge: Edge<T::Value>) -> Array<T> {
+        build("gather", |b| {
+            let source = b.operand(self)?;
+            b.gather(&source, &nodes(&indices)?, edge.untyped())
+        })
+    }
+}
+
+/// An offset with the same effect that is no larger than the extent, so that indices stay small.
+fn least_equivalent(offset: &Expr, extent: &Expr, edge: Edge<Scalar>) -> Expr {
+    match edge {
+        _ if offset.as_constant().is_some_and(|offset| offset.abs() <= 8) => offset.clone(),
+        Edge::Wrap => (offset + extent.div_floor(2)).modulo(extent) - extent.div_floor(2),
+        Edge::Mirror => (offset + extent).modulo(extent * 2) - extent,
+        _ => offset.at_least(extent * -1).at_most(extent),
+    }
+}

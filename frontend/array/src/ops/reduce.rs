@@ -1,0 +1,81 @@
+//! Reductions. The reduced axes are not in the result.
+
+use std::sync::Arc;
+
+use fusewire_ir::Op;
+use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::index::Expr;
+use fusewire_runtime::Result;
+use itertools::Itertools;
+
+use crate::lazy::{Build, Node, build};
+use crate::{Array, Axes, Kind, Number};
+
+impl Build {
+    pub(crate) fn reduce(&mut self, op: Op, source: &Arc<Node>, axes: impl Into<Axes>) -> Result<Arc<Node>> {
+        let Type { dtype, shape: own } = &source.ty;
+        let axes = self.axes(axes, own)?.into_iter().sorted().collect_vec();
+        self.ensure(op.accepts(*dtype), || format!("it is not defined on {dtype}"))?;
+        if matches!(op, Op::Min | Op::Max) {
+            let count: Expr = axes.iter().map(|&axis| &own[axis]).product();
+            self.require(1, count, || format!("the axes {axes:?} of the shape {own:?} hold no elements"))?;
+        }
+        let shape =
+            (0..own.len()).filter(|axis| !axes.contains(axis)).map(|axis| own[axis].clone()).collect();
+        self.operation(
+            Operation::Reduce { op, axes },
+            std::slice::from_ref(source),
+            Type { dtype: *dtype, shape },
+        )
+    }
+}
+
+macro_rules! reductions {
+    ($element:ty: $($(#[$doc:meta])* $name:ident $op:ident;)+) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(&self, axes: impl Into<Axes>) -> Array<$element> {
+            self.reduce_by(stringify!($name), Op::$op, axes.into())
+        }
+    )+};
+}
+
+impl<T: Kind> Array<T> {
+    #[track_caller]
+    fn reduce_by(&self, name: &'static str, op: Op, axes: Axes) -> Array<T> {
+        build(name, |b| {
+            let source = b.operand(self)?;
+            b.reduce(op, &source, axes)
+        })
+    }
+}
+
+impl<T: Number> Array<T> {
+    reductions! { T:
+        /// The sum along some axes, in the elements' own type; 0 for no elements.
+        ///
+        /// ```
+        /// # use fusewire::prelude::*;
+        /// let a = Array::from_vec(vec![1, 2, 3, 4], [2, 2])?;
+        /// assert_eq!(a.sum(0).to_vec()?, [4, 6]);
+        /// assert_eq!(a.sum(..).to_scalar()?, 10);
+        /// # fusewire::Result::<()>::Ok(())
+        /// ```
+        sum Add;
+        /// The product along some axes; 1 for no elements.
+        product Mul;
+        /// The least element along some axes. NaN propagates, and no elements is an error.
+        min Min;
+        /// The greatest element along some axes. NaN propagates, and no elements is an error.
+        max Max;
+    }
+}
+
+impl Array<bool> {
+    reductions! { bool:
+        /// Whether every element along some axes is true.
+        all And;
+        /// Whether any element along some axes is true.
+        any Or;
+    }
+}

@@ -1,0 +1,161 @@
+//! The targets that come with Fusewire. A constructor opens a new one, with caches and memory of its own.
+
+use std::ops::Deref;
+
+use fusewire_runtime::{Device, Error, ErrorKind, Result};
+
+use super::Target;
+
+macro_rules! target_types {
+    ($($(#[$attribute:meta])* $name:ident $(if $available:meta)?;)+) => {$(
+        $(#[$attribute])*
+        $(#[cfg($available)])?
+        #[derive(Clone, Debug)]
+        pub struct $name(Target);
+
+        $(#[cfg($available)])?
+        impl Deref for $name {
+            type Target = Target;
+            fn deref(&self) -> &Target {
+                &self.0
+            }
+        }
+
+        $(#[cfg($available)])?
+        impl From<$name> for Target {
+            fn from(target: $name) -> Target {
+                target.0
+            }
+        }
+    )+};
+}
+
+target_types! {
+    /// The plain interpreter: the oracle, and the place to debug.
+    ReferenceTarget;
+    /// SIMD code from Cranelift, on every core.
+    MulticoreTarget if feature = "cpu";
+    /// An OpenCL device.
+    OpenClTarget if feature = "opencl";
+    /// A device that wgpu reaches through any API.
+    WgpuTarget if feature = "wgpu";
+    /// A device that wgpu reaches through DX12.
+    Dx12Target if feature = "wgpu";
+}
+
+impl ReferenceTarget {
+    /// Opens the interpreter.
+    pub fn new() -> Result<ReferenceTarget> {
+        Ok(ReferenceTarget(Target::new(fusewire_reference::Reference::default())))
+    }
+}
+
+#[cfg(feature = "cpu")]
+impl MulticoreTarget {
+    /// Opens the processor, with a thread for each core.
+    pub fn new() -> Result<MulticoreTarget> {
+        MulticoreTarget::open(None)
+    }
+
+    /// Opens the processor, with this many threads. Results do not depend on the number.
+    pub fn with_threads(threads: usize) -> Result<MulticoreTarget> {
+        let none = || Error::new(ErrorKind::Invalid, "`multicore` needs at least one thread");
+        MulticoreTarget::open(Some(std::num::NonZero::new(threads).ok_or_else(none)?))
+    }
+
+    fn open(threads: Option<std::num::NonZeroUsize>) -> Result<MulticoreTarget> {
+        fusewire_cpu::Multicore::new(threads).map(compiled).map(MulticoreTarget)
+    }
+}
+
+#[cfg(feature = "opencl")]
+impl OpenClTarget {
+    /// Opens the first device; real GPUs come before others.
+    pub fn new() -> Result<OpenClTarget> {
+        fusewire_opencl::OpenCl::open(None).map(compiled).map(OpenClTarget)
+    }
+
+    /// Opens the device `opencl:index`.
+    pub fn with_device(index: usize) -> Result<OpenClTarget> {
+        fusewire_opencl::OpenCl::open(Some(index)).map(compiled).map(OpenClTarget)
+    }
+}
+
+#[cfg(feature = "wgpu")]
+impl WgpuTarget {
+    /// Opens the first device; real GPUs come before others.
+    pub fn new() -> Result<WgpuTarget> {
+        open_wgpu(fusewire_wgpu::Api::Any, None).map(WgpuTarget)
+    }
+
+    /// Opens the device `wgpu:index`.
+    pub fn with_device(index: usize) -> Result<WgpuTarget> {
+        open_wgpu(fusewire_wgpu::Api::Any, Some(index)).map(WgpuTarget)
+    }
+}
+
+#[cfg(feature = "wgpu")]
+impl Dx12Target {
+    /// Opens the first DX12 device; real GPUs come before others.
+    pub fn new() -> Result<Dx12Target> {
+        open_wgpu(fusewire_wgpu::Api::Dx12, None).map(Dx12Target)
+    }
+}
+
+#[cfg(any(feature = "cpu", feature = "opencl", feature = "wgpu"))]
+fn compiled(backend: impl fusewire_runtime::Backend) -> Target {
+    Target::new(fusewire_runtime::Pipeline::new(backend))
+}
+
+#[cfg(feature = "wgpu")]
+fn open_wgpu(api: fusewire_wgpu::Api, index: Option<usize>) -> Result<Target> {
+    fusewire_wgpu::Wgpu::open(api, index).map(compiled)
+}
+
+/// Opens a built-in target by the parts of its name; `None` if there is no such name.
+pub(super) fn open(kind: &str, index: Option<usize>) -> Option<Result<Target>> {
+    let left_out = |feature: &str| {
+        Err(Error::new(
+            ErrorKind::Unavailable,
+            format!("this program was built without Fusewire's cargo feature `{feature}`"),
+        ))
+    };
+    Some(match (kind, index) {
+        ("reference", None) => ReferenceTarget::new().map(Target::from),
+        #[cfg(feature = "cpu")]
+        ("multicore", None) => MulticoreTarget::new().map(Target::from),
+        #[cfg(feature = "opencl")]
+        ("opencl", _) => fusewire_opencl::OpenCl::open(index).map(compiled),
+        #[cfg(feature = "wgpu")]
+        ("wgpu", _) => open_wgpu(fusewire_wgpu::Api::Any, index),
+        #[cfg(feature = "wgpu")]
+        ("dx12", _) => open_wgpu(fusewire_wgpu::Api::Dx12, index),
+        #[cfg(feature = "wgpu")]
+        ("vulkan", _) => open_wgpu(fusewire_wgpu::Api::Vulkan, index),
+        #[cfg(feature = "wgpu")]
+        ("metal", _) => open_wgpu(fusewire_wgpu::Api::Metal, index),
+        _ => match (kind, index) {
+            ("multicore", None) => left_out("cpu"),
+            ("opencl", _) => left_out("opencl"),
+            ("wgpu" | "dx12" | "vulkan" | "metal", _) => left_out("wgpu"),
+            _ => return None,
+        },
+    })
+}
+
+/// The devices of the built-in targets. A driver that is absent has none.
+pub(super) fn devices() -> impl Iterator<Item = Device> {
+    let on_host = ["reference", "multicore"].into_iter().filter_map(|name| open(name, None)?.ok());
+    on_host.map(|target| target.device().clone()).chain(accelerators())
+}
+
+/// Each driver is loaded only when the iterator reaches it.
+pub(super) fn accelerators() -> impl Iterator<Item = Device> {
+    const DRIVERS: &[fn() -> Result<Vec<Device>>] = &[
+        #[cfg(feature = "opencl")]
+        fusewire_opencl::devices,
+        #[cfg(feature = "wgpu")]
+        || fusewire_wgpu::devices(fusewire_wgpu::Api::Any),
+    ];
+    DRIVERS.iter().flat_map(|list| list().unwrap_or_default())
+}

@@ -1,0 +1,106 @@
+//! Targets: where arrays are computed.
+
+mod built_in;
+mod registry;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use built_in::*;
+use fusewire_ir::passes::Passes;
+use fusewire_runtime::{Device, Evaluator, Explanation, Result, Stats};
+
+use crate::Arrays;
+use crate::arrays::{from_nodes, nodes};
+use crate::lazy::{Bindings, Fixed, Node, Program, Recipe, Source};
+
+/// A handle to an evaluator. Clones share its device and its caches, and any thread may use it.
+#[derive(Clone)]
+pub struct Target {
+    evaluator: Arc<dyn Evaluator>,
+    passes: Passes,
+}
+
+impl Target {
+    /// A target for an evaluator of your own, or for a back end in a [`Pipeline`](crate::runtime::Pipeline).
+    pub fn new(evaluator: impl Evaluator + 'static) -> Target {
+        Target { evaluator: Arc::new(evaluator), passes: Passes::default() }
+    }
+
+    /// The same target with other optimiser passes.
+    ///
+    /// ```
+    /// # use fusewire::{Passes, Target};
+    /// let unfused = Target::named("cpu")?.with_passes(Passes::default().without("fuse")?);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[must_use]
+    pub fn with_passes(&self, passes: Passes) -> Target {
+        Target { evaluator: self.evaluator.clone(), passes }
+    }
+
+    /// The evaluator, for those who build graphs themselves.
+    pub fn evaluator(&self) -> &Arc<dyn Evaluator> {
+        &self.evaluator
+    }
+
+    /// The device and its limits.
+    pub fn device(&self) -> &Device {
+        self.evaluator.device()
+    }
+
+    /// Computes an array, or a tuple or list of them together, and leaves the argument as it is.
+    ///
+    /// The results have no history, and stay on the device until they are read. A GPU may still be computing
+    /// them when this returns.
+    pub fn eval<A: Arrays>(&self, arrays: A) -> Result<A::Owned> {
+        let (program, bindings) = Program::of(&nodes(&arrays)?)?;
+        Ok(from_nodes(&arrays, Ok(self.run(&program.at(&[])?, &bindings)?)))
+    }
+
+    /// Computes arrays and puts the results in place of their histories, so that their clones, and the arrays
+    /// that were made from them, do not compute them again.
+    pub fn force(&self, arrays: impl Arrays) -> Result<()> {
+        for (lazy, computed) in nodes(&arrays)?.iter().zip(nodes(&self.eval(&arrays)?)?) {
+            lazy.replace_history(computed.source().expect("a result has no history"));
+        }
+        Ok(())
+    }
+
+    /// Shows the graph before and after each pass, the refused fusions, the kernels and the generated code.
+    pub fn explain(&self, arrays: impl Arrays) -> Result<Explanation> {
+        let (program, bindings) = Program::of(&nodes(&arrays)?)?;
+        self.explain_program(&program.at(&[])?, &bindings)
+    }
+
+    /// Waits until everything that was started here is computed.
+    pub fn finish(&self) -> Result<()> {
+        self.evaluator.finish()
+    }
+
+    /// Counts of the work done so far.
+    pub fn stats(&self) -> Stats {
+        self.evaluator.stats()
+    }
+
+    pub(crate) fn run(&self, program: &Fixed, bindings: &Bindings) -> Result<Vec<Arc<Node>>> {
+        let outputs = self.evaluator.evaluate(
+            &program.graph,
+            &program.arguments(bindings, &self.evaluator)?,
+            &self.passes,
+        )?;
+        let sources =
+            outputs.into_iter().map(|data| Recipe::Source(Source::computed_by(&self.evaluator, data)));
+        Ok(sources.zip(&program.results).map(|(source, ty)| Node::leaf(source, ty.clone())).collect())
+    }
+
+    pub(crate) fn explain_program(&self, program: &Fixed, bindings: &Bindings) -> Result<Explanation> {
+        self.evaluator.explain(&program.graph, &program.arguments(bindings, &self.evaluator)?, &self.passes)
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Target({}: {})", self.device().name, self.device().description)
+    }
+}

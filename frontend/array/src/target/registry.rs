@@ -1,0 +1,109 @@
+//! Finds targets by name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fusewire_runtime::{Device, Error, ErrorKind, Result};
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::{Target, built_in};
+
+type Opener = Arc<dyn Fn() -> Result<Target> + Send + Sync>;
+
+static REGISTERED: Mutex<BTreeMap<String, Opener>> = Mutex::new(BTreeMap::new());
+
+/// A name gives the same target each time, so that arrays and compiled code stay usable.
+static OPENED: Mutex<BTreeMap<String, Target>> = Mutex::new(BTreeMap::new());
+
+const BUILT_IN: [&str; 9] =
+    ["cpu", "auto", "reference", "multicore", "opencl", "wgpu", "dx12", "vulkan", "metal"];
+
+impl Target {
+    /// The target with this name, which is opened once and then shared.
+    ///
+    /// | Name | Meaning |
+    /// |---|---|
+    /// | `cpu` | The fastest CPU target here |
+    /// | `auto` | A hardware GPU if there is one, and otherwise `cpu` |
+    /// | `reference` | The plain interpreter |
+    /// | `multicore` | SIMD code from Cranelift, on every core |
+    /// | `opencl`, `opencl:N` | OpenCL; without `N`, a real GPU before a CPU device |
+    /// | `wgpu`, `wgpu:N` | wgpu, on any API |
+    /// | `dx12`, `vulkan`, `metal`, each also with `:N` | wgpu, on that API |
+    ///
+    /// A target that is absent is an error that says what to install, and lists the ones that are here.
+    pub fn named(name: &str) -> Result<Target> {
+        if let Some(target) = OPENED.lock().get(name) {
+            return Ok(target.clone());
+        }
+        // Opening may ask for other targets by name, so no lock is held.
+        let registered = REGISTERED.lock().get(name).cloned();
+        let target = registered.map_or_else(|| open_built_in(name), |open| open())?;
+        Ok(OPENED.lock().entry(name.into()).or_insert(target).clone())
+    }
+
+    /// The default target: the one that `FUSEWIRE_TARGET` names, or else `cpu`.
+    pub fn from_env() -> Result<Target> {
+        match std::env::var_os("FUSEWIRE_TARGET").filter(|name| !name.is_empty()) {
+            Some(name) => Target::named(&name.to_string_lossy())
+                .map_err(|error| Error::new(error.kind(), format!("FUSEWIRE_TARGET: {error}"))),
+            None => Target::named("cpu"),
+        }
+    }
+
+    /// Makes a target of your own known to [`Target::named`]. The name must be new.
+    pub fn register(name: &str, open: impl Fn() -> Result<Target> + Send + Sync + 'static) -> Result<()> {
+        let mut registered = REGISTERED.lock();
+        if BUILT_IN.contains(&name.split(':').next().unwrap_or(name)) || registered.contains_key(name) {
+            return Err(Error::new(ErrorKind::Invalid, format!("there is already a target named `{name}`")));
+        }
+        registered.insert(name.into(), Arc::new(open));
+        Ok(())
+    }
+
+    /// The devices on this machine, each under the name that opens it.
+    pub fn available() -> Vec<Device> {
+        let registered = registered_names().into_iter().filter_map(|name| {
+            let mut device = Target::named(&name).ok()?.device().clone();
+            device.name = name;
+            Some(device)
+        });
+        built_in::devices().chain(registered).collect()
+    }
+}
+
+fn registered_names() -> Vec<String> {
+    REGISTERED.lock().keys().cloned().collect()
+}
+
+fn open_built_in(name: &str) -> Result<Target> {
+    let opened = match (name, name.split_once(':')) {
+        ("cpu", _) => return Target::named("multicore"),
+        ("auto", _) => {
+            return Target::named(
+                &built_in::accelerators()
+                    .find(|device| device.hardware)
+                    .map_or("cpu".into(), |device| device.name),
+            );
+        }
+        (_, None) => built_in::open(name, None),
+        (_, Some((kind, index))) => index.parse().ok().and_then(|index| built_in::open(kind, Some(index))),
+    };
+    let (kind, cause) = match opened {
+        // `opencl` and `opencl:0` are one device.
+        Some(Ok(target)) => {
+            return Ok(OPENED.lock().entry(target.device().name.clone()).or_insert(target).clone());
+        }
+        Some(Err(error)) => (error.kind(), format!("the target `{name}` is not available: {error}")),
+        None => (
+            ErrorKind::Unavailable,
+            format!("there is no target named `{name}`; the names are {}", BUILT_IN.join(", ")),
+        ),
+    };
+    let here = built_in::devices().map(|device| format!("{} ({})", device.name, device.description));
+    Err(Error::new(
+        kind,
+        format!("{cause}\ntargets on this machine: {}", here.chain(registered_names()).format(", ")),
+    ))
+}
