@@ -15,6 +15,8 @@ mod inverse_trigonometric;
 mod logarithm;
 mod power;
 mod term;
+#[cfg(test)]
+mod tests;
 mod trigonometric;
 
 use term::Term;
