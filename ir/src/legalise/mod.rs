@@ -1,5 +1,13 @@
 //! Rewrites a kernel into the smaller language that a machine has. A back end calls these as it compiles.
 
 mod arithmetic;
+mod floats;
+mod lanes;
+mod mul_high;
+mod narrow;
 
 pub use arithmetic::expand_arithmetic;
+pub use floats::harden_floats;
+pub use lanes::serialise_lanes;
+pub use mul_high::split_mul_high;
+pub use narrow::widen_narrow_types;

@@ -1,0 +1,200 @@
+//! Floats, for shader compilers that may assume there is no NaN, infinity or negative zero.
+//!
+//! Whatever must notice those values is done on a float's bits, in integers, where compilers are exact.
+//! An operand that would invite a rewrite such as `x * 0 = 0` or `(x + c) - c = x` is hidden from the
+//! compiler, by an exclusive or with an argument that it cannot know to be zero.
+
+use crate::kernel::{Builder, Kernel, Rewriter, Value};
+use crate::{DType, Op, Scalar};
+
+/// Gives a kernel with no `Neg`, `Abs`, `Min`, `Max` or `Ne` of floats, and that does not depend on:
+/// - what a comparison makes of NaN;
+/// - what a cast to an integer makes of NaN, or of a float above the integer's range;
+/// - the sign of a zero that comes from rounding.
+///
+/// It may take one more argument, a `u32` that must be 0. Its `f64` operations need 64-bit integers. The
+/// kernel must have been through [`expand_arithmetic`](super::expand_arithmetic).
+pub fn harden_floats(kernel: &Kernel) -> Kernel {
+    kernel.rewrite(&mut Hardener { zero: None })
+}
+
+struct Hardener {
+    zero: Option<Value>,
+}
+
+impl Rewriter for Hardener {
+    fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
+        if !dtype.is_float() {
+            return b.apply(op, args);
+        }
+        let x = args[0];
+        let bits = match op {
+            Op::Eq | Op::Lt | Op::Le => return compare(b, op, x, args[1]),
+            Op::Ne => {
+                let equal = compare(b, Op::Eq, x, args[1]);
+                return b.apply(Op::Not, &[equal]);
+            }
+            Op::Cast(DType::Bool) => {
+                let magnitude = magnitude(b, x);
+                return b.apply_int(Op::Ne, magnitude, 0);
+            }
+            Op::Cast(to) if to.is_integer() => return saturate(b, x, to),
+            Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd => return self.arithmetic(b, op, args),
+            Op::Abs => magnitude(b, x),
+            Op::Neg => with_bits(b, Op::Xor, x, sign_bit(dtype)),
+            Op::Min | Op::Max => extreme(b, op, x, args[1]),
+            Op::Floor | Op::Ceil | Op::Trunc | Op::Round => {
+                let (rounded, sign) = (b.apply(op, args), with_bits(b, Op::And, x, sign_bit(dtype)));
+                let rounded = unsigned(b, rounded);
+                b.apply(Op::Or, &[rounded, sign])
+            }
+            _ => return b.apply(op, args),
+        };
+        b.apply(Op::Bitcast(dtype), &[bits])
+    }
+}
+
+impl Hardener {
+    fn arithmetic(&mut self, b: &mut Builder, op: Op, args: &[Value]) -> Value {
+        let mut args = args.to_vec();
+        for position in 0..args.len() {
+            let other = args[usize::from(position == 0)];
+            if is_special(b, args[position]) || invites_regrouping(b, op, args[position], other) {
+                args[position] = self.hide(b, args[position]);
+            }
+        }
+        b.apply(op, &args)
+    }
+
+    fn hide(&mut self, b: &mut Builder, x: Value) -> Value {
+        let dtype = b.type_of(x);
+        let zero = *self.zero.get_or_insert_with(|| b.argument(DType::U32));
+        let (bits, zero) = (unsigned(b, x), b.cast(zero, dtype.unsigned()));
+        let hidden = b.apply(Op::Xor, &[bits, zero]);
+        b.apply(Op::Bitcast(dtype), &[hidden])
+    }
+}
+
+/// Whether a compiler can see that a float is, or may be, zero, infinite or NaN.
+fn is_special(b: &Builder, x: Value) -> bool {
+    let constant = |x| b.as_constant(x).is_some_and(|c| c.to_float() == 0.0 || !c.to_float().is_finite());
+    match b.as_operation(x) {
+        Some((Op::Select, &[_, then, otherwise])) => constant(then) || constant(otherwise),
+        Some((Op::Cast(_), &[from])) => b.type_of(from) == DType::Bool,
+        _ => constant(x),
+    }
+}
+
+/// Whether, in `op` of the two, `x` could cancel against `other` or a part of it, or merge with a constant there.
+fn invites_regrouping(b: &Builder, op: Op, x: Value, other: Value) -> bool {
+    if x == other {
+        return matches!(op, Op::Sub | Op::Div);
+    }
+    let Some((inner, parts)) = b.as_operation(other) else { return false };
+    let constants = b.as_constant(x).is_some() && parts.iter().any(|&part| b.as_constant(part).is_some());
+    match (op, inner) {
+        (Op::Mul, Op::Mul) => constants,
+        (Op::Add | Op::Sub, Op::Add | Op::Sub) | (Op::Mul | Op::Div, Op::Mul | Op::Div) => {
+            constants || parts.contains(&x)
+        }
+        _ => false,
+    }
+}
+
+fn sign_bit(dtype: DType) -> u64 {
+    1 << (dtype.bits() - 1)
+}
+
+fn infinity(dtype: DType) -> u64 {
+    Scalar::highest(dtype).bits()
+}
+
+fn unsigned(b: &mut Builder, x: Value) -> Value {
+    b.apply(Op::Bitcast(b.type_of(x).unsigned()), &[x])
+}
+
+fn signed(b: &mut Builder, x: Value) -> Value {
+    b.apply(Op::Bitcast(b.type_of(x).signed()), &[x])
+}
+
+/// Applies an operation to the bits of `x` and some others, as unsigned integers.
+fn with_bits(b: &mut Builder, op: Op, x: Value, others: u64) -> Value {
+    let bits = unsigned(b, x);
+    b.apply_int(op, bits, others as i64)
+}
+
+fn magnitude(b: &mut Builder, x: Value) -> Value {
+    with_bits(b, Op::And, x, !sign_bit(b.type_of(x)))
+}
+
+fn is_number(b: &mut Builder, x: Value) -> Value {
+    let magnitude = magnitude(b, x);
+    b.apply_int(Op::Le, magnitude, infinity(b.type_of(x)) as i64)
+}
+
+fn both_numbers(b: &mut Builder, x: Value, y: Value) -> Value {
+    let numbers = [x, y].map(|operand| is_number(b, operand));
+    b.apply(Op::And, &numbers)
+}
+
+fn compare(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
+    match (b.as_constant(x), b.as_constant(y)) {
+        (_, Some(limit)) => compare_with_constant(b, op, x, limit, false),
+        (Some(limit), _) => compare_with_constant(b, op, y, limit, true),
+        _ => {
+            let (holds, numbers) = (b.apply(op, &[x, y]), both_numbers(b, x, y));
+            b.apply(Op::And, &[holds, numbers])
+        }
+    }
+}
+
+/// `x op limit`, or `limit op x` if `above`, in two integer instructions.
+///
+/// The floats that pass are a range of magnitudes with the sign that the test points towards, and perhaps a
+/// second range, from zero, with the other sign.
+fn compare_with_constant(b: &mut Builder, op: Op, x: Value, limit: Scalar, above: bool) -> Value {
+    let (sign, infinity) = (sign_bit(limit.dtype()), infinity(limit.dtype()));
+    let (size, strict) = (limit.bits() & !sign, u64::from(op == Op::Lt));
+    if size > infinity {
+        return b.constant(false);
+    }
+    if op == Op::Eq {
+        let bits = if size == 0 { magnitude(b, x) } else { unsigned(b, x) };
+        return b.apply_int(Op::Eq, bits, if size == 0 { 0 } else { limit.bits() as i64 });
+    }
+    let towards = if above { 0 } else { sign };
+    let one_range = if size == 0 { op == Op::Lt } else { limit.bits() & sign == towards };
+    if one_range {
+        let beyond = with_bits(b, Op::Sub, x, towards + size + strict);
+        return b.apply_int(Op::Lt, beyond, (infinity + 1 - size - strict) as i64);
+    }
+    // Signed and unsigned order each put one sign first, so each bounds one range and lets the other pass.
+    let (positive, negative) = if above { (infinity, size - strict) } else { (size - strict, infinity) };
+    let as_signed = signed(b, x);
+    let bounds = [b.apply_int(Op::Le, as_signed, positive as i64), with_bits(b, Op::Le, x, sign + negative)];
+    b.apply(Op::And, &bounds)
+}
+
+/// The bits of `Min` or `Max`. Floats order as signed integers do, but in reverse when both are negative.
+fn extreme(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
+    let bits = [x, y].map(|operand| signed(b, operand));
+    let mut chosen = b.apply(op, &bits);
+    if !bits.iter().any(|&operand| b.as_constant(operand).is_some_and(|known| known.to_int() >= 0)) {
+        let reversed = b.apply(if op == Op::Min { Op::Max } else { Op::Min }, &bits);
+        let signs = b.apply(Op::And, &bits);
+        let negative = b.apply_int(Op::Lt, signs, 0);
+        chosen = b.select(negative, reversed, chosen);
+    }
+    let nan = b.constant(Scalar::from_float(b.type_of(x), f64::NAN));
+    let (numbers, nan) = (both_numbers(b, x, y), signed(b, nan));
+    b.select(numbers, chosen, nan)
+}
+
+fn saturate(b: &mut Builder, x: Value, to: DType) -> Value {
+    let highest = Scalar::highest(to);
+    let limit = Scalar::from_int(b.type_of(x), highest.to_int() + 1);
+    let (too_high, number) = (compare_with_constant(b, Op::Le, x, limit, true), is_number(b, x));
+    let (whole, highest, zero) = (b.cast(x, to), b.constant(highest), b.int(to, 0));
+    let clamped = b.select(too_high, highest, whole);
+    b.select(number, clamped, zero)
+}
