@@ -1,1 +1,9 @@
-//! Fusewire's OpenCL back end.
+//! Fusewire's OpenCL back end. It loads the driver at run time, and needs OpenCL 1.2 or later.
+
+mod backend;
+mod devices;
+mod dialect;
+mod health;
+
+pub use backend::OpenCl;
+pub use devices::devices;

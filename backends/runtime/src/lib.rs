@@ -11,6 +11,7 @@ mod evaluator;
 mod execute;
 mod pipeline;
 mod pool;
+pub mod source;
 
 pub use backend::{Backend, Device};
 pub use data::{Data, HostData, Storage, zeroed};

@@ -1,0 +1,221 @@
+//! Compiles and launches kernels on one in-order queue.
+
+use std::ptr;
+use std::sync::Arc;
+
+use fusewire_ir::Scalar;
+use fusewire_ir::kernel::Kernel;
+use fusewire_runtime::{Backend, Device, Error, ErrorKind, Result};
+use itertools::Itertools;
+use opencl3::command_queue::CommandQueue;
+use opencl3::context::Context;
+use opencl3::error_codes::{CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, ClError};
+use opencl3::event::Event;
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use opencl3::program::Program;
+use opencl3::types::CL_BLOCKING;
+use parking_lot::Mutex;
+
+use crate::devices::{Found, found};
+use crate::dialect::{ENTRY_POINT, source};
+use crate::health::{Health, Held};
+
+/// The host runs at most twice this many launches ahead, since each holds memory while it is queued.
+const LAUNCHES_PER_MARK: u64 = 1024;
+
+/// An OpenCL device, as a [`Backend`].
+pub struct OpenCl {
+    found: &'static Found,
+    /// The number of launches, and the last one that was marked.
+    progress: Mutex<(u64, Option<Held<Event>>)>,
+    queue: Held<CommandQueue>,
+    context: Held<Context>,
+    health: Arc<Health>,
+}
+
+/// A compiled kernel. Its arguments are state that the driver keeps in it.
+pub struct Code {
+    kernel: Held<opencl3::kernel::Kernel>,
+    group_size: usize,
+    /// A bit for each power of two, set once a launch of about that many work-items has run.
+    sizes_run: u64,
+}
+
+impl OpenCl {
+    /// Opens the device at a position in [`devices`](crate::devices), or the first.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Unavailable`] if there is no such device, or it cannot be used.
+    pub fn open(index: Option<usize>) -> Result<OpenCl> {
+        let (all, index) = (found()?, index.unwrap_or(0));
+        let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
+        let found = all.get(index).ok_or_else(|| {
+            let listed =
+                all.iter().map(|Found { device, .. }| format!("`{}` ({})", device.name, device.description));
+            unavailable(format!(
+                "there is no `opencl:{index}`; the OpenCL devices are {}",
+                listed.format(", ")
+            ))
+        })?;
+        let unopened =
+            |error: ClError| unavailable(format!("`{}` cannot be opened: {error}", found.device.name));
+        let context = Context::from_device(&found.handle).map_err(unopened)?;
+        #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
+        let queue = CommandQueue::create_default(&context, 0).map_err(unopened)?;
+        let health = Health::new(&found.device.name);
+        let (queue, context) = (health.hold(queue, 0), health.hold(context, 0));
+        Ok(OpenCl { found, progress: Mutex::default(), queue, context, health })
+    }
+
+    fn out_of_memory(&self, bytes: usize, why: impl std::fmt::Display) -> Error {
+        let message =
+            format!("out of memory: `{}` cannot allocate {bytes} bytes ({why})", self.device().name);
+        Error::new(ErrorKind::OutOfMemory, message)
+    }
+
+    fn keep_pace(&self, launch: Event) -> Result<()> {
+        let launch = self.health.hold(launch, 0);
+        let mut progress = self.progress.lock();
+        progress.0 += 1;
+        let earlier =
+            progress.0.is_multiple_of(LAUNCHES_PER_MARK).then(|| progress.1.replace(launch)).flatten();
+        drop(progress);
+        self.health.waited(earlier.as_ref().map_or(Ok(()), |earlier| earlier.wait()))
+    }
+}
+
+impl Code {
+    /// # Safety
+    /// As for [`Backend::launch`].
+    unsafe fn set_arguments(&self, buffers: &[&Held<Buffer<u8>>], scalars: &[Scalar]) -> opencl3::Result<()> {
+        // SAFETY: the function takes a pointer for each buffer, then each scalar at the width of its type.
+        unsafe {
+            buffers
+                .iter()
+                .zip(0..)
+                .try_for_each(|(buffer, slot)| self.kernel.set_arg(slot, &buffer.get()))?;
+            scalars.iter().zip(buffers.len() as u32..).try_for_each(|(scalar, slot)| {
+                match scalar.dtype().bytes() {
+                    1 => self.kernel.set_arg(slot, &(scalar.bits() as u8)),
+                    2 => self.kernel.set_arg(slot, &(scalar.bits() as u16)),
+                    4 => self.kernel.set_arg(slot, &(scalar.bits() as u32)),
+                    _ => self.kernel.set_arg(slot, &scalar.bits()),
+                }
+            })
+        }
+    }
+}
+
+impl Backend for OpenCl {
+    type Buffer = Held<Buffer<u8>>;
+    type Code = Mutex<Code>;
+
+    fn device(&self) -> &Device {
+        &self.found.device
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Mutex<Code>> {
+        // Some drivers print their warnings on the process's standard error.
+        let options =
+            if self.found.rounds_correctly { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" };
+        let program = Program::create_and_build_from_source(&self.context, &source(kernel), options)
+            .map_err(|log| {
+                Error::new(
+                    ErrorKind::Device,
+                    format!("`{}` could not compile a kernel: {log}", self.device().name),
+                )
+            })?;
+        let compiled = opencl3::kernel::Kernel::create(&program, ENTRY_POINT)
+            .map_err(|error| self.health.refused("load a kernel", error))?;
+        let group_size = kernel.group_size as usize;
+        Ok(Mutex::new(Code { kernel: self.health.hold(compiled, 0), group_size, sizes_run: 0 }))
+    }
+
+    fn listing(&self, kernel: &Kernel) -> Result<String> {
+        Ok(source(kernel))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Self::Buffer> {
+        // Drivers promise memory that they lack, and then swap or fail in some later call.
+        let (used, total) = (self.health.allocated(), self.found.memory_bytes);
+        if bytes as u64 > total.saturating_sub(used) {
+            return Err(self.out_of_memory(bytes, format!("{used} of its {total} are in use")));
+        }
+        // SAFETY: no host pointer is given, and the fill is within the buffer, which has at least 64 bytes.
+        let buffer = unsafe {
+            Buffer::<u8>::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()).and_then(
+                |mut buffer| {
+                    // The first use is what takes the memory.
+                    self.queue.enqueue_fill_buffer(&mut buffer, &[0; 4], 0, 4, &[]).map(|_| buffer)
+                },
+            )
+        };
+        buffer.map(|buffer| self.health.hold(buffer, bytes as u64)).map_err(|error| match error.0 {
+            CL_OUT_OF_RESOURCES | CL_INVALID_BUFFER_SIZE => self.out_of_memory(bytes, error),
+            _ => self.health.refused(&format!("allocate {bytes} bytes"), error),
+        })
+    }
+
+    fn write(&self, buffer: &mut Self::Buffer, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the call blocks until it has done with `bytes`, and the driver checks the range.
+        self.health.waited(unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) })
+    }
+
+    fn read(&self, buffer: &Self::Buffer, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the call blocks until it has filled `bytes`, and the driver checks the range.
+        let read = unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) };
+        // Only the event tells that a command before this one failed.
+        self.health.waited(read.and_then(|event| event.wait()))
+    }
+
+    unsafe fn launch(
+        &self,
+        code: &Mutex<Code>,
+        groups: u64,
+        buffers: &[&Self::Buffer],
+        scalars: &[Scalar],
+    ) -> Result<()> {
+        let mut code = code.lock();
+        let items = usize::try_from(groups).ok().and_then(|groups| groups.checked_mul(code.group_size));
+        let items = items.ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format!("`{}` cannot run {groups} groups", self.device().name))
+        })?;
+        // SAFETY: the caller vouches for the arguments, and the lock keeps them until the launch has copied
+        // them. Each size has one axis.
+        let launch = unsafe {
+            code.set_arguments(buffers, scalars).and_then(|()| {
+                self.queue.enqueue_nd_range_kernel(
+                    code.kernel.get(),
+                    1,
+                    ptr::null(),
+                    &items,
+                    &code.group_size,
+                    &[],
+                )
+            })
+        };
+        let launch = launch.map_err(|error| self.health.refused("launch a kernel", error))?;
+        let size = 1 << items.ilog2();
+        let first = code.sizes_run & size == 0;
+        code.sizes_run |= size;
+        drop(code);
+        // PoCL compiles for each range of sizes on its own threads, and crashes if the process exits meanwhile.
+        self.health.waited(if first && !self.device().hardware {
+            launch.wait()
+        } else {
+            self.queue.flush()
+        })?;
+        self.keep_pace(launch)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.health.waited(self.queue.finish())
+    }
+}
+
+impl Drop for OpenCl {
+    fn drop(&mut self) {
+        // No result is left to report a failure for.
+        let _ = self.finish();
+    }
+}

@@ -1,0 +1,200 @@
+//! Kernels as OpenCL C.
+
+use fusewire_ir::kernel::{Address, AtomicOp, Kernel, Memory, Source, Value};
+use fusewire_ir::legalise::{expand_arithmetic, serialise_lanes};
+use fusewire_ir::{DType, Op, Scalar};
+use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
+use itertools::Itertools;
+
+pub(crate) const ENTRY_POINT: &str = "fused";
+
+/// A program with one function, which takes the kernel's buffers and then its scalars.
+pub(crate) fn source(kernel: &Kernel) -> String {
+    let kernel = &expand_arithmetic(&serialise_lanes(kernel));
+    let mut text = Text::default();
+    text.line("#pragma OPENCL FP_CONTRACT OFF");
+    let buffers = kernel.buffers.iter().zip(0..).map(|(binding, slot)| {
+        let access = if binding.writable { "" } else { "const " };
+        format!("global {access}{} *restrict {}", stored(binding.dtype), Name(Memory::Buffer(slot)))
+    });
+    let scalars =
+        kernel.scalars.iter().zip(0..).map(|(&dtype, slot)| format!("{} argument{slot}", stored(dtype)));
+    text.line(format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size));
+    text.line(format!("void {ENTRY_POINT}({}) {{", buffers.chain(scalars).format(", ")));
+    for (array, slot) in kernel.shared.iter().zip(0..) {
+        let (element, name, len) = (stored(array.dtype), Name(Memory::Shared(slot)), array.len.max(1));
+        text.line(format!(
+            "local {element} {name}[{len}] __attribute__((aligned({})));",
+            4 * array.dtype.bytes()
+        ));
+    }
+    text.body(kernel, &OpenClC { kernel });
+    text.line("}");
+    text.finish()
+}
+
+/// The type of an element or an argument.
+fn stored(dtype: DType) -> &'static str {
+    match dtype {
+        DType::I8 => "char",
+        DType::I16 => "short",
+        DType::I32 => "int",
+        DType::I64 => "long",
+        DType::Bool | DType::U8 => "uchar",
+        DType::U16 => "ushort",
+        DType::U32 => "uint",
+        DType::U64 => "ulong",
+        DType::F32 => "float",
+        DType::F64 => "double",
+        _ => unreachable!("the capabilities have no {dtype}"),
+    }
+}
+
+/// The type of a value.
+fn held(dtype: DType) -> &'static str {
+    if dtype == DType::Bool { "bool" } else { stored(dtype) }
+}
+
+fn literal(constant: Scalar) -> String {
+    let (dtype, bits) = (constant.dtype(), constant.bits());
+    if dtype.is_float() || constant.to_int() < 0 {
+        format!("as_{}(({}){bits:#x}UL) /* {constant} */", stored(dtype), stored(dtype.unsigned()))
+    } else if dtype.bytes() == 8 {
+        format!("{constant}UL")
+    } else {
+        constant.to_string()
+    }
+}
+
+/// The operations that could overflow are done in an unsigned type, and one that C does not promote to `int`.
+fn integer(op: Op, dtype: DType, a: Name<Value>, b: Name<Value>) -> Option<String> {
+    let wide = if dtype.bytes() == 8 { "ulong" } else { "uint" };
+    let wrapped = match op {
+        Op::Neg => format!("-({wide}){a}"),
+        Op::Abs => format!("{a} < 0 ? -({wide}){a} : ({wide}){a}"),
+        Op::Add | Op::Sub | Op::Mul | Op::Shl => format!("({wide}){a} {} ({wide}){b}", infix(op)?),
+        Op::Not => return Some(format!("~{a}")),
+        Op::MulHigh => return Some(format!("mul_hi({a}, {b})")),
+        Op::Min | Op::Max => return Some(format!("{op}({a}, {b})")),
+        _ => return None,
+    };
+    Some(format!("as_{}(({})({wrapped}))", stored(dtype), stored(dtype.unsigned())))
+}
+
+fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
+    let (a, b, bits) = (args[0], args[args.len() - 1], stored(dtype.unsigned()));
+    let merged = |operator| format!("as_{}(as_{bits}({a}) {operator} as_{bits}({b}))", stored(dtype));
+    Some(match op {
+        Op::Neg => format!("-{a}"),
+        Op::Abs => format!("fabs({a})"),
+        Op::Round => format!("rint({a})"),
+        Op::Sqrt | Op::Floor | Op::Ceil | Op::Trunc => format!("{op}({a})"),
+        Op::MulAdd => format!("fma({})", args.iter().format(", ")),
+        // Where neither is less, an or of the bits gives NaN if there is one, and otherwise prefers -0.
+        Op::Min => format!("{a} < {b} ? {a} : {b} < {a} ? {b} : {}", merged('|')),
+        Op::Max => {
+            format!("{a} > {b} ? {a} : {b} > {a} ? {b} : {a} == {b} ? {} : {}", merged('&'), merged('|'))
+        }
+        // NVIDIA's conversions from or to 64 bits do not make 0 of NaN.
+        Op::Cast(to) if to.is_integer() => format!("isnan({a}) ? 0 : convert_{}_sat({a})", stored(to)),
+        _ => return None,
+    })
+}
+
+struct OpenClC<'a> {
+    kernel: &'a Kernel,
+}
+
+impl OpenClC<'_> {
+    /// The type of `count` elements together, and those at an address as an object of that type.
+    fn vector(&self, at: &Address, count: usize) -> (String, String) {
+        let space = if matches!(at.memory, Memory::Shared(_)) { "local" } else { "global" };
+        let vector = format!("{}{count}", stored(self.kernel.element_type(at.memory)));
+        let place = format!("*({space} {vector} *)&{}", element(at, 0));
+        (vector, place)
+    }
+}
+
+fn element(at: &Address, step: usize) -> String {
+    format!("{}[{}]", Name(at.memory), position(&Address { offset: at.offset + step as i32, ..*at }))
+}
+
+impl Dialect for OpenClC<'_> {
+    const BARRIER: &'static str = "barrier(CLK_LOCAL_MEM_FENCE);";
+
+    fn constant(&self, name: Name<Value>, dtype: DType) -> String {
+        self.variable(name, dtype)
+    }
+
+    fn variable(&self, name: Name<Value>, dtype: DType) -> String {
+        format!("{} {name}", held(dtype))
+    }
+
+    fn source(&self, source: Source) -> String {
+        match source {
+            Source::Constant(constant) => literal(constant),
+            Source::Argument(slot) => format!("argument{slot}"),
+            Source::GroupId => "get_group_id(0)".into(),
+            Source::LocalId => "get_local_id(0)".into(),
+        }
+    }
+
+    fn apply(&self, op: Op, dtype: DType, args: &[Name<Value>]) -> String {
+        let (a, b) = (args[0], args[args.len() - 1]);
+        let particular = match dtype {
+            DType::Bool => None,
+            _ if dtype.is_float() => float(op, dtype, args),
+            _ => integer(op, dtype, a, b),
+        };
+        particular.unwrap_or_else(|| match op {
+            Op::Not => format!("!{a}"),
+            Op::Select => format!("{a} ? {} : {b}", args[1]),
+            Op::Cast(DType::Bool) => format!("{a} != 0"),
+            Op::Cast(to) => format!("({}){a}", stored(to)),
+            Op::Bitcast(to) => format!("as_{}({a})", stored(to)),
+            _ => format!("{a} {} {b}", infix(op).expect("other operations were expanded")),
+        })
+    }
+
+    fn load(&self, text: &mut Text, at: &Address, results: &[Value]) -> Vec<String> {
+        let (count, first) = (results.len(), Name(results[0]));
+        if count % 2 == 1 {
+            return (0..count).map(|step| element(at, step)).collect();
+        }
+        let (vector, place) = self.vector(at, count);
+        text.line(format!("{vector} {first}_all = {place};"));
+        (0..count).map(|step| format!("{first}_all.s{step}")).collect()
+    }
+
+    fn store(&self, text: &mut Text, at: &Address, values: &[Value]) {
+        let names = values.iter().copied().map(Name);
+        if values.len() % 2 == 1 {
+            return names
+                .enumerate()
+                .for_each(|(step, name)| text.line(format!("{} = {name};", element(at, step))));
+        }
+        let ((vector, place), scalar) =
+            (self.vector(at, values.len()), stored(self.kernel.element_type(at.memory)));
+        text.line(format!(
+            "{place} = ({vector})({});",
+            names.map(|name| format!("({scalar}){name}")).format(", ")
+        ));
+    }
+
+    fn atomic(&self, _text: &mut Text, op: AtomicOp, at: &Address, value: Value, _result: Value) -> String {
+        let (element, value) = (element(at, 0), Name(value));
+        let function = match op {
+            AtomicOp::Add => "add",
+            AtomicOp::Min => "min",
+            AtomicOp::Max => "max",
+            AtomicOp::And => "and",
+            AtomicOp::Or => "or",
+            AtomicOp::Xor => "xor",
+            AtomicOp::Exchange => "xchg",
+            AtomicOp::CompareExchange { expected } => {
+                return format!("atomic_cmpxchg(&{element}, {}, {value})", Name(expected));
+            }
+        };
+        format!("atomic_{function}(&{element}, {value})")
+    }
+}

@@ -1,0 +1,76 @@
+//! Turns the driver's codes into errors, and remembers that a device has failed.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use fusewire_runtime::{Error, ErrorKind, Result};
+use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
+
+pub(crate) struct Health {
+    name: String,
+    failure: OnceLock<Error>,
+    /// The bytes in all the buffers that exist.
+    allocated: AtomicU64,
+}
+
+impl Health {
+    pub fn new(name: &str) -> Arc<Health> {
+        Arc::new(Health { name: name.into(), failure: OnceLock::new(), allocated: AtomicU64::new(0) })
+    }
+
+    /// The error for a call that the driver refused, which leaves earlier work unharmed.
+    pub fn refused(&self, action: &str, error: ClError) -> Error {
+        let memory = matches!(error.0, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY);
+        let kind = if memory { ErrorKind::OutOfMemory } else { ErrorKind::Device };
+        Error::new(kind, format!("`{}` could not {action}: {error}", self.name))
+    }
+
+    /// Takes the outcome of waiting for queued work. Any buffer may be wrong after a failure, so it is final.
+    pub fn waited<T>(&self, outcome: opencl3::Result<T>) -> Result<()> {
+        if let Err(error) = outcome {
+            let message = format!("`{}` failed while it ran queued work: {error}", self.name);
+            self.failure.get_or_init(|| Error::new(ErrorKind::Device, message));
+        }
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn allocated(&self) -> u64 {
+        self.allocated.load(Relaxed)
+    }
+
+    pub fn hold<T>(self: &Arc<Self>, object: T, bytes: u64) -> Held<T> {
+        self.allocated.fetch_add(bytes, Relaxed);
+        Held { object: Some(object), bytes, health: self.clone() }
+    }
+}
+
+/// An object of the driver's. It is leaked once the device has failed, as opencl3 panics if a release fails.
+pub struct Held<T> {
+    object: Option<T>,
+    bytes: u64,
+    health: Arc<Health>,
+}
+
+impl<T> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.object.as_ref().expect("the object is there until it is dropped")
+    }
+}
+
+impl<T> DerefMut for Held<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.object.as_mut().expect("the object is there until it is dropped")
+    }
+}
+
+impl<T> Drop for Held<T> {
+    fn drop(&mut self) {
+        self.health.allocated.fetch_sub(self.bytes, Relaxed);
+        if self.health.failure.get().is_some() {
+            std::mem::forget(self.object.take());
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Finds wgpu's adapters and reads their limits.
+
+use std::sync::OnceLock;
+
+use fusewire_ir::{Capabilities, DType, Family};
+use fusewire_runtime::{Device, Error, ErrorKind, Result};
+use wgpu::{Backends, DeviceType, Features};
+
+/// A graphics API that wgpu runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Api {
+    /// Whichever this machine has.
+    Any,
+    /// Direct3D 12, on Windows.
+    Dx12,
+    /// Vulkan.
+    Vulkan,
+    /// Metal, on Apple's systems.
+    Metal,
+}
+
+impl Api {
+    pub(crate) fn target_name(self) -> &'static str {
+        match self {
+            Api::Any => "wgpu",
+            Api::Dx12 => "dx12",
+            Api::Vulkan => "vulkan",
+            Api::Metal => "metal",
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Api::Dx12 => "DX12 needs Windows 10 or later; install your GPU's driver there",
+            Api::Metal => "Metal needs macOS or iOS",
+            Api::Any | Api::Vulkan => {
+                "install your GPU's driver, or lavapipe to run on the CPU (Debian: libvulkan1 and mesa-vulkan-drivers)"
+            }
+        }
+    }
+
+    /// Instances last as long as the process, since drivers are not reliably unloaded and loaded again.
+    fn instance(self) -> &'static wgpu::Instance {
+        static INSTANCES: [OnceLock<wgpu::Instance>; 4] = [const { OnceLock::new() }; 4];
+        INSTANCES[self as usize].get_or_init(|| {
+            let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+            descriptor.flags = wgpu::InstanceFlags::empty();
+            let mut descriptor = descriptor.with_env();
+            descriptor.backends = match self {
+                Api::Any => descriptor.backends & Backends::PRIMARY,
+                Api::Dx12 => Backends::DX12,
+                Api::Vulkan => Backends::VULKAN,
+                Api::Metal => Backends::METAL,
+            };
+            wgpu::Instance::new(descriptor)
+        })
+    }
+}
+
+/// The most scalars that a kernel takes. They fit the smallest uniform binding that wgpu allows.
+const MAX_SCALARS: usize = 512;
+
+/// Drivers offer millions of bindings, and then compile such shaders very slowly.
+const MAX_BUFFERS: u32 = 64;
+
+/// An adapter, with what the back end alone needs to know of it.
+pub(crate) struct Found {
+    pub adapter: wgpu::Adapter,
+    pub device: Device,
+    /// The optional features that the back end uses and the adapter has.
+    pub features: Features,
+    /// Whether the driver silently leaves a work-item's loops after 65,535 trips in all.
+    pub cuts_loops: bool,
+}
+
+/// The devices that an API offers, real GPUs first.
+///
+/// # Errors
+/// [`ErrorKind::Unavailable`] if there is none.
+pub fn devices(api: Api) -> Result<Vec<Device>> {
+    Ok(search(api)?.into_iter().map(|found| found.device).collect())
+}
+
+pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
+    let adapters = pollster::block_on(api.instance().enumerate_adapters(Backends::all()));
+    let mut found: Vec<Found> = adapters.into_iter().filter_map(examine).collect();
+    if found.is_empty() {
+        let message = format!("there is no `{}` device: {}", api.target_name(), api.advice());
+        return Err(Error::new(ErrorKind::Unavailable, message));
+    }
+    found.sort_by_key(|found| {
+        (!found.device.hardware, found.adapter.get_info().device_type != DeviceType::DiscreteGpu)
+    });
+    found
+        .iter_mut()
+        .zip(0..)
+        .for_each(|(found, index)| found.device.name = format!("{}:{index}", api.target_name()));
+    Ok(found)
+}
+
+fn examine(adapter: wgpu::Adapter) -> Option<Found> {
+    if !adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS) {
+        return None;
+    }
+    let (info, limits) = (adapter.get_info(), adapter.limits());
+    // Behind a translation layer lavapipe calls itself a GPU, but keeps its name.
+    let cuts_loops = info.device_type == DeviceType::Cpu || info.name.contains("llvmpipe");
+    let hardware = !cuts_loops && info.device_type != DeviceType::Other;
+    let mut features =
+        adapter.features() & (Features::IMMEDIATES | Features::SHADER_INT64 | Features::SHADER_F64);
+    // The special values of an `f64` are found by its bits.
+    if !features.contains(Features::SHADER_INT64) {
+        features.remove(Features::SHADER_F64);
+    }
+
+    let mut capabilities = Capabilities::new(Family::Gpu);
+    capabilities.types.retain(|dtype| match dtype {
+        DType::F64 => features.contains(Features::SHADER_F64),
+        DType::I64 | DType::U64 => features.contains(Features::SHADER_INT64),
+        _ => true,
+    });
+    // wgpu does not tell, so these are typical of each class.
+    capabilities.compute_units = match info.device_type {
+        _ if !hardware => 2,
+        DeviceType::IntegratedGpu => 16,
+        _ => 128,
+    };
+    // One binding may go to the scalars, and one to the word that reports a cut loop.
+    let bindings = limits
+        .max_bindings_per_bind_group
+        .min(limits.max_buffers_and_acceleration_structures_per_shader_stage);
+    let buffers = limits.max_storage_buffers_per_shader_stage.min(bindings.saturating_sub(1));
+    capabilities.max_buffers = buffers.saturating_sub(cuts_loops.into()).min(MAX_BUFFERS) as usize;
+    capabilities.max_scalars = MAX_SCALARS;
+    capabilities.max_group_size =
+        limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+    capabilities.max_shared_bytes = limits.max_compute_workgroup_storage_size as usize;
+    capabilities.max_buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+    let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
+    Some(Found { adapter, device, features, cuts_loops })
+}

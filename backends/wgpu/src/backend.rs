@@ -1,0 +1,240 @@
+//! Compiles kernels to pipelines, and turns launches into dispatches.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use fusewire_ir::Scalar;
+use fusewire_ir::kernel::Kernel;
+use fusewire_runtime::{Backend, Device, Error, ErrorKind, Result};
+use itertools::Itertools;
+use wgpu::{BufferBindingType, BufferUsages};
+
+use crate::adapters::{Api, Found, search};
+use crate::queue::{Batch, Dispatch, Queue};
+use crate::shader::{Interface, ROW, Shader};
+
+const STORAGE: BufferUsages =
+    BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
+
+/// A device of wgpu's, as a [`Backend`].
+///
+/// lavapipe leaves a work-item's loops after 65,535 trips in all. There, the launch of a kernel that has
+/// loops waits for it, and fails with [`ErrorKind::Unsupported`] if one was cut short.
+pub struct Wgpu {
+    queue: Queue,
+    /// The word that a kernel sets if one of its loops was cut. It is 0 between launches.
+    status: wgpu::Buffer,
+    found: Found,
+}
+
+/// A compiled kernel.
+pub struct Code {
+    pipeline: wgpu::ComputePipeline,
+    layout: wgpu::BindGroupLayout,
+    interface: Interface,
+    group_size: u32,
+    has_run: AtomicBool,
+}
+
+impl Wgpu {
+    /// Opens the device at a position in [`devices`](crate::devices), or the first.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Unavailable`] if there is no such device, or it cannot be used.
+    pub fn open(api: Api, index: Option<usize>) -> Result<Wgpu> {
+        let (mut all, index, name) = (search(api)?, index.unwrap_or(0), api.target_name());
+        if index >= all.len() {
+            let listed =
+                all.iter().map(|Found { device, .. }| format!("`{}` ({})", device.name, device.description));
+            let message = format!("there is no `{name}:{index}`; the devices are {}", listed.format(", "));
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        let found = all.swap_remove(index);
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: found.features,
+            required_limits: found.adapter.limits(),
+            ..Default::default()
+        };
+        let (device, queue) =
+            pollster::block_on(found.adapter.request_device(&descriptor)).map_err(|error| {
+                Error::new(ErrorKind::Unavailable, format!("`{name}:{index}` cannot be opened: {error}"))
+            })?;
+        let queue = Queue::new(device, queue, &found.device.name)?;
+        Ok(Wgpu { status: queue.allocate(4, STORAGE)?, queue, found })
+    }
+
+    fn bind_group_layout(&self, kernel: &Kernel, interface: Interface) -> wgpu::BindGroupLayout {
+        let writable = kernel.buffers.iter().map(|buffer| buffer.writable);
+        let writable = writable.chain(interface.reports_cut_loops.then_some(true));
+        let types = writable.map(|writable| BufferBindingType::Storage { read_only: !writable });
+        let types = types.chain((!interface.immediate).then_some(BufferBindingType::Uniform));
+        let entries = types.zip(0..).map(|(ty, binding)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        });
+        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries.collect_vec() };
+        self.queue.device.create_bind_group_layout(&descriptor)
+    }
+
+    fn build(&self, kernel: &Kernel, Shader { source, interface }: Shader) -> Result<Code, String> {
+        let device = &self.queue.device;
+        let mut checks = wgpu::ShaderRuntimeChecks::unchecked();
+        // What a cut loop leaves may be any value, and so any address.
+        checks.bounds_checks = interface.reports_cut_loops;
+        let module =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+        // SAFETY: every loop counts to a bound, legalisation leaves no divisor of 0 or -1, and the caller of
+        // `launch` vouches that accesses are in range.
+        let module = unsafe { device.create_shader_module_trusted(module, checks) };
+        let messages = pollster::block_on(module.get_compilation_info()).messages;
+        if let Some(error) =
+            messages.into_iter().find(|m| m.message_type == wgpu::CompilationMessageType::Error)
+        {
+            return Err(error.message);
+        }
+        let layout = self.bind_group_layout(kernel, interface);
+        let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label: None,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: if interface.immediate { interface.argument_bytes() as u32 } else { 0 },
+        });
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&pipeline_layout),
+            module: &module,
+            entry_point: None,
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: None,
+        });
+        Ok(Code {
+            pipeline,
+            layout,
+            interface,
+            group_size: kernel.group_size,
+            has_run: AtomicBool::new(false),
+        })
+    }
+
+    fn dispatch(
+        &self,
+        batch: &mut Batch,
+        code: &Code,
+        grid: (u64, u64),
+        buffers: &[&wgpu::Buffer],
+        arguments: Vec<u8>,
+    ) -> Result<()> {
+        let Interface { immediate, reports_cut_loops, .. } = code.interface;
+        let uniform = if immediate { None } else { Some(batch.uniform(&arguments)?) };
+        let whole = buffers.iter().copied().chain(reports_cut_loops.then_some(&self.status));
+        let resources =
+            whole.map(wgpu::Buffer::as_entire_binding).chain(uniform.map(wgpu::BindingResource::Buffer));
+        let entries =
+            resources.zip(0..).map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource });
+        let descriptor =
+            wgpu::BindGroupDescriptor { label: None, layout: &code.layout, entries: &entries.collect_vec() };
+        let dispatch = Dispatch {
+            pipeline: code.pipeline.clone(),
+            bindings: self.queue.device.create_bind_group(&descriptor),
+            immediates: if immediate { arguments } else { Vec::new() },
+            grid: (grid.0 as u32, grid.1 as u32),
+        };
+        batch.dispatch(dispatch, grid.0 * grid.1 * u64::from(code.group_size))
+    }
+
+    /// The batch is held from the launch until now, so the word tells of that launch and of no other.
+    fn check_loops(&self, batch: &mut Batch) -> Result<()> {
+        let mut status = [0; 4];
+        batch.read(&self.status, &mut status)?;
+        if status == [0; 4] {
+            return Ok(());
+        }
+        batch.write(&self.status, &[0; 4])?;
+        let Device { name, description, .. } = self.device();
+        let message = format!(
+            "`{name}`, which is {description}, cut a loop short: it allows one element's loops 65,535 trips in all. \
+             Lower the bound on the trips, or use another target"
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+}
+
+impl Backend for Wgpu {
+    type Buffer = wgpu::Buffer;
+    type Code = Code;
+
+    fn device(&self) -> &Device {
+        &self.found.device
+    }
+
+    fn compile(&self, kernel: &Kernel) -> Result<Code> {
+        let shader = Shader::new(kernel, &self.found)?;
+        // wgpu's error for a bad module lacks the reason, which only the module has.
+        let mut built = Err(String::new());
+        let outcome = self
+            .queue
+            .health
+            .attempt(&self.queue.device, "compile a kernel", || built = self.build(kernel, shader));
+        let refused = |why| Error::new(ErrorKind::Internal, format!("a fault in Fusewire's WGSL: {why}"));
+        built.map_err(refused).and_then(|code| outcome.map(|()| code))
+    }
+
+    fn listing(&self, kernel: &Kernel) -> Result<String> {
+        Ok(Shader::new(kernel, &self.found)?.source)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<wgpu::Buffer> {
+        let Device { name, capabilities, .. } = self.device();
+        let limit = capabilities.max_buffer_bytes;
+        if bytes as u64 > limit {
+            let message =
+                format!("out of memory: `{name}` cannot allocate {bytes} bytes, as its limit is {limit}");
+            return Err(Error::new(ErrorKind::OutOfMemory, message));
+        }
+        self.queue.allocate(bytes, STORAGE)
+    }
+
+    fn write(&self, buffer: &mut wgpu::Buffer, bytes: &[u8]) -> Result<()> {
+        self.queue.batch().write(buffer, bytes)
+    }
+
+    fn read(&self, buffer: &wgpu::Buffer, bytes: &mut [u8]) -> Result<()> {
+        self.queue.read(buffer, bytes)
+    }
+
+    unsafe fn launch(
+        &self,
+        code: &Code,
+        groups: u64,
+        buffers: &[&wgpu::Buffer],
+        scalars: &[Scalar],
+    ) -> Result<()> {
+        let (mut batch, mut first) = (self.queue.batch(), 0);
+        // Whole rows, then what is left: no group is spare, so no kernel needs a test for one.
+        while first < groups {
+            let columns = (groups - first).min(ROW);
+            let rows = ((groups - first) / columns).min(ROW);
+            self.dispatch(
+                &mut batch,
+                code,
+                (columns, rows),
+                buffers,
+                code.interface.arguments(first, scalars),
+            )?;
+            first += columns * rows;
+        }
+        if code.interface.reports_cut_loops {
+            return self.check_loops(&mut batch);
+        }
+        drop(batch);
+        // lavapipe compiles at the first dispatch, on its own thread, and crashes if the process exits meanwhile.
+        if !self.device().hardware && !code.has_run.swap(true, Relaxed) { self.finish() } else { Ok(()) }
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.queue.finish()
+    }
+}

@@ -1,0 +1,193 @@
+//! A kernel as a WGSL module: its legalisation, its bindings and the layout of its scalars.
+
+use fusewire_ir::kernel::{AtomicOp, Inst, Kernel, Memory, walk};
+use fusewire_ir::{DType, Scalar, legalise};
+use fusewire_runtime::source::{Name, Text};
+use fusewire_runtime::{Error, ErrorKind, Result};
+
+use crate::adapters::Found;
+use crate::dialect::Wgsl;
+
+/// The groups along one axis of a dispatch, which every adapter allows. Larger launches are folded into rows.
+pub(crate) const ROW: u64 = 65_535;
+
+/// Once lavapipe has spent a work-item's trips, it runs every later loop once. This loop must run three
+/// times, though the compiler cannot know it, since `group.z` is always 0.
+const CUT_LOOP_PROBE: &str = "\
+var probe = 1u;
+for (var trip = group.z; trip < 3u; trip++) {
+probe = probe * 5u + trip;
+}
+if (probe != 132u) { atomicStore(&loop_was_cut, 1u); }";
+
+/// WGSL, and what a launch must bind for it: the kernel's buffers, then a status word if it has one, then
+/// the arguments unless they are immediates.
+pub(crate) struct Shader {
+    pub source: String,
+    pub interface: Interface,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Interface {
+    pub argument_words: usize,
+    pub immediate: bool,
+    pub reports_cut_loops: bool,
+}
+
+/// The arguments start with the number of the dispatch's first group, in two words.
+const HEADER_WORDS: usize = 2;
+
+impl Interface {
+    pub fn argument_bytes(self) -> usize {
+        self.argument_words * 4
+    }
+
+    /// The arguments of a dispatch. One that legalisation added is left as zero.
+    pub fn arguments(self, first_group: u64, scalars: &[Scalar]) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.argument_bytes());
+        for scalar in [first_group.into()].iter().chain(scalars) {
+            let extended = if scalar.dtype().is_signed() { scalar.to_int() as u64 } else { scalar.bits() };
+            bytes.extend(&extended.to_le_bytes()[..scalar.dtype().bytes().max(4)]);
+        }
+        bytes.resize(self.argument_bytes(), 0);
+        bytes
+    }
+}
+
+/// How an array is declared. WGSL gives it one element type, whatever the widths of its accesses.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Layout {
+    Atomics,
+    /// Vectors of this many elements, or single ones.
+    Vectors(usize),
+}
+
+impl Layout {
+    /// Storing part of a vector may race with the rest, so the narrowest store decides, else the widest load.
+    fn of(kernel: &Kernel, memory: Memory) -> Layout {
+        let (mut loads, mut stores, mut atomic) = (1, None::<usize>, false);
+        let aligned = |count: usize| if count.is_power_of_two() { count } else { 1 };
+        walk(&kernel.body, &mut |inst| match inst {
+            Inst::Load { at, results } if at.memory == memory => loads = aligned(results.len()).max(loads),
+            Inst::Store { at, values } if at.memory == memory => {
+                stores = Some(aligned(values.len()).min(stores.unwrap_or(4)));
+            }
+            Inst::Atomic { at, .. } if at.memory == memory => atomic = true,
+            _ => {}
+        });
+        if atomic { Layout::Atomics } else { Layout::Vectors(stores.unwrap_or(loads)) }
+    }
+
+    pub fn width(self) -> usize {
+        match self {
+            Layout::Atomics => 1,
+            Layout::Vectors(width) => width,
+        }
+    }
+
+    fn element(self, dtype: DType) -> String {
+        match self {
+            Layout::Atomics => format!("atomic<{dtype}>"),
+            Layout::Vectors(1) => dtype.to_string(),
+            Layout::Vectors(width) => format!("vec{width}<{dtype}>"),
+        }
+    }
+}
+
+fn legalised(kernel: &Kernel, found: &Found) -> Kernel {
+    let mut kernel = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
+    if !found.device.capabilities.types.contains(&DType::U64) {
+        kernel = legalise::split_mul_high(&kernel);
+    }
+    legalise::harden_floats(&legalise::widen_narrow_types(&kernel))
+}
+
+fn has_loop(kernel: &Kernel) -> bool {
+    let mut found = false;
+    walk(&kernel.body, &mut |inst| {
+        found |= matches!(inst, Inst::Loop(_) | Inst::Atomic { op: AtomicOp::CompareExchange { .. }, .. });
+    });
+    found
+}
+
+impl Shader {
+    pub fn new(kernel: &Kernel, found: &Found) -> Result<Shader> {
+        let kernel = &legalised(kernel, found);
+        let layouts = |count: usize, memory: fn(u32) -> Memory| {
+            (0..count as u32).map(|slot| Layout::of(kernel, memory(slot))).collect()
+        };
+        let mut argument_words = HEADER_WORDS;
+        let first_words = kernel.scalars.iter().map(|dtype| {
+            argument_words += dtype.bytes() / 4;
+            argument_words - dtype.bytes() / 4
+        });
+        let dialect = Wgsl {
+            kernel,
+            buffers: layouts(kernel.buffers.len(), Memory::Buffer),
+            shared: layouts(kernel.shared.len(), Memory::Shared),
+            first_words: first_words.collect(),
+        };
+        let immediate = found.features.contains(wgpu::Features::IMMEDIATES)
+            && argument_words * 4 <= found.adapter.limits().max_immediate_size as usize;
+        let interface =
+            Interface { argument_words, immediate, reports_cut_loops: found.cuts_loops && has_loop(kernel) };
+
+        let mut text = Text::default();
+        if found.features.contains(wgpu::Features::SHADER_F64) {
+            text.line("enable wgpu_f64;");
+        }
+        declare_bindings(&mut text, &dialect, interface);
+        let (shared_bytes, limit) =
+            (declare_shared(&mut text, &dialect), found.device.capabilities.max_shared_bytes);
+        if shared_bytes > limit {
+            let message = format!(
+                "one kernel needs {shared_bytes} bytes of shared arrays, where an element takes at least 4, and the limit of `{}` is {limit}",
+                found.device.name
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        text.line(format!("@compute @workgroup_size({})", kernel.group_size));
+        text.line(
+            "fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) item: u32) {",
+        );
+        text.body(kernel, &dialect);
+        if interface.reports_cut_loops {
+            CUT_LOOP_PROBE.lines().for_each(|line| text.line(line));
+        }
+        text.line("}");
+        Ok(Shader { source: text.finish(), interface })
+    }
+}
+
+fn declare_bindings(text: &mut Text, dialect: &Wgsl, interface: Interface) {
+    let mut bindings = (0..).map(|binding| format!("@group(0) @binding({binding})"));
+    let mut next = || bindings.next().unwrap_or_default();
+    for ((buffer, layout), slot) in dialect.kernel.buffers.iter().zip(&dialect.buffers).zip(0..) {
+        let (access, name) =
+            (if buffer.writable { "read_write" } else { "read" }, Name(Memory::Buffer(slot)));
+        text.line(format!(
+            "{} var<storage, {access}> {name}: array<{}>;",
+            next(),
+            layout.element(buffer.dtype)
+        ));
+    }
+    if interface.reports_cut_loops {
+        text.line(format!("{} var<storage, read_write> loop_was_cut: atomic<u32>;", next()));
+    }
+    let fields: String = (0..interface.argument_words).map(|word| format!("word{word}: u32, ")).collect();
+    text.line(format!("struct Arguments {{ {fields}}}"));
+    let space =
+        if interface.immediate { "var<immediate>".into() } else { format!("{} var<uniform>", next()) };
+    text.line(format!("{space} arguments: Arguments;"));
+}
+
+/// Gives the bytes that the arrays take.
+fn declare_shared(text: &mut Text, dialect: &Wgsl) -> usize {
+    let arrays = dialect.kernel.shared.iter().zip(&dialect.shared).zip(0..);
+    let sizes = arrays.map(|((array, layout), slot)| {
+        let (name, len) = (Name(Memory::Shared(slot)), (array.len as usize).div_ceil(layout.width()).max(1));
+        text.line(format!("var<workgroup> {name}: array<{}, {len}>;", layout.element(array.dtype)));
+        len * layout.width() * array.dtype.bytes()
+    });
+    sizes.sum()
+}
