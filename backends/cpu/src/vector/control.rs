@@ -1,0 +1,101 @@
+//! Branches and loops. Where lanes disagree, they become masks.
+
+use fusewire_ir::Op;
+use fusewire_ir::kernel::{Branch, Loop, Value};
+
+use super::vectorise::Vectoriser;
+use super::{Id, Ids, Shape, Step};
+
+impl Vectoriser<'_> {
+    /// A real branch on a scalar: `side` builds the code for true, then for false.
+    pub(super) fn either(&mut self, condition: Id, mut side: impl FnMut(&mut Self, bool) -> Ids) -> Ids {
+        let sides = [true, false].map(|taken| {
+            self.b.open_side();
+            let yields = side(self, taken);
+            self.b.close_side(yields)
+        });
+        self.b.branch(condition, sides)
+    }
+
+    /// Turns off the lanes in which the condition is false, and tells whether any is left.
+    fn restrict(&mut self, condition: Id) -> Id {
+        let mask = self.mask.map_or(condition, |mask| self.b.apply(Op::And, &[mask, condition]));
+        self.mask = Some(mask);
+        self.b.any(mask)
+    }
+
+    fn side(&mut self, side: &Branch, results: &[Value]) -> Ids {
+        self.block(&side.body);
+        side.yields.iter().zip(results).map(|(&value, &result)| self.get_like(value, result)).collect()
+    }
+
+    pub(super) fn branch(&mut self, condition: Value, sides: [&Branch; 2], results: &[Value]) {
+        let chosen = self.get(condition);
+        let ids = if self.differs(condition) {
+            let opposite = self.b.apply(Op::Not, &[chosen]);
+            let then = self.masked_side(chosen, sides[0], results);
+            let otherwise = self.masked_side(opposite, sides[1], results);
+            then.into_iter().zip(otherwise).map(|(a, b)| self.b.apply(Op::Select, &[chosen, a, b])).collect()
+        } else {
+            self.either(chosen, |this, taken| this.side(sides[usize::from(!taken)], results))
+        };
+        self.set(results.iter().copied(), &ids);
+    }
+
+    fn masked_side(&mut self, condition: Id, side: &Branch, results: &[Value]) -> Ids {
+        if side.body.is_empty() {
+            return self.side(side, results);
+        }
+        let outer = self.mask;
+        let needed = self.restrict(condition);
+        let ids = self.either(needed, |this, taken| {
+            if taken {
+                return this.side(side, results);
+            }
+            let shape = |&result| Shape { dtype: this.kernel.type_of(result), lanes: this.lanes };
+            results.iter().map(shape).map(|shape| this.b.int(shape, 0)).collect()
+        });
+        self.mask = outer;
+        ids
+    }
+
+    pub(super) fn exit_unless(&mut self, condition: Id) {
+        let goes_on = if self.b.shape(condition).lanes == 1 { condition } else { self.restrict(condition) };
+        self.b.push(Step::ExitUnless(goes_on));
+    }
+
+    /// The variables are the kernel's, then the counter, then the mask if lanes diverge.
+    pub(super) fn repeat(&mut self, repeat: &Loop) {
+        let (outer, diverges) = (self.mask, self.lanes > 1 && self.kinds.diverges(repeat));
+        let carried = || repeat.carried.iter();
+        let mut initial: Ids =
+            carried().map(|variable| self.get_like(variable.initial, variable.current)).collect();
+        initial.push(self.get(repeat.start));
+        if diverges {
+            initial.push(outer.unwrap_or_else(|| self.b.constant(true.into(), self.lanes)));
+        }
+        let end = self.get(repeat.end);
+        let open = self.b.open_loop(initial);
+        self.set(carried().map(|variable| variable.current).chain([repeat.index]), &open.current);
+        let counter = open.current[repeat.carried.len()];
+        if diverges {
+            self.mask = open.current.last().copied();
+        }
+        let in_range = self.b.apply(Op::Lt, &[counter, end]);
+        self.exit_unless(in_range);
+        self.block(&repeat.body);
+        let live = self.mask.filter(|_| diverges);
+        let mut next = Ids::new();
+        for (variable, &current) in carried().zip(&open.current) {
+            let value = self.get_like(variable.next, variable.current);
+            // A lane that has left may run on with any variable that nothing reads afterwards.
+            let held = live.filter(|_| self.kinds.is_used(variable.result));
+            next.push(held.map_or(value, |live| self.b.apply(Op::Select, &[live, value, current])));
+        }
+        next.push(self.b.apply_int(Op::Add, counter, repeat.step.into()));
+        next.extend(live);
+        let finals = self.b.close_loop(open, &next, self.spare_registers);
+        self.set(carried().map(|variable| variable.result), &finals);
+        self.mask = outer;
+    }
+}

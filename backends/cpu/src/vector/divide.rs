@@ -1,0 +1,55 @@
+//! Integer division without a divide instruction, which no vector unit has.
+//!
+//! Constants follow Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
+
+use fusewire_ir::{DType, Op};
+
+use super::Id;
+use super::builder::Builder;
+
+impl Builder {
+    /// A quotient that is not whole lies at least `1 / divisor` from one that is, which is more than the
+    /// rounding error while the float has more digits than the dividend.
+    pub(super) fn divide_as_floats(&mut self, dividend: Id, divisor: Id) -> Id {
+        let dtype = self.shape(dividend).dtype;
+        let float = if dtype.bytes() <= 2 { DType::F32 } else { DType::F64 };
+        let operands = [dividend, divisor].map(|operand| self.cast(operand, float));
+        let quotient = self.apply(Op::Div, &operands);
+        self.cast(quotient, dtype)
+    }
+
+    pub(super) fn divide_by_constant(&mut self, dividend: Id, divisor: i128) -> Id {
+        let dtype = self.shape(dividend).dtype;
+        if dtype.is_unsigned() {
+            return self.divide_unsigned(dividend, divisor.unsigned_abs(), dtype.bits());
+        }
+        let magnitude = self.apply(Op::Abs, &[dividend]);
+        let magnitude = self.apply(Op::Bitcast(dtype.unsigned()), &[magnitude]);
+        let quotient = self.divide_unsigned(magnitude, divisor.unsigned_abs(), dtype.bits() - 1);
+        let quotient = self.apply(Op::Bitcast(dtype), &[quotient]);
+        let sign = self.apply_int(Op::Shr, dividend, (dtype.bits() - 1).into());
+        let flipped = self.apply(Op::Xor, &[quotient, sign]);
+        self.apply(Op::Sub, &if divisor > 0 { [flipped, sign] } else { [sign, flipped] })
+    }
+
+    /// The dividend is at most `2^precision`.
+    fn divide_unsigned(&mut self, dividend: Id, divisor: u128, precision: u32) -> Id {
+        let (bits, log) = (self.shape(dividend).dtype.bits(), divisor.ilog2());
+        if divisor.is_power_of_two() {
+            return self.apply_int(Op::Shr, dividend, log.into());
+        }
+        let scale = 1u128 << (bits + log);
+        let multiplier = scale.div_ceil(divisor);
+        if (multiplier * divisor - scale) << precision < scale {
+            let high = self.apply_int(Op::MulHigh, dividend, multiplier as i128);
+            return self.apply_int(Op::Shr, high, log.into());
+        }
+        // The multiplier needs one bit more than the type has, so its top bit is added separately.
+        let low_bits = (((2 << log) - divisor) << bits) / divisor + 1;
+        let high = self.apply_int(Op::MulHigh, dividend, low_bits as i128);
+        let rest = self.apply(Op::Sub, &[dividend, high]);
+        let half = self.apply_int(Op::Shr, rest, 1);
+        let sum = self.apply(Op::Add, &[half, high]);
+        self.apply_int(Op::Shr, sum, log.into())
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds how each value of a kernel differs between the lanes of the loop that it stands in.
+
+use fusewire_ir::Op;
+use fusewire_ir::kernel::{Block, Inst, Kernel, Loop, Value, walk};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// The same in every active lane.
+    Uniform,
+    /// An integer that changes by a uniform stride from lane to lane, wrapping at its width.
+    Linear,
+    Varying,
+}
+
+pub struct Kinds<'a> {
+    kernel: &'a Kernel,
+    kinds: Vec<Kind>,
+    used: Vec<bool>,
+    lane_index: Option<Value>,
+}
+
+/// The values that an instruction takes from the ends of the blocks inside it.
+pub fn yields(inst: &Inst) -> Vec<Value> {
+    match inst {
+        Inst::If { then, otherwise, .. } => [&then.yields[..], &otherwise.yields].concat(),
+        Inst::Loop(repeat) => repeat.carried.iter().map(|variable| variable.next).collect(),
+        Inst::Lanes(lanes) => lanes.folds.iter().map(|fold| fold.value).collect(),
+        _ => Vec::new(),
+    }
+}
+
+impl<'a> Kinds<'a> {
+    pub fn new(kernel: &'a Kernel) -> Kinds<'a> {
+        let mut used = vec![false; kernel.types.len()];
+        walk(&kernel.body, &mut |inst| {
+            inst.operands().into_iter().chain(yields(inst)).for_each(|value| used[value.index()] = true);
+        });
+        let mut kinds = Kinds { kernel, kinds: vec![Kind::Uniform; used.len()], used, lane_index: None };
+        kinds.block(&kernel.body);
+        kinds
+    }
+
+    pub fn of(&self, value: Value) -> Kind {
+        self.kinds[value.index()]
+    }
+
+    pub fn differs(&self, value: Value) -> bool {
+        self.of(value) != Kind::Uniform
+    }
+
+    pub fn is_used(&self, value: Value) -> bool {
+        self.used[value.index()]
+    }
+
+    /// Whether lanes may leave the loop on different trips.
+    pub fn diverges(&self, repeat: &Loop) -> bool {
+        let exits = |inst: &Inst| matches!(inst, Inst::ExitUnless(condition) if self.differs(*condition));
+        self.differs(repeat.start) || self.differs(repeat.end) || repeat.body.iter().any(exits)
+    }
+
+    fn vary_if(&mut self, value: Value, varies: bool) {
+        if varies {
+            self.kinds[value.index()] = Kind::Varying;
+        }
+    }
+
+    fn block(&mut self, block: &Block) {
+        for inst in block {
+            match inst {
+                Inst::Apply { result, op, args } => self.kinds[result.index()] = self.apply(*op, args),
+                Inst::Load { results, at } => {
+                    results.iter().for_each(|&result| self.vary_if(result, self.differs(at.index)));
+                }
+                Inst::Atomic { result, .. } => self.vary_if(*result, self.lane_index.is_some()),
+                Inst::If { condition, then, otherwise, results } => {
+                    self.block(&then.body);
+                    self.block(&otherwise.body);
+                    for (k, &result) in results.iter().enumerate() {
+                        let sources = [*condition, then.yields[k], otherwise.yields[k]];
+                        self.vary_if(result, sources.iter().any(|&source| self.differs(source)));
+                    }
+                }
+                Inst::Loop(repeat) => self.repeat(repeat),
+                Inst::Lanes(lanes) => {
+                    self.lane_index = Some(lanes.index);
+                    self.kinds[lanes.index.index()] = Kind::Linear;
+                    self.block(&lanes.body);
+                    self.lane_index = None;
+                }
+                Inst::Define { .. } | Inst::Store { .. } | Inst::Barrier | Inst::ExitUnless(_) => {}
+            }
+        }
+    }
+
+    fn repeat(&mut self, repeat: &Loop) {
+        self.vary_if(repeat.index, self.differs(repeat.start));
+        for variable in &repeat.carried {
+            self.vary_if(variable.current, self.differs(variable.initial));
+        }
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            self.block(&repeat.body);
+            let diverges = self.diverges(repeat);
+            for variable in &repeat.carried {
+                let varies = self.differs(variable.next) || (diverges && self.is_used(variable.result));
+                changed |= varies && !self.differs(variable.current);
+                self.vary_if(variable.current, varies);
+                self.vary_if(variable.result, self.differs(variable.current));
+            }
+        }
+    }
+
+    fn apply(&self, op: Op, args: &[Value]) -> Kind {
+        let most = args.iter().map(|&arg| self.of(arg)).max().expect("there is an operand");
+        let stays_linear = match op {
+            Op::Add | Op::Sub | Op::Neg | Op::Not => true,
+            Op::Mul => !self.differs(args[0]) || !self.differs(args[1]),
+            Op::Shl => !self.differs(args[1]),
+            // Widening breaks the line where the narrow value wraps, which the lane index never does.
+            Op::Cast(to) | Op::Bitcast(to) => {
+                let narrows = to.bytes() <= self.kernel.type_of(args[0]).bytes();
+                to.is_integer() && (narrows || Some(args[0]) == self.lane_index)
+            }
+            _ => false,
+        };
+        if most == Kind::Linear && !stays_linear { Kind::Varying } else { most }
+    }
+}

@@ -1,0 +1,149 @@
+//! The vectoriser, and the vector form that it hands to an emitter.
+//!
+//! The form is structured SSA with scalar control flow only: divergence has become masks, and each access
+//! states its pattern. A value has any power of two of lanes. How those lie in registers, and what a mask
+//! looks like, is the emitter's business. Interleaving is therefore just a value that fills several registers.
+
+mod access;
+mod builder;
+mod control;
+mod divide;
+mod kinds;
+mod vectorise;
+mod width;
+
+use fusewire_ir::kernel::{AtomicOp, Memory};
+use fusewire_ir::{DType, Op, Scalar};
+use smallvec::SmallVec;
+pub use vectorise::vectorise;
+
+/// The vector registers of a machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    /// The size of one, or 0 if all code is to be scalar.
+    pub register_bytes: usize,
+    pub registers: usize,
+}
+
+/// A value: an index into [`Function::nodes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Id(pub usize);
+
+pub type Ids = SmallVec<[Id; 4]>;
+
+/// A value's type. One lane is a scalar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub dtype: DType,
+    pub lanes: usize,
+}
+
+/// How a value is computed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// The same constant in every lane. No step computes it: the emitter puts it where it sees fit.
+    Constant(Scalar),
+    /// The lane's number times a constant, wrapping. No step computes this either.
+    Ramp(Scalar),
+    Argument(u32),
+    GroupId,
+    /// The address of an array.
+    Base(Memory),
+    /// An operation that [`expand_arithmetic`](fusewire_ir::legalise::expand_arithmetic) leaves, but for integer
+    /// `Rem`. A shift's count may be a scalar, and `MulHigh` takes every unsigned type.
+    Apply(Op, Ids),
+    /// A scalar in every lane.
+    Splat(Id),
+    /// Consecutive lanes of a vector, from this one on.
+    Slice(Id, usize),
+    /// Whether any lane is true.
+    Any(Id),
+    /// The result of a step other than [`Step::Compute`].
+    Result,
+}
+
+/// Which element each lane accesses.
+#[derive(Clone, Copy, Debug)]
+pub enum Index {
+    /// `first + lane * stride`, from two `i64` scalars.
+    Strided { first: Id, stride: Id },
+    /// A vector of signed indices. Lanes that the mask turns off must leave the array alone.
+    Each { indices: Id, mask: Option<Id> },
+}
+
+/// The place of an access. Memory holds no `bool`, only `u8`.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub base: Id,
+    pub index: Index,
+    /// A number of elements to add.
+    pub offset: i32,
+    pub shape: Shape,
+}
+
+/// A variable of a loop. After the loop, `current` is what it was on leaving.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable {
+    pub initial: Id,
+    pub current: Id,
+    pub next: Id,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Compute(Id),
+    /// Each lane reads one consecutive element for each result.
+    Load {
+        at: Access,
+        results: Ids,
+    },
+    Store {
+        at: Access,
+        values: Ids,
+    },
+    /// `expected` takes the place of the operand inside `op`.
+    Atomic {
+        at: Access,
+        op: AtomicOp,
+        value: Id,
+        expected: Option<Id>,
+        result: Id,
+    },
+    /// The steps and yields of the true side, then of the false.
+    If {
+        condition: Id,
+        sides: [(Vec<Step>, Ids); 2],
+        results: Ids,
+    },
+    /// Repeats until an exit. About `spare_registers` are free to hold constants throughout.
+    Loop {
+        variables: Vec<Variable>,
+        body: Vec<Step>,
+        spare_registers: usize,
+    },
+    ExitUnless(Id),
+}
+
+/// What one group of a kernel does.
+#[derive(Debug, Default)]
+pub struct Function {
+    pub nodes: Vec<(Node, Shape)>,
+    pub body: Vec<Step>,
+}
+
+impl Function {
+    pub fn node(&self, id: Id) -> &Node {
+        &self.nodes[id.0].0
+    }
+
+    pub fn shape(&self, id: Id) -> Shape {
+        self.nodes[id.0].1
+    }
+
+    pub fn constant(&self, id: Id) -> Option<Scalar> {
+        match self.node(id) {
+            Node::Constant(constant) => Some(*constant),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Chooses how many lanes a loop runs at once, from its types, its size and the registers that it needs.
+
+use std::ops::Range;
+
+use fusewire_ir::DType;
+use fusewire_ir::kernel::{Block, Inst, Kernel, Lanes, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Machine;
+use super::kinds::{Kind, Kinds, yields};
+
+/// Interleaving stops where the body would pass this many instructions, since compile time follows them.
+const MOST_INSTRUCTIONS: usize = 600;
+
+/// Only a body of at most this many instructions gets a one-register loop between the main loop and the tail.
+const SMALL_BODY: usize = 48;
+
+pub struct Plan {
+    /// The lanes of each copy of the loop, falling to 1.
+    pub lanes: Vec<usize>,
+    /// Whether an iteration may run twice, so that the last vector can overlap the one before.
+    pub repeatable: bool,
+    pub spare_registers: usize,
+}
+
+pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> Plan {
+    if lanes.rare || machine.register_bytes == 0 {
+        return Plan { lanes: vec![1], repeatable: false, spare_registers: 0 };
+    }
+    let mut survey = Survey { kernel, kinds, lives: FxHashMap::default(), now: 0, rare_depth: 0 };
+    survey.block(&lanes.body);
+    for fold in &lanes.folds {
+        survey.read(fold.value);
+        let bytes = survey.bytes(fold.value);
+        survey.lives.insert(fold.result, Life { bytes, span: 0..survey.now });
+    }
+    let widest = survey.lives.values().map(|life| life.bytes).max().unwrap_or(4);
+    let least = machine.register_bytes / widest;
+    let pressure = |lanes| survey.pressure(lanes, machine);
+    // Hiding the latency of one chain is worth a few spills. A third and fourth chain are not.
+    let fits = |&(copies, registers): &(usize, usize)| {
+        copies * least <= 2 * machine.register_bytes
+            && copies * survey.now <= MOST_INSTRUCTIONS
+            && pressure(copies * least) <= registers
+    };
+    let choices = [(4, machine.registers), (2, machine.registers * 3 / 2)];
+    let most = least * choices.into_iter().find(fits).map_or(1, |(copies, _)| copies);
+    let repeatable = is_repeatable(lanes);
+    let longest_tail = if repeatable { machine.register_bytes } else { least };
+    let middle = (most > longest_tail && survey.now <= SMALL_BODY).then_some(least);
+    Plan {
+        lanes: [most].into_iter().chain(middle).chain([1]).collect(),
+        repeatable,
+        spare_registers: machine.registers.saturating_sub(pressure(most) + 3),
+    }
+}
+
+fn is_repeatable(lanes: &Lanes) -> bool {
+    let (mut read, mut written, mut atomic) = (FxHashSet::default(), FxHashSet::default(), false);
+    walk(&lanes.body, &mut |inst| match inst {
+        Inst::Load { at, .. } => _ = read.insert(at.memory),
+        Inst::Store { at, .. } => _ = written.insert(at.memory),
+        Inst::Atomic { .. } => atomic = true,
+        _ => {}
+    });
+    lanes.folds.is_empty() && !atomic && read.is_disjoint(&written)
+}
+
+/// When a varying value holds registers, and the size of one of its lanes.
+struct Life {
+    bytes: usize,
+    span: Range<usize>,
+}
+
+struct Survey<'a> {
+    kernel: &'a Kernel,
+    kinds: &'a Kinds<'a>,
+    lives: FxHashMap<Value, Life>,
+    /// The instructions so far.
+    now: usize,
+    /// The enclosing varying branches. They mostly guard slow paths, which should not narrow the fast one.
+    rare_depth: usize,
+}
+
+impl Survey<'_> {
+    fn bytes(&self, value: Value) -> usize {
+        self.lives.get(&value).map_or(self.kernel.type_of(value).bytes(), |life| life.bytes)
+    }
+
+    fn define(&mut self, value: Value, bytes: usize) {
+        if self.kinds.of(value) == Kind::Varying && self.rare_depth == 0 {
+            self.lives.insert(value, Life { bytes, span: self.now..self.now + 1 });
+        }
+    }
+
+    fn read(&mut self, value: Value) {
+        self.lives.entry(value).and_modify(|life| life.span.end = self.now.max(life.span.end));
+    }
+
+    fn block(&mut self, block: &Block) {
+        for inst in block {
+            let operands = inst.operands();
+            self.now += 1;
+            operands.iter().for_each(|&operand| self.read(operand));
+            self.inside(inst);
+            for result in inst.results() {
+                // A mask is as wide as what was compared.
+                let is_mask =
+                    matches!(inst, Inst::Apply { .. }) && self.kernel.type_of(result) == DType::Bool;
+                self.define(result, self.bytes(if is_mask { operands[0] } else { result }));
+            }
+            if let Inst::Store { values, .. } = inst {
+                // A stored value needs a vector even if it is uniform or linear.
+                let life = Life { bytes: self.bytes(values[0]), span: 0..0 };
+                self.lives.entry(values[0]).or_insert(life);
+            }
+        }
+    }
+
+    fn inside(&mut self, inst: &Inst) {
+        let start = self.now;
+        let rare = usize::from(matches!(inst, Inst::If { condition, .. } if self.kinds.differs(*condition)));
+        if let Inst::Loop(repeat) = inst {
+            for value in repeat.carried.iter().map(|variable| variable.current).chain([repeat.index]) {
+                self.define(value, self.bytes(value));
+            }
+        }
+        self.rare_depth += rare;
+        inst.blocks().into_iter().for_each(|block| self.block(block));
+        self.rare_depth -= rare;
+        yields(inst).into_iter().for_each(|value| self.read(value));
+        if let Inst::Loop(_) = inst {
+            let enters = |life: &&mut Life| life.span.start < start && life.span.end > start;
+            self.lives.values_mut().filter(enters).for_each(|life| life.span.end = self.now);
+        }
+    }
+
+    /// The most registers that are live at once.
+    fn pressure(&self, lanes: usize, machine: Machine) -> usize {
+        let mut changes = vec![0isize; self.now + 2];
+        for life in self.lives.values() {
+            let registers = (life.bytes * lanes).div_ceil(machine.register_bytes) as isize;
+            changes[life.span.start] += registers;
+            changes[life.span.end] -= registers;
+        }
+        let running = changes.iter().scan(0, |live, change| {
+            *live += change;
+            Some(*live)
+        });
+        running.max().unwrap_or(0) as usize
+    }
+}
