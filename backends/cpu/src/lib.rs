@@ -34,10 +34,7 @@ impl Multicore {
     /// Opens the back end with this many threads, or with one for each core. The thread that launches a kernel
     /// is one of them, and the others start when a launch first needs them.
     pub fn new(threads: Option<NonZeroUsize>) -> Result<Multicore> {
-        Ok(Multicore::with_compiler(threads, Compiler::native()?))
-    }
-
-    fn with_compiler(threads: Option<NonZeroUsize>, compiler: Compiler) -> Multicore {
+        let compiler = Compiler::native()?;
         let threads =
             threads.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
         let mut capabilities = Capabilities::new(Family::Cpu);
@@ -45,7 +42,7 @@ impl Multicore {
         let plural = if threads.get() == 1 { "" } else { "s" };
         let description = format!("{} processor, {threads} thread{plural}", compiler.architecture());
         let device = Device::new("multicore", description, true, capabilities);
-        Multicore { device, compiler, launcher: Launcher::new(threads) }
+        Ok(Multicore { device, compiler, launcher: Launcher::new(threads) })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Operations on scalars and on registers. Both take the same path wherever Cranelift allows.
 
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{I8X16, I16X8, I32};
+use cranelift_codegen::ir::types::{F32X4, I8X16, I16X8, I32, I32X4};
 use cranelift_codegen::ir::{InstBuilder, Value};
 use fusewire_ir::{DType, Op, Scalar};
 use smallvec::SmallVec;
@@ -26,6 +27,13 @@ impl Emitter<'_> {
                 bytes,
             );
         }
+        if matches!(op, Op::Min | Op::Max)
+            && dtype.is_float()
+            && self.features.x86
+            && let Some(k) = args.iter().position(|&arg| matches!(self.function.node(arg), Node::Splat(_)))
+        {
+            return Held::Packed(self.uniform_extreme(op, args[1 - k], args[k]), bytes);
+        }
         let operands: SmallVec<[Parts; 3]> =
             args.iter()
                 .map(|&arg| {
@@ -40,7 +48,8 @@ impl Emitter<'_> {
         let scalar_only = match op {
             Op::Div => dtype.is_integer(),
             Op::MulHigh => bytes == 8,
-            Op::Shl | Op::Shr => bytes == 8 && last_lanes > 1,
+            Op::Shl => bytes == 8 && last_lanes > 1,
+            Op::Shr => bytes >= 4 && last_lanes > 1,
             _ => false,
         };
         let parts = if scalar_only {
@@ -78,6 +87,11 @@ impl Emitter<'_> {
             Op::Bitcast(to) if self.type_of(a).is_vector() => self.bitcast(a, register_type(to, to.bytes())),
             Op::Bitcast(to) => self.bitcast(a, lane_type(to)),
             Op::Min | Op::Max if dtype.is_float() => self.float_extreme(op, a, b, known[1]),
+            // Cranelift would build its own mask again for each register.
+            Op::Abs if dtype.is_float() && self.features.x86 && self.type_of(a).is_vector() => {
+                let magnitude = self.repeated(self.type_of(a), u64::MAX >> (65 - dtype.bits()));
+                self.ins().band(a, magnitude)
+            }
             _ if dtype.is_float() => self.float(op, operands),
             _ => self.integer(op, dtype, a, b),
         }
@@ -130,6 +144,24 @@ impl Emitter<'_> {
         }
         let wins = self.bitcast(wins, ty);
         self.ins().bitselect(wins, a, b)
+    }
+
+    /// The lesser or greater of a vector and a splat, in two instructions. The strict form is wrong only if the
+    /// bound is NaN or the zero that should win, and a value that is computed beside the splat mends both.
+    fn uniform_extreme(&mut self, op: Op, vector: Id, splat: Id) -> Parts {
+        let (bound, here) = (self.parts(splat)[0], self.cursor.position());
+        let definition = self.cursor.func.dfg.value_def(bound).unwrap_inst();
+        self.cursor.goto_after_inst(definition);
+        let (magnitude, unordered) =
+            (self.ins().fabs(bound), self.ins().fcmp(FloatCC::Unordered, bound, bound));
+        let (sign, nan) = (self.ins().bxor(bound, magnitude), self.bitcast(unordered, self.type_of(bound)));
+        let mend = self.ins().bor(sign, nan);
+        self.cursor.set_position(here);
+        let parts = self.parts(vector);
+        self.each(&parts, |this, part| {
+            let strict = this.strict_extreme(op, bound, part);
+            if op == Op::Min { this.ins().bor(strict, mend) } else { this.ins().fadd(strict, mend) }
+        })
     }
 
     /// `known` is `b`, if that is a constant.
@@ -225,8 +257,18 @@ impl Emitter<'_> {
         self.integer(op, dtype, value, count)
     }
 
-    /// Shifts each lane by its own count, one bit of the counts at a time.
+    /// Shifts each lane by its own count.
     fn shift_each(&mut self, op: Op, dtype: DType, value: Value, counts: Value) -> Value {
+        if op == Op::Shl && dtype.bytes() == 4 && self.features.x86 {
+            // As exponents the counts make powers of two. 2^31 overflows, to just those bits.
+            let (exponents, one) =
+                (self.shift(op, dtype, counts, 23), self.repeated(I32X4, 1f32.to_bits().into()));
+            let bits = self.ins().iadd(exponents, one);
+            let powers = self.bitcast(bits, F32X4);
+            let factors = self.ins().x86_cvtt2dq(I32X4, powers);
+            return self.ins().imul(value, factors);
+        }
+        // Otherwise it takes a step for each bit of the counts.
         (0..dtype.bits().ilog2()).fold(value, |value, bit| {
             let distance = self.repeated(self.type_of(value), 1 << bit);
             let part = self.ins().band(counts, distance);

@@ -61,7 +61,7 @@ impl Emitter<'_> {
         Held::Packed(parts, to.bytes())
     }
 
-    fn each(&mut self, parts: &[Value], mut convert: impl FnMut(&mut Self, Value) -> Value) -> Parts {
+    pub fn each(&mut self, parts: &[Value], mut convert: impl FnMut(&mut Self, Value) -> Value) -> Parts {
         parts.iter().map(|&part| convert(self, part)).collect()
     }
 
@@ -174,6 +174,17 @@ impl Emitter<'_> {
             return Held::Strewn(Rc::new(View::packed(biased, lanes, 8)));
         }
         let words = self.each(&parts, |this, part| match to {
+            DType::I32 if this.features.x86 => {
+                // Whatever does not fit converts to the least integer, whose complement is the greatest.
+                let (limit, whole) = (
+                    this.repeated(F32X4, (i32::MAX as f32).to_bits().into()),
+                    this.ins().x86_cvtt2dq(I32X4, part),
+                );
+                let too_large = this.ins().fcmp(FloatCC::LessThanOrEqual, limit, part);
+                let (saturated, ordered) =
+                    (this.ins().bxor(whole, too_large), this.ins().fcmp(FloatCC::Equal, part, part));
+                this.ins().band(saturated, ordered)
+            }
             DType::I32 => this.ins().fcvt_to_sint_sat(I32X4, part),
             DType::U32 => this.ins().fcvt_to_uint_sat(I32X4, part),
             _ => match this.clamp(part, from, to) {

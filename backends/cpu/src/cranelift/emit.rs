@@ -7,9 +7,9 @@ use cranelift_codegen::ir::{
     self, AbiParam, Block, BlockArg, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind,
     Value,
 };
-use fusewire_ir::DType;
 use fusewire_ir::kernel::{Kernel, Memory};
-use rustc_hash::FxHashMap;
+use fusewire_ir::{DType, Op};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::registers::{Held, Parts, lane_type, part_count, register_type};
@@ -37,6 +37,8 @@ pub(super) struct Emitter<'a> {
     pub scopes: Vec<Scope>,
     /// The constants that the current step has loaded for itself.
     pub step_constants: Vec<(u128, Value)>,
+    /// The values that some cast widens to 4 bytes or more.
+    pub widened: FxHashSet<Id>,
     /// Where idle lanes load and store.
     pub scratch: Option<StackSlot>,
     arguments: Value,
@@ -48,6 +50,10 @@ pub(super) fn emit(kernel: &Kernel, function: &Function, features: Features, tar
     target.signature.params = vec![AbiParam::new(I64); 2];
     let entry = target.dfg.make_block();
     let [arguments, group] = [I64; 2].map(|ty| target.dfg.append_block_param(entry, ty));
+    let widened = |(node, _): &(Node, Shape)| match node {
+        Node::Apply(Op::Cast(to), args) if to.bytes() >= 4 => Some(args[0]),
+        _ => None,
+    };
     let mut emitter = Emitter {
         kernel,
         function,
@@ -56,6 +62,7 @@ pub(super) fn emit(kernel: &Kernel, function: &Function, features: Features, tar
         held: vec![Held::Nowhere; function.nodes.len()],
         scopes: vec![Scope::default()],
         step_constants: Vec::new(),
+        widened: function.nodes.iter().filter_map(widened).collect(),
         scratch: None,
         arguments,
         group,
@@ -87,9 +94,13 @@ impl<'a> Emitter<'a> {
                 }
                 Step::If { condition, sides, results } => {
                     let [then, otherwise, merge] = [(); 3].map(|()| self.cursor.func.dfg.make_block());
-                    let condition = self.scalar(*condition);
-                    self.ins().brif(condition, then, &[], otherwise, &[]);
+                    let taken = self.scalar(*condition);
+                    self.ins().brif(taken, then, &[], otherwise, &[]);
                     self.parameters(merge, results);
+                    if matches!(self.function.node(*condition), Node::Any(_)) && sides[1].0.is_empty() {
+                        // Such a branch mostly guards a slow path, so the fast one should fall through.
+                        self.cursor.func.layout.set_cold(then);
+                    }
                     for (block, (steps, yields)) in [then, otherwise].into_iter().zip(sides) {
                         self.enter(block, Scope::default());
                         self.steps(steps);
@@ -185,18 +196,23 @@ impl<'a> Emitter<'a> {
     }
 
     fn any(&mut self, mask: Id) -> Value {
+        // Any lane of a complement is true unless all of the original's are.
+        let original = self.function.negated(mask);
+        let (mask, all) = (original.unwrap_or(mask), original.is_some());
         let bytes = self.mask_bytes(&[mask]);
         let parts = self.parts_at(mask, bytes);
-        let union = parts.into_iter().reduce(|a, b| self.ins().bor(a, b)).expect("there is a part");
-        let used = self.function.shape(mask).lanes * bytes;
-        if used >= REGISTER_BYTES && !self.features.x86 {
-            return self.ins().vany_true(union);
+        let merged =
+            parts.into_iter().reduce(|a, b| if all { self.ins().band(a, b) } else { self.ins().bor(a, b) });
+        let merged = self.bitcast(merged.expect("there is a part"), I8X16);
+        let used = (self.function.shape(mask).lanes * bytes).min(REGISTER_BYTES);
+        if used == REGISTER_BYTES && !self.features.x86 {
+            let merged = if all { self.ins().bnot(merged) } else { merged };
+            return self.ins().vany_true(merged);
         }
-        let union = self.bitcast(union, I8X16);
-        let mut bits = self.ins().vhigh_bits(I32, union);
+        let (mut bits, every) = (self.ins().vhigh_bits(I32, merged), (1 << used) - 1);
         if used < REGISTER_BYTES {
-            bits = self.ins().band_imm_u(bits, (1 << used) - 1);
+            bits = self.ins().band_imm_u(bits, every);
         }
-        self.ins().icmp_imm_u(IntCC::NotEqual, bits, 0)
+        self.ins().icmp_imm_u(IntCC::NotEqual, bits, if all { every } else { 0 })
     }
 }

@@ -10,7 +10,7 @@ use smallvec::smallvec;
 
 use super::REGISTER_BYTES;
 use super::emit::Emitter;
-use super::registers::{Held, Parts, integer_type, lane_type, register_type, vector_of};
+use super::registers::{Held, Parts, integer_type, lane_type, part_count, register_type, vector_of};
 use super::shuffle::View;
 use crate::vector::{Access, Id, Index};
 
@@ -26,6 +26,9 @@ const WIDEST_ACCESS: usize = 32;
 #[derive(Clone, Copy)]
 struct Pointer(Value, i32);
 
+/// The last lane's address and the distance to the next, for a stride that is known only at run time.
+type Walk = Option<(Pointer, Value)>;
+
 /// Splits a span into the positions and sizes of whole registers, then of ever smaller integers.
 fn pieces(span: usize) -> impl Iterator<Item = (usize, usize)> {
     let piece = move |at: usize| (at < span).then(|| (at, REGISTER_BYTES.min(1 << (span - at).ilog2())));
@@ -38,32 +41,49 @@ impl Emitter<'_> {
         self.function.constant(stride).map(|stride| stride.to_int() as i64)
     }
 
-    fn pointer(&mut self, at: &Access, lane: usize) -> Pointer {
+    /// The address of `index + offset`, counted in elements.
+    fn element(&mut self, at: &Access, index: Value, offset: i64) -> Pointer {
         let (bytes, mut base) = (at.shape.dtype.bytes() as i64, self.scalar(at.base));
-        let mut offset = i64::from(at.offset);
-        let index = match (at.index, self.constant_stride(at)) {
-            (Index::Strided { first, .. }, Some(stride)) => {
-                offset = offset.wrapping_add(stride.wrapping_mul(lane as i64));
-                self.scalar(first)
-            }
-            (Index::Strided { first, stride }, None) => {
-                let (first, stride) = (self.scalar(first), self.scalar(stride));
-                let distance = self.ins().imul_imm_s(stride, lane as i64);
-                self.ins().iadd(first, distance)
-            }
-            (Index::Each { indices, .. }, _) => {
-                let indices = self.parts(indices);
-                let index = self.lane(&indices, lane);
-                if self.type_of(index) == I64 { index } else { self.ins().sextend(I64, index) }
-            }
-        };
-        let mut displacement = offset.wrapping_mul(bytes);
+        let mut displacement = offset.wrapping_add(at.offset.into()).wrapping_mul(bytes);
         if displacement.unsigned_abs() > 1 << 30 {
             base = self.ins().iadd_imm_s(base, std::mem::take(&mut displacement));
         }
-        let scaled = if bytes == 1 { index } else { self.ins().ishl_imm_u(index, i64::from(bytes.ilog2())) };
-        let pointer = Pointer(self.ins().iadd(base, scaled), displacement as i32);
-        let Index::Each { mask: Some(mask), .. } = at.index else { return pointer };
+        let scaled = self.in_bytes(at, index);
+        Pointer(self.ins().iadd(base, scaled), displacement as i32)
+    }
+
+    fn in_bytes(&mut self, at: &Access, elements: Value) -> Value {
+        match at.shape.dtype.bytes().ilog2() {
+            0 => elements,
+            shift => self.ins().ishl_imm_u(elements, i64::from(shift)),
+        }
+    }
+
+    /// A lane's address. Unless the stride is constant, lanes must be asked for in order, with the same `walk`.
+    fn pointer(&mut self, at: &Access, lane: usize, walk: &mut Walk) -> Pointer {
+        let (indices, mask) = match (at.index, self.constant_stride(at)) {
+            (Index::Each { indices, mask }, _) => (self.parts(indices), mask),
+            (Index::Strided { first, .. }, Some(stride)) => {
+                let first = self.scalar(first);
+                return self.element(at, first, stride.wrapping_mul(lane as i64));
+            }
+            (Index::Strided { first, stride }, None) => {
+                let next = match *walk {
+                    Some((Pointer(last, offset), step)) => {
+                        (Pointer(self.ins().iadd(last, step), offset), step)
+                    }
+                    None => {
+                        let (first, stride) = (self.scalar(first), self.scalar(stride));
+                        (self.element(at, first, 0), self.in_bytes(at, stride))
+                    }
+                };
+                return walk.insert(next).0;
+            }
+        };
+        let index = self.lane(&indices, lane);
+        let index = if self.type_of(index) == I64 { index } else { self.ins().sextend(I64, index) };
+        let pointer = self.element(at, index, 0);
+        let Some(mask) = mask else { return pointer };
         // An idle lane is sent to a place on the stack, which is cheaper than a branch that is hard to predict.
         let mask = self.parts_at(mask, self.mask_bytes(&[mask]));
         let (active, address) = (self.lane(&mask, lane), self.address(pointer));
@@ -123,7 +143,7 @@ impl Emitter<'_> {
     pub fn load(&mut self, at: &Access, results: &[Id]) {
         let (dtype, lanes, bytes) = (at.shape.dtype, at.shape.lanes, at.shape.dtype.bytes());
         if lanes == 1 {
-            let from = self.pointer(at, 0);
+            let from = self.pointer(at, 0, &mut None);
             for (field, result) in results.iter().enumerate() {
                 self.held[result.0] =
                     Held::Packed(smallvec![self.read(lane_type(dtype), from, field * bytes)], bytes);
@@ -131,43 +151,53 @@ impl Emitter<'_> {
             return;
         }
         let (ty, group) = (register_type(dtype, bytes), results.len() * bytes);
-        let mut sources = Parts::new();
-        // The last register of a long span is loaded from further back, so the bytes from `seam` on move up.
-        let (mut seam, mut shift) = (usize::MAX, 0);
-        let (pitch, reversed) = match self.constant_stride(at) {
+        // The positions are those of each lane's elements in the sources, lane by lane.
+        let (mut sources, mut positions) = (Parts::new(), Vec::new());
+        match self.constant_stride(at) {
             Some(stride) if (-DENSE_STRIDE..=DENSE_STRIDE).contains(&stride) => {
                 let pitch = stride.unsigned_abs() as usize * bytes;
                 let span = (lanes - 1) * pitch + group;
-                let from = self.pointer(at, if stride < 0 { lanes - 1 } else { 0 });
-                let rest = if span > REGISTER_BYTES { span % REGISTER_BYTES } else { 0 };
-                self.read_span(&mut sources, 0, from, span - rest, ty);
-                if rest > 0 {
-                    sources.push(self.read(ty, from, span - REGISTER_BYTES));
-                    (seam, shift) = (span - rest, REGISTER_BYTES - rest);
+                let from = self.pointer(at, if stride < 0 { lanes - 1 } else { 0 }, &mut None);
+                // Four RGB pixels widen with one shuffle if a register holds them all.
+                let by_fours = pitch == 3 && results.iter().all(|result| self.widened.contains(result));
+                let advance = if by_fours { 4 * pitch } else { REGISTER_BYTES };
+                // The last register is loaded from further back, so as to end with the span.
+                let start = |register: usize| (register * advance).min(span.saturating_sub(REGISTER_BYTES));
+                if span < REGISTER_BYTES {
+                    self.read_span(&mut sources, 0, from, span, ty);
+                } else {
+                    sources.extend(
+                        (0..span.div_ceil(advance)).map(|register| self.read(ty, from, start(register))),
+                    );
                 }
-                (pitch, stride < 0)
+                for lane in 0..lanes {
+                    let first = if stride < 0 { lanes - 1 - lane } else { lane } * pitch;
+                    let position =
+                        |byte: usize| byte / advance * REGISTER_BYTES + byte - start(byte / advance);
+                    positions.extend((first..first + group).step_by(bytes).map(position));
+                }
             }
             _ => {
-                let pitch = group.next_power_of_two();
+                let mut walk = None;
                 for lane in 0..lanes {
-                    let from = self.pointer(at, lane);
-                    self.read_span(&mut sources, lane * pitch, from, group, ty);
+                    let (from, first) = (self.pointer(at, lane, &mut walk), lane * group.next_power_of_two());
+                    self.read_span(&mut sources, first, from, group, ty);
+                    positions.extend((first..first + group).step_by(bytes));
                 }
-                (pitch, false)
             }
-        };
+        }
         for (field, result) in results.iter().enumerate() {
-            let position = |lane| {
-                let byte = if reversed { lanes - 1 - lane } else { lane } * pitch + field * bytes;
-                if byte < seam { byte } else { byte + shift }
-            };
-            self.held[result.0] = if results.len() == 1 && pitch == bytes && !reversed {
-                Held::Packed(sources.iter().map(|&source| self.bitcast(source, ty)).collect(), bytes)
+            let positions: Vec<_> = positions[field..].iter().copied().step_by(results.len()).collect();
+            self.held[result.0] = if (0..).step_by(bytes).zip(&positions).all(|(packed, &at)| packed == at) {
+                Held::Packed(
+                    sources[..part_count(lanes, bytes)]
+                        .iter()
+                        .map(|&source| self.bitcast(source, ty))
+                        .collect(),
+                    bytes,
+                )
             } else {
-                Held::Strewn(Rc::new(View {
-                    sources: sources.clone(),
-                    positions: (0..lanes).map(position).collect(),
-                }))
+                Held::Strewn(Rc::new(View { sources: sources.clone(), positions }))
             };
         }
     }
@@ -175,6 +205,7 @@ impl Emitter<'_> {
     pub fn store(&mut self, at: &Access, values: &[Id]) {
         let (lanes, bytes, count) = (at.shape.lanes, at.shape.dtype.bytes(), values.len());
         let mut fields: Vec<Parts> = values.iter().map(|&value| self.parts(value)).collect();
+        let mut walk = None;
         match self.constant_stride(at) {
             Some(stride) if lanes > 1 && stride.unsigned_abs() == count as u64 => {
                 if stride < 0 {
@@ -185,20 +216,20 @@ impl Emitter<'_> {
                     }
                 }
                 let registers = self.interleave(&fields, lanes, bytes);
-                let to = self.pointer(at, if stride < 0 { lanes - 1 } else { 0 });
+                let to = self.pointer(at, if stride < 0 { lanes - 1 } else { 0 }, &mut walk);
                 self.write_span(&registers, 0, to, lanes * count * bytes);
             }
             _ if lanes > 1 && count > 1 => {
                 fields.resize(count.next_power_of_two(), fields[0].clone());
                 let registers = self.interleave(&fields, lanes, bytes);
                 for lane in 0..lanes {
-                    let to = self.pointer(at, lane);
+                    let to = self.pointer(at, lane, &mut walk);
                     self.write_span(&registers, lane * fields.len() * bytes, to, count * bytes);
                 }
             }
             _ => {
                 for lane in 0..lanes {
-                    let to = self.pointer(at, lane);
+                    let to = self.pointer(at, lane, &mut walk);
                     for (field, parts) in fields.iter().enumerate() {
                         let value = self.lane(parts, lane);
                         self.write(value, to, field * bytes);
@@ -222,8 +253,9 @@ impl Emitter<'_> {
             AtomicOp::Exchange | AtomicOp::CompareExchange { .. } => AtomicRmwOp::Xchg,
         };
         let (values, expected) = (self.parts(value), expected.map(|expected| self.parts(expected)));
+        let mut walk = None;
         let old = self.lane_by_lane(at.shape, |this, lane| {
-            let pointer = this.pointer(at, lane);
+            let pointer = this.pointer(at, lane, &mut walk);
             let (address, value) = (this.address(pointer), this.lane(&values, lane));
             match expected.as_ref().map(|expected| this.lane(expected, lane)) {
                 Some(expected) => this.ins().atomic_cas(FLAGS, address, expected, value),

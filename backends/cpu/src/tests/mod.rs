@@ -4,11 +4,12 @@ mod access;
 mod control;
 mod interpreter;
 mod operations;
+mod random;
 mod system;
 
 use std::sync::LazyLock;
 
-use cranelift_codegen::settings::Configurable;
+use cranelift_codegen::settings::{self, Configurable, Flags};
 use fusewire_ir::kernel::{Address, Builder, Kernel, Memory, Value};
 use fusewire_ir::{DType, Op, Scalar};
 use region::Protection;
@@ -18,19 +19,29 @@ use crate::cranelift::Compiler;
 /// Lengths on both sides of every vector size.
 const LENGTHS: [usize; 21] = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 67, 100];
 
-/// This processor, then on x86 the older ones that take other paths: SSE4.1 without FMA, and SSE2.
+/// This processor, then on x86 the older ones that take other paths: SSE4.1, SSE2 and AVX2.
 static COMPILERS: LazyLock<Vec<Compiler>> = LazyLock::new(|| {
-    let older = |features: &[&str]| {
-        let mut target = cranelift_native::builder_with_options(false).unwrap();
-        features.iter().for_each(|feature| target.enable(feature).unwrap());
-        Compiler::new(target).unwrap()
-    };
-    let mut compilers = vec![Compiler::native().unwrap()];
-    if cfg!(target_arch = "x86_64") {
-        compilers.extend([older(&["has_sse3", "has_ssse3", "has_sse41"]), older(&[])]);
-    }
-    compilers
+    let native = Compiler::native().unwrap();
+    std::iter::once(native).chain(older_processors().into_iter().map(older)).collect()
 });
+
+fn older_processors() -> Vec<Vec<&'static str>> {
+    if !cfg!(target_arch = "x86_64") {
+        return Vec::new();
+    }
+    let sse41 = vec!["has_sse3", "has_ssse3", "has_sse41"];
+    let avx2 = [&sse41[..], &["has_sse42", "has_avx", "has_avx2", "has_fma"]].concat();
+    let native =
+        cranelift_native::builder().unwrap().finish(Flags::new(settings::builder())).unwrap().isa_flags();
+    let has = |name: &&str| native.iter().any(|flag| flag.name == *name && flag.as_bool() == Some(true));
+    [sse41, Vec::new(), avx2].into_iter().filter(|features| features.iter().all(has)).collect()
+}
+
+fn older(features: Vec<&str>) -> Compiler {
+    let mut target = cranelift_native::builder_with_options(false).unwrap();
+    features.iter().for_each(|feature| target.enable(feature).unwrap());
+    Compiler::new(target).unwrap()
+}
 
 type Array = Vec<Scalar>;
 

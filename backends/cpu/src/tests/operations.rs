@@ -92,6 +92,42 @@ fn constant_and_uniform_operands_give_the_same_results() {
 }
 
 #[test]
+fn every_uniform_bound_gives_the_right_extreme() {
+    for dtype in [DType::F32, DType::F64] {
+        let kernel = over_lanes(DType::I32, |b, i| {
+            let zero = b.constant(0i32);
+            let operands = [input(b, dtype, zero), input(b, dtype, i)];
+            for op in [Op::Min, Op::Max] {
+                let result = b.apply(op, &operands);
+                output(b, i, result);
+            }
+            Vec::new()
+        });
+        // The buffers start at a place in the edge values that moves with the length.
+        let count = edge_values(dtype).len();
+        check(&kernel, &Vec::from_iter(count..2 * count), |_, length| {
+            edge_values(dtype).into_iter().cycle().skip(length).take(length).collect()
+        });
+    }
+}
+
+#[test]
+fn a_fold_of_a_long_body_counts_overlapping_lanes_once() {
+    for dtype in [DType::U8, DType::I32, DType::U64] {
+        let kernel = over_lanes(DType::I64, |b, i| {
+            let x = input(b, dtype, i);
+            let mixed = (1..40).fold(x, |mixed, k| {
+                let flipped = b.apply_int(Op::Xor, mixed, k);
+                b.apply(Op::Add, &[flipped, x])
+            });
+            output(b, i, mixed);
+            vec![(Op::Add, mixed), (Op::Min, mixed), (Op::Xor, b.apply_int(Op::Lt, x, 50))]
+        });
+        check_noise(&kernel, |_, length| length.max(1));
+    }
+}
+
+#[test]
 fn bytes_divide_exactly_by_every_constant() {
     for (dtype, first) in
         [DType::U8, DType::I8].into_iter().flat_map(|dtype| (0..16).map(move |k| (dtype, 16 * k)))

@@ -2,7 +2,7 @@
 //! an emitter needs no optimiser.
 
 use fusewire_ir::{DType, Op, Scalar};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Function, Id, Ids, Node, Shape, Step, Variable};
 
@@ -68,11 +68,7 @@ impl Builder {
         if let Some(&id) = self.available.get(&key) {
             return id;
         }
-        let operands = match &key.0 {
-            Node::Apply(_, args) => &args[..],
-            Node::Splat(arg) | Node::Slice(arg, _) | Node::Any(arg) => std::slice::from_ref(arg),
-            _ => &[],
-        };
+        let operands = key.0.operands();
         let floor = if operands.is_empty() { 0 } else { self.floor() };
         let depth = operands.iter().map(|operand| self.depths[operand.0]).fold(floor, usize::max);
         let id = self.add(key.0.clone(), shape, depth);
@@ -146,7 +142,11 @@ impl Builder {
         if op.commutes() && known(&args[0]).is_some() && known(&args[1]).is_none() {
             return Some(self.apply(op, &[args[1], args[0]]));
         }
-        let last = known(&args[args.len() - 1]).filter(|constant| constant.dtype().is_integer());
+        if let Some(simpler) = self.move_negation(op, args, shape) {
+            return Some(simpler);
+        }
+        let last =
+            self.function.constant(args[args.len() - 1]).filter(|constant| constant.dtype().is_integer());
         match (op, last.map(Scalar::to_int)) {
             (Op::Cast(to) | Op::Bitcast(to), _) if to == self.shape(args[0]).dtype => Some(args[0]),
             (Op::Cast(to), _) => self.bytes_of.get(&args[0]).copied().map(|byte| self.cast(byte, to)),
@@ -163,6 +163,21 @@ impl Builder {
             (Op::Select, _) if shape.lanes > 1 && shape.dtype.is_integer() => self.count_if(args),
             _ => None,
         }
+    }
+
+    /// Brings the negation in a comparison into the open, where a use can often absorb it.
+    fn move_negation(&mut self, op: Op, args: &[Id], shape: Shape) -> Option<Id> {
+        let dtype = self.shape(args[0]).dtype;
+        let opposite = match (op, self.function.negated(args[0])) {
+            (Op::Not, Some(original)) => return Some(original),
+            (Op::Select, Some(original)) => return Some(self.apply(op, &[original, args[2], args[1]])),
+            _ if shape.lanes == 1 || !dtype.is_integer() => return None,
+            (Op::Ne, _) => Op::Eq,
+            (Op::Lt, _) if dtype.is_unsigned() => Op::Le,
+            _ => return None,
+        };
+        let fails = self.apply(opposite, &[args[1], args[0]]);
+        Some(self.apply(Op::Not, &[fails]))
     }
 
     /// Turns `if c { n + 1 } else { n }` into `n + c`, which needs no blend.
@@ -208,9 +223,24 @@ impl Builder {
         OpenLoop { initial, current }
     }
 
+    /// How many vectors a loop that has just ended takes from outside it, constants aside.
+    fn invariants(&self, body: &[Step]) -> usize {
+        let operands = body.iter().flat_map(|step| match step {
+            Step::Compute(id) => self.function.node(*id).operands(),
+            _ => &[],
+        });
+        let is_invariant = |id: &&Id| {
+            self.depths[id.0] < self.scopes.len()
+                && self.shape(**id).lanes > 1
+                && self.function.constant(**id).is_none()
+        };
+        operands.filter(is_invariant).collect::<FxHashSet<_>>().len()
+    }
+
     /// Ends the innermost loop, and gives the final values of its variables.
     pub fn close_loop(&mut self, open: OpenLoop, next: &[Id], spare_registers: usize) -> Ids {
         let body = self.leave();
+        let spare_registers = spare_registers.saturating_sub(self.invariants(&body));
         let variable = |k| Variable { initial: open.initial[k], current: open.current[k], next: next[k] };
         self.push(Step::Loop { variables: (0..next.len()).map(variable).collect(), body, spare_registers });
         for id in &open.current {

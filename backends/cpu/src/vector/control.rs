@@ -32,28 +32,43 @@ impl Vectoriser<'_> {
     pub(super) fn branch(&mut self, condition: Value, sides: [&Branch; 2], results: &[Value]) {
         let chosen = self.get(condition);
         let ids = if self.differs(condition) {
-            let opposite = self.b.apply(Op::Not, &[chosen]);
-            let then = self.masked_side(chosen, sides[0], results);
-            let otherwise = self.masked_side(opposite, sides[1], results);
-            then.into_iter().zip(otherwise).map(|(a, b)| self.b.apply(Op::Select, &[chosen, a, b])).collect()
+            let mut masked = [(chosen, sides[0]), (self.b.apply(Op::Not, &[chosen]), sides[1])];
+            masked.sort_by_key(|(_, side)| !side.body.is_empty());
+            let first = self.masked_side(masked[0], None, results);
+            self.masked_side(masked[1], Some(first), results)
         } else {
             self.either(chosen, |this, taken| this.side(sides[usize::from(!taken)], results))
         };
         self.set(results.iter().copied(), &ids);
     }
 
-    fn masked_side(&mut self, condition: Id, side: &Branch, results: &[Value]) -> Ids {
+    /// Runs a side if any lane takes it, and blends its values into those of the `other` side, if that has run.
+    fn masked_side(
+        &mut self,
+        (condition, side): (Id, &Branch),
+        other: Option<Ids>,
+        results: &[Value],
+    ) -> Ids {
+        let run = |this: &mut Self| {
+            let mut ids = this.side(side, results);
+            for (id, &other) in ids.iter_mut().zip(other.iter().flatten()) {
+                *id = this.b.apply(Op::Select, &[condition, *id, other]);
+            }
+            ids
+        };
         if side.body.is_empty() {
-            return self.side(side, results);
+            return run(self);
         }
         let outer = self.mask;
         let needed = self.restrict(condition);
         let ids = self.either(needed, |this, taken| {
             if taken {
-                return this.side(side, results);
+                return run(this);
             }
             let shape = |&result| Shape { dtype: this.kernel.type_of(result), lanes: this.lanes };
-            results.iter().map(shape).map(|shape| this.b.int(shape, 0)).collect()
+            other
+                .clone()
+                .unwrap_or_else(|| results.iter().map(shape).map(|shape| this.b.int(shape, 0)).collect())
         });
         self.mask = outer;
         ids

@@ -62,6 +62,16 @@ pub enum Node {
     Result,
 }
 
+impl Node {
+    fn operands(&self) -> &[Id] {
+        match self {
+            Node::Apply(_, args) => args,
+            Node::Splat(arg) | Node::Slice(arg, _) | Node::Any(arg) => std::slice::from_ref(arg),
+            _ => &[],
+        }
+    }
+}
+
 /// Which element each lane accesses.
 #[derive(Clone, Copy, Debug)]
 pub enum Index {
@@ -138,6 +148,14 @@ impl Function {
 
     pub fn shape(&self, id: Id) -> Shape {
         self.nodes[id.0].1
+    }
+
+    /// The value that this one is the complement of.
+    pub fn negated(&self, id: Id) -> Option<Id> {
+        match self.node(id) {
+            Node::Apply(Op::Not, args) => Some(args[0]),
+            _ => None,
+        }
     }
 
     pub fn constant(&self, id: Id) -> Option<Scalar> {

@@ -142,65 +142,72 @@ impl Vectoriser<'_> {
         let plan = plan(self.kernel, &self.kinds, lanes, self.machine);
         self.spare_registers = plan.spare_registers;
         let (mut start, end) = (self.get(lanes.start), self.get(lanes.end));
-        if plan.repeatable {
-            self.overlapping(lanes, &plan.lanes, start, end);
+        let totals = if plan.overlaps {
+            self.overlapping(lanes, &plan.lanes, start, end)
         } else {
-            let identity = |op: Op, value| op.identity(self.kernel.type_of(value)).expect("verified");
-            let identities = lanes.folds.iter().map(|fold| identity(fold.op, fold.value));
-            let mut totals: Ids =
-                identities.map(|identity| self.b.constant(identity, plan.lanes[0])).collect();
+            let mut totals = self.identities(lanes, plan.lanes[0]);
             for width in plan.lanes {
-                for (total, fold) in totals.iter_mut().zip(&lanes.folds) {
-                    *total = self.fold_down(fold.op, *total, width);
-                }
-                (start, totals) = self.whole_vectors(lanes, width, (start, end), &totals);
+                totals = self.fold_down(lanes, totals, width);
+                (start, totals) = self.whole_vectors(lanes, width, (start, end), &totals, None);
             }
-            self.set(lanes.folds.iter().map(|fold| fold.result), &totals);
-        }
+            totals
+        };
+        self.set(lanes.folds.iter().map(|fold| fold.result), &totals);
         self.spare_registers = 0;
     }
 
-    /// Combines the halves of a vector until it has `lanes`.
-    fn fold_down(&mut self, op: Op, mut total: Id, lanes: usize) -> Id {
-        while self.b.shape(total).lanes > lanes {
-            let mut half = self.b.shape(total);
-            half.lanes /= 2;
-            let halves = [0, half.lanes].map(|first| self.b.node(Node::Slice(total, first), half));
-            total = self.b.apply(op, &halves);
+    fn identities(&mut self, lanes: &Lanes, width: usize) -> Ids {
+        let identities = lanes.folds.iter().map(|fold| fold.op.identity(self.kernel.type_of(fold.value)));
+        identities.map(|identity| self.b.constant(identity.expect("verified"), width)).collect()
+    }
+
+    /// Combines the halves of each total until it has `width` lanes.
+    fn fold_down(&mut self, lanes: &Lanes, mut totals: Ids, width: usize) -> Ids {
+        for (total, fold) in totals.iter_mut().zip(&lanes.folds) {
+            while self.b.shape(*total).lanes > width {
+                let mut half = self.b.shape(*total);
+                half.lanes /= 2;
+                let halves = [0, half.lanes].map(|first| self.b.node(Node::Slice(*total, first), half));
+                *total = self.b.apply(fold.op, &halves);
+            }
         }
-        total
+        totals
     }
 
     /// Runs the widest loop that the range fills once. Its last vector is moved back to end with the range.
-    fn overlapping(&mut self, lanes: &Lanes, widths: &[usize], start: Id, end: Id) {
-        let &[width @ (2..), ref narrower @ ..] = widths else {
-            self.whole_vectors(lanes, 1, (start, end), &[]);
-            return;
-        };
+    fn overlapping(&mut self, lanes: &Lanes, widths: &[usize], start: Id, end: Id) -> Ids {
+        let (width, identities) = (widths[0], self.identities(lanes, widths[0]));
+        if width == 1 {
+            return self.whole_vectors(lanes, 1, (start, end), &identities, None).1;
+        }
         let last = self.b.apply_int(Op::Sub, end, width as i128);
         let fills = self.b.apply(Op::Le, &[start, last]);
-        self.b.open_side();
-        // This outer loop has at most two trips, which share one copy of the body.
-        let open = self.b.open_loop([start].into_iter().collect());
-        let unfinished = self.b.apply(Op::Lt, &[open.current[0], end]);
-        self.b.push(Step::ExitUnless(unfinished));
-        let from = self.b.apply(Op::Min, &[open.current[0], last]);
-        let (reached, _) = self.whole_vectors(lanes, width, (from, end), &[]);
-        self.b.close_loop(open, &[reached], 0);
-        let wide = self.b.close_side(Ids::new());
-        self.b.open_side();
-        self.overlapping(lanes, narrower, start, end);
-        let narrow = self.b.close_side(Ids::new());
-        self.b.branch(fills, [wide, narrow]);
+        self.either(fills, |this, fills| {
+            if !fills {
+                return this.overlapping(lanes, &widths[1..], start, end);
+            }
+            // This outer loop has at most two trips, which share one copy of the body.
+            let open = this.b.open_loop([start].iter().chain(&identities).copied().collect());
+            let fresh = open.current[0];
+            let unfinished = this.b.apply(Op::Lt, &[fresh, end]);
+            this.b.push(Step::ExitUnless(unfinished));
+            let from = this.b.apply(Op::Min, &[fresh, last]);
+            let (reached, totals) =
+                this.whole_vectors(lanes, width, (from, end), &open.current[1..], Some(fresh));
+            let finals = this.b.close_loop(open, &[&[reached], &totals[..]].concat(), 0);
+            this.fold_down(lanes, finals[1..].into(), 1)
+        })
     }
 
-    /// Runs `width` iterations at a time while that many are left. Gives the next index, and the totals.
+    /// Runs `width` iterations at a time while that many are left, and gives the next index and the totals.
+    /// Iterations before `fresh` are not folded.
     fn whole_vectors(
         &mut self,
         lanes: &Lanes,
         width: usize,
         (start, end): (Id, Id),
         totals: &[Id],
+        fresh: Option<Id>,
     ) -> (Id, Ids) {
         let limit = self.b.apply_int(Op::Sub, end, width as i128 - 1);
         let open = self.b.open_loop([start].iter().chain(totals).copied().collect());
@@ -213,8 +220,15 @@ impl Vectoriser<'_> {
         self.lanes = width;
         self.block(&lanes.body);
         let mut next = Ids::new();
-        for (fold, &total) in lanes.folds.iter().zip(&open.current[1..]) {
-            let value = self.get(fold.value);
+        for ((fold, &total), identity) in
+            lanes.folds.iter().zip(&open.current[1..]).zip(self.identities(lanes, width))
+        {
+            let mut value = self.get(fold.value);
+            if let Some(fresh) = fresh {
+                let index = self.get(lanes.index);
+                let repeated = self.b.apply(Op::Lt, &[index, fresh]);
+                value = self.b.apply(Op::Select, &[repeated, identity, value]);
+            }
             next.push(self.b.apply(fold.op, &[total, value]));
         }
         next.insert(0, self.b.apply_int(Op::Add, first, width as i128));

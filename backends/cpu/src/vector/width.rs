@@ -18,14 +18,14 @@ const SMALL_BODY: usize = 48;
 pub struct Plan {
     /// The lanes of each copy of the loop, falling to 1.
     pub lanes: Vec<usize>,
-    /// Whether an iteration may run twice, so that the last vector can overlap the one before.
-    pub repeatable: bool,
+    /// Whether the last vector overlaps the one before, so that a range that fills one has no tail.
+    pub overlaps: bool,
     pub spare_registers: usize,
 }
 
 pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> Plan {
     if lanes.rare || machine.register_bytes == 0 {
-        return Plan { lanes: vec![1], repeatable: false, spare_registers: 0 };
+        return Plan { lanes: vec![1], overlaps: false, spare_registers: 0 };
     }
     let mut survey = Survey { kernel, kinds, lives: FxHashMap::default(), now: 0, rare_depth: 0 };
     survey.block(&lanes.body);
@@ -45,16 +45,19 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
     };
     let choices = [(4, machine.registers), (2, machine.registers * 3 / 2)];
     let most = least * choices.into_iter().find(fits).map_or(1, |(copies, _)| copies);
-    let repeatable = is_repeatable(lanes);
-    let longest_tail = if repeatable { machine.register_bytes } else { least };
-    let middle = (most > longest_tail && survey.now <= SMALL_BODY).then_some(least);
+    let small = survey.now <= SMALL_BODY;
+    // Keeping repeated iterations out of a fold takes a mask, which a small body would notice.
+    let overlaps = is_repeatable(lanes) && (lanes.folds.is_empty() || !small);
+    let longest_tail = if overlaps { machine.register_bytes } else { least };
+    let middle = (most > longest_tail && small).then_some(least);
     Plan {
         lanes: [most].into_iter().chain(middle).chain([1]).collect(),
-        repeatable,
+        overlaps,
         spare_registers: machine.registers.saturating_sub(pressure(most) + 3),
     }
 }
 
+/// Whether an iteration that runs twice leaves memory as it did the first time.
 fn is_repeatable(lanes: &Lanes) -> bool {
     let (mut read, mut written, mut atomic) = (FxHashSet::default(), FxHashSet::default(), false);
     walk(&lanes.body, &mut |inst| match inst {
@@ -63,7 +66,7 @@ fn is_repeatable(lanes: &Lanes) -> bool {
         Inst::Atomic { .. } => atomic = true,
         _ => {}
     });
-    lanes.folds.is_empty() && !atomic && read.is_disjoint(&written)
+    !atomic && read.is_disjoint(&written)
 }
 
 /// When a varying value holds registers, and the size of one of its lanes.
