@@ -16,7 +16,7 @@ use std::num::NonZeroUsize;
 
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::{Capabilities, Family, Scalar};
-use fusewire_runtime::{Backend, Device, HostData, Result};
+use fusewire_runtime::{Backend, Device, Error, ErrorKind, HostData, Result};
 use smallvec::SmallVec;
 
 use crate::buffer::Buffer;
@@ -44,6 +44,19 @@ impl Multicore {
         let device = Device::new("multicore", description, true, capabilities);
         Ok(Multicore { device, compiler, launcher: Launcher::new(threads) })
     }
+
+    /// Refuses a kernel that would give wrong results or overflow a thread's stack.
+    fn admit(&self, kernel: &Kernel) -> Result<()> {
+        let shared: usize = kernel.shared.iter().map(|array| array.len as usize * array.dtype.bytes()).sum();
+        let (items, limit) = (kernel.group_size, self.device.capabilities.max_shared_bytes);
+        if items == 1 && shared <= limit {
+            return Ok(());
+        }
+        let message = format!(
+            "multicore runs groups of 1 work-item and at most {limit} shared bytes, not {items} and {shared}"
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
 }
 
 impl Backend for Multicore {
@@ -55,10 +68,12 @@ impl Backend for Multicore {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Code> {
+        self.admit(kernel)?;
         self.compiler.compile(kernel)
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
+        self.admit(kernel)?;
         self.compiler.listing(kernel)
     }
 

@@ -35,6 +35,16 @@ fn every_group_runs_once_however_many_threads_launch() {
 }
 
 #[test]
+fn a_kernel_beyond_the_capabilities_is_refused() {
+    let backend = Multicore::new(None).unwrap();
+    let mut large = Builder::new(DType::I32, 1);
+    large.shared(DType::F64, 1 << 20);
+    for builder in [large, Builder::new(DType::I32, 2)] {
+        assert_eq!(backend.compile(&builder.finish()).err().unwrap().kind(), ErrorKind::Unsupported);
+    }
+}
+
+#[test]
 fn buffers_are_aligned_shared_in_place_or_refused() {
     let backend = Multicore::new(None).unwrap();
     assert_eq!(backend.allocate(5 << 20).unwrap().address() % 64, 0);
