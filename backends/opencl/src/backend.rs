@@ -125,8 +125,14 @@ impl Backend for OpenCl {
                     format!("`{}` could not compile a kernel: {log}", self.device().name),
                 )
             })?;
-        let compiled = opencl3::kernel::Kernel::create(&program, ENTRY_POINT)
-            .map_err(|error| self.health.refused("load a kernel", error))?;
+        let compiled = opencl3::kernel::Kernel::create(&program, ENTRY_POINT).and_then(|compiled| {
+            for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..compiled.num_args()? {
+                // SAFETY: an argument that legalisation added is a `uint`.
+                unsafe { compiled.set_arg(added, &0u32)? };
+            }
+            Ok(compiled)
+        });
+        let compiled = compiled.map_err(|error| self.health.refused("load a kernel", error))?;
         let group_size = kernel.group_size as usize;
         Ok(Mutex::new(Code { kernel: self.health.hold(compiled, 0), group_size, sizes_run: 0 }))
     }

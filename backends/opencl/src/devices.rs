@@ -65,10 +65,10 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     let doubles = handle.double_fp_config().is_ok_and(|config| config != 0);
     capabilities.types.retain(|&dtype| doubles || dtype != DType::F64);
     capabilities.compute_units = handle.max_compute_units()?;
-    // No argument takes more than eight bytes, padding included.
+    // No argument takes more than eight bytes, padding included, and legalisation may add one.
     let arguments = handle.max_parameter_size()?.min(4096) / 8;
     capabilities.max_buffers = arguments / 4;
-    capabilities.max_scalars = arguments - capabilities.max_buffers;
+    capabilities.max_scalars = arguments - capabilities.max_buffers - 1;
     let first_axis = handle.max_work_item_sizes()?.first().copied().unwrap_or(1);
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;

@@ -1,16 +1,16 @@
 //! Kernels as OpenCL C.
 
 use fusewire_ir::kernel::{Address, AtomicOp, Kernel, Memory, Source, Value};
-use fusewire_ir::legalise::{expand_arithmetic, serialise_lanes};
+use fusewire_ir::legalise::{expand_arithmetic, hide_negations, serialise_lanes};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
 use itertools::Itertools;
 
 pub(crate) const ENTRY_POINT: &str = "fused";
 
-/// A program with one function, which takes the kernel's buffers and then its scalars.
+/// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
 pub(crate) fn source(kernel: &Kernel) -> String {
-    let kernel = &expand_arithmetic(&serialise_lanes(kernel));
+    let kernel = &hide_negations(&expand_arithmetic(&serialise_lanes(kernel)));
     let mut text = Text::default();
     text.line("#pragma OPENCL FP_CONTRACT OFF");
     let buffers = kernel.buffers.iter().zip(0..).map(|(binding, slot)| {
@@ -68,17 +68,19 @@ fn literal(constant: Scalar) -> String {
 
 /// The operations that could overflow are done in an unsigned type, and one that C does not promote to `int`.
 fn integer(op: Op, dtype: DType, a: Name<Value>, b: Name<Value>) -> Option<String> {
-    let wide = if dtype.bytes() == 8 { "ulong" } else { "uint" };
+    let result = op.returns(dtype);
+    let wide = if result.bytes() == 8 { "ulong" } else { "uint" };
     let wrapped = match op {
-        Op::Neg => format!("-({wide}){a}"),
-        Op::Abs => format!("{a} < 0 ? -({wide}){a} : ({wide}){a}"),
         Op::Add | Op::Sub | Op::Mul | Op::Shl => format!("({wide}){a} {} ({wide}){b}", infix(op)?),
-        Op::Not => return Some(format!("~{a}")),
+        Op::Cast(DType::I16 | DType::U16) => format!("(uint){a}"),
         Op::MulHigh => return Some(format!("mul_hi({a}, {b})")),
         Op::Min | Op::Max => return Some(format!("{op}({a}, {b})")),
         _ => return None,
     };
-    Some(format!("as_{}(({})({wrapped}))", stored(dtype), stored(dtype.unsigned())))
+    // NVIDIA's assembler does not wrap a 16-bit negation, wherever its compiler finds one, unless some other
+    // operation follows. A launch has one axis, so this one changes nothing.
+    let wrapped = if result.bytes() == 2 { format!("({wrapped}) ^ (uint)get_group_id(1)") } else { wrapped };
+    Some(format!("as_{}(({})({wrapped}))", stored(result), stored(result.unsigned())))
 }
 
 fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {

@@ -238,3 +238,29 @@ impl Backend for Wgpu {
         self.queue.finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_device_gives_errors_and_never_data() {
+        let backend = match Wgpu::open(Api::Any, None) {
+            Err(error) if std::env::var_os("CI").is_none() => return eprintln!("skipped: {error}"),
+            outcome => outcome.unwrap(),
+        };
+        let mut buffer = backend.allocate(64).unwrap();
+        backend.write(&mut buffer, &[1; 64]).unwrap();
+        backend.queue.device.destroy();
+        let outcomes = [
+            backend.read(&buffer, &mut [0; 64]),
+            backend.finish(),
+            backend.write(&mut buffer, &[2; 64]),
+            backend.allocate(64).map(drop),
+        ];
+        assert_eq!(
+            outcomes.map(|outcome| outcome.map_err(|error| error.kind())),
+            [Err(ErrorKind::Device); 4]
+        );
+    }
+}

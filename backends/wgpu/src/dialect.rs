@@ -89,9 +89,6 @@ impl Dialect for Wgsl<'_> {
             Op::Not if dtype == DType::Bool => format!("!{a}"),
             Op::Xor if dtype == DType::Bool => format!("{a} != {b}"),
             Op::Not => format!("~{a}"),
-            Op::Neg => format!("{dtype}() - {a}"),
-            // Compilers take the result of `abs` to be positive, which that of the least integer is not.
-            Op::Abs => format!("select({a}, {dtype}() - {a}, {a} < 0)"),
             Op::Sqrt | Op::Floor | Op::Ceil | Op::Trunc | Op::Round | Op::Min | Op::Max => {
                 format!("{op}({})", args.iter().format(", "))
             }

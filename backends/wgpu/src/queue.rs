@@ -90,8 +90,13 @@ impl Queue {
     }
 
     pub fn finish(&self) -> Result<()> {
-        let submission = self.batch().submit(|_| {})?;
-        self.wait(submission)
+        let mut batch = self.batch();
+        if !batch.state.dispatches.is_empty() || batch.state.staged > 0 {
+            batch.submit(|_| {})?;
+        }
+        let last = batch.state.in_flight.back().copied();
+        drop(batch);
+        last.map_or_else(|| self.health.check(), |last| self.wait(last))
     }
 
     pub fn read(&self, buffer: &wgpu::Buffer, bytes: &mut [u8]) -> Result<()> {

@@ -42,7 +42,7 @@ impl Interface {
         self.argument_words * 4
     }
 
-    /// The arguments of a dispatch. One that legalisation added is left as zero.
+    /// The arguments of a dispatch. Those that legalisation added are left as zero.
     pub fn arguments(self, first_group: u64, scalars: &[Scalar]) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.argument_bytes());
         for scalar in [first_group.into()].iter().chain(scalars) {
@@ -95,7 +95,8 @@ impl Layout {
 }
 
 fn legalised(kernel: &Kernel, found: &Found) -> Kernel {
-    let mut kernel = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
+    let mut kernel =
+        legalise::hide_negations(&legalise::expand_arithmetic(&legalise::serialise_lanes(kernel)));
     if !found.device.capabilities.types.contains(&DType::U64) {
         kernel = legalise::split_mul_high(&kernel);
     }

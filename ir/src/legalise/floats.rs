@@ -4,43 +4,46 @@
 //! An operand that would invite a rewrite such as `x * 0 = 0` or `(x + c) - c = x` is hidden from the
 //! compiler, by an exclusive or with an argument that it cannot know to be zero.
 
+use super::negation::Hider;
 use crate::kernel::{Builder, Kernel, Rewriter, Value};
 use crate::{DType, Op, Scalar};
 
 /// Gives a kernel with no `Neg`, `Abs`, `Min`, `Max` or `Ne` of floats, and that does not depend on:
 /// - what a comparison makes of NaN;
 /// - what a cast to an integer makes of NaN, or of a float above the integer's range;
-/// - the sign of a zero that comes from rounding.
+/// - the sign of a zero that comes from rounding;
+/// - the quotient by an `f32` whose reciprocal is subnormal.
 ///
 /// It may take one more argument, a `u32` that must be 0. Its `f64` operations need 64-bit integers. The
 /// kernel must have been through [`expand_arithmetic`](super::expand_arithmetic).
 pub fn harden_floats(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Hardener { zero: None })
+    kernel.rewrite(&mut Hardener { hider: Hider::default() })
 }
 
 struct Hardener {
-    zero: Option<Value>,
+    hider: Hider,
 }
 
 impl Rewriter for Hardener {
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         if !dtype.is_float() {
-            return b.apply(op, args);
+            return self.integer(b, op, args);
         }
         let x = args[0];
         let bits = match op {
             Op::Eq | Op::Lt | Op::Le => return compare(b, op, x, args[1]),
-            Op::Ne => {
-                let equal = compare(b, Op::Eq, x, args[1]);
-                return b.apply(Op::Not, &[equal]);
-            }
+            Op::Ne => return differs(b, x, args[1]),
             Op::Cast(DType::Bool) => {
-                let magnitude = magnitude(b, x);
-                return b.apply_int(Op::Ne, magnitude, 0);
+                let zero = b.int(dtype, 0);
+                return differs(b, x, zero);
             }
+            Op::Div if dtype == DType::F32 => return self.divide(b, x, args[1]),
             Op::Cast(to) if to.is_integer() => return saturate(b, x, to),
             Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd => return self.arithmetic(b, op, args),
-            Op::Abs => magnitude(b, x),
+            Op::Abs => {
+                let operands = [unsigned(b, x), b.int(dtype.unsigned(), !sign_bit(dtype) as i64)];
+                self.integer(b, Op::And, &operands)
+            }
             Op::Neg => with_bits(b, Op::Xor, x, sign_bit(dtype)),
             Op::Min | Op::Max => extreme(b, op, x, args[1]),
             Op::Floor | Op::Ceil | Op::Trunc | Op::Round => {
@@ -55,23 +58,41 @@ impl Rewriter for Hardener {
 }
 
 impl Hardener {
+    /// NVIDIA takes the mask of a magnitude for an `abs`, and its `abs` of an `f64` leaves the sign of NaN.
+    fn integer(&mut self, b: &mut Builder, op: Op, args: &[Value]) -> Value {
+        match *args {
+            [bits, mask]
+                if op == Op::And && b.as_constant(mask).is_some_and(|c| c.bits() == u64::MAX >> 1) =>
+            {
+                let mask = self.hider.hide(b, mask);
+                b.apply(op, &[bits, mask])
+            }
+            _ => b.apply(op, args),
+        }
+    }
+
+    /// A device may multiply by the reciprocal, and flush that of a huge divisor to zero.
+    fn divide(&mut self, b: &mut Builder, dividend: Value, divisor: Value) -> Value {
+        let size = magnitude(b, divisor);
+        let ordinary = b.apply_int(Op::Lt, size, 2f32.powi(126).to_bits().into());
+        let [one, quarter] = [1f32, 0.25].map(|scale| b.constant(scale));
+        let scale = b.select(ordinary, one, quarter);
+        let scaled = [dividend, divisor].map(|operand| self.arithmetic(b, Op::Mul, &[operand, scale]));
+        self.arithmetic(b, Op::Div, &scaled)
+    }
+
     fn arithmetic(&mut self, b: &mut Builder, op: Op, args: &[Value]) -> Value {
+        if op == Op::Mul && b.as_constant(args[1]).is_some_and(|factor| factor.to_float() == 1.0) {
+            return args[0];
+        }
         let mut args = args.to_vec();
         for position in 0..args.len() {
             let other = args[usize::from(position == 0)];
             if is_special(b, args[position]) || invites_regrouping(b, op, args[position], other) {
-                args[position] = self.hide(b, args[position]);
+                args[position] = self.hider.hide(b, args[position]);
             }
         }
         b.apply(op, &args)
-    }
-
-    fn hide(&mut self, b: &mut Builder, x: Value) -> Value {
-        let dtype = b.type_of(x);
-        let zero = *self.zero.get_or_insert_with(|| b.argument(DType::U32));
-        let (bits, zero) = (unsigned(b, x), b.cast(zero, dtype.unsigned()));
-        let hidden = b.apply(Op::Xor, &[bits, zero]);
-        b.apply(Op::Bitcast(dtype), &[hidden])
     }
 }
 
@@ -137,8 +158,15 @@ fn both_numbers(b: &mut Builder, x: Value, y: Value) -> Value {
     b.apply(Op::And, &numbers)
 }
 
+fn differs(b: &mut Builder, x: Value, y: Value) -> Value {
+    let equal = compare(b, Op::Eq, x, y);
+    b.apply(Op::Not, &[equal])
+}
+
 fn compare(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
-    match (b.as_constant(x), b.as_constant(y)) {
+    // Near zero the device compares, so that a test sees a subnormal just as the arithmetic after it will.
+    let far_from_zero = |limit: &Scalar| limit.bits() & infinity(limit.dtype()) != 0;
+    match (b.as_constant(x).filter(far_from_zero), b.as_constant(y).filter(far_from_zero)) {
         (_, Some(limit)) => compare_with_constant(b, op, x, limit, false),
         (Some(limit), _) => compare_with_constant(b, op, y, limit, true),
         _ => {
@@ -148,7 +176,7 @@ fn compare(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
     }
 }
 
-/// `x op limit`, or `limit op x` if `above`, in two integer instructions.
+/// `x op limit`, or `limit op x` if `above`, in two integer instructions. The limit is not zero.
 ///
 /// The floats that pass are a range of magnitudes with the sign that the test points towards, and perhaps a
 /// second range, from zero, with the other sign.
@@ -159,12 +187,10 @@ fn compare_with_constant(b: &mut Builder, op: Op, x: Value, limit: Scalar, above
         return b.constant(false);
     }
     if op == Op::Eq {
-        let bits = if size == 0 { magnitude(b, x) } else { unsigned(b, x) };
-        return b.apply_int(Op::Eq, bits, if size == 0 { 0 } else { limit.bits() as i64 });
+        return with_bits(b, Op::Eq, x, limit.bits());
     }
     let towards = if above { 0 } else { sign };
-    let one_range = if size == 0 { op == Op::Lt } else { limit.bits() & sign == towards };
-    if one_range {
+    if limit.bits() & sign == towards {
         let beyond = with_bits(b, Op::Sub, x, towards + size + strict);
         return b.apply_int(Op::Lt, beyond, (infinity + 1 - size - strict) as i64);
     }

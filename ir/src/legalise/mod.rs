@@ -5,9 +5,11 @@ mod floats;
 mod lanes;
 mod mul_high;
 mod narrow;
+mod negation;
 
 pub use arithmetic::expand_arithmetic;
 pub use floats::harden_floats;
 pub use lanes::serialise_lanes;
 pub use mul_high::split_mul_high;
 pub use narrow::widen_narrow_types;
+pub use negation::hide_negations;

@@ -114,12 +114,12 @@ fn edges(dtype: DType) -> Vec<Scalar> {
 fn kernel(dtype: DType, terms: &[Term]) -> Kernel {
     let mut b = Builder::new(DType::I32, GROUP as u32);
     let id = global_id(&mut b, GROUP as u32);
-    let inputs = [(); 3].map(|()| {
-        let buffer = b.buffer(dtype, false);
-        b.load(Address::new(buffer, id))
-    });
+    let buffers = [(); 3].map(|()| b.buffer(dtype, false));
     let out = b.buffer(DType::U32, true);
     for (position, term) in terms.iter().enumerate() {
+        // Each term reads a case of its own, since a compiler merges only operations that nothing else uses.
+        let case = b.apply_int(Op::Add, id, position as i64);
+        let inputs = buffers.map(|buffer| b.load(Address::new(buffer, case)));
         let mut result = term.build(&mut b, &inputs);
         let returns = b.type_of(result);
         if returns.is_float() {
@@ -150,20 +150,25 @@ fn check(backend: &Tested, kernel: &Kernel, dtype: DType, terms: &[Term], mismat
     let pairs = iproduct!(values.iter().enumerate(), values.iter().enumerate());
     let cases = pairs.map(|((i, &x), (j, &y))| [x, y, values[(3 * i + 5 * j) % values.len()]]).collect_vec();
     let len = cases.len().next_multiple_of(GROUP);
-    let [x, y, z] = [0, 1, 2].map(|slot| cases.iter().cycle().take(len).map(|case| case[slot]).collect_vec());
+    let [x, y, z] = [0, 1, 2]
+        .map(|slot| cases.iter().cycle().take(len + terms.len()).map(|case| case[slot]).collect_vec());
     let out = vec![0xdead_u32.into(); len * terms.len() * 2];
     let words = match run(backend, kernel, len / GROUP, &[&x, &y, &z, &out], &[]) {
         Ok(words) => words,
         Err(error) => return mismatches.0.push(format!("{dtype}: {error}")),
     };
     for (position, term) in terms.iter().enumerate() {
-        let wrong = cases.iter().zip(words.chunks(2 * terms.len())).filter_map(|(case, words)| {
-            let (found, allowed) =
-                (words[2 * position].bits() | words[2 * position + 1].bits() << 32, term.allowed(case));
-            let shown = Scalar::from_bits(allowed[0].dtype(), found);
-            let right = allowed.iter().any(|&wanted| matches(found, wanted));
-            (!right).then(|| format!("({}) gives {shown}, not {}", case.iter().format(", "), allowed[0]))
-        });
+        let wrong = cases.iter().cycle().skip(position).zip(words.chunks(2 * terms.len())).filter_map(
+            |(case, words)| {
+                let (found, allowed) =
+                    (words[2 * position].bits() | words[2 * position + 1].bits() << 32, term.allowed(case));
+                let shown = Scalar::from_bits(allowed[0].dtype(), found);
+                let right = allowed.iter().any(|&wanted| matches(found, wanted));
+                (!right).then(|| {
+                    format!("({}) gives {shown} ({found:#x}), not {}", case.iter().format(", "), allowed[0])
+                })
+            },
+        );
         let wrong = wrong.collect_vec();
         if !wrong.is_empty() {
             let examples = wrong.iter().step_by(wrong.len().div_ceil(4)).format("; ");
@@ -213,7 +218,7 @@ fn routines_match_the_host() {
 fn constants_keep_their_bits_and_their_meaning() {
     check_all(|_, dtype| {
         let (ops, constants): (&[Op], _) = if dtype.is_float() {
-            let values = [0.0, -0.0, 1.5, -37.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+            let values = [0.0, -0.0, 1.5, -37.0, 3e38, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
             let ops = &[Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max, Op::Eq, Op::Lt, Op::Le];
             (ops, values.map(|value| Scalar::from_float(dtype, value)).to_vec())
         } else {
@@ -255,6 +260,64 @@ fn compilers_do_not_cancel_or_regroup_floats() {
             Apply(Op::Not, vec![of(Op::Lt, x, y)]),
             Apply(Op::Select, vec![of(Op::Lt, x, y), x.clone(), y.clone()]),
         ]
+    });
+}
+
+#[test]
+fn integers_wrap_before_the_next_operation_sees_them() {
+    check_all(|backend, dtype| {
+        if !dtype.is_integer() {
+            return Vec::new();
+        }
+        let widest = if types(backend).contains(&DType::I64) { DType::I64 } else { DType::I32 };
+        let cast = |to, term| Apply(Op::Cast(to), vec![term]);
+        let overflowing = [Op::Neg, Op::Abs, Op::Add, Op::Sub, Op::Mul].map(on_inputs);
+        let uses = overflowing.into_iter().flat_map(|term| {
+            let with = |op, other| Apply(op, vec![term.clone(), other]);
+            [
+                with(Op::Lt, Constant(Scalar::zero(dtype))),
+                with(Op::Le, Input(0)),
+                with(Op::Shr, Constant(Scalar::from_int(dtype, 3))),
+                Apply(Op::Min, vec![with(Op::Min, Input(1)), Input(2)]),
+                Apply(Op::Max, vec![with(Op::Max, Input(1)), Input(2)]),
+                cast(widest, term.clone()),
+                cast(DType::F32, term.clone()),
+                cast(DType::I16, term.clone()),
+                cast(DType::I8, term.clone()),
+            ]
+        });
+        uses.collect()
+    });
+}
+
+#[test]
+fn a_negation_keeps_its_sign_in_a_chain_of_extremes_however_it_is_written() {
+    check_all(|_, dtype| {
+        if !matches!(dtype, DType::I16 | DType::I32 | DType::U32) {
+            return Vec::new();
+        }
+        let of = |op, x: &Term, y: &Term| Apply(op, vec![x.clone(), y.clone()]);
+        let int = |value| Constant(Scalar::from_int(dtype, value));
+        let (x, y, z) = (&Input(0), &Input(1), &Input(2));
+        let negations = [
+            of(Op::Sub, &int(0), x),
+            of(Op::Mul, x, &int(-1)),
+            of(Op::Div, x, &int(-1)),
+            of(Op::Add, &on_inputs(Op::Not), &int(1)),
+            of(Op::Sub, &int(5), &of(Op::Add, x, &int(5))),
+            of(Op::Sub, y, &of(Op::Add, x, y)),
+            of(Op::Sub, &of(Op::Sub, y, x), y),
+        ];
+        let lesser = |x: &Term, y: &Term| Apply(Op::Select, vec![of(Op::Lt, x, y), x.clone(), y.clone()]);
+        let chains = negations.iter().flat_map(|negated| {
+            [
+                of(Op::Min, &of(Op::Min, negated, y), z),
+                of(Op::Max, &of(Op::Max, y, z), negated),
+                of(Op::Min, &of(Op::Max, negated, &int(0)), z),
+                lesser(&lesser(negated, y), z),
+            ]
+        });
+        chains.collect()
     });
 }
 

@@ -107,3 +107,17 @@ fn a_process_exits_quietly_with_work_in_flight() {
         assert_eq!(stderr, "");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn without_a_driver_the_only_output_is_an_error_that_says_what_to_install() {
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.env_remove("CI").env_remove("OCL_ICD_FILENAMES").env("XDG_RUNTIME_DIR", std::env::temp_dir());
+    child.envs(
+        ["OCL_ICD_VENDORS", "VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, "/no/such/driver")),
+    );
+    let output = child.arg("transfers_of_odd_and_large_sizes").output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && stderr.lines().count() == 1, "{stderr}");
+    assert!(stderr.starts_with("skipped: ") && stderr.contains("install"), "{stderr}");
+}

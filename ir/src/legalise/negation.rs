@@ -1,0 +1,70 @@
+//! Keeps integer negations from a GPU's compiler.
+//!
+//! NVIDIA's assembler for the H100 merges `min(min(-x, y), z)` into one instruction, and loses the sign. So a
+//! constant from which a negation could arise is made to depend on an argument. A subtraction from a
+//! register costs no more than a negation.
+
+use crate::kernel::{Builder, Kernel, Rewriter, Value};
+use crate::{DType, Op};
+
+/// Gives a kernel with no `Neg`, `Abs` or `Not` of integers, and without the usual ways to spell a negation.
+///
+/// It may take one more argument, a `u32` that must be 0. The kernel must have been through
+/// [`expand_arithmetic`](super::expand_arithmetic).
+pub fn hide_negations(kernel: &Kernel) -> Kernel {
+    kernel.rewrite(&mut Hider::default())
+}
+
+/// Hides values behind an exclusive or with an argument that a compiler cannot know to be zero.
+#[derive(Default)]
+pub(super) struct Hider {
+    zero: Option<Value>,
+}
+
+impl Hider {
+    pub fn hide(&mut self, b: &mut Builder, x: Value) -> Value {
+        let dtype = b.type_of(x);
+        let zero = *self.zero.get_or_insert_with(|| b.argument(DType::U32));
+        let (bits, zero) = (b.apply(Op::Bitcast(dtype.unsigned()), &[x]), b.cast(zero, dtype.unsigned()));
+        let hidden = b.apply(Op::Xor, &[bits, zero]);
+        b.apply(Op::Bitcast(dtype), &[hidden])
+    }
+
+    fn subtract(&mut self, b: &mut Builder, x: Value, y: Value) -> Value {
+        let hidden = self.hide(b, x);
+        b.apply(Op::Sub, &[hidden, y])
+    }
+}
+
+/// Whether `sum` is an addition or a subtraction with `term` as an operand.
+fn has_term(b: &Builder, sum: Value, term: Value) -> bool {
+    matches!(b.as_operation(sum), Some((Op::Add | Op::Sub, terms)) if terms.contains(&term))
+}
+
+impl Rewriter for Hider {
+    fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
+        if !dtype.is_integer() {
+            return b.apply(op, args);
+        }
+        let (x, y) = (args[0], args[args.len() - 1]);
+        let [zero, ones] = [0, -1].map(|value| b.int(dtype, value));
+        match op {
+            Op::Neg => self.subtract(b, zero, x),
+            Op::Mul if y == ones => self.subtract(b, zero, x),
+            Op::Sub if b.as_constant(x).is_some() || has_term(b, x, y) || has_term(b, y, x) => {
+                self.subtract(b, x, y)
+            }
+            Op::Abs if dtype.is_signed() => {
+                let negated = self.subtract(b, zero, x);
+                b.apply(Op::Max, &[x, negated])
+            }
+            // `!x + 1` is a negation. These ones come from a sum, as exclusive ors would regroup to a complement.
+            Op::Not | Op::Xor if op == Op::Not || y == ones => {
+                let zero = self.hide(b, zero);
+                let ones = b.apply(Op::Add, &[zero, ones]);
+                b.apply(Op::Xor, &[x, ones])
+            }
+            _ => b.apply(op, args),
+        }
+    }
+}
