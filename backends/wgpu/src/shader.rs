@@ -142,7 +142,8 @@ impl Shader {
             (declare_shared(&mut text, &dialect), found.device.capabilities.max_shared_bytes);
         if shared_bytes > limit {
             let message = format!(
-                "one kernel needs {shared_bytes} bytes of shared arrays, where an element takes at least 4, and the limit of `{}` is {limit}",
+                "one kernel needs {shared_bytes} bytes of shared arrays, where an element takes at least 4, \
+                 and the limit of `{}` is {limit}",
                 found.device.name
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
