@@ -1,0 +1,133 @@
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf, is_separator};
+
+use anyhow::{Context, Result, bail, ensure};
+use fusewire::DType;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::arguments::{FilterArguments, TargetArgument};
+use crate::picture::{Format, Picture};
+use crate::staging::Staging;
+
+/// Applies a filter to images, or draws one from nothing.
+#[derive(clap::Args)]
+pub struct Filter {
+    #[command(flatten)]
+    filter: FilterArguments,
+
+    /// PNG, JPEG or PNM images. With none, give --size.
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    /// The image to write (.png, .jpg, .ppm or .pam), or the folder for several inputs.
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    target: TargetArgument,
+
+    /// Apply the filter N times, rounding only at the end.
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+}
+
+/// One image to make.
+struct Job<'a> {
+    input: Option<&'a Path>,
+    output: PathBuf,
+}
+
+impl Filter {
+    pub fn run(self) -> Result<()> {
+        let (filter, options) = self.filter.load()?;
+        let options = options.repeat(self.repeat);
+        ensure!(
+            !self.inputs.is_empty() || self.filter.has_size(),
+            "there is no input image; give one, or give the output's size with --size WxH"
+        );
+        let (jobs, mut staging) = self.plan()?;
+        let target = self.target.open()?;
+        let progress = progress_bar(jobs.len());
+        for Job { input, output } in jobs {
+            let format = Format::of(&output)?;
+            let (samples, profile) =
+                input.map(Picture::read).transpose()?.map(|p| (p.samples, p.profile)).unzip();
+            let options =
+                if format.holds_16_bits() { options.clone() } else { options.clone().sample_type(DType::U8) };
+            let filtered = filter.run(&target, samples.as_ref(), &options)?;
+            drop(samples);
+            let picture = Picture { samples: filtered, profile: profile.flatten() };
+            staging.write(&output, |file| picture.write(format, file))?;
+            progress.inc(1);
+        }
+        staging.commit()
+    }
+
+    /// Decides where each result goes, and finds what would stop it from being written, before any work is done.
+    fn plan(&self) -> Result<(Vec<Job<'_>>, Staging)> {
+        let names_folder = self.output.is_dir() || self.output.to_string_lossy().ends_with(is_separator);
+        let into_folder = self.inputs.len() > 1 || (names_folder && !self.inputs.is_empty());
+        let jobs = if into_folder {
+            self.jobs_in_folder()?
+        } else {
+            ensure!(
+                !names_folder,
+                "{} is a folder; with no input, name the image to write",
+                self.output.display()
+            );
+            Format::of(&self.output)?;
+            vec![Job { input: self.inputs.first().map(PathBuf::as_path), output: self.output.clone() }]
+        };
+        let outputs = jobs.iter().map(|job| job.output.as_path());
+        let staging = Staging::new(into_folder.then_some(&self.output), outputs)?;
+        Ok((jobs, staging))
+    }
+
+    fn jobs_in_folder(&self) -> Result<Vec<Job<'_>>> {
+        let folder = &self.output;
+        ensure!(
+            folder.is_dir() || !folder.exists(),
+            "{} is a file, but several inputs need a folder to go into",
+            folder.display()
+        );
+        let mut originals = HashMap::new();
+        for input in &self.inputs {
+            input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
+            originals.extend(input.canonicalize().map(|real| (real, input)));
+        }
+        let (mut jobs, mut claimed) = (Vec::new(), HashMap::new());
+        for input in &self.inputs {
+            let name = input.file_name().with_context(|| format!("{} is not an image", input.display()))?;
+            let mut output = folder.join(name);
+            if Format::of(&output).is_err() {
+                output.add_extension("png");
+            }
+            // Many file systems ignore case.
+            if let Some(other) = claimed.insert(output.as_os_str().to_ascii_lowercase(), input) {
+                bail!(
+                    "{} and {} would both be written to {}",
+                    other.display(),
+                    input.display(),
+                    output.display()
+                );
+            }
+            if let Some(original) = output.canonicalize().ok().and_then(|real| originals.get(&real)) {
+                bail!("writing into {} would replace the input {}", folder.display(), original.display());
+            }
+            jobs.push(Job { input: Some(input), output });
+        }
+        Ok(jobs)
+    }
+}
+
+/// It draws on standard error, and only if that is a terminal.
+fn progress_bar(images: usize) -> ProgressBar {
+    if images == 1 {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} images, {eta} left");
+    let bar = ProgressBar::new(images as u64).with_style(style.expect("the template is valid"));
+    bar.tick();
+    bar.with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,17 @@
+//! One module for each command.
+
+pub mod explain;
+pub mod filter;
+pub mod targets;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+
+/// Prints a line. A reader that stops early, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
