@@ -7,6 +7,7 @@
 
 mod capabilities;
 mod error;
+mod expand;
 pub mod graph;
 pub mod index;
 pub mod kernel;

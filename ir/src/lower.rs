@@ -3,13 +3,14 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
+use crate::expand::expand_wide_scatters;
 use crate::graph::Graph;
 use crate::index::Assumptions;
 use crate::passes::Passes;
 use crate::program::Program;
 use crate::schedule::schedule;
 use crate::stage::Stages;
-use crate::{Capabilities, DType};
+use crate::{Capabilities, DType, Family};
 
 /// Fuses and schedules a verified graph, for sizes like these. `observe` sees each step's title and text.
 pub fn lower(
@@ -26,18 +27,47 @@ pub fn lower(
         )));
     }
     let assumptions = Assumptions::new(sizes);
-    let stages = Stages::new(graph, passes.fuses(), capabilities, &assumptions);
-    stages.verify()?;
-    observe(if passes.fuses() { "after fuse" } else { "stages" }, &stages);
-    if stages.refusals.is_empty() {
-        observe("refused fusions", &"none");
-    } else {
-        observe("refused fusions", &stages.refusals.iter().format("\n"));
-    }
-    let program = schedule(stages, capabilities, assumptions, index_type)?;
+    let mut lowering = Lowering {
+        fuse: passes.fuses(),
+        capabilities,
+        assumptions: &assumptions,
+        index_type,
+        observe: &mut observe,
+    };
+    let mut program = lowering.program(graph, "")?;
+    program.guards = assumptions.into_guards();
     program.verify()?;
     observe("program", &program);
     Ok(program)
+}
+
+/// What the lowering of a graph shares with that of the loops inside it.
+pub(crate) struct Lowering<'a> {
+    fuse: bool,
+    pub capabilities: &'a Capabilities,
+    pub assumptions: &'a Assumptions,
+    pub index_type: DType,
+    observe: &'a mut dyn FnMut(&str, &dyn Display),
+}
+
+impl Lowering<'_> {
+    /// `place` ends each title that is observed.
+    pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
+        let on_gpu = self.capabilities.family == Family::Gpu;
+        let expanded = on_gpu.then(|| expand_wide_scatters(graph, self.assumptions)).flatten();
+        if let Some(expanded) = &expanded {
+            expanded.verify()?;
+            (self.observe)(&format!("after expanding 64-bit scatters{place}"), expanded);
+        }
+        let stages =
+            Stages::new(expanded.as_ref().unwrap_or(graph), self.fuse, self.capabilities, self.assumptions);
+        stages.verify()?;
+        (self.observe)(&format!("{}{place}", if self.fuse { "after fuse" } else { "stages" }), &stages);
+        let refusals: &dyn Display =
+            if stages.refusals.is_empty() { &"none" } else { &stages.refusals.iter().format("\n") };
+        (self.observe)(&format!("refused fusions{place}"), refusals);
+        schedule(stages, self)
+    }
 }
 
 impl Capabilities {
@@ -45,8 +75,12 @@ impl Capabilities {
     pub fn check_types(&self, graph: &Graph) -> Result<()> {
         let mut missing: Option<DType> = None;
         graph.for_each_node(&mut |node| {
-            missing =
-                missing.or(node.types.iter().map(|ty| ty.dtype).find(|dtype| !self.types.contains(dtype)));
+            let shared = match &node.operation {
+                crate::graph::Operation::Kernel { statements, .. } => &statements.shared[..],
+                _ => &[],
+            };
+            let mut used = node.types.iter().map(|ty| ty.dtype).chain(shared.iter().map(|(dtype, _)| *dtype));
+            missing = missing.or(used.find(|dtype| !self.types.contains(dtype)));
         });
         missing.map_or(Ok(()), |dtype| {
             Err(Error::Unsupported(format!(

@@ -1,6 +1,6 @@
 //! What each operation of the graph means.
 
-use fusewire_ir::graph::{Graph, Node, Operation, Value};
+use fusewire_ir::graph::{Combiner, Graph, Node, Operation, Value};
 use fusewire_ir::index::{Expr, Var};
 use fusewire_ir::{Op, Scalar};
 use fusewire_runtime::{Arguments, Error, ErrorKind, Result};
@@ -63,7 +63,7 @@ fn run_node(node: &Node, operands: &[Tensor], arguments: &Arguments) -> Result<V
             let indices = operands[1..].iter().zip(&operands[0].shape);
             operands[0].get(indices.map(|(index, &extent)| scalar::edge(*rule, index.broadcast(at), extent)))
         }),
-        Operation::Reduce { op, axes } => {
+        Operation::Reduce { combiner: Combiner::Op(op), axes } => {
             Tensor::from_fn(dtype, &shape, |at| reduce(*op, axes, &operands[0], at))
         }
         other => Err(Error::new(ErrorKind::Unsupported, format!("`reference` cannot run {other}"))),

@@ -4,56 +4,116 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusewire_ir::Scalar;
-use fusewire_ir::program::{BufferId, Launch, Step};
+use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step};
 use itertools::Itertools;
 
-use crate::pipeline::Plan;
 use crate::pool::{Pool, Resident};
-use crate::{Arguments, Backend, Data, Error, ErrorKind, Result};
+use crate::{Backend, Data, Error, ErrorKind, Result};
 
-/// One evaluation of a plan, with arguments that were checked against its graph and its guards.
-pub(crate) struct Run<'a, B: Backend> {
-    pub pool: &'a Arc<Pool<B>>,
-    pub plan: &'a Plan<B>,
-    pub launches: &'a AtomicU64,
-    /// The contents of each buffer that is held. They start as the inputs, resident in `pool`.
-    pub buffers: Vec<Option<Data>>,
+/// The code for a program's kernels, and for those of each of its loops.
+pub(crate) struct Compiled<B: Backend> {
+    pub kernels: Vec<Arc<B::Code>>,
+    pub loops: Vec<Compiled<B>>,
 }
 
-impl<B: Backend> Run<'_, B> {
-    pub fn finish(mut self, arguments: &Arguments) -> Result<Vec<Data>> {
-        let (program, sizes) = (&self.plan.program, &arguments.sizes[..]);
-        let host = program.host_scalars(&arguments.scalars, sizes);
-        for step in &program.steps {
-            match step {
-                Step::Allocate(id) => {
-                    let buffer = &program.buffers[*id];
-                    let bytes = buffer.len.evaluate(sizes) as u128 * buffer.dtype.bytes() as u128;
-                    self.buffers[*id] = Some(Arc::new(self.pool.allocate(bytes)?));
-                }
-                Step::Launch(launch) => self.launch(launch, &host, sizes)?,
-                Step::Require(id, message) => {
-                    if self.held(*id).to_vec::<u8>()? == [0] {
-                        return Err(Error::new(ErrorKind::Check, message));
-                    }
-                }
-                Step::Release(id) => self.buffers[*id] = None,
-            }
-        }
-        Ok(program.outputs.iter().map(|&id| self.held(id).clone()).collect())
-    }
+/// One evaluation, at sizes that were checked against the program's graph and its guards.
+pub(crate) struct Run<'a, B: Backend> {
+    pub pool: &'a Arc<Pool<B>>,
+    pub sizes: &'a [u64],
+    pub launches: &'a AtomicU64,
+}
 
+/// What a program holds as it runs.
+struct Frame {
+    host: Vec<Scalar>,
+    buffers: Vec<Option<Data>>,
+}
+
+impl Frame {
     fn held(&self, id: BufferId) -> &Data {
         self.buffers[id].as_ref().expect("a verified program uses only the buffers that it holds")
     }
 
-    fn launch(&self, launch: &Launch, host: &[Scalar], sizes: &[u64]) -> Result<()> {
+    /// The value of a `bool` or an `i32`.
+    fn read(&self, reading: Reading) -> Result<i32> {
+        match reading {
+            Reading::Host(slot) => Ok(self.host[slot].to_int() as i32),
+            Reading::Buffer(id) => read(self.held(id)),
+        }
+    }
+}
+
+fn read(data: &Data) -> Result<i32> {
+    Ok(if data.size() == 1 { data.to_vec::<u8>()?[0].into() } else { data.to_vec()?[0] })
+}
+
+impl<B: Backend> Run<'_, B> {
+    /// The inputs are resident in the pool, and have the sizes that the program says.
+    pub fn program(
+        &self,
+        program: &Program,
+        code: &Compiled<B>,
+        inputs: &[Data],
+        parameters: &[Scalar],
+    ) -> Result<Vec<Data>> {
+        let buffers = program
+            .buffers
+            .iter()
+            .map(|buffer| buffer.input.map(|slot| inputs[slot as usize].clone()))
+            .collect();
+        let mut frame = Frame { host: program.host_scalars(parameters, self.sizes), buffers };
+        let mut loops = code.loops.iter();
+        for step in &program.steps {
+            match step {
+                Step::Allocate(id) => {
+                    let buffer = &program.buffers[*id];
+                    let bytes = buffer.len.evaluate(self.sizes) as u128 * buffer.dtype.bytes() as u128;
+                    frame.buffers[*id] = Some(Arc::new(self.pool.allocate(bytes)?));
+                }
+                Step::Launch(launch) => self.launch(launch, &code.kernels[launch.kernel], &frame)?,
+                Step::Repeat(repeat) => {
+                    self.repeat(repeat, loops.next().expect("each loop was compiled"), &mut frame)?
+                }
+                Step::Require(id, message) => {
+                    if read(frame.held(*id))? == 0 {
+                        return Err(Error::new(ErrorKind::Check, message));
+                    }
+                }
+                Step::Release(id) => frame.buffers[*id] = None,
+            }
+        }
+        Ok(program.outputs.iter().map(|&id| frame.held(id).clone()).collect())
+    }
+
+    fn repeat(&self, repeat: &Repeat, code: &Compiled<B>, frame: &mut Frame) -> Result<()> {
+        let mut inputs = repeat.inputs.iter().map(|&id| frame.held(id).clone()).collect_vec();
+        let mut parameters = [Scalar::from(0)]
+            .into_iter()
+            .chain(repeat.scalars.iter().map(|&slot| frame.host[slot]))
+            .collect_vec();
+        let trips = if frame.read(repeat.go)? == 0 { 0 } else { frame.read(repeat.bound)? };
+        for trip in 0..trips {
+            parameters[0] = trip.into();
+            let mut outputs = self.program(&repeat.body, code, &inputs, &parameters)?.into_iter();
+            inputs[..repeat.results.len()]
+                .iter_mut()
+                .for_each(|state| *state = outputs.next().expect("verified"));
+            if outputs.next().map(|go_on| read(&go_on)).transpose()? == Some(0) {
+                break;
+            }
+        }
+        repeat.results.iter().zip(inputs).for_each(|(&id, state)| frame.buffers[id] = Some(state));
+        Ok(())
+    }
+
+    fn launch(&self, launch: &Launch, code: &B::Code, frame: &Frame) -> Result<()> {
         let buffers = launch.buffers.iter().map(|&id| {
-            let resident = self.held(id).downcast_ref::<Resident<B>>();
+            let resident = frame.held(id).downcast_ref::<Resident<B>>();
             resident.and_then(Resident::buffer).expect("kernels get resident arrays that are not empty")
         });
-        let scalars = launch.scalars.iter().map(|argument| argument.evaluate(host, sizes)).collect_vec();
-        let (code, groups) = (&self.plan.code[launch.kernel], launch.groups.evaluate(sizes) as u64);
+        let scalars =
+            launch.scalars.iter().map(|argument| argument.evaluate(&frame.host, self.sizes)).collect_vec();
+        let groups = launch.groups.evaluate(self.sizes) as u64;
         self.launches.fetch_add(1, Relaxed);
         // SAFETY: the program's verifier matched the arguments to the kernel, and showed that it writes only
         // buffers that this run allocated. `Graph::check_sizes` and the guards keep its accesses in range.

@@ -11,7 +11,7 @@ use fusewire_ir::{DType, lower};
 use parking_lot::Mutex;
 
 use crate::cache::Cache;
-use crate::execute::Run;
+use crate::execute::{Compiled, Run};
 use crate::pool::{Pool, Resident};
 use crate::{Arguments, Backend, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats};
 
@@ -38,9 +38,9 @@ struct Optimised<B: Backend> {
     plans: Mutex<Vec<Arc<Plan<B>>>>,
 }
 
-pub(crate) struct Plan<B: Backend> {
-    pub program: Program,
-    pub code: Vec<Arc<B::Code>>,
+struct Plan<B: Backend> {
+    program: Program,
+    code: Compiled<B>,
     index_type: DType,
 }
 
@@ -101,10 +101,33 @@ impl<B: Backend> Pipeline<B> {
             |_, _| {},
         )
         .map_err(|error| self.lowering_error(error))?;
-        let code = program.kernels.iter().map(|kernel| self.compile(kernel)).collect::<Result<_>>()?;
+        let code = self.compile_program(&program)?;
         plans.truncate(MAX_PLANS_PER_GRAPH - 1);
         plans.insert(0, Arc::new(Plan { program, code, index_type }));
         Ok(plans[0].clone())
+    }
+
+    fn compile_program(&self, program: &Program) -> Result<Compiled<B>> {
+        let kernels = program.kernels.iter().map(|kernel| self.compile(kernel)).collect::<Result<_>>()?;
+        Ok(Compiled {
+            kernels,
+            loops: program.loops().map(|body| self.compile_program(body)).collect::<Result<_>>()?,
+        })
+    }
+
+    fn list_kernels(
+        &self,
+        program: &Program,
+        place: &str,
+        sections: &mut Vec<(String, String)>,
+    ) -> Result<()> {
+        for (number, kernel) in program.kernels.iter().enumerate() {
+            sections.push((format!("kernel {number}{place}"), kernel.to_string()));
+            sections.push((format!("code for kernel {number}{place}"), self.pool.backend.listing(kernel)?));
+        }
+        program.loops().enumerate().try_for_each(|(number, body)| {
+            self.list_kernels(body, &format!(" of loop {number}{place}"), sections)
+        })
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Arc<B::Code>> {
@@ -132,14 +155,10 @@ impl<B: Backend> Evaluator for Pipeline<B> {
 
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
         let plan = self.plan(&*self.optimise(graph, arguments, passes)?, arguments)?;
-        let input = |slot: u32| self.import(&arguments.arrays[slot as usize]);
-        let buffers = plan
-            .program
-            .buffers
-            .iter()
-            .map(|buffer| buffer.input.map(input).transpose())
-            .collect::<Result<_>>()?;
-        Run { pool: &self.pool, plan: &plan, launches: &self.launches, buffers }.finish(arguments)
+        let inputs: Vec<Data> =
+            arguments.arrays.iter().map(|data| self.import(data)).collect::<Result<_>>()?;
+        let run = Run { pool: &self.pool, sizes: &arguments.sizes, launches: &self.launches };
+        run.program(&plan.program, &plan.code, &inputs, &arguments.scalars)
     }
 
     fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation> {
@@ -154,10 +173,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         let program =
             lower(&explanation.graph, passes, &self.device().capabilities, &arguments.sizes, observe)
                 .map_err(|error| self.lowering_error(error))?;
-        for (number, kernel) in program.kernels.iter().enumerate() {
-            sections.push((format!("kernel {number}"), kernel.to_string()));
-            sections.push((format!("code for kernel {number}"), self.pool.backend.listing(kernel)?));
-        }
+        self.list_kernels(&program, "", sections)?;
         Ok(explanation)
     }
 

@@ -43,6 +43,9 @@ impl Graph {
             for extent in node.types.iter_mut().flat_map(|ty| &mut ty.shape) {
                 *extent = resizer.extent(extent);
             }
+            if let Operation::Kernel { extent, .. } = &mut node.operation {
+                extent.iter_mut().for_each(|extent| *extent = resizer.extent(extent));
+            }
             let indices = match &mut node.operation {
                 Operation::View(indices) => &mut indices[..],
                 Operation::Position(expr) => std::slice::from_mut(expr),

@@ -3,20 +3,23 @@
 //! Nodes are kept in an order where operands come first, so nothing here recurses on a graph's depth.
 
 mod generalise;
+mod operation;
 mod print;
 mod sizes;
+pub mod tiled;
 mod verify;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+pub use operation::{Combiner, Operation};
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use smallvec::{SmallVec, smallvec};
 
-use crate::index::{Expr, Function};
-use crate::{DType, Op, Scalar};
+use crate::index::Expr;
+use crate::{DType, Scalar};
 
 /// The most axes that an array may have.
 pub const MAX_RANK: usize = 32;
@@ -68,60 +71,6 @@ impl Value {
 
 /// A node's operands, in order.
 pub type Operands = SmallVec<[Value; 3]>;
-
-/// What a node computes.
-///
-/// Element-wise operands broadcast to the node's shape as in NumPy, where only the constant 1 stretches.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Operation {
-    /// The array argument with this number.
-    Input(u32),
-    /// The scalar argument with this number.
-    Parameter(u32),
-    /// The same value everywhere.
-    Const(Scalar),
-    /// An expression of each element's position and the sizes, wrapped into an integer type.
-    Position(Expr),
-    /// A scalar operation on each element.
-    Map(Op),
-    /// A bounded loop that each element runs for itself.
-    ///
-    /// The operands are the `i32` bound on the trips, the initial state, and whatever else the body uses.
-    /// The body's input 0 counts the trips, and its input `k` stands for operand `k`: one element of it if
-    /// that input has rank 0, and otherwise the whole array, which only gathers may read. The body's outputs
-    /// are whether to make this trip, then the next state. The node's results are the final state.
-    While(Arc<Graph>),
-    /// The operand read at one index expression per axis. The indices must stay in range.
-    View(Vec<Expr>),
-    /// The first operand read at one integer operand per axis, brought into range by this edge rule:
-    /// `Clamp`, `Wrap` or `Mirror`.
-    Gather(Function),
-    /// The operand combined along some axes, which the result lacks.
-    Reduce {
-        /// An operation that has an [identity](Op::identity).
-        op: Op,
-        /// The axes, in rising order.
-        axes: Vec<usize>,
-    },
-}
-
-impl Operation {
-    /// The graph inside, if there is one.
-    pub fn body(&self) -> Option<&Graph> {
-        match self {
-            Operation::While(body) => Some(body),
-            _ => None,
-        }
-    }
-
-    fn body_mut(&mut self) -> Option<&mut Arc<Graph>> {
-        match self {
-            Operation::While(body) => Some(body),
-            _ => None,
-        }
-    }
-}
 
 /// An operation and the types of its results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -244,6 +193,29 @@ impl Graph {
         }
     }
 
+    /// For each of the first `count` inputs of scalar code, whether it stands for a whole array.
+    pub fn whole_inputs(&self, count: usize) -> Vec<bool> {
+        let mut whole = vec![false; count];
+        for (_, node) in self.nodes().filter(|(_, node)| !node.shape().is_empty()) {
+            if let Operation::Input(slot) = node.operation
+                && (slot as usize) < count
+            {
+                whole[slot as usize] = true;
+            }
+        }
+        whole
+    }
+
+    /// The same graph without the nodes that no output or check needs.
+    #[must_use]
+    pub fn pruned(&self) -> Graph {
+        let needed = self.needed_by(self.roots());
+        self.rebuild_where(
+            |value| needed[value.index()],
+            |new, node, operands| new.add_node(node.clone(), operands),
+        )
+    }
+
     /// The outputs, then the checks.
     pub fn roots(&self) -> impl Iterator<Item = Value> {
         self.outputs.iter().copied().chain(self.checks.iter().map(|check| check.holds))
@@ -275,7 +247,7 @@ impl Graph {
         )
     }
 
-    pub(crate) fn rebuild_where(
+    fn rebuild_where(
         &self,
         keep: impl Fn(Value) -> bool,
         mut build: impl FnMut(&mut Graph, &Node, &[Value]) -> Value,

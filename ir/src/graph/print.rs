@@ -3,7 +3,7 @@ use std::fmt;
 use itertools::Itertools;
 use petgraph::dot::Dot;
 
-use super::{Graph, Operation, Type, Value};
+use super::{Combiner, Graph, Operation, Type, Value};
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -20,6 +20,16 @@ impl fmt::Display for Type {
     }
 }
 
+impl fmt::Display for Combiner {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Combiner::Op(op) => op.fmt(f),
+            Combiner::Custom { commutes: true, .. } => f.write_str("unordered"),
+            Combiner::Custom { commutes: false, .. } => f.write_str("ordered"),
+        }
+    }
+}
+
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -31,7 +41,14 @@ impl fmt::Display for Operation {
             Operation::While(_) => write!(f, "while"),
             Operation::View(indices) => write!(f, "view{indices:?}"),
             Operation::Gather(edge) => write!(f, "gather.{}", format!("{edge:?}").to_lowercase()),
-            Operation::Reduce { op, axes } => write!(f, "reduce.{op}{axes:?}"),
+            Operation::Reduce { combiner, axes } => write!(f, "reduce.{combiner}{axes:?}"),
+            Operation::Scan { combiner, axis } => write!(f, "scan.{combiner}[{axis}]"),
+            Operation::Scatter(combiner) => write!(f, "scatter.{combiner}"),
+            Operation::Sort => write!(f, "sort"),
+            Operation::Repeat(_) => write!(f, "repeat"),
+            Operation::Kernel { extent, statements, .. } => {
+                write!(f, "kernel{extent:?} in tiles {:?}", statements.tile)
+            }
         }
     }
 }
@@ -53,6 +70,12 @@ impl Graph {
             if let Some(body) = node.operation.body() {
                 writeln!(f, " {{")?;
                 body.print(f, &format!("{indent}  "))?;
+                if let Operation::Kernel { statements, .. } = &node.operation {
+                    for (slot, (dtype, shape)) in statements.shared.iter().enumerate() {
+                        writeln!(f, "{indent}  shared array {slot}: {dtype}{shape:?}")?;
+                    }
+                    super::tiled::print_block(f, &statements.block, &format!("{indent}  "))?;
+                }
                 write!(f, "{indent}}}")?;
             }
             writeln!(f)?;

@@ -11,6 +11,9 @@ const MAX_MAGNITUDE: i128 = 1 << 60;
 /// Under this, a sum of two magnitudes still fits an `i32`.
 const MAX_NARROW_MAGNITUDE: i128 = 1 << 30;
 
+/// A user's kernel counts along an axis in `i32`, up to the end of its last tile.
+const MAX_KERNEL_EXTENT: i128 = (1 << 31) - (1 << 17);
+
 impl Graph {
     /// Checks that, at these sizes, a verified graph reads only elements that exist.
     /// Gives the narrowest type that holds all of its indices.
@@ -73,8 +76,18 @@ impl Checker<'_> {
                 );
                 Ok(())
             }),
-            Operation::While(body) if runs => self.graph(body),
-            _ => Ok(()),
+            Operation::While(_) if !runs => Ok(()),
+            operation => {
+                if let Operation::Kernel { extent, .. } = operation {
+                    self.elements(extent)?;
+                    let fits = extent.iter().all(|extent| extent.evaluate(self.sizes) <= MAX_KERNEL_EXTENT);
+                    ensure!(
+                        fits,
+                        "the extent {extent:?} is past the limit of {MAX_KERNEL_EXTENT} along an axis"
+                    );
+                }
+                operation.body().map_or(Ok(()), |body| self.graph(body))
+            }
         }
     }
 

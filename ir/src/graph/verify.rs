@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::{Graph, MAX_NESTING, MAX_RANK, Node, Operation, Type};
+use super::{Combiner, Graph, MAX_NESTING, MAX_RANK, Node, Operation, Type};
 use crate::DType;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::index::{Expr, Function, Var};
 
 impl Graph {
@@ -18,7 +18,8 @@ impl Graph {
         for (value, node) in self.nodes() {
             let operands = self.operands(value).iter().map(|&operand| self.type_of(operand)).collect_vec();
             let place = || format!("{value} = {}({})", node.operation, operands.iter().format(", "));
-            verify_node(node, &operands, nesting).map_err(|error| error.within(place()))?;
+            let inside = node.operation.body().map_or(Ok(()), |body| body.verify_at(nesting + 1));
+            inside.and_then(|()| verify_node(node, &operands)).map_err(|error| error.within(place()))?;
         }
         ensure!(self.roots().all(|root| self.contains(root)), "an output is not in the graph");
         let condition = Type::scalar(DType::Bool);
@@ -27,6 +28,10 @@ impl Graph {
             "a check is not one bool"
         );
         Ok(())
+    }
+
+    fn output_types(&self) -> impl Iterator<Item = &Type> {
+        self.outputs.iter().map(|&output| self.type_of(output))
     }
 }
 
@@ -47,95 +52,179 @@ fn verify_index(index: &Expr, rank: usize) -> Result<()> {
     Ok(())
 }
 
-fn verify_node(node: &Node, operands: &[&Type], nesting: usize) -> Result<()> {
+fn verify_indices(indices: &[&Type], shape: &[Expr]) -> Result<()> {
+    ensure!(indices.iter().all(|index| index.dtype.is_integer()), "an index is not an integer");
+    indices.iter().try_for_each(|index| broadcasts(index, shape))
+}
+
+fn verify_node(node: &Node, operands: &[&Type]) -> Result<()> {
     ensure!(!node.types.is_empty(), "it has no result");
     for result in &node.types {
         ensure!(result.shape.len() <= MAX_RANK, "an array has at most {MAX_RANK} axes");
         result.shape.iter().try_for_each(|extent| verify_index(extent, 0))?;
     }
-    let (shape, dtype) = (node.shape(), node.dtype());
-    let computed = match (&node.operation, operands) {
-        (Operation::While(body), [bound, rest @ ..]) => {
-            return verify_while(node, body, bound, rest, nesting);
-        }
-        (Operation::Input(_), []) => dtype,
-        (Operation::Parameter(_), []) if shape.is_empty() => dtype,
-        (Operation::Const(constant), []) => constant.dtype(),
+    let (shape, dtype, results) = (node.shape(), node.dtype(), node.types.len());
+    let one = |dtype| vec![Type { dtype, shape: shape.to_vec() }];
+    let like = |arrays: &[&Type], shape: &[Expr]| {
+        arrays.iter().map(|array| Type { dtype: array.dtype, shape: shape.to_vec() }).collect()
+    };
+    let computed: Vec<Type> = match (&node.operation, operands) {
+        (Operation::Input(_), []) => one(dtype),
+        (Operation::Parameter(_), []) => vec![Type::scalar(dtype)],
+        (Operation::Const(constant), []) => one(constant.dtype()),
         (Operation::Position(expr), []) if dtype.is_integer() => {
-            verify_index(expr, shape.len()).map(|()| dtype)?
+            verify_index(expr, shape.len()).map(|()| one(dtype))?
         }
         (Operation::Map(op), _) => {
             operands.iter().try_for_each(|operand| broadcasts(operand, shape))?;
-            op.result_type(&operands.iter().map(|operand| operand.dtype).collect_vec())?
+            one(op.result_type(&operands.iter().map(|operand| operand.dtype).collect_vec())?)
         }
         (Operation::View(indices), [source]) if indices.len() == source.shape.len() => {
             indices.iter().try_for_each(|index| verify_index(index, shape.len()))?;
-            source.dtype
+            one(source.dtype)
         }
         (Operation::Gather(Function::Clamp | Function::Wrap | Function::Mirror), [source, indices @ ..])
             if indices.len() == source.shape.len() =>
         {
-            ensure!(indices.iter().all(|index| index.dtype.is_integer()), "an index is not an integer");
-            indices.iter().try_for_each(|index| broadcasts(index, shape))?;
-            source.dtype
+            verify_indices(indices, shape).map(|()| one(source.dtype))?
         }
-        (Operation::Reduce { op, axes }, [source]) => {
-            let rising = axes.iter().chain([&source.shape.len()]).is_sorted_by(|a, b| a < b);
+        (Operation::While(body), [bound, rest @ ..])
+            if bound.dtype == DType::I32 && rest.len() >= results =>
+        {
+            operands[..=results].iter().try_for_each(|operand| broadcasts(operand, shape))?;
+            verify_scalar_code(body, operands, results + 1, shape)?;
+            gives(body, [DType::Bool].into_iter().chain(rest[..results].iter().map(|state| state.dtype)))?;
+            like(&rest[..results], shape)
+        }
+        (Operation::Reduce { combiner, axes }, [first, ..]) => {
+            let rising = axes.iter().chain([&first.shape.len()]).is_sorted_by(|a, b| a < b);
             ensure!(rising, "the axes must rise, and be under the rank");
-            ensure!(op.identity(source.dtype).is_some(), "{op} cannot reduce {}", source.dtype);
-            let kept = source.shape.iter().enumerate().filter(|(axis, _)| !axes.contains(axis));
-            ensure!(kept.map(|(_, extent)| extent).eq(shape), "the result cannot have shape {shape:?}");
-            source.dtype
+            let kept = (0..first.shape.len())
+                .filter(|axis| !axes.contains(axis))
+                .map(|axis| first.shape[axis].clone());
+            like(verify_combiner(combiner, operands, results)?, &kept.collect_vec())
         }
-        _ => {
-            return Err(crate::Error::Invalid(format!(
-                "it cannot give {} from these operands",
-                node.types[0]
-            )));
+        (Operation::Scan { combiner, axis }, [first, ..]) if *axis < first.shape.len() => {
+            like(verify_combiner(combiner, operands, results)?, &first.shape)
         }
+        (Operation::Scatter(combiner), [updates, ..]) if operands.len() > shape.len() => {
+            let (combined, indices) = operands.split_at(operands.len() - shape.len());
+            ensure!(
+                !matches!(combiner, Combiner::Custom { commutes: false, .. }),
+                "its combiner must commute"
+            );
+            verify_indices(indices, &updates.shape)?;
+            like(verify_combiner(combiner, combined, 1)?, shape)
+        }
+        (Operation::Sort, [keys, ..]) if !keys.shape.is_empty() => {
+            same_shapes(operands).map(|()| like(operands, &keys.shape))?
+        }
+        (Operation::Repeat(body), [bound, go, rest @ ..]) if rest.len() >= results => {
+            let (counter, condition) = (Type::scalar(DType::I32), Type::scalar(DType::Bool));
+            ensure!(**bound == counter && **go == condition, "it needs an i32 bound and a bool");
+            for (value, inner) in body.nodes() {
+                let fits = match inner.operation {
+                    Operation::Input(slot) => rest.get(slot as usize) == Some(&&inner.types[0]),
+                    Operation::Parameter(slot) => slot == 0 && inner.types[0] == counter,
+                    _ => true,
+                };
+                ensure!(fits, "{value} in the body stands for nothing of its type");
+            }
+            let next = [&condition].into_iter().chain(rest[..results].iter().copied());
+            ensure!(
+                body.output_types().eq(next),
+                "the body must give a bool and a state of the same types and shapes"
+            );
+            rest[..results].iter().map(|&state| state.clone()).collect()
+        }
+        (Operation::Kernel { extent, statements, body }, _) if extent.len() == statements.tile.len() => {
+            extent.iter().try_for_each(|extent| verify_index(extent, 0))?;
+            let registers = statements.registers.iter().map(|&dtype| Type::scalar(dtype)).collect_vec();
+            verify_scalar_code(
+                body,
+                &registers.iter().chain(operands.iter().copied()).collect_vec(),
+                registers.len(),
+                &[],
+            )?;
+            statements.verify(body, &node.types)?;
+            node.types.to_vec()
+        }
+        _ => return Err(Error::Invalid(format!("it cannot give {} from these operands", node.types[0]))),
     };
-    ensure!(node.types.len() == 1 && computed == dtype, "it has one result, of {computed}");
+    ensure!(
+        computed[..] == node.types[..],
+        "it gives {}, not {}",
+        computed.iter().format(", "),
+        node.types.iter().format(", ")
+    );
     Ok(())
 }
 
-fn verify_while(node: &Node, body: &Graph, bound: &Type, rest: &[&Type], nesting: usize) -> Result<()> {
-    body.verify_at(nesting + 1)?;
-    let shape = node.shape();
-    ensure!(bound.dtype == DType::I32, "the bound is not an i32");
-    ensure!(rest.len() >= node.types.len(), "some state has no initial value");
-    broadcasts(bound, shape)?;
-    for (state, initial) in node.types.iter().zip(rest) {
-        ensure!(state.shape == shape && state.dtype == initial.dtype, "{initial} cannot become {state}");
-        broadcasts(initial, shape)?;
+fn same_shapes(arrays: &[&Type]) -> Result<()> {
+    ensure!(arrays.iter().map(|array| &array.shape).all_equal(), "the arrays have different shapes");
+    Ok(())
+}
+
+/// Gives the arrays that are combined.
+fn verify_combiner<'a>(
+    combiner: &Combiner,
+    operands: &'a [&'a Type],
+    count: usize,
+) -> Result<&'a [&'a Type]> {
+    match combiner {
+        Combiner::Op(op) => {
+            ensure!(count == 1 && operands.len() == 1, "{op} combines one array");
+            ensure!(op.identity(operands[0].dtype).is_some(), "{op} cannot combine {}", operands[0].dtype);
+        }
+        Combiner::Custom { body, .. } => {
+            ensure!(operands.len() >= 2 * count, "an array has no identity");
+            let elements = operands[..count].iter().map(|array| Type::scalar(array.dtype)).collect_vec();
+            ensure!(
+                elements.iter().eq(operands[count..2 * count].iter().copied()),
+                "an identity is not one element"
+            );
+            verify_scalar_code(
+                body,
+                &elements.iter().chain(operands[count..].iter().copied()).collect_vec(),
+                2 * count,
+                &[],
+            )?;
+            gives(body, elements.iter().map(|element| element.dtype))?;
+        }
     }
-    let wanted =
-        [DType::Bool].into_iter().chain(node.types.iter().map(|state| state.dtype)).map(Type::scalar);
-    let given = body.outputs.iter().map(|&output| body.type_of(output).clone());
+    same_shapes(&operands[..count]).map(|()| &operands[..count])
+}
+
+fn gives(body: &Graph, wanted: impl Iterator<Item = DType> + Clone) -> Result<()> {
     ensure!(
-        given.eq(wanted) && body.checks.is_empty(),
-        "the body must give a bool and the next state, and no more"
+        body.output_types().map(|ty| ty.dtype).eq(wanted.clone()),
+        "the body must give ({})",
+        wanted.format(", ")
     );
+    Ok(())
+}
+
+/// `inputs` are what the body's inputs stand for. The first `own` are always single elements, and an element of
+/// any other must broadcast to `shape`.
+fn verify_scalar_code(body: &Graph, inputs: &[&Type], own: usize, shape: &[Expr]) -> Result<()> {
+    ensure!(body.checks.is_empty(), "scalar code has no checks");
+    ensure!(body.output_types().all(|ty| ty.shape.is_empty()), "scalar code gives a whole array");
+    let whole_inputs = body.whole_inputs(inputs.len());
     for (value, inner) in body.nodes() {
         let whole = !inner.shape().is_empty();
         match inner.operation {
             Operation::Input(slot) => {
-                let slot = slot as usize;
-                ensure!(slot <= rest.len(), "the body's input {slot} has no operand");
-                let operand = if slot == 0 { bound } else { rest[slot - 1] };
-                ensure!(inner.dtype() == operand.dtype, "the body's input {slot} is not {}", operand.dtype);
-                if whole {
-                    ensure!(
-                        slot > node.types.len() && inner.types[0] == *operand,
-                        "input {slot} is not {operand}"
-                    );
-                } else {
-                    broadcasts(operand, shape)?;
-                }
+                let (slot, dtype) = (slot as usize, inner.dtype());
+                let fits = inputs.get(slot).is_some_and(|&input| match whole {
+                    true => slot >= own && *input == inner.types[0],
+                    false => input.dtype == dtype && !whole_inputs[slot] && broadcasts(input, shape).is_ok(),
+                });
+                ensure!(fits, "{value} in the body stands for nothing of its type");
             }
             Operation::Const(_) | Operation::Position(_) | Operation::Map(_) | Operation::While(_)
                 if !whole => {}
             Operation::Gather(_) if !whole && body.operands(value).len() > 1 => {}
-            _ => ensure!(false, "{value} in the body is not scalar code"),
+            _ => return Err(Error::Invalid(format!("{value} in the body is not scalar code"))),
         }
     }
     Ok(())

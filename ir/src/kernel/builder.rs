@@ -287,6 +287,21 @@ impl Builder {
         self.close_loop(open, &next)
     }
 
+    /// A loop over `(start, end, step)` that carries nothing.
+    pub fn for_each(&mut self, range: (Value, Value, u32), body: impl FnOnce(&mut Builder, Value)) {
+        let open = self.open_loop(range, &[]);
+        body(self, open.index);
+        self.close_loop(open, &[]);
+    }
+
+    /// A [`Lanes`] loop that folds nothing.
+    pub fn for_each_lane(&mut self, range: (Value, Value), body: impl FnOnce(&mut Builder, Value)) {
+        self.lanes(range, false, |builder, lane| {
+            body(builder, lane);
+            Vec::new()
+        });
+    }
+
     /// Starts a loop over `(start, end, step)`, for callers that cannot use [`Builder::repeat`].
     pub fn open_loop(&mut self, range: (Value, Value, u32), initial: &[Value]) -> OpenLoop {
         self.enter(self.floor());

@@ -102,7 +102,7 @@ impl Verifier<'_> {
         let width = values.len() as u32;
         ensure!((1..=4).contains(&width), "{at} is accessed {width} elements wide");
         ensure!(
-            at.multiple % width == 0 && at.offset % width as i32 == 0,
+            at.multiple.is_multiple_of(width) && at.offset % width as i32 == 0,
             "{at} is not aligned to {width} elements"
         );
         self.expect(&[at.index], self.kernel.index_type)?;

@@ -35,14 +35,6 @@ impl Pass for BuiltIn {
     }
 }
 
-fn remove_dead_code(graph: &Graph) -> Graph {
-    let needed = graph.needed_by(graph.roots());
-    graph.rebuild_where(
-        |value| needed[value.index()],
-        |new, node, operands| new.add_node(node.clone(), operands),
-    )
-}
-
 /// Fusion turns a graph into stages, so it is last, and is not a [`Pass`].
 const FUSE: &str = "fuse";
 
@@ -63,7 +55,7 @@ impl Default for Passes {
                 BuiltIn("fold", fold::fold_constants),
                 BuiltIn("simplify", simplify::simplify),
                 BuiltIn("cse", cse::share_repeated_nodes),
-                BuiltIn("dce", remove_dead_code),
+                BuiltIn("dce", Graph::pruned),
             ];
             Passes { rewrites: passes.into_iter().map(|pass| Arc::new(pass) as _).collect(), fuse: true }
         });

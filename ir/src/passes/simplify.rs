@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::Op;
-use crate::graph::{Graph, Node, Operation, Type, Value, broadcast_position};
+use crate::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
 use crate::index::axes;
 use crate::scalar::{self, Simpler};
 
@@ -18,7 +18,9 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
             let unmoved = *indices == here || *indices == broadcast_position(&here, shape);
             (unmoved && new.type_of(operands[0]).shape == shape).then_some(operands[0])
         }
-        Operation::Reduce { op, axes } => unroll_reduction(new, node, *op, axes, operands[0]),
+        Operation::Reduce { combiner: Combiner::Op(op), axes } => {
+            unroll_reduction(new, node, *op, axes, operands[0])
+        }
         _ => None,
     })
 }

@@ -5,6 +5,7 @@ mod verify;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use smallvec::SmallVec;
 
 use crate::index::Expr;
@@ -20,7 +21,7 @@ pub type BufferId = usize;
 pub struct Program {
     /// Expressions over the sizes. The program is valid only where none is negative.
     pub guards: Vec<Expr>,
-    /// The distinct kernels.
+    /// The distinct kernels that its own steps launch.
     pub kernels: Vec<Kernel>,
     /// Every buffer that a step may name.
     pub buffers: Vec<Buffer>,
@@ -75,6 +76,33 @@ pub struct Launch {
     pub scalars: Vec<Argument>,
 }
 
+/// A scalar that the host needs in order to go on.
+#[derive(Clone, Copy, Debug)]
+pub enum Reading {
+    /// An entry of [`Program::host`].
+    Host(usize),
+    /// A buffer of one element, for which the host waits.
+    Buffer(BufferId),
+}
+
+/// A loop over whole arrays.
+#[derive(Clone, Debug)]
+pub struct Repeat {
+    /// The most trips.
+    pub bound: Reading,
+    /// Whether to make the first trip.
+    pub go: Reading,
+    /// One trip. Its parameters are the trip's number and then `scalars`, and its inputs are `inputs`. Its outputs
+    /// are the next state, and then, unless every trip is made, whether to make another.
+    pub body: Program,
+    /// Entries of [`Program::host`].
+    pub scalars: Vec<usize>,
+    /// The initial state, and then whatever else the body reads.
+    pub inputs: Vec<BufferId>,
+    /// The final state. These buffers need no `Allocate`.
+    pub results: Vec<BufferId>,
+}
+
 /// One thing that the host does.
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -82,6 +110,8 @@ pub enum Step {
     Allocate(BufferId),
     /// Runs a kernel.
     Launch(Launch),
+    /// Runs another program again and again.
+    Repeat(Box<Repeat>),
     /// Reads a buffer of one `bool`, and fails with this message if it is false.
     Require(BufferId, Arc<str>),
     /// Gives a buffer's memory back for reuse.
@@ -90,12 +120,17 @@ pub enum Step {
 
 impl Step {
     /// The buffers that it names.
-    pub fn buffers(&self) -> &[BufferId] {
+    pub fn buffers(&self) -> Vec<BufferId> {
         match self {
-            Step::Launch(launch) => &launch.buffers,
-            Step::Allocate(buffer) | Step::Require(buffer, _) | Step::Release(buffer) => {
-                std::slice::from_ref(buffer)
+            Step::Launch(launch) => launch.buffers.clone(),
+            Step::Repeat(repeat) => {
+                let read = [repeat.bound, repeat.go].into_iter().filter_map(|reading| match reading {
+                    Reading::Buffer(buffer) => Some(buffer),
+                    Reading::Host(_) => None,
+                });
+                read.chain(repeat.inputs.iter().chain(&repeat.results).copied()).unique().collect()
             }
+            Step::Allocate(buffer) | Step::Require(buffer, _) | Step::Release(buffer) => vec![*buffer],
         }
     }
 }
@@ -104,6 +139,13 @@ impl Program {
     /// Whether the program is valid at these sizes.
     pub fn accepts(&self, sizes: &[u64]) -> bool {
         self.guards.iter().all(|guard| guard.evaluate(sizes) >= 0)
+    }
+
+    /// The body of each of its own loops, in order.
+    pub fn loops(&self) -> impl Iterator<Item = &Program> {
+        self.steps
+            .iter()
+            .filter_map(|step| if let Step::Repeat(repeat) = step { Some(&repeat.body) } else { None })
     }
 
     /// Computes [`Program::host`].
@@ -131,6 +173,11 @@ impl Program {
         }
         self.outputs.iter().for_each(|&output| last_use[output] = usize::MAX);
         let mut held: Vec<bool> = self.buffers.iter().map(|buffer| buffer.input.is_some()).collect();
+        for step in &work {
+            if let Step::Repeat(repeat) = step {
+                repeat.results.iter().for_each(|&result| held[result] = true);
+            }
+        }
         let mut allocate = |steps: &mut Vec<Step>, buffers: &[BufferId]| {
             steps.extend(
                 buffers
@@ -140,11 +187,10 @@ impl Program {
             );
         };
         for (position, step) in work.into_iter().enumerate() {
-            allocate(&mut self.steps, step.buffers());
-            let done = step
-                .buffers()
-                .iter()
-                .filter(|&&id| last_use[id] == position && self.buffers[id].input.is_none());
+            let used = step.buffers();
+            allocate(&mut self.steps, &used);
+            let done =
+                used.iter().filter(|&&id| last_use[id] == position && self.buffers[id].input.is_none());
             let releases: Vec<Step> = done.map(|&id| Step::Release(id)).collect();
             self.steps.push(step);
             self.steps.extend(releases);

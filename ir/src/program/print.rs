@@ -2,7 +2,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Argument, HostStep, Program, Step};
+use super::{Argument, HostStep, Program, Reading, Step};
 
 fn named(prefix: &str, ids: &[usize]) -> String {
     ids.iter().map(|id| format!("{prefix}{id}")).join(", ")
@@ -13,6 +13,15 @@ impl fmt::Display for Argument {
         match self {
             Argument::Size(size, _) => write!(f, "{size}"),
             Argument::Host(slot) => write!(f, "host{slot}"),
+        }
+    }
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Reading::Host(slot) => write!(f, "host{slot}"),
+            Reading::Buffer(id) => write!(f, "array{id}"),
         }
     }
 }
@@ -48,6 +57,18 @@ impl fmt::Display for Program {
                         "launch kernel {}({buffers}; {scalars}) in {} groups",
                         launch.kernel, launch.groups
                     )
+                }
+                Step::Repeat(repeat) => {
+                    let (results, inputs) = (named("array", &repeat.results), named("array", &repeat.inputs));
+                    writeln!(
+                        f,
+                        "{results} = repeat up to {} times if {}, with ({inputs}; {}) {{",
+                        repeat.bound,
+                        repeat.go,
+                        named("host", &repeat.scalars)
+                    )?;
+                    repeat.body.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
+                    writeln!(f, "}}")
                 }
                 Step::Require(id, message) => writeln!(f, "require array{id} {message:?}"),
                 Step::Release(id) => writeln!(f, "release array{id}"),

@@ -29,6 +29,17 @@ impl Program {
                     states[id] = State::Allocated;
                 }
                 Step::Launch(ref launch) => self.verify_launch(launch, &host, &mut states)?,
+                Step::Repeat(ref repeat) => {
+                    repeat.body.verify()?;
+                    for id in step.buffers() {
+                        let fresh = repeat.results.contains(&id);
+                        ensure!(
+                            (states[id] == State::Absent) == fresh,
+                            "a loop cannot use array{id} yet, or any more"
+                        );
+                    }
+                    repeat.results.iter().for_each(|&id| states[id] = State::Filled);
+                }
                 Step::Require(id, _) => {
                     let one_bool = self.buffers[id].dtype == DType::Bool;
                     ensure!(one_bool && states[id] == State::Filled, "array{id} holds no condition");

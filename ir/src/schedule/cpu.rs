@@ -4,10 +4,10 @@
 
 use itertools::Itertools;
 
-use super::Scheduler;
-use super::emit::{Emitter, Scratch, combine, operations};
+use super::emit::{Emitter, Scratch};
 use super::indexing::unknown;
 use super::nest::{Interior, Nest};
+use super::{Scheduler, nth_run};
 use crate::Op;
 use crate::index::{Expr, Var};
 use crate::kernel::{Builder, Source, Value};
@@ -26,6 +26,9 @@ const NARROW: i64 = 8;
 const ROW_RUN: i64 = 2048;
 const CHAIN: i64 = 128;
 
+/// The lanes that share a reduction by a user's combiner.
+const STRANDS: i64 = 16;
+
 /// The columns that are reduced side by side; their accumulators stay in the first-level cache.
 pub(super) const COLUMNS: i64 = 1024;
 
@@ -37,7 +40,13 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     }
     let narrow = last > 0 && scheduler.assumptions.at_most(&nest.domain[last], NARROW);
     let sweep = Sweep::new(scheduler, nest, last - usize::from(narrow), None);
-    if nest.reduced[sweep.axis] { reduce_rows(scheduler, &sweep) } else { reduce_columns(scheduler, &sweep) }
+    if !nest.reduced[sweep.axis] {
+        reduce_columns(scheduler, &sweep)
+    } else if nest.combiners().all(|combiner| combiner.op.is_some()) {
+        reduce_rows(scheduler, &sweep)
+    } else {
+        reduce_in_strands(scheduler, &sweep.nest)
+    }
 }
 
 /// A nest's loop over lanes along one axis, with the interior split from the borders.
@@ -116,35 +125,40 @@ impl Sweep {
         (emitter, b): (&mut Emitter, &mut Builder),
         row: &[Expr],
         range: [Expr; 2],
-        sink: impl Fn(&mut Builder, Value, Vec<Value>) -> Vec<Value>,
+        sink: impl Fn(&mut Emitter, &mut Builder, Value, Vec<Value>) -> Vec<Value>,
     ) -> Vec<Value> {
         let [start, end] = range.each_ref().map(|limit| emitter.index.value(b, limit));
         let inner = self.interior.as_ref().map(|interior| {
             let limits = self.interior_range(interior, row, &[unknown(start), unknown(end)]);
             (&interior.nest, limits.map(|limit| emitter.index.value(b, &limit)))
         });
-        let mut lanes = |b: &mut Builder, nest: &Nest, range, rare| {
+        let lanes = |emitter: &mut Emitter, b: &mut Builder, nest: &Nest, range, rare| {
             b.lanes(range, rare, |b, lane| {
                 let values = emitter.points(b, nest, &self.copies(row, &unknown(lane)));
-                operations(nest).zip(sink(b, lane, values)).collect()
+                nest.combiners()
+                    .filter_map(|combiner| combiner.op)
+                    .zip(sink(emitter, b, lane, values))
+                    .collect()
             })
         };
-        let Some((interior, [first, stop])) = inner else { return lanes(b, &self.nest, (start, end), false) };
+        let Some((interior, [first, stop])) = inner else {
+            return lanes(emitter, b, &self.nest, (start, end), false);
+        };
         let stop = b.apply(Op::Max, &[first, stop]);
-        let totals = lanes(b, interior, (first, stop), false);
+        let totals = lanes(emitter, b, interior, (first, stop), false);
         // Both borders share one copy of the code.
         let sides = (b.constant(0i32), b.constant(2i32), 1);
         b.repeat(sides, &totals, |b, side, totals| {
             let left = b.apply_int(Op::Eq, side, 0);
             let border = (b.select(left, start, stop), b.select(left, first, end));
-            let values = lanes(b, &self.nest, border, true);
-            combine(b, &self.nest, totals, &values)
+            let values = lanes(emitter, b, &self.nest, border, true);
+            emitter.combine(b, &self.nest, totals, &values)
         })
     }
 }
 
 /// Launches tasks that between them run `body` at every index of `shape`, which each take about `work` additions.
-fn for_each(
+pub(super) fn for_each(
     scheduler: &mut Scheduler,
     shape: &[Expr],
     work: Expr,
@@ -157,17 +171,39 @@ fn for_each(
         let first = unknown(b.define(Source::GroupId)) * &per_task;
         let range =
             (emitter.index.value(b, &first), emitter.index.value(b, &units.at_most(first + per_task)), 1);
-        b.repeat(range, &[], |b, unit, _| {
+        b.for_each(range, |b, unit| {
             let indices = emitter.index.unflatten(b, &unknown(unit), shape);
             body(emitter, b, indices);
-            Vec::new()
         });
     });
 }
 
-/// Run number `run` of those of `length` that cover `0..extent`.
-fn nth_run(run: &Expr, length: i64, extent: &Expr) -> [Expr; 2] {
-    [run * length, (run * length + length).at_most(extent)]
+/// The length of a run of lanes that is about one task's work.
+fn run_length(work: impl Into<Expr>) -> Expr {
+    Expr::from(TASK_WORK / RUN_ALIGNMENT).div_floor(work).at_least(1) * RUN_ALIGNMENT
+}
+
+/// As [`for_each`], with lanes along the last axis.
+pub(super) fn parallel(
+    scheduler: &mut Scheduler,
+    shape: &[Expr],
+    work: Expr,
+    body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
+) {
+    let ((extent, outer), length) = (shape.split_last().expect("the shape has an axis"), run_length(&work));
+    for_each(
+        scheduler,
+        &[outer, &[extent.div_ceil(&length)]].concat(),
+        extent.at_most(&length) * work,
+        |emitter, b, mut at| {
+            let [start, end] =
+                nth_run(&at[outer.len()], length, extent).map(|limit| emitter.index.value(b, &limit));
+            b.for_each_lane((start, end), |b, lane| {
+                at[outer.len()] = unknown(lane);
+                body(emitter, b, at);
+            });
+        },
+    );
 }
 
 fn map(scheduler: &mut Scheduler, nest: &Nest) {
@@ -175,12 +211,12 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
     let sweep =
         Sweep::new(scheduler, nest, nest.domain.len() - 1 - usize::from(unrolled.is_some()), unrolled);
     let work = nest.work() * unrolled.unwrap_or(1);
-    let length = (TASK_WORK / work / RUN_ALIGNMENT).max(1) * RUN_ALIGNMENT;
-    let shape = [&nest.domain[..sweep.axis], &[sweep.extent().div_ceil(length)]].concat();
-    for_each(scheduler, &shape, sweep.extent().at_most(length) * work, |emitter, b, mut row| {
+    let length = run_length(work);
+    let shape = [&nest.domain[..sweep.axis], &[sweep.extent().div_ceil(&length)]].concat();
+    for_each(scheduler, &shape, sweep.extent().at_most(&length) * work, |emitter, b, mut row| {
         let range = nth_run(&row[sweep.axis], length, sweep.extent());
         row.resize(nest.domain.len(), 0.into());
-        sweep.run((emitter, b), &row, range, |_, _, _| Vec::new());
+        sweep.run((emitter, b), &row, range, |_, _, _, _| Vec::new());
     });
 }
 
@@ -201,12 +237,58 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
         let totals = b.repeat((first, stop, 1), &identities, |b, run, totals| {
             let mut folded = emitter.index.unflatten(b, &unknown(run), &run_shape);
             let range = nth_run(&folded.pop().expect("the last index is the run"), ROW_RUN, sweep.extent());
-            let values =
-                sweep.run((emitter, b), &sweep.position(&kept, &folded, 0.into()), range, |_, _, values| {
-                    values
-                });
-            combine(b, nest, totals, &values)
+            let values = sweep.run(
+                (emitter, b),
+                &sweep.position(&kept, &folded, 0.into()),
+                range,
+                |_, _, _, values| values,
+            );
+            emitter.combine(b, nest, totals, &values)
         });
+        emitter.finish(b, nest, &split, (&kept, &part), &totals);
+    });
+    nest.second_pass(&split)
+}
+
+/// Lanes cannot fold by a user's combiner, so each reduces a strand of the elements, and the strands are then
+/// combined in order. A strand is every so-manyth element if order is of no account, and otherwise a stretch.
+fn reduce_in_strands(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
+    let folded_shape = nest.folded(&nest.domain);
+    let (count, span): (Expr, i64) = (folded_shape.iter().product(), STRANDS * CHAIN);
+    let split = scheduler.split(nest, count.div_ceil(span), false);
+    let shape = split.arrange(split.parts.clone(), nest.kept(&nest.domain));
+    for_each(scheduler, &shape, count.at_most(span) * nest.work(), |emitter, b, mut kept| {
+        let (part, count) = (kept.pop().expect("the last index is the part"), emitter.index.size(b, &count));
+        let [start, end] = nth_run(&part, span, &count).map(|limit| emitter.index.bind(b, &limit));
+        let length = emitter.index.bind(b, &(&end - &start).div_floor(STRANDS));
+        let [zero, strands, trips, rest, end] =
+            [0.into(), STRANDS.into(), length.clone(), &start + &length * STRANDS, end]
+                .map(|limit| emitter.index.value(b, &limit));
+        let add = |emitter: &mut Emitter, b: &mut Builder, totals: &[Value], element: Expr| {
+            let folded = emitter.index.unflatten(b, &element, &folded_shape);
+            let values = emitter.point(b, nest, &nest.position(&kept, &folded));
+            emitter.combine(b, nest, totals, &values)
+        };
+        let identities = emitter.identities(b, nest);
+        let subtotals = Scratch::new(b, &identities, STRANDS);
+        b.for_each_lane((zero, strands), |b, strand| {
+            let totals = b.repeat((zero, trips, 1), &identities, |b, trip, totals| {
+                let (strand, trip) = (unknown(strand), unknown(trip));
+                add(
+                    emitter,
+                    b,
+                    totals,
+                    &start + if nest.commutes() { trip * STRANDS + strand } else { strand * &length + trip },
+                )
+            });
+            subtotals.store(b, strand, &totals);
+        });
+        let totals = b.repeat((zero, strands, 1), &identities, |b, strand, totals| {
+            let values = subtotals.load(b, strand);
+            emitter.combine(b, nest, totals, &values)
+        });
+        let totals =
+            b.repeat((rest, end, 1), &totals, |b, element, totals| add(emitter, b, totals, unknown(element)));
         emitter.finish(b, nest, &split, (&kept, &part), &totals);
     });
     nest.second_pass(&split)
@@ -217,10 +299,11 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let nest = &sweep.nest;
     let row_shape = sweep.others(true);
     let rows: Expr = row_shape.iter().product();
-    let split = scheduler.split(nest, rows.div_ceil(CHAIN), true);
+    let chain = scheduler.chain(nest, CHAIN);
+    let split = scheduler.split(nest, rows.div_ceil(chain), true);
     let shape =
         [vec![split.parts.clone()], sweep.others(false), vec![sweep.extent().div_ceil(COLUMNS)]].concat();
-    let work = rows.at_most(CHAIN) * sweep.extent().at_most(COLUMNS) * nest.work();
+    let work = rows.at_most(chain) * sweep.extent().at_most(COLUMNS) * nest.work();
     for_each(scheduler, &shape, work, |emitter, b, indices| {
         let [part, kept @ .., run] = &indices[..] else { unreachable!("the shape has both ends") };
         let range = nth_run(run, COLUMNS, sweep.extent());
@@ -228,24 +311,28 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
         let identities = emitter.identities(b, nest);
         let accumulators = Scratch::new(b, &identities, COLUMNS);
         let slot = |b: &mut Builder, lane| b.apply(Op::Sub, &[lane, start]);
-        b.lanes((start, end), false, |b, lane| {
+        b.for_each_lane((start, end), |b, lane| {
             let slot = slot(b, lane);
             accumulators.store(b, slot, &identities);
-            Vec::new()
         });
         let rows = emitter.index.size(b, &rows);
-        let [first, stop] = nth_run(part, CHAIN, &rows).map(|limit| emitter.index.value(b, &limit));
-        b.repeat((first, stop, 1), &[], |b, row, _| {
+        let [first, stop] = nth_run(part, chain, &rows).map(|limit| emitter.index.value(b, &limit));
+        b.for_each((first, stop, 1), |b, row| {
             let folded = emitter.index.unflatten(b, &unknown(row), &row_shape);
-            sweep.run((emitter, b), &sweep.position(kept, &folded, 0.into()), range, |b, lane, values| {
-                let slot = slot(b, lane);
-                let totals = accumulators.load(b, slot);
-                let totals = combine(b, nest, &totals, &values);
-                accumulators.store(b, slot, &totals);
-                Vec::new()
-            })
+            sweep.run(
+                (emitter, b),
+                &sweep.position(kept, &folded, 0.into()),
+                range,
+                |emitter, b, lane, values| {
+                    let slot = slot(b, lane);
+                    let totals = accumulators.load(b, slot);
+                    let totals = emitter.combine(b, nest, &totals, &values);
+                    accumulators.store(b, slot, &totals);
+                    Vec::new()
+                },
+            );
         });
-        b.lanes((start, end), false, |b, lane| {
+        b.for_each_lane((start, end), |b, lane| {
             let slot = slot(b, lane);
             let totals = accumulators.load(b, slot);
             emitter.finish(
@@ -255,7 +342,6 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
                 (&nest.kept(&sweep.position(kept, &[], unknown(lane))), part),
                 &totals,
             );
-            Vec::new()
         });
     });
     nest.second_pass(&split)

@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use super::Split;
 use super::indexing::{Indexer, unknown};
 use super::nest::Nest;
+use crate::DType;
 use crate::index::{Atom, Expr, Var, flatten};
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::program::Argument;
-use crate::stage::{Array, ArrayId, Placement, Sink, Stage, Step};
-use crate::{DType, Op};
+use crate::stage::{Array, ArrayId, Code, Placement, Sink, Stage, Step};
 
 /// The elements that a group has computed at the current point.
 type Registers = FxHashMap<ArrayId, Value>;
@@ -31,25 +31,61 @@ impl<'a> Emitter<'a> {
         (self.buffers.into_keys().collect(), self.index.into_arguments())
     }
 
-    /// Runs the stages at a position, and gives the value for each reduction.
+    /// Runs the stages at a position. Gives the values for their combiners, and then a scatter's indices.
     pub fn point(&mut self, b: &mut Builder, nest: &Nest, position: &[Expr]) -> Vec<Value> {
         self.stages(b, &nest.stages, position, &flatten(position, &nest.domain), Registers::default())
     }
 
-    /// Runs the stages at several positions, and gives one value for each reduction.
+    /// Runs the stages at several positions, and gives all their values in order.
     pub fn points(&mut self, b: &mut Builder, nest: &Nest, positions: &[Vec<Expr>]) -> Vec<Value> {
-        let first = self.point(b, nest, &positions[0]);
-        positions[1..].iter().fold(first, |totals, position| {
-            let values = self.point(b, nest, position);
-            combine(b, nest, &totals, &values)
+        positions.iter().flat_map(|position| self.point(b, nest, position)).collect()
+    }
+
+    /// The starting value of each accumulator.
+    pub fn identities(&mut self, b: &mut Builder, nest: &Nest) -> Vec<Value> {
+        let no_operands = |_| unreachable!("an identity has no operands");
+        nest.combiners().flat_map(|combiner| self.code(b, &combiner.identities, &no_operands)).collect()
+    }
+
+    /// Combines `earlier` with the values of each point in `later`, in turn.
+    pub fn combine(
+        &mut self,
+        b: &mut Builder,
+        nest: &Nest,
+        earlier: &[Value],
+        later: &[Value],
+    ) -> Vec<Value> {
+        later.chunks(earlier.len().max(1)).fold(earlier.to_vec(), |left, right| {
+            let mut totals = Vec::new();
+            for combiner in nest.combiners() {
+                let own = totals.len()..totals.len() + combiner.combine.results.len();
+                let operands = [&left[own.clone()], &right[own]].concat();
+                totals.extend(self.code(b, &combiner.combine, &|number| operands[number]));
+            }
+            totals
         })
     }
 
-    /// The starting value of each reduction.
-    pub fn identities(&self, b: &mut Builder, nest: &Nest) -> Vec<Value> {
-        nest.reductions()
-            .map(|(op, array)| b.constant(op.identity(self.arrays[array].ty.dtype).expect("verified")))
-            .collect()
+    pub fn code(&mut self, b: &mut Builder, code: &Code, operand: &dyn Fn(usize) -> Value) -> Vec<Value> {
+        let values = self.steps(b, &code.steps, &[], &Registers::default(), operand);
+        code.results.iter().map(|&step| values[step]).collect()
+    }
+
+    /// Reads an array that the kernel does not write.
+    pub fn load(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr) -> Value {
+        let at = self.address(b, array, offset, false);
+        b.load_invariant(at)
+    }
+
+    /// Writes an element that nothing else in the kernel touches.
+    pub fn store(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, value: Value) {
+        let at = self.address(b, array, offset, true);
+        b.store(at, &[value]);
+    }
+
+    /// An element that may be written more than once, so that accesses to it must not be joined or moved.
+    pub fn exact_address(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr) -> Address {
+        Address { multiple: 1, ..self.address(b, array, offset, true) }
     }
 
     /// Hands in one part's totals for the result at the position `kept`.
@@ -64,7 +100,7 @@ impl<'a> Emitter<'a> {
         let shape = nest.kept(&nest.domain);
         if split.is_whole() {
             let (offset, mut registers) = (flatten(kept, &shape), Registers::default());
-            for ((_, array), &total) in nest.reductions().zip(totals) {
+            for (array, &total) in nest.accumulated().zip(totals) {
                 self.produce(b, array, &offset, total, &mut registers);
             }
             self.stages(b, &nest.epilogue, &nest.position(kept, &[]), &offset, registers);
@@ -72,7 +108,7 @@ impl<'a> Emitter<'a> {
             let parts = self.index.size(b, &split.parts);
             let offset = flatten(&split.arrange(part.clone(), kept.to_vec()), &split.arrange(parts, shape));
             for (&partial, &total) in split.partials.iter().zip(totals) {
-                self.produce(b, partial, &offset, total, &mut Registers::default());
+                self.store(b, partial, &offset, total);
             }
         }
     }
@@ -93,8 +129,7 @@ impl<'a> Emitter<'a> {
     ) {
         registers.insert(array, value);
         if self.arrays[array].placement == Placement::Memory {
-            let at = self.address(b, array, offset, true);
-            b.store(at, &[value]);
+            self.store(b, array, offset, value);
         }
     }
 
@@ -106,17 +141,21 @@ impl<'a> Emitter<'a> {
         offset: &Expr,
         mut registers: Registers,
     ) -> Vec<Value> {
-        let mut to_reduce = Vec::new();
+        let mut to_combine = Vec::new();
         for stage in stages {
-            let values = self.steps(b, &stage.steps, position, &registers);
+            let values = self
+                .steps(b, &stage.steps, position, &registers, &|_| unreachable!("a stage has no operands"));
             for &(step, array) in &stage.results {
                 match stage.sink {
                     Sink::Store => self.produce(b, array, offset, values[step], &mut registers),
-                    Sink::Reduce(..) => to_reduce.push(values[step]),
+                    _ => to_combine.push(values[step]),
                 }
             }
+            if let Sink::Scatter(_, indices) = &stage.sink {
+                to_combine.extend(indices.iter().map(|&step| values[step]));
+            }
         }
-        to_reduce
+        to_combine
     }
 
     fn steps(
@@ -125,6 +164,7 @@ impl<'a> Emitter<'a> {
         steps: &[Step],
         position: &[Expr],
         registers: &Registers,
+        operand: &dyn Fn(usize) -> Value,
     ) -> Vec<Value> {
         let mut values: Vec<Value> = Vec::with_capacity(steps.len());
         let (mut open_loops, mut finals) = (Vec::new(), Vec::new());
@@ -146,10 +186,13 @@ impl<'a> Emitter<'a> {
                     b.cast(wrapped, *dtype)
                 }
                 Step::Apply(op, args) => b.apply(*op, &of(args)),
-                Step::Read(array, offset) => registers.get(array).copied().unwrap_or_else(|| {
-                    let at = self.address(b, *array, &here(&offset[0]), false);
-                    b.load_invariant(at)
-                }),
+                Step::Operand(number, _) => operand(*number),
+                Step::Read(array, _) if registers.contains_key(array) => registers[array],
+                // A nest's reads are flat already.
+                Step::Read(array, indices) if indices.len() == 1 => self.load(b, *array, &here(&indices[0])),
+                Step::Read(array, indices) => {
+                    self.load(b, *array, &here(&flatten(indices, &self.arrays[*array].ty.shape)))
+                }
                 Step::Index(index, edge, extent) => self.index.gathered(b, values[*index], *edge, extent),
                 Step::Enter { bound, initial } => {
                     let start = b.constant(0i32);
@@ -170,17 +213,6 @@ impl<'a> Emitter<'a> {
         }
         values
     }
-}
-
-/// Applies each reduction's operation to its two values.
-pub(super) fn combine(b: &mut Builder, nest: &Nest, left: &[Value], right: &[Value]) -> Vec<Value> {
-    itertools::izip!(operations(nest), left, right)
-        .map(|(op, &left, &right)| b.apply(op, &[left, right]))
-        .collect()
-}
-
-pub(super) fn operations(nest: &Nest) -> impl Iterator<Item = Op> {
-    nest.reductions().map(|(op, _)| op)
 }
 
 /// One shared array of `len` elements for each value.

@@ -2,22 +2,20 @@
 
 use itertools::Itertools;
 
-use super::Scheduler;
-use super::emit::{Emitter, Scratch, combine};
+use super::emit::Emitter;
 use super::indexing::unknown;
 use super::nest::{Interior, Nest};
+use super::team::Team;
+use super::{Scheduler, nth_run};
 use crate::index::Expr;
 use crate::kernel::{Builder, Source, Value};
 use crate::{Capabilities, Op};
 
 /// The work-items that a GPU runs in step.
-const WARP: i64 = 32;
+pub(super) const WARP: i64 = 32;
 
 /// The consecutive elements that one work-item takes, for 16-byte accesses.
 const RUN: i64 = 4;
-
-/// Above this cost a point hides its own memory latency, and copies of it only lengthen the code.
-const MAX_RUN_COST: i64 = 400;
 
 /// The most trips of one work-item's reduction loop, which bounds the growth of rounding errors.
 const MAX_TRIPS: i64 = 256;
@@ -26,7 +24,7 @@ const MAX_TRIPS: i64 = 256;
 const MIN_TRIPS: i64 = 8;
 
 /// The work-items that keep one compute unit busy.
-const ITEMS_PER_UNIT: i64 = 2048;
+pub(super) const ITEMS_PER_UNIT: i64 = 2048;
 
 pub(super) fn group_size(capabilities: &Capabilities) -> i64 {
     1 << capabilities.max_group_size.min(256).ilog2()
@@ -42,20 +40,20 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
 }
 
 /// What a work-item does at a time: a run of points along the last axis.
-struct Item {
-    nest: Nest,
+pub(super) struct Item {
+    pub nest: Nest,
     interior: Option<Interior>,
-    run: i64,
+    pub run: i64,
     /// The nest's domain, counted in runs.
-    domain: Vec<Expr>,
+    pub domain: Vec<Expr>,
 }
 
 impl Item {
-    fn new(scheduler: &Scheduler, nest: &Nest, may_run: bool) -> Item {
+    pub fn new(scheduler: &Scheduler, nest: &Nest, may_run: bool) -> Item {
         let assumptions = scheduler.assumptions;
         let mut domain = nest.domain.clone();
         let last = domain.last_mut().expect("a nest has an axis");
-        let light = !nest.has_loop() && nest.cost() <= MAX_RUN_COST;
+        let light = nest.is_light();
         let run = match nest.short_axis() {
             Some(extent) if may_run => extent,
             _ if may_run && light && assumptions.divides(RUN, last) => RUN,
@@ -72,10 +70,15 @@ impl Item {
         Item { nest: prepare(nest.clone()), interior, run, domain }
     }
 
-    /// Runs the points of the run at `at`, and gives one value for each reduction.
-    fn emit(&self, emitter: &mut Emitter, b: &mut Builder, at: &[Expr]) -> Vec<Value> {
+    /// The points of the run at `at`.
+    pub fn positions(&self, at: &[Expr]) -> Vec<Vec<Expr>> {
         let (last, outer) = at.split_last().expect("a nest has an axis");
-        let positions = (0..self.run).map(|step| [outer, &[last * self.run + step]].concat()).collect_vec();
+        (0..self.run).map(|step| [outer, &[last * self.run + step]].concat()).collect()
+    }
+
+    /// Runs the points of the run at `at`, and gives all their values in order.
+    pub fn emit(&self, emitter: &mut Emitter, b: &mut Builder, at: &[Expr]) -> Vec<Value> {
+        let positions = self.positions(at);
         let Some(interior) = &self.interior else { return emitter.points(b, &self.nest, &positions) };
         let tests = positions.iter().cartesian_product(&interior.conditions);
         let tests = tests
@@ -93,7 +96,8 @@ fn all(b: &mut Builder, conditions: Vec<Value>) -> Value {
     conditions.into_iter().unique().fold(always, |all, condition| b.apply(Op::And, &[all, condition]))
 }
 
-fn ids(b: &mut Builder) -> [Expr; 2] {
+/// The group's number, and the work-item's number in it.
+pub(super) fn ids(b: &mut Builder) -> [Expr; 2] {
     [Source::GroupId, Source::LocalId].map(|id| unknown(b.define(id)))
 }
 
@@ -127,19 +131,26 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
                 b.when(in_range, |b| finish(emitter, b, at));
             });
         }
-        _ => {
-            let items: Expr = shape.iter().product();
-            scheduler.launch(items.div_ceil(size), size, |emitter, b| {
-                let [group, local] = ids(b);
-                let (id, items) = (group * size + local, emitter.index.size(b, &items));
-                let in_range = emitter.index.less(b, &id, &items);
-                b.when(in_range, |b| {
-                    let at = emitter.index.unflatten(b, &id, shape);
-                    finish(emitter, b, at);
-                });
-            });
-        }
+        _ => parallel(scheduler, shape, finish),
     }
+}
+
+/// Launches a work-item for each index of a shape.
+pub(super) fn parallel(
+    scheduler: &mut Scheduler,
+    shape: &[Expr],
+    body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
+) {
+    let (items, size): (Expr, _) = (shape.iter().product(), group_size(scheduler.capabilities));
+    scheduler.launch(items.div_ceil(size), size, |emitter, b| {
+        let [group, local] = ids(b);
+        let (id, items) = (group * size + local, emitter.index.size(b, &items));
+        let in_range = emitter.index.less(b, &id, &items);
+        b.when(in_range, |b| {
+            let at = emitter.index.unflatten(b, &id, shape);
+            body(emitter, b, at);
+        });
+    });
 }
 
 /// A team of work-items reduces one part of one result: each strides through the part, then they combine
@@ -158,65 +169,38 @@ fn reduce(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
         size
     };
     // Some drivers cap the trips of all of a work-item's loops together.
-    let max_trips = if nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
+    let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.chain(nest, MAX_TRIPS) };
     let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / team)
         .div_floor(nest.outputs());
     let parts = to_fill.at_most(count.div_floor(team * MIN_TRIPS)).at_least(count.div_ceil(team * max_trips));
     let span = count.div_ceil(parts).div_ceil(team) * team;
     let split = scheduler.split(nest, count.div_ceil(&span), team == 1);
     let slot_shape = split.arrange(split.parts.clone(), kept_shape);
-    let slots: Expr = slot_shape.iter().product();
 
-    scheduler.launch(slots.div_ceil(size / team), size, |emitter, b| {
-        let [group, local] = ids(b);
-        let [slots, span, count] = [slots, span, count].map(|size| emitter.index.size(b, &size));
-        let (slot, member) = (group * (size / team) + local.div_floor(team), local.modulo(team));
-        // Spare teams reach the barriers too, with nothing to reduce and a valid position.
-        let busy = emitter.index.less(b, &slot, &slots);
-        let mut kept = emitter.index.unflatten(b, &slot.at_most(slots - 1), &slot_shape);
+    Team::launch(scheduler, &slot_shape, (team, size), |emitter, b, team| {
+        let mut kept = team.at.clone();
         let part = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
-        let first = emitter.index.value(b, &(&part * &span + &member));
-        let stop = emitter.index.value(b, &count.at_most(&part * &span + span));
-        let stop = b.select(busy, stop, first);
-        let identities = emitter.identities(b, nest);
-        let mut totals = b.repeat((first, stop, team as u32), &identities, |b, element, totals| {
+        let [share, count] = [span.div_floor(team.members), count].map(|size| emitter.index.size(b, &size));
+        let member = unknown(team.member);
+        // Members take turns, or a stretch each if order matters.
+        let ([first, stop], step) = if nest.commutes() {
+            let [first, stop] = nth_run(&part, share * team.members, &count);
+            ([first + member, stop], team.members)
+        } else {
+            (nth_run(&(&part * team.members + member), share, &count), 1)
+        };
+        let [first, stop] = [first, stop].map(|limit| emitter.index.value(b, &limit));
+        let (stop, identities) = (b.select(team.busy, stop, first), emitter.identities(b, nest));
+        let totals = b.repeat((first, stop, step as u32), &identities, |b, element, totals| {
             let folded = emitter.index.unflatten(b, &unknown(element), &folded_shape);
             let values = item.emit(emitter, b, &nest.position(&kept, &folded));
-            combine(b, nest, totals, &values)
+            emitter.combine(b, nest, totals, &values)
         });
-        let [local, member] = [local, member].map(|id| emitter.index.value(b, &id));
-        if team > 1 {
-            totals = combine_team(b, nest, totals, (local, member), (team, size));
-        }
-        let leader = b.apply_int(Op::Eq, member, 0);
-        let reports = b.apply(Op::And, &[busy, leader]);
+        let totals =
+            team.reduce(b, totals, nest.commutes(), |b, left, right| emitter.combine(b, nest, left, right));
+        let leader = b.apply_int(Op::Eq, team.member, 0);
+        let reports = b.apply(Op::And, &[team.busy, leader]);
         b.when(reports, |b| emitter.finish(b, nest, &split, (&kept, &part), &totals));
     });
     nest.second_pass(&split)
-}
-
-/// Gives each team's first member the totals of the whole team.
-fn combine_team(
-    b: &mut Builder,
-    nest: &Nest,
-    totals: Vec<Value>,
-    (local, member): (Value, Value),
-    (team, size): (i64, i64),
-) -> Vec<Value> {
-    let scratch = Scratch::new(b, &totals, size);
-    scratch.store(b, local, &totals);
-    (0..team.ilog2()).rev().map(|level| 1 << level).fold(totals, |totals, distance| {
-        b.barrier();
-        let active = b.apply_int(Op::Lt, member, distance);
-        b.branch(active, |b, active| {
-            if !active {
-                return totals.clone();
-            }
-            let partner = b.apply_int(Op::Add, local, distance);
-            let theirs = scratch.load(b, partner);
-            let totals = combine(b, nest, &totals, &theirs);
-            scratch.store(b, local, &totals);
-            totals
-        })
-    })
 }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::index::{Atom, Expr, Function, Var, gcd, unflatten};
+use crate::index::{Atom, Expr, Function, Var, flatten, gcd, unflatten};
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::program::Argument;
 use crate::{DType, Op};
@@ -123,14 +123,32 @@ impl Indexer {
         b.cast(value, dtype)
     }
 
-    /// Makes an integer of any type into an index in `0..extent`.
-    pub fn gathered(&mut self, b: &mut Builder, index: Value, edge: Function, extent: &Expr) -> Value {
+    /// Whether integers of any type index an element of `shape`, and its offset if they do.
+    pub fn locate(&mut self, b: &mut Builder, indices: &[Value], shape: &[Expr]) -> (Value, Expr) {
+        let mut inside = b.constant(true);
+        for (&index, extent) in indices.iter().zip(shape) {
+            let operands = self.with_extent(b, index, extent);
+            let unsigned =
+                operands.map(|operand| b.apply(Op::Bitcast(b.type_of(operand).unsigned()), &[operand]));
+            let within = b.apply(Op::Lt, &unsigned);
+            inside = b.apply(Op::And, &[inside, within]);
+        }
+        let indices = indices.iter().map(|&index| unknown(b.cast(index, b.index_type()))).collect_vec();
+        (inside, flatten(&indices, shape))
+    }
+
+    /// An integer and an extent, in a type that holds both.
+    fn with_extent(&mut self, b: &mut Builder, index: Value, extent: &Expr) -> [Value; 2] {
         let (own, index_type) = (b.type_of(index), b.index_type());
         let common = if own.bytes() < index_type.bytes() { index_type } else { own };
-        let extent = self.value(b, extent);
-        let operands = [b.cast(index, common), b.cast(extent, common)];
+        [index, self.value(b, extent)].map(|value| b.cast(value, common))
+    }
+
+    /// Makes an integer of any type into an index in `0..extent`.
+    pub fn gathered(&mut self, b: &mut Builder, index: Value, edge: Function, extent: &Expr) -> Value {
+        let operands = self.with_extent(b, index, extent);
         let inside = apply_edge(b, edge, operands);
-        b.cast(inside, index_type)
+        b.cast(inside, b.index_type())
     }
 }
 

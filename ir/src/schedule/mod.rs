@@ -5,6 +5,12 @@ mod emit;
 mod gpu;
 mod indexing;
 mod nest;
+mod repeat;
+mod scan;
+mod scatter;
+mod sort;
+mod team;
+mod tiled;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -15,8 +21,9 @@ use crate::error::{Error, Result};
 use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
 use crate::kernel::{Builder, Kernel, coalesce};
+use crate::lower::Lowering;
 use crate::program::{Buffer, Launch, Program, Step};
-use crate::stage::{Array, ArrayId, Placement, Stages};
+use crate::stage::{Array, ArrayId, Group, Placement, Routine, Sink, Stages};
 use crate::{Capabilities, DType, Family};
 
 /// The most reductions that one kernel has room for.
@@ -38,26 +45,19 @@ struct Scheduler<'a> {
     steps: Vec<Step>,
 }
 
-pub(crate) fn schedule(
-    stages: Stages,
-    capabilities: &Capabilities,
-    assumptions: Assumptions,
-    index_type: DType,
-) -> Result<Program> {
+/// The program has no guards yet.
+pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Program> {
     let Stages { arrays, host, groups, outputs, checks, .. } = stages;
-    let (kernels, steps) = Default::default();
-    let mut scheduler =
-        Scheduler { capabilities, assumptions: &assumptions, index_type, arrays, kernels, steps };
-    for group in groups {
-        // A long reduction leaves partial results, which are then reduced in the same way.
-        let mut next = Some(Nest::new(group, &scheduler.arrays));
-        while let Some(nest) = next {
-            next = match capabilities.family {
-                Family::Cpu => cpu::schedule(&mut scheduler, &nest),
-                Family::Gpu => gpu::schedule(&mut scheduler, &nest),
-            };
-        }
-    }
+    let Lowering { capabilities, assumptions, index_type, .. } = *lowering;
+    let mut scheduler = Scheduler {
+        capabilities,
+        assumptions,
+        index_type,
+        arrays,
+        kernels: IndexSet::default(),
+        steps: Vec::new(),
+    };
+    groups.into_iter().try_for_each(|group| scheduler.group(group, lowering))?;
     let Scheduler { arrays, kernels, mut steps, .. } = scheduler;
     kernels.iter().try_for_each(|kernel| check_limits(kernel, capabilities))?;
     steps.extend(checks.into_iter().map(|(array, message)| Step::Require(array, message)));
@@ -66,17 +66,21 @@ pub(crate) fn schedule(
         len: array.ty.elements(),
         input: if let Placement::Input(slot) = array.placement { Some(slot) } else { None },
     });
-    let (guards, kernels) = (assumptions.into_guards(), kernels.into_iter().collect());
-    let mut program = Program { guards, kernels, buffers: buffers.collect(), host, steps, outputs };
+    let kernels = kernels.into_iter().collect();
+    let mut program =
+        Program { guards: Vec::new(), kernels, buffers: buffers.collect(), host, steps, outputs };
     program.manage_buffers();
     Ok(program)
 }
 
-/// Fusion keeps within the limits, but it cannot split one loop's body.
+/// Fusion keeps within the limits, but it cannot split a loop's body or a user's kernel.
 fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
+    let shared = kernel.shared.iter().map(|array| array.len as usize * array.dtype.bytes()).sum();
     let limits = [
         ("arrays", kernel.buffers.len(), capabilities.max_buffers),
         ("scalars", kernel.scalars.len(), capabilities.max_scalars),
+        ("bytes of shared memory", shared, capabilities.max_shared_bytes),
+        ("work-items in a tile", kernel.group_size as usize, capabilities.max_group_size as usize),
     ];
     match limits.into_iter().find(|(_, used, limit)| used > limit) {
         Some((what, used, limit)) => Err(Error::Unsupported(format!(
@@ -87,16 +91,71 @@ fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
 }
 
 impl Scheduler<'_> {
+    fn group(&mut self, group: Group, lowering: &mut Lowering) -> Result<()> {
+        let stage = &group.stages[0];
+        match &stage.sink {
+            Sink::Routine(Routine::Repeat(body)) => self.steps.push(repeat::schedule(stage, body, lowering)?),
+            Sink::Routine(Routine::Sort) => sort::schedule(self, stage),
+            Sink::Routine(Routine::Kernel { extent, statements, formulas }) => {
+                tiled::schedule(self, stage, extent, statements, formulas)
+            }
+            Sink::Scan(..) => scan::schedule(self, &Nest::new(group, &self.arrays)),
+            Sink::Scatter(..) => scatter::schedule(self, &Nest::new(group, &self.arrays))?,
+            Sink::Store | Sink::Reduce(..) => self.nest(Nest::new(group, &self.arrays)),
+        }
+        Ok(())
+    }
+
+    /// Schedules element-wise work and reductions. A long reduction leaves partial results, which are then
+    /// reduced in the same way.
+    fn nest(&mut self, nest: Nest) {
+        let mut next = Some(nest);
+        while let Some(nest) = next {
+            next = if self.on_cpu() { cpu::schedule(self, &nest) } else { gpu::schedule(self, &nest) };
+        }
+    }
+
+    fn on_cpu(&self) -> bool {
+        self.capabilities.family == Family::Cpu
+    }
+
     /// Builds a kernel and launches it.
     fn launch(&mut self, groups: Expr, group_size: i64, build: impl FnOnce(&mut Emitter, &mut Builder)) {
         let mut builder = Builder::new(self.index_type, group_size as u32);
         let mut emitter = Emitter::new(&self.arrays);
         build(&mut emitter, &mut builder);
         let mut kernel = builder.finish();
-        coalesce(&mut kernel, if self.capabilities.family == Family::Cpu { &[4, 3, 2] } else { &[4, 2] });
+        coalesce(&mut kernel, if self.on_cpu() { &[4, 3, 2] } else { &[4, 2] });
         let (buffers, scalars) = emitter.into_arguments();
         let kernel = self.kernels.insert_full(kernel).0;
         self.steps.push(Step::Launch(Launch { kernel, groups, buffers, scalars }));
+    }
+
+    /// Launches a kernel that runs `body`, which takes about `work` additions, at every index of a shape that
+    /// has at least one axis and one element.
+    fn parallel(
+        &mut self,
+        shape: &[Expr],
+        work: Expr,
+        body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
+    ) {
+        if self.on_cpu() { cpu::parallel(self, shape, work, body) } else { gpu::parallel(self, shape, body) }
+    }
+
+    /// A new array in memory, which explanations attribute to the same node as `like`.
+    fn temporary(&mut self, like: ArrayId, dtype: Option<DType>, shape: Vec<Expr>) -> ArrayId {
+        let Array { ty, node, .. } = &self.arrays[like];
+        self.arrays.push(Array {
+            ty: Type { dtype: dtype.unwrap_or(ty.dtype), shape },
+            placement: Placement::Memory,
+            node: *node,
+        });
+        self.arrays.len() - 1
+    }
+
+    /// A new array for each that a nest accumulates.
+    fn temporaries(&mut self, nest: &Nest, shape: &[Expr]) -> Vec<ArrayId> {
+        nest.accumulated().map(|array| self.temporary(array, None, shape.to_vec())).collect()
     }
 
     /// Plans to reduce each result in `parts` parts, unless there is only one.
@@ -104,17 +163,13 @@ impl Scheduler<'_> {
         if self.assumptions.at_most(&parts, 1) {
             return Split { parts: 1.into(), parts_first, partials: Vec::new() };
         }
-        let len = nest.outputs() * &parts;
-        let first = self.arrays.len();
-        for (_, result) in nest.reductions() {
-            let Array { ty: Type { dtype, .. }, node, .. } = self.arrays[result];
-            self.arrays.push(Array {
-                ty: Type { dtype, shape: vec![len.clone()] },
-                placement: Placement::Memory,
-                node,
-            });
-        }
-        Split { parts, parts_first, partials: (first..self.arrays.len()).collect() }
+        Split { partials: self.temporaries(nest, &[nest.outputs() * &parts]), parts, parts_first }
+    }
+
+    /// The longest chain of additions for one accumulator. With many results, as in a matrix product, splitting
+    /// gains no parallelism and its partial results are large, so the chains may be longer.
+    fn chain(&self, nest: &Nest, usual: i64) -> i64 {
+        if nest.has_loop() || self.assumptions.at_most(nest.outputs(), 1 << 16) { usual } else { 4096 }
     }
 }
 
@@ -123,7 +178,7 @@ struct Split {
     parts: Expr,
     /// Whether the partial results are laid out as `[part, result]` or as `[result, part]`.
     parts_first: bool,
-    /// An array for each reduction; none if there is a single part.
+    /// An array for each that is accumulated; none if there is a single part.
     partials: Vec<ArrayId>,
 }
 
@@ -137,4 +192,10 @@ impl Split {
         results.insert(if self.parts_first { 0 } else { results.len() }, part);
         results
     }
+}
+
+/// Run number `run` of those of `length` that cover `0..extent`.
+fn nth_run(run: &Expr, length: impl Into<Expr>, extent: &Expr) -> [Expr; 2] {
+    let length: Expr = length.into();
+    [run * &length, ((run + 1) * length).at_most(extent)]
 }

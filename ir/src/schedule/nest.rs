@@ -4,17 +4,22 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::Split;
-use crate::Op;
+
 use crate::index::{Assumptions, Atom, Expr, Function, Var, axes, flatten};
-use crate::stage::{Array, ArrayId, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Sink, Stage, Step, select_axes};
+use crate::stage::{
+    Array, ArrayId, Combiner, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Sink, Stage, Step, select_axes,
+};
 
 /// A guess at the trips of a per-element loop, for sharing out work.
 const TYPICAL_TRIPS: i64 = 32;
+
+const MAX_LIGHT_COST: i64 = 400;
 
 /// The indices of all stages, the epilogue's too, are over `domain`, which has at least one axis.
 #[derive(Clone)]
 pub(super) struct Nest {
     pub domain: Vec<Expr>,
+    /// The axes that are reduced or scanned.
     pub reduced: Vec<bool>,
     pub stages: Vec<Stage>,
     pub epilogue: Vec<Stage>,
@@ -29,7 +34,9 @@ pub(super) struct Interior {
 impl Nest {
     pub fn new(group: Group, arrays: &[Array]) -> Nest {
         let domain = if group.domain().is_empty() { vec![1.into()] } else { group.domain().to_vec() };
-        let reduced = group.reduced_axes().map_or_else(|| vec![false; domain.len()], <[bool]>::to_vec);
+        let scanned = if let Sink::Scan(_, axis) = &group.stages[0].sink { Some(&axis[..]) } else { None };
+        let reduced =
+            group.reduced_axes().or(scanned).map_or_else(|| vec![false; domain.len()], <[bool]>::to_vec);
         let mut nest = Nest { domain, reduced, stages: group.stages, epilogue: group.epilogue };
         for step in nest.stages.iter_mut().chain(&mut nest.epilogue).flat_map(|stage| &mut stage.steps) {
             if let Step::Read(array, indices) = step {
@@ -61,7 +68,7 @@ impl Nest {
         self.stages.iter().chain(&self.epilogue)
     }
 
-    fn map_indices(&mut self, change: impl Fn(&Expr) -> Expr) {
+    pub fn map_indices(&mut self, change: impl Fn(&Expr) -> Expr) {
         let stages = self.stages.iter_mut().chain(&mut self.epilogue);
         stages.flat_map(Stage::indices_mut).for_each(|index| *index = change(index));
     }
@@ -90,11 +97,23 @@ impl Nest {
         self.kept(&self.domain).iter().product()
     }
 
-    pub fn reductions(&self) -> impl Iterator<Item = (Op, ArrayId)> {
-        self.stages.iter().filter_map(|stage| match stage.sink {
-            Sink::Reduce(op, _) => Some((op, stage.results[0].1)),
-            Sink::Store => None,
-        })
+    pub fn combiners(&self) -> impl Iterator<Item = &Combiner> {
+        self.stages.iter().filter_map(|stage| stage.sink.combiner())
+    }
+
+    /// The results of the combiners, in order.
+    pub fn accumulated(&self) -> impl Iterator<Item = ArrayId> {
+        let combining = self.stages.iter().filter(|stage| stage.sink.combiner().is_some());
+        combining.flat_map(|stage| &stage.results).map(|&(_, array)| array)
+    }
+
+    pub fn commutes(&self) -> bool {
+        self.combiners().all(|combiner| combiner.commutes)
+    }
+
+    /// Whether copies of a point's code are worth their length. A heavier point hides its own memory latency.
+    pub fn is_light(&self) -> bool {
+        !self.has_loop() && self.cost() <= MAX_LIGHT_COST
     }
 
     pub fn has_loop(&self) -> bool {
@@ -169,6 +188,42 @@ impl Nest {
         self
     }
 
+    /// A nest whose stages each read whole arrays and pass them to a sink, as pairs of operand and result.
+    pub fn reading(
+        stages: &[(Sink, Vec<(ArrayId, ArrayId)>)],
+        domain: Vec<Expr>,
+        reduced: Vec<bool>,
+    ) -> Nest {
+        let offset = flatten(&axes(domain.len()), &domain);
+        let stages = stages.iter().map(|(sink, arrays)| Stage {
+            domain: domain.clone(),
+            steps: arrays.iter().map(|&(from, _)| Step::Read(from, vec![offset.clone()])).collect(),
+            sink: sink.clone(),
+            results: arrays.iter().map(|&(_, to)| to).enumerate().collect(),
+            cost: 1 + sink.combiner().map_or(0, |combiner| combiner.combine.steps.len() as u32),
+        });
+        Nest { stages: stages.collect(), domain, reduced, epilogue: Vec::new() }
+    }
+
+    /// A nest that applies this one's combiners to other arrays. A scan stays a scan, and the rest reduce.
+    pub fn over_arrays(
+        &self,
+        from: &[ArrayId],
+        to: &[ArrayId],
+        domain: Vec<Expr>,
+        reduced: Vec<bool>,
+    ) -> Nest {
+        let mut arrays = from.iter().copied().zip(to.iter().copied());
+        let stages = self.stages.iter().filter_map(|stage| {
+            let sink = if matches!(stage.sink, Sink::Scan(..)) { Sink::Scan } else { Sink::Reduce };
+            Some((
+                sink(stage.sink.combiner()?.clone(), reduced.clone()),
+                arrays.by_ref().take(stage.results.len()).collect(),
+            ))
+        });
+        Nest::reading(&stages.collect_vec(), domain, reduced)
+    }
+
     /// The nest that reduces the partial results of this one, and then runs its epilogue.
     pub fn second_pass(&self, split: &Split) -> Option<Nest> {
         if split.is_whole() {
@@ -177,17 +232,10 @@ impl Nest {
         let kept = self.kept(&self.domain);
         let reduced = split.arrange(true, vec![false; kept.len()]);
         let domain = split.arrange(split.parts.clone(), kept);
-        let here = axes(domain.len());
-        let stages = self.reductions().zip(&split.partials).map(|((op, result), &partial)| Stage {
-            domain: domain.clone(),
-            steps: vec![Step::Read(partial, vec![flatten(&here, &domain)])],
-            sink: Sink::Reduce(op, reduced.clone()),
-            results: vec![(0, result)],
-            cost: 2,
-        });
-        let renamed = self.position(&select_axes(&here, &reduced, false), &[]);
-        let mut epilogue = self.epilogue.clone();
-        epilogue.iter_mut().flat_map(Stage::indices_mut).for_each(|index| *index = index.at(&renamed));
-        Some(Nest { stages: stages.collect_vec(), domain, reduced, epilogue })
+        let mut nest = self.over_arrays(&split.partials, &self.accumulated().collect_vec(), domain, reduced);
+        let renamed = self.position(&nest.kept(&axes(nest.domain.len())), &[]);
+        nest.epilogue = self.epilogue.clone();
+        nest.epilogue.iter_mut().flat_map(Stage::indices_mut).for_each(|index| *index = index.at(&renamed));
+        Some(nest)
     }
 }

@@ -1,13 +1,16 @@
 //! Writes the scalar body of each stored node. Views dissolve into the indices of reads.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::code::{Captured, Steps};
 use super::host::HostScalars;
-use super::place::{Domain, Plan, Reader, own_cost, read_whole};
-use super::{Array, ArrayId, Group, Placement, Sink, Stage, Stages, Step, StepId};
-use crate::graph::{Graph, Operation, Value};
-use crate::index::{Assumptions, Expr, Var};
+use super::place::{Domain, Plan, Reader, is_routine, own_cost, split_operands};
+use super::{Array, ArrayId, Code, Combiner, Group, Placement, Routine, Sink, Stage, Stages, Step, StepId};
+use crate::graph::{self, Graph, Node, Operation, Value};
+use crate::index::{Assumptions, Expr};
 
 /// A value of the graph at a position.
 type Element = (Value, Vec<Expr>);
@@ -28,7 +31,7 @@ pub(super) fn build(graph: &Graph, host: HostScalars, plan: Plan, assumptions: &
             placement,
             node: value.node,
         }));
-        if placement == Placement::Memory && !reader.is_empty(node.shape()) {
+        if placement == Placement::Memory && !node.types.iter().all(|ty| reader.is_empty(&ty.shape)) {
             let stage = Writer::new(&reader, &host, &arrays).stage(value, first);
             stages.groups.push(Group { stages: vec![stage], epilogue: Vec::new() });
         }
@@ -40,28 +43,12 @@ pub(super) fn build(graph: &Graph, host: HostScalars, plan: Plan, assumptions: &
     Stages { host: host.steps, refusals: plan.refusals, ..stages }
 }
 
-/// What a loop's body sees of an operand.
-#[derive(Clone, Copy)]
-enum Captured {
-    Element(StepId),
-    Whole(ArrayId),
-}
-
-impl Captured {
-    fn element(self) -> StepId {
-        match self {
-            Captured::Element(step) => step,
-            Captured::Whole(_) => unreachable!("a verified body only gathers from a whole array"),
-        }
-    }
-}
-
 struct Writer<'a> {
     reader: &'a Reader<'a>,
     host: &'a HostScalars,
     arrays: &'a FxHashMap<Value, ArrayId>,
     domain: Vec<Expr>,
-    steps: Vec<Step>,
+    steps: Steps,
     cost: u32,
     written: FxHashMap<Element, StepId>,
     indices: FxHashMap<Element, Vec<Expr>>,
@@ -70,12 +57,16 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     fn new(reader: &'a Reader, host: &'a HostScalars, arrays: &'a FxHashMap<Value, ArrayId>) -> Writer<'a> {
         let (written, indices) = Default::default();
-        Writer { reader, host, arrays, domain: Vec::new(), steps: Vec::new(), cost: 0, written, indices }
-    }
-
-    fn push(&mut self, step: Step) -> StepId {
-        self.steps.push(step);
-        self.steps.len() - 1
+        Writer {
+            reader,
+            host,
+            arrays,
+            domain: Vec::new(),
+            steps: Steps::default(),
+            cost: 0,
+            written,
+            indices,
+        }
     }
 
     fn enter(&mut self, shape: &[Expr]) -> Vec<Expr> {
@@ -86,35 +77,133 @@ impl<'a> Writer<'a> {
 
     fn stage(mut self, root: Value, first_array: ArrayId) -> Stage {
         let graph = self.reader.graph;
-        let node = graph.node(root);
-        let mut sink = Sink::Store;
-        let results = if let Operation::Reduce { op, axes } = &node.operation {
-            let source = graph.operands(root)[0];
-            let shape = &graph.type_of(source).shape;
-            let identity = self.push(Step::Const(op.identity(node.dtype()).expect("verified")));
-            let reduced = (0..shape.len())
+        let (node, operands) = (graph.node(root), graph.operands(root));
+        let (sink, results) = if is_routine(node) {
+            (Sink::Routine(self.routine(node, &operands)), vec![0; node.types.len()])
+        } else if let Some(combiner) = node.operation.combiner() {
+            self.combine(node, combiner, &operands)
+        } else {
+            let at = self.enter(node.shape());
+            (
+                Sink::Store,
+                (0..node.types.len()).map(|output| self.write((root.sibling(output), at.clone()))).collect(),
+            )
+        };
+        let results = results.into_iter().zip(first_array..).collect();
+        Stage { domain: self.domain, steps: self.steps.0, sink, results, cost: self.cost + 1 }
+    }
+
+    /// Reads an operand that is in memory, or that the host has.
+    fn capture(&self, steps: &mut Steps, operand: Value, whole: bool) -> Captured {
+        let graph = self.reader.graph;
+        let step = match (graph.as_constant(operand), self.host.slot(operand)) {
+            _ if whole => return Captured::Whole(self.arrays[&operand]),
+            (Some(constant), _) => Step::Const(constant),
+            (_, Some(slot)) => Step::Host(slot, graph.type_of(operand).dtype),
+            _ => Step::Read(self.arrays[&operand], Vec::new()),
+        };
+        Captured::Element(steps.push(step))
+    }
+
+    /// Writes some outputs of scalar code, whose inputs are `own` operands from the schedule and then `captured`.
+    fn code(&self, body: &Graph, outputs: &[Value], own: usize, captured: &[Value]) -> Code {
+        let mut steps = Steps::default();
+        let needed = body.needed_by(outputs.iter().copied());
+        let mut inputs = vec![Captured::Unused; own + captured.len()];
+        for (_, node) in body.nodes().filter(|(value, _)| needed[value.index()]) {
+            if let Operation::Input(slot) = node.operation {
+                inputs[slot as usize] = match (slot as usize).checked_sub(own) {
+                    Some(position) => self.capture(&mut steps, captured[position], !node.shape().is_empty()),
+                    None => Captured::Element(steps.push(Step::Operand(slot as usize, node.dtype()))),
+                };
+            }
+        }
+        let results = steps.write_outputs(body, outputs, &inputs, &mut vec![Vec::new(); body.len()]);
+        Code { steps: steps.0, results }
+    }
+
+    fn routine(&mut self, node: &Node, operands: &[Value]) -> Routine {
+        let state =
+            if matches!(node.operation, Operation::Repeat(_)) { 2..2 + node.types.len() } else { 0..0 };
+        for (position, operand) in operands.iter().enumerate() {
+            self.steps.push(match self.host.slot(*operand) {
+                Some(slot) if !state.contains(&position) => {
+                    Step::Host(slot, self.reader.graph.type_of(*operand).dtype)
+                }
+                _ => Step::Read(self.arrays[operand], Vec::new()),
+            });
+        }
+        match &node.operation {
+            Operation::Repeat(body) => Routine::Repeat(body.clone()),
+            Operation::Kernel { extent, statements, body } => {
+                let formula = |output| {
+                    self.code(body, std::slice::from_ref(output), statements.registers.len(), operands)
+                };
+                Routine::Kernel {
+                    extent: extent.clone(),
+                    statements: Arc::clone(statements),
+                    formulas: body.outputs.iter().map(formula).collect(),
+                }
+            }
+            _ => Routine::Sort,
+        }
+    }
+
+    fn combiner(&self, node: &Node, combiner: &graph::Combiner, extra: &[Value]) -> Combiner {
+        match combiner {
+            graph::Combiner::Op(op) => Combiner::built_in(*op, node.dtype()),
+            graph::Combiner::Custom { body, commutes } => {
+                let (identities, captured) = extra.split_at(node.types.len());
+                let mut steps = Steps::default();
+                let results = identities
+                    .iter()
+                    .map(|&identity| self.capture(&mut steps, identity, false).element())
+                    .collect();
+                let combine = self.code(body, &body.outputs, 2 * identities.len(), captured);
+                Combiner {
+                    op: None,
+                    commutes: *commutes,
+                    identities: Code { steps: steps.0, results },
+                    combine,
+                }
+            }
+        }
+    }
+
+    /// Writes the elements that a reduction, a scan or a scatter combines.
+    fn combine(
+        &mut self,
+        node: &Node,
+        combiner: &graph::Combiner,
+        operands: &[Value],
+    ) -> (Sink, Vec<StepId>) {
+        let [combined, extra, indices] = split_operands(node, operands);
+        let (combiner, reader) = (self.combiner(node, combiner, extra), self.reader);
+        let shape = &reader.graph.type_of(combined[0]).shape;
+        if reader.is_empty(shape) {
+            self.enter(node.shape());
+            self.steps = Steps(combiner.identities.steps);
+            return (Sink::Store, combiner.identities.results);
+        }
+        let at = self.enter(shape);
+        let [elements, indices] = [combined, indices].map(|operands| {
+            operands.iter().map(|&operand| self.write(reader.element(operand, &at))).collect_vec()
+        });
+        self.cost += own_cost(node);
+        // Along axes of extent 1 there is nothing to combine.
+        let marks = |axes: &[usize]| {
+            let marks = (0..shape.len())
                 .filter(|&axis| shape[axis] != 1)
                 .map(|axis| axes.contains(&axis))
                 .collect_vec();
-            if self.reader.is_empty(shape) {
-                self.enter(node.shape());
-                vec![identity]
-            } else {
-                let at = self.enter(shape);
-                let element = self.write((source, at));
-                if reduced.contains(&true) {
-                    sink = Sink::Reduce(*op, reduced);
-                    vec![element]
-                } else {
-                    vec![self.push(Step::Apply(*op, [identity, element][..].into()))]
-                }
-            }
-        } else {
-            let at = self.enter(node.shape());
-            (0..node.types.len()).map(|output| self.write((root.sibling(output), at.clone()))).collect()
+            marks.contains(&true).then_some(marks)
         };
-        let results = results.into_iter().zip(first_array..).collect();
-        Stage { domain: self.domain, steps: self.steps, sink, results, cost: self.cost + 1 }
+        let sink = match &node.operation {
+            Operation::Reduce { axes, .. } => marks(axes).map(|marks| Sink::Reduce(combiner, marks)),
+            Operation::Scan { axis, .. } => marks(&[*axis]).map(|marks| Sink::Scan(combiner, marks)),
+            _ => Some(Sink::Scatter(combiner, indices)),
+        };
+        (sink.unwrap_or(Sink::Store), elements)
     }
 
     /// Writes an element after all that it needs. The stack is explicit, since a stage may be deep.
@@ -148,17 +237,18 @@ impl<'a> Writer<'a> {
         let (reader, graph, (value, at)) = (self.reader, self.reader.graph, element);
         let (node, operands) = (graph.node(*value), graph.operands(*value));
         let step = match (&node.operation, self.host.slot(*value), self.arrays.get(value)) {
-            (Operation::Const(constant), ..) => return Ok(self.push(Step::Const(*constant))),
-            (_, Some(slot), _) => return Ok(self.push(Step::Host(slot, node.dtype()))),
+            (Operation::Const(constant), ..) => return Ok(self.steps.push(Step::Const(*constant))),
+            (_, Some(slot), _) => return Ok(self.steps.push(Step::Host(slot, node.dtype()))),
             (Operation::Position(expr), ..) => self
+                .steps
                 .push(Step::Position(reader.assumptions.simplify(&expr.at(at), &self.domain), node.dtype())),
             (_, _, Some(&array)) => {
                 self.cost += 1;
-                return Ok(self.push(Step::Read(array, at.clone())));
+                return Ok(self.steps.push(Step::Read(array, at.clone())));
             }
             (Operation::Map(op), ..) => {
                 let args = self.require(operands.iter().map(|&operand| reader.element(operand, at)))?;
-                self.push(Step::Apply(*op, args.into()))
+                self.steps.push(Step::Apply(*op, args.into()))
             }
             (Operation::View(indices), ..) => {
                 return Ok(self.require([(operands[0], reader.view(indices, at, &self.domain))])?[0]);
@@ -168,7 +258,7 @@ impl<'a> Writer<'a> {
                 self.require([(operands[0], indices)])?[0]
             }
             (Operation::While(body), ..) => {
-                let whole = read_whole(body, operands.len());
+                let whole = body.whole_inputs(operands.len());
                 let elements = operands.iter().zip(&whole).filter(|(_, whole)| !**whole);
                 let mut elements =
                     self.require(elements.map(|(&operand, _)| reader.element(operand, at)))?.into_iter();
@@ -176,7 +266,7 @@ impl<'a> Writer<'a> {
                     true => Captured::Whole(self.arrays[operand]),
                     false => Captured::Element(elements.next().expect("one for each")),
                 });
-                let finals = self.write_loop(body, captured.collect());
+                let finals = self.steps.write_loop(body, captured.collect());
                 for (output, state) in finals.iter().enumerate() {
                     self.written.insert((value.sibling(output), at.clone()), state.element());
                 }
@@ -201,74 +291,11 @@ impl<'a> Writer<'a> {
             self.require(unknown.map(|(&operand, _)| reader.element(operand, at)))?.into_iter();
         let indices = known.into_iter().zip(&graph.type_of(operands[0]).shape).map(|(known, extent)| {
             known.unwrap_or_else(|| {
-                self.index(Step::Index(computed.next().expect("one for each"), edge, extent.clone()))
+                self.steps.index(Step::Index(computed.next().expect("one for each"), edge, extent.clone()))
             })
         });
         let indices = indices.collect_vec();
         self.indices.insert(element.clone(), indices.clone());
         Ok(indices)
-    }
-
-    fn index(&mut self, step: Step) -> Expr {
-        Var::Value(self.push(step) as u32).into()
-    }
-
-    /// Writes a per-element loop, and gives its final state.
-    fn write_loop(&mut self, body: &Graph, mut inputs: Vec<Captured>) -> Vec<Captured> {
-        let states = body.outputs.len() - 1;
-        let initial = inputs[1..=states].iter().map(|input| input.element()).collect();
-        inputs[0] = Captured::Element(self.push(Step::Enter { bound: inputs[0].element(), initial }));
-        for state in 0..states {
-            inputs[state + 1] = Captured::Element(self.push(Step::State(state)));
-        }
-        let mut values: Vec<Vec<Captured>> = vec![Vec::new(); body.len()];
-        let mut write_outputs = |writer: &mut Self, outputs: &[Value]| {
-            let needed = body.needed_by(outputs.iter().copied());
-            for (value, _) in body.nodes().filter(|(value, _)| needed[value.index()]) {
-                if values[value.index()].is_empty() {
-                    let operands = body
-                        .operands(value)
-                        .into_iter()
-                        .map(|used| values[used.index()][used.output as usize]);
-                    values[value.index()] = writer.write_scalar(body, value, operands.collect(), &inputs);
-                }
-            }
-            outputs
-                .iter()
-                .map(|output| values[output.index()][output.output as usize].element())
-                .collect_vec()
-        };
-        let condition = write_outputs(self, &body.outputs[..1])[0];
-        self.push(Step::ExitUnless(condition));
-        let next = write_outputs(self, &body.outputs[1..]);
-        self.push(Step::Leave(next));
-        (0..states).map(|state| Captured::Element(self.push(Step::Final(state)))).collect()
-    }
-
-    fn write_scalar(
-        &mut self,
-        body: &Graph,
-        value: Value,
-        operands: Vec<Captured>,
-        inputs: &[Captured],
-    ) -> Vec<Captured> {
-        let node = body.node(value);
-        let step = match (&node.operation, &operands[..]) {
-            (Operation::Input(slot), _) => return vec![inputs[*slot as usize]],
-            (Operation::While(inner), _) => return self.write_loop(inner, operands),
-            (Operation::Const(constant), _) => Step::Const(*constant),
-            (Operation::Position(size), _) => Step::Position(size.clone(), node.dtype()),
-            (Operation::Map(op), _) => {
-                Step::Apply(*op, operands.iter().map(|operand| operand.element()).collect())
-            }
-            (Operation::Gather(edge), [Captured::Whole(array), indices @ ..]) => {
-                let indices = indices.iter().zip(&body.type_of(body.operands(value)[0]).shape);
-                let indices = indices
-                    .map(|(index, extent)| self.index(Step::Index(index.element(), *edge, extent.clone())));
-                Step::Read(*array, indices.collect())
-            }
-            (other, _) => unreachable!("a verified body has no {other}"),
-        };
-        vec![Captured::Element(self.push(step))]
     }
 }

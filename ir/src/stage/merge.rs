@@ -97,7 +97,7 @@ impl Merger<'_> {
                 pairs.extend(readers.iter().map(|&reader| (bytes.saturating_mul(2), producer, reader)));
             }
             let mut latest = FxHashMap::default();
-            for &reader in readers {
+            for &reader in readers.iter().filter(|&&reader| self.stages[reader].sink.merges()) {
                 pairs.extend(
                     latest
                         .insert(&self.stages[reader].domain, reader)
@@ -114,6 +114,9 @@ impl Merger<'_> {
             return Ok(());
         }
         let (a, b) = (&self.groups[first], &self.groups[second]);
+        if ![a, b].iter().all(|group| self.stages[group.stages[0]].sink.merges()) {
+            return Err(Reason::Alone);
+        }
         let joined =
             self.side_by_side(a, b).or_else(|| self.as_epilogue(a, b)).ok_or(Reason::DifferentDomains)?;
         self.check_reads(&joined)?;
@@ -181,7 +184,10 @@ impl Merger<'_> {
         if stages().map(|stage| stage.cost).sum::<u32>() > MAX_KERNEL_COST {
             return Err(Reason::TooLong);
         }
-        let reductions = stages().filter_map(Stage::reduced_axes).count();
+        let reductions = stages()
+            .filter(|stage| stage.reduced_axes().is_some())
+            .map(|stage| stage.results.len())
+            .sum::<usize>();
         if reductions > max_reductions(self.capabilities) {
             return Err(Reason::TooManyReductions);
         }
@@ -200,7 +206,7 @@ impl Merger<'_> {
                 sizes.extend(matches!(atom, Atom::Var(Var::Size(_))).then(|| atom.clone()))
             });
         }
-        let scalars = stages().flat_map(|stage| &stage.steps).filter_map(|step| match step {
+        let scalars = stages().flat_map(Stage::all_steps).filter_map(|step| match step {
             Step::Host(slot, _) => Some(slot),
             _ => None,
         });

@@ -4,6 +4,7 @@
 //! recomputed wherever it is needed, and `build` writes it into those stages. `merge` then joins stages.
 
 mod build;
+mod code;
 mod host;
 mod merge;
 mod place;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::graph::tiled::Statements;
 use crate::graph::{Graph, Type};
 use crate::index::{Assumptions, Expr, Function};
 use crate::program::HostStep;
@@ -54,6 +56,8 @@ pub(crate) enum Step {
     Const(Scalar),
     /// A scalar that the host computes.
     Host(usize, DType),
+    /// A value that the schedule supplies: an element for a combiner, or a register of a user's kernel.
+    Operand(usize, DType),
     Position(Expr, DType),
     Apply(Op, SmallVec<[StepId; 3]>),
     Read(ArrayId, Vec<Expr>),
@@ -73,12 +77,59 @@ pub(crate) enum Step {
     Final(usize),
 }
 
+/// Scalar code that depends on no position.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Code {
+    pub steps: Vec<Step>,
+    pub results: Vec<StepId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Combiner {
+    /// The one operation that the code is, if it is a built-in one.
+    pub op: Option<Op>,
+    pub commutes: bool,
+    pub identities: Code,
+    /// Its operands are the earlier elements, then the later.
+    pub combine: Code,
+}
+
 /// What becomes of a stage's values.
 #[derive(Clone, Debug)]
 pub(crate) enum Sink {
     Store,
     /// Combined along the axes that are marked; at least one is.
-    Reduce(Op, Vec<bool>),
+    Reduce(Combiner, Vec<bool>),
+    /// Combined with those before them along the one axis that is marked.
+    Scan(Combiner, Vec<bool>),
+    /// Combined into the element whose indices these steps give.
+    Scatter(Combiner, Vec<StepId>),
+    /// The stage has no domain. Its steps only name its operands, each as a scalar or as a read with no indices.
+    Routine(Routine),
+}
+
+/// Work that takes its operands whole, from memory, and that fuses with nothing.
+#[derive(Clone, Debug)]
+pub(crate) enum Routine {
+    Sort,
+    Repeat(Arc<Graph>),
+    Kernel { extent: Vec<Expr>, statements: Arc<Statements>, formulas: Vec<Code> },
+}
+
+impl Sink {
+    pub fn combiner(&self) -> Option<&Combiner> {
+        match self {
+            Sink::Reduce(combiner, _) | Sink::Scan(combiner, _) | Sink::Scatter(combiner, _) => {
+                Some(combiner)
+            }
+            Sink::Store | Sink::Routine(_) => None,
+        }
+    }
+
+    /// Whether a stage with this sink can share a kernel.
+    pub fn merges(&self) -> bool {
+        matches!(self, Sink::Store | Sink::Reduce(..))
+    }
 }
 
 /// A scalar body that runs at every point of a domain, which is not empty and has no axis of constant extent 1.
@@ -87,7 +138,7 @@ pub(crate) struct Stage {
     pub domain: Vec<Expr>,
     pub steps: Vec<Step>,
     pub sink: Sink,
-    /// Each array has the domain's shape, less any reduced axes, give or take axes of extent 1.
+    /// Each value and the array that it goes to.
     pub results: Vec<(StepId, ArrayId)>,
     /// The size of its code, in additions.
     pub cost: u32,
@@ -125,9 +176,11 @@ pub(crate) enum Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     SwitchedOff,
-    Reduction,
+    NotElementwise,
+    ReadWhole,
+    Alone,
     RepeatedLoop,
-    ReadInLoop,
+
     CheaperStored,
     ComplexIndex,
     TooLong,
@@ -143,9 +196,12 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Reason::SwitchedOff => "fusion is switched off",
-            Reason::Reduction => "a reduction is never recomputed",
+            Reason::NotElementwise => "its elements are not computed one by one",
+            Reason::Alone => {
+                "a scan, a scatter, a sort, a whole-array loop or a user's kernel shares no kernel"
+            }
             Reason::RepeatedLoop => "its loop would run more than once for an element",
-            Reason::ReadInLoop => "a loop gathers from it",
+            Reason::ReadWhole => "a loop, a combiner, a sort or a user's kernel needs all of it",
             Reason::CheaperStored => "recomputing it would cost more than storing it",
             Reason::ComplexIndex => "its indices would grow too complex",
             Reason::TooLong => "the kernel would grow too long",
@@ -173,8 +229,15 @@ impl Stages {
 }
 
 impl Stage {
+    /// The steps of the body and of the combiner.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let combiner =
+            self.sink.combiner().into_iter().flat_map(|combiner| [&combiner.identities, &combiner.combine]);
+        self.steps.iter().chain(combiner.flat_map(|code| &code.steps))
+    }
+
     pub fn reads(&self) -> impl Iterator<Item = (ArrayId, &[Expr])> {
-        self.steps.iter().filter_map(|step| match step {
+        self.all_steps().filter_map(|step| match step {
             Step::Read(array, indices) => Some((*array, &indices[..])),
             _ => None,
         })
@@ -200,12 +263,12 @@ impl Stage {
     pub fn reduced_axes(&self) -> Option<&[bool]> {
         match &self.sink {
             Sink::Reduce(_, reduced) => Some(reduced),
-            Sink::Store => None,
+            _ => None,
         }
     }
 
     pub fn has_loop(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Enter { .. }))
+        self.all_steps().any(|step| matches!(step, Step::Enter { .. }))
     }
 }
 

@@ -85,22 +85,31 @@ impl Reader<'_> {
     }
 }
 
-/// For each operand of a per-element loop, whether the body reads it as a whole array.
-pub(super) fn read_whole(body: &Graph, operands: usize) -> Vec<bool> {
-    let mut whole = vec![false; operands];
-    for (_, node) in body.nodes() {
-        if let Operation::Input(slot) = node.operation {
-            whole[slot as usize] |= !node.shape().is_empty();
-        }
-    }
-    whole
+/// Whether a node computes each element on its own, so that its users could compute it instead.
+fn is_elementwise(node: &Node) -> bool {
+    !is_routine(node) && node.operation.combiner().is_none()
+}
+
+pub(super) fn is_routine(node: &Node) -> bool {
+    matches!(node.operation, Operation::Sort | Operation::Repeat(_) | Operation::Kernel { .. })
+}
+
+/// Splits the operands of a reduction, scan or scatter: the arrays that it combines, what its combiner needs,
+/// and a scatter's indices.
+pub(super) fn split_operands<'a>(node: &Node, operands: &'a [Value]) -> [&'a [Value]; 3] {
+    let indices = if matches!(node.operation, Operation::Scatter(_)) { node.shape().len() } else { 0 };
+    let (rest, indices) = operands.split_at(operands.len() - indices);
+    let (combined, extra) = rest.split_at(node.types.len());
+    [combined, extra, indices]
 }
 
 /// The size of a node's own code, in additions.
 pub(super) fn own_cost(node: &Node) -> u32 {
     match &node.operation {
         Operation::Map(op) => op.cost(node.dtype()),
-        Operation::While(body) => body.nodes().map(|(_, inner)| own_cost(inner)).sum(),
+        operation if let Some(body) = operation.body() => {
+            body.nodes().map(|(_, inner)| own_cost(inner)).sum()
+        }
         Operation::Gather(_) => 3,
         Operation::Const(_) | Operation::Parameter(_) => 0,
         _ => 1,
@@ -132,7 +141,7 @@ struct Placer<'a> {
     capabilities: &'a Capabilities,
     drafts: Vec<Draft>,
     demands: Vec<Demands>,
-    read_in_loop: Vec<bool>,
+    read_whole: Vec<bool>,
     gathered: u32,
 }
 
@@ -153,7 +162,7 @@ pub(super) fn place(
         capabilities,
         drafts: Vec::new(),
         demands: vec![Demands::default(); graph.len()],
-        read_in_loop: vec![false; graph.len()],
+        read_whole: vec![false; graph.len()],
         gathered: 0,
     };
     for (value, node) in graph.nodes().rev() {
@@ -162,15 +171,18 @@ pub(super) fn place(
             plan.stored[value.index()] = false;
             continue;
         }
-        let refusal = match node.operation {
-            _ if plan.stored[value.index()] => None,
-            _ if placer.read_in_loop[value.index()] => Some(Reason::ReadInLoop),
-            _ if demands.is_empty() => continue,
-            _ if !fuse => Some(Reason::SwitchedOff),
-            Operation::Reduce { .. } => Some(Reason::Reduction),
-            _ => placer
-                .too_dear(node, &demands, work[value.index()])
-                .or_else(|| placer.too_large(value, &demands)),
+        let refusal = if plan.stored[value.index()] {
+            None
+        } else if placer.read_whole[value.index()] {
+            Some(Reason::ReadWhole)
+        } else if demands.is_empty() {
+            continue;
+        } else if !fuse {
+            Some(Reason::SwitchedOff)
+        } else if !is_elementwise(node) {
+            Some(Reason::NotElementwise)
+        } else {
+            placer.too_dear(node, &demands, work[value.index()]).or_else(|| placer.too_large(value, &demands))
         };
         plan.refusals.extend(refusal.map(|reason| Refusal::Inline(value.node, reason)));
         plan.stored[value.index()] |= refusal.is_some();
@@ -209,7 +221,7 @@ fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<f32> {
             graph.operands(value).into_iter().map(|used| work[used.index()] / graph.use_count(used) as f32);
         work.push(match node.operation {
             _ if host.slot(value).is_some() => 0.0,
-            Operation::Reduce { .. } => 1.0,
+            _ if !is_elementwise(node) => 1.0,
             Operation::View(_) => shares.sum::<f32>().max(1.0),
             _ => own_cost(node) as f32 + shares.sum::<f32>(),
         });
@@ -221,17 +233,36 @@ impl Placer<'_> {
     fn start_stage(&mut self, value: Value) {
         let graph = self.reader.graph;
         let node = graph.node(value);
-        let reduces = matches!(node.operation, Operation::Reduce { .. });
-        let source = if reduces { graph.operands(value)[0] } else { value };
-        if self.reader.is_empty(&graph.type_of(source).shape) {
+        let operands = graph.operands(value);
+        let [combined, extra, indices] = match node.operation.combiner() {
+            Some(_) => split_operands(node, &operands),
+            None if is_routine(node) => [&[][..], &operands, &[]],
+            None => [&[][..]; 3],
+        };
+        // A loop's state changes, and a sort's operands have rank 1 or more. Other scalars come from the host.
+        let state =
+            if matches!(node.operation, Operation::Repeat(_)) { 2..2 + node.types.len() } else { 0..0 };
+        let in_memory = extra
+            .iter()
+            .enumerate()
+            .filter(|&(position, &operand)| state.contains(&position) || self.host.slot(operand).is_none());
+        let in_memory = in_memory.map(|(_, &operand)| operand).collect_vec();
+        in_memory.iter().for_each(|operand| self.read_whole[operand.index()] = true);
+        let shape = &graph.type_of(*combined.first().unwrap_or(&value)).shape;
+        if is_routine(node) || self.reader.is_empty(shape) {
             return;
         }
-        let Domain { extents, position } = Domain::of(&graph.type_of(source).shape);
+        let Domain { extents, position } = Domain::of(shape);
         let stage = self.drafts.len();
-        self.drafts.push(Draft { domain: extents, ..Draft::default() });
-        if reduces {
-            self.demand(stage, (source, position));
-        } else if self.host.slot(value).is_none() {
+        self.drafts.push(Draft {
+            domain: extents,
+            buffers: in_memory.into_iter().collect(),
+            ..Draft::default()
+        });
+        for &operand in combined.iter().chain(indices) {
+            self.demand(stage, self.reader.element(operand, &position));
+        }
+        if combined.is_empty() && self.host.slot(value).is_none() {
             self.absorb(value, stage, &position);
         }
         self.drafts[stage].buffers.extend((0..node.types.len()).map(|output| value.sibling(output)));
@@ -265,9 +296,9 @@ impl Placer<'_> {
                 needs.push((operands[0], indices));
             }
             Operation::While(body) => {
-                for (&operand, whole) in operands.iter().zip(read_whole(body, operands.len())) {
+                for (&operand, whole) in operands.iter().zip(body.whole_inputs(operands.len())) {
                     if whole {
-                        self.read_in_loop[operand.index()] = true;
+                        self.read_whole[operand.index()] = true;
                         draft.buffers.insert(operand);
                     } else {
                         needs.push(self.reader.element(operand, at));

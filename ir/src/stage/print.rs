@@ -2,7 +2,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Placement, Refusal, Sink, Stage, Stages, Step, StepId};
+use super::{Placement, Refusal, Routine, Sink, Stage, Stages, Step, StepId};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -24,6 +24,7 @@ impl fmt::Display for Step {
         match self {
             Step::Const(constant) => write!(f, "{constant:?}"),
             Step::Host(slot, _) => write!(f, "host{slot}"),
+            Step::Operand(number, _) => write!(f, "operand {number}"),
             Step::Position(expr, dtype) => write!(f, "({expr}):{dtype}"),
             Step::Apply(op, args) => write!(f, "{op} {}", list(args)),
             Step::Read(array, indices) => write!(f, "array{array}{indices:?}"),
@@ -48,13 +49,24 @@ impl fmt::Display for Stage {
                 _ => writeln!(f, "    v{id} = {step}")?,
             }
         }
-        self.results.iter().try_for_each(|(step, array)| match &self.sink {
-            Sink::Store => writeln!(f, "    array{array} <- v{step}"),
-            Sink::Reduce(op, reduced) => {
-                let axes = reduced.iter().positions(|&is| is).collect_vec();
-                writeln!(f, "    array{array} <- reduce.{op}{axes:?} v{step}")
-            }
-        })
+        let marked = |axes: &[bool]| axes.iter().positions(|&is| is).collect_vec();
+        let how = self
+            .sink
+            .combiner()
+            .and_then(|combiner| combiner.op)
+            .map_or("custom".into(), |op| op.to_string());
+        let (steps, arrays): (Vec<_>, Vec<_>) =
+            self.results.iter().map(|&(step, array)| (step, format!("array{array}"))).unzip();
+        write!(f, "    {} <- ", arrays.join(", "))?;
+        match &self.sink {
+            Sink::Store => writeln!(f, "{}", list(&steps)),
+            Sink::Reduce(_, axes) => writeln!(f, "reduce.{how}{:?} {}", marked(axes), list(&steps)),
+            Sink::Scan(_, axes) => writeln!(f, "scan.{how}{:?} {}", marked(axes), list(&steps)),
+            Sink::Scatter(_, indices) => writeln!(f, "scatter.{how}[{}] {}", list(indices), list(&steps)),
+            Sink::Routine(Routine::Sort) => writeln!(f, "sort"),
+            Sink::Routine(Routine::Repeat(_)) => writeln!(f, "repeat"),
+            Sink::Routine(Routine::Kernel { extent, .. }) => writeln!(f, "kernel{extent:?}"),
+        }
     }
 }
 

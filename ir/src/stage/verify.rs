@@ -1,6 +1,6 @@
 use rustc_hash::FxHashSet;
 
-use super::{ArrayId, Group, Placement, Stage, Stages, Step, StepId, select_axes};
+use super::{ArrayId, Group, Placement, Sink, Stages, Step, StepId, select_axes};
 use crate::DType;
 use crate::error::{Error, Result, ensure};
 use crate::index::{Expr, Var};
@@ -9,8 +9,15 @@ impl Stages {
     /// Checks types, domains, and that each array is computed once, before it is read.
     pub fn verify(&self) -> Result<()> {
         let mut ready = FxHashSet::default();
+        let computed = self
+            .groups
+            .iter()
+            .flat_map(Group::all_stages)
+            .flat_map(|stage| &stage.results)
+            .map(|result| result.1)
+            .collect();
         for (number, group) in self.groups.iter().enumerate() {
-            self.verify_group(group, &mut ready)
+            self.verify_group(group, &computed, &mut ready)
                 .map_err(|error| error.within(format_args!("group {number}")))?;
         }
         let mut roots = self.outputs.iter().chain(self.checks.iter().map(|(array, _)| array));
@@ -21,7 +28,12 @@ impl Stages {
         Ok(())
     }
 
-    fn verify_group(&self, group: &Group, ready: &mut FxHashSet<ArrayId>) -> Result<()> {
+    fn verify_group(
+        &self,
+        group: &Group,
+        computed: &FxHashSet<ArrayId>,
+        ready: &mut FxHashSet<ArrayId>,
+    ) -> Result<()> {
         let reduced = group.reduced_axes();
         let kept = reduced.map(|reduced| select_axes(group.domain(), reduced, false));
         for stage in &group.stages {
@@ -37,19 +49,42 @@ impl Stages {
         );
         for stage in group.all_stages() {
             for (array, _) in stage.reads() {
-                let input = matches!(self.arrays[array].placement, Placement::Input(_));
-                ensure!(input || ready.contains(&array), "array{array} is read where it is not available");
+                // A routine may take an empty array, which no stage computes.
+                let given =
+                    matches!(self.arrays[array].placement, Placement::Input(_)) || !computed.contains(&array);
+                ensure!(given || ready.contains(&array), "array{array} is read where it is not available");
             }
-            let types = self.step_types(stage)?;
-            let shape = if stage.reduced_axes().is_some() { kept.as_ref() } else { Some(&stage.domain) };
-            for &(step, array) in &stage.results {
+            ensure!(
+                stage.results.iter().all(|&(_, array)| ready.insert(array)),
+                "an array is computed twice"
+            );
+            let shape = match stage.sink {
+                Sink::Routine(_) => continue,
+                Sink::Scatter(..) => None,
+                Sink::Reduce(..) => kept.as_ref(),
+                Sink::Store | Sink::Scan(..) => Some(&stage.domain),
+            };
+            let types = self.step_types(&stage.steps, stage.domain.len())?;
+            for (number, &(step, array)) in stage.results.iter().enumerate() {
                 let ty = &self.arrays[array].ty;
                 let squeezed: Vec<Expr> = ty.shape.iter().filter(|&extent| *extent != 1).cloned().collect();
                 ensure!(
-                    types.get(step) == Some(&ty.dtype) && Some(&squeezed) == shape,
+                    types.get(step) == Some(&ty.dtype) && shape.is_none_or(|shape| *shape == squeezed),
                     "array{array} is not {ty}"
                 );
-                ensure!(ready.insert(array), "array{array} is computed twice");
+                for code in stage
+                    .sink
+                    .combiner()
+                    .into_iter()
+                    .flat_map(|combiner| [&combiner.identities, &combiner.combine])
+                {
+                    let given = self.step_types(&code.steps, 0)?.get(code.results[number]).copied();
+                    ensure!(
+                        given == Some(ty.dtype),
+                        "the combiner of array{array} does not give {}",
+                        ty.dtype
+                    );
+                }
             }
         }
         for (_, array) in group.all_stages().flat_map(|stage| &stage.results) {
@@ -60,24 +95,23 @@ impl Stages {
         Ok(())
     }
 
-    fn step_types(&self, stage: &Stage) -> Result<Vec<DType>> {
-        let mut types: Vec<DType> = Vec::with_capacity(stage.steps.len());
+    fn step_types(&self, steps: &[Step], rank: usize) -> Result<Vec<DType>> {
+        let mut types: Vec<DType> = Vec::with_capacity(steps.len());
         let (mut open, mut closed): (Vec<Vec<DType>>, Vec<DType>) = Default::default();
-        for (id, step) in stage.steps.iter().enumerate() {
+        for (id, step) in steps.iter().enumerate() {
             let of = |steps: &[StepId]| {
                 steps.iter().map(|&used| types.get(used).copied()).collect::<Option<Vec<_>>>()
             };
             let defined = |index: &Expr| {
                 !index.mentions(|var| match var {
                     Var::Size(_) => false,
-                    Var::Axis(axis) => axis as usize >= stage.domain.len(),
-                    Var::Value(used) => {
-                        !matches!(stage.steps[..id].get(used as usize), Some(Step::Index(..)))
-                    }
+                    Var::Axis(axis) => axis as usize >= rank,
+                    Var::Value(used) => !matches!(steps[..id].get(used as usize), Some(Step::Index(..))),
                 })
             };
             let dtype = match step {
                 Step::Const(constant) => Some(constant.dtype()),
+                Step::Operand(_, dtype) => Some(*dtype),
                 Step::Host(slot, dtype) => (*slot < self.host.len()).then_some(*dtype),
                 Step::Position(expr, dtype) => defined(expr).then_some(*dtype),
                 Step::Apply(op, args) => of(args).and_then(|args| op.result_type(&args).ok()),

@@ -106,7 +106,10 @@ impl Capture {
             Recipe::Checked(message) => {
                 let mut holds = operands[1];
                 if let rank @ 1.. = self.graph.type_of(holds).shape.len() {
-                    let all = Operation::Reduce { op: Op::And, axes: (0..rank).collect() };
+                    let all = Operation::Reduce {
+                        combiner: graph::Combiner::Op(Op::And),
+                        axes: (0..rank).collect(),
+                    };
                     holds = self.graph.add(all, &[holds], Type::scalar(DType::Bool));
                 }
                 self.graph.checks.push(graph::Check { holds, message });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewire_ir::Op;
-use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::graph::{Combiner, Operation, Type};
 use fusewire_ir::index::Expr;
 use fusewire_runtime::Result;
 use itertools::Itertools;
@@ -23,7 +23,7 @@ impl Build {
         let shape =
             (0..own.len()).filter(|axis| !axes.contains(axis)).map(|axis| own[axis].clone()).collect();
         self.operation(
-            Operation::Reduce { op, axes },
+            Operation::Reduce { combiner: Combiner::Op(op), axes },
             std::slice::from_ref(source),
             Type { dtype: *dtype, shape },
         )

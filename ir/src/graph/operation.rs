@@ -1,0 +1,123 @@
+use std::sync::Arc;
+
+use super::Graph;
+use super::tiled::Statements;
+use crate::index::{Expr, Function};
+use crate::{Op, Scalar};
+
+/// What a node computes.
+///
+/// Element-wise operands broadcast to the node's shape as in NumPy, where only the constant 1 stretches.
+///
+/// Some operations have a body of *scalar code*: a graph in which every node has rank 0, but for inputs that
+/// stand for a whole array, which only gathers may read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operation {
+    /// The array argument with this number.
+    Input(u32),
+    /// The scalar argument with this number.
+    Parameter(u32),
+    /// The same value everywhere.
+    Const(Scalar),
+    /// An expression of each element's position and the sizes, wrapped into an integer type.
+    Position(Expr),
+    /// A scalar operation on each element.
+    Map(Op),
+    /// A bounded loop that each element runs for itself.
+    ///
+    /// The operands are the `i32` bound on the trips, the initial state, and whatever else the scalar code uses.
+    /// Its input 0 counts the trips, and its input `k` stands for operand `k`. Its outputs are whether to make
+    /// this trip, then the next state. The node's results are the final state.
+    While(Arc<Graph>),
+    /// The operand read at one index expression per axis. The indices must stay in range.
+    View(Vec<Expr>),
+    /// The first operand read at one integer operand per axis, brought into range by this edge rule:
+    /// `Clamp`, `Wrap` or `Mirror`.
+    Gather(Function),
+    /// Arrays of one shape combined in row-major order along some axes, which the results lack.
+    Reduce {
+        /// How.
+        combiner: Combiner,
+        /// The axes, in rising order.
+        axes: Vec<usize>,
+    },
+    /// For each element of arrays of one shape, its combination with all before it along an axis.
+    Scan {
+        /// How.
+        combiner: Combiner,
+        /// The axis.
+        axis: usize,
+    },
+    /// For each element of the result, the combination in any order of the elements of the first operand that
+    /// are sent there. The last operands are an integer index for each axis of the result, and broadcast to the
+    /// first. Elements that are sent out of range are dropped.
+    Scatter(Combiner),
+    /// Arrays of one shape, each reordered along the last axis so that the first is sorted. The sort is stable,
+    /// NaN comes last, and -0 equals +0.
+    Sort,
+    /// A bounded loop over whole arrays.
+    ///
+    /// The operands are the `i32` bound on the trips, whether to make the first trip, the initial state, and
+    /// whatever else the body uses. Its parameter 0 counts the trips, and its input `k` stands for operand
+    /// `k + 2`. Its outputs are whether to make another trip, then the next state.
+    Repeat(Arc<Graph>),
+    /// A user's kernel, which runs for each tile that it takes to cover an extent.
+    Kernel {
+        /// The work-items along each axis.
+        extent: Vec<Expr>,
+        /// Its effects.
+        statements: Arc<Statements>,
+        /// Its scalar code.
+        body: Arc<Graph>,
+    },
+}
+
+/// An associative way to make one element of two. A node has a result for each array that it combines, and
+/// those arrays are its first operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Combiner {
+    /// An operation that has an [identity](Op::identity), on one array.
+    Op(Op),
+    /// Scalar code. The arrays are followed among the operands by an identity for each, and then by whatever
+    /// else the code uses. Input `k` has the type of operand `k`: first come the earlier elements, then the later.
+    Custom {
+        /// The code.
+        body: Arc<Graph>,
+        /// Whether the order of the elements is of no account.
+        commutes: bool,
+    },
+}
+
+impl Operation {
+    /// The combiner, if it has one.
+    pub fn combiner(&self) -> Option<&Combiner> {
+        match self {
+            Operation::Reduce { combiner, .. }
+            | Operation::Scan { combiner, .. }
+            | Operation::Scatter(combiner) => Some(combiner),
+            _ => None,
+        }
+    }
+
+    /// The graph inside, if there is one.
+    pub fn body(&self) -> Option<&Graph> {
+        match (self, self.combiner()) {
+            (Operation::While(body) | Operation::Repeat(body) | Operation::Kernel { body, .. }, _)
+            | (_, Some(Combiner::Custom { body, .. })) => Some(body),
+            _ => None,
+        }
+    }
+
+    pub(super) fn body_mut(&mut self) -> Option<&mut Arc<Graph>> {
+        match self {
+            Operation::While(body)
+            | Operation::Repeat(body)
+            | Operation::Kernel { body, .. }
+            | Operation::Reduce { combiner: Combiner::Custom { body, .. }, .. }
+            | Operation::Scan { combiner: Combiner::Custom { body, .. }, .. }
+            | Operation::Scatter(Combiner::Custom { body, .. }) => Some(body),
+            _ => None,
+        }
+    }
+}
