@@ -1,18 +1,26 @@
 //! Fusewire's plain interpreter: the oracle, and the place to debug.
 //!
 //! It runs the graph as it was written, a node at a time, and shares no lowering with the other targets.
+//! [`interpret`] runs it over any [`Domain`], which is how the conformance suite carries error bounds.
 
+mod combine;
+mod domain;
 mod interpret;
+mod kernel;
 mod scalar;
 mod scalar_code;
+mod sort;
 mod tensor;
 
 use std::sync::Arc;
 
+pub use domain::{Domain, Store, Total, Tuple, rank, unpack};
 use fusewire_ir::graph::Graph;
 use fusewire_ir::passes::Passes;
 use fusewire_ir::{Capabilities, Family};
-use fusewire_runtime::{Arguments, Data, Device, Evaluator, Explanation, Result, Stats};
+use fusewire_runtime::{Arguments, Data, Device, Evaluator, Explanation, HostData, Result, Stats};
+pub use interpret::{Outcome, interpret};
+pub use scalar::apply;
 
 /// The interpreter. It ignores the passes.
 pub struct Reference {
@@ -37,10 +45,8 @@ impl Evaluator for Reference {
     }
 
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Vec<Data>> {
-        graph.verify()?;
-        arguments.check(graph)?;
-        let outputs = interpret::interpret(graph, arguments)?;
-        Ok(outputs.into_iter().map(|tensor| Arc::new(tensor.into_data()) as Data).collect())
+        let outputs = interpret(&domain::Concrete, graph, arguments)?.outputs;
+        Ok(outputs.into_iter().map(|packed| Arc::new(HostData::new(packed.bytes)) as Data).collect())
     }
 
     fn explain(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Explanation> {

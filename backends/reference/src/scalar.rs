@@ -4,7 +4,8 @@
 use fusewire_ir::index::Function;
 use fusewire_ir::{DType, Maths, Op, Scalar};
 
-pub(crate) fn apply(op: Op, args: &[Scalar]) -> Scalar {
+/// Applies a scalar operation to operands of the types that it takes.
+pub fn apply(op: Op, args: &[Scalar]) -> Scalar {
     match op {
         Op::Select => args[if args[0].bits() == 1 { 1 } else { 2 }],
         Op::Bitcast(to) => Scalar::from_bits(to, args[0].bits()),
@@ -26,8 +27,8 @@ pub(crate) fn apply(op: Op, args: &[Scalar]) -> Scalar {
 }
 
 /// Brings an index into `0..extent` by an edge rule.
-pub(crate) fn edge(rule: Function, index: Scalar, extent: usize) -> usize {
-    let (index, extent) = (index.to_int(), extent as i128);
+pub(crate) fn edge(rule: Function, index: i128, extent: usize) -> usize {
+    let extent = extent as i128;
     let inside = match rule {
         Function::Clamp => index.clamp(0, extent - 1),
         Function::Wrap => index.rem_euclid(extent),
@@ -185,7 +186,8 @@ fn maths(function: Maths, a: f64, b: f64) -> f64 {
         Maths::Acosh => libm::acosh(a),
         Maths::Atanh => libm::atanh(a),
         Maths::Erf => libm::erf(a),
-        Maths::Pow => libm::pow(a, b),
+        // libm's is hundreds of ULP out for exponents past 2^31.
+        Maths::Pow => a.powf(b),
         Maths::Atan2 => libm::atan2(a, b),
         other => unreachable!("{other:?} is not a maths function"),
     }
