@@ -50,9 +50,9 @@ impl<T: Element> Array<T> {
     /// The only element, as for [`Array::to_vec`].
     #[track_caller]
     pub fn to_scalar(&self) -> Result<T> {
-        let ty = &self.node()?.ty;
-        Build::new("to_scalar").ensure(ty.elements() == 1, || format!("{ty} is not one element"))?;
-        Ok(self.to_vec()?[0])
+        let (b, elements) = (Build::new("to_scalar"), self.to_vec()?);
+        b.ensure(elements.len() == 1, || format!("the array has {} elements, not one", elements.len()))?;
+        Ok(elements[0])
     }
 }
 
@@ -171,7 +171,11 @@ impl<T: Kind> Array<T> {
         let node = self.node()?;
         let Some(source) = node.source() else { return target.eval(self) };
         let moved = Source::computed_by(target.evaluator(), target.evaluator().import(&source.data)?);
-        Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(moved), node.ty.clone()))))
+        let ty = Type {
+            dtype: node.ty.dtype,
+            shape: self.shape()?.into_iter().map(|extent| (extent as i64).into()).collect(),
+        };
+        Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(moved), ty))))
     }
 }
 

@@ -7,7 +7,7 @@ use fusewire_runtime::Result;
 use crate::lazy::{Node, Recipe};
 use crate::{Array, Dyn, DynArray, Element, Kind};
 
-/// An array, a reference to one, or a tuple, array or vector of such things.
+/// An array, a reference to one, a number (as an array of rank 0), or a tuple, array or vector of such things.
 ///
 /// Implement it for a struct to use that as a loop's state.
 pub trait Arrays {
@@ -98,6 +98,31 @@ impl<A: Arrays, const N: usize> Arrays for [A; N] {
         self.each_ref().map(|item| item.rebuild(next))
     }
 }
+
+impl Arrays for () {
+    type Owned = ();
+
+    fn flatten(&self, _: &mut Vec<DynArray>) {}
+
+    fn rebuild(&self, _: &mut dyn FnMut() -> DynArray) {}
+}
+
+macro_rules! numbers_as_arrays {
+    ($($number:ty)+) => {$(
+        impl Arrays for $number {
+            type Owned = Array<$number>;
+
+            fn flatten(&self, into: &mut Vec<DynArray>) {
+                into.push(self.into_array().to_dyn());
+            }
+
+            fn rebuild(&self, next: &mut dyn FnMut() -> DynArray) -> Array<$number> {
+                next().typed()
+            }
+        }
+    )+};
+}
+numbers_as_arrays!(bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64);
 
 /// Calls a macro with the type names and field numbers of each size of tuple.
 macro_rules! for_tuples {

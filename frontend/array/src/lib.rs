@@ -20,6 +20,7 @@ mod array;
 mod arrays;
 mod element;
 mod function;
+mod kernel;
 mod lazy;
 mod ops;
 mod size;
@@ -36,6 +37,7 @@ pub use fusewire_ir::{DType, Scalar};
 /// The traits that a new target implements.
 pub use fusewire_runtime as runtime;
 pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats};
+pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
 pub use ops::*;
 pub use size::{Axes, Size, Sizes};
 pub use target::*;
@@ -44,5 +46,5 @@ pub use target::*;
 pub mod prelude {
     pub use crate::ops::*;
     pub use crate::target::*;
-    pub use crate::{Array, Function, Size};
+    pub use crate::{Array, Extent, Function, Size, parallel_for_each};
 }

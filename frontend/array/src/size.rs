@@ -7,7 +7,7 @@ use fusewire_ir::graph::{Operation, Type};
 use fusewire_ir::index::{Expr, Function};
 use fusewire_runtime::{Error, ErrorKind, Result};
 
-use crate::lazy::{Symbols, build};
+use crate::lazy::{Build, Symbol, Symbols, build};
 use crate::{Array, Element, Integer};
 
 /// The largest magnitude of a size, which leaves room for arithmetic on it.
@@ -74,9 +74,10 @@ impl Size {
     }
 
     /// The number. While a function is traced, this makes it refuse sizes for which the number would differ.
+    /// A size that depends on data is an error until an array of that size has been evaluated.
     pub fn get(&self) -> Result<i64> {
         let (expr, symbols) = self.0.as_ref().map_err(Error::clone)?;
-        Ok(symbols.read(expr) as i64)
+        symbols.read(expr)
     }
 
     /// The size as an array of rank 0, wrapped into its type.
@@ -86,6 +87,21 @@ impl Size {
             let size = b.size(self)?;
             b.operation(Operation::Position(size), &[], Type::scalar(T::DTYPE))
         })
+    }
+}
+
+impl Array<i32> {
+    /// This array's one element, which must not be negative, as a size that shapes may depend on.
+    ///
+    /// An evaluation that needs the size first computes it and waits for it. The work behind it is then done
+    /// again for the rest of the evaluation, unless it was [forced](crate::Target::force).
+    #[track_caller]
+    pub fn to_size(&self) -> Size {
+        Size(Build::new("to_size").single("the array", self).map(|value| {
+            let (mut symbols, count) = (value.symbols.clone(), Symbol::count(value));
+            symbols.extend(&Symbols::new(std::slice::from_ref(&count)));
+            (count.expr(), symbols)
+        }))
     }
 }
 

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::{Graph, Operation};
+use crate::Scalar;
 use crate::index::{Atom, Expr, Var};
 
 /// Extents and strides up to this stay constants, so that code for a pixel's channels can be unrolled.
@@ -31,11 +32,30 @@ impl Graph {
     /// Makes symbols of the large constants in a graph that has no symbols, and gives their values.
     ///
     /// Graphs that differ only in their sizes then become the same graph. Equal numbers share a symbol, so
-    /// shapes that were equal still are.
+    /// shapes that were equal still are. A read from an array that has turned out to be empty gives zeros.
     pub fn generalise(&mut self) -> Vec<u64> {
+        self.drop_empty_reads();
         let mut symbols = Symbols::default();
         self.resize(&mut symbols);
         symbols.values.into_iter().collect()
+    }
+
+    fn drop_empty_reads(&mut self) {
+        let mut any_empty = false;
+        self.for_each_node(&mut |node| any_empty |= node.types.iter().any(|ty| ty.shape.contains(&0.into())));
+        if !any_empty {
+            return;
+        }
+        *self = self.rebuild(|new, node, operands| {
+            let reads = matches!(node.operation, Operation::View(_) | Operation::Gather(_));
+            let zeros = Operation::Const(Scalar::zero(node.dtype()));
+            (reads && new.type_of(operands[0]).elements() == 0)
+                .then(|| new.add(zeros, &[], node.types[0].clone()))
+        });
+        self.nodes
+            .node_weights_mut()
+            .filter_map(|node| node.operation.body_mut())
+            .for_each(|body| Arc::make_mut(body).drop_empty_reads());
     }
 
     fn resize(&mut self, resizer: &mut impl Resizer) {

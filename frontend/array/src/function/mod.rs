@@ -4,7 +4,6 @@ mod inputs;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fusewire_ir::DType;
 use fusewire_ir::graph::{Operation, Type};
@@ -63,7 +62,7 @@ impl Function {
     ) -> Result<Function<R::Owned>> {
         let b = Build::new("trace");
         let (mut scope, mut symbols, mut inputs) = (Scope::new(), Vec::new(), Vec::new());
-        let mut symbol = |example: u64| symbols.push_mut(Symbol::new(example)).clone();
+        let mut symbol = |example: u64| symbols.push_mut(Symbol::traced(example)).clone();
         let (mut stand_ins, mut arrays, mut scalars) = (Vec::new(), 0.., 0..);
         let examples_flat = flat(&examples);
         for example in &examples_flat {
@@ -73,15 +72,16 @@ impl Function {
             };
             stand_ins.push(match example {
                 Argument::Array(example) => {
-                    let extents: Vec<_> =
-                        example.shape()?.into_iter().map(|extent| symbol(extent as u64)).collect();
-                    let symbols = Symbols::new(&extents);
-                    let stand_in = |extent: &Arc<Symbol>| match extent.example {
-                        1 => Expr::from(symbols.read(&extent.expr()) as i64),
-                        _ => extent.expr(),
+                    let example_shape = example.shape()?;
+                    let extents: Vec<_> = example_shape.iter().map(|&extent| symbol(extent as u64)).collect();
+                    let stand_in = |(symbol, example): (&Arc<Symbol>, usize)| {
+                        if example == 1 && symbol.read().is_some() { Expr::from(1) } else { symbol.expr() }
                     };
-                    let ty = Type { dtype: example.dtype()?, shape: extents.iter().map(stand_in).collect() };
-                    array(Operation::Input(arrays.next().expect("unbounded")), ty, symbols.clone())
+                    let ty = Type {
+                        dtype: example.dtype()?,
+                        shape: extents.iter().zip(example_shape).map(stand_in).collect(),
+                    };
+                    array(Operation::Input(arrays.next().expect("unbounded")), ty, Symbols::new(&extents))
                 }
                 Argument::Scalar(example) => array(
                     Operation::Parameter(scalars.next().expect("unbounded")),
@@ -100,7 +100,7 @@ impl Function {
         );
         let (program, captured) = Program::of_function(&nodes(&results)?, scope, inputs, &symbols)?;
 
-        let mut fixed = symbols.iter().map(|symbol| symbol.was_read.load(Relaxed).then_some(symbol.example));
+        let mut fixed = symbols.iter().map(|symbol| symbol.fixed());
         let parameters = examples_flat.iter().map(|example| match example {
             Argument::Array(array) => {
                 Ok(Parameter::Array(array.dtype()?, fixed.by_ref().take(array.rank()?).collect()))
@@ -158,7 +158,9 @@ impl Traced {
                         _ => target.eval(array)?.node()?.clone(),
                     };
                     bindings.arrays.extend(node.source());
-                    sizes.extend(node.ty.shape.iter().map(|extent| node.symbols.read(extent) as u64));
+                    for extent in &node.ty.shape {
+                        sizes.push(node.symbols.read(extent)? as u64);
+                    }
                     (node.ty.dtype == *dtype && node.ty.shape.len() == fixed.len(), &fixed[..])
                 }
                 (Parameter::Scalar(dtype), Argument::Scalar(scalar)) => {
@@ -178,6 +180,7 @@ impl Traced {
             b.ensure(fits, || format!("argument {number} must be {parameter}, not {argument}"))?;
         }
         bindings.arrays.extend(self.captured.iter().cloned());
+        let sizes = self.program.with_counts(sizes, target, &bindings)?;
         let mut latest = self.latest.lock();
         let program = match &*latest {
             Some((known, program)) if *known == sizes => program.clone(),

@@ -127,6 +127,7 @@ impl Build {
     pub fn broadcast(&mut self, operands: &[Arc<Node>]) -> Result<Vec<Expr>> {
         let rank = operands.iter().map(|operand| operand.ty.shape.len()).max().unwrap_or(0);
         let mut shape = vec![Expr::from(1); rank];
+        operands.iter().for_each(|operand| self.symbols.extend(&operand.symbols));
         let rule = || {
             let shapes = operands.iter().map(|operand| format!("{:?}", operand.ty.shape)).join(" and ");
             format!(
@@ -185,6 +186,11 @@ impl Build {
             .enumerate()
             .map(|(output, ty)| self.node(Recipe::Result(output), &all, ty))
             .collect()
+    }
+
+    /// Takes on what a part of this call has required.
+    pub fn absorb(&mut self, part: Build) {
+        self.inherit(&part.symbols, part.requirements);
     }
 
     /// Adds the requirements of nodes that became part of a body.

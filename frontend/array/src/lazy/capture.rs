@@ -36,20 +36,18 @@ pub(super) struct Capture {
     values: FxHashMap<(*const Node, bool), (Value, Arc<Node>)>,
 }
 
-pub(super) fn escaped() -> Error {
+pub(crate) fn escaped() -> Error {
     Error::new(ErrorKind::Invalid, "a value from inside a traced closure was used outside it")
 }
 
-/// Whether scalar code reads an operand as a whole array.
-fn reads_whole(recipe: &Recipe, position: usize) -> bool {
-    match recipe {
-        Recipe::Operation(Operation::Gather(_)) => position == 0,
-        Recipe::Several(node) => node.operation.body().is_some_and(|body| {
-            body.nodes().any(|(_, inner)| {
-                inner.operation == Operation::Input(position as u32) && !inner.shape().is_empty()
-            })
-        }),
-        _ => false,
+/// For each operand, whether scalar code reads it as a whole array.
+fn read_whole(history: &History) -> Vec<bool> {
+    let count = history.operands.len();
+    match &history.recipe {
+        Recipe::Several(node) if let Operation::While(body) = &node.operation => body.whole_inputs(count),
+        recipe => (0..count)
+            .map(|position| position == 0 && matches!(recipe, Recipe::Operation(Operation::Gather(_))))
+            .collect(),
     }
 }
 
@@ -57,10 +55,9 @@ impl Capture {
     pub fn add<B: Boundary>(&mut self, root: &Arc<Node>, boundary: &mut B) -> Result<Value> {
         let key = |node: &Arc<Node>, whole: bool| (Arc::as_ptr(node), whole);
         let operands_of = |history: &History| {
-            let numbered = history.operands.iter().enumerate();
-            let roles = numbered.map(|(position, node)| {
-                (node.clone(), B::PER_ELEMENT && reads_whole(&history.recipe, position))
-            });
+            let whole = if B::PER_ELEMENT { read_whole(history) } else { Vec::new() };
+            let roles =
+                history.operands.iter().cloned().zip(whole.into_iter().chain(std::iter::repeat(false)));
             roles.collect::<smallvec::SmallVec<[_; 3]>>()
         };
         self.symbols.extend(&root.symbols);

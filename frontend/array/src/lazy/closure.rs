@@ -57,6 +57,45 @@ impl Scope {
         build.inherit(&capture.symbols, capture.requirements);
         Ok(Body { graph: capture.graph, captured, checks_so_far })
     }
+
+    /// Makes scalar code that runs at no position of any array, and gives what it captures.
+    pub fn close_without_position(
+        self,
+        build: &mut Build,
+        results: &[Arc<Node>],
+    ) -> Result<(Arc<Graph>, Vec<Arc<Node>>)> {
+        let Body { graph, captured, .. } = self.close_per_element(build, results)?;
+        build.ensure(graph.checks.is_empty(), || "its closure cannot use `Edge::Error`".into())?;
+        if let Some(Captured { node, .. }) =
+            captured.iter().find(|captured| !captured.whole && !captured.node.ty.shape.is_empty())
+        {
+            return Err(build.error(format!(
+                "its closure works on single values, not on {}; read an element with `at`",
+                node.ty
+            )));
+        }
+        Ok((Arc::new(graph), captured.into_iter().map(|captured| captured.node).collect()))
+    }
+
+    /// Makes the body of a loop over whole arrays, whose first argument counts the trips, and gives what it captures.
+    pub fn close_over_arrays(
+        self,
+        build: &mut Build,
+        results: &[Arc<Node>],
+    ) -> Result<(Arc<Graph>, Vec<Arc<Node>>)> {
+        let (mut capture, mut boundary) =
+            (Capture::default(), OverArrays { scope: self, captured: Vec::new() });
+        capture.graph.outputs =
+            results.iter().map(|result| capture.add(result, &mut boundary)).collect::<Result<_>>()?;
+        let varies = capture
+            .symbols
+            .iter()
+            .filter_map(|symbol| symbol.pending_count())
+            .any(|count| count.scope >= boundary.scope.id);
+        build.ensure(!varies, || "a size inside the loop cannot depend on its state".into())?;
+        build.inherit(&capture.symbols, capture.requirements);
+        Ok((Arc::new(capture.graph), boundary.captured))
+    }
 }
 
 struct PerElement<'a> {
@@ -107,5 +146,40 @@ impl Boundary for PerElement<'_> {
             }
         };
         Ok(Some(graph.add(operation, &[], element)))
+    }
+}
+
+struct OverArrays {
+    scope: Scope,
+    captured: Vec<Arc<Node>>,
+}
+
+impl Boundary for OverArrays {
+    const PER_ELEMENT: bool = false;
+
+    fn input(
+        &mut self,
+        graph: &mut Graph,
+        node: &Arc<Node>,
+        recipe: &Recipe,
+        _: bool,
+    ) -> Result<Option<Value>> {
+        let inside = node.scope == self.scope.id;
+        let operation = match recipe {
+            _ if node.scope > self.scope.id => return Err(escaped()),
+            Recipe::Placeholder(0) if inside => Operation::Parameter(0),
+            Recipe::Placeholder(slot) if inside => Operation::Input(slot - 1),
+            Recipe::Literal(constant) => Operation::Const(*constant),
+            // These cost less to repeat on each trip than to read from memory.
+            Recipe::Operation(Operation::Const(_) | Operation::Position(_) | Operation::View(_)) => {
+                return Ok(None);
+            }
+            _ if inside => return Ok(None),
+            _ => {
+                self.captured.push(node.clone());
+                Operation::Input(self.scope.arguments + self.captured.len() as u32 - 2)
+            }
+        };
+        Ok(Some(graph.add(operation, &[], node.ty.clone())))
     }
 }

@@ -9,6 +9,7 @@ mod source;
 mod symbols;
 
 pub(crate) use build::{Build, build};
+pub(crate) use capture::escaped;
 pub(crate) use closure::Scope;
 pub(crate) use node::{Node, Recipe};
 pub(crate) use program::{Bindings, Fixed, Program};

@@ -4,16 +4,21 @@ use std::sync::Arc;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Graph, Operation, Type, Value};
-use fusewire_ir::index::Expr;
+use fusewire_ir::index::{Expr, Var};
 use fusewire_runtime::{Arguments, Error, ErrorKind, Evaluator, Result};
+
+use rustc_hash::FxHashMap;
 
 use super::capture::{Boundary, Capture, escaped};
 use super::{Node, Recipe, Requirement, Scope, Source, Symbol};
+use crate::{Array, Target};
 
-/// A graph whose sizes are those of a function's parameters. It has none if it is not a function's.
+/// A graph whose sizes are those of a function's parameters, if it is a function's, and then its counts.
 #[derive(Clone)]
 pub(crate) struct Program {
     pub graph: Graph,
+    /// The `i32` values that are sizes. Each depends only on earlier sizes.
+    pub counts: Vec<Value>,
     pub requirements: Vec<Requirement>,
 }
 
@@ -32,9 +37,12 @@ pub(crate) struct Fixed {
 }
 
 impl Program {
-    /// The program that computes some arrays.
-    pub fn of(results: &[Arc<Node>]) -> Result<(Program, Bindings)> {
-        Program::capture(results, Leaves::default(), &[])
+    /// The program that computes some arrays. Any counts that their shapes need are computed on `target`.
+    pub fn fix(results: &[Arc<Node>], target: &Target) -> Result<(Fixed, Bindings)> {
+        let (program, bindings, counted) = Program::capture(results, Leaves::default(), &[])?;
+        let sizes = program.with_counts(Vec::new(), target, &bindings)?;
+        counted.iter().zip(&sizes).for_each(|(symbol, &value)| symbol.settle(value));
+        Ok((program.at(&sizes)?, bindings))
     }
 
     /// The program of a traced function, whose arguments become `inputs` and whose sizes are `symbols`.
@@ -46,31 +54,65 @@ impl Program {
         symbols: &[Arc<Symbol>],
     ) -> Result<(Program, Bindings)> {
         let first_array = inputs.iter().filter(|input| matches!(input, Operation::Input(_))).count();
-        Program::capture(
-            results,
-            Leaves { function: Some((scope, inputs)), first_array, ..Leaves::default() },
-            symbols,
-        )
+        let leaves = Leaves { function: Some((scope, inputs)), first_array, ..Leaves::default() };
+        Program::capture(results, leaves, symbols).map(|(program, bindings, _)| (program, bindings))
     }
 
+    /// Also gives the symbols of the program's sizes, which start with `given`.
     fn capture(
         results: &[Arc<Node>],
         mut leaves: Leaves,
-        symbols: &[Arc<Symbol>],
-    ) -> Result<(Program, Bindings)> {
+        given: &[Arc<Symbol>],
+    ) -> Result<(Program, Bindings, Vec<Arc<Symbol>>)> {
         let mut capture = Capture::default();
         capture.graph.outputs =
             results.iter().map(|result| capture.add(result, &mut leaves)).collect::<Result<_>>()?;
-        let number = |id: u32| symbols.iter().position(|symbol| symbol.id == id);
-        if capture.symbols.iter().any(|symbol| number(symbol.id).is_none()) {
-            return Err(escaped());
+        let (mut symbols, mut counts) = (given.to_vec(), Vec::new());
+        let mut meanings: FxHashMap<u32, Expr> =
+            given.iter().enumerate().map(|(number, symbol)| (symbol.id, Expr::size(number))).collect();
+        for symbol in
+            capture.symbols.clone().iter().filter(|symbol| !given.iter().any(|own| own.id == symbol.id))
+        {
+            let meaning = match symbol.pending_count() {
+                Some(count) => {
+                    counts.push(capture.add(&count, &mut leaves)?);
+                    symbols.push(symbol.clone());
+                    Expr::size(symbols.len() - 1)
+                }
+                None => (symbol.fixed().ok_or_else(escaped)? as i64).into(),
+            };
+            meanings.insert(symbol.id, meaning);
         }
-        let mut program =
-            Program { graph: capture.graph, requirements: capture.requirements.into_iter().collect() };
-        if !symbols.is_empty() {
-            program.substitute_sizes(|id| Expr::size(number(id).expect("checked above")));
+        let mut program = Program {
+            graph: capture.graph,
+            counts,
+            requirements: capture.requirements.into_iter().collect(),
+        };
+        if !meanings.is_empty() {
+            program.substitute_sizes(|id| meanings[&id].clone());
         }
-        Ok((program, leaves.bindings))
+        Ok((program, leaves.bindings, symbols))
+    }
+
+    /// Computes each count in turn, and appends it to the sizes.
+    pub fn with_counts(&self, mut sizes: Vec<u64>, target: &Target, bindings: &Bindings) -> Result<Vec<u64>> {
+        for &count in &self.counts {
+            let known =
+                |rule: &&Requirement| !rule.slack.mentions(|var| var >= Var::Size(sizes.len() as u32));
+            let mut graph = self.graph.clone();
+            (graph.outputs, graph.checks) = (vec![count], Vec::new());
+            let part = Program {
+                graph: graph.pruned(),
+                counts: Vec::new(),
+                requirements: self.requirements.iter().filter(known).cloned().collect(),
+            };
+            let value = Array::<i32>::from_node(Ok(target.run(&part.at(&sizes)?, bindings)?.remove(0)))
+                .to_scalar()?;
+            let negative =
+                |_| Error::new(ErrorKind::Invalid, format!("to_size: the size {value} is negative"));
+            sizes.push(value.try_into().map_err(negative)?);
+        }
+        Ok(sizes)
     }
 
     fn substitute_sizes(&mut self, mut size: impl FnMut(u32) -> Expr) {
@@ -80,6 +122,9 @@ impl Program {
 
     /// Checks the requirements at these sizes, and fixes the graph's shapes.
     pub fn at(mut self, sizes: &[u64]) -> Result<Fixed> {
+        if !self.counts.is_empty() {
+            self.graph = self.graph.pruned();
+        }
         if let Some(broken) = self.requirements.iter().find(|rule| rule.slack.evaluate(sizes) < 0) {
             return Err(Error::new(ErrorKind::Invalid, &broken.message));
         }

@@ -1,28 +1,74 @@
 //! Sizes that are not known while an array is being described.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use fusewire_ir::index::{Expr, Var};
+use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
-/// An extent or an integer parameter of a function that is being traced.
+use super::Node;
+
 pub(crate) struct Symbol {
+    /// A count's id is higher than those of the symbols that it depends on.
     pub id: u32,
-    /// Its value in the call that is being traced.
-    pub example: u64,
-    /// Whether the traced code took it as a number, after which the function is valid for no other value.
-    pub was_read: AtomicBool,
+    meaning: Mutex<Meaning>,
+}
+
+enum Meaning {
+    /// An extent or a size among the arguments of a function that is being traced. Once the traced code has
+    /// taken it as a number, the function is valid for no other value.
+    Traced {
+        example: u64,
+        was_read: bool,
+    },
+    /// The value of an `i32` of rank 0, which has yet to be computed.
+    Count(Arc<Node>),
+    Known(u64),
 }
 
 impl Symbol {
-    pub fn new(example: u64) -> Arc<Symbol> {
+    fn new(meaning: Meaning) -> Arc<Symbol> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        Arc::new(Symbol { id: NEXT.fetch_add(1, Relaxed), example, was_read: AtomicBool::new(false) })
+        Arc::new(Symbol { id: NEXT.fetch_add(1, Relaxed), meaning: Mutex::new(meaning) })
+    }
+
+    pub fn traced(example: u64) -> Arc<Symbol> {
+        Symbol::new(Meaning::Traced { example, was_read: false })
+    }
+
+    pub fn count(value: Arc<Node>) -> Arc<Symbol> {
+        Symbol::new(Meaning::Count(value))
     }
 
     pub fn expr(&self) -> Expr {
         Var::Size(self.id).into()
+    }
+
+    pub fn pending_count(&self) -> Option<Arc<Node>> {
+        if let Meaning::Count(value) = &*self.meaning.lock() { Some(value.clone()) } else { None }
+    }
+
+    /// Arrays are immutable, so a count that has been computed stays true.
+    pub fn settle(&self, value: u64) {
+        *self.meaning.lock() = Meaning::Known(value);
+    }
+
+    /// The value, if it can be no other.
+    pub fn fixed(&self) -> Option<u64> {
+        match *self.meaning.lock() {
+            Meaning::Traced { example: value, was_read: true } | Meaning::Known(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The value as a number, which fixes it.
+    pub fn read(&self) -> Option<u64> {
+        if let Meaning::Traced { was_read, .. } = &mut *self.meaning.lock() {
+            *was_read = true;
+        }
+        self.fixed()
     }
 }
 
@@ -55,13 +101,20 @@ impl Symbols {
     }
 
     /// The value of a size as a number, which fixes the symbols in it.
-    pub fn read(&self, size: &Expr) -> i128 {
-        size.evaluate_with(&|var| {
-            let symbol =
-                self.iter().find(|symbol| var == Var::Size(symbol.id)).expect("a size keeps its symbols");
-            symbol.was_read.store(true, Relaxed);
-            symbol.example.into()
-        })
+    pub fn read(&self, size: &Expr) -> Result<i64> {
+        let mut value_of = |id| {
+            self.iter()
+                .find(|symbol| symbol.id == id)
+                .and_then(|symbol| symbol.read())
+                .map_or(Var::Size(id).into(), |value| Expr::from(value as i64))
+        };
+        let unknown = || {
+            Error::new(
+                ErrorKind::Invalid,
+                "this size depends on the data, so it is not known until the array is evaluated",
+            )
+        };
+        size.substitute_sizes(&mut value_of).as_constant().ok_or_else(unknown)
     }
 }
 

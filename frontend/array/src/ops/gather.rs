@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 
 use crate::arrays::nodes;
 use crate::lazy::{Build, Node, Recipe, build};
-use crate::{Array, Arrays, Kind, Sizes};
+use crate::{Array, Arrays, Element, Kind, Sizes};
 
 /// What a read outside an array gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,9 +70,6 @@ impl Build {
                 format!("the edge's value is {}, and the array is {}", value.dtype(), source.ty)
             })?;
             let fill = self.node(Recipe::Literal(value), &[], Type::scalar(ty.dtype))?;
-            if source.ty.elements() == 0 {
-                return self.broadcast_to(&fill, ty.shape);
-            }
             let operands = [inside(self, mask)?, read(self, ty)?, fill];
             return self.map(Op::Select, &operands);
         }
@@ -122,16 +119,20 @@ impl Build {
         for (index, extent) in indices.iter().zip(extents) {
             let dtype = index.ty.dtype;
             let last = (extent - 1).at_most(Scalar::highest(dtype).to_int().min(i64::MAX.into()) as i64);
-            let ends = [
+            let [first, last] = [
                 self.constant(Scalar::zero(dtype))?,
                 self.operation(Operation::Position(last), &[], Type::scalar(dtype))?,
             ];
-            let [first, last] = ends;
-            for operands in
-                [[first, index.clone()], [index.clone(), last]].iter().skip(dtype.is_unsigned().into())
-            {
-                let ordered = self.map(Op::Le, operands)?;
-                inside = self.map(Op::And, &[inside, ordered])?;
+            // An empty axis's last index wraps in an unsigned type.
+            let lower = if dtype.is_unsigned() {
+                let occupied =
+                    self.operation(Operation::Position(extent.at_most(1)), &[], Type::scalar(DType::I32))?;
+                self.map(Op::Cast(DType::Bool), &[occupied])?
+            } else {
+                self.map(Op::Le, &[first, index.clone()])?
+            };
+            for test in [lower, self.map(Op::Le, &[index.clone(), last])?] {
+                inside = self.map(Op::And, &[inside, test])?;
             }
         }
         Ok(inside)
@@ -211,6 +212,17 @@ impl<T: Kind> Array<T> {
         build("gather", |b| {
             let source = b.operand(self)?;
             b.gather(&source, &nodes(&indices)?, edge.untyped())
+        })
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// [`Array::gather`] where an element out of range reads as 0. It is how a kernel reads its inputs.
+    #[track_caller]
+    pub fn at(&self, indices: impl Arrays) -> Array<T> {
+        build("at", |b| {
+            let source = b.operand(self)?;
+            b.gather(&source, &nodes(&indices)?, Edge::Constant(Scalar::zero(T::DTYPE)))
         })
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use fusewire_ir::Op;
 use fusewire_ir::graph::{Combiner, Operation, Type};
 use fusewire_ir::index::Expr;
+use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 use itertools::Itertools;
 
@@ -12,13 +12,22 @@ use crate::lazy::{Build, Node, build};
 use crate::{Array, Axes, Kind, Number};
 
 impl Build {
+    /// What an operation gives for no elements, or an error if it cannot combine this type.
+    pub(crate) fn identity(&self, op: Op, dtype: DType) -> Result<Scalar> {
+        op.identity(dtype).ok_or_else(|| self.error(format!("it is not defined on {dtype}")))
+    }
+
+    pub(crate) fn require_elements(&mut self, shape: &[Expr], axes: &[usize]) -> Result<()> {
+        let count: Expr = axes.iter().map(|&axis| &shape[axis]).product();
+        self.require(1, count, || format!("the axes {axes:?} of the shape {shape:?} hold no elements"))
+    }
+
     pub(crate) fn reduce(&mut self, op: Op, source: &Arc<Node>, axes: impl Into<Axes>) -> Result<Arc<Node>> {
         let Type { dtype, shape: own } = &source.ty;
         let axes = self.axes(axes, own)?.into_iter().sorted().collect_vec();
-        self.ensure(op.accepts(*dtype), || format!("it is not defined on {dtype}"))?;
+        self.identity(op, *dtype)?;
         if matches!(op, Op::Min | Op::Max) {
-            let count: Expr = axes.iter().map(|&axis| &own[axis]).product();
-            self.require(1, count, || format!("the axes {axes:?} of the shape {own:?} hold no elements"))?;
+            self.require_elements(own, &axes)?;
         }
         let shape =
             (0..own.len()).filter(|axis| !axes.contains(axis)).map(|axis| own[axis].clone()).collect();

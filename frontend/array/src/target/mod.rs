@@ -54,8 +54,8 @@ impl Target {
     /// The results have no history, and stay on the device until they are read. A GPU may still be computing
     /// them when this returns.
     pub fn eval<A: Arrays>(&self, arrays: A) -> Result<A::Owned> {
-        let (program, bindings) = Program::of(&nodes(&arrays)?)?;
-        Ok(from_nodes(&arrays, Ok(self.run(&program.at(&[])?, &bindings)?)))
+        let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
+        Ok(from_nodes(&arrays, Ok(self.run(&program, &bindings)?)))
     }
 
     /// Computes arrays and puts the results in place of their histories, so that their clones, and the arrays
@@ -69,8 +69,8 @@ impl Target {
 
     /// Shows the graph before and after each pass, the refused fusions, the kernels and the generated code.
     pub fn explain(&self, arrays: impl Arrays) -> Result<Explanation> {
-        let (program, bindings) = Program::of(&nodes(&arrays)?)?;
-        self.explain_program(&program.at(&[])?, &bindings)
+        let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
+        self.explain_program(&program, &bindings)
     }
 
     /// Waits until everything that was started here is computed.

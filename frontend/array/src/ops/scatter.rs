@@ -1,0 +1,189 @@
+//! Writes at computed positions. Updates that are sent out of range are dropped.
+
+use std::sync::Arc;
+
+use fusewire_ir::graph::{Combiner, Operation, Type};
+use fusewire_ir::index::{self, Expr, Function};
+use fusewire_ir::{DType, Op, Scalar};
+use fusewire_runtime::Result;
+use itertools::Itertools;
+
+use super::combine::Combination;
+use crate::arrays::nodes;
+use crate::lazy::{Build, Node, build};
+use crate::{Array, Arrays, Integer, Kind, Number, Operand, Size, Sizes};
+
+/// An array of `shape` in which each element combines the values that are sent to it, or is `identity`.
+///
+/// There is an integer array of indices for each axis of the shape, and they broadcast with the values. The
+/// combiner is as for [`reduce`](super::reduce), and must also commute.
+///
+/// ```
+/// # use fusewire::prelude::*;
+/// let (bins, values) = (Array::from(vec![0, 2, 0, 9]), Array::from(vec![5, 6, 7, 8]));
+/// assert_eq!(histogram([3], &bins, &values, 0, |a, b| a.maximum(b)).to_vec()?, [7, 0, 6]);
+/// # fusewire::Result::<()>::Ok(())
+/// ```
+#[track_caller]
+pub fn histogram<T: Kind>(
+    shape: impl Into<Sizes>,
+    indices: impl Arrays,
+    values: impl Operand<T>,
+    identity: impl Operand<T>,
+    combine: impl FnOnce(&Array<T>, &Array<T>) -> Array<T>,
+) -> Array<T> {
+    build("histogram", |b| {
+        let (shape, values) = (b.shape(shape)?, b.operand(&values.into_array())?);
+        let (result, indices) = (Type { dtype: values.ty.dtype, shape }, nodes(&indices)?);
+        let updates = Array::<T>::from_node(b.updates(&result, &indices, &values));
+        let Combination { combiner, operands, .. } =
+            b.combiner(&updates, (&identity.into_array(), true), combine)?;
+        b.operation(Operation::Scatter(combiner), &[operands, indices].concat(), result)
+    })
+}
+
+impl Build {
+    /// The values, broadcast with the indices that send them into `result`.
+    fn updates(&mut self, result: &Type, indices: &[Arc<Node>], values: &Arc<Node>) -> Result<Arc<Node>> {
+        self.ensure(values.ty.dtype == result.dtype, || {
+            format!("values of {} cannot go into {result}", values.ty.dtype)
+        })?;
+        self.index_shape(result, indices)?;
+        let shape = self.broadcast(&[indices, std::slice::from_ref(values)].concat())?;
+        Ok(self.all_to(std::slice::from_ref(values), &shape)?.remove(0))
+    }
+
+    fn scatter(
+        &mut self,
+        op: Op,
+        result: Type,
+        indices: &[Arc<Node>],
+        values: &Arc<Node>,
+    ) -> Result<Arc<Node>> {
+        self.identity(op, result.dtype)?;
+        let updates = self.updates(&result, indices, values)?;
+        self.operation(Operation::Scatter(Combiner::Op(op)), &[&[updates], indices].concat(), result)
+    }
+
+    /// For each element of `shape`, the row-major position of the last update that is sent to it, or a negative number.
+    fn last_sent(&mut self, shape: Vec<Expr>, indices: &[Arc<Node>], updates: &[Expr]) -> Result<Arc<Node>> {
+        let positions = self.positions_among(updates, &(0..updates.len()).collect_vec())?;
+        self.scatter(Op::Max, Type { dtype: DType::I32, shape }, indices, &positions)
+    }
+}
+
+impl<T: Kind> Array<T> {
+    /// This array with `values` written at `indices`, which are as for [`histogram`]. Among updates of one element,
+    /// the last in row-major order wins.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let (indices, values) = (Array::from(vec![2, 0, 2, -1]), Array::from(vec![5, 6, 7, 8]));
+    /// assert_eq!(Array::from(vec![1, 1, 1]).scatter(&indices, &values).to_vec()?, [6, 1, 7]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn scatter(&self, indices: impl Arrays, values: impl Operand<T>) -> Array<T> {
+        build("scatter", |b| {
+            let (base, values, indices) =
+                (b.operand(self)?, b.operand(&values.into_array())?, nodes(&indices)?);
+            let updates = b.updates(&base.ty, &indices, &values)?;
+            let (shape, count) = (&updates.ty.shape, updates.ty.elements());
+            let winners = b.last_sent(base.ty.shape.clone(), &indices, shape)?;
+            let row = b.view(&updates, index::unflatten(&Expr::axis(0), shape), vec![count])?;
+            let (zero, written) = (
+                b.constant(0i32.into())?,
+                b.operation(Operation::Gather(Function::Clamp), &[row, winners.clone()], base.ty.clone())?,
+            );
+            let was_sent = b.map(Op::Le, &[zero, winners])?;
+            b.map(Op::Select, &[was_sent, written, base])
+        })
+    }
+
+    /// The elements, or the rows, where `mask` is true, in row-major order.
+    ///
+    /// The mask has the shape of the array's leading axes, which become one axis. Its extent depends on the data,
+    /// so it is known only after evaluation: see [`Array::to_size`].
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let a = Array::from(vec![3, -1, 4, -1]);
+    /// assert_eq!(a.filter(&a.gt(0)).to_vec()?, [3, 4]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn filter(&self, mask: &Array<bool>) -> Array<T> {
+        build("filter", |b| {
+            let (source, mask) = (b.operand(self)?, b.operand(mask)?);
+            let (own, leading) = (&source.ty.shape, &mask.ty.shape);
+            let rule = || format!("a mask of shape {leading:?} is not the leading axes of the shape {own:?}");
+            b.ensure(leading.len() <= own.len(), rule)?;
+            own.iter().zip(leading).try_for_each(|(own, wanted)| b.require_equal(own, wanted, rule))?;
+            let (length, rest) = ([mask.ty.elements()], &own[leading.len()..]);
+            let position = index::unflatten(&Expr::axis(0), leading);
+            let kept = Array::<bool>::from_node(b.view(&mask, position.clone(), length.to_vec()));
+            let indices = position.into_iter().chain((1..=rest.len()).map(Expr::axis)).collect();
+            let rows = b.view(&source, indices, [&length, rest].concat())?;
+
+            let ones = kept.cast::<i32>();
+            let destinations =
+                b.operand(&super::cond(&kept, ones.cumsum(0) - Array::constant(1), Array::constant(-1)))?;
+            let count = b.size(ones.sum(..).to_size())?;
+            let origins = b.last_sent(vec![count.clone()], &[destinations], &length)?;
+            let shape = [&[count][..], rest].concat();
+            let column = shape
+                .iter()
+                .enumerate()
+                .map(|(axis, extent)| if axis == 0 { extent.clone() } else { 1.into() });
+            let mut operands = vec![rows, b.view(&origins, vec![Expr::axis(0)], column.collect())?];
+            for axis in 1..shape.len() {
+                operands.push(b.operation(
+                    Operation::Position(Expr::axis(axis)),
+                    &[],
+                    Type { dtype: DType::I32, shape: shape.clone() },
+                )?);
+            }
+            b.operation(Operation::Gather(Function::Clamp), &operands, Type { dtype: source.ty.dtype, shape })
+        })
+    }
+}
+
+impl<T: Number> Array<T> {
+    /// This array with `values` added at `indices`, which are as for [`histogram`]. On a GPU, the order in which
+    /// floats are added may vary between runs.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// assert_eq!(Array::from(vec![1, 1]).scatter_add(Array::from(vec![1, 1]), 10).to_vec()?, [1, 21]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn scatter_add(&self, indices: impl Arrays, values: impl Operand<T>) -> Array<T> {
+        build("scatter_add", |b| {
+            let (base, values) = (b.operand(self)?, b.operand(&values.into_array())?);
+            let sums = b.scatter(Op::Add, base.ty.clone(), &nodes(&indices)?, &values)?;
+            // Adding +0 would turn an untouched -0 into +0; subtracting it does not.
+            let zero = b.constant(Scalar::zero(base.ty.dtype))?;
+            let negated = b.map(Op::Sub, &[zero, sums])?;
+            b.map(Op::Sub, &[base, negated])
+        })
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// How many elements equal each number in `0..bins`.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// assert_eq!(Array::from(vec![2, 0, 2, 9]).bincount(3).to_vec()?, [1, 0, 2]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn bincount(&self, bins: impl Into<Size>) -> Array<u32> {
+        build("bincount", |b| {
+            let (indices, one) = (b.operand(self)?, b.constant(1u32.into())?);
+            let result = Type { dtype: DType::U32, shape: b.shape([bins.into()])? };
+            b.scatter(Op::Add, result, &[indices], &one)
+        })
+    }
+}
