@@ -96,6 +96,7 @@ struct Excerpt {
 impl Excerpt {
     fn new(source: &str, span: Span) -> Excerpt {
         let (before, after) = source.split_at(span.start);
+        let before = before.trim_start_matches('\u{feff}');
         let line = 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
         let before = printable(before.rsplit(['\n', '\r']).next().unwrap_or_default());
         let after = printable(after.split(['\n', '\r']).next().unwrap_or_default());

@@ -26,7 +26,6 @@ impl Filter {
             let limit = limits::SOURCE_BYTES >> 10;
             return Err(Error::new(format!("the filter's source is past the size limit of {limit} KiB")));
         }
-        let source = source.trim_start_matches('\u{feff}');
         Ok(Filter { tree: parse(source).map_err(|error| error.quoting(source))?, source: source.into() })
     }
 
