@@ -18,6 +18,9 @@ const TASK_WORK: i64 = 1 << 19;
 /// Runs of lanes start at multiples of this, which is a whole number of vectors on every machine.
 const RUN_ALIGNMENT: i64 = 64;
 
+/// A border up to this wide is not worth vector code.
+const THIN_BORDER: i64 = 16;
+
 /// A last axis of at most this extent fills vectors so poorly that a reduction runs along the one before.
 const NARROW: i64 = 8;
 
@@ -56,6 +59,8 @@ struct Sweep {
     axis: usize,
     /// The extent of the last axis, if that is unrolled.
     unrolled: Option<i64>,
+    /// Whether only a few lanes at each end of a row are outside the interior.
+    thin_border: bool,
 }
 
 impl Sweep {
@@ -66,7 +71,11 @@ impl Sweep {
         let interior = nest
             .interior(along)
             .map(|Interior { nest, conditions }| Interior { nest: cheapen(nest), conditions });
-        Sweep { nest: cheapen(nest.clone()), interior, axis, unrolled }
+        let near = |(index, extent): &(Expr, Expr)| {
+            scheduler.assumptions.within(index, &nest.domain, -THIN_BORDER, extent + THIN_BORDER)
+        };
+        let thin_border = interior.iter().flat_map(|interior| &interior.conditions).all(near);
+        Sweep { nest: cheapen(nest.clone()), interior, axis, unrolled, thin_border }
     }
 
     fn extent(&self) -> &Expr {
@@ -151,7 +160,7 @@ impl Sweep {
         b.repeat(sides, &totals, |b, side, totals| {
             let left = b.apply_int(Op::Eq, side, 0);
             let border = (b.select(left, start, stop), b.select(left, first, end));
-            let values = lanes(emitter, b, &self.nest, border, true);
+            let values = lanes(emitter, b, &self.nest, border, self.thin_border);
             emitter.combine(b, &self.nest, totals, &values)
         })
     }
