@@ -1,10 +1,12 @@
 use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use fusewire_ir::graph::{Graph, Operation};
 use fusewire_ir::passes::Passes;
 use fusewire_ir::{DType, Scalar};
 
-use crate::{Data, Device, Error, ErrorKind, Result};
+use crate::{Data, Device, Error, ErrorKind, HostData, Result};
 
 /// Turns graphs into results. A target is a handle to one of these.
 pub trait Evaluator: Send + Sync {
@@ -14,10 +16,23 @@ pub trait Evaluator: Send + Sync {
     /// The same elements, in the storage that this evaluator computes with. Its own is returned as it is.
     fn import(&self, data: &Data) -> Result<Data>;
 
+    /// A copy of some elements, in the storage that this evaluator computes with.
+    fn upload(&self, bytes: &[u8]) -> Result<Data> {
+        self.import(&(Arc::new(HostData::new(bytes.to_vec())) as Data))
+    }
+
     /// Starts to compute a graph's outputs. The graph need not have been verified.
     ///
     /// If the graph has checks, this waits for them, and fails with the message of the first that is false.
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>>;
+
+    /// Evaluates a graph, and tells where the time went. By default there is one entry for all of it.
+    fn profile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Timing>> {
+        let start = Instant::now();
+        self.evaluate(graph, arguments, passes)?;
+        self.finish()?;
+        Ok(vec![Timing { kernel: "the whole graph".into(), launches: 1, time: start.elapsed() }])
+    }
 
     /// Says how [`Evaluator::evaluate`] would do it.
     fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation>;
@@ -81,6 +96,18 @@ pub struct Stats {
     pub allocations: u64,
     /// Bytes of the device's memory that arrays hold now.
     pub bytes_live: u64,
+}
+
+/// The time that one kernel took in an evaluation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timing {
+    /// Its title in an [`Explanation`].
+    pub kernel: String,
+    /// How often it ran.
+    pub launches: u64,
+    /// The host's time from each launch until the device had finished it, summed.
+    pub time: Duration,
 }
 
 /// How an evaluation is done, for people to read. Its text may change between releases.

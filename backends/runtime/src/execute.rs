@@ -1,18 +1,21 @@
 //! Runs a host program.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step};
 use itertools::Itertools;
 
 use crate::pool::{Pool, Resident};
-use crate::{Backend, Data, Error, ErrorKind, Result};
+use crate::{Backend, Data, Error, ErrorKind, Result, Timing};
 
 /// The code for a program's kernels, and for those of each of its loops.
 pub(crate) struct Compiled<B: Backend> {
-    pub kernels: Vec<Arc<B::Code>>,
+    /// Each with its title.
+    pub kernels: Vec<(String, Arc<B::Code>)>,
     pub loops: Vec<Compiled<B>>,
 }
 
@@ -21,6 +24,8 @@ pub(crate) struct Run<'a, B: Backend> {
     pub pool: &'a Arc<Pool<B>>,
     pub sizes: &'a [u64],
     pub launches: &'a AtomicU64,
+    /// If this is there, each launch is waited for and timed.
+    pub timings: Option<&'a RefCell<Vec<Timing>>>,
 }
 
 /// What a program holds as it runs.
@@ -70,7 +75,10 @@ impl<B: Backend> Run<'_, B> {
                     let bytes = buffer.len.evaluate(self.sizes) as u128 * buffer.dtype.bytes() as u128;
                     frame.buffers[*id] = Some(Arc::new(self.pool.allocate(bytes)?));
                 }
-                Step::Launch(launch) => self.launch(launch, &code.kernels[launch.kernel], &frame)?,
+                Step::Launch(launch) => {
+                    let (title, code) = &code.kernels[launch.kernel];
+                    self.timed(title, || self.launch(launch, code, &frame))?;
+                }
                 Step::Repeat(repeat) => {
                     self.repeat(repeat, loops.next().expect("each loop was compiled"), &mut frame)?
                 }
@@ -103,6 +111,20 @@ impl<B: Backend> Run<'_, B> {
             }
         }
         repeat.results.iter().zip(inputs).for_each(|(&id, state)| frame.buffers[id] = Some(state));
+        Ok(())
+    }
+
+    fn timed(&self, kernel: &str, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Some(timings) = self.timings else { return launch() };
+        self.pool.backend.finish()?;
+        let start = Instant::now();
+        launch()?;
+        self.pool.backend.finish()?;
+        let (time, mut timings) = (start.elapsed(), timings.borrow_mut());
+        match timings.iter_mut().find(|timing| timing.kernel == kernel) {
+            Some(timing) => (timing.launches, timing.time) = (timing.launches + 1, timing.time + time),
+            None => timings.push(Timing { kernel: kernel.into(), launches: 1, time }),
+        }
         Ok(())
     }
 

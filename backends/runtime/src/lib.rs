@@ -16,5 +16,5 @@ pub mod source;
 pub use backend::{Backend, Device};
 pub use data::{Data, HostData, Storage, zeroed};
 pub use error::{Error, ErrorKind, Result};
-pub use evaluator::{Arguments, Evaluator, Explanation, Stats};
+pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
 pub use pipeline::Pipeline;

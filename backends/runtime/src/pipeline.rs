@@ -1,5 +1,6 @@
 //! The shared compiler and its caches, which make an evaluator of any back end.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -13,7 +14,9 @@ use parking_lot::Mutex;
 use crate::cache::Cache;
 use crate::execute::{Compiled, Run};
 use crate::pool::{Pool, Resident};
-use crate::{Arguments, Backend, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats};
+use crate::{
+    Arguments, Backend, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats, Timing,
+};
 
 /// A cache entry weighs as much as its nodes or values, and this much more.
 const ENTRY_WEIGHT: usize = 256;
@@ -101,18 +104,37 @@ impl<B: Backend> Pipeline<B> {
             |_, _| {},
         )
         .map_err(|error| self.lowering_error(error))?;
-        let code = self.compile_program(&program)?;
+        let code = self.compile_program(&program, "")?;
         plans.truncate(MAX_PLANS_PER_GRAPH - 1);
         plans.insert(0, Arc::new(Plan { program, code, index_type }));
         Ok(plans[0].clone())
     }
 
-    fn compile_program(&self, program: &Program) -> Result<Compiled<B>> {
-        let kernels = program.kernels.iter().map(|kernel| self.compile(kernel)).collect::<Result<_>>()?;
-        Ok(Compiled {
-            kernels,
-            loops: program.loops().map(|body| self.compile_program(body)).collect::<Result<_>>()?,
-        })
+    fn compile_program(&self, program: &Program, place: &str) -> Result<Compiled<B>> {
+        let kernels = program
+            .kernels
+            .iter()
+            .enumerate()
+            .map(|(number, kernel)| Ok((format!("kernel {number}{place}"), self.compile(kernel)?)));
+        let loops = program
+            .loops()
+            .enumerate()
+            .map(|(number, body)| self.compile_program(body, &format!(" of loop {number}{place}")));
+        Ok(Compiled { kernels: kernels.collect::<Result<_>>()?, loops: loops.collect::<Result<_>>()? })
+    }
+
+    fn run(
+        &self,
+        graph: &Graph,
+        arguments: &Arguments,
+        passes: &Passes,
+        timings: Option<&RefCell<Vec<Timing>>>,
+    ) -> Result<Vec<Data>> {
+        let plan = self.plan(&*self.optimise(graph, arguments, passes)?, arguments)?;
+        let inputs: Vec<Data> =
+            arguments.arrays.iter().map(|data| self.import(data)).collect::<Result<_>>()?;
+        let run = Run { pool: &self.pool, sizes: &arguments.sizes, launches: &self.launches, timings };
+        run.program(&plan.program, &plan.code, &inputs, &arguments.scalars)
     }
 
     fn list_kernels(
@@ -153,12 +175,18 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         Ok(Arc::new(self.pool.upload(&data.to_host()?)?))
     }
 
+    fn upload(&self, bytes: &[u8]) -> Result<Data> {
+        Ok(Arc::new(self.pool.copy(bytes)?))
+    }
+
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
-        let plan = self.plan(&*self.optimise(graph, arguments, passes)?, arguments)?;
-        let inputs: Vec<Data> =
-            arguments.arrays.iter().map(|data| self.import(data)).collect::<Result<_>>()?;
-        let run = Run { pool: &self.pool, sizes: &arguments.sizes, launches: &self.launches };
-        run.program(&plan.program, &plan.code, &inputs, &arguments.scalars)
+        self.run(graph, arguments, passes, None)
+    }
+
+    fn profile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Timing>> {
+        let timings = RefCell::default();
+        self.run(graph, arguments, passes, Some(&timings))?;
+        Ok(timings.into_inner())
     }
 
     fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation> {

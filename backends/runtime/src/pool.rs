@@ -82,9 +82,13 @@ impl<B: Backend> Pool<B> {
         if let Some(buffer) = self.backend.share(data).filter(|_| size > 0) {
             return Ok(Resident { buffer: Some(buffer), size, capacity: 0, pool: self.clone() });
         }
-        let mut resident = self.allocate(size as u128)?;
+        self.copy(data.bytes())
+    }
+
+    pub fn copy(self: &Arc<Self>, bytes: &[u8]) -> Result<Resident<B>> {
+        let mut resident = self.allocate(bytes.len() as u128)?;
         if let Some(buffer) = &mut resident.buffer {
-            self.backend.write(buffer, data.bytes())?;
+            self.backend.write(buffer, bytes)?;
         }
         Ok(resident)
     }

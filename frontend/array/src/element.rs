@@ -17,7 +17,9 @@ pub trait Kind: sealed::Sealed + 'static {
 }
 
 /// An element type that is known at compile time.
-pub trait Element: Kind<Value = Self> + Into<Scalar> + Copy + Send + Sync + std::fmt::Debug {
+pub trait Element:
+    Kind<Value = Self> + Into<Scalar> + bytemuck::NoUninit + Send + Sync + std::fmt::Debug
+{
     /// The same type as a value.
     const DTYPE: DType;
 
@@ -26,6 +28,9 @@ pub trait Element: Kind<Value = Self> + Into<Scalar> + Copy + Send + Sync + std:
 
     #[doc(hidden)]
     fn from_data(data: &dyn Storage) -> Result<Vec<Self>>;
+
+    #[doc(hidden)]
+    fn read_into(data: &dyn Storage, elements: &mut [Self]) -> Result<()>;
 }
 
 /// An element type that is known only at run time. Operations check it when they are applied.
@@ -69,6 +74,10 @@ macro_rules! numbers {
             fn from_data(data: &dyn Storage) -> Result<Vec<$rust>> {
                 data.to_vec()
             }
+
+            fn read_into(data: &dyn Storage, elements: &mut [$rust]) -> Result<()> {
+                data.read(bytemuck::cast_slice_mut(elements))
+            }
         }
     };
 }
@@ -87,5 +96,9 @@ impl Element for bool {
 
     fn from_data(data: &dyn Storage) -> Result<Vec<bool>> {
         Ok(data.to_vec::<u8>()?.into_iter().map(|byte| byte != 0).collect())
+    }
+
+    fn read_into(data: &dyn Storage, elements: &mut [bool]) -> Result<()> {
+        bool::from_data(data).map(|read| elements.copy_from_slice(&read))
     }
 }

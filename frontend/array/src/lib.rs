@@ -20,9 +20,11 @@ mod array;
 mod arrays;
 mod element;
 mod function;
+mod generic;
 mod kernel;
 mod lazy;
 mod ops;
+mod random;
 mod size;
 mod target;
 
@@ -36,9 +38,11 @@ pub use fusewire_ir::passes::{Pass, Passes};
 pub use fusewire_ir::{DType, Scalar};
 /// The traits that a new target implements.
 pub use fusewire_runtime as runtime;
-pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats};
+pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats, Timing};
+pub use generic::{Numeric, Real};
 pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
 pub use ops::*;
+pub use random::{Random, philox};
 pub use size::{Axes, Size, Sizes};
 pub use target::*;
 
@@ -46,5 +50,5 @@ pub use target::*;
 pub mod prelude {
     pub use crate::ops::*;
     pub use crate::target::*;
-    pub use crate::{Array, Extent, Function, Size, parallel_for_each};
+    pub use crate::{Array, Extent, Function, Random, Size, parallel_for_each};
 }

@@ -1,20 +1,25 @@
 //! The array operations. They are library code over the graph's few operations, and no back end knows them.
 
+mod arithmetic;
 mod combine;
 mod elementwise;
 mod gather;
 mod loops;
 mod operators;
+mod products;
+mod rearrange;
 mod reduce;
 mod repeat;
 mod scatter;
 mod sort;
 mod view;
 
+pub use arithmetic::select;
 pub use combine::{map, reduce, reduce_commutative, scan};
 pub use elementwise::cond;
 pub use gather::Edge;
 pub use loops::{for_each, while_each};
+pub use rearrange::{concatenate, stack};
 pub use repeat::{repeat, repeat_while};
 pub use scatter::histogram;
 pub use sort::sort_by_key;

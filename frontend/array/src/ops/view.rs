@@ -35,6 +35,16 @@ impl Build {
         self.view(source, broadcast_position(&index::axes(shape.len()), own), shape)
     }
 
+    pub(crate) fn insert_axis(&mut self, source: &Arc<Node>, axis: isize) -> Result<Arc<Node>> {
+        let mut shape = source.ty.shape.clone();
+        let rule = |_| self.error(format!("the shape {shape:?} has no place {axis} for a new axis"));
+        let axis = self.axis(axis, &index::axes(shape.len() + 1)).map_err(rule)?;
+        shape.insert(axis, 1.into());
+        let mut indices = index::axes(shape.len());
+        indices.remove(axis);
+        self.view(source, indices, shape)
+    }
+
     fn section(
         &mut self,
         source: &Arc<Node>,
@@ -148,16 +158,7 @@ impl<T: Kind> Array<T> {
     /// The array with a new axis of extent 1, which becomes axis `axis` of the result.
     #[track_caller]
     pub fn insert_axis(&self, axis: isize) -> Array<T> {
-        build("insert_axis", |b| {
-            let source = b.operand(self)?;
-            let mut shape = source.ty.shape.clone();
-            let rule = |_| b.error(format!("the shape {shape:?} has no place {axis} for a new axis"));
-            let axis = b.axis(axis, &index::axes(shape.len() + 1)).map_err(rule)?;
-            shape.insert(axis, 1.into());
-            let mut indices = index::axes(shape.len());
-            indices.remove(axis);
-            b.view(&source, indices, shape)
-        })
+        build("insert_axis", |b| b.operand(self).and_then(|source| b.insert_axis(&source, axis)))
     }
 
     /// The array with its axes in another order: axis `k` of the result is axis `order[k]` of this.

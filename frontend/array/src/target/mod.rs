@@ -1,6 +1,8 @@
 //! Targets: where arrays are computed.
 
 mod built_in;
+mod memory;
+mod pending;
 mod registry;
 
 use std::fmt;
@@ -8,7 +10,9 @@ use std::sync::Arc;
 
 pub use built_in::*;
 use fusewire_ir::passes::Passes;
-use fusewire_runtime::{Device, Evaluator, Explanation, Result, Stats};
+use fusewire_runtime::{Device, Evaluator, Explanation, Result, Stats, Timing};
+pub use memory::Buffer;
+pub use pending::Pending;
 
 use crate::Arrays;
 use crate::arrays::{from_nodes, nodes};
@@ -71,6 +75,20 @@ impl Target {
     pub fn explain(&self, arrays: impl Arrays) -> Result<Explanation> {
         let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
         self.explain_program(&program, &bindings)
+    }
+
+    /// Evaluates arrays, waiting for each kernel in turn, and tells how long each ran. Compiling is not counted.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// for timing in Target::named("cpu")?.profile(Array::<i32>::positions([1000], 0).sum(..))? {
+    ///     println!("{}: {} launches in {:?}", timing.kernel, timing.launches, timing.time);
+    /// }
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    pub fn profile(&self, arrays: impl Arrays) -> Result<Vec<Timing>> {
+        let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
+        self.evaluator.profile(&program.graph, &program.arguments(&bindings, &self.evaluator)?, &self.passes)
     }
 
     /// Waits until everything that was started here is computed.

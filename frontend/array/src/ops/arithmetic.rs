@@ -1,0 +1,204 @@
+//! Arithmetic that is made of a few scalar operations.
+
+use std::sync::Arc;
+
+use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::index::Expr;
+use fusewire_ir::{DType, Op, Scalar};
+use fusewire_runtime::Result;
+use itertools::Itertools;
+
+use crate::lazy::{Build, Node, Recipe, build};
+use crate::{Array, Axes, Float, Kind, Number, Operand};
+
+impl Build {
+    /// A whole number as a constant of an array's type.
+    pub(crate) fn like(&mut self, array: &Node, value: i64) -> Result<Arc<Node>> {
+        self.constant(Scalar::from_int(array.ty.dtype, value.into()))
+    }
+
+    pub(crate) fn float_operand<T: Kind>(&mut self, array: &Array<T>) -> Result<Arc<Node>> {
+        let node = self.operand(array)?;
+        self.ensure(node.ty.dtype.is_float(), || format!("it is not defined on {}", node.ty.dtype))?;
+        Ok(node)
+    }
+
+    /// A count as a float. It goes through two `i32` halves, since a device may have no 64-bit integers.
+    fn count_as(&mut self, count: &Expr, dtype: DType) -> Result<Arc<Node>> {
+        if let Some(count) = count.as_constant() {
+            return self.node(
+                Recipe::Literal(Scalar::from_int(dtype, count.into())),
+                &[],
+                Type::scalar(dtype),
+            );
+        }
+        let [high, low] = [count.div_floor(1 << 24), count.modulo(1 << 24)].map(|half| {
+            let half = self.operation(Operation::Position(half), &[], Type::scalar(DType::I32))?;
+            self.map(Op::Cast(dtype), &[half])
+        });
+        let scale = self.constant(Scalar::from_int(dtype, 1 << 24))?;
+        let high = self.map(Op::Mul, &[high?, scale])?;
+        self.map(Op::Add, &[high, low?])
+    }
+
+    fn mean(&mut self, source: &Arc<Node>, axes: &Axes) -> Result<Arc<Node>> {
+        let count =
+            self.axes(axes.clone(), &source.ty.shape)?.iter().map(|&axis| &source.ty.shape[axis]).product();
+        let operands = [self.reduce(Op::Add, source, axes.clone())?, self.count_as(&count, source.ty.dtype)?];
+        self.map(Op::Div, &operands)
+    }
+
+    /// The result of a reduction over `axes` of `shape`, with an extent of 1 in place of each.
+    pub(crate) fn keep_axes(
+        &mut self,
+        reduced: &Arc<Node>,
+        shape: &[Expr],
+        axes: &[usize],
+    ) -> Result<Arc<Node>> {
+        let indices = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(Expr::axis).collect();
+        let shape = shape
+            .iter()
+            .enumerate()
+            .map(|(axis, extent)| if axes.contains(&axis) { 1.into() } else { extent.clone() });
+        self.view(reduced, indices, shape.collect_vec())
+    }
+}
+
+/// `when_not_negative` where `x >= 0`, and `otherwise` elsewhere, which includes NaN.
+///
+/// ```
+/// # use fusewire::prelude::*;
+/// assert_eq!(select::<f32, i32>(Array::from(vec![-1.0, 0.0]), 7, 9).to_vec()?, [9, 7]);
+/// # fusewire::Result::<()>::Ok(())
+/// ```
+#[track_caller]
+pub fn select<X: Number, T: Kind>(
+    x: impl Operand<X>,
+    when_not_negative: impl Operand<T>,
+    otherwise: impl Operand<T>,
+) -> Array<T> {
+    build("select", |b| {
+        let x = b.operand(&x.into_array())?;
+        let test = [b.like(&x, 0)?, x];
+        let operands = [
+            b.map(Op::Le, &test)?,
+            b.operand(&when_not_negative.into_array())?,
+            b.operand(&otherwise.into_array())?,
+        ];
+        b.map(Op::Select, &operands)
+    })
+}
+
+impl<T: Number> Array<T> {
+    /// `self * factor + addend`. Floats are rounded once on devices that can, and otherwise twice.
+    #[track_caller]
+    pub fn mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Array<T> {
+        build("mul_add", |b| {
+            let [x, factor, addend] =
+                [b.operand(self)?, b.operand(&factor.into_array())?, b.operand(&addend.into_array())?];
+            if x.ty.dtype.is_float() {
+                return b.map(Op::MulAdd, &[x, factor, addend]);
+            }
+            let product = b.map(Op::Mul, &[x, factor])?;
+            b.map(Op::Add, &[product, addend])
+        })
+    }
+
+    /// Each element to a fixed whole power, by repeated squaring. Only floats take a negative one.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// assert_eq!(Array::from(vec![2, -3]).powi(5).to_vec()?, [32, -243]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn powi(&self, exponent: i32) -> Array<T> {
+        build("powi", |b| {
+            let x = b.operand(self)?;
+            b.ensure(exponent >= 0 || x.ty.dtype.is_float(), || {
+                format!("{} has no negative powers", x.ty.dtype)
+            })?;
+            let one = b.like(&x, 1)?;
+            let (mut power, magnitude) = (b.broadcast_to(&one, x.ty.shape.clone())?, exponent.unsigned_abs());
+            for bit in (0..u32::BITS - magnitude.leading_zeros()).rev() {
+                power = b.map(Op::Mul, &[power.clone(), power])?;
+                if magnitude >> bit & 1 == 1 {
+                    power = b.map(Op::Mul, &[power, x.clone()])?;
+                }
+            }
+            if exponent < 0 { b.map(Op::Div, &[one, power]) } else { Ok(power) }
+        })
+    }
+}
+
+impl<T: Float> Array<T> {
+    /// `1 / x`.
+    #[track_caller]
+    pub fn recip(&self) -> Array<T> {
+        build("recip", |b| {
+            let x = b.float_operand(self)?;
+            let one = b.like(&x, 1)?;
+            b.map(Op::Div, &[one, x])
+        })
+    }
+
+    /// `1 / sqrt(x)`.
+    #[track_caller]
+    pub fn rsqrt(&self) -> Array<T> {
+        self.unary::<T>("rsqrt", Op::Sqrt).recip()
+    }
+
+    /// `x - floor(x)`.
+    #[track_caller]
+    pub fn fraction(&self) -> Array<T> {
+        self - self.unary::<T>("fraction", Op::Floor)
+    }
+
+    /// Linear interpolation: `self + (other - self) * t`.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// assert_eq!(Array::from(vec![0.0f32, 4.0]).lerp(8.0, 0.25).to_vec()?, [2.0, 5.0]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn lerp(&self, other: impl Operand<T>, t: impl Operand<T>) -> Array<T> {
+        let span: Array<T> = other.into_array().binary("lerp", Op::Sub, self);
+        self.binary("lerp", Op::Add, &span.binary("lerp", Op::Mul, &t.into_array()))
+    }
+
+    /// Where the element is NaN.
+    #[track_caller]
+    pub fn is_nan(&self) -> Array<bool> {
+        self.binary("is_nan", Op::Ne, self)
+    }
+
+    /// The mean along some axes; NaN for no elements.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let a = Array::from(vec![1.0f32, 3.0, 5.0, 7.0]);
+    /// assert_eq!((a.mean(..).to_scalar()?, a.variance(..).to_scalar()?), (4.0, 5.0));
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn mean(&self, axes: impl Into<Axes>) -> Array<T> {
+        build("mean", |b| {
+            let source = b.float_operand(self)?;
+            b.mean(&source, &axes.into())
+        })
+    }
+
+    /// The mean squared distance from the mean along some axes. It takes two passes, so it does not cancel.
+    #[track_caller]
+    pub fn variance(&self, axes: impl Into<Axes>) -> Array<T> {
+        build("variance", |b| {
+            let (source, axes) = (b.float_operand(self)?, axes.into());
+            let mean = b.mean(&source, &axes)?;
+            let mean = b.keep_axes(&mean, &source.ty.shape, &b.axes(axes.clone(), &source.ty.shape)?)?;
+            let distance = b.map(Op::Sub, &[source, mean])?;
+            let squared = b.map(Op::Mul, &[distance.clone(), distance])?;
+            b.mean(&squared, &axes)
+        })
+    }
+}
