@@ -14,7 +14,7 @@ fn is_here(target: &str) -> bool {
     let Err(error) = Target::named(target) else { return true };
     assert!(std::env::var_os("CI").is_none(), "{error}");
     // The test harness would hide what `eprintln!` prints.
-    writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {error}");
     false
 }
 
