@@ -38,9 +38,17 @@ impl Target {
             return Ok(target.clone());
         }
         // Opening may ask for other targets by name, so no lock is held.
-        let registered = REGISTERED.lock().get(name).cloned();
-        let target = registered.map_or_else(|| open_built_in(name), |open| open())?;
-        Ok(OPENED.lock().entry(name.into()).or_insert(target).clone())
+        let target = open(name, Target::named)?;
+        let mut opened = OPENED.lock();
+        // `opencl` and `opencl:0` are one device.
+        let device = if is_built_in(name) { &target.device().name } else { name };
+        let target = opened.entry(device.into()).or_insert(target).clone();
+        Ok(opened.entry(name.into()).or_insert(target).clone())
+    }
+
+    /// A new target with a name as for [`Target::named`], and with caches and memory of its own.
+    pub fn open(name: &str) -> Result<Target> {
+        open(name, Target::open)
     }
 
     /// The default target: the one that `FUSEWIRE_TARGET` names, or else `cpu`.
@@ -55,7 +63,7 @@ impl Target {
     /// Makes a target of your own known to [`Target::named`]. The name must be new.
     pub fn register(name: &str, open: impl Fn() -> Result<Target> + Send + Sync + 'static) -> Result<()> {
         let mut registered = REGISTERED.lock();
-        if BUILT_IN.contains(&name.split(':').next().unwrap_or(name)) || registered.contains_key(name) {
+        if is_built_in(name) || registered.contains_key(name) {
             return Err(Error::new(ErrorKind::Invalid, format!("there is already a target named `{name}`")));
         }
         registered.insert(name.into(), Arc::new(open));
@@ -77,11 +85,20 @@ fn registered_names() -> Vec<String> {
     REGISTERED.lock().keys().cloned().collect()
 }
 
-fn open_built_in(name: &str) -> Result<Target> {
+fn is_built_in(name: &str) -> bool {
+    BUILT_IN.contains(&name.split(':').next().unwrap_or(name))
+}
+
+/// `alias` finds the target that `cpu` or `auto` stands for.
+fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
+    let registered = REGISTERED.lock().get(name).cloned();
+    if let Some(open) = registered {
+        return open();
+    }
     let opened = match (name, name.split_once(':')) {
-        ("cpu", _) => return Target::named("multicore"),
+        ("cpu", _) => return alias("multicore"),
         ("auto", _) => {
-            return Target::named(
+            return alias(
                 &built_in::accelerators()
                     .find(|device| device.hardware)
                     .map_or("cpu".into(), |device| device.name),
@@ -91,10 +108,7 @@ fn open_built_in(name: &str) -> Result<Target> {
         (_, Some((kind, index))) => index.parse().ok().and_then(|index| built_in::open(kind, Some(index))),
     };
     let (kind, cause) = match opened {
-        // `opencl` and `opencl:0` are one device.
-        Some(Ok(target)) => {
-            return Ok(OPENED.lock().entry(target.device().name.clone()).or_insert(target).clone());
-        }
+        Some(Ok(target)) => return Ok(target),
         Some(Err(error)) => (error.kind(), format!("the target `{name}` is not available: {error}")),
         None => (
             ErrorKind::Unavailable,

@@ -1,1 +1,0 @@
-//! Fusewire's benchmarks.
