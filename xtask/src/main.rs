@@ -1,2 +1,89 @@
 //! Fusewire's development tasks.
-fn main() {}
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+const USAGE: &str = "\
+usage: cargo xtask TASK [ARGUMENT]...
+
+  test         run every test on every target found; arguments go to `cargo test`
+  conformance  check random programs against `reference`; --help lists its options
+  bench        time the workloads; --help lists its options
+  dist         gather stripped release binaries in target/dist";
+
+/// The package and the name of each binary that `dist` gathers.
+const SHIPPED: [(&str, &str); 3] = [
+    ("fusewire-cli", "fusewire"),
+    ("fusewire-conformance", "fusewire-conformance"),
+    ("fusewire-benches", "fusewire-bench"),
+];
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let mut arguments = env::args_os().skip(1);
+    let task = arguments.next().unwrap_or_default();
+    let arguments: Vec<OsString> = arguments.collect();
+    let outcome = match task.to_str() {
+        Some("test") => run(cargo(&["test", "--workspace", "--no-fail-fast"]).args(arguments)),
+        Some("conformance") => conformance(&arguments),
+        Some("bench") => bench(&arguments),
+        Some("dist") if arguments.is_empty() => dist(),
+        Some("help" | "--help" | "-h") => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(USAGE.into()),
+    };
+    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Builds with the tests' profile and features, so that it shares their work.
+fn conformance(arguments: &[OsString]) -> Result {
+    run(&mut cargo(&["build", "--workspace", "--bin", "fusewire-conformance"]))?;
+    run(Command::new(binary("debug", "fusewire-conformance")?).args(arguments))
+}
+
+fn bench(arguments: &[OsString]) -> Result {
+    run(&mut cargo(&["build", "--release", "--package", "fusewire-benches"]))?;
+    let venv = target_folder()?.join("peers");
+    run(Command::new(binary("release", "fusewire-bench")?).env("FUSEWIRE_PEERS_VENV", venv).args(arguments))
+}
+
+fn dist() -> Result {
+    let folder = target_folder()?.join("dist");
+    fs::create_dir_all(&folder)?;
+    for (package, name) in SHIPPED {
+        // A flag for the last crate alone, since a profile of its own would build every dependency again.
+        run(cargo(&["rustc", "--release", "--package", package, "--bin", name])
+            .args(["--", "-Cstrip=symbols"]))?;
+        let gathered = binary("dist", name)?;
+        let bytes = fs::copy(binary("release", name)?, &gathered)?;
+        println!("{} ({:.1} MiB)", gathered.display(), bytes as f64 / f64::from(1 << 20));
+    }
+    Ok(())
+}
+
+fn cargo(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(arguments).current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    command
+}
+
+/// Where cargo put this program, so that `CARGO_TARGET_DIR` and its like are followed.
+fn target_folder() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).ok_or("xtask is not in cargo's target folder")?.into())
+}
+
+fn binary(folder: &str, name: &str) -> Result<PathBuf> {
+    Ok(target_folder()?.join(folder).join(name).with_extension(env::consts::EXE_EXTENSION))
+}
+
+fn run(command: &mut Command) -> Result {
+    let program = command.get_program().display().to_string();
+    let status = command.status().map_err(|error| format!("cannot run {program}: {error}"))?;
+    if status.success() { Ok(()) } else { Err(format!("{program} failed ({status})").into()) }
+}

@@ -1,0 +1,125 @@
+//! A workload at one size: its data, its array code, and what plain Rust says that the results must be.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, ensure};
+use fusewire::{Arrays, DynArray};
+use itertools::Itertools;
+use serde::Deserialize;
+
+type Body = Box<dyn Fn(Vec<DynArray>) -> Vec<DynArray>>;
+
+pub struct Case {
+    pub inputs: Vec<DynArray>,
+    pub body: Body,
+    pub expected: Vec<Expected>,
+}
+
+impl Case {
+    pub fn new<I: Arrays + 'static, R: Arrays>(
+        inputs: I,
+        body: impl Fn(I::Owned) -> R + 'static,
+        expected: impl Into<Vec<Expected>>,
+    ) -> Case {
+        let flat_inputs = flat(&inputs);
+        let body = move |arrays: Vec<DynArray>| {
+            let mut arrays = arrays.into_iter();
+            flat(&body(inputs.rebuild(&mut || arrays.next().expect("there is an array for each input"))))
+        };
+        Case { inputs: flat_inputs, body: Box::new(body), expected: expected.into() }
+    }
+
+    pub fn check(&self, outputs: &[Observed]) -> Result<()> {
+        let (wanted, given) = (self.expected.len(), outputs.len());
+        ensure!(given == wanted, "there are {given} results, not {wanted}");
+        self.expected.iter().zip(outputs).try_for_each(|(expected, output)| expected.check(output))
+    }
+}
+
+fn flat(arrays: &impl Arrays) -> Vec<DynArray> {
+    let mut flat = Vec::new();
+    arrays.flatten(&mut flat);
+    flat
+}
+
+/// The values that correct `f32` arithmetic may give.
+pub type Interval = RangeInclusive<f64>;
+
+pub fn exactly(value: impl Into<f64>) -> Interval {
+    within(value.into(), 0.0)
+}
+
+pub fn within(value: f64, error: f64) -> Interval {
+    value - error..=value + error
+}
+
+/// One result, at some positions in row-major order: all of a small result, and the ends and a sample of a large one.
+pub struct Expected {
+    shape: Vec<usize>,
+    pub positions: Vec<usize>,
+    allowed: Vec<Interval>,
+}
+
+impl Expected {
+    /// `at` is called with rising positions.
+    pub fn new(shape: &[usize], at: impl FnMut(usize) -> Interval) -> Expected {
+        Expected::sampled(1 << 17, shape, at)
+    }
+
+    /// For elements that each take a long loop.
+    pub fn costly(shape: &[usize], at: impl FnMut(usize) -> Interval) -> Expected {
+        Expected::sampled(1 << 12, shape, at)
+    }
+
+    fn sampled(count: usize, shape: &[usize], at: impl FnMut(usize) -> Interval) -> Expected {
+        let len = shape.iter().product();
+        let positions = if len <= count {
+            (0..len).collect_vec()
+        } else {
+            let (mut random, end) = (fastrand::Rng::with_seed(0), count / 16);
+            (0..count)
+                .map(|_| random.usize(..len))
+                .chain(0..end)
+                .chain(len - end..len)
+                .sorted()
+                .dedup()
+                .collect()
+        };
+        Expected { shape: shape.into(), allowed: positions.iter().copied().map(at).collect(), positions }
+    }
+
+    fn check(&self, output: &Observed) -> Result<()> {
+        ensure!(output.shape == self.shape, "the shape is {:?}, not {:?}", output.shape, self.shape);
+        ensure!(output.values.len() == self.positions.len(), "some elements are missing");
+        for ((position, allowed), value) in self.positions.iter().zip(&self.allowed).zip(&output.values) {
+            ensure!(allowed.contains(value), "element {position} is {value}, outside {allowed:?}");
+        }
+        Ok(())
+    }
+}
+
+/// What an engine gave at the positions of an [`Expected`].
+#[derive(Deserialize)]
+pub struct Observed {
+    pub shape: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_shape_or_value_fails() {
+        let shape = [1000, 1000];
+        let expected = Expected::new(&shape, |position| within(position as f64, 0.25));
+        let passes = |shape: &[usize], last: f64| {
+            let values = expected.positions.iter().map(|&at| if at == 999_999 { last } else { at as f64 });
+            expected.check(&Observed { shape: shape.into(), values: values.collect() }).is_ok()
+        };
+        assert!(passes(&shape, 999_999.2));
+        assert!(!passes(&shape, 999_999.3));
+        assert!(!passes(&shape, f64::NAN));
+        assert!(!passes(&[1_000_000], 999_999.0));
+    }
+}

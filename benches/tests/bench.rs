@@ -1,0 +1,44 @@
+//! Runs the benchmark at small sizes, for its checks and its output rather than its times.
+
+use std::process::{Command, Output};
+
+use fusewire::Target;
+use serde_json::Value;
+
+fn bench(arguments: &[&str]) -> (Output, Vec<Value>) {
+    let json = tempfile::NamedTempFile::new().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fusewire-bench"));
+    command.args(["--shrink", "30", "--samples", "1", "--json"]).arg(json.path()).args(arguments);
+    (command.output().unwrap(), serde_json::from_reader(json).unwrap_or_default())
+}
+
+fn column<'a>(timings: &'a [Value], key: &str) -> Vec<&'a str> {
+    timings.iter().map(|timing| timing[key].as_str().unwrap()).collect()
+}
+
+#[test]
+fn every_workload_is_right_on_every_target() {
+    let (output, timings) = bench(&[]);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+    let engines = column(&timings, "engine");
+    for device in Target::available().iter().filter(|device| device.name != "reference") {
+        assert_eq!(engines.iter().filter(|&&engine| engine == device.name).count(), 8, "{}", device.name);
+    }
+}
+
+#[test]
+fn an_engine_has_the_name_that_it_was_given() {
+    let (output, timings) = bench(&["--target", "cpu", "--only", "pi", "--only", "gradient"]);
+    assert_eq!(column(&timings, "workload"), ["pi", "gradient", "gradient"]);
+    assert_eq!(column(&timings, "engine"), ["cpu", "cpu", "reference"]);
+    assert!(timings.iter().all(|timing| timing["median_ms"].is_f64() && timing["first_ms"].is_f64()));
+    assert!(String::from_utf8_lossy(&output.stdout).contains(" x reference"));
+}
+
+#[test]
+fn an_unknown_name_is_refused() {
+    for option in ["--target", "--only"] {
+        let (output, _) = bench(&[option, "abacus"]);
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("abacus"));
+    }
+}
