@@ -22,7 +22,7 @@ fn every_workload_is_right_on_every_target() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
     let engines = column(&timings, "engine");
     for device in Target::available().iter().filter(|device| device.name != "reference") {
-        assert_eq!(engines.iter().filter(|&&engine| engine == device.name).count(), 8, "{}", device.name);
+        assert_eq!(engines.iter().filter(|&&engine| engine == device.name).count(), 14, "{}", device.name);
     }
 }
 

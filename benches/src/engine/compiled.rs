@@ -90,6 +90,7 @@ fn observe(output: &DynArray, at: &Expected) -> Result<Observed> {
         DType::F32 => pick::<f32>(output, &at.positions),
         DType::I32 => pick::<i32>(output, &at.positions),
         DType::U8 => pick::<u8>(output, &at.positions),
+        DType::U32 => pick::<u32>(output, &at.positions),
         other => bail!("no workload gives {other}"),
     };
     Ok(Observed { shape: output.shape()?, values: values? })

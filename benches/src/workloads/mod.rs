@@ -1,5 +1,6 @@
 //! The workloads. Each is array code as a user would write it, and then plain Rust that says what it must give.
 
+mod collective;
 mod elementwise;
 mod images;
 
@@ -35,6 +36,12 @@ pub const WORKLOADS: &[Workload] = &[
     against_peers("blur", images::blur),
     against_peers("rotate", images::rotate),
     against_peers("mandelbrot", elementwise::mandelbrot),
+    against_peers("softmax", collective::softmax),
+    against_peers("scan", collective::scan),
+    against_peers("histogram", collective::histogram),
+    against_peers("sort", collective::sort),
+    against_peers("matmul", collective::matmul),
+    against_peers("nbody", collective::nbody),
     Workload { name: "gradient", prepare: images::gradient, baseline: Baseline::Reference },
 ];
 
