@@ -9,6 +9,20 @@ pub enum Family {
     Gpu,
 }
 
+/// How a device's float arithmetic may depart from IEEE's. The default is not at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rounding {
+    /// Whether a product may go into a sum without being rounded.
+    pub contracts: bool,
+    /// Whether arithmetic may take a subnormal operand or result for zero.
+    pub flushes_subnormals: bool,
+    /// The largest error of a quotient, in halves of a unit in the last place; 0 if it is correctly rounded.
+    pub divide_half_ulps: u32,
+    /// The same for a square root.
+    pub sqrt_half_ulps: u32,
+}
+
 /// What a device can do. Shared code reads this, and never asks a target's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,6 +31,8 @@ pub struct Capabilities {
     pub family: Family,
     /// The element types that it computes with.
     pub types: Vec<DType>,
+    /// How far its float arithmetic may be from IEEE's.
+    pub rounding: Rounding,
     /// Cores or multiprocessors. No CPU schedule depends on it, so results do not either.
     pub compute_units: u32,
     /// The most buffers that a kernel can bind.
@@ -38,6 +54,7 @@ impl Capabilities {
         Capabilities {
             family,
             types: DType::ALL.to_vec(),
+            rounding: Rounding::default(),
             compute_units: 1,
             max_buffers: if cpu { 128 } else { 8 },
             max_scalars: if cpu { 512 } else { 64 },

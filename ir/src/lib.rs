@@ -20,7 +20,7 @@ mod scalar;
 mod schedule;
 mod stage;
 
-pub use capabilities::{Capabilities, Family};
+pub use capabilities::{Capabilities, Family, Rounding};
 pub use error::{Error, Result};
 pub use lower::lower;
 pub use scalar::{DType, Maths, Op, Scalar};

@@ -6,6 +6,7 @@ use fusewire_ir::{Capabilities, DType, Family};
 use fusewire_runtime::{Device, Error, ErrorKind, Result};
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+    CL_FP_DENORM,
 };
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 
@@ -64,6 +65,12 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     let mut capabilities = Capabilities::new(Family::Gpu);
     let doubles = handle.double_fp_config().is_ok_and(|config| config != 0);
     capabilities.types.retain(|&dtype| doubles || dtype != DType::F64);
+    let singles = handle.single_fp_config()?;
+    let rounds_correctly = singles & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
+    capabilities.rounding.flushes_subnormals = singles & CL_FP_DENORM == 0;
+    if !rounds_correctly {
+        (capabilities.rounding.divide_half_ulps, capabilities.rounding.sqrt_half_ulps) = (5, 6);
+    }
     capabilities.compute_units = handle.max_compute_units()?;
     // No argument takes more than eight bytes, padding included, and legalisation may add one.
     let arguments = handle.max_parameter_size()?.min(4096) / 8;
@@ -79,6 +86,6 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
         handle,
         device: Device::new("opencl", handle.name()?.trim(), hardware, capabilities),
         memory_bytes: handle.global_mem_size()?,
-        rounds_correctly: handle.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+        rounds_correctly,
     }))
 }

@@ -119,6 +119,9 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
         DType::I64 | DType::U64 => features.contains(Features::SHADER_INT64),
         _ => true,
     });
+    let rounding = &mut capabilities.rounding;
+    (rounding.contracts, rounding.flushes_subnormals) = (true, true);
+    (rounding.divide_half_ulps, rounding.sqrt_half_ulps) = (5, 4);
     // wgpu does not tell, so these are typical of each class.
     capabilities.compute_units = match info.device_type {
         _ if !hardware => 2,

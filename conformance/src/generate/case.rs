@@ -1,0 +1,72 @@
+//! What proptest generates and shrinks: a shape and a list of steps, any of which can be left out.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+/// Either side of each vector width, warp and short row, and some primes.
+const SHORT: &[usize] = &[1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 0];
+
+/// The same for the sizes of groups, tiles, runs and shared histograms.
+const MIDDLING: &[usize] = &[
+    95, 96, 97, 127, 128, 129, 255, 256, 257, 509, 511, 512, 513, 1023, 1024, 1025, 2047, 2048, 2049, 4095,
+    4096, 4097, 8191, 8193,
+];
+
+/// The same for the sizes at which work is split between tasks, or takes further passes.
+const LONG: &[usize] = &[16_385, 32_771, 65_535, 65_536, 65_537, 131_073, 200_003, 262_145, 524_289];
+
+/// One random program, its inputs, and how it is run.
+#[derive(Clone, Debug)]
+pub(crate) struct Case {
+    /// The shape that inputs start from.
+    pub shape: Vec<usize>,
+    pub steps: Vec<Step>,
+    /// A bit for each pass that is switched off.
+    pub passes_off: u8,
+    /// Whether it is traced into a function at other sizes, and then called.
+    pub traced: bool,
+}
+
+/// One operation of a program.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step {
+    /// Decides the operation, its arguments and any new inputs.
+    pub seed: u64,
+    /// Whether its result is an output even if a later step uses it.
+    pub shown: bool,
+}
+
+/// A shape with one axis from `main`, and as much of some others as `budget` elements allow.
+fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<usize>> {
+    let other = prop_oneof![6 => select(&SHORT[..5]), 3 => select(SHORT), 1 => select(MIDDLING)];
+    (select(main), vec(other, 0..=3), 0..4usize).prop_map(move |(main, others, place)| {
+        let mut shape = vec![main];
+        for extent in others {
+            if shape.iter().map(|&extent: &usize| extent.max(1)).product::<usize>() * extent <= budget {
+                shape.push(extent);
+            }
+        }
+        let rank = shape.len();
+        shape.rotate_right(place % rank);
+        shape
+    })
+}
+
+pub(crate) fn cases() -> impl Strategy<Value = Case> {
+    let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
+    let steps = |most| vec(step.clone().prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
+    let programs = prop_oneof![
+        72 => (shapes(SHORT, 1200), steps(12)),
+        22 => (shapes(MIDDLING, 12_000), steps(6)),
+        3 => (shapes(MIDDLING, 300_000), steps(2)),
+        3 => (shapes(LONG, 300_000), steps(2)),
+    ];
+    let passes_off = prop_oneof![18 => Just(0), 1 => 1..32u8, 1 => Just(u8::MAX)];
+    (programs, passes_off, prop::bool::weighted(0.15)).prop_map(|((shape, steps), passes_off, traced)| Case {
+        shape,
+        steps,
+        passes_off,
+        traced,
+    })
+}

@@ -1,0 +1,120 @@
+//! Random elements, and their way into and out of untyped arrays.
+
+use fastrand::Rng;
+use fusewire::{Array, DType, DynArray, Result, Scalar};
+
+/// Evaluates an expression with `$T` as the Rust type of an element type.
+macro_rules! with_type {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_type!($dtype, $T => $body;
+            Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+    };
+    ($dtype:expr, $T:ident => $body:expr; $($variant:ident $rust:ty),+) => {
+        match $dtype {
+            $(fusewire::DType::$variant => {
+                type $T = $rust;
+                $body
+            })+
+            other => unreachable!("the suite has no {other} here"),
+        }
+    };
+}
+pub(super) use with_type;
+
+pub(crate) fn array_of(dtype: DType, shape: &[usize], elements: impl Iterator<Item = Scalar>) -> DynArray {
+    let array = match dtype {
+        DType::Bool => Array::from_vec(elements.map(Scalar::is_true).collect(), shape).map(|a| a.to_dyn()),
+        DType::F32 => {
+            let floats = elements.map(|element| f32::from_bits(element.bits() as u32));
+            Array::from_vec(floats.collect(), shape).map(|a| a.to_dyn())
+        }
+        DType::F64 => Array::from_vec(elements.map(Scalar::to_float).collect(), shape).map(|a| a.to_dyn()),
+        _ => with_type!(dtype, T => {
+            Array::from_vec(elements.map(|element| element.to_int() as T).collect(), shape).map(|a| a.to_dyn())
+        }; I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64),
+    };
+    array.expect("the elements fill the shape")
+}
+
+pub(crate) fn elements_of(array: &DynArray) -> Result<Vec<Scalar>> {
+    with_type!(array.dtype()?, T => Ok(array.typed::<T>().to_vec()?.into_iter().map(Scalar::from).collect()))
+}
+
+/// The kind of elements that an array has. One NaN spoils a whole sum, so not every array may have edge values.
+#[derive(Clone, Copy)]
+pub(crate) enum Flavour {
+    /// Whole numbers in a range, whose sums are exact and which often tie.
+    Whole(i64, i64),
+    /// Floats of moderate size, and integers of any.
+    Moderate,
+    /// Values whose products neither overflow nor vanish.
+    Factors,
+    /// Moderate values, and edge values once in so many.
+    Edges(usize),
+    Bits,
+}
+
+impl Flavour {
+    pub fn any(rng: &mut Rng, elements: usize) -> Flavour {
+        match rng.u8(..12) {
+            0..3 => Flavour::Whole(-4, 9),
+            3..6 => Flavour::Moderate,
+            6..9 => Flavour::Edges(2),
+            9..11 => Flavour::Edges(elements / 2 + 1),
+            _ => Flavour::Bits,
+        }
+    }
+
+    pub fn element(self, rng: &mut Rng, dtype: DType) -> Scalar {
+        let sign = if rng.bool() { 1.0 } else { -1.0 };
+        match self {
+            Flavour::Edges(period) if dtype == DType::Bool => (rng.usize(..period) == 0).into(),
+            _ if dtype == DType::Bool => rng.bool().into(),
+            Flavour::Whole(least, most) => Scalar::from_int(dtype, rng.i64(least..=most).into()),
+            Flavour::Edges(period) if rng.usize(..period) == 0 => edge_value(rng, dtype),
+            Flavour::Bits => Scalar::from_bits(dtype, rng.u64(..)),
+            Flavour::Factors if dtype.is_float() => {
+                Scalar::from_float(dtype, sign + (rng.f64() - 0.5) / 2048.0)
+            }
+            Flavour::Factors => Scalar::from_bits(dtype, rng.u64(..) | 1),
+            _ if dtype.is_float() => {
+                Scalar::from_float(dtype, sign * rng.f64() * f64::from(1 << rng.u8(..6)))
+            }
+            _ => Scalar::from_bits(dtype, (rng.i64(..) >> (63 - rng.u32(..dtype.bits()))) as u64),
+        }
+    }
+}
+
+pub(crate) fn edge_value(rng: &mut Rng, dtype: DType) -> Scalar {
+    let nudge = |rng: &mut Rng, value: Scalar| {
+        Scalar::from_bits(dtype, value.bits().wrapping_add_signed(rng.i64(-3..=3) / 2))
+    };
+    let power =
+        1i128 << rng.choice([1, 3, 4, 5, 6, 7, 8, 15, 16, 23, 24, 31, 32, 52, 53, 63, 64]).unwrap_or(0);
+    let sign = if rng.bool() { 1 } else { -1 };
+    if !dtype.is_float() {
+        let (lowest, highest) = (Scalar::lowest(dtype).to_int(), Scalar::highest(dtype).to_int());
+        let value = rng.choice([0, 0, sign, -1, lowest, highest, power, sign * power]).unwrap_or(0);
+        return nudge(rng, Scalar::from_int(dtype, value));
+    }
+    let (least_normal, greatest) = match dtype {
+        DType::F32 => (f32::MIN_POSITIVE.into(), f32::MAX.into()),
+        _ => (f64::MIN_POSITIVE, f64::MAX),
+    };
+    let float = |size: f64| Scalar::from_float(dtype, size.copysign(sign as f64));
+    match rng.u8(..12) {
+        0 => float(f64::NAN),
+        1 => float(f64::INFINITY),
+        2 | 3 => float(0.0),
+        4 => float(1.0),
+        5 => float(least_normal * rng.f64().powi(8)),
+        6 => float(f64::from(rng.u8(..4)) + 0.5),
+        7 | 8 => nudge(rng, float(power as f64)),
+        _ => {
+            let limits = [least_normal, greatest, greatest.ln(), least_normal.ln(), greatest.sqrt()];
+            let ordinary = [0.5, 1.0, std::f64::consts::FRAC_PI_2, std::f64::consts::PI, 1e6, 1e-8];
+            let value = float(rng.choice([&limits[..], &ordinary].concat()).unwrap_or(0.0));
+            nudge(rng, value)
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The oracle: the reference interpreter, with an interval in place of each element.
+
+mod arithmetic;
+mod interval;
+#[cfg(test)]
+mod tests;
+mod totals;
+
+use std::sync::{Arc, Mutex};
+
+use fusewire::ir::graph::{Combiner, Graph, Operation};
+use fusewire::ir::{Op, Rounding};
+use fusewire::runtime::{Arguments, Data, Evaluator, HostData};
+use fusewire::{DType, Device, DynArray, ErrorKind, Explanation, Passes, Result, Stats, Target};
+use fusewire_reference::{Domain, Total, interpret, rank};
+pub(crate) use interval::{Interval, Sharpness};
+
+/// The values that a device with this rounding may give.
+struct Intervals(Rounding);
+
+impl Domain for Intervals {
+    type Element = Interval;
+    type Store = Vec<Interval>;
+
+    fn apply(&self, op: Op, operands: &[Interval]) -> Interval {
+        arithmetic::apply(self.0, op, operands)
+    }
+
+    fn span(&self, element: Interval) -> (i128, i128) {
+        let nan = || rank(f64::NAN.into());
+        let [least, most] = element.ends().map_or_else(|| [nan(); 2], |ends| ends.map(rank));
+        (least, if element.nan { nan() } else { most })
+    }
+
+    fn either(&self, a: Interval, b: Interval) -> Interval {
+        a.or(b)
+    }
+
+    fn anything(&self, dtype: DType) -> Interval {
+        Interval::anything(dtype)
+    }
+
+    fn total(&self, combiner: &Combiner, types: &[DType]) -> Option<Box<dyn Total<Interval>>> {
+        let op = match combiner {
+            Combiner::Op(op) => Some(*op),
+            Combiner::Custom { body, .. } => sole_operation(body),
+        };
+        match (op, combiner) {
+            (Some(Op::Add), _) if types[0].is_float() => Some(Box::new(totals::Sum::new(types[0], self.0))),
+            (Some(Op::Mul), _) if types[0].is_float() => Some(Box::new(totals::Product::new(types[0]))),
+            (_, Combiner::Custom { body, .. }) if rounds(body) => {
+                Some(Box::new(totals::Unbounded(types.into())))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The operation, if a combiner only applies one to its two inputs.
+fn sole_operation(body: &Graph) -> Option<Op> {
+    let [output] = body.outputs[..] else { return None };
+    let operands = body.operands(output);
+    let reads = |slot| operands.iter().any(|&operand| body.node(operand).operation == Operation::Input(slot));
+    match body.node(output).operation {
+        Operation::Map(op) if reads(0) && reads(1) => Some(op),
+        _ => None,
+    }
+}
+
+fn rounds(body: &Graph) -> bool {
+    let mut rounds = false;
+    body.for_each_node(&mut |node| {
+        let exact = [Op::Select, Op::Min, Op::Max, Op::Neg, Op::Abs];
+        rounds |=
+            node.dtype().is_float() && matches!(node.operation, Operation::Map(op) if !exact.contains(&op));
+    });
+    rounds
+}
+
+/// What a target should do with a program.
+#[derive(Default)]
+pub(crate) struct Expectation {
+    /// The graph that was evaluated last, and what it was applied to.
+    pub program: (Graph, Arguments),
+    /// The shape and the elements of each output; `None` if a check must fail.
+    pub outputs: Option<Vec<(Vec<usize>, Vec<Interval>)>>,
+    pub may_fail: bool,
+    /// Whether a size depends on a value that is in doubt, so that not even the shapes are known.
+    pub sizes_in_doubt: bool,
+}
+
+/// Evaluates arrays as a target with this device may.
+pub(crate) fn expect(device: &Device, arrays: &[DynArray]) -> Result<Expectation> {
+    let log = Arc::new(Mutex::new(Log::default()));
+    let evaluated = Target::new(Oracle { device: device.clone(), log: log.clone() }).eval(arrays);
+    let Log { mut expectation, latest } = std::mem::take(&mut *log.lock().expect("no panic"));
+    match evaluated {
+        Ok(results) => {
+            let shapes = results.iter().map(DynArray::shape).collect::<Result<Vec<_>>>()?;
+            expectation.outputs = Some(shapes.into_iter().zip(latest).collect());
+        }
+        Err(error) if error.kind() == ErrorKind::Check || expectation.sizes_in_doubt => {}
+        Err(error) => return Err(error),
+    }
+    Ok(expectation)
+}
+
+#[derive(Default)]
+struct Log {
+    expectation: Expectation,
+    latest: Vec<Vec<Interval>>,
+}
+
+/// Logs the intervals, and hands the array library one value from each. That library evaluates more than once
+/// when a size depends on the data.
+struct Oracle {
+    device: Device,
+    log: Arc<Mutex<Log>>,
+}
+
+impl Evaluator for Oracle {
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn import(&self, data: &Data) -> Result<Data> {
+        Ok(data.clone())
+    }
+
+    fn evaluate(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Vec<Data>> {
+        let log = &mut *self.log.lock().expect("no panic");
+        log.expectation.program = (graph.clone(), arguments.clone());
+        log.expectation.sizes_in_doubt |= log.latest.iter().flatten().any(|element| !element.is_single());
+        let outcome = interpret(&Intervals(self.device.capabilities.rounding), graph, arguments)?;
+        log.expectation.may_fail |= outcome.may_fail;
+        log.latest = outcome.outputs;
+        Ok(log.latest.iter().map(|elements| Arc::new(any_values(elements)) as Data).collect())
+    }
+
+    fn explain(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Explanation> {
+        Ok(Explanation::new(graph, arguments))
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn stats(&self) -> Stats {
+        Stats::default()
+    }
+}
+
+fn any_values(elements: &[Interval]) -> HostData {
+    let bits = elements.iter().map(|element| element.any_value().bits());
+    match elements.first().map_or(1, |first| first.dtype.bytes()) {
+        1 => HostData::new(bits.map(|bits| bits as u8).collect()),
+        2 => HostData::new(bits.map(|bits| bits as u16).collect()),
+        4 => HostData::new(bits.map(|bits| bits as u32).collect()),
+        _ => HostData::new(bits.collect::<Vec<u64>>()),
+    }
+}
