@@ -14,12 +14,8 @@ usage: cargo xtask TASK [ARGUMENT]...
   bench        time the workloads; --help lists its options
   dist         gather stripped release binaries in target/dist";
 
-/// The package and the name of each binary that `dist` gathers.
-const SHIPPED: [(&str, &str); 3] = [
-    ("fusewire-cli", "fusewire"),
-    ("fusewire-conformance", "fusewire-conformance"),
-    ("fusewire-benches", "fusewire-bench"),
-];
+const SHIPPED: [&str; 3] = ["fusewire", "fusewire-conformance", "fusewire-bench"];
+const SHIPPED_PACKAGES: [&str; 3] = ["fusewire-cli", "fusewire-conformance", "fusewire-benches"];
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -41,14 +37,14 @@ fn main() -> ExitCode {
     outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-/// Builds with the tests' profile and features, so that it shares their work.
+/// Builds with the tests' profile, so that it shares their work.
 fn conformance(arguments: &[OsString]) -> Result {
-    run(&mut cargo(&["build", "--workspace", "--bin", "fusewire-conformance"]))?;
+    run(&mut build(&["fusewire-conformance"]))?;
     run(Command::new(binary("debug", "fusewire-conformance")?).args(arguments))
 }
 
 fn bench(arguments: &[OsString]) -> Result {
-    run(&mut cargo(&["build", "--release", "--package", "fusewire-benches"]))?;
+    run(build(&["fusewire-bench"]).arg("--release"))?;
     let venv = target_folder()?.join("peers");
     run(Command::new(binary("release", "fusewire-bench")?).env("FUSEWIRE_PEERS_VENV", venv).args(arguments))
 }
@@ -56,15 +52,23 @@ fn bench(arguments: &[OsString]) -> Result {
 fn dist() -> Result {
     let folder = target_folder()?.join("dist");
     fs::create_dir_all(&folder)?;
-    for (package, name) in SHIPPED {
-        // A flag for the last crate alone, since a profile of its own would build every dependency again.
-        run(cargo(&["rustc", "--release", "--package", package, "--bin", name])
-            .args(["--", "-Cstrip=symbols"]))?;
+    // Only these packages are stripped, since a profile of its own would build every dependency again.
+    let strip =
+        SHIPPED_PACKAGES.map(|package| format!("--config=profile.release.package.{package}.strip=true"));
+    run(build(&SHIPPED).arg("--release").args(strip))?;
+    for name in SHIPPED {
         let gathered = binary("dist", name)?;
         let bytes = fs::copy(binary("release", name)?, &gathered)?;
         println!("{} ({:.1} MiB)", gathered.display(), bytes as f64 / f64::from(1 << 20));
     }
     Ok(())
+}
+
+/// Selects the whole workspace, since other features for a small dependency would build wgpu again.
+fn build(binaries: &[&str]) -> Command {
+    let mut command = cargo(&["build", "--workspace"]);
+    command.args(binaries.iter().map(|name| format!("--bin={name}")));
+    command
 }
 
 fn cargo(arguments: &[&str]) -> Command {
