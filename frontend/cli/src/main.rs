@@ -20,6 +20,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Without a desktop session, Mesa's layer for choosing a display's GPU prints an error as Vulkan starts.
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: no other thread exists yet to read the environment.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
     let outcome = match Command::parse() {
         Command::Targets(command) => command.run(),
         Command::Filter(command) => command.run(),
