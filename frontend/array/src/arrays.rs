@@ -9,7 +9,7 @@ use crate::{Array, Dyn, DynArray, Element, Kind};
 
 /// An array, a reference to one, a number (as an array of rank 0), or a tuple, array or vector of such things.
 ///
-/// Implement it for a struct to use that as a loop's state.
+/// A number needs its type, as in `0i32`, where nothing else gives it. Implement this for a struct to use that as a loop's state.
 pub trait Arrays {
     /// The same structure, without references.
     type Owned: Arrays<Owned = Self::Owned>;

@@ -89,7 +89,11 @@ impl Program {
             requirements: capture.requirements.into_iter().collect(),
         };
         if !meanings.is_empty() {
-            program.substitute_sizes(|id| meanings[&id].clone());
+            program
+                .requirements
+                .iter_mut()
+                .for_each(|rule| rule.substitute_sizes(&mut |id| meanings.get(&id).cloned()));
+            program.graph.substitute_sizes(|id| meanings[&id].clone());
         }
         Ok((program, leaves.bindings, symbols))
     }
@@ -115,21 +119,16 @@ impl Program {
         Ok(sizes)
     }
 
-    fn substitute_sizes(&mut self, mut size: impl FnMut(u32) -> Expr) {
-        self.requirements.iter_mut().for_each(|rule| rule.slack = rule.slack.substitute_sizes(&mut size));
-        self.graph.substitute_sizes(size);
-    }
-
     /// Checks the requirements at these sizes, and fixes the graph's shapes.
     pub fn at(mut self, sizes: &[u64]) -> Result<Fixed> {
         if !self.counts.is_empty() {
             self.graph = self.graph.pruned();
         }
         if let Some(broken) = self.requirements.iter().find(|rule| rule.slack.evaluate(sizes) < 0) {
-            return Err(Error::new(ErrorKind::Invalid, &broken.message));
+            return Err(Error::new(ErrorKind::Invalid, broken.explain(sizes)));
         }
         if !sizes.is_empty() {
-            self.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
+            self.graph.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
         }
         let results = self.graph.outputs.iter().map(|&output| self.graph.type_of(output).clone()).collect();
         let sizes = self.graph.generalise();

@@ -22,7 +22,7 @@ use crate::{Array, Arrays, Operand};
 /// let start = Array::from(vec![1, 6, 27]);
 /// let (_, steps) = while_each(
 ///     1000,
-///     (start, 0),
+///     (start, 0i32),
 ///     |(n, _)| n.ne(1),
 ///     |(n, steps)| (cond((n % 2).eq(0), n / 2, n * 3 + 1), steps + 1),
 /// );
@@ -47,7 +47,7 @@ pub fn while_each<S: Arrays>(
 /// # use fusewire::prelude::*;
 /// let table = Array::from(vec![10, 20, 30]);
 /// let counts = Array::from(vec![0, 2, 3]);
-/// let totals = for_each(&counts, 0, |k, total| total + table.gather(k, Edge::Clamp));
+/// let totals = for_each(&counts, 0i32, |k, total| total + table.gather(k, Edge::Clamp));
 /// assert_eq!(totals.to_vec()?, [0, 30, 60]);
 /// # fusewire::Result::<()>::Ok(())
 /// ```
