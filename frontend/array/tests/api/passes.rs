@@ -1,0 +1,83 @@
+//! Each pass changes a graph that it should, can be switched off, and can be joined by a user's.
+
+use fusewire::ir::Op;
+use fusewire::ir::graph::{Graph, Operation};
+use fusewire::prelude::*;
+use fusewire::{Pass, Passes};
+
+use crate::ramp;
+
+/// How many nodes of the optimised graph apply `op`.
+fn count(array: &Array<f32>, passes: Passes, op: Op) -> usize {
+    let target = Target::named("multicore").unwrap().with_passes(passes);
+    let expected = Target::named("reference").unwrap().eval(array).unwrap().to_vec().unwrap();
+    assert_eq!(target.eval(array).unwrap().to_vec().unwrap(), expected);
+    let mut found = 0;
+    target
+        .explain(array)
+        .unwrap()
+        .graph
+        .for_each_node(&mut |node| found += usize::from(node.operation == Operation::Map(op)));
+    found
+}
+
+#[test]
+fn each_pass_removes_what_it_should() {
+    let (a, constant) = (ramp([10]), Array::<f32>::constant);
+    let cases = [
+        ("fold", &a + constant(2.0) * constant(3.0), Op::Mul, 0, 1),
+        ("simplify", &a * constant(1.0) + &a, Op::Mul, 0, 1),
+        ("simplify", for_each(2, &a, |_, x| x / 4.0), Op::Div, 0, 1),
+        ("cse", a.sqrt() + a.sqrt(), Op::Sqrt, 1, 2),
+        ("dce", cond(Array::constant(true), &a, a.sqrt()) + &a, Op::Sqrt, 0, 1),
+    ];
+    for (pass, array, op, with, without) in cases {
+        assert_eq!(count(&array, Passes::default(), op), with, "with {pass}");
+        assert_eq!(count(&array, Passes::default().without(pass).unwrap(), op), without, "without {pass}");
+    }
+}
+
+#[test]
+fn identities_that_fail_for_nan_or_signed_zeros_are_not_used() {
+    let (a, zero) = (Array::from(vec![f32::INFINITY, -0.0]), Array::constant(0.0));
+    let [product, difference, sum] =
+        [&a * &zero, &a - &a.clone(), &a + &zero].map(|array| array.to_vec().unwrap());
+    assert!(
+        product[0].is_nan()
+            && product[1].is_sign_negative()
+            && difference[0].is_nan()
+            && sum[1].is_sign_positive()
+    );
+}
+
+struct Rewrite(&'static str, Op);
+
+impl Pass for Rewrite {
+    fn name(&self) -> &str {
+        self.0
+    }
+
+    /// Replaces `x + x`.
+    fn run(&self, graph: &Graph) -> Graph {
+        graph.rebuild(|new, node, operands| {
+            (node.operation == Operation::Map(Op::Add) && operands[0] == operands[1]).then(|| {
+                let two = new.add(Operation::Const(2.0f32.into()), &[], node.types[0].clone());
+                new.add(Operation::Map(self.1), &[operands[0], two], node.types[0].clone())
+            })
+        })
+    }
+}
+
+#[test]
+fn a_user_can_add_a_pass_and_a_faulty_one_is_named() {
+    let a = ramp([10]);
+    let passes = Passes::default().with(Rewrite("double", Op::Mul));
+    assert_eq!(passes.names().collect::<Vec<_>>(), ["fold", "simplify", "cse", "dce", "double", "fuse"]);
+    assert_eq!(count(&(&a + &a), passes.clone(), Op::Mul), 1);
+    assert_eq!(count(&(&a + &a), passes.without("double").unwrap(), Op::Mul), 0);
+
+    let faulty =
+        Target::named("multicore").unwrap().with_passes(Passes::default().with(Rewrite("faulty", Op::Shl)));
+    assert!(faulty.eval(&a + &a).unwrap_err().to_string().contains("pass `faulty`"));
+    assert!(Passes::default().without("flod").unwrap_err().to_string().contains("fold, simplify"));
+}
