@@ -93,6 +93,12 @@ impl<T: Kind> Array<T> {
         }
     }
 
+    /// The same array, evaluated on the default target if its shape depends on data and is not known yet.
+    pub(crate) fn with_known_shape(&self) -> Result<Array<T>> {
+        self.node()?;
+        if self.shape().is_ok() { Ok(self.clone()) } else { Target::from_env()?.eval(self) }
+    }
+
     pub(crate) fn scalar_leaf(value: T::Value, recipe: fn(Scalar) -> Recipe) -> Array<T> {
         let value: Scalar = value.into();
         Array::from_node(Ok(Node::leaf(recipe(value), Type::scalar(value.dtype()))))

@@ -18,12 +18,16 @@
 
 mod array;
 mod arrays;
+mod convert;
 mod element;
+#[cfg(feature = "npy")]
+mod file;
 mod function;
 mod generic;
 mod kernel;
 mod lazy;
 mod ops;
+mod print;
 mod random;
 mod size;
 mod target;

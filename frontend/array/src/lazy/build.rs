@@ -14,7 +14,7 @@ use super::{Node, Recipe, Requirement, Symbols};
 use crate::{Array, Axes, Kind, Size, Sizes};
 
 /// An array holds at most this many elements, so that no arithmetic on its indices overflows.
-const MAX_ELEMENTS: i128 = 1 << 56;
+pub(crate) const MAX_ELEMENTS: i128 = 1 << 56;
 
 /// One call of an operation.
 pub(crate) struct Build {

@@ -8,6 +8,8 @@ mod program;
 mod source;
 mod symbols;
 
+#[cfg(feature = "npy")]
+pub(crate) use build::MAX_ELEMENTS;
 pub(crate) use build::{Build, build};
 pub(crate) use capture::escaped;
 pub(crate) use closure::Scope;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 pub(crate) struct Source {
     pub data: Data,
     /// The device whose own memory holds them. Elements in the host's memory go to any target.
-    device: Option<Arc<dyn Evaluator>>,
+    pub device: Option<Arc<dyn Evaluator>>,
     copies: Mutex<Vec<(Weak<dyn Evaluator>, Data)>>,
 }
 

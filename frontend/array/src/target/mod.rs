@@ -28,7 +28,11 @@ pub struct Target {
 impl Target {
     /// A target for an evaluator of your own, or for a back end in a [`Pipeline`](crate::runtime::Pipeline).
     pub fn new(evaluator: impl Evaluator + 'static) -> Target {
-        Target { evaluator: Arc::new(evaluator), passes: Passes::default() }
+        Target::sharing(Arc::new(evaluator))
+    }
+
+    pub(crate) fn sharing(evaluator: Arc<dyn Evaluator>) -> Target {
+        Target { evaluator, passes: Passes::default() }
     }
 
     /// The same target with other optimiser passes.
