@@ -183,6 +183,8 @@ fn maths(function: Maths, a: f64, b: f64) -> f64 {
         Maths::Cosh => libm::cosh(a),
         Maths::Tanh => libm::tanh(a),
         Maths::Asinh => libm::asinh(a),
+        // libm gives a number for some negative operands.
+        Maths::Acosh if a < 1.0 => f64::NAN,
         Maths::Acosh => libm::acosh(a),
         Maths::Atanh => libm::atanh(a),
         Maths::Erf => libm::erf(a),
