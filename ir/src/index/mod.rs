@@ -185,6 +185,7 @@ impl Expr {
                 if function == Function::Div { quotient + rest } else { rest }
             }
             Function::Clamp | Function::Wrap | Function::Mirror if other == 1 => 0.into(),
+            Function::Inside if other == 0 => 0.into(),
             _ => Atom::Call(function, self.clone(), other).into(),
         }
     }
