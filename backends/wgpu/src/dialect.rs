@@ -97,8 +97,11 @@ impl Dialect for Wgsl<'_> {
             Op::Shl => format!("{a} << u32({b})"),
             Op::Shr => format!("{a} >> u32({b})"),
             Op::Select => format!("select({b}, {}, {a})", args[1]),
+            // Mesa 22 gets the order of a constant and a sign-extended integer wrong, so a bias does the extending.
+            Op::Cast(to @ (DType::I64 | DType::U64)) if dtype == DType::I32 => {
+                format!("{to}(u64(bitcast<u32>({a}) ^ 0x80000000u) - 0x80000000lu)")
+            }
             // naga extends by the sign of the new type, so the sign changes only after widening.
-            Op::Cast(DType::U64) if dtype == DType::I32 => format!("u64(i64({a}))"),
             Op::Cast(DType::I64) if dtype == DType::U32 => format!("i64(u64({a}))"),
             Op::Cast(to) => format!("{to}({a})"),
             Op::Bitcast(to) => format!("bitcast<{to}>({a})"),
