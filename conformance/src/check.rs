@@ -17,7 +17,7 @@ use crate::oracle::{Expectation, Interval, Sharpness, expect};
 const SHOWN_ELEMENTS: usize = 40;
 
 /// Gives what was checked, or describes the mismatch and the program.
-pub(crate) fn check(target: &Target, case: &Case) -> Result<Tally, String> {
+pub(crate) fn check(target: &Target, case: &Case, explain: bool) -> Result<Tally, String> {
     let program = Program::new(case, &target.device().capabilities.types);
     let mut tally = Tally { cases: 1, ..Tally::default() };
     program.operations.iter().for_each(|name| *tally.operations.entry(name).or_default() += 1);
@@ -41,12 +41,18 @@ pub(crate) fn check(target: &Target, case: &Case) -> Result<Tally, String> {
             Err(format!("the target panicked: {}", message.unwrap_or("with no message")))
         }
     };
-    let traced = if tally.traced > 0 { "\nit was traced at other sizes, and then called" } else { "" };
-    let off = if off.is_empty() { String::new() } else { format!("\npasses off: {}", off.join(", ")) };
+    let Err(mismatch) = verdict else { return Ok(tally) };
     let (graph, arguments) = &expectation.program;
-    verdict
-        .map(|()| tally)
-        .map_err(|mismatch| format!("{}\n{mismatch}{traced}{off}", describe(graph, arguments)))
+    let explanation = explain.then(|| match target.explain(&program.outputs) {
+        Ok(explanation) => explanation.to_string(),
+        Err(error) => format!("it cannot be explained: {error}"),
+    });
+    let traced = (tally.traced > 0).then(|| "it was traced at other sizes, and then called".into());
+    let off = (!off.is_empty()).then(|| format!("passes off: {}", off.join(", ")));
+    Err([explanation, Some(describe(graph, arguments)), traced, off, Some(mismatch)]
+        .iter()
+        .flatten()
+        .join("\n"))
 }
 
 type Outputs = Vec<(Vec<usize>, Vec<Scalar>)>;

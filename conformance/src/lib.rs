@@ -33,12 +33,13 @@ pub struct Suite {
     cases: Range<u64>,
     max_failures: usize,
     shrink_steps: usize,
+    explain: bool,
 }
 
 impl Suite {
     /// The first 1,000 cases from a seed, as far as the first failure.
     pub fn new(seed: u64) -> Suite {
-        Suite { seed, cases: 0..1000, max_failures: 1, shrink_steps: 200 }
+        Suite { seed, cases: 0..1000, max_failures: 1, shrink_steps: 200, explain: false }
     }
 
     /// Runs the cases with these numbers.
@@ -59,12 +60,18 @@ impl Suite {
         Suite { shrink_steps, ..self }
     }
 
+    /// Whether a failure also shows the target's passes, kernels and generated code.
+    #[must_use]
+    pub fn explain(self, explain: bool) -> Suite {
+        Suite { explain, ..self }
+    }
+
     /// Runs the cases in parallel, and shrinks those that fail.
     pub fn run(&self, target: &Target) -> Report {
         let found = Mutex::new((Tally::default(), Vec::new()));
         let lock = || found.lock().expect("no panic");
         let wanted = self.cases.clone().take_while(|_| lock().1.len() < self.max_failures);
-        wanted.par_bridge().for_each(|case| match check(target, &self.case(case).current()) {
+        wanted.par_bridge().for_each(|case| match check(target, &self.case(case).current(), self.explain) {
             Ok(tally) => lock().0.add(tally),
             Err(description) => lock().1.push(Failure { case, description }),
         });
@@ -89,7 +96,7 @@ impl Suite {
             if !(if fails { case.simplify() } else { case.complicate() || case.simplify() }) {
                 break;
             }
-            let smaller = check(target, &case.current()).err();
+            let smaller = check(target, &case.current(), self.explain).err();
             fails = smaller.is_some();
             failure.description = smaller.unwrap_or(std::mem::take(&mut failure.description));
         }

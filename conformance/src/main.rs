@@ -26,10 +26,13 @@ struct Arguments {
     /// Go on until this many cases have failed
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     failures: u16,
+    /// Show the kernels and the generated code of a failure
+    #[arg(long)]
+    explain: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { target: name, cases, seed, first, failures } = Arguments::parse();
+    let Arguments { target: name, cases, seed, first, failures, explain } = Arguments::parse();
     let target = match Target::named(&name) {
         Ok(target) => target,
         Err(error) => {
@@ -41,7 +44,7 @@ fn main() -> ExitCode {
     // A driver may take the process down, so the seed comes first.
     println!("checking {} ({}) with seed {seed}", target.device().name, target.device().description);
     let cases = u64::from(first)..u64::from(first) + u64::from(cases);
-    let report = Suite::new(seed).cases(cases).max_failures(failures.into()).run(&target);
+    let report = Suite::new(seed).cases(cases).max_failures(failures.into()).explain(explain).run(&target);
     println!("{report}");
     for failure in &report.failures {
         let case = failure.case;

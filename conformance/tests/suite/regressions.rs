@@ -1,0 +1,46 @@
+//! Faults that the suite has found, on every target.
+
+use fusewire::prelude::*;
+
+fn targets() -> impl Iterator<Item = Target> {
+    let built = [
+        ("reference", true),
+        ("multicore", true),
+        ("opencl", cfg!(feature = "opencl")),
+        ("wgpu", cfg!(feature = "wgpu")),
+    ];
+    built.into_iter().filter(|&(_, built)| built).filter_map(|(name, _)| super::open(name))
+}
+
+#[test]
+fn an_empty_array_is_padded_with_a_constant() {
+    let empty = Array::<i32>::from_vec(Vec::new(), [2, 0]).unwrap();
+    for target in targets() {
+        let padded = target.eval(empty.pad([0, 1], [0, 1], Edge::Constant(7))).unwrap();
+        assert_eq!(padded.to_vec().unwrap(), [7; 4], "{target:?}");
+    }
+}
+
+#[test]
+fn acosh_of_a_negative_number_is_nan() {
+    let operands = Array::from(vec![-0.5f32, -19839.0, -16_777_216.0, -1e30]);
+    for target in targets() {
+        let results = target.eval(operands.acosh()).unwrap().to_vec().unwrap();
+        assert!(results.iter().all(|result| result.is_nan()), "{target:?} gives {results:?}");
+    }
+}
+
+#[test]
+fn a_widened_integer_is_compared_with_a_constant() {
+    let narrow = Array::from(vec![0, 3, -3, i32::MIN]);
+    for target in
+        targets().filter(|target| target.device().capabilities.types.contains(&fusewire::DType::I64))
+    {
+        for wide in [narrow.cast::<i64>(), narrow.cast::<u64>().cast(), narrow.cast::<i8>().cast()] {
+            let [less, more] =
+                target.eval([wide.lt(Array::constant(3)), wide.gt(Array::constant(1))]).unwrap();
+            assert_eq!(less.to_vec().unwrap(), [true, false, true, true], "{target:?}");
+            assert_eq!(more.to_vec().unwrap(), [false, true, false, false], "{target:?}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Targets that are slightly wrong must fail.
+
+use fusewire::ir::graph::{Combiner, Graph, Node, Operation, Type, Value};
+use fusewire::ir::index::Function;
+use fusewire::ir::{Maths, Op};
+use fusewire::runtime::{Arguments, Data, Evaluator};
+use fusewire::{DType, Device, Explanation, Passes, Result, Scalar, Stats, Target};
+use fusewire_conformance::Suite;
+
+type Fault = fn(&mut Graph, &Node, &[Value]) -> Option<Value>;
+
+/// The reference, on a graph that has been tampered with.
+struct Wrong(Target, Box<dyn Fn(&Graph) -> Graph + Send + Sync>);
+
+impl Evaluator for Wrong {
+    fn device(&self) -> &Device {
+        self.0.device()
+    }
+
+    fn import(&self, data: &Data) -> Result<Data> {
+        Ok(data.clone())
+    }
+
+    fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        self.0.evaluator().evaluate(&self.1(graph), arguments, passes)
+    }
+
+    fn explain(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Explanation> {
+        Ok(Explanation::new(graph, arguments))
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn stats(&self) -> Stats {
+        Stats::default()
+    }
+}
+
+fn failure(tamper: impl Fn(&Graph) -> Graph + Send + Sync + 'static) -> String {
+    let target = Target::new(Wrong(Target::named("reference").unwrap(), Box::new(tamper)));
+    let mut report = Suite::new(1).run(&target);
+    report.failures.pop().expect("the fault went unnoticed").description
+}
+
+/// The shrunk program must still have the operation that is wrong.
+fn is_caught(operation: &str, fault: Fault) {
+    let description = failure(move |graph| graph.rebuild(fault));
+    assert!(description.contains(operation) && description.contains("and should be"), "{description}");
+}
+
+fn map(graph: &mut Graph, op: Op, operands: &[Value], node: &Node) -> Value {
+    let dtype = op.returns(graph.type_of(operands[operands.len() - 1]).dtype);
+    graph.add(Operation::Map(op), operands, Type { dtype, shape: node.shape().to_vec() })
+}
+
+fn scaled(graph: &mut Graph, node: &Node, operands: &[Value], factor: f32) -> Option<Value> {
+    (node.dtype() == DType::F32).then(|| {
+        let right = graph.add_node(node.clone(), operands);
+        let factor = graph.add(Operation::Const(factor.into()), &[], Type::scalar(DType::F32));
+        map(graph, Op::Mul, &[right, factor], node)
+    })
+}
+
+#[test]
+fn a_maximum_that_loses_nan() {
+    is_caught("max", |graph, node, operands| {
+        (node.operation == Operation::Map(Op::Max)).then(|| {
+            let less = map(graph, Op::Lt, operands, node);
+            map(graph, Op::Select, &[less, operands[1], operands[0]], node)
+        })
+    });
+}
+
+#[test]
+fn a_quotient_that_is_one_ulp_out() {
+    is_caught("div", |graph, node, operands| match node.operation {
+        Operation::Map(Op::Div) => scaled(graph, node, operands, 1.0 - f32::EPSILON / 2.0),
+        _ => None,
+    });
+}
+
+#[test]
+fn a_maths_function_just_past_its_bound() {
+    is_caught("log", |graph, node, operands| match node.operation {
+        Operation::Map(Op::Maths(Maths::Log | Maths::Log2)) => {
+            scaled(graph, node, operands, 1.0 + 3.0 * f32::EPSILON)
+        }
+        _ => None,
+    });
+}
+
+#[test]
+fn a_float_sum_that_drifts() {
+    is_caught("reduce.add", |graph, node, operands| match node.operation {
+        Operation::Reduce { combiner: Combiner::Op(Op::Add), .. } => scaled(graph, node, operands, 1.000_001),
+        _ => None,
+    });
+}
+
+#[test]
+fn a_mirror_that_clamps() {
+    is_caught("gather.mirror", |graph, node, operands| {
+        (node.operation == Operation::Gather(Function::Mirror))
+            .then(|| graph.add(Operation::Gather(Function::Clamp), operands, node.types[0].clone()))
+    });
+}
+
+#[test]
+fn a_scan_that_swaps_its_operands() {
+    is_caught("scan.ordered", |graph, node, operands| {
+        let Operation::Scan { combiner: Combiner::Custom { body, .. }, axis } = &node.operation else {
+            return None;
+        };
+        let count = node.types.len() as u32;
+        let swapped = body.rebuild(|body, inner, _| match inner.operation {
+            Operation::Input(slot) if slot < 2 * count => {
+                Some(body.add(Operation::Input((slot + count) % (2 * count)), &[], inner.types[0].clone()))
+            }
+            _ => None,
+        });
+        let combiner = Combiner::Custom { body: swapped.into(), commutes: false };
+        Some(graph.add_node(
+            Node { operation: Operation::Scan { combiner, axis: *axis }, ..node.clone() },
+            operands,
+        ))
+    });
+}
+
+#[test]
+fn a_negation_that_loses_the_sign_of_zero() {
+    is_caught("neg", |graph, node, operands| {
+        (node.operation == Operation::Map(Op::Neg)).then(|| {
+            let zero =
+                graph.add(Operation::Const(Scalar::zero(node.dtype())), &[], Type::scalar(node.dtype()));
+            map(graph, Op::Sub, &[zero, operands[0]], node)
+        })
+    });
+}
+
+#[test]
+fn a_target_that_checks_no_index() {
+    let description = failure(|graph| {
+        let mut graph = graph.clone();
+        graph.checks.clear();
+        graph
+    });
+    assert!(description.contains("a check should have failed"), "{description}");
+}
