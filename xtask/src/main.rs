@@ -17,6 +17,9 @@ usage: cargo xtask TASK [ARGUMENT]...
 const SHIPPED: [&str; 3] = ["fusewire", "fusewire-conformance", "fusewire-bench"];
 const SHIPPED_PACKAGES: [&str; 3] = ["fusewire-cli", "fusewire-conformance", "fusewire-benches"];
 
+/// Tests compile many kernels that nothing runs again, which would crowd out the user's.
+const NO_DISK_CACHE: [(&str, &str); 1] = [("FUSEWIRE_CACHE", "off")];
+
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
@@ -24,7 +27,9 @@ fn main() -> ExitCode {
     let task = arguments.next().unwrap_or_default();
     let arguments: Vec<OsString> = arguments.collect();
     let outcome = match task.to_str() {
-        Some("test") => run(cargo(&["test", "--workspace", "--no-fail-fast"]).args(arguments)),
+        Some("test") => {
+            run(cargo(&["test", "--workspace", "--no-fail-fast"]).envs(NO_DISK_CACHE).args(arguments))
+        }
         Some("conformance") => conformance(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
@@ -40,7 +45,7 @@ fn main() -> ExitCode {
 /// Builds with the tests' profile, so that it shares their work.
 fn conformance(arguments: &[OsString]) -> Result {
     run(&mut build(&["fusewire-conformance"]))?;
-    run(Command::new(binary("debug", "fusewire-conformance")?).args(arguments))
+    run(Command::new(binary("debug", "fusewire-conformance")?).envs(NO_DISK_CACHE).args(arguments))
 }
 
 fn bench(arguments: &[OsString]) -> Result {

@@ -67,6 +67,33 @@ impl OpenCl {
         Ok(OpenCl { found, progress: Mutex::default(), queue, context, health })
     }
 
+    fn options(&self) -> &'static str {
+        // Some drivers print their warnings on the process's standard error.
+        if self.found.rounds_correctly { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" }
+    }
+
+    fn build(&self, kernel: &Kernel) -> Result<Program> {
+        Program::create_and_build_from_source(&self.context, &source(kernel), self.options()).map_err(|log| {
+            Error::new(
+                ErrorKind::Device,
+                format!("`{}` could not compile a kernel: {log}", self.device().name),
+            )
+        })
+    }
+
+    fn code(&self, kernel: &Kernel, program: &Program) -> Result<Mutex<Code>> {
+        let compiled = opencl3::kernel::Kernel::create(program, ENTRY_POINT).and_then(|compiled| {
+            for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..compiled.num_args()? {
+                // SAFETY: an argument that legalisation added is a `uint`.
+                unsafe { compiled.set_arg(added, &0u32)? };
+            }
+            Ok(compiled)
+        });
+        let compiled = compiled.map_err(|error| self.health.refused("load a kernel", error))?;
+        let group_size = kernel.group_size as usize;
+        Ok(Mutex::new(Code { kernel: self.health.hold(compiled, 0), group_size, sizes_run: 0 }))
+    }
+
     fn out_of_memory(&self, bytes: usize, why: impl std::fmt::Display) -> Error {
         let message =
             format!("out of memory: `{}` cannot allocate {bytes} bytes ({why})", self.device().name);
@@ -115,26 +142,23 @@ impl Backend for OpenCl {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Mutex<Code>> {
-        // Some drivers print their warnings on the process's standard error.
-        let options =
-            if self.found.rounds_correctly { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" };
-        let program = Program::create_and_build_from_source(&self.context, &source(kernel), options)
-            .map_err(|log| {
-                Error::new(
-                    ErrorKind::Device,
-                    format!("`{}` could not compile a kernel: {log}", self.device().name),
-                )
-            })?;
-        let compiled = opencl3::kernel::Kernel::create(&program, ENTRY_POINT).and_then(|compiled| {
-            for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..compiled.num_args()? {
-                // SAFETY: an argument that legalisation added is a `uint`.
-                unsafe { compiled.set_arg(added, &0u32)? };
-            }
-            Ok(compiled)
-        });
-        let compiled = compiled.map_err(|error| self.health.refused("load a kernel", error))?;
-        let group_size = kernel.group_size as usize;
-        Ok(Mutex::new(Code { kernel: self.health.hold(compiled, 0), group_size, sizes_run: 0 }))
+        self.code(kernel, &self.build(kernel)?)
+    }
+
+    fn binary_key(&self, kernel: &Kernel) -> Option<String> {
+        Some(format!("{}\n{}\n{}", self.found.driver, self.options(), source(kernel)))
+    }
+
+    fn compile_binary(&self, kernel: &Kernel) -> Result<(Mutex<Code>, Option<Vec<u8>>)> {
+        let program = self.build(kernel)?;
+        // The context has one device.
+        let binary = program.get_binaries().ok().and_then(|mut binaries| binaries.pop());
+        Ok((self.code(kernel, &program)?, binary.filter(|binary| !binary.is_empty())))
+    }
+
+    unsafe fn load_binary(&self, kernel: &Kernel, binary: &[u8]) -> Option<Mutex<Code>> {
+        let program = Program::create_and_build_from_binary(&self.context, &[binary], self.options()).ok()?;
+        self.code(kernel, &program).ok()
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {

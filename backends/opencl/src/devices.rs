@@ -17,6 +17,8 @@ const DRIVER_ADVICE: &str =
 pub(crate) struct Found {
     pub handle: opencl3::device::Device,
     pub device: Device,
+    /// Tells apart the devices and drivers whose binaries may differ.
+    pub driver: String,
     pub memory_bytes: u64,
     pub rounds_correctly: bool,
 }
@@ -82,8 +84,12 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
     let hardware =
         handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0 && handle.dev_type()? & CL_DEVICE_TYPE_CPU == 0;
+    let platform = opencl3::platform::Platform::new(handle.platform()?);
+    let driver =
+        [platform.version()?, handle.name()?, handle.version()?, handle.driver_version()?].join("\n");
     Ok(Some(Found {
         handle,
+        driver,
         device: Device::new("opencl", handle.name()?.trim(), hardware, capabilities),
         memory_bytes: handle.global_mem_size()?,
         rounds_correctly,

@@ -45,6 +45,24 @@ pub trait Backend: Send + Sync + 'static {
     /// Compiles a verified kernel that is within the capabilities.
     fn compile(&self, kernel: &Kernel) -> Result<Self::Code>;
 
+    /// All that a kernel's binary depends on: device, driver, options and source. `None` if there are no binaries.
+    fn binary_key(&self, _kernel: &Kernel) -> Option<String> {
+        None
+    }
+
+    /// Compiles as [`Backend::compile`] does, and also gives a binary for later processes, if the driver has one.
+    fn compile_binary(&self, kernel: &Kernel) -> Result<(Self::Code, Option<Vec<u8>>)> {
+        Ok((self.compile(kernel)?, None))
+    }
+
+    /// A kernel's code from its binary, unless the driver refuses that.
+    ///
+    /// # Safety
+    /// [`Backend::compile_binary`] gave the binary for a kernel with the same [`Backend::binary_key`].
+    unsafe fn load_binary(&self, _kernel: &Kernel, _binary: &[u8]) -> Option<Self::Code> {
+        None
+    }
+
     /// The source or assembly that [`Backend::compile`] makes of a kernel.
     fn listing(&self, kernel: &Kernel) -> Result<String>;
 

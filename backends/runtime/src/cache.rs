@@ -4,6 +4,10 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
+/// A graph or a kernel weighs as much as its nodes or values, and this much more.
+pub(crate) const ENTRY_WEIGHT: usize = 256;
+pub(crate) const MAX_CACHE_WEIGHT: usize = 1024 * ENTRY_WEIGHT;
+
 /// A map that compares whole keys, and forgets the least recently used entries past a total weight.
 pub(crate) struct Cache<K, V> {
     state: Mutex<State<K, V>>,

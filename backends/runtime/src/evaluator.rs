@@ -6,7 +6,7 @@ use fusewire_ir::graph::{Graph, Operation};
 use fusewire_ir::passes::Passes;
 use fusewire_ir::{DType, Scalar};
 
-use crate::{Data, Device, Error, ErrorKind, HostData, Result};
+use crate::{Binary, Data, Device, Error, ErrorKind, HostData, Result};
 
 /// Turns graphs into results. A target is a handle to one of these.
 pub trait Evaluator: Send + Sync {
@@ -36,6 +36,14 @@ pub trait Evaluator: Send + Sync {
 
     /// Says how [`Evaluator::evaluate`] would do it.
     fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation>;
+
+    /// Compiles what [`Evaluator::evaluate`] would run, and gives the kernels that can be saved.
+    fn precompile(&self, _graph: &Graph, _arguments: &Arguments, _passes: &Passes) -> Result<Vec<Binary>> {
+        Ok(Vec::new())
+    }
+
+    /// Lets it load a binary in place of compiling the kernel with that key.
+    fn offer(&self, _binary: &Binary) {}
 
     /// Waits until everything that was started is computed.
     fn finish(&self) -> Result<()>;
@@ -90,6 +98,8 @@ pub struct Stats {
     pub plans: u64,
     /// Kernels that were compiled.
     pub compiles: u64,
+    /// Kernels that were loaded instead, from the disk cache or a module.
+    pub loads: u64,
     /// Kernels that were launched.
     pub launches: u64,
     /// Buffers that the pool had to get from the device.

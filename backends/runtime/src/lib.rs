@@ -4,8 +4,11 @@
 //! and [`Pipeline`] makes an evaluator of it.
 
 mod backend;
+mod binary;
 mod cache;
+mod compiler;
 mod data;
+mod disk;
 mod error;
 mod evaluator;
 mod execute;
@@ -14,6 +17,7 @@ mod pool;
 pub mod source;
 
 pub use backend::{Backend, Device};
+pub use binary::Binary;
 pub use data::{Data, HostData, Storage, zeroed};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};

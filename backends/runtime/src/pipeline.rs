@@ -5,22 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusewire_ir::graph::Graph;
-use fusewire_ir::kernel::Kernel;
 use fusewire_ir::passes::Passes;
 use fusewire_ir::program::Program;
 use fusewire_ir::{DType, lower};
+use itertools::Itertools;
 use parking_lot::Mutex;
 
-use crate::cache::Cache;
+use crate::cache::{Cache, ENTRY_WEIGHT, MAX_CACHE_WEIGHT};
+use crate::compiler::Compiler;
 use crate::execute::{Compiled, Run};
 use crate::pool::{Pool, Resident};
 use crate::{
-    Arguments, Backend, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats, Timing,
+    Arguments, Backend, Binary, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats, Timing,
 };
-
-/// A cache entry weighs as much as its nodes or values, and this much more.
-const ENTRY_WEIGHT: usize = 256;
-const MAX_CACHE_WEIGHT: usize = 1024 * ENTRY_WEIGHT;
 
 /// The plans that are kept for one graph, for different ranges of sizes.
 const MAX_PLANS_PER_GRAPH: usize = 32;
@@ -28,10 +25,9 @@ const MAX_PLANS_PER_GRAPH: usize = 32;
 /// Optimises, fuses, schedules and runs graphs on a back end.
 pub struct Pipeline<B: Backend> {
     graphs: Cache<Graph, Arc<Optimised<B>>>,
-    kernels: Cache<Kernel, Arc<B::Code>>,
+    compiler: Compiler<B>,
     pool: Arc<Pool<B>>,
     plans: AtomicU64,
-    compiles: AtomicU64,
     launches: AtomicU64,
 }
 
@@ -50,9 +46,8 @@ struct Plan<B: Backend> {
 impl<B: Backend> Pipeline<B> {
     /// Starts with empty caches.
     pub fn new(backend: B) -> Pipeline<B> {
-        let (graphs, kernels) = (Cache::new(MAX_CACHE_WEIGHT), Cache::new(MAX_CACHE_WEIGHT));
-        let [plans, compiles, launches] = Default::default();
-        Pipeline { graphs, kernels, pool: Pool::new(backend), plans, compiles, launches }
+        let (graphs, [plans, launches]) = (Cache::new(MAX_CACHE_WEIGHT), Default::default());
+        Pipeline { graphs, compiler: Compiler::new(), pool: Pool::new(backend), plans, launches }
     }
 
     fn validate(&self, graph: &Graph, arguments: &Arguments) -> Result<()> {
@@ -96,14 +91,7 @@ impl<B: Backend> Pipeline<B> {
             return Ok(plan.clone());
         }
         self.plans.fetch_add(1, Relaxed);
-        let program = lower(
-            &optimised.graph,
-            &optimised.passes,
-            &self.device().capabilities,
-            &arguments.sizes,
-            |_, _| {},
-        )
-        .map_err(|error| self.lowering_error(error))?;
+        let program = self.lower(optimised, &arguments.sizes)?;
         let code = self.compile_program(&program, "")?;
         plans.truncate(MAX_PLANS_PER_GRAPH - 1);
         plans.insert(0, Arc::new(Plan { program, code, index_type }));
@@ -111,11 +99,9 @@ impl<B: Backend> Pipeline<B> {
     }
 
     fn compile_program(&self, program: &Program, place: &str) -> Result<Compiled<B>> {
-        let kernels = program
-            .kernels
-            .iter()
-            .enumerate()
-            .map(|(number, kernel)| Ok((format!("kernel {number}{place}"), self.compile(kernel)?)));
+        let kernels = program.kernels.iter().enumerate().map(|(number, kernel)| {
+            Ok((format!("kernel {number}{place}"), self.compiler.code(&self.pool.backend, kernel)?))
+        });
         let loops = program
             .loops()
             .enumerate()
@@ -152,14 +138,9 @@ impl<B: Backend> Pipeline<B> {
         })
     }
 
-    fn compile(&self, kernel: &Kernel) -> Result<Arc<B::Code>> {
-        if let Some(code) = self.kernels.get(kernel) {
-            return Ok(code);
-        }
-        self.compiles.fetch_add(1, Relaxed);
-        let code = Arc::new(self.pool.backend.compile(kernel)?);
-        self.kernels.insert(kernel.clone(), code.clone(), kernel.types.len() + ENTRY_WEIGHT);
-        Ok(code)
+    fn lower(&self, optimised: &Optimised<B>, sizes: &[u64]) -> Result<Program> {
+        lower(&optimised.graph, &optimised.passes, &self.device().capabilities, sizes, |_, _| {})
+            .map_err(|error| self.lowering_error(error))
     }
 }
 
@@ -205,14 +186,33 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         Ok(explanation)
     }
 
+    fn precompile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Binary>> {
+        let optimised = self.optimise(graph, arguments, passes)?;
+        arguments.check(&optimised.graph)?;
+        let program = self.lower(&optimised, &arguments.sizes)?;
+        let (mut programs, mut kernels) = (vec![&program], Vec::new());
+        while let Some(program) = programs.pop() {
+            kernels.extend(&program.kernels);
+            programs.extend(program.loops());
+        }
+        let binaries =
+            kernels.into_iter().unique().map(|kernel| self.compiler.binary(&self.pool.backend, kernel));
+        binaries.flatten_ok().collect()
+    }
+
+    fn offer(&self, binary: &Binary) {
+        self.compiler.offer(binary);
+    }
+
     fn finish(&self) -> Result<()> {
         self.pool.backend.finish()
     }
 
     fn stats(&self) -> Stats {
         let (allocations, bytes_live) = self.pool.usage();
-        let [plans, compiles, launches] =
-            [&self.plans, &self.compiles, &self.launches].map(|count| count.load(Relaxed));
-        Stats { plans, compiles, launches, allocations, bytes_live }
+        let [plans, compiles, loads, launches] =
+            [&self.plans, &self.compiler.compiles, &self.compiler.loads, &self.launches]
+                .map(|count| count.load(Relaxed));
+        Stats { plans, compiles, loads, launches, allocations, bytes_live }
     }
 }

@@ -106,8 +106,8 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
     // Behind a translation layer lavapipe calls itself a GPU, but keeps its name.
     let cuts_loops = info.device_type == DeviceType::Cpu || info.name.contains("llvmpipe");
     let hardware = !cuts_loops && info.device_type != DeviceType::Other;
-    let mut features =
-        adapter.features() & (Features::IMMEDIATES | Features::SHADER_INT64 | Features::SHADER_F64);
+    let mut features = adapter.features()
+        & (Features::IMMEDIATES | Features::PIPELINE_CACHE | Features::SHADER_INT64 | Features::SHADER_F64);
     // The special values of an `f64` are found by its bits.
     if !features.contains(Features::SHADER_INT64) {
         features.remove(Features::SHADER_F64);

@@ -77,7 +77,36 @@ impl Wgpu {
         self.queue.device.create_bind_group_layout(&descriptor)
     }
 
-    fn build(&self, kernel: &Kernel, Shader { source, interface }: Shader) -> Result<Code, String> {
+    /// `None` if the API has no such cache, or wgpu refuses the data.
+    ///
+    /// # Safety
+    /// Any `data` came from [`wgpu::PipelineCache::get_data`].
+    unsafe fn pipeline_cache(&self, data: Option<&[u8]>) -> Option<wgpu::PipelineCache> {
+        let (device, descriptor) =
+            (&self.queue.device, wgpu::PipelineCacheDescriptor { label: None, data, fallback: false });
+        // SAFETY: the caller vouches for the data.
+        let create = || unsafe { device.create_pipeline_cache(&descriptor) };
+        self.queue.health.attempt(device, "make a pipeline cache", create).ok()
+    }
+
+    fn compile_with(&self, kernel: &Kernel, cache: Option<&wgpu::PipelineCache>) -> Result<Code> {
+        let shader = Shader::new(kernel, &self.found)?;
+        // wgpu's error for a bad module lacks the reason, which only the module has.
+        let mut built = Err(String::new());
+        let outcome = self
+            .queue
+            .health
+            .attempt(&self.queue.device, "compile a kernel", || built = self.build(kernel, shader, cache));
+        let refused = |why| Error::new(ErrorKind::Internal, format!("a fault in Fusewire's WGSL: {why}"));
+        built.map_err(refused).and_then(|code| outcome.map(|()| code))
+    }
+
+    fn build(
+        &self,
+        kernel: &Kernel,
+        Shader { source, interface }: Shader,
+        cache: Option<&wgpu::PipelineCache>,
+    ) -> Result<Code, String> {
         let device = &self.queue.device;
         let mut checks = wgpu::ShaderRuntimeChecks::unchecked();
         // What a cut loop leaves may be any value, and so any address.
@@ -108,7 +137,7 @@ impl Wgpu {
                 zero_initialize_workgroup_memory: false,
                 ..Default::default()
             },
-            cache: None,
+            cache,
         });
         Ok(Code {
             pipeline,
@@ -171,15 +200,31 @@ impl Backend for Wgpu {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Code> {
-        let shader = Shader::new(kernel, &self.found)?;
-        // wgpu's error for a bad module lacks the reason, which only the module has.
-        let mut built = Err(String::new());
-        let outcome = self
-            .queue
-            .health
-            .attempt(&self.queue.device, "compile a kernel", || built = self.build(kernel, shader));
-        let refused = |why| Error::new(ErrorKind::Internal, format!("a fault in Fusewire's WGSL: {why}"));
-        built.map_err(refused).and_then(|code| outcome.map(|()| code))
+        self.compile_with(kernel, None)
+    }
+
+    fn binary_key(&self, kernel: &Kernel) -> Option<String> {
+        let has_cache = self.found.features.contains(wgpu::Features::PIPELINE_CACHE);
+        let source = has_cache.then(|| self.listing(kernel))?.ok()?;
+        let info = self.found.adapter.get_info();
+        let device = wgpu::util::pipeline_cache_key(&info)?;
+        Some(format!("{device}\n{}\n{} {}\n{source}", info.name, info.driver, info.driver_info))
+    }
+
+    /// A binary is a pipeline cache that holds one pipeline.
+    fn compile_binary(&self, kernel: &Kernel) -> Result<(Code, Option<Vec<u8>>)> {
+        // SAFETY: there is no data.
+        let cache = unsafe { self.pipeline_cache(None) };
+        let data = || cache.as_ref()?.get_data();
+        let (empty, code) = (data(), self.compile_with(kernel, cache.as_ref())?);
+        // Some drivers, such as lavapipe, put nothing in it.
+        Ok((code, data().filter(|filled| Some(filled) != empty.as_ref())))
+    }
+
+    unsafe fn load_binary(&self, kernel: &Kernel, binary: &[u8]) -> Option<Code> {
+        // SAFETY: the caller vouches that it is a pipeline cache's data.
+        let cache = unsafe { self.pipeline_cache(Some(binary)) }?;
+        self.compile_with(kernel, Some(&cache)).ok()
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
