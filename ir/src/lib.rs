@@ -19,6 +19,7 @@ pub mod program;
 mod scalar;
 mod schedule;
 mod stage;
+mod wire;
 
 pub use capabilities::{Capabilities, Family, Rounding};
 pub use error::{Error, Result};

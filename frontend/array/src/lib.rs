@@ -26,6 +26,7 @@ mod function;
 mod generic;
 mod kernel;
 mod lazy;
+mod module;
 mod ops;
 mod print;
 mod random;
@@ -45,6 +46,7 @@ pub use fusewire_runtime as runtime;
 pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats, Timing};
 pub use generic::{Numeric, Real};
 pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
+pub use module::Module;
 pub use ops::*;
 pub use random::{Random, philox};
 pub use size::{Axes, Size, Sizes};
@@ -54,5 +56,5 @@ pub use target::*;
 pub mod prelude {
     pub use crate::ops::*;
     pub use crate::target::*;
-    pub use crate::{Array, Extent, Function, Random, Size, parallel_for_each};
+    pub use crate::{Array, Extent, Function, Module, Random, Size, parallel_for_each};
 }

@@ -16,6 +16,7 @@ pub use operation::{Combiner, Operation};
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use crate::index::Expr;
@@ -28,7 +29,7 @@ pub const MAX_RANK: usize = 32;
 pub const MAX_NESTING: usize = 16;
 
 /// The element type and the shape of an array.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Type {
     /// The element type.
     pub dtype: DType,
@@ -49,7 +50,7 @@ impl Type {
 }
 
 /// One result of a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Value {
     /// The node's place in its graph.
     pub node: u32,
@@ -94,7 +95,7 @@ impl Node {
 }
 
 /// A condition without which evaluation fails.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Check {
     /// A `bool` of rank 0.
     pub holds: Value,
@@ -139,7 +140,8 @@ impl Graph {
         Value { node: added.index() as u32, output: 0 }
     }
 
-    fn contains(&self, value: Value) -> bool {
+    /// Whether a value is a result of one of the nodes.
+    pub fn contains(&self, value: Value) -> bool {
         value.index() < self.len() && (value.output as usize) < self.node(value).types.len()
     }
 

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Graph;
 use super::tiled::Statements;
 use crate::index::{Expr, Function};
@@ -11,7 +13,7 @@ use crate::{Op, Scalar};
 ///
 /// Some operations have a body of *scalar code*: a graph in which every node has rank 0, but for inputs that
 /// stand for a whole array, which only gathers may read.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Operation {
     /// The array argument with this number.
@@ -75,7 +77,7 @@ pub enum Operation {
 
 /// An associative way to make one element of two. A node has a result for each array that it combines, and
 /// those arrays are its first operands.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Combiner {
     /// An operation that has an [identity](Op::identity), on one array.
     Op(Op),

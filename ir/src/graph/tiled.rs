@@ -6,6 +6,7 @@
 use std::fmt;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{Graph, Operation, Type};
 use crate::DType;
@@ -24,7 +25,7 @@ pub type Register = usize;
 pub type Formula = usize;
 
 /// What each work-item does. The node's results start at zero, and its operands follow the registers as inputs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Statements {
     /// The shape of a tile. Tiles at the edge run whole.
     pub tile: Vec<u32>,
@@ -38,7 +39,7 @@ pub struct Statements {
 }
 
 /// An array that statements can write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Store {
     /// A result of the node. It cannot be loaded from.
     Output(usize),
@@ -47,7 +48,7 @@ pub enum Store {
 }
 
 /// An element. One that is out of range reads as 0, and ignores writes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     /// The array.
     pub store: Store,
@@ -56,7 +57,7 @@ pub struct Place {
 }
 
 /// How an atomic changes an `i32` or `u32` element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Update {
     Add,
@@ -71,7 +72,7 @@ pub enum Update {
 }
 
 /// A variable of a loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Variable {
     /// Holds it in the loop's body, and afterwards.
     pub register: Register,
@@ -82,7 +83,7 @@ pub struct Variable {
 }
 
 /// One thing that a work-item does.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Statement {
     Load {

@@ -12,10 +12,11 @@ use std::sync::Arc;
 
 pub use assume::Assumptions;
 pub(crate) use bounds::gcd;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 /// An unknown in an expression. None is ever negative.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Var {
     /// A size that is given when the graph runs.
     Size(u32),
@@ -26,7 +27,7 @@ pub enum Var {
 }
 
 /// A function of two integers that a polynomial cannot express.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Function {
     /// `a / b` rounded down, for `b > 0`; otherwise 0.
@@ -74,7 +75,7 @@ impl Function {
 }
 
 /// A factor of a term.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Atom {
     Var(Var),
@@ -161,6 +162,14 @@ impl Expr {
             terms.first().filter(|term| term.factors.is_empty()).map_or(0, |term| term.coefficient);
         terms.retain(|term| term.coefficient != 0 && !term.factors.is_empty());
         Expr { constant, terms: (!terms.is_empty()).then(|| terms.into()) }
+    }
+
+    /// The sum of some products, each of a coefficient and atoms in any order.
+    pub(crate) fn from_products(products: impl Iterator<Item = (i64, Vec<Atom>)>) -> Expr {
+        Expr::from_terms(products.map(|(coefficient, mut factors)| {
+            factors.sort();
+            Term { factors: factors.into(), coefficient }
+        }))
     }
 
     /// `function(self, other)`, simplified as far as needs no knowledge of the unknowns.

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{DType, Scalar};
 use crate::error::{Result, ensure};
@@ -8,7 +9,7 @@ use crate::error::{Result, ensure};
 /// A scalar operation. Every one is total: it has a result for all operands, and never traps.
 ///
 /// Operands share one type, but for the condition of `Select`. Integers wrap at their own width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Op {
     /// `-a`.
@@ -78,7 +79,7 @@ pub enum Op {
 }
 
 /// A transcendental function of floats, with C's special values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 #[non_exhaustive]
 pub enum Maths {

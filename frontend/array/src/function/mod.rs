@@ -5,19 +5,20 @@ mod inputs;
 use std::fmt;
 use std::sync::Arc;
 
-use fusewire_ir::DType;
 use fusewire_ir::graph::{Operation, Type};
 use fusewire_ir::index::Expr;
+use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{Explanation, Result};
 pub use inputs::{Argument, Inputs};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::arrays::{from_nodes, nodes};
 use crate::lazy::{Bindings, Build, Fixed, Program, Scope, Source, Symbol, Symbols};
 use crate::{Array, Arrays, DynArray, Size, Target};
 
 /// What a function takes in one place.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Parameter {
     /// With each extent that the function is valid for, where it is valid for only one.
     Array(DType, Vec<Option<u64>>),
@@ -42,8 +43,16 @@ pub struct Function<R = Vec<DynArray>> {
     results: R,
 }
 
+/// What a function was traced at, in the order of its parameters.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Examples {
+    pub sizes: Vec<u64>,
+    pub scalars: Vec<Scalar>,
+}
+
 pub(crate) struct Traced {
     pub parameters: Vec<Parameter>,
+    pub examples: Examples,
     /// Its sizes are the parameters' extents and sizes, in order.
     pub program: Program,
     pub captured: Vec<Arc<Source>>,
@@ -62,7 +71,11 @@ impl Function {
     ) -> Result<Function<R::Owned>> {
         let b = Build::new("trace");
         let (mut scope, mut symbols, mut inputs) = (Scope::new(), Vec::new(), Vec::new());
-        let mut symbol = |example: u64| symbols.push_mut(Symbol::traced(example)).clone();
+        let mut traced_at = Examples::default();
+        let mut symbol = |example: u64| {
+            traced_at.sizes.push(example);
+            symbols.push_mut(Symbol::traced(example)).clone()
+        };
         let (mut stand_ins, mut arrays, mut scalars) = (Vec::new(), 0.., 0..);
         let examples_flat = flat(&examples);
         for example in &examples_flat {
@@ -85,7 +98,7 @@ impl Function {
                 }
                 Argument::Scalar(example) => array(
                     Operation::Parameter(scalars.next().expect("unbounded")),
-                    Type::scalar(example.dtype()),
+                    Type::scalar(traced_at.scalars.push_mut(*example).dtype()),
                     Symbols::default(),
                 ),
                 Argument::Size(example) => {
@@ -108,20 +121,53 @@ impl Function {
             Argument::Scalar(scalar) => Ok(Parameter::Scalar(scalar.dtype())),
             Argument::Size(_) => Ok(Parameter::Size(fixed.next().flatten())),
         });
-        let traced = Traced {
-            parameters: parameters.collect::<Result<_>>()?,
-            program,
-            captured: captured.arrays,
-            latest: Mutex::default(),
-        };
+        let traced = Traced::new(parameters.collect::<Result<_>>()?, traced_at, program, captured.arrays);
         Ok(Function {
             traced: Arc::new(traced),
             results: from_nodes(&results, Err(b.error("only a structure"))),
         })
     }
+
+    pub(crate) fn untyped(traced: Traced) -> Function {
+        let structure = Array::from_node(Err(Build::new("call").error("only a structure")));
+        Function { results: vec![structure; traced.program.graph.outputs.len()], traced: Arc::new(traced) }
+    }
+
+    pub(crate) fn traced(&self) -> &Traced {
+        &self.traced
+    }
+
+    /// Every program that a call would run: one for each count, and then the function's own.
+    pub(crate) fn programs(
+        &self,
+        b: &Build,
+        target: &Target,
+        arguments: &impl Inputs,
+    ) -> Result<(Vec<Fixed>, Bindings)> {
+        let (sizes, bindings) = self.traced.resolve(b, target, &flat(arguments))?;
+        let program = &self.traced.program;
+        let counts = program.counts.iter().zip(self.traced.examples.sizes.len()..);
+        let counting = counts.map(|(&count, known)| program.counting(count, known).at(&sizes[..known]));
+        Ok((counting.chain([program.clone().at(&sizes)]).collect::<Result<_>>()?, bindings))
+    }
 }
 
 impl<R: Arrays<Owned = R>> Function<R> {
+    /// Arguments like those that it was traced at: the same numbers and sizes, and zeros in the same shapes.
+    pub fn examples(&self) -> Vec<Argument> {
+        let Examples { sizes, scalars } = &self.traced.examples;
+        let (mut sizes, mut scalars) = (sizes.iter().map(|&size| Size::from(size as usize)), scalars.iter());
+        let examples = self.traced.parameters.iter().filter_map(|parameter| match parameter {
+            Parameter::Array(dtype, extents) => {
+                let shape: Vec<Size> = sizes.by_ref().take(extents.len()).collect();
+                Some(Argument::Array(Array::full(shape, Scalar::zero(*dtype))))
+            }
+            Parameter::Scalar(_) => scalars.next().copied().map(Argument::Scalar),
+            Parameter::Size(_) => sizes.next().map(Argument::Size),
+        });
+        examples.collect()
+    }
+
     /// The same function, with its results as a list of untyped arrays.
     pub fn to_dyn(&self) -> Function {
         let mut results = Vec::new();
@@ -145,7 +191,17 @@ impl<R: Arrays<Owned = R>> Function<R> {
 }
 
 impl Traced {
-    fn bind(&self, b: &Build, target: &Target, arguments: &[Argument]) -> Result<(Arc<Fixed>, Bindings)> {
+    pub fn new(
+        parameters: Vec<Parameter>,
+        examples: Examples,
+        program: Program,
+        captured: Vec<Arc<Source>>,
+    ) -> Traced {
+        Traced { parameters, examples, program, captured, latest: Mutex::default() }
+    }
+
+    /// Checks the arguments, and gives every size, counts included.
+    fn resolve(&self, b: &Build, target: &Target, arguments: &[Argument]) -> Result<(Vec<u64>, Bindings)> {
         let (wanted, given) = (self.parameters.len(), arguments.len());
         b.ensure(wanted == given, || format!("{self:?} takes {wanted} arguments, not {given}"))?;
         let (mut bindings, mut sizes) = (Bindings::default(), Vec::new());
@@ -180,7 +236,11 @@ impl Traced {
             b.ensure(fits, || format!("argument {number} must be {parameter}, not {argument}"))?;
         }
         bindings.arrays.extend(self.captured.iter().cloned());
-        let sizes = self.program.with_counts(sizes, target, &bindings)?;
+        Ok((self.program.with_counts(sizes, target, &bindings)?, bindings))
+    }
+
+    fn bind(&self, b: &Build, target: &Target, arguments: &[Argument]) -> Result<(Arc<Fixed>, Bindings)> {
+        let (sizes, bindings) = self.resolve(b, target, arguments)?;
         let mut latest = self.latest.lock();
         let program = match &*latest {
             Some((known, program)) if *known == sizes => program.clone(),

@@ -8,13 +8,14 @@ use fusewire_ir::index::{Expr, Var};
 use fusewire_runtime::{Arguments, Error, ErrorKind, Evaluator, Result};
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::capture::{Boundary, Capture, escaped};
 use super::{Node, Recipe, Requirement, Scope, Source, Symbol};
 use crate::{Array, Target};
 
 /// A graph whose sizes are those of a function's parameters, if it is a function's, and then its counts.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Program {
     pub graph: Graph,
     /// The `i32` values that are sizes. Each depends only on earlier sizes.
@@ -101,15 +102,7 @@ impl Program {
     /// Computes each count in turn, and appends it to the sizes.
     pub fn with_counts(&self, mut sizes: Vec<u64>, target: &Target, bindings: &Bindings) -> Result<Vec<u64>> {
         for &count in &self.counts {
-            let known =
-                |rule: &&Requirement| !rule.slack.mentions(|var| var >= Var::Size(sizes.len() as u32));
-            let mut graph = self.graph.clone();
-            (graph.outputs, graph.checks) = (vec![count], Vec::new());
-            let part = Program {
-                graph: graph.pruned(),
-                counts: Vec::new(),
-                requirements: self.requirements.iter().filter(known).cloned().collect(),
-            };
+            let part = self.counting(count, sizes.len());
             let value = Array::<i32>::from_node(Ok(target.run(&part.at(&sizes)?, bindings)?.remove(0)))
                 .to_scalar()?;
             let negative =
@@ -117,6 +110,15 @@ impl Program {
             sizes.push(value.try_into().map_err(negative)?);
         }
         Ok(sizes)
+    }
+
+    /// The part that computes a count, from the first `known` sizes.
+    pub fn counting(&self, count: Value, known: usize) -> Program {
+        let applies = |rule: &&Requirement| !rule.slack.mentions(|var| var >= Var::Size(known as u32));
+        let mut graph = self.graph.clone();
+        (graph.outputs, graph.checks) = (vec![count], Vec::new());
+        let requirements = self.requirements.iter().filter(applies).cloned().collect();
+        Program { graph: graph.pruned(), counts: Vec::new(), requirements }
     }
 
     /// Checks the requirements at these sizes, and fixes the graph's shapes.

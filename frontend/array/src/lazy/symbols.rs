@@ -7,6 +7,7 @@ use fusewire_ir::index::{Expr, Var};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::Node;
 
@@ -119,7 +120,7 @@ impl Symbols {
 }
 
 /// A rule about sizes that could not be checked when an operation was applied.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Requirement {
     /// This must not be negative.
     pub slack: Expr,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use built_in::*;
 use fusewire_ir::passes::Passes;
-use fusewire_runtime::{Device, Evaluator, Explanation, Result, Stats, Timing};
+use fusewire_runtime::{Binary, Device, Evaluator, Explanation, Result, Stats, Timing};
 pub use memory::Buffer;
 pub use pending::Pending;
 
@@ -114,6 +114,14 @@ impl Target {
         let sources =
             outputs.into_iter().map(|data| Recipe::Source(Source::computed_by(&self.evaluator, data)));
         Ok(sources.zip(&program.results).map(|(source, ty)| Node::leaf(source, ty.clone())).collect())
+    }
+
+    pub(crate) fn precompile(&self, program: &Fixed, bindings: &Bindings) -> Result<Vec<Binary>> {
+        self.evaluator.precompile(
+            &program.graph,
+            &program.arguments(bindings, &self.evaluator)?,
+            &self.passes,
+        )
     }
 
     pub(crate) fn explain_program(&self, program: &Fixed, bindings: &Bindings) -> Result<Explanation> {
