@@ -15,6 +15,9 @@ use crate::error::{Error, Result, ensure};
 /// The most work-items in a tile, on any target.
 pub const MAX_TILE: u32 = 1024;
 
+/// A shared array has at most this many elements, which is more than any device has room for.
+pub const MAX_SHARED_ELEMENTS: usize = 1 << 20;
+
 /// How deeply a kernel's statements may be nested.
 const MAX_DEPTH: usize = 32;
 
@@ -192,6 +195,11 @@ impl Statements {
             self.registers.get(..2 * rank).is_some_and(|ids| ids.iter().all(|&id| id == DType::I32)),
             "an index is not an i32"
         );
+        for (_, shape) in &self.shared {
+            let elements =
+                shape.iter().fold(1, |product: u32, &extent| product.saturating_mul(extent.max(1)));
+            ensure!(elements as usize <= MAX_SHARED_ELEMENTS, "a shared array of {shape:?} is too large");
+        }
         let mut states = vec![State::Undefined; self.registers.len()];
         for (register, state) in states[..2 * rank].iter_mut().enumerate() {
             *state = if register < rank || self.tile[register - rank] == 1 {

@@ -4,15 +4,12 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use fusewire_ir::DType;
-use fusewire_ir::graph::tiled::{Formula, Register, Statement, Statements};
+use fusewire_ir::graph::tiled::{Formula, MAX_SHARED_ELEMENTS, Register, Statement, Statements};
 use fusewire_ir::graph::{Operation, Type};
 use fusewire_runtime::{Error, Result};
 
 use crate::lazy::{Build, Node, Scope, Symbols};
 use crate::{Array, DynArray, Kind, Size, Sizes};
-
-/// A shared array has at most this many elements, which is more than any device has room for.
-const MAX_SHARED_ELEMENTS: usize = 1 << 20;
 
 /// `None` once the kernel is finished, after which its handles do nothing.
 pub(super) struct Recorder(RefCell<Option<Recording>>);
