@@ -20,7 +20,6 @@ mod array;
 mod arrays;
 mod convert;
 mod element;
-#[cfg(feature = "npy")]
 mod file;
 mod function;
 mod generic;

@@ -112,7 +112,7 @@ impl Entry {
     fn into_function(self, arrays: &[(DType, Arc<Source>)]) -> Result<Function, String> {
         let captured: Option<Vec<_>> =
             self.captured.iter().map(|&place| arrays.get(place).cloned()).collect();
-        let (captured_types, captured): (Vec<_>, _) =
+        let (captured_types, captured): (Vec<_>, Vec<_>) =
             captured.ok_or("a captured array is missing")?.into_iter().unzip();
         let (mut inputs, mut scalars, mut sizes) = (Vec::new(), Vec::new(), 0);
         for parameter in &self.parameters {

@@ -4,6 +4,7 @@ mod errors;
 mod functions;
 mod fusion;
 mod kernels;
+mod modules;
 mod numpy;
 mod passes;
 mod scale;

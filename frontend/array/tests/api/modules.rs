@@ -91,9 +91,6 @@ fn assert_names(error: Error, cause: &str) {
 
 #[test]
 fn format_1_and_a_new_file_run_everywhere_at_other_sizes() {
-    if let Some(path) = std::env::var_os("WRITE_FIXTURE") {
-        every_operation().save(path).unwrap();
-    }
     for module in [Module::from_bytes(FORMAT_1).unwrap(), reloaded(&every_operation())] {
         for target in targets() {
             for (name, expected) in RESULTS {
