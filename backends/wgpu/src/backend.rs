@@ -288,12 +288,29 @@ impl Backend for Wgpu {
 mod tests {
     use super::*;
 
+    fn open(api: Api) -> Option<Wgpu> {
+        let skip = |error| {
+            assert!(std::env::var_os("CI").is_none(), "{error}");
+            eprintln!("skipped: {error}");
+        };
+        Wgpu::open(api, None).map_err(skip).ok()
+    }
+
+    #[test]
+    fn vulkan_takes_its_own_pipeline_cache_and_survives_another() {
+        let Some(backend) = open(Api::Vulkan) else { return };
+        // SAFETY: the data is a cache's own, and wgpu refuses one with another header before the driver sees it.
+        let cache = |data: Option<&[u8]>| unsafe { backend.pipeline_cache(data) };
+        let mut data = cache(None).unwrap().get_data().unwrap();
+        assert!(cache(Some(&data)).is_some());
+        data[0] ^= 1;
+        assert!(cache(Some(&data)).is_none());
+        backend.finish().unwrap();
+    }
+
     #[test]
     fn a_lost_device_gives_errors_and_never_data() {
-        let backend = match Wgpu::open(Api::Any, None) {
-            Err(error) if std::env::var_os("CI").is_none() => return eprintln!("skipped: {error}"),
-            outcome => outcome.unwrap(),
-        };
+        let Some(backend) = open(Api::Any) else { return };
         let mut buffer = backend.allocate(64).unwrap();
         backend.write(&mut buffer, &[1; 64]).unwrap();
         backend.queue.device.destroy();
