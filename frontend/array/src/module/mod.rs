@@ -4,8 +4,8 @@ mod contents;
 mod envelope;
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use fusewire_runtime::{Error, ErrorKind, Result};
@@ -115,9 +115,7 @@ impl Module {
 
     /// Writes the file. If that fails, whatever was at `path` stays as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        replace(path, &self.to_bytes()?)
-            .map_err(|error| Error::new(ErrorKind::File, format!("cannot write {}: {error}", path.display())))
+        crate::file::replace(path.as_ref(), &[&self.to_bytes()?])
     }
 
     /// Reads and verifies a file.
@@ -137,21 +135,6 @@ impl Module {
 
 fn refused(name: &str, why: String) -> Error {
     Error::new(ErrorKind::File, format!("{name} {why}"))
-}
-
-/// Writes beside the file, or beside what it links to, and then renames.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let replaced = path.metadata().ok();
-    if replaced.as_ref().is_some_and(|replaced| !replaced.is_file()) {
-        return Err(io::Error::other("it is not a plain file"));
-    }
-    let folder = path.parent().unwrap_or(&path);
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    replaced.map_or(Ok(()), |replaced| fs::set_permissions(file.path(), replaced.permissions()))?;
-    Ok(file.persist(path).map(drop)?)
 }
 
 /// Lists the entry points and what they take.
