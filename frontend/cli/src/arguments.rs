@@ -33,15 +33,15 @@ pub struct FilterArguments {
     file: Option<PathBuf>,
 
     /// Give a name in the filter a number, true or false.
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting, requires = "source")]
     settings: Vec<(String, Setting)>,
 
     /// What a read outside the image gives.
-    #[arg(long, value_enum, default_value = "clamp")]
+    #[arg(long, value_enum, default_value = "clamp", requires = "source")]
     edge: EdgeName,
 
     /// The output's width and height [default: the input's].
-    #[arg(long, value_name = "WxH", value_parser = parse_size)]
+    #[arg(long, value_name = "WxH", value_parser = parse_size, requires = "source")]
     size: Option<(usize, usize)>,
 }
 
@@ -54,6 +54,10 @@ enum EdgeName {
 }
 
 impl FilterArguments {
+    pub fn has_source(&self) -> bool {
+        self.expression.is_some() || self.file.is_some()
+    }
+
     pub fn has_size(&self) -> bool {
         self.size.is_some()
     }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod module;
 mod picture;
 mod staging;
 
@@ -16,6 +17,7 @@ use clap::Parser;
 enum Command {
     Targets(commands::targets::Targets),
     Filter(commands::filter::Filter),
+    Run(commands::run::Run),
     Explain(commands::explain::Explain),
 }
 
@@ -25,9 +27,14 @@ fn main() -> ExitCode {
         // SAFETY: no other thread exists yet to read the environment.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    let outcome = match Command::parse() {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|command| command == "run") {
+        words = words.into_iter().map(commands::run::shield_negative).collect();
+    }
+    let outcome = match Command::parse_from(words) {
         Command::Targets(command) => command.run(),
         Command::Filter(command) => command.run(),
+        Command::Run(command) => command.run(),
         Command::Explain(command) => command.run(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

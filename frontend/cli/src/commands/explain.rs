@@ -1,22 +1,28 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use fusewire::Array;
+use fusewire::{Array, Explanation, Module};
 
 use crate::arguments::{FilterArguments, TargetArgument};
+use crate::module::{EntryArgument, without_own_place};
 use crate::picture::Picture;
 
 /// With no input, a filter is explained for an 8-bit RGB image of this shape.
 const STAND_IN: [usize; 3] = [480, 640, 3];
 
-/// Shows how a filter is compiled: the graph around each pass, refused fusions, kernels and generated code.
+/// Shows how a filter or a module is compiled: the graph around each pass, refused fusions, kernels and code.
 #[derive(clap::Args)]
+#[command(mut_group("source", |source| source.required(false).conflicts_with("entry")))]
 pub struct Explain {
     #[command(flatten)]
     filter: FilterArguments,
 
-    /// The image to compile for [default: 640x480, 8-bit RGB].
+    /// With -e or -f, the image to compile for [default: 640x480, 8-bit RGB]. Otherwise a module.
+    #[arg(value_name = "INPUT | MODULE", required_unless_present = "source")]
     input: Option<PathBuf>,
+
+    #[command(flatten)]
+    entry: EntryArgument,
 
     #[command(flatten)]
     target: TargetArgument,
@@ -28,13 +34,28 @@ pub struct Explain {
 
 impl Explain {
     pub fn run(self) -> Result<()> {
+        let explanation = match &self.input {
+            Some(module) if !self.filter.has_source() => self.of_module(module)?,
+            _ => self.of_filter()?,
+        };
+        super::print(&if self.dot { explanation.graph.to_dot() } else { explanation.to_string() })
+    }
+
+    fn of_module(&self, path: &Path) -> Result<Explanation> {
+        let module = Module::load(path)?;
+        let entry = self.entry.choose(&module, path)?;
+        entry
+            .explain(&self.target.open()?, &entry.examples()[..])
+            .map_err(|error| without_own_place(error, file!()))
+    }
+
+    fn of_filter(&self) -> Result<Explanation> {
         let (filter, options) = self.filter.load()?;
         let target = self.target.open()?;
         let input = match &self.input {
             Some(path) => Picture::read(path)?.samples,
             None => Array::from_vec(vec![0u8; STAND_IN.iter().product()], STAND_IN)?.to_dyn(),
         };
-        let explanation = target.explain(filter.apply(Some(&input), &options)?)?;
-        super::print(&if self.dot { explanation.graph.to_dot() } else { explanation.to_string() })
+        Ok(target.explain(filter.apply(Some(&input), &options)?)?)
     }
 }

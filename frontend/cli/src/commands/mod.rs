@@ -2,6 +2,7 @@
 
 pub mod explain;
 pub mod filter;
+pub mod run;
 pub mod targets;
 
 use std::io::{self, Write};

@@ -3,6 +3,7 @@
 mod commands;
 mod failures;
 mod files;
+mod modules;
 mod pictures;
 
 use std::fs;
