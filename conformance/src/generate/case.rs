@@ -55,7 +55,7 @@ fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<us
 
 pub(crate) fn cases() -> impl Strategy<Value = Case> {
     let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
-    let steps = |most| vec(step.clone().prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
+    let steps = |most| vec(step.prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
     let programs = prop_oneof![
         72 => (shapes(SHORT, 1200), steps(12)),
         22 => (shapes(MIDDLING, 12_000), steps(6)),

@@ -100,7 +100,7 @@ fn a_total_holds_every_order() {
 
 #[test]
 fn a_sum_is_exact_if_no_order_rounds_and_never_allows_one_long_chain() {
-    assert_eq!(total(Op::Add, &[3.0; 1_000_000]).to_string(), "3000000.0");
-    let tenths = [0.1f32; 1_000_000];
+    assert_eq!(total(Op::Add, &vec![3.0; 1_000_000]).to_string(), "3000000.0");
+    let tenths = vec![0.1f32; 1_000_000];
     assert!(!total(Op::Add, &tenths).contains(tenths.iter().sum::<f32>().into()));
 }

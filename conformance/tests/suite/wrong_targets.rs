@@ -25,16 +25,16 @@ impl Evaluator for Wrong {
         self.0.evaluator().evaluate(&self.1(graph), arguments, passes)
     }
 
-    fn explain(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Explanation> {
-        Ok(Explanation::new(graph, arguments))
+    fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation> {
+        self.0.evaluator().explain(&self.1(graph), arguments, passes)
     }
 
     fn finish(&self) -> Result<()> {
-        Ok(())
+        self.0.finish()
     }
 
     fn stats(&self) -> Stats {
-        Stats::default()
+        self.0.stats()
     }
 }
 
