@@ -23,7 +23,8 @@ fn every_operation() -> Module {
             .unwrap();
     };
     add("elements", &|a, factor, size| {
-        let halvings = while_each(9, (&a, &factor * 0), |(n, _)| n.gt(1), |(n, k)| (n / 2, k + 1)).1;
+        let halvings =
+            while_each(9, (&a, Array::<i32>::constant(0)), |(n, _)| n.gt(1), |(n, k)| (n / 2, k + 1)).1;
         let mixed = (a.cast::<f32>().exp2() + 0.25).cast::<i32>() * factor;
         let ahead = a.shift([1], Edge::Mirror) + a.shift([-1], Edge::Constant(100));
         let (positions, start) = (Array::positions([&size], 0), a.section(0, 0, size, 1));
@@ -50,7 +51,7 @@ fn every_operation() -> Module {
             item.when(own.gt(1), || drop(total.atomic_add(Array::<i32>::constant(0), &own)));
             (swapped, total)
         });
-        vec![swapped.into(), total.into()]
+        vec![swapped, total]
     });
     module
 }
