@@ -3,6 +3,7 @@
 mod commands;
 mod failures;
 mod files;
+mod mandelbrot;
 mod modules;
 mod pictures;
 

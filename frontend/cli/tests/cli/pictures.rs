@@ -10,7 +10,7 @@ use crate::Folder;
 /// These floor or test a float, so a few pixels may go either way.
 const DISCONTINUOUS: [&str; 3] = ["mandelbrot", "rotate", "zoom-step"];
 
-fn is_here(target: &str) -> bool {
+pub fn is_here(target: &str) -> bool {
     let Err(error) = Target::named(target) else { return true };
     assert!(std::env::var_os("CI").is_none(), "{error}");
     // The test harness would hide what `eprintln!` prints.

@@ -1,41 +1,17 @@
 //! Draws the Mandelbrot set, or saves the function that does. In the window, the wheel and the buttons zoom.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod set;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
 use common::{picture, window};
-use fusewire::prelude::*;
 
 /// The least x and y, and then the greatest.
 const WHOLE_SET: [f32; 4] = [-2.23, -1.15, 0.83, 1.15];
-
-/// `count` evenly spaced values from `low`, which stop one step short of `high`.
-fn spaced(count: &Size, low: &Array<f32>, high: &Array<f32>) -> Array<f32> {
-    low + Array::<i32>::positions([count], 0).cast::<f32>() * (high - low)
-        / count.to_array::<i32>().cast::<f32>()
-}
-
-/// Each point runs a loop of its own, and gets a colour for the steps that it takes to escape.
-fn colours(x: &Array<f32>, y: &Array<f32>, depth: &Array<i32>) -> Array<i32> {
-    let (_, _, steps) = while_each(
-        depth,
-        (x, y, 0i32),
-        |(re, im, _)| (re * re + im * im).lt(4.0),
-        |(re, im, steps)| (re * re - im * im + x, 2.0 * re * im + y, steps + 1),
-    );
-    cond(steps.eq(depth), 0, (&steps * 3) << 16 | (&steps * 5) << 8 | (&steps * 7))
-}
-
-/// The example arguments give only their types: the function takes any size, depth and view.
-fn trace() -> fusewire::Result<Function<Array<i32>>> {
-    let example = (800usize, 600usize, 255, 0f32, 0f32, 1f32, 1f32);
-    Function::trace(example, |(width, height, depth, xmin, ymin, xmax, ymax)| {
-        colours(&spaced(&width, &xmin, &xmax), &spaced(&height, &ymin, &ymax).insert_axis(1), &depth)
-    })
-}
 
 /// Scales the view about a point, which is given as shares of its width and height.
 fn zoomed(view: [f32; 4], about: [f32; 2], scale: f32) -> [f32; 4] {
@@ -59,10 +35,21 @@ struct Options {
     /// Write a picture instead of opening a window
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write a module for `fusewire run` instead of opening a window
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
 }
 
 fn main() -> Result<()> {
-    let (options, mandelbrot) = (Options::parse(), trace()?);
+    let (options, mandelbrot) = (Options::parse(), set::trace()?);
+    if let Some(path) = &options.save {
+        let module = set::module()?;
+        module.save(path)?;
+        println!("wrote {}: {module}", path.display());
+        if options.out.is_none() {
+            return Ok(());
+        }
+    }
     let target = options.target.open()?;
     let default = common::default_size(&target, [800, 600], [200, 150]);
     let [width, height] = options.size.map_or(default, |size| [size[0], size[1]]);
@@ -82,7 +69,7 @@ fn main() -> Result<()> {
 
 #[test]
 fn the_function_takes_any_size_and_a_new_view_compiles_nothing() -> Result<()> {
-    let mandelbrot = trace()?;
+    let mandelbrot = set::trace()?;
     common::on_every_target(|target| {
         let draw = |[xmin, ymin, xmax, ymax]: [f32; 4]| {
             mandelbrot.call(target, (3usize, 2usize, 255, xmin, ymin, xmax, ymax))?.to_vec()
