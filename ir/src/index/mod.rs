@@ -290,6 +290,11 @@ impl Expr {
         atoms
     }
 
+    /// A rewrite that repeats an operand asks this first, or nested ones would grow exponentially.
+    pub(crate) fn is_cheap_to_repeat(&self) -> bool {
+        self.complexity() <= 24
+    }
+
     /// The value, which saturates rather than overflows.
     pub fn evaluate_with(&self, value_of: &impl Fn(Var) -> i128) -> i128 {
         self.terms().iter().fold(self.constant.into(), |sum: i128, term| {
@@ -317,7 +322,7 @@ pub fn flatten(indices: &[Expr], shape: &[Expr]) -> Expr {
     let offset = indices.iter().zip(shape).fold(Expr::default(), |sum, (index, extent)| sum * extent + index);
     // A reshape splits an offset with divisions, which cancel here once remainders are written out.
     let cancelled = offset.rewrite(&mut |atom| match atom {
-        Atom::Call(Function::Mod, a, b) if !a.is_size() => Some(a - a.div_floor(b) * b),
+        Atom::Call(Function::Mod, a, b) if !a.is_size() && a.is_cheap_to_repeat() => Some(a - a.div_floor(b) * b),
         _ => None,
     });
     if cancelled.complexity() < offset.complexity() { cancelled } else { offset }

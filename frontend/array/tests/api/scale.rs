@@ -52,3 +52,13 @@ fn threads_share_a_target_and_a_lazy_array() {
         });
     }
 }
+
+#[test]
+fn chains_of_views_keep_their_indices_small() {
+    let chain = |step: fn(Array<f32>) -> Array<f32>| (0..100).fold(ramp([20]), |x, _| step(x));
+    let moved: Vec<f32> = (0..20).map(|k| ((k + 100 * 3 + 7) % 20) as f32).collect();
+    assert_everywhere(&chain(|x| x.shift([3], Edge::Wrap)).rotate([7]), &moved);
+    assert_everywhere(&chain(|x| x.replicate([2]).slice(0, 3..23)).rotate([7]), &moved);
+    // Each step reads one further on, and the last element reflects onto itself.
+    assert_everywhere(&chain(|x| x.shift([1], Edge::Mirror)), &[19.0; 20]);
+}
