@@ -57,3 +57,7 @@ pub mod prelude {
     pub use crate::target::*;
     pub use crate::{Array, Extent, Function, Module, Random, Size, parallel_for_each};
 }
+
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/guide.md"))]
+struct Manual;
