@@ -8,7 +8,7 @@ use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{Error, Result};
 
 use crate::lazy::{Build, Node, Recipe, Source, build};
-use crate::{Dyn, Element, Integer, Kind, Size, Sizes, Target};
+use crate::{Dyn, Element, Integer, Kind, Literal, Size, Sizes, Target};
 
 /// An immutable array of any rank, which is computed only when a [`Target`] is asked for it.
 ///
@@ -99,25 +99,25 @@ impl<T: Kind> Array<T> {
         if self.shape().is_ok() { Ok(self.clone()) } else { Target::from_env()?.eval(self) }
     }
 
-    pub(crate) fn scalar_leaf(value: T::Value, recipe: fn(Scalar) -> Recipe) -> Array<T> {
+    pub(crate) fn scalar_leaf(value: impl Literal<T>, recipe: fn(Scalar) -> Recipe) -> Array<T> {
         let value: Scalar = value.into();
         Array::from_node(Ok(Node::leaf(recipe(value), Type::scalar(value.dtype()))))
     }
 
     /// An array of rank 0 that is passed to kernels, so that another value needs no new compile.
     /// A plain number as an operand is the same, except inside a traced closure.
-    pub fn scalar(value: T::Value) -> Array<T> {
+    pub fn scalar(value: impl Literal<T>) -> Array<T> {
         Array::scalar_leaf(value, Recipe::Parameter)
     }
 
     /// An array of rank 0 that is compiled into kernels, where it can fold.
-    pub fn constant(value: T::Value) -> Array<T> {
+    pub fn constant(value: impl Literal<T>) -> Array<T> {
         Array::scalar_leaf(value, |value| Recipe::Operation(Operation::Const(value)))
     }
 
     /// One value throughout a shape.
     #[track_caller]
-    pub fn full(shape: impl Into<Sizes>, value: T::Value) -> Array<T> {
+    pub fn full(shape: impl Into<Sizes>, value: impl Literal<T>) -> Array<T> {
         Array::scalar_leaf(value, Recipe::Literal).broadcast_to(shape)
     }
 

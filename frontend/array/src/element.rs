@@ -8,13 +8,19 @@ pub(crate) mod sealed {
 }
 
 /// What an [`Array`](crate::Array) may hold: an [`Element`], or [`Dyn`].
-pub trait Kind: sealed::Sealed + 'static {
+pub trait Kind: sealed::Sealed + Sized + 'static {
     /// One element on the host.
-    type Value: Into<Scalar> + Copy;
+    type Value: Literal<Self>;
 
     /// The element type, unless it is known only at run time.
     const STATIC_DTYPE: Option<DType>;
 }
+
+/// One element of an array of `T`: a `T` itself, or a [`Scalar`] for [`Dyn`].
+pub trait Literal<T>: Into<Scalar> + Copy {}
+
+impl<T: Element> Literal<T> for T {}
+impl Literal<Dyn> for Scalar {}
 
 /// An element type that is known at compile time.
 pub trait Element:

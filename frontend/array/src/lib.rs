@@ -34,7 +34,7 @@ mod target;
 
 pub use array::{Array, DynArray};
 pub use arrays::{Arrays, Operand};
-pub use element::{Bits, Dyn, Element, Float, Integer, Kind, Number};
+pub use element::{Bits, Dyn, Element, Float, Integer, Kind, Literal, Number};
 pub use function::{Argument, Function, Inputs};
 /// The intermediate representations, for writing passes and targets.
 pub use fusewire_ir as ir;

@@ -322,7 +322,9 @@ pub fn flatten(indices: &[Expr], shape: &[Expr]) -> Expr {
     let offset = indices.iter().zip(shape).fold(Expr::default(), |sum, (index, extent)| sum * extent + index);
     // A reshape splits an offset with divisions, which cancel here once remainders are written out.
     let cancelled = offset.rewrite(&mut |atom| match atom {
-        Atom::Call(Function::Mod, a, b) if !a.is_size() && a.is_cheap_to_repeat() => Some(a - a.div_floor(b) * b),
+        Atom::Call(Function::Mod, a, b) if !a.is_size() && a.is_cheap_to_repeat() => {
+            Some(a - a.div_floor(b) * b)
+        }
         _ => None,
     });
     if cancelled.complexity() < offset.complexity() { cancelled } else { offset }

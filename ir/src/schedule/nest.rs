@@ -163,7 +163,9 @@ impl Nest {
                 let Atom::Call(edge @ (Function::Wrap | Function::Mirror), index, extent) = atom else {
                     return None;
                 };
-                let near = !index.is_size() && index.is_cheap_to_repeat() && assumptions.within(index, &domain, extent * -1, extent * 2 - 1);
+                let near = !index.is_size()
+                    && index.is_cheap_to_repeat()
+                    && assumptions.within(index, &domain, extent * -1, extent * 2 - 1);
                 let inside = |index: Expr| index.call(Function::Inside, extent);
                 near.then(|| match edge {
                     Function::Wrap => index + (inside(index + extent) - inside(index - extent)) * extent,

@@ -132,6 +132,30 @@ impl<I: Inputs> Inputs for [I] {
     }
 }
 
+impl<I: Inputs> Inputs for Vec<I> {
+    type Traced = Vec<I::Traced>;
+
+    fn flatten(&self, into: &mut Vec<Argument>) {
+        self[..].flatten(into);
+    }
+
+    fn traced(&self, next: &mut dyn FnMut() -> Argument) -> Self::Traced {
+        self[..].traced(next)
+    }
+}
+
+impl<I: Inputs, const N: usize> Inputs for [I; N] {
+    type Traced = [I::Traced; N];
+
+    fn flatten(&self, into: &mut Vec<Argument>) {
+        self[..].flatten(into);
+    }
+
+    fn traced(&self, next: &mut dyn FnMut() -> Argument) -> Self::Traced {
+        self.each_ref().map(|item| item.traced(next))
+    }
+}
+
 macro_rules! tuple_of_inputs {
     ($($name:ident $field:tt),+) => {
         impl<$($name: Inputs),+> Inputs for ($($name,)+) {

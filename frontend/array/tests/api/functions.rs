@@ -39,14 +39,14 @@ fn new_arguments_are_bound_without_planning_again() {
 fn wrong_arguments_are_named() {
     let target = Target::named("cpu").unwrap();
     let add = Function::trace((&ramp([6]), &ramp([6])), |(a, b)| (a + b).slice(0, 2..)).unwrap();
-    let fixed = Function::trace(&ramp([6]), |a| a.clone() / a.shape().unwrap()[0] as f32).unwrap();
+    let fixed = Function::trace(ramp([6]), |a| a.clone() / a.shape().unwrap()[0] as f32).unwrap();
     let cases = [
-        (add.call(&target, &ramp([6])), "takes 2 arguments, not 1"),
+        (add.call(&target, ramp([6])), "takes 2 arguments, not 1"),
         (add.call(&target, (&ramp([6]), 1.0f32)), "argument 2 must be f32[_], not f32 1.0"),
         (add.call(&target, (&ramp([6]).cast::<u8>(), &ramp([6]))), "argument 1 must be f32[_], not u8[6]"),
         (add.call(&target, (&ramp([6]), &ramp([7]))), "the shapes [6] and [7] do not broadcast"),
         (add.call(&target, (&ramp([1]), &ramp([1]))), "2.. is not within axis 0 of the shape [1]"),
-        (fixed.call(&target, &ramp([7])), "must be f32[6], not f32[7]"),
+        (fixed.call(&target, ramp([7])), "must be f32[6], not f32[7]"),
     ];
     for (outcome, cause) in cases {
         let message = outcome.unwrap_err().to_string();
