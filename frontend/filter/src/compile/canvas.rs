@@ -5,7 +5,7 @@
 
 use fusewire::{Array, DType, DynArray, Scalar, Size, cond};
 
-use super::value::{Known, Value};
+use super::value::{Known, Value, Varies};
 use crate::check::Type;
 use crate::error::{Error, Result};
 use crate::syntax::ALPHA;
@@ -59,8 +59,9 @@ impl<'a> Canvas<'a> {
     /// The values of [`GEOMETRY`](crate::check::GEOMETRY).
     pub(super) fn geometry(&self) -> [Value; 4] {
         let [row, col, _] = self.positions.clone();
-        [row, col, self.input_extent(0), self.input_extent(1)]
-            .map(|int| Value::varying(int.to_dyn(), DType::I32))
+        let [row, col] = [row, col].map(|int| Value::varying(int.to_dyn(), DType::I32, Varies::ByPixel));
+        let extent = |axis| Value::varying(self.input_extent(axis).to_dyn(), DType::I32, Varies::Never);
+        [row, col, extent(0), extent(1)]
     }
 
     fn input_extent(&self, axis: usize) -> Array<i32> {
@@ -69,7 +70,11 @@ impl<'a> Canvas<'a> {
 
     /// Whether this is the channel that is being computed.
     pub(super) fn is_channel(&self, channel: i32) -> Value {
-        Value::varying(self.positions[2].eq(Array::constant(channel)).to_dyn(), DType::Bool)
+        Value::varying(
+            self.positions[2].eq(Array::constant(channel)).to_dyn(),
+            DType::Bool,
+            Varies::ByChannel,
+        )
     }
 
     /// Reads a channel of the input, or else the one that is being computed.
@@ -90,6 +95,8 @@ impl<'a> Canvas<'a> {
             array: array.to_dyn(),
             dtype: DType::F32,
             known: if bounded { Known::Fraction } else { Known::Nothing },
+            varies: if channel.is_some() { row.varies.max(col.varies) } else { Varies::ByChannel },
+            implied: None,
         }
     }
 

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use fusewire::ir::Op;
 use fusewire::{Array, DType, DynArray, Scalar, for_each, while_each};
 
-use super::value::Value;
+use super::value::{Value, Varies};
 use super::{Compiled, Compiler, Stop};
 use crate::limits;
 use crate::syntax::{Loop, Sum};
@@ -55,6 +55,9 @@ impl<'a> Compiler<'a> {
         let known = first.as_known().zip(last.as_known()).map(|(first, last)| {
             (first.to_int() as i32..=last.to_int() as i32, (last.to_int() - first.to_int() + 1).max(0) as u64)
         });
+        // A sum that the settings rule out makes no trips, so its length is no error.
+        let known =
+            known.filter(|(_, count)| self.terms * count <= limits::SUM_TERMS || !self.is_ruled_out());
         let outer_terms = self.terms;
         self.terms *= known.as_ref().map_or(1, |(_, count)| *count);
         if self.terms > limits::SUM_TERMS {
@@ -76,6 +79,7 @@ impl<'a> Compiler<'a> {
             return write(self).map(Some);
         }
         let (mark, operations, terms) = (self.scope.mark(), self.operations, self.terms);
+        let depth = self.paths.len();
         self.unrolling.allowance = Some((
             MAX_FILTER_STEPS.min(self.unrolling.steps + MAX_NEST_STEPS),
             MAX_FILTER_OPERATIONS.min(operations + MAX_NEST_OPERATIONS),
@@ -84,6 +88,7 @@ impl<'a> Compiler<'a> {
         self.unrolling.allowance = None;
         if let Err(Stop::TooLongToUnroll) = written {
             self.scope.unwind(mark);
+            self.paths.truncate(depth);
             (self.operations, self.terms) = (operations, terms);
             return Ok(None);
         }
@@ -106,17 +111,15 @@ impl<'a> Compiler<'a> {
     }
 
     fn sum_in_loop(&mut self, sum: &'a Sum, first: Value, last: Value, dtype: DType) -> Compiled {
-        let trips = self.count(&first, &last);
+        let (count, varies) = (self.count(&first, &last), self.sum_varies(sum));
+        let trips = self.enter_loop(count, varies);
         let mut outcome = Ok(());
-        let total =
-            for_each(trips.array.typed::<i32>(), DynArray::constant(Scalar::zero(dtype)), |trip, total| {
-                let counter = self.apply(Op::Add, [first, Value::varying(trip.to_dyn(), DType::I32)]);
-                let next = self.add_term(sum, counter, Value::varying(total.clone(), dtype));
-                next.map(|next| next.array)
-                    .map_err(|stop| outcome = Err(stop))
-                    .unwrap_or_else(|()| total.clone())
-            });
-        outcome.map(|()| Value::varying(total, dtype))
+        let total = for_each(trips, DynArray::constant(Scalar::zero(dtype)), |trip, total| {
+            let counter = self.apply(Op::Add, [first, Value::varying(trip.to_dyn(), DType::I32, varies)]);
+            let next = self.add_term(sum, counter, Value::varying(total.clone(), dtype, varies));
+            next.map(|next| next.array).map_err(|stop| outcome = Err(stop)).unwrap_or_else(|()| total.clone())
+        });
+        outcome.map(|()| Value::varying(total, dtype, varies))
     }
 
     /// The number of ints from `first` to `last`, up to the greatest int.
@@ -133,7 +136,9 @@ impl<'a> Compiler<'a> {
     pub(super) fn bounded_loop(&mut self, repeated: &'a Loop) -> Compiled {
         let initial = repeated.state.iter().map(|(_, value)| Ok(self.value(value)?.array));
         let initial: Vec<DynArray> = initial.collect::<Compiled<_>>()?;
-        let max_trips = self.value(&repeated.max_trips)?.array.typed::<i32>();
+        let (depth, varies) = (self.paths.len(), self.state_varies(repeated));
+        let max_trips = self.value(&repeated.max_trips)?;
+        let max_trips = self.enter_loop(max_trips, varies);
         // The two closures are called one after the other, and neither can return an error.
         let shared = RefCell::new((&mut *self, Ok(())));
         let last = while_each(
@@ -141,9 +146,12 @@ impl<'a> Compiler<'a> {
             initial,
             |state| {
                 let (this, outcome) = &mut *shared.borrow_mut();
-                this.bind_state(repeated, state);
+                this.bind_state(repeated, state, varies);
                 let holds = this.value(&repeated.condition).map_err(|stop| *outcome = Err(stop));
-                holds.map_or(Array::constant(false), |holds| holds.array.typed())
+                holds.map_or(Array::constant(false), |holds| {
+                    this.assume(&holds, true);
+                    holds.array.typed()
+                })
             },
             |state| {
                 let (this, outcome) = &mut *shared.borrow_mut();
@@ -152,14 +160,18 @@ impl<'a> Compiler<'a> {
             },
         );
         shared.into_inner().1?;
-        self.bind_state(repeated, &last);
+        self.paths.truncate(depth);
+        self.bind_state(repeated, &last, varies);
         self.value(&repeated.result)
     }
 
-    fn bind_state(&mut self, repeated: &'a Loop, state: &[DynArray]) {
+    fn bind_state(&mut self, repeated: &'a Loop, state: &[DynArray], varies: Varies) {
         for ((name, initial), array) in repeated.state.iter().zip(state) {
             self.operations += 1;
-            self.scope.bind(&name.text, Value::varying(array.clone(), self.checked.type_of(initial).dtype()));
+            self.scope.bind(
+                &name.text,
+                Value::varying(array.clone(), self.checked.type_of(initial).dtype(), varies),
+            );
         }
     }
 

@@ -1,6 +1,7 @@
 //! Compiles a checked filter by evaluating it on lazy arrays. Whatever is constant is computed on the way.
 
 mod canvas;
+mod guard;
 mod loops;
 mod value;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 pub(crate) use canvas::Canvas;
 use fusewire::ir::Op;
 use fusewire::{Array, DType, DynArray, Edge, Scalar};
+use guard::Necessary;
 use loops::Unrolling;
 use value::Value;
 
@@ -41,6 +43,7 @@ pub(crate) fn compile(
         operations: 0,
         unrolling: Unrolling::default(),
         terms: 1,
+        paths: Vec::new(),
     };
     match compiler.widened(&tree.body, Type::Rgba) {
         Ok(samples) => canvas.finish(&samples),
@@ -69,12 +72,14 @@ struct Compiler<'a> {
     unrolling: Unrolling,
     /// How often the enclosing sums are known to evaluate the present expression.
     terms: u64,
+    /// What it takes to reach each enclosing branch or loop body, outermost first.
+    paths: Vec<Necessary>,
 }
 
 impl<'a> Compiler<'a> {
     fn value(&mut self, expr: &'a Expr) -> Compiled {
         self.unrolling.step(self.operations)?;
-        let (mark, result) = (self.scope.mark(), self.checked.type_of(expr));
+        let (mark, depth, result) = (self.scope.mark(), self.paths.len(), self.checked.type_of(expr));
         let value = match &*expr.form {
             Form::Constant(value) => Ok(Value::constant(*value)),
             Form::Name(name) => Ok(self.scope.get(name).expect("names are checked").clone()),
@@ -84,7 +89,11 @@ impl<'a> Compiler<'a> {
             Form::Not(operand) => self.value(operand).map(|operand| self.apply(Op::Not, [operand])),
             Form::Chain(first, rest) => {
                 rest.iter().try_fold(self.value(first)?, |left, (operator, right)| {
+                    if matches!(operator.op, Op::And | Op::Or) {
+                        self.assume(&left, operator.op == Op::And);
+                    }
                     let right = self.value(right)?;
+                    self.paths.truncate(depth);
                     Ok(self.apply(operator.op, if operator.swapped { [right, left] } else { [left, right] }))
                 })
             }
@@ -101,6 +110,7 @@ impl<'a> Compiler<'a> {
             Form::Loop(repeated) => self.bounded_loop(repeated),
         }?;
         self.scope.unwind(mark);
+        self.paths.truncate(depth);
         if self.operations > limits::OPERATIONS && !self.unrolling.is_under_way() {
             let message = format!("here the filter passes the limit of {} operations", limits::OPERATIONS);
             return Err(Stop::Error(expr.span.error(message)));
@@ -170,7 +180,13 @@ impl<'a> Compiler<'a> {
                     break;
                 }
                 Some(false) => {}
-                None => open.push((condition, self.widened(value, result)?)),
+                None => {
+                    self.assume(&condition, true);
+                    let value = self.widened(value, result)?;
+                    self.paths.pop();
+                    self.assume(&condition, false);
+                    open.push((condition, value));
+                }
             }
         }
         let last = self.widened(otherwise, result)?;
@@ -194,7 +210,11 @@ impl<'a> Compiler<'a> {
         }
         let entry = match place.as_constant() {
             Some(place) => Value::constant(self.entries.get(place.bits() as usize).copied().unwrap_or(0.0)),
-            None => Value::varying(self.table.gather(&place.array, Edge::Clamp).to_dyn(), DType::F32),
+            None => Value::varying(
+                self.table.gather(&place.array, Edge::Clamp).to_dyn(),
+                DType::F32,
+                place.varies,
+            ),
         };
         Ok(self.apply(Op::Select, [inside, entry, Value::constant(0f32)]))
     }

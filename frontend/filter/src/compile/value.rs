@@ -1,13 +1,28 @@
 //! The values that a filter is evaluated on: arrays, with what is known of them before they are computed.
 
+use std::rc::Rc;
+
 use fusewire::ir::{Maths, Op};
 use fusewire::{Array, DType, DynArray, Scalar, cond};
+
+use super::guard::Necessary;
 
 #[derive(Clone)]
 pub(super) struct Value {
     pub array: DynArray,
     pub dtype: DType,
     pub known: Known,
+    pub varies: Varies,
+    /// For a result of `and`, `or` or `not`, what its being false implies, and what its being true does.
+    pub implied: Option<Rc<[Necessary; 2]>>,
+}
+
+/// The most that a value can vary over the output.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Varies {
+    Never,
+    ByPixel,
+    ByChannel,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,15 +39,21 @@ pub(super) enum Known {
 impl Value {
     pub fn constant(value: impl Into<Scalar>) -> Value {
         let value = value.into();
-        Value { array: Array::constant(value), dtype: value.dtype(), known: Known::Constant(value) }
+        Value {
+            known: Known::Constant(value),
+            ..Value::varying(Array::constant(value), value.dtype(), Varies::Never)
+        }
     }
 
     pub fn setting(value: Scalar) -> Value {
-        Value { array: Array::scalar(value), dtype: value.dtype(), known: Known::Set(value) }
+        Value {
+            known: Known::Set(value),
+            ..Value::varying(Array::scalar(value), value.dtype(), Varies::Never)
+        }
     }
 
-    pub fn varying(array: DynArray, dtype: DType) -> Value {
-        Value { array, dtype, known: Known::Nothing }
+    pub fn varying(array: DynArray, dtype: DType, varies: Varies) -> Value {
+        Value { array, dtype, known: Known::Nothing, varies, implied: None }
     }
 
     pub fn as_constant(&self) -> Option<Scalar> {
@@ -102,6 +123,8 @@ impl Value {
         };
         let known: Option<Vec<Scalar>> = operands.iter().map(Value::as_known).collect();
         let known = known.map_or(Known::Nothing, |operands| Known::Set(op.evaluate(&operands)));
-        Value { array, dtype: op.returns(last.dtype), known }
+        let varies = operands.iter().fold(Varies::Never, |most, operand| most.max(operand.varies));
+        let implied = Necessary::for_result(op, &operands[0], last).map(Rc::new);
+        Value { array, dtype: op.returns(last.dtype), known, varies, implied }
     }
 }

@@ -2,6 +2,7 @@
 
 mod counts;
 mod errors;
+mod guards;
 mod images;
 mod limits;
 mod values;
