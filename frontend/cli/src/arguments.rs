@@ -58,8 +58,9 @@ impl FilterArguments {
         self.expression.is_some() || self.file.is_some()
     }
 
-    pub fn has_size(&self) -> bool {
-        self.size.is_some()
+    /// The width and the height.
+    pub fn size(&self) -> Option<(usize, usize)> {
+        self.size
     }
 
     /// Reads the filter, and checks it against the settings.

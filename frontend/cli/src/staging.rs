@@ -48,8 +48,8 @@ impl Staging {
             if self.folder.is_some() { folders.find(|folder| folder.exists()) } else { folders.next() };
         let nearest = nearest.filter(|folder| folder.is_dir()).context("its folder does not exist")?;
         if !self.hidden.contains_key(nearest) {
-            let hidden = TempDir::with_prefix_in(".fusewire-", nearest).map_err(|error| error.kind());
-            self.hidden.insert(nearest.into(), hidden.map_err(std::io::Error::from)?);
+            let hidden = TempDir::with_prefix_in(".fusewire-", nearest);
+            self.hidden.insert(nearest.into(), hidden.context("nothing can be created in its folder")?);
         }
         let temporary = self.hidden[nearest].path().join(self.files.len().to_string());
         self.files.insert(output.into(), (temporary, destination));

@@ -5,10 +5,10 @@ use fusewire::{Array, Explanation, Module};
 
 use crate::arguments::{FilterArguments, TargetArgument};
 use crate::module::{EntryArgument, without_own_place};
-use crate::picture::Picture;
+use crate::picture::{Picture, check_size};
 
-/// With no input, a filter is explained for an 8-bit RGB image of this shape.
-const STAND_IN: [usize; 3] = [480, 640, 3];
+/// With no input, a filter is explained for an 8-bit RGB image of the output's size, or else of this one.
+const STAND_IN: (usize, usize) = (640, 480);
 
 /// Shows how a filter or a module is compiled: the graph around each pass, refused fusions, kernels and code.
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Explain {
     #[command(flatten)]
     filter: FilterArguments,
 
-    /// With -e or -f, the image to compile for [default: 640x480, 8-bit RGB]. Otherwise a module.
+    /// With -e or -f, the image to compile for [default: 8-bit RGB, of --size or 640x480]. Otherwise a module.
     #[arg(value_name = "INPUT | MODULE", required_unless_present = "source")]
     input: Option<PathBuf>,
 
@@ -54,7 +54,11 @@ impl Explain {
         let target = self.target.open()?;
         let input = match &self.input {
             Some(path) => Picture::read(path)?.samples,
-            None => Array::from_vec(vec![0u8; STAND_IN.iter().product()], STAND_IN)?.to_dyn(),
+            None => {
+                let (width, height) = self.filter.size().unwrap_or(STAND_IN);
+                check_size(width as u64, height as u64)?;
+                Array::from_vec(vec![0u8; height * width * 3], [height, width, 3])?.to_dyn()
+            }
         };
         Ok(target.explain(filter.apply(Some(&input), &options)?)?)
     }

@@ -28,8 +28,12 @@ pub struct Filter {
     target: TargetArgument,
 
     /// Apply the filter N times, rounding only at the end.
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse_passes)]
     repeat: NonZeroU32,
+}
+
+fn parse_passes(text: &str) -> Result<NonZeroU32> {
+    text.parse().ok().with_context(|| format!("expected a number of passes from 1 to {}", u32::MAX))
 }
 
 /// One image to make.
@@ -43,7 +47,7 @@ impl Filter {
         let (filter, options) = self.filter.load()?;
         let options = options.repeat(self.repeat);
         ensure!(
-            !self.inputs.is_empty() || self.filter.has_size(),
+            !self.inputs.is_empty() || self.filter.size().is_some(),
             "there is no input image; give one, or give the output's size with --size WxH"
         );
         let (jobs, mut staging) = self.plan()?;
@@ -51,13 +55,13 @@ impl Filter {
         let progress = progress_bar(jobs.len());
         for Job { input, output } in jobs {
             let format = Format::of(&output)?;
-            let (samples, profile) =
-                input.map(Picture::read).transpose()?.map(|p| (p.samples, p.profile)).unzip();
+            let (samples, colours) =
+                input.map(Picture::read).transpose()?.map(|p| (p.samples, p.colours)).unzip();
             let options =
                 if format.holds_16_bits() { options.clone() } else { options.clone().sample_type(DType::U8) };
             let filtered = filter.run(&target, samples.as_ref(), &options)?;
             drop(samples);
-            let picture = Picture { samples: filtered, profile: profile.flatten() };
+            let picture = Picture { samples: filtered, colours: colours.unwrap_or_default() };
             staging.write(&output, |file| picture.write(format, file))?;
             progress.inc(1);
         }
@@ -89,6 +93,11 @@ impl Filter {
         ensure!(
             folder.is_dir() || !folder.exists(),
             "{} is a file, but several inputs need a folder to go into",
+            folder.display()
+        );
+        ensure!(
+            folder.exists() || Format::of(folder).is_err(),
+            "{} is named like an image, but the results go into a folder; choose another name, or make the folder first",
             folder.display()
         );
         let mut originals = HashMap::new();

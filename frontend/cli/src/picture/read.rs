@@ -1,61 +1,110 @@
 use std::fs::File;
-use std::io::{BufReader, ErrorKind, Read};
+use std::io::{BufReader, Cursor, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fusewire::{Array, DynArray};
 use fusewire_filter::limits;
+use image::codecs::pnm::PnmDecoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult, RgbImage};
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::Picture;
+use super::plain_pnm::WithoutComments;
+use super::{Colours, Picture};
 
 const CUT_OFF: &str = "the image is cut off";
+
+/// How much of a file is read, so that an endless one ends. A PNG's pixel takes at most 8 bytes, and its row one more.
+const JPEG_BYTES: u64 = 1 << 30;
+const PNG_BYTES_PER_PIXEL: u64 = 10;
+const PNG_OTHER_BYTES: u64 = 256 << 20;
 
 /// An image as its file holds it.
 struct Decoded {
     image: DynamicImage,
     orientation: Orientation,
-    profile: Option<Vec<u8>>,
+    colours: Colours,
 }
 
 impl Picture {
     /// Reads a file, whose bytes tell its format.
     pub fn read(path: &Path) -> Result<Picture> {
-        let Decoded { mut image, orientation, profile } =
+        let Decoded { mut image, orientation, mut colours } =
             decode(path).with_context(|| format!("cannot read {}", path.display()))?;
         image.apply_orientation(orientation);
         // A grey or CMYK profile does not describe the RGB samples that such an image is read as.
-        let profile = profile.filter(|profile| profile.get(16..20) == Some(b"RGB "));
-        Ok(Picture { samples: samples(image)?, profile })
+        colours.profile = colours.profile.filter(|profile| profile.get(16..20) == Some(b"RGB "));
+        Ok(Picture { samples: samples(image)?, colours })
     }
 }
 
+/// It never seeks, so the file may be a pipe. What is no image is refused from its first bytes.
 fn decode(path: &Path) -> Result<Decoded> {
-    let reader = ImageReader::new(BufReader::new(File::open(path)?)).with_guessed_format()?;
-    match reader.format() {
-        Some(ImageFormat::Jpeg) => {
-            let mut bytes = Vec::new();
-            reader.into_inner().read_to_end(&mut bytes)?;
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.by_ref().take(24).read_to_end(&mut bytes)?;
+    match image::guess_format(&bytes) {
+        Ok(ImageFormat::Jpeg) => {
+            file.take(JPEG_BYTES).read_to_end(&mut bytes)?;
+            ensure!(
+                bytes.len() as u64 <= JPEG_BYTES,
+                "the JPEG is past the limit of {} GiB",
+                JPEG_BYTES >> 30
+            );
             decode_jpeg(&bytes)
         }
-        Some(ImageFormat::Png | ImageFormat::Pnm) => {
-            let mut decoder = reader.into_decoder().map_err(describe)?;
-            check_size(decoder.dimensions())?;
-            let (orientation, profile) = (decoder.orientation()?, decoder.icc_profile()?);
-            Ok(Decoded {
-                image: DynamicImage::from_decoder(decoder).map_err(describe)?,
-                orientation,
-                profile,
-            })
+        Ok(ImageFormat::Png) => {
+            ensure!(bytes.get(12..16).context(CUT_OFF)? == b"IHDR", "the PNG does not start with its header");
+            let [width, height] = [16, 20].map(|at| png_number(&bytes, at).map(u64::from).context(CUT_OFF));
+            let pixels = check_size(width?, height?)?;
+            file.take(pixels * PNG_BYTES_PER_PIXEL + PNG_OTHER_BYTES).read_to_end(&mut bytes)?;
+            let reader = ImageReader::with_format(Cursor::new(&bytes), ImageFormat::Png);
+            let mut decoded = decode_with(reader.into_decoder())?;
+            decoded.colours.png_chunks = colour_chunks(&bytes);
+            Ok(decoded)
+        }
+        Ok(ImageFormat::Pnm) => {
+            let whole = bytes.as_slice().chain(file);
+            match bytes[1] {
+                b'1'..=b'3' => decode_with(PnmDecoder::new(BufReader::new(WithoutComments::new(whole)))),
+                _ => decode_with(PnmDecoder::new(BufReader::new(whole))),
+            }
         }
         _ => bail!("it is not a PNG, JPEG or PNM image"),
     }
+}
+
+fn decode_with(decoder: ImageResult<impl ImageDecoder>) -> Result<Decoded> {
+    let mut decoder = decoder.map_err(describe)?;
+    let (width, height) = decoder.dimensions();
+    check_size(width.into(), height.into())?;
+    let (orientation, profile) = (decoder.orientation()?, decoder.icc_profile()?);
+    let image = DynamicImage::from_decoder(decoder).map_err(describe)?;
+    Ok(Decoded { image, orientation, colours: Colours { profile, ..Colours::default() } })
+}
+
+fn png_number(bytes: &[u8], at: usize) -> Option<u32> {
+    bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
+}
+
+/// After the signature, each chunk is a length, a name, that much data and a checksum.
+fn colour_chunks(png: &[u8]) -> Vec<u8> {
+    let (mut rest, mut kept) = (&png[8..], Vec::new());
+    while let Some((chunk, later)) =
+        png_number(rest, 0).and_then(|length| rest.split_at_checked((length as usize).saturating_add(12)))
+    {
+        match &chunk[4..8] {
+            b"gAMA" | b"cHRM" | b"sRGB" | b"cICP" => kept.extend_from_slice(chunk),
+            b"IDAT" => break,
+            _ => {}
+        }
+        rest = later;
+    }
+    kept
 }
 
 /// The `image` crate runs this same decoder leniently, so that a file's missing end comes out grey.
@@ -70,8 +119,8 @@ fn decode_jpeg(bytes: &[u8]) -> Result<Decoded> {
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
     decoder.decode_headers().map_err(describe)?;
     let (width, height) = decoder.dimensions().context("the JPEG has no size")?;
+    check_size(width as u64, height as u64)?;
     let (width, height) = (width.try_into()?, height.try_into()?);
-    check_size((width, height))?;
     decoder.set_options(options.set_strict_mode(true));
     let samples = decoder.decode().map_err(describe)?;
     let image = RgbImage::from_raw(width, height, samples).context(CUT_OFF)?.into();
@@ -79,11 +128,11 @@ fn decode_jpeg(bytes: &[u8]) -> Result<Decoded> {
     Ok(Decoded {
         image,
         orientation: orientation.unwrap_or(Orientation::NoTransforms),
-        profile: decoder.icc_profile(),
+        colours: Colours { profile: decoder.icc_profile(), ..Colours::default() },
     })
 }
 
-fn describe(error: ImageError) -> anyhow::Error {
+pub(super) fn describe(error: ImageError) -> anyhow::Error {
     match error {
         ImageError::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => anyhow!(CUT_OFF),
         // Its message already includes its sources'.
@@ -91,11 +140,12 @@ fn describe(error: ImageError) -> anyhow::Error {
     }
 }
 
-fn check_size((width, height): (u32, u32)) -> Result<()> {
-    let pixels = u64::from(width) * u64::from(height);
+/// The number of pixels, if an image may have that many.
+pub fn check_size(width: u64, height: u64) -> Result<u64> {
+    let pixels = width.saturating_mul(height);
     ensure!(pixels > 0, "the image has no pixels");
     ensure!(pixels <= limits::PIXELS, "{width}x{height} is past the limit of {} pixels", limits::PIXELS);
-    Ok(())
+    Ok(pixels)
 }
 
 fn samples(image: DynamicImage) -> Result<DynArray> {

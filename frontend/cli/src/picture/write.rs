@@ -9,8 +9,12 @@ use image::codecs::pnm::PnmEncoder;
 use image::{DynamicImage, ImageBuffer, ImageEncoder, Pixel};
 
 use super::Picture;
+use super::read::describe;
 
 const JPEG_QUALITY: u8 = 92;
+
+/// The signature and the IHDR chunk.
+const PNG_HEADER_BYTES: usize = 33;
 
 /// A format that can be written.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,10 +56,17 @@ impl Picture {
         };
         drop(self.samples);
         match format {
-            Format::Png => encode(&image, self.profile, PngEncoder::new(out)),
+            Format::Png => {
+                let mut png = Vec::new();
+                encode(&image, self.colours.profile, PngEncoder::new(&mut png))?;
+                let (header, rest) = png.split_at(PNG_HEADER_BYTES);
+                Ok([header, &self.colours.png_chunks, rest]
+                    .into_iter()
+                    .try_for_each(|part| out.write_all(part))?)
+            }
             Format::Jpeg => encode(
                 &image.into_rgb8().into(),
-                self.profile,
+                self.colours.profile,
                 JpegEncoder::new_with_quality(out, JPEG_QUALITY),
             ),
             Format::Pam => encode(&image, None, PnmEncoder::new(out)),
@@ -74,7 +85,9 @@ fn encode(image: &DynamicImage, profile: Option<Vec<u8>>, mut encoder: impl Imag
     if let Some(profile) = profile {
         encoder.set_icc_profile(profile)?;
     }
-    Ok(encoder.write_image(image.as_bytes(), image.width(), image.height(), image.color().into())?)
+    encoder
+        .write_image(image.as_bytes(), image.width(), image.height(), image.color().into())
+        .map_err(describe)
 }
 
 /// The `image` crate writes no 16-bit PPM.

@@ -120,3 +120,12 @@ fn a_closed_pipe_is_no_error() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }
+
+#[test]
+fn explain_takes_the_size_for_a_missing_input() {
+    let folder = Folder::new();
+    let graph = |input: &str| folder.run(&format!("explain -e red(row,col)/width --size 12x7 --dot{input}"));
+    assert_eq!(graph(""), graph(" in.png"));
+    assert_ne!(graph(""), graph(" photo.jpg"));
+    folder.refuse("explain -e 1 --size 1000000x1000000", "past the limit");
+}

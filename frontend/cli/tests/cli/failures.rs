@@ -28,7 +28,7 @@ fn bad_arguments_are_refused() {
         ("-f blur in.png --target abacus", "no target named `abacus`"),
         ("-f blur in.png --target opencl:99", "`opencl:99` is not available"),
         ("-f blur in.png --edge round", "possible values"),
-        ("-f blur in.png --repeat 0", "--repeat"),
+        ("-f blur in.png --repeat 0", "a number of passes from 1"),
         ("-f blur missing.png", "cannot read missing.png"),
         ("-f blur faulty.filter", "not a PNG, JPEG or PNM image"),
         ("-f blur --size 4x4", "reads the input image, but there is none"),
@@ -48,6 +48,11 @@ fn outputs_that_cannot_be_written_are_refused() {
     folder.refuse("filter -e 1 in.png -o out.gif", "extension must be");
     folder.refuse("filter -e 1 --size 2x2 -o .", "is a folder");
     folder.refuse("filter -e 1 --size 70000x1 -o photo.jpg", "cannot write photo.jpg");
+    let message = folder.command("filter -e 1 --size 70000x1 -o x.jpg").output().unwrap().stderr;
+    assert_eq!(String::from_utf8(message).unwrap().matches("65535").count(), 1);
+    if cfg!(target_os = "linux") {
+        folder.refuse("filter -e 1 in.png -o /proc/x.png", "nothing can be created in its folder: ");
+    }
 }
 
 #[test]
@@ -64,6 +69,7 @@ fn several_inputs_are_written_together_or_not_at_all() {
         ("in.png old/in.png -o new", "would both be written"),
         ("in.png photo.jpg -o .", "would replace the input in.png"),
         ("in.png photo.jpg -o bad.png", "need a folder"),
+        ("in.png photo.jpg -o out.png", "named like an image"),
     ] {
         folder.refuse(&format!("filter -e 1 {arguments}"), cause);
     }

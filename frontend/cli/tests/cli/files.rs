@@ -57,6 +57,8 @@ fn the_format_comes_from_the_bytes() {
     assert!(copy(&folder, "jpeg.png", "out.png") == folder.image("photo.jpg"));
     for (text, levels) in [
         ("P1\n# a comment\n2 1\n1 0\n", [0, 0, 0, 255, 255, 255]),
+        ("P3 2 1 255\n0 # c 7\n50 100#d\r1 2 3 # end", [0, 50, 100, 1, 2, 3]),
+        ("P1 2 1 1# 1\n0", [0, 0, 0, 255, 255, 255]),
         ("P2 2 1 15 3 15\n", [51, 51, 51, 255, 255, 255]),
         ("P3\r\n2 1\r\n255\r\n1 2 3\r\n4 5 6\r\n", [1, 2, 3, 4, 5, 6]),
     ] {
@@ -107,4 +109,31 @@ fn only_an_rgb_profile_is_kept() {
             assert_eq!(decoder.icc_profile().unwrap().as_ref(), (space == b"RGB ").then_some(&profile));
         }
     }
+}
+
+#[test]
+fn a_png_keeps_its_colour_chunks() {
+    let (folder, gamma) = (Folder::new(), b"\0\0\0\x04gAMA\0\0\xb1\x8f\x0b\xfc\x61\x05");
+    let (plain, srgb) = (folder.read("in.png"), b"\0\0\0\x01sRGB\0\xae\xce\x1c\xe9");
+    let chunks = [&gamma[..], srgb].concat();
+    folder.write("tagged.png", [&plain[..33], &chunks, &plain[33..]].concat());
+    assert_eq!(copy(&folder, "tagged.png", "out.png"), folder.image("in.png"));
+    assert!(folder.read("out.png")[33..].starts_with(&chunks));
+}
+
+#[test]
+#[cfg(unix)]
+fn an_image_may_come_through_a_pipe() {
+    use std::io::Write;
+
+    let folder = Folder::new();
+    copy(&folder, "in.png", "in.ppm");
+    for name in ["in.png", "in.ppm", "photo.jpg"] {
+        let mut command = folder.command(&format!("filter -e {COPY} /dev/stdin -o out.png"));
+        let mut child = command.stdin(std::process::Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(&folder.read(name)).unwrap();
+        assert!(child.wait().unwrap().success(), "{name}");
+        assert!(folder.image("out.png") == folder.image(name), "{name}");
+    }
+    folder.refuse("filter -e 1 /dev/zero -o out.png", "not a PNG, JPEG or PNM image");
 }
