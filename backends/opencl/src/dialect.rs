@@ -57,7 +57,14 @@ fn held(dtype: DType) -> &'static str {
 
 fn literal(constant: Scalar) -> String {
     let (dtype, bits) = (constant.dtype(), constant.bits());
-    if dtype.is_float() || constant.to_int() < 0 {
+    if !constant.to_float().is_finite() {
+        // PoCL drops a store that it can see to come from converting NaN. A launch has one axis, so this is 0.
+        let unsigned = stored(dtype.unsigned());
+        format!(
+            "as_{}(({unsigned}){bits:#x}UL ^ ({unsigned})get_group_id(1)) /* {constant} */",
+            stored(dtype)
+        )
+    } else if dtype.is_float() || constant.to_int() < 0 {
         format!("as_{}(({}){bits:#x}UL) /* {constant} */", stored(dtype), stored(dtype.unsigned()))
     } else if dtype.bytes() == 8 {
         format!("{constant}UL")

@@ -44,3 +44,31 @@ fn a_widened_integer_is_compared_with_a_constant() {
         }
     }
 }
+
+#[test]
+fn a_constant_nan_converts_to_zero() {
+    let ones = Array::from(vec![1.0f32; 999]);
+    for target in targets() {
+        // The next result reuses this memory, so a store that is dropped shows.
+        target.eval((&ones * 7.0).cast::<u8>()).unwrap().to_vec().unwrap();
+        let scaled =
+            (&ones * Array::constant(f32::NAN)).clamp(Array::constant(0.0), Array::constant(1.0)) * 255.0;
+        assert_eq!(
+            target.eval(scaled.round().cast::<u8>()).unwrap().to_vec().unwrap(),
+            [0; 999],
+            "{target:?}"
+        );
+    }
+}
+
+#[test]
+fn sums_are_not_regrouped() {
+    let (large, zero) = (Array::from(vec![16_777_216.0f32; 9]), Array::from(vec![0.0f32; 9]));
+    let one = &zero + 1.0;
+    for target in targets() {
+        let absorbed = target.eval(for_each(40, &large, |_, sum| sum + &one)).unwrap();
+        assert_eq!(absorbed.to_vec().unwrap(), [16_777_216.0; 9], "{target:?}");
+        let signed = target.eval(Array::from(vec![-0.0f32; 9]) - (0.0 - &zero)).unwrap();
+        assert!(signed.to_vec().unwrap().iter().all(|x| x.is_sign_negative()), "{target:?}");
+    }
+}

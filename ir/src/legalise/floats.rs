@@ -2,10 +2,14 @@
 //!
 //! Whatever must notice those values is done on a float's bits, in integers, where compilers are exact.
 //! An operand that would invite a rewrite such as `x * 0 = 0` or `(x + c) - c = x` is hidden from the
-//! compiler, by an exclusive or with an argument that it cannot know to be zero.
+//! compiler, by an exclusive or with an argument that it cannot know to be zero. So is each link in a chain of
+//! sums or of products, which NVIDIA regroups, across the trips of a loop too.
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::negation::Hider;
-use crate::kernel::{Builder, Kernel, Rewriter, Value};
+use crate::kernel::{Address, Builder, Kernel, Memory, Rewriter, Source, Value};
 use crate::{DType, Op, Scalar};
 
 /// Gives a kernel with no `Neg`, `Abs`, `Min`, `Max` or `Ne` of floats, and that does not depend on:
@@ -17,14 +21,30 @@ use crate::{DType, Op, Scalar};
 /// It may take one more argument, a `u32` that must be 0. Its `f64` operations need 64-bit integers. The
 /// kernel must have been through [`expand_arithmetic`](super::expand_arithmetic).
 pub fn harden_floats(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Hardener { hider: Hider::default() })
+    kernel.rewrite(&mut Hardener::default())
 }
 
+#[derive(Default)]
 struct Hardener {
     hider: Hider,
+    /// Values of whose making the compiler knows nothing.
+    opaque: FxHashSet<Value>,
 }
 
 impl Rewriter for Hardener {
+    fn define(&mut self, b: &mut Builder, source: Source, _: DType) -> Value {
+        let value = b.define(source);
+        self.opaque.insert(value);
+        value
+    }
+
+    fn load(&mut self, b: &mut Builder, at: Address, _: DType, count: usize) -> SmallVec<[Value; 4]> {
+        let values = b.load_several(at, count);
+        // What was stored in a shared array may be forwarded.
+        self.opaque.extend(values.iter().filter(|_| matches!(at.memory, Memory::Buffer(_))));
+        values
+    }
+
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         if !dtype.is_float() {
             return self.integer(b, op, args);
@@ -88,11 +108,23 @@ impl Hardener {
         let mut args = args.to_vec();
         for position in 0..args.len() {
             let other = args[usize::from(position == 0)];
-            if is_special(b, args[position]) || invites_regrouping(b, op, args[position], other) {
-                args[position] = self.hider.hide(b, args[position]);
+            let x = args[position];
+            if is_special(b, x) || invites_regrouping(b, op, x, other) || self.extends_chain(b, op, x) {
+                args[position] = self.hider.hide(b, x);
+                self.opaque.insert(args[position]);
             }
         }
         b.apply(op, &args)
+    }
+
+    /// Whether `x` is, or may turn out to be, the result of an operation that `op` could be regrouped with.
+    fn extends_chain(&self, b: &Builder, op: Op, x: Value) -> bool {
+        match (op, b.as_operation(x).map(|(inner, _)| inner)) {
+            (Op::MulAdd, _) => false,
+            (_, None | Some(Op::Select | Op::Bitcast(_))) => !self.opaque.contains(&x),
+            (Op::Add | Op::Sub, Some(inner)) => matches!(inner, Op::Add | Op::Sub | Op::MulAdd),
+            (_, Some(inner)) => matches!(inner, Op::Mul | Op::Div),
+        }
     }
 }
 
