@@ -3,6 +3,8 @@
 //! Each statement declares the array that it writes. A work-item stores only to its own element, a shared array is
 //! read only between barriers, and an element that several work-items update sees one commuting atomic.
 
+use std::cell::RefCell;
+
 use fusewire::{
     Array, Arrays, DType, DynArray, Edge, Element, Extent, Integer, Memory, Scalar, Size, WorkItem,
     parallel_for_each,
@@ -104,7 +106,11 @@ impl<const N: usize> Writer<'_, N> {
                 6 if may_nest => {
                     let uniform = together && g.one_in(2);
                     let condition = self.control(g, 3, uniform).ne(0);
-                    self.item.when(condition, || g.inside(Vec::new(), |g| self.block(g, uniform)));
+                    let (item, parts) = (self.item, RefCell::new((&mut *self, &mut *g)));
+                    item.when(condition, || {
+                        let (this, g) = &mut *parts.borrow_mut();
+                        g.inside(Vec::new(), |g| this.block(g, uniform));
+                    });
                 }
                 7 if may_nest => self.repeat(g, together),
                 _ => g.steps(2),
@@ -117,13 +123,15 @@ impl<const N: usize> Writer<'_, N> {
         let trips = if g.one_in(3) { Array::constant(3) } else { self.control(g, 4, uniform) };
         let (initial, types): (Vec<_>, Vec<_>) =
             (0..g.below(3)).map(|_| operand(g)).map(|value| (value.array, value.dtype)).unzip();
-        let results = self.item.repeat(trips, initial, |trip, state| {
-            self.counters.push(trip.clone());
+        let (item, parts) = (self.item, RefCell::new((&mut *self, &mut *g)));
+        let results = item.repeat(trips, initial, |trip, state| {
+            let (this, g) = &mut *parts.borrow_mut();
+            this.counters.push(trip.clone());
             let next = g.inside(elements(state, &types), |g| {
-                self.block(g, uniform);
+                this.block(g, uniform);
                 next_elements(g, state, &types)
             });
-            self.counters.pop();
+            this.counters.pop();
             next
         });
         g.pool.extend(elements(&results, &types).into_iter().map(|result| (result, false)));

@@ -34,7 +34,8 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn from_vec(elements: Vec<T>, shape: impl Into<Sizes>) -> Result<Array<T>> {
         let mut b = Build::new("from_vec");
-        let ty = Type { dtype: T::DTYPE, shape: b.shape(shape)? };
+        let extents: Vec<i64> = shape.into().0.iter().map(Size::get).collect::<Result<_>>()?;
+        let ty = Type { dtype: T::DTYPE, shape: b.shape(extents)? };
         let rule =
             || format!("the shape {:?} holds {} elements, not {}", ty.shape, ty.elements(), elements.len());
         b.ensure(ty.elements() == elements.len() as i64, rule)?;
@@ -42,7 +43,8 @@ impl<T: Element> Array<T> {
         Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(source), ty))))
     }
 
-    /// The elements in row-major order. An array that is still lazy is evaluated on the default target.
+    /// The elements in row-major order. An array that is still lazy is evaluated on the device that its inputs
+    /// live on, or else on the default target.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         T::from_data(&*self.evaluated()?.data)
     }
@@ -89,14 +91,21 @@ impl<T: Kind> Array<T> {
     pub(crate) fn evaluated(&self) -> Result<Arc<Source>> {
         match self.node()?.source() {
             Some(source) => Ok(source),
-            None => Target::from_env()?.eval(self)?.evaluated(),
+            None => self.eval_at_home()?.evaluated(),
         }
     }
 
-    /// The same array, evaluated on the default target if its shape depends on data and is not known yet.
+    fn eval_at_home(&self) -> Result<Array<T>> {
+        Target::home_of(self.node()?)?.map_or_else(Target::from_env, Ok)?.eval(self)
+    }
+
+    /// The same array, evaluated if its shape depends on data and is not known yet.
     pub(crate) fn with_known_shape(&self) -> Result<Array<T>> {
-        self.node()?;
-        if self.shape().is_ok() { Ok(self.clone()) } else { Target::from_env()?.eval(self) }
+        // Reading a traced extent would fix it, and the array cannot be evaluated anyway.
+        if self.node()?.scope != 0 {
+            return Err(crate::lazy::escaped());
+        }
+        if self.shape().is_ok() { Ok(self.clone()) } else { self.eval_at_home() }
     }
 
     pub(crate) fn scalar_leaf(value: impl Literal<T>, recipe: fn(Scalar) -> Recipe) -> Array<T> {
@@ -172,10 +181,14 @@ impl<T: Kind> Array<T> {
         })
     }
 
-    /// A copy that lives on `target`. An array that is still lazy is evaluated there.
+    /// A copy that lives on `target`. An array that is still lazy is evaluated on the device that its inputs
+    /// live on, or else there.
     pub fn to(&self, target: &Target) -> Result<Array<T>> {
         let node = self.node()?;
-        let Some(source) = node.source() else { return target.eval(self) };
+        let Some(source) = node.source() else {
+            return Target::home_of(node)?
+                .map_or_else(|| target.eval(self), |home| home.eval(self)?.to(target));
+        };
         let moved = Source::computed_by(target.evaluator(), target.evaluator().import(&source.data)?);
         let ty = Type {
             dtype: node.ty.dtype,

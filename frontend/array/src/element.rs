@@ -17,10 +17,11 @@ pub trait Kind: sealed::Sealed + Sized + 'static {
 }
 
 /// One element of an array of `T`: a `T` itself, or a [`Scalar`] for [`Dyn`].
-pub trait Literal<T>: Into<Scalar> + Copy {}
+pub trait Literal<T>: sealed::Sealed + Into<Scalar> + Copy {}
 
 impl<T: Element> Literal<T> for T {}
 impl Literal<Dyn> for Scalar {}
+impl sealed::Sealed for Scalar {}
 
 /// An element type that is known at compile time.
 pub trait Element:

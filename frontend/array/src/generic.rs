@@ -17,7 +17,7 @@ use crate::{Array, DynArray, Element, Float, Number};
 /// use fusewire::{Array, Real};
 ///
 /// fn softplus<R: Real>(x: R) -> R {
-///     R::cond(x.less(&R::literal(20.0)), x.clone().exp().log1p(), x)
+///     R::cond(x.less(&R::literal(20.0)), x.exp().log1p(), x)
 /// }
 ///
 /// let accelerated = softplus(Array::from(vec![0.5f32, 30.0]));
@@ -51,38 +51,44 @@ pub trait Numeric:
     ) -> [Self; N];
 
     #[doc(hidden)]
-    fn apply<const N: usize>(op: Op, operands: [Self; N]) -> Self;
+    fn apply<const N: usize>(op: Op, operands: [&Self; N]) -> Self;
 
     #[doc(hidden)]
     fn compare(&self, op: Op, other: &Self) -> Self::Mask;
 
     /// `self < other`.
+    #[track_caller]
     fn less(&self, other: &Self) -> Self::Mask {
         self.compare(Op::Lt, other)
     }
 
     /// `self <= other`.
+    #[track_caller]
     fn at_most(&self, other: &Self) -> Self::Mask {
         self.compare(Op::Le, other)
     }
 
     /// `self == other`.
+    #[track_caller]
     fn equals(&self, other: &Self) -> Self::Mask {
         self.compare(Op::Eq, other)
     }
 
     /// As [`Array::abs`].
-    fn abs(self) -> Self {
+    #[track_caller]
+    fn abs(&self) -> Self {
         Self::apply(Op::Abs, [self])
     }
 
     /// As [`Array::minimum`].
-    fn minimum(self, other: Self) -> Self {
+    #[track_caller]
+    fn minimum(&self, other: &Self) -> Self {
         Self::apply(Op::Min, [self, other])
     }
 
     /// As [`Array::maximum`].
-    fn maximum(self, other: Self) -> Self {
+    #[track_caller]
+    fn maximum(&self, other: &Self) -> Self {
         Self::apply(Op::Max, [self, other])
     }
 }
@@ -90,7 +96,8 @@ pub trait Numeric:
 macro_rules! functions {
     ($($name:ident($($other:ident)?) $op:expr;)+) => {$(
         #[doc = concat!("As [`Array::", stringify!($name), "`].")]
-        fn $name(self $(, $other: Self)?) -> Self {
+        #[track_caller]
+        fn $name(&self $(, $other: &Self)?) -> Self {
             Self::apply($op, [self $(, $other)?])
         }
     )+};
@@ -108,6 +115,12 @@ pub trait Real: Numeric + std::ops::Neg<Output = Self> {
         sinh() Op::Maths(Maths::Sinh); cosh() Op::Maths(Maths::Cosh); tanh() Op::Maths(Maths::Tanh);
         asinh() Op::Maths(Maths::Asinh); acosh() Op::Maths(Maths::Acosh); atanh() Op::Maths(Maths::Atanh);
         pow(exponent) Op::Maths(Maths::Pow); atan2(x) Op::Maths(Maths::Atan2);
+    }
+
+    /// As [`Array::mul_add`].
+    #[track_caller]
+    fn mul_add(&self, factor: &Self, addend: &Self) -> Self {
+        Self::apply(Op::MulAdd, [self, factor, addend])
     }
 }
 
@@ -139,8 +152,8 @@ macro_rules! plain_numbers {
                 state
             }
 
-            fn apply<const N: usize>(op: Op, operands: [$number; N]) -> $number {
-                op.evaluate(&operands.map(Scalar::from)).$read() as $number
+            fn apply<const N: usize>(op: Op, operands: [&$number; N]) -> $number {
+                op.evaluate(&operands.map(|&operand| Scalar::from(operand))).$read() as $number
             }
 
             fn compare(&self, op: Op, other: &$number) -> bool {
@@ -179,10 +192,12 @@ impl<T: Element + Number> Numeric for Array<T> {
         crate::while_each(max_trips, initial, condition, |state| step(state.clone()))
     }
 
-    fn apply<const N: usize>(op: Op, operands: [Array<T>; N]) -> Array<T> {
+    #[track_caller]
+    fn apply<const N: usize>(op: Op, operands: [&Array<T>; N]) -> Array<T> {
         crate::lazy::build("a generic function", |b| b.map(op, &crate::arrays::nodes(&operands)?))
     }
 
+    #[track_caller]
     fn compare(&self, op: Op, other: &Array<T>) -> Array<bool> {
         self.binary("a generic comparison", op, other)
     }

@@ -53,8 +53,9 @@ impl Random {
         Random { key: self.key.clone(), stream: number.into_array() }
     }
 
+    /// Each distribution has its own tag in the counter, so that they are independent of one another.
     #[track_caller]
-    fn words(&self, name: &'static str, shape: Sizes) -> [Array<u32>; 4] {
+    fn words(&self, (name, tag): (&'static str, u32), shape: Sizes) -> [Array<u32>; 4] {
         let mut b = Build::new(name);
         let shape = b.shape(shape);
         let mut counter = |high: bool| {
@@ -73,25 +74,25 @@ impl Random {
             b.operation(Operation::Position(word), &[], ty)
         };
         let [low, high] = [false, true].map(|high| Array::from_node(counter(high)));
-        philox([low, high, self.stream.clone(), Array::constant(0)], self.key.clone())
+        philox([low, high, self.stream.clone(), Array::constant(tag)], self.key.clone())
     }
 
     /// Words in which every bit is random.
     #[track_caller]
     pub fn bits(&self, shape: impl Into<Sizes>) -> Array<u32> {
-        self.words("bits", shape.into())[0].clone()
+        self.words(("bits", 0), shape.into())[0].clone()
     }
 
     /// Multiples of 2^-24, or of 2^-53 for `f64`, spread evenly from 0 up to but not including 1.
     #[track_caller]
     pub fn uniform<T: Element + Float>(&self, shape: impl Into<Sizes>) -> Array<T> {
-        unit_interval(&self.words("uniform", shape.into())[..2])
+        unit_interval(&self.words(("uniform", 1), shape.into())[..2])
     }
 
     /// Normal numbers with mean 0 and variance 1, by the method of Box and Muller.
     #[track_caller]
     pub fn normal<T: Element + Float>(&self, shape: impl Into<Sizes>) -> Array<T> {
-        let words = self.words("normal", shape.into());
+        let words = self.words(("normal", 2), shape.into());
         let (radius, turn) =
             (Array::<T>::literal(1.0) - unit_interval::<T>(&words[..2]), unit_interval::<T>(&words[2..]));
         (radius.log() * Array::literal(-2.0)).sqrt() * (turn * Array::literal(std::f64::consts::TAU)).cos()

@@ -30,7 +30,7 @@ impl<T: Element> Array<T> {
     }
 
     /// An image of an array with the shape `[height, width, channels]`, or `[height, width]` for one channel.
-    /// An array that is still lazy is evaluated on the default target.
+    /// An array that is still lazy is evaluated as for [`Array::to_vec`].
     ///
     /// ```
     /// # use fusewire::prelude::*;

@@ -18,7 +18,7 @@ impl<T: Element> Array<T> {
         Array::from_vec(row_major(array)?, array.shape())
     }
 
-    /// The array as an `ndarray` array. One that is still lazy is evaluated on the default target.
+    /// The array as an `ndarray` array. One that is still lazy is evaluated as for [`Array::to_vec`].
     ///
     /// ```
     /// # use fusewire::prelude::*;

@@ -132,6 +132,14 @@ impl<I: Inputs> Inputs for [I] {
     }
 }
 
+impl Inputs for () {
+    type Traced = ();
+
+    fn flatten(&self, _: &mut Vec<Argument>) {}
+
+    fn traced(&self, _: &mut dyn FnMut() -> Argument) {}
+}
+
 impl<I: Inputs> Inputs for Vec<I> {
     type Traced = Vec<I::Traced>;
 

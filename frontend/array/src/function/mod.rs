@@ -121,7 +121,12 @@ impl Function {
             Argument::Scalar(scalar) => Ok(Parameter::Scalar(scalar.dtype())),
             Argument::Size(_) => Ok(Parameter::Size(fixed.next().flatten())),
         });
-        let traced = Traced::new(parameters.collect::<Result<_>>()?, traced_at, program, captured.arrays);
+        let traced = Traced::new(
+            parameters.collect::<Result<_>>()?,
+            traced_at,
+            program,
+            captured.arrays.iter().map(Source::off_device).collect::<Result<_>>()?,
+        );
         Ok(Function {
             traced: Arc::new(traced),
             results: from_nodes(&results, Err(b.error("only a structure"))),

@@ -90,6 +90,7 @@ macro_rules! atomics {
 }
 
 /// The outcome of an atomic update, which may be ignored.
+#[non_exhaustive]
 pub struct Atomic<T: Element> {
     /// What the element held before.
     pub old: Array<T>,

@@ -22,12 +22,12 @@ pub struct Extent<const N: usize> {
 }
 
 impl<const N: usize> Extent<N> {
-    /// The indices from 0 up to `sizes`. The target chooses how to group them.
+    /// The indices from 0 up to `sizes`. Each is a tile of its own, and the target chooses how to launch them.
     pub fn new(sizes: [impl Into<Size>; N]) -> Extent<N> {
         Extent { sizes: sizes.map(Into::into), origin: [0; N].map(Size::from), tile: [1; N] }
     }
 
-    /// The same box, starting at `origin`.
+    /// The same box, starting at `origin`. Indices are `i32`, and wrap.
     #[must_use]
     pub fn with_origin(self, origin: [impl Into<Size>; N]) -> Extent<N> {
         Extent { origin: origin.map(Into::into), ..self }
@@ -51,6 +51,7 @@ impl<S: Into<Size>, const N: usize> From<[S; N]> for Extent<N> {
 ///
 /// The closure is called once, to record what a work-item does. Its arithmetic is scalar code, as in
 /// [`while_each`](crate::while_each), and it reads ordinary arrays with [`Array::at`] or [`Array::gather`].
+/// Loads, stores and atomics may stand in [`WorkItem::when`] and [`WorkItem::repeat`], but in no other loop.
 ///
 /// ```
 /// # use fusewire::prelude::*;
@@ -150,8 +151,10 @@ impl<const N: usize> WorkItem<N> {
     }
 
     /// Runs the statements that `body` records only where `condition` holds.
+    ///
+    /// The body cannot assign to Rust variables, which would not be conditional. Choose values with [`cond`](crate::cond).
     #[track_caller]
-    pub fn when(&self, condition: impl Operand<bool>, body: impl FnOnce()) {
+    pub fn when(&self, condition: impl Operand<bool>, body: impl Fn()) {
         let (block, ()) = self.recorder.nested(body);
         self.recorder.record("when", |formulas| {
             Ok(Statement::If { condition: formulas.add(&condition.into_array())?, block })
@@ -165,7 +168,7 @@ impl<const N: usize> WorkItem<N> {
         &self,
         trips: impl Operand<i32>,
         initial: S,
-        body: impl FnOnce(&Array<i32>, &S::Owned) -> S::Owned,
+        body: impl Fn(&Array<i32>, &S::Owned) -> S::Owned,
     ) -> S::Owned {
         let (counter, trip) = self.recorder.register(fusewire_ir::DType::I32);
         let first = nodes(&initial);

@@ -110,6 +110,8 @@ impl Recorder {
         let build = Build::new(name);
         // `with` has kept any error.
         let _ = self.with(|recording| {
+            let rule = || "it cannot stand in another traced closure inside the kernel; loop with `repeat` of the work-item".into();
+            build.ensure(recording.scope.is_innermost(), rule)?;
             let statement = statement(&mut Formulas { build, nodes: &mut recording.formulas })?;
             recording.statements.block.push(statement);
             Ok(())

@@ -139,7 +139,10 @@ impl Build {
                 if *common == 1 {
                     *common = own.clone();
                 } else if *own != 1 {
-                    self.require_equal(common, own, rule)?;
+                    let known = common.as_constant().and(own.as_constant()).is_some();
+                    let caveat =
+                        if known { "" } else { "; one that depends on an argument or on data must be equal" };
+                    self.require_equal(common, own, || rule() + caveat)?;
                 }
             }
         }

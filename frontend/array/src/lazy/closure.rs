@@ -1,6 +1,7 @@
 //! Traces a closure by calling it on placeholders. What depends on them becomes a graph, and whatever else it
 //! uses is computed outside and passed in.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -31,10 +32,27 @@ pub(crate) struct Captured {
     pub whole: bool,
 }
 
+thread_local! {
+    static OPEN: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        OPEN.with_borrow_mut(|open| open.retain(|&id| id != self.id));
+    }
+}
+
 impl Scope {
     pub fn new() -> Scope {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Scope { id: NEXT.fetch_add(1, Relaxed), arguments: 0 }
+        let id = NEXT.fetch_add(1, Relaxed);
+        OPEN.with_borrow_mut(|open| open.push(id));
+        Scope { id, arguments: 0 }
+    }
+
+    /// Whether no other closure is being traced inside this one.
+    pub fn is_innermost(&self) -> bool {
+        OPEN.with_borrow(|open| open.last() == Some(&self.id))
     }
 
     /// The closure's next argument.

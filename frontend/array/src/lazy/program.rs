@@ -35,6 +35,8 @@ pub(crate) struct Fixed {
     pub graph: Graph,
     pub sizes: Vec<u64>,
     pub results: Vec<Type>,
+    /// These are settled only once the evaluation has passed its checks.
+    pub counts: Vec<(Arc<Symbol>, u64)>,
 }
 
 impl Program {
@@ -42,8 +44,14 @@ impl Program {
     pub fn fix(results: &[Arc<Node>], target: &Target) -> Result<(Fixed, Bindings)> {
         let (program, bindings, counted) = Program::capture(results, Leaves::default(), &[])?;
         let sizes = program.with_counts(Vec::new(), target, &bindings)?;
-        counted.iter().zip(&sizes).for_each(|(symbol, &value)| symbol.settle(value));
-        Ok((program.at(&sizes)?, bindings))
+        let counts = counted.into_iter().zip(sizes.iter().copied()).collect();
+        Ok((Fixed { counts, ..program.at(&sizes)? }, bindings))
+    }
+
+    /// The device that some array in a history lives on, if one does.
+    pub fn home(result: &Arc<Node>) -> Result<Option<Arc<dyn Evaluator>>> {
+        let (_, bindings, _) = Program::capture(std::slice::from_ref(result), Leaves::default(), &[])?;
+        Ok(bindings.arrays.iter().find_map(|source| source.device.clone()))
     }
 
     /// The program of a traced function, whose arguments become `inputs` and whose sizes are `symbols`.
@@ -134,7 +142,7 @@ impl Program {
         }
         let results = self.graph.outputs.iter().map(|&output| self.graph.type_of(output).clone()).collect();
         let sizes = self.graph.generalise();
-        Ok(Fixed { graph: self.graph, sizes, results })
+        Ok(Fixed { graph: self.graph, sizes, results, counts: Vec::new() })
     }
 }
 

@@ -22,6 +22,11 @@ impl Source {
         Arc::new(Source { data, device, copies: Mutex::default() })
     }
 
+    /// The same elements, where any target can take them.
+    pub fn off_device(self: &Arc<Source>) -> Result<Arc<Source>> {
+        Ok(if self.device.is_some() { Source::on_host(Arc::new(self.data.to_host()?)) } else { self.clone() })
+    }
+
     /// The elements for an evaluator. Those on the host are uploaded once.
     pub fn data_for(&self, evaluator: &Arc<dyn Evaluator>) -> Result<Data> {
         match &self.device {

@@ -28,7 +28,12 @@ pub fn map<S: Arrays, R: Arrays>(arrays: S, function: impl FnOnce(&S::Owned) -> 
     let operands = nodes(&arrays);
     let shape = operands.clone().and_then(|operands| b.broadcast(&operands));
     let results = function(&from_nodes(&arrays, shape.clone().and(operands)));
-    from_nodes(&results, shape.and_then(|shape| b.all_to(&nodes(&results)?, &shape)))
+    from_nodes(
+        &results,
+        shape.and_then(|shape| {
+            nodes(&results)?.iter().map(|result| b.broadcast_to(result, shape.clone())).collect()
+        }),
+    )
 }
 
 /// Combines the elements along some axes, in row-major order. `combine` is scalar code, as in

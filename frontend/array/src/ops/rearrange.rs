@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 
 use crate::lazy::{Build, Node, build};
-use crate::{Array, Axes, Edge, Integer, Kind, Size, Sizes};
+use crate::{Array, Axes, Edge, Integer, Kind, Operand, Size, Sizes};
 
 impl Build {
     /// A count for each axis of a shape.
@@ -121,20 +121,20 @@ impl Build {
 /// # fusewire::Result::<()>::Ok(())
 /// ```
 #[track_caller]
-pub fn concatenate<'a, T: Kind>(parts: impl IntoIterator<Item = &'a Array<T>>, axis: isize) -> Array<T> {
+pub fn concatenate<T: Kind>(parts: impl IntoIterator<Item = impl Operand<T>>, axis: isize) -> Array<T> {
     build("concatenate", |b| {
-        let parts: Vec<_> = parts.into_iter().map(|part| b.operand(part)).try_collect()?;
+        let parts: Vec<_> = parts.into_iter().map(|part| b.operand(&part.into_array())).try_collect()?;
         b.concatenate(&parts, axis)
     })
 }
 
 /// Joins arrays of one shape along a new axis, which becomes axis `axis` of the result.
 #[track_caller]
-pub fn stack<'a, T: Kind>(parts: impl IntoIterator<Item = &'a Array<T>>, axis: isize) -> Array<T> {
+pub fn stack<T: Kind>(parts: impl IntoIterator<Item = impl Operand<T>>, axis: isize) -> Array<T> {
     build("stack", |b| {
         let parts: Vec<_> = parts
             .into_iter()
-            .map(|part| b.operand(part).and_then(|part| b.insert_axis(&part, axis)))
+            .map(|part| b.operand(&part.into_array()).and_then(|part| b.insert_axis(&part, axis)))
             .try_collect()?;
         b.concatenate(&parts, axis)
     })

@@ -24,7 +24,7 @@ const EDGE: usize = 3;
 
 /// Prints the elements as NumPy does, or the error that the array carries or that evaluation gives.
 ///
-/// An array that is still lazy is evaluated on the default target. Of one with more than 1000 elements only the
+/// An array that is still lazy is evaluated as for [`Array::to_vec`]. Of one with more than 1000 elements only the
 /// ends of each axis are shown, and only those leave its device.
 ///
 /// ```
@@ -74,10 +74,9 @@ fn ends(array: &DynArray, shape: &[usize], axes: &[layout::Axis]) -> Result<Vec<
         let shown = axes.iter().map(|axis| (axis.shown as i64).into());
         b.view(&whole, (0..shape.len()).map(index).collect(), shown.collect())
     });
-    let target = match source {
-        Some(source) => {
-            source.device.clone().map_or_else(|| Target::named("cpu"), |at| Ok(Target::sharing(at)))
-        }
+    let target = match Target::home_of(array.node()?)? {
+        Some(home) => Ok(home),
+        None if source.is_some() => Target::named("cpu"),
         None => Target::from_env(),
     };
     scalars(&target?.eval(picked)?)

@@ -69,7 +69,10 @@ impl Target {
     /// Computes arrays and puts the results in place of their histories, so that their clones, and the arrays
     /// that were made from them, do not compute them again.
     pub fn force(&self, arrays: impl Arrays) -> Result<()> {
-        for (lazy, computed) in nodes(&arrays)?.iter().zip(nodes(&self.eval(&arrays)?)?) {
+        let mut lazy = Vec::new();
+        arrays.flatten(&mut lazy);
+        lazy.retain(|array| !array.node().is_ok_and(|node| node.source().is_some()));
+        for (lazy, computed) in nodes(&lazy)?.iter().zip(nodes(&self.eval(&lazy)?)?) {
             lazy.replace_history(computed.source().expect("a result has no history"));
         }
         Ok(())
@@ -105,12 +108,18 @@ impl Target {
         self.evaluator.stats()
     }
 
+    /// The target that some array in a history lives on, if one does.
+    pub(crate) fn home_of(node: &Arc<Node>) -> Result<Option<Target>> {
+        Ok(Program::home(node)?.map(Target::sharing))
+    }
+
     pub(crate) fn run(&self, program: &Fixed, bindings: &Bindings) -> Result<Vec<Arc<Node>>> {
         let outputs = self.evaluator.evaluate(
             &program.graph,
             &program.arguments(bindings, &self.evaluator)?,
             &self.passes,
         )?;
+        program.counts.iter().for_each(|(symbol, value)| symbol.settle(*value));
         let sources =
             outputs.into_iter().map(|data| Recipe::Source(Source::computed_by(&self.evaluator, data)));
         Ok(sources.zip(&program.results).map(|(source, ty)| Node::leaf(source, ty.clone())).collect())

@@ -90,7 +90,29 @@ fn an_array_on_another_device_must_be_moved() {
         let resident = device.eval(ramp([3]) + 1.0).unwrap();
         assert!(cpu.eval(&resident * 2.0).unwrap_err().to_string().contains("`to(target)`"));
         assert_eq!(cpu.eval(resident.to(&cpu).unwrap() * 2.0).unwrap().to_vec().unwrap(), [2.0, 4.0, 6.0]);
+        assert_eq!(resident.sum(0).to_scalar().unwrap(), 6.0);
+        assert_eq!(cpu.eval((&resident * 2.0).to(&cpu).unwrap()).unwrap().to_vec().unwrap(), [2.0, 4.0, 6.0]);
+        let captures = Function::trace((), |()| &resident * 2.0).unwrap();
+        assert_eq!(captures.call(&cpu, ()).unwrap().to_vec().unwrap(), [2.0, 4.0, 6.0]);
+        let on_host = ramp([2]);
+        device.force(&on_host).unwrap();
+        assert_eq!(cpu.eval(&on_host).unwrap().to_vec().unwrap(), [0.0, 1.0]);
     }
+}
+
+#[test]
+fn sizes_from_data_keep_their_errors() {
+    let (cpu, a) = (Target::named("cpu").unwrap(), Array::from(vec![1, -2, 3]));
+    let sized = Array::full([a.gather(Array::from(vec![0, 99]), Edge::Error).sum(..).to_size()], 1u8);
+    for _ in 0..2 {
+        assert_eq!(cpu.eval(&sized).unwrap_err().kind(), ErrorKind::Check);
+    }
+    let kept = a.filter(&a.gt(0));
+    assert!(
+        Array::from_vec(vec![7, 8], [kept.size(0)]).unwrap_err().to_string().contains("depends on the data")
+    );
+    cpu.force(&kept).unwrap();
+    assert_eq!((Array::from_vec(vec![7, 8], [kept.size(0)]).unwrap() + kept).to_vec().unwrap(), [8, 11]);
 }
 
 #[test]

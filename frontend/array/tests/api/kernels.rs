@@ -39,7 +39,7 @@ fn an_extent_may_have_an_origin_and_ragged_tiles() {
         parallel_for_each(Extent::new([3, 1, 5]).with_origin([-1, 0, 4]).tiled([2, 1, 4]), |item| {
             let (hits, everyone, [x, _, z]) =
                 (item.output::<u32>([2, 10]), item.output::<i32>(()), item.global());
-            item.when(item.in_extent(), || drop(hits.atomic_add((x, z), 1)));
+            item.when(item.in_extent(), || drop(hits.atomic_add((&x, &z), 1)));
             everyone.atomic_add((), 1);
             (hits, everyone)
         });
@@ -95,9 +95,15 @@ fn ill_formed_kernels_are_refused() {
         result.error().expect("an error").to_string()
     };
     let leak = |item: &fusewire::WorkItem<1>, output: &fusewire::Output<f32>| {
-        let (shared, mut loaded) = (item.shared::<f32>([4]), Array::constant(0.0));
-        item.when(true, || loaded = shared.load(0));
-        output.store(0, loaded);
+        let (shared, loaded) = (item.shared::<f32>([4]), std::cell::OnceCell::new());
+        item.when(true, || loaded.set(shared.load(0)).unwrap());
+        output.store(0, loaded.get().unwrap());
+    };
+    let misplaced = |_: &fusewire::WorkItem<1>, output: &fusewire::Output<f32>| {
+        let _ = for_each(5, 0i32, |_, trips| {
+            output.store(0, 1.0);
+            trips + 1
+        });
     };
     let cases = [
         (
@@ -115,6 +121,7 @@ fn ill_formed_kernels_are_refused() {
             "atomics work on i32 and u32",
         ),
         (error_of(4, &leak), "used outside the branch"),
+        (error_of(4, &misplaced), "cannot stand in another traced closure"),
         (error_of(2000, &|_, _| {}), "1 to 1024 work-items"),
     ];
     for (message, cause) in cases {

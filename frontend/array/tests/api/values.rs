@@ -36,6 +36,8 @@ fn random_numbers_have_their_distribution_and_the_same_bits_everywhere() {
     assert_ne!(uniform.to_vec().unwrap(), random.stream(1).uniform::<f32>([count]).to_vec().unwrap());
     let deciles = (random.uniform::<f64>([count]) * 10.0).cast::<i32>().bincount(10).to_vec().unwrap();
     assert!(deciles.iter().all(|&hits| hits.abs_diff(4000) < 240), "{deciles:?}");
+    let dependence = ((random.uniform::<f32>([count]) - 0.5) * random.normal::<f32>([count]).abs()).mean(..);
+    assert!(dependence.to_scalar().unwrap().abs() < 0.01);
     for target in targets() {
         let normal = random.normal::<f32>([count]);
         let moments = target.eval([normal.mean(..), normal.variance(..), normal.powi(4).mean(..)]).unwrap();

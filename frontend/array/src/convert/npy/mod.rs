@@ -65,8 +65,8 @@ impl DynArray {
 }
 
 impl<T: Kind> Array<T> {
-    /// Writes a .npy file, which appears whole or not at all. An array that is still lazy is evaluated on the
-    /// default target.
+    /// Writes a .npy file, which appears whole or not at all. An array that is still lazy is evaluated as for
+    /// [`Array::to_vec`].
     ///
     /// ```
     /// # use fusewire::prelude::*;
