@@ -10,21 +10,31 @@ pub(crate) struct Source {
     /// The device whose own memory holds them. Elements in the host's memory go to any target.
     pub device: Option<Arc<dyn Evaluator>>,
     copies: Mutex<Vec<(Weak<dyn Evaluator>, Data)>>,
+    /// Functions that capture the array share one copy on the host.
+    download: Mutex<Weak<Source>>,
 }
 
 impl Source {
     pub fn on_host(data: Data) -> Arc<Source> {
-        Arc::new(Source { data, device: None, copies: Mutex::default() })
+        Arc::new(Source { data, device: None, copies: Mutex::default(), download: Mutex::default() })
     }
 
     pub fn computed_by(evaluator: &Arc<dyn Evaluator>, data: Data) -> Arc<Source> {
         let device = (evaluator.device().capabilities.family != Family::Cpu).then(|| evaluator.clone());
-        Arc::new(Source { data, device, copies: Mutex::default() })
+        Arc::new(Source { data, device, copies: Mutex::default(), download: Mutex::default() })
     }
 
     /// The same elements, where any target can take them.
     pub fn off_device(self: &Arc<Source>) -> Result<Arc<Source>> {
-        Ok(if self.device.is_some() { Source::on_host(Arc::new(self.data.to_host()?)) } else { self.clone() })
+        if self.device.is_none() {
+            return Ok(self.clone());
+        }
+        let mut known = self.download.lock();
+        let download = known
+            .upgrade()
+            .map_or_else(|| self.data.to_host().map(|data| Source::on_host(Arc::new(data))), Ok)?;
+        *known = Arc::downgrade(&download);
+        Ok(download)
     }
 
     /// The elements for an evaluator. Those on the host are uploaded once.
