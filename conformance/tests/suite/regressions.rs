@@ -72,3 +72,17 @@ fn sums_are_not_regrouped() {
         assert!(signed.to_vec().unwrap().iter().all(|x| x.is_sign_negative()), "{target:?}");
     }
 }
+
+#[test]
+fn a_value_does_not_cancel_against_itself() {
+    let infinite = Array::from(vec![f32::INFINITY; 9]);
+    for target in targets() {
+        for x in
+            [infinite.clone(), &infinite + &infinite, infinite.floor(), for_each(3, &infinite, |_, x| x * x)]
+        {
+            for result in target.eval([&x - &x, &x / &x]).unwrap() {
+                assert!(result.to_vec().unwrap().iter().all(|x| x.is_nan()), "{target:?}");
+            }
+        }
+    }
+}

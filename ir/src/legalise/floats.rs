@@ -114,6 +114,9 @@ impl Hardener {
                 self.opaque.insert(args[position]);
             }
         }
+        if matches!(op, Op::Sub | Op::Div) && args[0] == args[1] {
+            args[1] = self.hider.hide_again(b, args[1]);
+        }
         b.apply(op, &args)
     }
 

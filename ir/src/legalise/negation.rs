@@ -23,10 +23,19 @@ pub(super) struct Hider {
 
 impl Hider {
     pub fn hide(&mut self, b: &mut Builder, x: Value) -> Value {
+        self.with_zero(b, Op::Xor, x)
+    }
+
+    /// Makes a hidden value look like another. A second exclusive or would cancel the first.
+    pub fn hide_again(&mut self, b: &mut Builder, x: Value) -> Value {
+        self.with_zero(b, Op::Add, x)
+    }
+
+    fn with_zero(&mut self, b: &mut Builder, op: Op, x: Value) -> Value {
         let dtype = b.type_of(x);
         let zero = *self.zero.get_or_insert_with(|| b.argument(DType::U32));
         let (bits, zero) = (b.apply(Op::Bitcast(dtype.unsigned()), &[x]), b.cast(zero, dtype.unsigned()));
-        let hidden = b.apply(Op::Xor, &[bits, zero]);
+        let hidden = b.apply(op, &[bits, zero]);
         b.apply(Op::Bitcast(dtype), &[hidden])
     }
 
