@@ -86,3 +86,14 @@ fn a_value_does_not_cancel_against_itself() {
         }
     }
 }
+
+#[test]
+fn roots_and_common_factors_are_not_simplified() {
+    let [one, two, infinite] = [1.0, 2.0, f32::INFINITY].map(|value| Array::from(vec![value; 9]));
+    let root = (-&one).sqrt();
+    for target in targets() {
+        for result in target.eval([&root * &root, &two * &infinite - &one * &infinite]).unwrap() {
+            assert!(result.to_vec().unwrap().iter().all(|x| x.is_nan()), "{target:?}");
+        }
+    }
+}

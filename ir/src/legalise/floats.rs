@@ -3,7 +3,7 @@
 //! Whatever must notice those values is done on a float's bits, in integers, where compilers are exact.
 //! An operand that would invite a rewrite such as `x * 0 = 0` or `(x + c) - c = x` is hidden from the
 //! compiler, by an exclusive or with an argument that it cannot know to be zero. So is each link in a chain of
-//! sums or of products, which NVIDIA regroups, across the trips of a loop too.
+//! sums, or of products and roots, which NVIDIA regroups, across the trips of a loop too.
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -59,7 +59,9 @@ impl Rewriter for Hardener {
             }
             Op::Div if dtype == DType::F32 => return self.divide(b, x, args[1]),
             Op::Cast(to) if to.is_integer() => return saturate(b, x, to),
-            Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd => return self.arithmetic(b, op, args),
+            Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::Sqrt => {
+                return self.arithmetic(b, op, args);
+            }
             Op::Abs => {
                 let operands = [unsigned(b, x), b.int(dtype.unsigned(), !sign_bit(dtype) as i64)];
                 self.integer(b, Op::And, &operands)
@@ -107,9 +109,13 @@ impl Hardener {
         }
         let mut args = args.to_vec();
         for position in 0..args.len() {
-            let other = args[usize::from(position == 0)];
+            let other = args[usize::from(position == 0) % args.len()];
             let x = args[position];
-            if is_special(b, x) || invites_regrouping(b, op, x, other) || self.extends_chain(b, op, x) {
+            if is_special(b, x)
+                || invites_regrouping(b, op, x, other)
+                || invites_factoring(b, op, x, other)
+                || self.extends_chain(b, op, x)
+            {
                 args[position] = self.hider.hide(b, x);
                 self.opaque.insert(args[position]);
             }
@@ -126,7 +132,7 @@ impl Hardener {
             (Op::MulAdd, _) => false,
             (_, None | Some(Op::Select | Op::Bitcast(_))) => !self.opaque.contains(&x),
             (Op::Add | Op::Sub, Some(inner)) => matches!(inner, Op::Add | Op::Sub | Op::MulAdd),
-            (_, Some(inner)) => matches!(inner, Op::Mul | Op::Div),
+            (_, Some(inner)) => matches!(inner, Op::Mul | Op::Div | Op::Sqrt),
         }
     }
 }
@@ -155,6 +161,13 @@ fn invites_regrouping(b: &Builder, op: Op, x: Value, other: Value) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether `x` is a product in a sum from which a common factor might be taken out.
+fn invites_factoring(b: &Builder, op: Op, x: Value, other: Value) -> bool {
+    let factors = |product| b.as_operation(product).filter(|(inner, _)| matches!(inner, Op::Mul | Op::Div));
+    matches!(op, Op::Add | Op::Sub)
+        && factors(x).is_some_and(|(_, own)| own.contains(&other) || factors(other).is_some())
 }
 
 fn sign_bit(dtype: DType) -> u64 {
