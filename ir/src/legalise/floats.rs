@@ -137,9 +137,11 @@ impl Hardener {
     }
 }
 
-/// Whether a compiler can see that a float is, or may be, zero, infinite or NaN.
+/// Whether a compiler can see that a float is, or may be, zero, subnormal, infinite or NaN.
 fn is_special(b: &Builder, x: Value) -> bool {
-    let constant = |x| b.as_constant(x).is_some_and(|c| c.to_float() == 0.0 || !c.to_float().is_finite());
+    let constant = |x| {
+        b.as_constant(x).is_some_and(|c| [0, infinity(c.dtype())].contains(&(c.bits() & infinity(c.dtype()))))
+    };
     match b.as_operation(x) {
         Some((Op::Select, &[_, then, otherwise])) => constant(then) || constant(otherwise),
         Some((Op::Cast(_), &[from])) => b.type_of(from) == DType::Bool,

@@ -24,7 +24,7 @@ fn philox_matches_its_published_vectors() {
     ];
     let counter = [0, 1, 2, 3].map(|word| Array::from(counters.map(|counter| counter[word]).to_vec()));
     let key = [0, 1].map(|word| Array::from(keys.map(|key| key[word]).to_vec()));
-    assert_everywhere(&stack(&philox(counter, key), 1), expected.as_flattened());
+    assert_everywhere(&stack(philox(counter, key), 1), expected.as_flattened());
 }
 
 #[test]
