@@ -125,7 +125,10 @@ fn at(rounding: Rounding, op: Op, values: &[Scalar], exhaustive: bool) -> Interv
     // C's special values are exact. Next to a sample, though, a result may pass 1.
     let ones = matches!(op, Op::Maths(function) if function != Maths::Atan2) && exhaustive;
     let special = |value: f64| value == 0.0 || value.is_infinite() || (ones && value.abs() == 1.0);
-    if special(truth) && wide.iter().any(|value| special(value.to_float())) {
+    // C lists no special value for an exponent of 1 or -1.
+    let ordinary_exponent = op == Op::Maths(Maths::Pow) && wide[1].to_float().abs() == 1.0;
+    let deciding = if ordinary_exponent { &wide[..1] } else { &wide[..] };
+    if special(truth) && deciding.iter().any(|value| special(value.to_float())) {
         return result;
     }
     // Past a power of two, between the samples, the unit doubles.
