@@ -45,6 +45,16 @@ pub struct Capabilities {
     pub max_shared_bytes: usize,
     /// The most bytes in one buffer.
     pub max_buffer_bytes: u64,
+    /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
+    /// two, which is 1 if the device has no such instruction.
+    pub subgroup_size: u32,
+    /// The bytes in one of a CPU's vector registers.
+    pub vector_bytes: u32,
+    /// The number of those registers.
+    pub vector_registers: u32,
+    /// Halves the sizes at which schedules split their work this many times, so that a test can reach every path
+    /// with small arrays. It is 0 on real devices, and at 20 all those sizes are as small as they get.
+    pub grain_shift: u32,
 }
 
 impl Capabilities {
@@ -61,6 +71,15 @@ impl Capabilities {
             max_group_size: if cpu { 1 } else { 256 },
             max_shared_bytes: if cpu { 128 << 10 } else { 16 << 10 },
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
+            subgroup_size: 1,
+            vector_bytes: 16,
+            vector_registers: 16,
+            grain_shift: 0,
         }
+    }
+
+    /// A size at which work is split. At 2 or more, each split leaves less work than there was.
+    pub(crate) fn grain(&self, usual: i64) -> i64 {
+        usual.checked_shr(self.grain_shift).unwrap_or(0).max(2)
     }
 }

@@ -82,6 +82,9 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
+    if handle.extensions()?.contains("cl_nv_device_attribute_query") {
+        capabilities.subgroup_size = handle.wrap_size_nv()?;
+    }
     let hardware =
         handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0 && handle.dev_type()? & CL_DEVICE_TYPE_CPU == 0;
     let platform = opencl3::platform::Platform::new(handle.platform()?);

@@ -190,6 +190,18 @@ impl Dialect for OpenClC<'_> {
         ));
     }
 
+    /// Only NVIDIA's devices offer subgroups, and through their own assembly language.
+    fn shuffle(&self, text: &mut Text, value: Value, from: Value, result: Value) -> String {
+        let (bits, dtype) = (format!("{}_bits", Name(result)), stored(self.kernel.type_of(value)));
+        text.line(format!("uint {bits};"));
+        text.line(format!(
+            r#"asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"({bits}) : "r"(as_uint({})), "r"({}));"#,
+            Name(value),
+            Name(from)
+        ));
+        format!("as_{dtype}({bits})")
+    }
+
     fn atomic(&self, _text: &mut Text, op: AtomicOp, at: &Address, value: Value, _result: Value) -> String {
         let (element, value) = (element(at, 0), Name(value));
         let function = match op {

@@ -245,6 +245,13 @@ impl Builder {
         self.push(Inst::Barrier);
     }
 
+    /// Takes a value from another work-item of the subgroup.
+    pub fn shuffle(&mut self, value: Value, from: Value) -> Value {
+        let result = self.local(self.type_of(value));
+        self.push(Inst::Shuffle { result, value, from });
+        result
+    }
+
     /// Runs one of two blocks: `side` builds the one for true, then the one for false.
     pub fn branch(
         &mut self,

@@ -114,6 +114,10 @@ pub enum Inst {
     Atomic { result: Value, op: AtomicOp, at: Address, value: Value },
     /// Waits for the whole group, after which its writes to shared arrays are visible to all of it.
     Barrier,
+    /// Gives the `value` of work-item number `from`, an `i32`, of this one's
+    /// [subgroup](crate::Capabilities::subgroup_size). The value has 32 bits. The whole group must get here, as
+    /// to a barrier, and be a whole number of subgroups.
+    Shuffle { result: Value, value: Value, from: Value },
     /// Runs one of two blocks, and takes that block's values as results.
     If { condition: Value, then: Branch, otherwise: Branch, results: Vec<Value> },
     /// A sequential loop.
@@ -243,6 +247,7 @@ impl Inst {
                 smallvec::smallvec![at.index, *value, *expected]
             }
             Inst::Atomic { at, value, .. } => smallvec::smallvec![at.index, *value],
+            Inst::Shuffle { value, from, .. } => smallvec::smallvec![*value, *from],
             Inst::If { condition, .. } | Inst::ExitUnless(condition) => smallvec::smallvec![*condition],
             Inst::Loop(Loop { start, end, carried, .. }) => {
                 carried.iter().map(|variable| variable.initial).chain([*start, *end]).collect()
@@ -254,7 +259,10 @@ impl Inst {
     /// The values that it defines for the instructions after it.
     pub fn results(&self) -> SmallVec<[Value; 4]> {
         match self {
-            Inst::Define { result, .. } | Inst::Apply { result, .. } | Inst::Atomic { result, .. } => {
+            Inst::Define { result, .. }
+            | Inst::Apply { result, .. }
+            | Inst::Atomic { result, .. }
+            | Inst::Shuffle { result, .. } => {
                 smallvec::smallvec![*result]
             }
             Inst::Load { results, .. } => results.clone(),

@@ -82,6 +82,7 @@ impl Kernel {
             Inst::Atomic { op, at, value, .. } => {
                 writeln!(f, "atomic.{} {at}, {value}", format!("{op:?}").to_lowercase())
             }
+            Inst::Shuffle { value, from, .. } => writeln!(f, "shuffle {value} from {from}"),
             Inst::Barrier => writeln!(f, "barrier"),
             Inst::ExitUnless(condition) => writeln!(f, "exit unless {condition}"),
             Inst::If { condition, then, otherwise, .. } => {

@@ -120,6 +120,9 @@ impl<R: Rewriter> Copier<'_, R> {
                 };
                 results.push(builder.atomic(op, self.address(at), self.get(*value)));
             }
+            Inst::Shuffle { value, from, .. } => {
+                results.push(builder.shuffle(self.get(*value), self.get(*from)))
+            }
             Inst::Barrier => builder.barrier(),
             Inst::ExitUnless(condition) => builder.exit_unless(self.get(*condition)),
             Inst::If { condition, then, otherwise, .. } => {

@@ -132,6 +132,12 @@ impl Verifier<'_> {
                 self.access(at, &[*result], true)?;
                 self.expect(&inst.operands()[1..], kernel.element_type(at.memory))
             }
+            Inst::Shuffle { result, value, from } => {
+                let dtype = kernel.type_of(*value);
+                ensure!(dtype.bytes() == 4 && kernel.group_size > 1, "{value} cannot be shuffled");
+                self.expect(&[*from], DType::I32)?;
+                self.expect(&[*result], dtype)
+            }
             Inst::Barrier => {
                 ensure!(!self.in_lanes, "a barrier is in a lanes loop");
                 Ok(())

@@ -174,7 +174,7 @@ pub(super) fn for_each(
     body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
 ) {
     let units: Expr = shape.iter().product();
-    let per_task = Expr::from(TASK_WORK).div_floor(work).at_least(1);
+    let per_task = Expr::from(scheduler.grain(TASK_WORK)).div_floor(work).at_least(1);
     scheduler.launch(units.div_ceil(&per_task), 1, |emitter, b| {
         let [per_task, units] = [per_task, units].map(|size| emitter.index.size(b, &size));
         let first = unknown(b.define(Source::GroupId)) * &per_task;
@@ -188,8 +188,9 @@ pub(super) fn for_each(
 }
 
 /// The length of a run of lanes that is about one task's work.
-fn run_length(work: impl Into<Expr>) -> Expr {
-    Expr::from(TASK_WORK / RUN_ALIGNMENT).div_floor(work).at_least(1) * RUN_ALIGNMENT
+fn run_length(scheduler: &Scheduler, work: impl Into<Expr>) -> Expr {
+    let vectors = Expr::from(scheduler.grain(TASK_WORK) / RUN_ALIGNMENT).div_floor(work);
+    vectors.at_least(1) * scheduler.grain(RUN_ALIGNMENT)
 }
 
 /// As [`for_each`], with lanes along the last axis.
@@ -199,7 +200,8 @@ pub(super) fn parallel(
     work: Expr,
     body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
 ) {
-    let ((extent, outer), length) = (shape.split_last().expect("the shape has an axis"), run_length(&work));
+    let ((extent, outer), length) =
+        (shape.split_last().expect("the shape has an axis"), run_length(scheduler, &work));
     for_each(
         scheduler,
         &[outer, &[extent.div_ceil(&length)]].concat(),
@@ -220,7 +222,7 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
     let sweep =
         Sweep::new(scheduler, nest, nest.domain.len() - 1 - usize::from(unrolled.is_some()), unrolled);
     let work = nest.work() * unrolled.unwrap_or(1);
-    let length = run_length(work);
+    let length = run_length(scheduler, work);
     let shape = [&nest.domain[..sweep.axis], &[sweep.extent().div_ceil(&length)]].concat();
     for_each(scheduler, &shape, sweep.extent().at_most(&length) * work, |emitter, b, mut row| {
         let range = nth_run(&row[sweep.axis], length, sweep.extent());
@@ -232,12 +234,13 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
 /// The lanes lie along a reduced axis, and are folded.
 fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let nest = &sweep.nest;
-    let run_shape = [sweep.others(true), vec![sweep.extent().div_ceil(ROW_RUN)]].concat();
+    let length = scheduler.grain(ROW_RUN);
+    let run_shape = [sweep.others(true), vec![sweep.extent().div_ceil(length)]].concat();
     let runs: Expr = run_shape.iter().product();
-    let per_part = (TASK_WORK / ROW_RUN / nest.work()).clamp(8, CHAIN);
+    let per_part = scheduler.grain((TASK_WORK / ROW_RUN / nest.work()).clamp(8, CHAIN));
     let split = scheduler.split(nest, runs.div_ceil(per_part), false);
     let shape = split.arrange(split.parts.clone(), sweep.others(false));
-    let work = runs.at_most(per_part) * sweep.extent().at_most(ROW_RUN) * nest.work();
+    let work = runs.at_most(per_part) * sweep.extent().at_most(length) * nest.work();
     for_each(scheduler, &shape, work, |emitter, b, mut kept| {
         let part = kept.pop().expect("the last index is the part");
         let runs = emitter.index.size(b, &runs);
@@ -245,7 +248,7 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
         let identities = emitter.identities(b, nest);
         let totals = b.repeat((first, stop, 1), &identities, |b, run, totals| {
             let mut folded = emitter.index.unflatten(b, &unknown(run), &run_shape);
-            let range = nth_run(&folded.pop().expect("the last index is the run"), ROW_RUN, sweep.extent());
+            let range = nth_run(&folded.pop().expect("the last index is the run"), length, sweep.extent());
             let values = sweep.run(
                 (emitter, b),
                 &sweep.position(&kept, &folded, 0.into()),
@@ -263,7 +266,7 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
 /// combined in order. A strand is every so-manyth element if order is of no account, and otherwise a stretch.
 fn reduce_in_strands(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let folded_shape = nest.folded(&nest.domain);
-    let (count, span): (Expr, i64) = (folded_shape.iter().product(), STRANDS * CHAIN);
+    let (count, span): (Expr, i64) = (folded_shape.iter().product(), STRANDS * scheduler.grain(CHAIN));
     let split = scheduler.split(nest, count.div_ceil(span), false);
     let shape = split.arrange(split.parts.clone(), nest.kept(&nest.domain));
     for_each(scheduler, &shape, count.at_most(span) * nest.work(), |emitter, b, mut kept| {
@@ -308,17 +311,17 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let nest = &sweep.nest;
     let row_shape = sweep.others(true);
     let rows: Expr = row_shape.iter().product();
-    let chain = scheduler.chain(nest, CHAIN);
+    let (chain, columns) = (scheduler.chain(nest, CHAIN), scheduler.grain(COLUMNS));
     let split = scheduler.split(nest, rows.div_ceil(chain), true);
     let shape =
-        [vec![split.parts.clone()], sweep.others(false), vec![sweep.extent().div_ceil(COLUMNS)]].concat();
-    let work = rows.at_most(chain) * sweep.extent().at_most(COLUMNS) * nest.work();
+        [vec![split.parts.clone()], sweep.others(false), vec![sweep.extent().div_ceil(columns)]].concat();
+    let work = rows.at_most(chain) * sweep.extent().at_most(columns) * nest.work();
     for_each(scheduler, &shape, work, |emitter, b, indices| {
         let [part, kept @ .., run] = &indices[..] else { unreachable!("the shape has both ends") };
-        let range = nth_run(run, COLUMNS, sweep.extent());
+        let range = nth_run(run, columns, sweep.extent());
         let [start, end] = range.each_ref().map(|limit| emitter.index.value(b, limit));
         let identities = emitter.identities(b, nest);
-        let accumulators = Scratch::new(b, &identities, COLUMNS);
+        let accumulators = Scratch::new(b, &identities, columns);
         let slot = |b: &mut Builder, lane| b.apply(Op::Sub, &[lane, start]);
         b.for_each_lane((start, end), |b, lane| {
             let slot = slot(b, lane);

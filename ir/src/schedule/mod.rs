@@ -29,7 +29,7 @@ use crate::{Capabilities, DType, Family};
 /// The most reductions that one kernel has room for.
 pub(crate) fn max_reductions(capabilities: &Capabilities) -> usize {
     let accumulators = match capabilities.family {
-        Family::Cpu => cpu::COLUMNS,
+        Family::Cpu => capabilities.grain(cpu::COLUMNS),
         Family::Gpu => gpu::group_size(capabilities),
     };
     capabilities.max_shared_bytes / (accumulators as usize * size_of::<u64>())
@@ -115,6 +115,10 @@ impl Scheduler<'_> {
         }
     }
 
+    fn grain(&self, usual: i64) -> i64 {
+        self.capabilities.grain(usual)
+    }
+
     fn on_cpu(&self) -> bool {
         self.capabilities.family == Family::Cpu
     }
@@ -169,7 +173,8 @@ impl Scheduler<'_> {
     /// The longest chain of additions for one accumulator. With many results, as in a matrix product, splitting
     /// gains no parallelism and its partial results are large, so the chains may be longer.
     fn chain(&self, nest: &Nest, usual: i64) -> i64 {
-        if nest.has_loop() || self.assumptions.at_most(nest.outputs(), 1 << 16) { usual } else { 4096 }
+        let few = nest.has_loop() || self.assumptions.at_most(nest.outputs(), self.grain(1 << 16));
+        self.grain(if few { usual } else { 4096 })
     }
 }
 

@@ -37,12 +37,13 @@ struct Span<'a> {
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
     let axis = nest.reduced.iter().position(|&scanned| scanned).expect("one axis is marked");
     let extent = &nest.domain[axis];
-    let serial = axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(extent, SHORT_ROW);
+    let serial =
+        axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(extent, scheduler.grain(SHORT_ROW));
     if serial {
-        return Span::new(scheduler, nest, axis, SERIAL_SPAN).serially(scheduler);
+        return Span::new(scheduler, nest, axis, scheduler.grain(SERIAL_SPAN)).serially(scheduler);
     }
     if scheduler.on_cpu() {
-        return Span::new(scheduler, nest, axis, cpu::COLUMNS).through_scratch(scheduler);
+        return Span::new(scheduler, nest, axis, scheduler.grain(cpu::COLUMNS)).through_scratch(scheduler);
     }
     let item = Item::new(scheduler, nest, nest.short_axis().is_none());
     let runs = if nest.is_light() { PER_ITEM / item.run } else { 1 };

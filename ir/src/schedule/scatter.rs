@@ -44,10 +44,10 @@ fn on_cpu(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
     let shape = scheduler.arrays[result].ty.shape.clone();
     let (bins, updates): (Expr, Expr) = (shape.iter().product(), nest.domain.iter().product());
     let (row_length, rows) = nest.domain.split_last().expect("a nest has an axis");
-    let run_shape = [rows, &[row_length.div_ceil(cpu::COLUMNS)]].concat();
+    let (length, least) = (scheduler.grain(cpu::COLUMNS), scheduler.grain(MIN_UPDATES_PER_TASK));
+    let run_shape = [rows, &[row_length.div_ceil(length)]].concat();
     let runs: Expr = run_shape.iter().product();
-    let wanted =
-        updates.div_floor((&bins * UPDATES_PER_ELEMENT).at_least(MIN_UPDATES_PER_TASK)).at_most(MAX_TASKS);
+    let wanted = updates.div_floor((&bins * UPDATES_PER_ELEMENT).at_least(least)).at_most(MAX_TASKS);
     let private = !scheduler.assumptions.at_most(&wanted, 1);
     let tasks = if private { wanted } else { 1.into() };
     let copies = if private { scheduler.temporary(result, None, vec![&tasks * &bins]) } else { result };
@@ -65,11 +65,11 @@ fn on_cpu(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
             let at = own(emitter, b, bin);
             b.store(at, &[identity]);
         });
-        let pending = Scratch::new(b, &[dropped, identity], cpu::COLUMNS);
+        let pending = Scratch::new(b, &[dropped, identity], length);
         let [first, stop] = nth_run(&task, per_task, &runs).map(|limit| emitter.index.value(b, &limit));
         b.for_each((first, stop, 1), |b, run| {
             let mut position = emitter.index.unflatten(b, &unknown(run), &run_shape);
-            let [start, end] = nth_run(&position[rows.len()], cpu::COLUMNS, row_length)
+            let [start, end] = nth_run(&position[rows.len()], length, row_length)
                 .map(|limit| emitter.index.value(b, &limit));
             b.for_each_lane((start, end), |b, lane| {
                 position[rows.len()] = unknown(lane);

@@ -63,7 +63,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage) {
     let keys = scheduler.arrays[from[0]].ty.clone();
     let (length, rows) = keys.shape.split_last().expect("verified");
     let mut pass = Pass { rows: rows.iter().product(), length: length.clone(), from, to: results.clone() };
-    if scheduler.assumptions.at_most(length, MAX_COUNTED_ROW) {
+    if scheduler.assumptions.at_most(length, scheduler.grain(MAX_COUNTED_ROW)) {
         return pass.count_predecessors(scheduler);
     }
     let digit_bits = if scheduler.on_cpu() { CPU_DIGIT_BITS } else { GPU_DIGIT_BITS };
@@ -127,7 +127,11 @@ impl Radix<'_> {
         let size = gpu::group_size(capabilities).min(1 << room.max(1).ilog2());
         let (digits, tiles) = (
             1 << digit_bits,
-            pass.length.div_ceil(if scheduler.on_cpu() { CPU_TILE } else { size * KEYS_PER_ITEM }),
+            pass.length.div_ceil(if scheduler.on_cpu() {
+                scheduler.grain(CPU_TILE)
+            } else {
+                size * KEYS_PER_ITEM
+            }),
         );
         let shape = vec![pass.rows.clone(), &tiles * digits];
         let [counts, ends] =
@@ -173,7 +177,8 @@ impl Radix<'_> {
     }
 
     fn on_cpu(&self, scheduler: &mut Scheduler, moves: bool) {
-        let work = (self.pass.length.at_most(CPU_TILE) + self.digits) * 32;
+        let tile_length = scheduler.grain(CPU_TILE);
+        let work = (self.pass.length.at_most(tile_length) + self.digits) * 32;
         cpu::for_each(scheduler, &[self.pass.rows.clone(), self.tiles.clone()], work, |emitter, b, at| {
             let [row, tile] = &at[..] else { unreachable!("the shape has two axes") };
             let all_digits = (b.int(b.index_type(), 0), b.int(b.index_type(), self.digits), 1);
@@ -187,7 +192,7 @@ impl Radix<'_> {
                 counters.store(b, digit, &[first]);
             });
             let [start, end] =
-                nth_run(tile, CPU_TILE, &self.pass.length).map(|limit| emitter.index.value(b, &limit));
+                nth_run(tile, tile_length, &self.pass.length).map(|limit| emitter.index.value(b, &limit));
             b.for_each((start, end, 1), |b, index| {
                 let digit = self.digit(emitter, b, row, &unknown(index));
                 let count = counters.load(b, digit)[0];

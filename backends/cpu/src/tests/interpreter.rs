@@ -76,7 +76,7 @@ impl Interpreter {
                 Inst::Loop(repeat) => self.repeat(repeat),
                 Inst::ExitUnless(condition) if !self.get(*condition).is_true() => return false,
                 Inst::Lanes(lanes) => self.lanes(lanes),
-                Inst::Define { .. } | Inst::Barrier | Inst::ExitUnless(_) => {}
+                Inst::Define { .. } | Inst::Barrier | Inst::Shuffle { .. } | Inst::ExitUnless(_) => {}
             }
         }
         true

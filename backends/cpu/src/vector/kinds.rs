@@ -87,7 +87,11 @@ impl<'a> Kinds<'a> {
                     self.block(&lanes.body);
                     self.lane_index = None;
                 }
-                Inst::Define { .. } | Inst::Store { .. } | Inst::Barrier | Inst::ExitUnless(_) => {}
+                Inst::Define { .. }
+                | Inst::Store { .. }
+                | Inst::Barrier
+                | Inst::Shuffle { .. }
+                | Inst::ExitUnless(_) => {}
             }
         }
     }

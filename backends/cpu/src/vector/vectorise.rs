@@ -100,6 +100,7 @@ impl Vectoriser<'_> {
                 Inst::Store { at, values } => self.store(at, values),
                 Inst::Atomic { result, op, at, value } => self.atomic(*result, *op, at, *value),
                 Inst::Barrier => {}
+                Inst::Shuffle { .. } => unreachable!("a lone work-item does not shuffle"),
                 Inst::If { condition, then, otherwise, results } => {
                     self.branch(*condition, [then, otherwise], results);
                 }

@@ -51,6 +51,11 @@ pub trait Dialect {
 
     /// The expression for an atomic's old value. It may use statements that this adds to `text`.
     fn atomic(&self, text: &mut Text, op: AtomicOp, at: &Address, value: Value, result: Value) -> String;
+
+    /// The expression for another work-item's value. It may use statements that this adds to `text`.
+    fn shuffle(&self, _text: &mut Text, _value: Value, _from: Value, _result: Value) -> String {
+        unreachable!("the capabilities offer no subgroups")
+    }
 }
 
 /// Indented lines of source.
@@ -156,6 +161,10 @@ impl<D: Dialect> Printer<'_, D> {
             Inst::Atomic { result, op, at, value } => {
                 let old = self.dialect.atomic(self.text, *op, at, *value, *result);
                 self.bind(*result, old);
+            }
+            Inst::Shuffle { result, value, from } => {
+                let theirs = self.dialect.shuffle(self.text, *value, *from, *result);
+                self.bind(*result, theirs);
             }
             Inst::Barrier => self.text.line(D::BARRIER),
             Inst::If { condition, then, otherwise, results } => {
