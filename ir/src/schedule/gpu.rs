@@ -173,7 +173,9 @@ fn reduce(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / team)
         .div_floor(nest.outputs());
     let parts = to_fill.at_most(count.div_floor(team * MIN_TRIPS)).at_least(count.div_ceil(team * max_trips));
-    let span = count.div_ceil(parts).div_ceil(team) * team;
+    // An even span repeats the count, which over many passes would grow exponentially.
+    let even = count.complexity() < 100;
+    let span = if even { count.div_ceil(parts).div_ceil(team) * team } else { (team * max_trips).into() };
     let split = scheduler.split(nest, count.div_ceil(&span), team == 1);
     let slot_shape = split.arrange(split.parts.clone(), kept_shape);
 
