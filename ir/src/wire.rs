@@ -55,7 +55,7 @@ fn write_expr(expr: &Expr) -> Polynomial {
     (expr.constant_term(), terms.collect())
 }
 
-fn read_expr((constant, terms): Polynomial) -> Result<Expr> {
+pub(crate) fn read_expr((constant, terms): Polynomial) -> Result<Expr> {
     let expr = Expr::from_products(terms.into_iter().chain([(constant, Vec::new())]));
     ensure!(weight(&expr) <= MAX_WEIGHT, "an index expression is past the limit of its complexity");
     Ok(expr)

@@ -4,6 +4,7 @@
 
 mod generalise;
 mod operation;
+mod parse;
 mod print;
 mod sizes;
 pub mod tiled;
@@ -111,6 +112,8 @@ struct Port {
 }
 
 /// A function from arrays, scalars and sizes to arrays.
+///
+/// It prints as text that [`str::parse`] reads back as an equal graph.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: DiGraph<Node, Port>,

@@ -91,7 +91,28 @@ pub enum Combiner {
     },
 }
 
+/// One list gives both items, so the compiler sees to it that no kind is left out.
+macro_rules! kinds {
+    ($($variant:ident $name:literal),+) => {
+        /// Every name that [`Operation::kind`] gives.
+        pub const KINDS: &[&str] = &[$($name),+];
+
+        /// The variant's name, in lower case.
+        pub fn kind(&self) -> &'static str {
+            match self {
+                $(Operation::$variant { .. } => $name),+
+            }
+        }
+    };
+}
+
 impl Operation {
+    kinds!(
+        Input "input", Parameter "parameter", Const "const", Position "position", Map "map", While "while",
+        View "view", Gather "gather", Reduce "reduce", Scan "scan", Scatter "scatter", Sort "sort",
+        Repeat "repeat", Kernel "kernel"
+    );
+
     /// The combiner, if it has one.
     pub fn combiner(&self) -> Option<&Combiner> {
         match self {

@@ -35,7 +35,7 @@ impl fmt::Display for Operation {
         match self {
             Operation::Input(slot) => write!(f, "input {slot}"),
             Operation::Parameter(slot) => write!(f, "parameter {slot}"),
-            Operation::Const(constant) => write!(f, "const {constant}"),
+            Operation::Const(constant) => write!(f, "const {constant:#}"),
             Operation::Position(expr) => write!(f, "position[{expr}]"),
             Operation::Map(op) => write!(f, "{op}"),
             Operation::While(_) => write!(f, "while"),
@@ -71,6 +71,7 @@ impl Graph {
                 writeln!(f, " {{")?;
                 body.print(f, &format!("{indent}  "))?;
                 if let Operation::Kernel { statements, .. } = &node.operation {
+                    writeln!(f, "{indent}  registers {}", statements.registers.iter().format(", "))?;
                     for (slot, (dtype, shape)) in statements.shared.iter().enumerate() {
                         writeln!(f, "{indent}  shared array {slot}: {dtype}{shape:?}")?;
                     }

@@ -19,7 +19,7 @@ pub const MAX_TILE: u32 = 1024;
 pub const MAX_SHARED_ELEMENTS: usize = 1 << 20;
 
 /// How deeply a kernel's statements may be nested.
-const MAX_DEPTH: usize = 32;
+pub(super) const MAX_DEPTH: usize = 32;
 
 /// An input of the body that a statement defines.
 pub type Register = usize;
@@ -359,19 +359,26 @@ pub(super) fn print_block(f: &mut fmt::Formatter, block: &[Statement], indent: &
         match statement {
             Statement::Load { into, place } => writeln!(f, "{indent}input {into} = {place}"),
             Statement::Store { place, value } => writeln!(f, "{indent}{place} = #{value}"),
+            Statement::Atomic { into, place, update: Update::CompareExchange(expected), value } => {
+                writeln!(f, "{indent}input {into} = atomic exchange {place}, #{value} if #{expected}")
+            }
             Statement::Atomic { into, place, update, value } => {
-                writeln!(f, "{indent}input {into} = atomic {update:?} {place}, #{value}")
+                let update = format!("{update:?}").to_lowercase();
+                writeln!(f, "{indent}input {into} = atomic {update} {place}, #{value}")
             }
             Statement::Barrier => writeln!(f, "{indent}barrier"),
-            Statement::If { condition, .. } => writeln!(f, "{indent}if #{condition}"),
+            Statement::If { condition, .. } => writeln!(f, "{indent}if #{condition} {{"),
             Statement::For { counter, trips, variables, .. } => {
                 let variables = variables.iter().map(|Variable { register, initial, next }| {
                     format!(", input {register} = #{initial} then #{next}")
                 });
-                writeln!(f, "{indent}for input {counter} in 0..#{trips}{}", variables.format(""))
+                writeln!(f, "{indent}for input {counter} in 0..#{trips}{} {{", variables.format(""))
             }
         }?;
-        print_block(f, statement.block(), &format!("{indent}  "))?;
+        if let Statement::If { block, .. } | Statement::For { block, .. } = statement {
+            print_block(f, block, &format!("{indent}  "))?;
+            writeln!(f, "{indent}}}")?;
+        }
     }
     Ok(())
 }

@@ -57,7 +57,7 @@ fn verify_indices(indices: &[&Type], shape: &[Expr]) -> Result<()> {
     indices.iter().try_for_each(|index| broadcasts(index, shape))
 }
 
-fn verify_node(node: &Node, operands: &[&Type]) -> Result<()> {
+pub(super) fn verify_node(node: &Node, operands: &[&Type]) -> Result<()> {
     ensure!(!node.types.is_empty(), "it has no result");
     for result in &node.types {
         ensure!(result.shape.len() <= MAX_RANK, "an array has at most {MAX_RANK} axes");

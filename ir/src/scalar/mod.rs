@@ -48,6 +48,24 @@ impl Scalar {
         }
     }
 
+    /// Reads a value as it is printed. `None` if the text is no value of the type.
+    pub fn parse(dtype: DType, text: &str) -> Option<Scalar> {
+        if let Some(digits) = text.strip_prefix("NaN:") {
+            let bits = u64::from_str_radix(digits, 16).ok()?;
+            return Some(Scalar::from_bits(dtype, bits))
+                .filter(|nan| nan.bits == bits && nan.to_float().is_nan());
+        }
+        match dtype {
+            DType::Bool => text.parse::<bool>().ok().map(Scalar::from),
+            DType::F32 => text.parse::<f32>().ok().map(Scalar::from),
+            DType::F64 => text.parse::<f64>().ok().map(Scalar::from),
+            _ => {
+                let value = text.parse().ok()?;
+                Some(Scalar::from_int(dtype, value)).filter(|scalar| scalar.to_int() == value)
+            }
+        }
+    }
+
     /// Zero, or false.
     pub fn zero(dtype: DType) -> Scalar {
         Scalar { dtype, bits: 0 }
@@ -128,9 +146,14 @@ scalar_from!(bool => Bool, u8 => U8, u16 => U16, u32 => U32, u64 => U64; clone);
 scalar_from!(i8 => I8, i16 => I16, i32 => I32, i64 => I64; cast_unsigned);
 scalar_from!(f32 => F32, f64 => F64; to_bits);
 
+/// The alternate form, `{:#}`, also shows the bits of any NaN but Rust's own. [`Scalar::parse`] reads both.
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let is_usual_nan = || *self == f32::NAN.into() || *self == f64::NAN.into();
         match self.dtype {
+            _ if f.alternate() && self.to_float().is_nan() && !is_usual_nan() => {
+                write!(f, "NaN:{:x}", self.bits)
+            }
             DType::Bool => write!(f, "{}", self.is_true()),
             DType::F32 => write!(f, "{:?}", self.to_float() as f32),
             DType::F64 => write!(f, "{:?}", self.to_float()),
