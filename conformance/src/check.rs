@@ -18,7 +18,7 @@ const SHOWN_ELEMENTS: usize = 40;
 
 /// Gives what was checked, or describes the mismatch and the program.
 pub(crate) fn check(target: &Target, case: &Case, explain: bool) -> Result<Tally, String> {
-    let program = Program::new(case, &target.device().capabilities.types);
+    let program = Program::new(case, &target.device().capabilities);
     let mut tally = Tally { cases: 1, ..Tally::default() };
     program.operations.iter().for_each(|name| *tally.operations.entry(name).or_default() += 1);
     let expectation = expect(target.device(), &program.outputs)
@@ -58,10 +58,10 @@ pub(crate) fn check(target: &Target, case: &Case, explain: bool) -> Result<Tally
 type Outputs = Vec<(Vec<usize>, Vec<Scalar>)>;
 
 fn evaluate(target: &Target, case: &Case, tally: &mut Tally) -> fusewire::Result<Outputs> {
-    let types = &target.device().capabilities.types;
+    let capabilities = &target.device().capabilities;
     // Arrays remember the sizes that the oracle computed for them, so the target gets its own.
-    let program = Program::new(case, types);
-    let called = case.traced.then(|| program.trace(case, types)?.call(target, &program.inputs[..]));
+    let program = Program::new(case, capabilities);
+    let called = case.traced.then(|| program.trace(case, capabilities)?.call(target, &program.inputs[..]));
     let outputs = match called {
         // A function refuses sizes at which a computed extent would have to broadcast.
         Some(called) if !called.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) => {

@@ -11,6 +11,7 @@
 //! A target is held to IEEE arithmetic, less what its [`Rounding`](fusewire::ir::Rounding) states.
 
 mod check;
+mod checked;
 mod generate;
 mod oracle;
 mod report;
@@ -19,6 +20,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use check::check;
+pub use checked::{Checked, CheckedBuffer};
 use fusewire::Target;
 use generate::Case;
 use proptest::strategy::{Strategy, ValueTree};
@@ -71,9 +73,11 @@ impl Suite {
         let found = Mutex::new((Tally::default(), Vec::new()));
         let lock = || found.lock().expect("no panic");
         let wanted = self.cases.clone().take_while(|_| lock().1.len() < self.max_failures);
-        wanted.par_bridge().for_each(|case| match check(target, &self.case(case).current(), self.explain) {
-            Ok(tally) => lock().0.add(tally),
-            Err(description) => lock().1.push(Failure { case, description }),
+        wanted.par_bridge().for_each(|case| {
+            match check(target, &self.case(target, case).current(), self.explain) {
+                Ok(tally) => lock().0.add(tally),
+                Err(description) => lock().1.push(Failure { case, description }),
+            }
         });
         let (passed, mut failures) = found.into_inner().expect("no panic");
         failures.sort_by_key(|failure| failure.case);
@@ -82,16 +86,18 @@ impl Suite {
         Report { seed: self.seed, passed, failures }
     }
 
-    fn case(&self, number: u64) -> impl ValueTree<Value = Case> {
+    fn case(&self, target: &Target, number: u64) -> impl ValueTree<Value = Case> {
         let mut seed = [0; 16];
         fastrand::Rng::with_seed(fastrand::Rng::with_seed(self.seed).u64(..) ^ number).fill(&mut seed);
         let rng = TestRng::from_seed(RngAlgorithm::XorShift, &seed);
         let mut runner = TestRunner::new_with_rng(Config::default(), rng);
-        generate::cases().new_tree(&mut runner).expect("no case is rejected")
+        generate::cases(target.device().capabilities.grain_shift > 0)
+            .new_tree(&mut runner)
+            .expect("no case is rejected")
     }
 
     fn shrink(&self, target: &Target, failure: &mut Failure) {
-        let (mut case, mut fails) = (self.case(failure.case), true);
+        let (mut case, mut fails) = (self.case(target, failure.case), true);
         for _ in 0..self.shrink_steps {
             if !(if fails { case.simplify() } else { case.complicate() || case.simplify() }) {
                 break;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, value_parser};
 use fusewire::Target;
-use fusewire_conformance::Suite;
+use fusewire_conformance::{Checked, Suite};
 
 /// Checks random programs on a target against the reference interpreter.
 #[derive(Parser)]
@@ -33,6 +33,7 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let Arguments { target: name, cases, seed, first, failures, explain } = Arguments::parse();
+    Checked::register();
     let target = match Target::named(&name) {
         Ok(target) => target,
         Err(error) => {

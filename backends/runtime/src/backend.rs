@@ -69,6 +69,10 @@ pub trait Backend: Send + Sync + 'static {
     /// Allocates memory with no defined contents. `bytes` is a positive multiple of 64.
     fn allocate(&self, bytes: usize) -> Result<Self::Buffer>;
 
+    /// Tells that a buffer, new or reused, now stands for an array of `bytes` with no defined contents.
+    /// Only a back end that checks accesses needs to know.
+    fn assign(&self, _buffer: &mut Self::Buffer, _bytes: usize) {}
+
     /// A read-only buffer that uses the host's data in place, if the device can.
     fn share(&self, _data: &HostData) -> Option<Self::Buffer> {
         None

@@ -77,7 +77,8 @@ impl<B: Backend> Run<'_, B> {
                 }
                 Step::Launch(launch) => {
                     let (title, code) = &code.kernels[launch.kernel];
-                    self.timed(title, || self.launch(launch, code, &frame))?;
+                    let named = |error: Error| Error::new(error.kind(), format!("{title}: {error}"));
+                    self.timed(title, || self.launch(launch, code, &frame).map_err(named))?;
                 }
                 Step::Repeat(repeat) => {
                     self.repeat(repeat, loops.next().expect("each loop was compiled"), &mut frame)?

@@ -70,7 +70,8 @@ impl<B: Backend> Pool<B> {
             return Ok(Resident { buffer: None, size, capacity: 0, pool });
         }
         let capacity = capacity_for(size, limit);
-        let buffer = self.reuse(capacity).map_or_else(|| self.fresh(capacity), Ok)?;
+        let mut buffer = self.reuse(capacity).map_or_else(|| self.fresh(capacity), Ok)?;
+        self.backend.assign(&mut buffer, size);
         let mut state = self.state.lock();
         state.live_bytes += capacity;
         state.peak_bytes = state.peak_bytes.max(state.live_bytes);

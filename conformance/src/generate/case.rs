@@ -53,14 +53,16 @@ fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<us
     })
 }
 
-pub(crate) fn cases() -> impl Strategy<Value = Case> {
+/// If `small`, no input is large, since the device splits even small ones.
+pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
     let steps = |most| vec(step.prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
+    let (middling, large) = if small { (&MIDDLING[..16], 5000) } else { (MIDDLING, 300_000) };
     let programs = prop_oneof![
         72 => (shapes(SHORT, 1200), steps(12)),
-        22 => (shapes(MIDDLING, 12_000), steps(6)),
-        3 => (shapes(MIDDLING, 300_000), steps(2)),
-        3 => (shapes(LONG, 300_000), steps(2)),
+        22 => (shapes(middling, if small { 2500 } else { 12_000 }), steps(6)),
+        3 => (shapes(middling, large), steps(2)),
+        3 => (shapes(if small { MIDDLING } else { LONG }, large), steps(2)),
     ];
     let passes_off = prop_oneof![18 => Just(0), 1 => 1..32u8, 1 => Just(u8::MAX)];
     (programs, passes_off, prop::bool::weighted(0.15)).prop_map(|((shape, steps), passes_off, traced)| Case {

@@ -14,10 +14,14 @@ use std::ops::{Deref, RangeInclusive};
 
 pub(crate) use case::{Case, cases};
 use fastrand::Rng;
+use fusewire::ir::{Capabilities, Family};
 use fusewire::{Array, DType, DynArray, Edge, Function, Operand, Result, Scalar};
 use recipes::{ARRAY_RECIPES, ELEMENT_RECIPES, Recipe};
 use values::array_of;
 pub(crate) use values::{Flavour, elements_of};
+
+/// Every real device allows a tile of this many work-items.
+const MAX_TILE: usize = 256;
 
 /// The names of the operations that programs are made of.
 pub(crate) fn operations() -> impl Iterator<Item = &'static str> {
@@ -35,12 +39,12 @@ pub(crate) struct Program {
 type Observation = Option<(DType, Vec<usize>)>;
 
 impl Program {
-    pub fn new(case: &Case, types: &[DType]) -> Program {
-        Generator::new(case, types, None).run()
+    pub fn new(case: &Case, capabilities: &Capabilities) -> Program {
+        Generator::new(case, capabilities, None).run()
     }
 
     /// The same program as a function of its inputs, traced at other sizes.
-    pub fn trace(&self, case: &Case, types: &[DType]) -> Result<Function> {
+    pub fn trace(&self, case: &Case, capabilities: &Capabilities) -> Result<Function> {
         let example = |input: &DynArray| {
             let other = |extent| if extent == 1 { 1 } else { extent + 2 };
             let shape: Vec<usize> = input.shape()?.into_iter().map(other).collect();
@@ -49,7 +53,7 @@ impl Program {
         let examples = self.inputs.iter().map(example).collect::<Result<Vec<_>>>()?;
         Function::trace(&examples[..], |inputs| {
             let replay = Replay { inputs: inputs.into(), observations: self.observations.clone() };
-            Generator::new(case, types, Some(replay)).run().outputs
+            Generator::new(case, capabilities, Some(replay)).run().outputs
         })
     }
 }
@@ -120,6 +124,8 @@ const BOOL: Class = |dtype| dtype == DType::Bool;
 struct Generator<'a> {
     case: &'a Case,
     types: &'a [DType],
+    /// The most work-items in a tile of a user's kernel.
+    max_tile: usize,
     rng: Rng,
     /// Each value, and whether it has been used.
     pool: Vec<(Value, bool)>,
@@ -132,11 +138,14 @@ struct Generator<'a> {
 }
 
 impl<'a> Generator<'a> {
-    fn new(case: &'a Case, types: &'a [DType], replay: Option<Replay>) -> Generator<'a> {
+    fn new(case: &'a Case, capabilities: &'a Capabilities, replay: Option<Replay>) -> Generator<'a> {
         let (outputs, inputs, operations, observations) = Default::default();
         let program = Program { outputs, inputs, operations, observations };
         let rng = Rng::with_seed(0);
-        Generator { case, types, rng, pool: Vec::new(), tables: None, depth: 0, program, replay }
+        let types = &capabilities.types;
+        let on_gpu = capabilities.family == Family::Gpu;
+        let max_tile = if on_gpu { MAX_TILE.min(capabilities.max_group_size as usize) } else { MAX_TILE };
+        Generator { case, types, max_tile, rng, pool: Vec::new(), tables: None, depth: 0, program, replay }
     }
 
     fn run(mut self) -> Program {

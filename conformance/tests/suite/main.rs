@@ -1,5 +1,6 @@
 //! The suite on every target found, the faults that it has found, and proof that it bites.
 
+mod checked;
 mod regressions;
 mod wrong_targets;
 
@@ -7,7 +8,7 @@ use std::io::Write;
 use std::process::Command;
 
 use fusewire::Target;
-use fusewire_conformance::{Report, Suite};
+use fusewire_conformance::{Checked, Report, Suite};
 
 /// A missing device is a reported skip, and a failure when `CI` is set.
 fn open(name: &str) -> Option<Target> {
@@ -15,6 +16,7 @@ fn open(name: &str) -> Option<Target> {
         assert!(std::env::var_os("CI").is_none(), "{error}");
         let _ = writeln!(std::io::stderr(), "skipped: {error}");
     };
+    Checked::register();
     Target::named(name).inspect_err(report).ok()
 }
 
