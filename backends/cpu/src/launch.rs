@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// Runs one group. The arguments are the address of each buffer, then the bits of each scalar.
-pub type Entry = unsafe extern "C" fn(arguments: *const u64, group: u64);
+use crate::code::Entry;
 
 /// Groups are claimed in about this many batches for each thread: enough to even out their costs.
 const BATCHES_PER_THREAD: u64 = 64;
@@ -61,7 +60,7 @@ impl Launcher {
         let threads = groups.min(self.threads.get() as u64);
         if threads <= 1 {
             // SAFETY: the caller's promise.
-            (0..groups).for_each(|group| unsafe { entry(arguments.as_ptr(), group) });
+            (0..groups).for_each(|group| unsafe { entry.call(arguments.as_ptr(), group) });
             return Ok(());
         }
         let workers = self.workers()?;
@@ -100,7 +99,7 @@ impl Job {
         {
             for group in first..self.groups.min(first + self.batch) {
                 // SAFETY: `run` does not return before this group is counted as finished, so its promise holds.
-                unsafe { (self.entry)(std::ptr::with_exposed_provenance(self.arguments), group) };
+                unsafe { self.entry.call(std::ptr::with_exposed_provenance(self.arguments), group) };
                 done += 1;
             }
         }

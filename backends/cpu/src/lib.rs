@@ -1,16 +1,18 @@
 //! Fusewire's SIMD multicore back end.
 //!
 //! ```text
-//! Kernel -> vector form -> machine code -> groups on threads
-//!           `vector`       `cranelift`     `launch`
+//! Kernel -> vector form -> machine code        -> groups on threads
+//!           `vector`       `cranelift` or `x64`   `launch`
 //! ```
 
 mod buffer;
+mod code;
 mod cranelift;
 mod launch;
 #[cfg(test)]
 mod tests;
 mod vector;
+mod x64;
 
 use std::num::NonZeroUsize;
 
@@ -20,29 +22,100 @@ use fusewire_runtime::{Backend, Device, Error, ErrorKind, HostData, Result};
 use smallvec::SmallVec;
 
 use crate::buffer::Buffer;
-use crate::cranelift::{Code, Compiler};
+use crate::code::{CACHE, Code, STREAM};
+use crate::cranelift::Compiler;
 use crate::launch::Launcher;
+use crate::x64::Level;
 
-/// Compiles kernels to vector code with Cranelift, and runs them on this machine's cores.
+/// An output of this many bytes would not last in the caches until it is read, so it is written around them.
+const STREAMING_BYTES: usize = 12 << 20;
+
+/// Compiles kernels to vector code, and runs them on this machine's cores.
 pub struct Multicore {
     device: Device,
-    compiler: Compiler,
+    emitter: Emitter,
     launcher: Launcher,
 }
 
+/// An x86 instruction set with vectors wider than Cranelift's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum X64 {
+    /// AVX2, with FMA and BMI2.
+    Avx2,
+    /// AVX-512 F, BW, DQ and VL.
+    Avx512,
+}
+
+impl X64 {
+    /// The widest that this processor has.
+    pub fn widest() -> Option<X64> {
+        Level::native().map(|level| if level.is_avx512() { X64::Avx512 } else { X64::Avx2 })
+    }
+}
+
+enum Emitter {
+    Cranelift(Compiler),
+    X64(Level),
+}
+
+impl Emitter {
+    fn compile(&self, kernel: &Kernel) -> Result<Code> {
+        match self {
+            Emitter::Cranelift(compiler) => compiler.compile(kernel),
+            Emitter::X64(level) => level.compile(kernel),
+        }
+    }
+
+    fn listing(&self, kernel: &Kernel) -> Result<String> {
+        match self {
+            Emitter::Cranelift(compiler) => compiler.listing(kernel),
+            Emitter::X64(level) => Ok(level.listing(kernel)),
+        }
+    }
+}
+
 impl Multicore {
-    /// Opens the back end with this many threads, or with one for each core. The thread that launches a kernel
-    /// is one of them, and the others start when a launch first needs them.
+    /// Opens the back end with Cranelift, and this many threads or one for each core. The thread that launches a
+    /// kernel is one of them, and the others start when a launch first needs them.
     pub fn new(threads: Option<NonZeroUsize>) -> Result<Multicore> {
         let compiler = Compiler::native()?;
+        let processor = format!("{} processor", compiler.architecture());
+        Ok(Multicore::with("multicore", &processor, Emitter::Cranelift(compiler), threads))
+    }
+
+    /// Opens the back end as [`Multicore::new`] does, but with one of x86's wide instruction sets.
+    pub fn x64(set: X64, threads: Option<NonZeroUsize>) -> Result<Multicore> {
+        let (name, features, level) = match set {
+            X64::Avx2 => ("x64:avx2", "AVX2, FMA and BMI2", Level::native().map(|_| Level::Avx2)),
+            X64::Avx512 => {
+                ("x64:avx512", "AVX-512 F, BW, DQ and VL", Level::native().filter(|it| it.is_avx512()))
+            }
+        };
+        let lacking = || {
+            let message =
+                format!("it needs an x86-64 processor with {features}; `cpu` runs on any processor");
+            Error::new(ErrorKind::Unavailable, message)
+        };
+        let processor =
+            format!("x86_64 processor with {}", if set == X64::Avx2 { "AVX2" } else { "AVX-512" });
+        Ok(Multicore::with(name, &processor, Emitter::X64(level.ok_or_else(lacking)?), threads))
+    }
+
+    fn with(name: &str, processor: &str, emitter: Emitter, threads: Option<NonZeroUsize>) -> Multicore {
         let threads =
             threads.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        let machine = match &emitter {
+            Emitter::Cranelift(compiler) => compiler.machine(),
+            Emitter::X64(level) => level.machine(),
+        };
         let mut capabilities = Capabilities::new(Family::Cpu);
         capabilities.compute_units = threads.get().try_into().unwrap_or(u32::MAX);
+        capabilities.vector_bytes = capabilities.vector_bytes.max(machine.register_bytes as u32);
+        capabilities.vector_registers = machine.registers as u32;
         let plural = if threads.get() == 1 { "" } else { "s" };
-        let description = format!("{} processor, {threads} thread{plural}", compiler.architecture());
-        let device = Device::new("multicore", description, true, capabilities);
-        Ok(Multicore { device, compiler, launcher: Launcher::new(threads) })
+        let device = Device::new(name, format!("{processor}, {threads} thread{plural}"), true, capabilities);
+        Multicore { device, emitter, launcher: Launcher::new(threads) }
     }
 
     /// Refuses a kernel that would give wrong results or overflow a thread's stack.
@@ -53,7 +126,7 @@ impl Multicore {
             return Ok(());
         }
         let message = format!(
-            "multicore runs groups of 1 work-item and at most {limit} shared bytes, not {items} and {shared}"
+            "a processor runs groups of 1 work-item and at most {limit} shared bytes, not {items} and {shared}"
         );
         Err(Error::new(ErrorKind::Unsupported, message))
     }
@@ -69,12 +142,12 @@ impl Backend for Multicore {
 
     fn compile(&self, kernel: &Kernel) -> Result<Code> {
         self.admit(kernel)?;
-        self.compiler.compile(kernel)
+        self.emitter.compile(kernel)
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
         self.admit(kernel)?;
-        self.compiler.listing(kernel)
+        self.emitter.listing(kernel)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
@@ -100,6 +173,8 @@ impl Backend for Multicore {
         let mut arguments = SmallVec::<[u64; 1024]>::new();
         arguments.extend(buffers.iter().map(|buffer| buffer.address()));
         arguments.extend(scalars.iter().map(|scalar| scalar.bits()));
+        let large = code.streamed.iter().any(|&slot| buffers[slot].len() >= STREAMING_BYTES);
+        arguments.push(if large { STREAM } else { CACHE });
         // SAFETY: the caller matched the arguments to the kernel, and `code` is borrowed throughout.
         unsafe { self.launcher.run(code.entry, &arguments, groups) }
     }

@@ -45,7 +45,7 @@ pub(super) struct Emitter<'a> {
     group: Value,
 }
 
-/// Fills `target` with a function of the type [`Entry`](crate::launch::Entry).
+/// Fills `target` with a function of the type [`Native`](crate::code::Native).
 pub(super) fn emit(kernel: &Kernel, function: &Function, features: Features, target: &mut ir::Function) {
     target.signature.params = vec![AbiParam::new(I64); 2];
     let entry = target.dfg.make_block();
@@ -92,13 +92,12 @@ impl<'a> Emitter<'a> {
                 Step::Atomic { at, op, value, expected, result } => {
                     self.held[result.0] = self.atomic(at, *op, *value, *expected);
                 }
-                Step::If { condition, sides, results } => {
+                Step::If { condition, rare, sides, results } => {
                     let [then, otherwise, merge] = [(); 3].map(|()| self.cursor.func.dfg.make_block());
                     let taken = self.scalar(*condition);
                     self.ins().brif(taken, then, &[], otherwise, &[]);
                     self.parameters(merge, results);
-                    if matches!(self.function.node(*condition), Node::Any(_)) && sides[1].0.is_empty() {
-                        // Such a branch mostly guards a slow path, so the fast one should fall through.
+                    if *rare {
                         self.cursor.func.layout.set_cold(then);
                     }
                     for (block, (steps, yields)) in [then, otherwise].into_iter().zip(sides) {

@@ -12,12 +12,9 @@ use super::REGISTER_BYTES;
 use super::emit::Emitter;
 use super::registers::{Held, Parts, integer_type, lane_type, part_count, register_type, vector_of};
 use super::shuffle::View;
-use crate::vector::{Access, Id, Index};
+use crate::vector::{Access, DENSE_STRIDE, Id, Index};
 
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
-
-/// Up to this stride it is cheaper to load everything and shuffle than to load each lane.
-const DENSE_STRIDE: i64 = 4;
 
 /// The most that one lane accesses: four elements of eight bytes.
 const WIDEST_ACCESS: usize = 32;
@@ -67,7 +64,7 @@ impl Emitter<'_> {
                 let first = self.scalar(first);
                 return self.element(at, first, stride.wrapping_mul(lane as i64));
             }
-            (Index::Strided { first, stride }, None) => {
+            (Index::Strided { first, stride, .. }, None) => {
                 let next = match *walk {
                     Some((Pointer(last, offset), step)) => {
                         (Pointer(self.ins().iadd(last, step), offset), step)
@@ -154,7 +151,7 @@ impl Emitter<'_> {
         // The positions are those of each lane's elements in the sources, lane by lane.
         let (mut sources, mut positions) = (Parts::new(), Vec::new());
         match self.constant_stride(at) {
-            Some(stride) if (-DENSE_STRIDE..=DENSE_STRIDE).contains(&stride) => {
+            Some(stride) if stride.unsigned_abs() <= DENSE_STRIDE => {
                 let pitch = stride.unsigned_abs() as usize * bytes;
                 let span = (lanes - 1) * pitch + group;
                 let from = self.pointer(at, if stride < 0 { lanes - 1 } else { 0 }, &mut None);

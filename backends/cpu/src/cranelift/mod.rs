@@ -10,8 +10,6 @@ mod memory;
 mod registers;
 mod shuffle;
 
-use std::sync::Mutex;
-
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
@@ -22,8 +20,8 @@ use fusewire_ir::kernel::Kernel;
 use fusewire_ir::legalise::expand_arithmetic;
 use fusewire_runtime::{Error, ErrorKind, Result};
 
-use crate::launch::Entry;
-use crate::vector::{Machine, vectorise};
+use crate::code::{Code, Entry, Native};
+use crate::vector::{Machine, Masking, vectorise};
 
 const REGISTER_BYTES: usize = 16;
 
@@ -71,10 +69,15 @@ impl Compiler {
         let machine = Machine {
             register_bytes: if vectors { REGISTER_BYTES } else { 0 },
             registers: if x86 { 16 } else { 32 },
+            masking: Masking::None,
         };
         let two_source_shuffle = arm || (has("has_avx512vl") && has("has_avx512vbmi"));
         let features = Features { x86, two_source_shuffle, aligned_operands: x86 && !has("has_avx") };
         Ok(Compiler { isa, machine, features })
+    }
+
+    pub fn machine(&self) -> Machine {
+        self.machine
     }
 
     /// The processor's architecture.
@@ -113,16 +116,9 @@ impl Compiler {
         })?;
         module.finalize_definitions().map_err(internal)?;
         // SAFETY: `emit` gave the function this signature, in the platform's calling convention.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
-        Ok(Code { entry, _memory: Mutex::new(memory) })
+        let entry = unsafe { std::mem::transmute::<*const u8, Native>(module.get_finalized_function(id)) };
+        Ok(Code::new(Entry::Native(entry), Vec::new(), memory))
     }
-}
-
-/// A kernel's machine code, which is freed when this drops.
-pub struct Code {
-    pub(crate) entry: Entry,
-    /// The lock is never taken. It is here because a module is not `Sync`.
-    _memory: Mutex<CodeMemory>,
 }
 
 struct CodeMemory(Option<JITModule>);

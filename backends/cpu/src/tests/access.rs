@@ -51,7 +51,7 @@ fn gathers_and_scatters_follow_their_indices() {
                 copy(b, dtype, width, [from, to]);
                 Vec::new()
             });
-            check_noise(&kernel, |slot, length| [length, 101 * width, 128 * width][slot]);
+            check_noise(&kernel, |slot, length| [length, 101 * width, 1024 * width][slot]);
         }
     }
 }
@@ -65,7 +65,7 @@ fn a_stride_may_be_known_only_at_run_time() {
         output(b, column, column);
         Vec::new()
     });
-    check_noise(&kernel, |_, length| length * length);
+    check(&kernel, &LENGTHS[..22], |slot, length| noise(kernel.buffers[slot].dtype, length * length, slot));
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_large_shared_array_carries_values_between_loops() {
         output(b, i, value);
         Vec::new()
     });
-    check_noise(&b.finish(), |_, length| length);
+    check(&b.finish(), &LENGTHS[..21], |slot, length| noise(DType::F64, length, slot));
 }
 
 #[test]

@@ -14,16 +14,28 @@ use fusewire_ir::kernel::{Address, Builder, Kernel, Memory, Value};
 use fusewire_ir::{DType, Op, Scalar};
 use region::Protection;
 
+use crate::Emitter;
+use crate::code::{CACHE, STREAM};
 use crate::cranelift::Compiler;
+use crate::x64::Level;
 
 /// Lengths on both sides of every vector size.
-const LENGTHS: [usize; 21] = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 67, 100];
+const LENGTHS: [usize; 24] =
+    [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 63, 64, 65, 67, 100, 128, 211, 901];
 
-/// This processor, then on x86 the older ones that take other paths: SSE4.1, SSE2 and AVX2.
-static COMPILERS: LazyLock<Vec<Compiler>> = LazyLock::new(|| {
+/// Cranelift for this processor, and on x86 for the older ones that take other paths: SSE4.1, SSE2 and AVX2.
+/// Then the wide emitter, at each level that runs here.
+static COMPILERS: LazyLock<Vec<Emitter>> = LazyLock::new(|| {
     let native = Compiler::native().unwrap();
-    std::iter::once(native).chain(older_processors().into_iter().map(older)).collect()
+    let portable = std::iter::once(native).chain(older_processors().into_iter().map(older));
+    portable.map(Emitter::Cranelift).chain(levels().map(Emitter::X64)).collect()
 });
+
+fn levels() -> impl Iterator<Item = Level> {
+    [Level::Avx2, Level::Avx512, Level::Avx512WithBytes]
+        .into_iter()
+        .filter(|&level| Some(level) <= Level::native())
+}
 
 fn older_processors() -> Vec<Vec<&'static str>> {
     if !cfg!(target_arch = "x86_64") {
@@ -128,10 +140,13 @@ fn check(kernel: &Kernel, lengths: &[usize], fill: impl Fn(usize, usize) -> Arra
         for (generation, code) in codes.iter().enumerate() {
             let fence_first = (length + generation) % 3 == 1;
             let buffers: Vec<_> = before.iter().map(|elements| Fenced::new(elements, fence_first)).collect();
-            let arguments: Vec<_> =
-                buffers.iter().map(|buffer| buffer.start as u64).chain([length as u64]).collect();
+            let arguments: Vec<_> = buffers
+                .iter()
+                .map(|buffer| buffer.start as u64)
+                .chain([length as u64, if length % 4 == 3 { CACHE } else { STREAM }])
+                .collect();
             // SAFETY: the interpreter has made the same accesses, with bounds checks.
-            unsafe { (code.entry)(arguments.as_ptr(), 0) };
+            unsafe { code.entry.call(arguments.as_ptr(), 0) };
             for (slot, wanted) in wanted.iter().enumerate() {
                 for (index, &wanted) in wanted.iter().enumerate() {
                     // SAFETY: the buffer has the length of `wanted`.

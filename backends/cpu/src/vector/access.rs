@@ -1,24 +1,49 @@
 //! Loads, stores and atomics: which pattern each has across the lanes.
 
-use fusewire_ir::kernel::{Address, AtomicOp, Value};
-use fusewire_ir::{DType, Op};
+use fusewire_ir::kernel::{Address, AtomicOp, Memory, Value};
+use fusewire_ir::{DType, Op, Scalar};
 
 use super::kinds::Kind;
 use super::vectorise::Vectoriser;
-use super::{Access, Ids, Index, Node, Shape, Step};
+use super::{Access, DENSE_STRIDE, Id, Ids, Index, Node, Shape, Step};
 
 impl Vectoriser<'_> {
-    fn access(&mut self, at: &Address, index: Index, lanes: usize) -> Access {
-        let base = self.b.node(Node::Base(at.memory), Shape { dtype: DType::I64, lanes: 1 });
-        let dtype = Some(self.kernel.element_type(at.memory)).filter(|&dtype| dtype != DType::Bool);
-        Access { base, index, offset: at.offset, shape: Shape { dtype: dtype.unwrap_or(DType::U8), lanes } }
+    pub(super) fn base(&mut self, memory: Memory) -> Id {
+        self.b.node(Node::Base(memory), Shape { dtype: DType::I64, lanes: 1 })
     }
 
-    /// Every lane's index must be in range. None has then wrapped, so the line holds in 64 bits too.
-    fn strided(&mut self, at: &Address, lanes: usize) -> Access {
-        let (first, stride) = self.line(at.index);
-        let [first, stride] = [first, stride].map(|id| self.b.cast(id, DType::I64));
-        self.access(at, Index::Strided { first, stride }, lanes)
+    fn access(&mut self, at: &Address, index: Index, lanes: usize) -> Access {
+        let dtype = Some(self.kernel.element_type(at.memory)).filter(|&dtype| dtype != DType::Bool);
+        let streams = match at.memory {
+            Memory::Buffer(slot) if !self.kinds.is_read(at.memory) => Some(slot),
+            _ => None,
+        };
+        let shape = Shape { dtype: dtype.unwrap_or(DType::U8), lanes };
+        Access { base: self.base(at.memory), index, offset: at.offset, shape, streams }
+    }
+
+    /// Every lane's index must be in range, or next to one that is. None has then wrapped, so the line holds in
+    /// 64 bits too.
+    fn along(&mut self, at: &Address, line: (Id, Id), lanes: usize, mask: Option<Id>) -> Access {
+        let [first, stride] = [line.0, line.1].map(|id| self.b.cast(id, DType::I64));
+        self.access(at, Index::Strided { first, stride, mask }, lanes)
+    }
+
+    fn strided(&mut self, at: &Address, lanes: usize, mask: Option<Id>) -> Access {
+        let origin = self.origins.get(&at.index).filter(|_| lanes > 1);
+        let Some((&(origin, stride), (index, start))) = origin.zip(self.range_start) else {
+            let line = self.line(at.index);
+            return self.along(at, line, lanes, mask);
+        };
+        // What the loop does not change goes into the base, so that accesses of one stride share an index.
+        let ids = [origin, stride, start, self.line(index).0];
+        let [origin, stride, start, index] = ids.map(|id| self.b.cast(id, DType::I64));
+        let [skipped, first] = [start, index].map(|index| self.b.apply(Op::Mul, &[index, stride]));
+        let mut access = self.along(at, (first, stride), lanes, mask);
+        let elements = self.b.apply(Op::Sub, &[origin, skipped]);
+        let bytes = self.b.apply_int(Op::Mul, elements, access.shape.dtype.bytes() as i128);
+        access.base = self.b.apply(Op::Add, &[access.base, bytes]);
+        access
     }
 
     fn each(&mut self, at: &Address) -> Access {
@@ -26,28 +51,72 @@ impl Vectoriser<'_> {
         self.access(at, Index::Each { indices, mask: self.mask }, self.lanes)
     }
 
-    /// Has `emit` make the access in the best way that the mask allows. `differs` is false if one lane can
-    /// act for all.
-    fn dispatch(&mut self, at: &Address, differs: bool, emit: impl Fn(&mut Self, Access) -> Ids) -> Ids {
-        let kind = self.kinds.of(at.index);
-        let access = match self.mask {
-            _ if !differs => self.strided(at, 1),
-            None if kind != Kind::Varying => self.strided(at, self.lanes),
-            Some(mask) if kind == Kind::Linear => {
+    /// Has `emit` access `count` elements for each lane, in the best way that the mask allows. `differs` is false
+    /// if one lane can act for all.
+    fn dispatch(
+        &mut self,
+        at: &Address,
+        count: usize,
+        differs: bool,
+        emit: impl Fn(&mut Self, Access) -> Ids,
+    ) -> Ids {
+        let (kind, slope) = (self.kinds.of(at.index), self.kinds.slope(at.index));
+        let maskable = count == 1
+            && slope == Some(1)
+            && self.machine.masking.covers(self.kernel.element_type(at.memory));
+        let access = match (self.mask, kind) {
+            _ if !differs => self.strided(at, 1, None),
+            (None, Kind::Uniform | Kind::Linear) => self.strided(at, self.lanes, None),
+            (Some(mask), Kind::Linear) if maskable => self.strided(at, self.lanes, Some(mask)),
+            (Some(mask), Kind::Linear) => {
                 let idle = self.b.apply(Op::Not, &[mask]);
-                let partial = self.b.any(idle);
-                return self.either(partial, |this, partial| {
-                    let access = if partial { this.each(at) } else { this.strided(at, this.lanes) };
-                    emit(this, access)
-                });
+                return self.each_if_any(at, idle, |this| this.strided(at, this.lanes, None), emit);
+            }
+            (mask, Kind::Varying)
+                if let Some(slope) = slope.filter(|it| (1..=DENSE_STRIDE).contains(&it.unsigned_abs())) =>
+            {
+                // The indices mostly lie on a line, which is far cheaper to check than to gather by.
+                let indices = self.vector(at.index);
+                let shape = self.b.shape(indices);
+                let slope = Scalar::from_int(shape.dtype, slope.into());
+                let first = self.b.node(Node::Slice(indices, 0), Shape { lanes: 1, ..shape });
+                let (steps, stride) = (self.b.node(Node::Ramp(slope), shape), self.b.constant(slope, 1));
+                let line = self.b.apply(Op::Add, &[first, steps]);
+                let mut astray = self.b.apply(Op::Ne, &[indices, line]);
+                if let Some(mask) = mask {
+                    let idle = self.b.apply(Op::Not, &[mask]);
+                    astray = if maskable {
+                        self.b.apply(Op::And, &[mask, astray])
+                    } else {
+                        self.b.apply(Op::Or, &[idle, astray])
+                    };
+                }
+                let along =
+                    |this: &mut Self| this.along(at, (first, stride), this.lanes, mask.filter(|_| maskable));
+                return self.each_if_any(at, astray, along, emit);
             }
             _ => self.each(at),
         };
         emit(self, access)
     }
 
+    /// Accesses lane by lane if any of them is an exception, and otherwise in the `usual` way.
+    fn each_if_any(
+        &mut self,
+        at: &Address,
+        exceptions: Id,
+        usual: impl Fn(&mut Self) -> Access,
+        emit: impl Fn(&mut Self, Access) -> Ids,
+    ) -> Ids {
+        let any = self.b.any(exceptions);
+        self.either(any, true, |this, any| {
+            let access = if any { this.each(at) } else { usual(this) };
+            emit(this, access)
+        })
+    }
+
     pub(super) fn load(&mut self, results: &[Value], at: &Address) {
-        let mut loaded = self.dispatch(at, self.differs(at.index), |this, at| {
+        let mut loaded = self.dispatch(at, results.len(), self.differs(at.index), |this, at| {
             let results: Ids = results.iter().map(|_| this.b.result(at.shape)).collect();
             this.b.push(Step::Load { at, results: results.clone() });
             results
@@ -60,7 +129,7 @@ impl Vectoriser<'_> {
 
     pub(super) fn store(&mut self, at: &Address, values: &[Value]) {
         let differs = values.iter().chain([&at.index]).any(|&value| self.differs(value));
-        self.dispatch(at, differs, |this, at| {
+        self.dispatch(at, values.len(), differs, |this, at| {
             let stored = |&value: &Value| {
                 let id = this.get(value);
                 let id = this.b.cast(id, at.shape.dtype);
@@ -73,7 +142,7 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn atomic(&mut self, result: Value, op: AtomicOp, at: &Address, value: Value) {
-        let at = if self.lanes == 1 { self.strided(at, 1) } else { self.each(at) };
+        let at = if self.lanes == 1 { self.strided(at, 1, None) } else { self.each(at) };
         let expected = match op {
             AtomicOp::CompareExchange { expected } => Some(self.vector(expected)),
             _ => None,

@@ -4,7 +4,7 @@
 use fusewire_ir::{DType, Op, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Function, Id, Ids, Node, Shape, Step, Variable};
+use super::{Function, Id, Ids, Masking, Node, Shape, Step, Variable};
 
 #[derive(Default)]
 struct Scope {
@@ -15,6 +15,7 @@ struct Scope {
 
 pub struct Builder {
     pub function: Function,
+    masking: Masking,
     depths: Vec<usize>,
     available: FxHashMap<(Node, Shape), Id>,
     /// The bytes, 0 or 1, that some booleans were read from.
@@ -29,8 +30,9 @@ pub struct OpenLoop {
 }
 
 impl Builder {
-    pub fn new() -> Builder {
+    pub fn new(masking: Masking) -> Builder {
         Builder {
+            masking,
             function: Function::default(),
             depths: Vec::new(),
             available: FxHashMap::default(),
@@ -171,7 +173,9 @@ impl Builder {
         let opposite = match (op, self.function.negated(args[0])) {
             (Op::Not, Some(original)) => return Some(original),
             (Op::Select, Some(original)) => return Some(self.apply(op, &[original, args[2], args[1]])),
-            _ if shape.lanes == 1 || !dtype.is_integer() => return None,
+            _ if shape.lanes == 1 || !dtype.is_integer() || self.masking == Masking::Registers => {
+                return None;
+            }
             (Op::Ne, _) => Op::Eq,
             (Op::Lt, _) if dtype.is_unsigned() => Op::Le,
             _ => return None,
@@ -211,9 +215,9 @@ impl Builder {
         (self.leave(), yields)
     }
 
-    pub fn branch(&mut self, condition: Id, sides: [(Vec<Step>, Ids); 2]) -> Ids {
+    pub fn branch(&mut self, condition: Id, rare: bool, sides: [(Vec<Step>, Ids); 2]) -> Ids {
         let results: Ids = sides[0].1.iter().map(|&id| self.result(self.shape(id))).collect();
-        self.push(Step::If { condition, sides, results: results.clone() });
+        self.push(Step::If { condition, rare, sides, results: results.clone() });
         results
     }
 

@@ -1,20 +1,25 @@
 //! Branches and loops. Where lanes disagree, they become masks.
 
 use fusewire_ir::Op;
-use fusewire_ir::kernel::{Branch, Loop, Value};
+use fusewire_ir::kernel::{Branch, Inst, Loop, Value, walk};
 
 use super::vectorise::Vectoriser;
 use super::{Id, Ids, Shape, Step};
 
 impl Vectoriser<'_> {
-    /// A real branch on a scalar: `side` builds the code for true, then for false.
-    pub(super) fn either(&mut self, condition: Id, mut side: impl FnMut(&mut Self, bool) -> Ids) -> Ids {
+    /// A real branch on a scalar: `side` builds the code for true, which may be `rare`, then for false.
+    pub(super) fn either(
+        &mut self,
+        condition: Id,
+        rare: bool,
+        mut side: impl FnMut(&mut Self, bool) -> Ids,
+    ) -> Ids {
         let sides = [true, false].map(|taken| {
             self.b.open_side();
             let yields = side(self, taken);
             self.b.close_side(yields)
         });
-        self.b.branch(condition, sides)
+        self.b.branch(condition, rare, sides)
     }
 
     /// Turns off the lanes in which the condition is false, and tells whether any is left.
@@ -37,7 +42,7 @@ impl Vectoriser<'_> {
             let first = self.masked_side(masked[0], None, results);
             self.masked_side(masked[1], Some(first), results)
         } else {
-            self.either(chosen, |this, taken| this.side(sides[usize::from(!taken)], results))
+            self.either(chosen, false, |this, taken| this.side(sides[usize::from(!taken)], results))
         };
         self.set(results.iter().copied(), &ids);
     }
@@ -61,7 +66,10 @@ impl Vectoriser<'_> {
         }
         let outer = self.mask;
         let needed = self.restrict(condition);
-        let ids = self.either(needed, |this, taken| {
+        // A branch that only computes mostly guards a slow path. One that writes is the work itself.
+        let mut rare = true;
+        walk(&side.body, &mut |inst| rare &= !matches!(inst, Inst::Store { .. } | Inst::Atomic { .. }));
+        let ids = self.either(needed, rare, |this, taken| {
             if taken {
                 return run(this);
             }

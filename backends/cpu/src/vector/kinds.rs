@@ -1,7 +1,8 @@
 //! Finds how each value of a kernel differs between the lanes of the loop that it stands in.
 
 use fusewire_ir::Op;
-use fusewire_ir::kernel::{Block, Inst, Kernel, Loop, Value, walk};
+use fusewire_ir::kernel::{Block, Inst, Kernel, Loop, Memory, Source, Value, walk};
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -15,7 +16,12 @@ pub enum Kind {
 pub struct Kinds<'a> {
     kernel: &'a Kernel,
     kinds: Vec<Kind>,
+    /// The step from lane to lane: exact for a linear value, and the likeliest for a varying one.
+    slopes: Vec<Option<i64>>,
+    constants: Vec<Option<i64>>,
     used: Vec<bool>,
+    /// The arrays that the kernel reads.
+    read: FxHashSet<Memory>,
     lane_index: Option<Value>,
 }
 
@@ -31,11 +37,23 @@ pub fn yields(inst: &Inst) -> Vec<Value> {
 
 impl<'a> Kinds<'a> {
     pub fn new(kernel: &'a Kernel) -> Kinds<'a> {
-        let mut used = vec![false; kernel.types.len()];
+        let count = kernel.types.len();
+        let (mut used, mut constants, mut read) =
+            (vec![false; count], vec![None; count], FxHashSet::default());
         walk(&kernel.body, &mut |inst| {
+            match inst {
+                Inst::Load { at, .. } | Inst::Atomic { at, .. } => _ = read.insert(at.memory),
+                Inst::Define { result, source: Source::Constant(constant) }
+                    if constant.dtype().is_integer() =>
+                {
+                    constants[result.index()] = Some(constant.to_int() as i64);
+                }
+                _ => {}
+            }
             inst.operands().into_iter().chain(yields(inst)).for_each(|value| used[value.index()] = true);
         });
-        let mut kinds = Kinds { kernel, kinds: vec![Kind::Uniform; used.len()], used, lane_index: None };
+        let (kinds, slopes) = (vec![Kind::Uniform; count], vec![None; count]);
+        let mut kinds = Kinds { kernel, kinds, slopes, constants, used, read, lane_index: None };
         kinds.block(&kernel.body);
         kinds
     }
@@ -46,6 +64,14 @@ impl<'a> Kinds<'a> {
 
     pub fn differs(&self, value: Value) -> bool {
         self.of(value) != Kind::Uniform
+    }
+
+    pub fn slope(&self, value: Value) -> Option<i64> {
+        if self.differs(value) { self.slopes[value.index()] } else { Some(0) }
+    }
+
+    pub fn is_read(&self, memory: Memory) -> bool {
+        self.read.contains(&memory)
     }
 
     pub fn is_used(&self, value: Value) -> bool {
@@ -67,7 +93,11 @@ impl<'a> Kinds<'a> {
     fn block(&mut self, block: &Block) {
         for inst in block {
             match inst {
-                Inst::Apply { result, op, args } => self.kinds[result.index()] = self.apply(*op, args),
+                Inst::Apply { result, op, args } => {
+                    self.kinds[result.index()] = self.apply(*op, args);
+                    self.slopes[result.index()] =
+                        self.likely_slope(*op, args).filter(|_| self.kernel.type_of(*result).is_integer());
+                }
                 Inst::Load { results, at } => {
                     results.iter().for_each(|&result| self.vary_if(result, self.differs(at.index)));
                 }
@@ -84,6 +114,7 @@ impl<'a> Kinds<'a> {
                 Inst::Lanes(lanes) => {
                     self.lane_index = Some(lanes.index);
                     self.kinds[lanes.index.index()] = Kind::Linear;
+                    self.slopes[lanes.index.index()] = Some(1);
                     self.block(&lanes.body);
                     self.lane_index = None;
                 }
@@ -98,6 +129,7 @@ impl<'a> Kinds<'a> {
 
     fn repeat(&mut self, repeat: &Loop) {
         self.vary_if(repeat.index, self.differs(repeat.start));
+        self.slopes[repeat.index.index()] = self.slope(repeat.start);
         for variable in &repeat.carried {
             self.vary_if(variable.current, self.differs(variable.initial));
         }
@@ -111,6 +143,30 @@ impl<'a> Kinds<'a> {
                 self.vary_if(variable.current, varies);
                 self.vary_if(variable.result, self.differs(variable.current));
             }
+        }
+    }
+
+    /// An index that is clamped, wrapped or mirrored follows its line nearly everywhere.
+    fn likely_slope(&self, op: Op, args: &[Value]) -> Option<i64> {
+        let (slope, constant) = (|k: usize| self.slope(args[k]), |k: usize| self.constants[args[k].index()]);
+        let steeper = |a: i64, b: i64| match (a, b) {
+            (0, only) | (only, 0) => Some(only),
+            _ => (a.unsigned_abs() == b.unsigned_abs()).then_some(a.max(b)),
+        };
+        match op {
+            Op::Add => slope(0)?.checked_add(slope(1)?),
+            Op::Sub => slope(0)?.checked_sub(slope(1)?),
+            Op::Neg | Op::Not => slope(0)?.checked_neg(),
+            Op::Mul if slope(0)? == 0 && slope(1)? == 0 => Some(0),
+            Op::Mul => {
+                constant(1).zip(slope(0)).or(constant(0).zip(slope(1))).and_then(|(a, b)| a.checked_mul(b))
+            }
+            Op::Shl => slope(0)?.checked_mul(1i64.checked_shl(constant(1)?.try_into().ok()?)?),
+            Op::Min | Op::Max => steeper(slope(0)?, slope(1)?),
+            Op::Select => steeper(slope(1)?, slope(2)?),
+            Op::Div if !self.differs(args[1]) && constant(1).is_none() => slope(0).map(|_| 0),
+            Op::Cast(_) | Op::Bitcast(_) => slope(0),
+            _ => None,
         }
     }
 

@@ -9,6 +9,7 @@ mod builder;
 mod control;
 mod divide;
 mod kinds;
+mod lanes;
 mod vectorise;
 mod width;
 
@@ -17,12 +18,32 @@ use fusewire_ir::{DType, Op, Scalar};
 use smallvec::SmallVec;
 pub use vectorise::vectorise;
 
+/// Up to this stride it is cheaper to load everything and shuffle than to load each lane.
+pub const DENSE_STRIDE: u64 = 4;
+
 /// The vector registers of a machine.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
     /// The size of one, or 0 if all code is to be scalar.
     pub register_bytes: usize,
     pub registers: usize,
+    pub masking: Masking,
+}
+
+/// Which consecutive elements a machine can load and store under a mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Masking {
+    None,
+    /// Those of 4 and 8 bytes.
+    WideLanes,
+    /// All. Masks have registers of their own, and every comparison is one instruction.
+    Registers,
+}
+
+impl Masking {
+    fn covers(self, dtype: DType) -> bool {
+        self == Masking::Registers || (self == Masking::WideLanes && dtype.bytes() >= 4)
+    }
 }
 
 /// A value: an index into [`Function::nodes`].
@@ -63,7 +84,7 @@ pub enum Node {
 }
 
 impl Node {
-    fn operands(&self) -> &[Id] {
+    pub fn operands(&self) -> &[Id] {
         match self {
             Node::Apply(_, args) => args,
             Node::Splat(arg) | Node::Slice(arg, _) | Node::Any(arg) => std::slice::from_ref(arg),
@@ -75,8 +96,9 @@ impl Node {
 /// Which element each lane accesses.
 #[derive(Clone, Copy, Debug)]
 pub enum Index {
-    /// `first + lane * stride`, from two `i64` scalars.
-    Strided { first: Id, stride: Id },
+    /// `first + lane * stride`, from two `i64` scalars. With a mask, which the machine's [`Masking`] must allow,
+    /// the stride is the constant 1 and each lane accesses one element.
+    Strided { first: Id, stride: Id, mask: Option<Id> },
     /// A vector of signed indices. Lanes that the mask turns off must leave the array alone.
     Each { indices: Id, mask: Option<Id> },
 }
@@ -89,6 +111,8 @@ pub struct Access {
     /// A number of elements to add.
     pub offset: i32,
     pub shape: Shape,
+    /// The buffer, if the kernel never reads it, so that writing it need not fill the cache.
+    pub streams: Option<u32>,
 }
 
 /// A variable of a loop. After the loop, `current` is what it was on leaving.
@@ -119,9 +143,10 @@ pub enum Step {
         expected: Option<Id>,
         result: Id,
     },
-    /// The steps and yields of the true side, then of the false.
+    /// The steps and yields of the true side, then of the false. The true side may be `rare`.
     If {
         condition: Id,
+        rare: bool,
         sides: [(Vec<Step>, Ids); 2],
         results: Ids,
     },

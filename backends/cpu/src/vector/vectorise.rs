@@ -1,12 +1,12 @@
-//! Translates a kernel, and turns each loop over lanes into a vector loop and its tail.
+//! Translates a kernel, one instruction at a time.
 
-use fusewire_ir::kernel::{Block, Inst, Kernel, Lanes, Source, Value};
+use fusewire_ir::kernel::{Block, Inst, Kernel, Source, Value};
 use fusewire_ir::{Op, Scalar};
+use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::kinds::{Kind, Kinds};
-use super::width::plan;
-use super::{Function, Id, Ids, Machine, Node, Shape, Step};
+use super::{Function, Id, Ids, Machine, Node, Shape};
 
 /// Translates a kernel that has one work-item in a group, and whose arithmetic has been expanded.
 pub fn vectorise(kernel: &Kernel, machine: Machine) -> Function {
@@ -14,11 +14,13 @@ pub fn vectorise(kernel: &Kernel, machine: Machine) -> Function {
         kernel,
         machine,
         kinds: Kinds::new(kernel),
-        b: Builder::new(),
+        b: Builder::new(machine.masking),
         forms: vec![Form::Whole(Id(usize::MAX)); kernel.types.len()],
         lanes: 1,
         mask: None,
         spare_registers: 0,
+        origins: FxHashMap::default(),
+        range_start: None,
     };
     vectoriser.block(&kernel.body);
     vectoriser.b.finish()
@@ -35,7 +37,7 @@ pub(super) enum Form {
 
 pub(super) struct Vectoriser<'a> {
     pub kernel: &'a Kernel,
-    machine: Machine,
+    pub machine: Machine,
     pub kinds: Kinds<'a>,
     pub b: Builder,
     pub forms: Vec<Form>,
@@ -44,6 +46,10 @@ pub(super) struct Vectoriser<'a> {
     /// The active lanes, unless all are. At least one always is.
     pub mask: Option<Id>,
     pub spare_registers: usize,
+    /// The lane index of the present loop over lanes, and its first value.
+    pub range_start: Option<(Value, Id)>,
+    /// For the indices of the accesses that each of its iterations makes: the first value, and the stride.
+    pub origins: FxHashMap<Value, (Id, Id)>,
 }
 
 impl Vectoriser<'_> {
@@ -125,7 +131,7 @@ impl Vectoriser<'_> {
         self.forms[result.index()] = Form::Whole(self.b.node(node, Shape { dtype, lanes: 1 }));
     }
 
-    fn apply(&mut self, result: Value, op: Op, args: &[Value]) -> Form {
+    pub fn apply(&mut self, result: Value, op: Op, args: &[Value]) -> Form {
         if self.lanes == 1 || self.kinds.of(result) != Kind::Linear {
             let args: Ids = args.iter().map(|&arg| self.get(arg)).collect();
             return Form::Whole(self.b.apply(op, &args));
@@ -137,104 +143,5 @@ impl Vectoriser<'_> {
         }
         let stride = self.b.apply(if op == Op::Not { Op::Neg } else { op }, &strides);
         Form::Linear { first: self.b.apply(op, &firsts), stride }
-    }
-
-    fn lanes(&mut self, lanes: &Lanes) {
-        let plan = plan(self.kernel, &self.kinds, lanes, self.machine);
-        self.spare_registers = plan.spare_registers;
-        let (mut start, end) = (self.get(lanes.start), self.get(lanes.end));
-        let totals = if plan.overlaps {
-            self.overlapping(lanes, &plan.lanes, start, end)
-        } else {
-            let mut totals = self.identities(lanes, plan.lanes[0]);
-            for width in plan.lanes {
-                totals = self.fold_down(lanes, totals, width);
-                (start, totals) = self.whole_vectors(lanes, width, (start, end), &totals, None);
-            }
-            totals
-        };
-        self.set(lanes.folds.iter().map(|fold| fold.result), &totals);
-        self.spare_registers = 0;
-    }
-
-    fn identities(&mut self, lanes: &Lanes, width: usize) -> Ids {
-        let identities = lanes.folds.iter().map(|fold| fold.op.identity(self.kernel.type_of(fold.value)));
-        identities.map(|identity| self.b.constant(identity.expect("verified"), width)).collect()
-    }
-
-    /// Combines the halves of each total until it has `width` lanes.
-    fn fold_down(&mut self, lanes: &Lanes, mut totals: Ids, width: usize) -> Ids {
-        for (total, fold) in totals.iter_mut().zip(&lanes.folds) {
-            while self.b.shape(*total).lanes > width {
-                let mut half = self.b.shape(*total);
-                half.lanes /= 2;
-                let halves = [0, half.lanes].map(|first| self.b.node(Node::Slice(*total, first), half));
-                *total = self.b.apply(fold.op, &halves);
-            }
-        }
-        totals
-    }
-
-    /// Runs the widest loop that the range fills once. Its last vector is moved back to end with the range.
-    fn overlapping(&mut self, lanes: &Lanes, widths: &[usize], start: Id, end: Id) -> Ids {
-        let (width, identities) = (widths[0], self.identities(lanes, widths[0]));
-        if width == 1 {
-            return self.whole_vectors(lanes, 1, (start, end), &identities, None).1;
-        }
-        let last = self.b.apply_int(Op::Sub, end, width as i128);
-        let fills = self.b.apply(Op::Le, &[start, last]);
-        self.either(fills, |this, fills| {
-            if !fills {
-                return this.overlapping(lanes, &widths[1..], start, end);
-            }
-            // This outer loop has at most two trips, which share one copy of the body.
-            let open = this.b.open_loop([start].iter().chain(&identities).copied().collect());
-            let fresh = open.current[0];
-            let unfinished = this.b.apply(Op::Lt, &[fresh, end]);
-            this.b.push(Step::ExitUnless(unfinished));
-            let from = this.b.apply(Op::Min, &[fresh, last]);
-            let (reached, totals) =
-                this.whole_vectors(lanes, width, (from, end), &open.current[1..], Some(fresh));
-            let finals = this.b.close_loop(open, &[&[reached], &totals[..]].concat(), 0);
-            this.fold_down(lanes, finals[1..].into(), 1)
-        })
-    }
-
-    /// Runs `width` iterations at a time while that many are left, and gives the next index and the totals.
-    /// Iterations before `fresh` are not folded.
-    fn whole_vectors(
-        &mut self,
-        lanes: &Lanes,
-        width: usize,
-        (start, end): (Id, Id),
-        totals: &[Id],
-        fresh: Option<Id>,
-    ) -> (Id, Ids) {
-        let limit = self.b.apply_int(Op::Sub, end, width as i128 - 1);
-        let open = self.b.open_loop([start].iter().chain(totals).copied().collect());
-        let first = open.current[0];
-        let enough = self.b.apply(Op::Lt, &[first, limit]);
-        self.b.push(Step::ExitUnless(enough));
-        let stride = self.b.int(self.b.shape(first), 1);
-        self.forms[lanes.index.index()] =
-            if width == 1 { Form::Whole(first) } else { Form::Linear { first, stride } };
-        self.lanes = width;
-        self.block(&lanes.body);
-        let mut next = Ids::new();
-        for ((fold, &total), identity) in
-            lanes.folds.iter().zip(&open.current[1..]).zip(self.identities(lanes, width))
-        {
-            let mut value = self.get(fold.value);
-            if let Some(fresh) = fresh {
-                let index = self.get(lanes.index);
-                let repeated = self.b.apply(Op::Lt, &[index, fresh]);
-                value = self.b.apply(Op::Select, &[repeated, identity, value]);
-            }
-            next.push(self.b.apply(fold.op, &[total, value]));
-        }
-        next.insert(0, self.b.apply_int(Op::Add, first, width as i128));
-        self.lanes = 1;
-        let mut finals = self.b.close_loop(open, &next, self.spare_registers);
-        (finals.remove(0), finals)
     }
 }

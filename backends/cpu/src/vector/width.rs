@@ -3,31 +3,44 @@
 use std::ops::Range;
 
 use fusewire_ir::DType;
-use fusewire_ir::kernel::{Block, Inst, Kernel, Lanes, Value, walk};
+use fusewire_ir::kernel::{Address, Block, Inst, Kernel, Lanes, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Machine;
 use super::kinds::{Kind, Kinds, yields};
+use super::{DENSE_STRIDE, Machine, Masking};
 
 /// Interleaving stops where the body would pass this many instructions, since compile time follows them.
+/// The emitter for machines with masks is the quicker.
 const MOST_INSTRUCTIONS: usize = 600;
+const MOST_INSTRUCTIONS_WITH_MASKS: usize = 1600;
 
 /// Only a body of at most this many instructions gets a one-register loop between the main loop and the tail.
 const SMALL_BODY: usize = 48;
 
+/// What becomes of the iterations that do not fill the widest vector.
+#[derive(Clone, Copy)]
+pub enum Ends {
+    /// Each narrower copy takes what it can, down to one of a single lane.
+    Narrowing,
+    /// The last vector overlaps the one before. The narrower copies are for ranges that do not fill one.
+    Overlapping,
+    /// The second and last copy runs under a mask, which suits lanes of this type.
+    Masked(DType),
+}
+
 pub struct Plan {
-    /// The lanes of each copy of the loop, falling to 1.
+    /// The lanes of each copy of the loop, the widest first.
     pub lanes: Vec<usize>,
-    /// Whether the last vector overlaps the one before, so that a range that fills one has no tail.
-    pub overlaps: bool,
+    pub ends: Ends,
     pub spare_registers: usize,
 }
 
 pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> Plan {
     if lanes.rare || machine.register_bytes == 0 {
-        return Plan { lanes: vec![1], overlaps: false, spare_registers: 0 };
+        return Plan { lanes: vec![1], ends: Ends::Narrowing, spare_registers: 0 };
     }
-    let mut survey = Survey { kernel, kinds, lives: FxHashMap::default(), now: 0, rare_depth: 0 };
+    let mut survey =
+        Survey { kernel, kinds, lives: FxHashMap::default(), now: 0, rare_depth: 0, lone_accesses: 0 };
     survey.block(&lanes.body);
     for fold in &lanes.folds {
         survey.read(fold.value);
@@ -37,14 +50,21 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
     let widest = survey.lives.values().map(|life| life.bytes).max().unwrap_or(4);
     let least = machine.register_bytes / widest;
     let pressure = |lanes| survey.pressure(lanes, machine);
+    let most_instructions =
+        if machine.masking == Masking::None { MOST_INSTRUCTIONS } else { MOST_INSTRUCTIONS_WITH_MASKS };
     // Hiding the latency of one chain is worth a few spills. A third and fourth chain are not.
     let fits = |&(copies, registers): &(usize, usize)| {
         copies * least <= 2 * machine.register_bytes
-            && copies * survey.now <= MOST_INSTRUCTIONS
+            && copies * (survey.now + survey.lone_accesses * least * 3) <= most_instructions
             && pressure(copies * least) <= registers
     };
     let choices = [(4, machine.registers), (2, machine.registers * 3 / 2)];
     let most = least * choices.into_iter().find(fits).map_or(1, |(copies, _)| copies);
+    let spare_registers = machine.registers.saturating_sub(pressure(most) + 3);
+    if can_be_masked(kernel, kinds, lanes, machine.masking) {
+        let dtype = [DType::I8, DType::I16, DType::I32, DType::I64][widest.ilog2() as usize];
+        return Plan { lanes: vec![most, least], ends: Ends::Masked(dtype), spare_registers };
+    }
     let small = survey.now <= SMALL_BODY;
     // Keeping repeated iterations out of a fold takes a mask, which a small body would notice.
     let overlaps = is_repeatable(lanes) && (lanes.folds.is_empty() || !small);
@@ -52,9 +72,29 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
     let middle = (most > longest_tail && small).then_some(least);
     Plan {
         lanes: [most].into_iter().chain(middle).chain([1]).collect(),
-        overlaps,
-        spare_registers: machine.registers.saturating_sub(pressure(most) + 3),
+        ends: if overlaps { Ends::Overlapping } else { Ends::Narrowing },
+        spare_registers,
     }
+}
+
+/// Whether a mask leaves each access one instruction for each register.
+fn can_be_masked(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, masking: Masking) -> bool {
+    let consecutive = |at: &Address| {
+        kinds.of(at.index) == Kind::Linear
+            && kinds.slope(at.index) == Some(1)
+            && masking.covers(kernel.element_type(at.memory))
+    };
+    let gathered = |at: &Address| kernel.element_type(at.memory).bytes() >= kernel.index_type.bytes();
+    let mut cheap = masking != Masking::None;
+    walk(&lanes.body, &mut |inst| match inst {
+        Inst::Load { at, results } if kinds.differs(at.index) => {
+            cheap &= results.len() == 1 && (consecutive(at) || gathered(at));
+        }
+        Inst::Store { at, values } => cheap &= values.len() == 1 && consecutive(at),
+        Inst::Atomic { .. } => cheap = false,
+        _ => {}
+    });
+    cheap
 }
 
 /// Whether an iteration that runs twice leaves memory as it did the first time.
@@ -83,6 +123,8 @@ struct Survey<'a> {
     now: usize,
     /// The enclosing varying branches. They mostly guard slow paths, which should not narrow the fast one.
     rare_depth: usize,
+    /// The accesses that take code for each lane.
+    lone_accesses: usize,
 }
 
 impl Survey<'_> {
@@ -106,6 +148,11 @@ impl Survey<'_> {
             self.now += 1;
             operands.iter().for_each(|&operand| self.read(operand));
             self.inside(inst);
+            if let Inst::Load { at, .. } | Inst::Store { at, .. } | Inst::Atomic { at, .. } = inst {
+                let dense =
+                    self.kinds.slope(at.index).is_some_and(|slope| slope.unsigned_abs() <= DENSE_STRIDE);
+                self.lone_accesses += usize::from(!dense);
+            }
             for result in inst.results() {
                 // A mask is as wide as what was compared.
                 let is_mask =

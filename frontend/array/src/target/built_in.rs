@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+#[cfg(feature = "cpu")]
+use fusewire_cpu::X64;
 use fusewire_runtime::{Device, Error, ErrorKind, Result};
 
 use super::Target;
@@ -35,6 +37,8 @@ target_types! {
     ReferenceTarget;
     /// SIMD code from Cranelift, on every core.
     MulticoreTarget if feature = "cpu";
+    /// AVX2 or AVX-512 code, on every core.
+    X64Target if feature = "cpu";
     /// An OpenCL device.
     OpenClTarget if feature = "opencl";
     /// A device that wgpu reaches through any API.
@@ -59,13 +63,45 @@ impl MulticoreTarget {
 
     /// Opens the processor, with this many threads. Results do not depend on the number.
     pub fn with_threads(threads: usize) -> Result<MulticoreTarget> {
-        let none = || Error::new(ErrorKind::Invalid, "`multicore` needs at least one thread");
-        MulticoreTarget::open(Some(std::num::NonZero::new(threads).ok_or_else(none)?))
+        MulticoreTarget::open(Some(thread_count("multicore", threads)?))
     }
 
     fn open(threads: Option<std::num::NonZeroUsize>) -> Result<MulticoreTarget> {
         fusewire_cpu::Multicore::new(threads).map(compiled).map(MulticoreTarget)
     }
+}
+
+#[cfg(feature = "cpu")]
+impl X64Target {
+    /// Opens the processor with its widest vectors, and a thread for each core. It must have at least AVX2.
+    pub fn new() -> Result<X64Target> {
+        open_x64(None, None).map(X64Target)
+    }
+
+    /// Opens the processor, with this many threads. Results do not depend on the number.
+    pub fn with_threads(threads: usize) -> Result<X64Target> {
+        open_x64(None, Some(thread_count("x64", threads)?)).map(X64Target)
+    }
+}
+
+#[cfg(feature = "cpu")]
+fn thread_count(target: &str, threads: usize) -> Result<std::num::NonZeroUsize> {
+    let none = || Error::new(ErrorKind::Invalid, format!("`{target}` needs at least one thread"));
+    std::num::NonZero::new(threads).ok_or_else(none)
+}
+
+#[cfg(feature = "cpu")]
+fn open_x64(set: Option<X64>, threads: Option<std::num::NonZeroUsize>) -> Result<Target> {
+    fusewire_cpu::Multicore::x64(set.or_else(X64::widest).unwrap_or(X64::Avx2), threads).map(compiled)
+}
+
+/// The target that `cpu` stands for.
+pub(super) fn fastest_cpu() -> &'static str {
+    #[cfg(feature = "cpu")]
+    if X64::widest().is_some() {
+        return "x64";
+    }
+    "multicore"
 }
 
 #[cfg(feature = "opencl")]
@@ -124,6 +160,12 @@ pub(super) fn open(kind: &str, index: Option<usize>) -> Option<Result<Target>> {
         ("reference", None) => ReferenceTarget::new().map(Target::from),
         #[cfg(feature = "cpu")]
         ("multicore", None) => MulticoreTarget::new().map(Target::from),
+        #[cfg(feature = "cpu")]
+        ("x64", None) => open_x64(None, None),
+        #[cfg(feature = "cpu")]
+        ("x64:avx2", None) => open_x64(Some(X64::Avx2), None),
+        #[cfg(feature = "cpu")]
+        ("x64:avx512", None) => open_x64(Some(X64::Avx512), None),
         #[cfg(feature = "opencl")]
         ("opencl", _) => fusewire_opencl::OpenCl::open(index).map(compiled),
         #[cfg(feature = "wgpu")]
@@ -135,7 +177,7 @@ pub(super) fn open(kind: &str, index: Option<usize>) -> Option<Result<Target>> {
         #[cfg(feature = "wgpu")]
         ("metal", _) => open_wgpu(fusewire_wgpu::Api::Metal, index),
         _ => match (kind, index) {
-            ("multicore", None) => left_out("cpu"),
+            ("multicore" | "x64" | "x64:avx2" | "x64:avx512", None) => left_out("cpu"),
             ("opencl", _) => left_out("opencl"),
             ("wgpu" | "dx12" | "vulkan" | "metal", _) => left_out("wgpu"),
             _ => return None,
@@ -145,7 +187,9 @@ pub(super) fn open(kind: &str, index: Option<usize>) -> Option<Result<Target>> {
 
 /// The devices of the built-in targets. A driver that is absent has none.
 pub(super) fn devices() -> impl Iterator<Item = Device> {
-    let on_host = ["reference", "multicore"].into_iter().filter_map(|name| open(name, None)?.ok());
+    let on_host = ["reference", "multicore", "x64:avx512", "x64:avx2"]
+        .into_iter()
+        .filter_map(|name| open(name, None)?.ok());
     on_host.map(|target| target.device().clone()).chain(accelerators())
 }
 

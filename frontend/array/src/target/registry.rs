@@ -16,8 +16,8 @@ static REGISTERED: Mutex<BTreeMap<String, Opener>> = Mutex::new(BTreeMap::new())
 /// A name gives the same target each time, so that arrays and compiled code stay usable.
 static OPENED: Mutex<BTreeMap<String, Target>> = Mutex::new(BTreeMap::new());
 
-const BUILT_IN: [&str; 9] =
-    ["cpu", "auto", "reference", "multicore", "opencl", "wgpu", "dx12", "vulkan", "metal"];
+const BUILT_IN: [&str; 10] =
+    ["cpu", "auto", "reference", "multicore", "x64", "opencl", "wgpu", "dx12", "vulkan", "metal"];
 
 impl Target {
     /// The target with this name, which is opened once and then shared.
@@ -28,6 +28,7 @@ impl Target {
     /// | `auto` | A hardware GPU if there is one, and otherwise `cpu` |
     /// | `reference` | The plain interpreter |
     /// | `multicore` | SIMD code from Cranelift, on every core |
+    /// | `x64`, `x64:avx2`, `x64:avx512` | Wider x86 vectors, on every core; `x64` takes the widest here |
     /// | `opencl`, `opencl:N` | OpenCL; without `N`, a real GPU before a CPU device |
     /// | `wgpu`, `wgpu:N` | wgpu, on any API |
     /// | `dx12`, `vulkan`, `metal`, each also with `:N` | wgpu, on that API |
@@ -96,7 +97,7 @@ fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
         return open();
     }
     let opened = match (name, name.split_once(':')) {
-        ("cpu", _) => return alias("multicore"),
+        ("cpu", _) => return alias(built_in::fastest_cpu()),
         ("auto", _) => {
             return alias(
                 &built_in::accelerators()
@@ -104,7 +105,7 @@ fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
                     .map_or("cpu".into(), |device| device.name),
             );
         }
-        (_, None) => built_in::open(name, None),
+        (_, None | Some(("x64", _))) => built_in::open(name, None),
         (_, Some((kind, index))) => index.parse().ok().and_then(|index| built_in::open(kind, Some(index))),
     };
     let (kind, cause) = match opened {

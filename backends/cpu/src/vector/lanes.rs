@@ -1,0 +1,219 @@
+//! Turns a loop over lanes into a vector loop, and whatever deals with the ends of its range.
+
+use fusewire_ir::kernel::{Inst, Lanes, Memory};
+use fusewire_ir::{DType, Op, Scalar};
+use rustc_hash::FxHashSet;
+
+use super::kinds::Kind;
+use super::vectorise::{Form, Vectoriser};
+use super::width::{Ends, plan};
+use super::{Id, Ids, Node, Shape, Step};
+
+const CACHE_LINE: i128 = 64;
+
+/// A range is worth aligning if it takes this many trips of the main loop.
+const TRIPS_WORTH_ALIGNING: usize = 6;
+
+/// Which of a trip's lanes count.
+#[derive(Clone, Copy)]
+enum Trips {
+    /// All. The loop stops when too few iterations are left.
+    Whole,
+    /// Likewise, but those before this index are not folded.
+    FoldedFrom(Id),
+    /// Those in the range, by a mask that suits lanes of this type.
+    Masked(DType),
+}
+
+impl Vectoriser<'_> {
+    pub(super) fn lanes(&mut self, lanes: &Lanes) {
+        let plan = plan(self.kernel, &self.kinds, lanes, self.machine);
+        self.spare_registers = plan.spare_registers;
+        let (mut start, end) = (self.get(lanes.start), self.get(lanes.end));
+        if plan.lanes[0] > 1 {
+            self.find_origins(lanes, start);
+        }
+        let totals = match plan.ends {
+            Ends::Overlapping => self.overlapping(lanes, &plan.lanes, start, end),
+            Ends::Masked(dtype) if let Some(head) = self.misaligned_lanes(lanes) => {
+                self.aligned(lanes, [plan.lanes[0], plan.lanes[1]], dtype, (start, end), head);
+                Ids::new()
+            }
+            _ => {
+                let mut totals = self.identities(lanes, plan.lanes[0]);
+                for (k, width) in plan.lanes.into_iter().enumerate() {
+                    let trips = match plan.ends {
+                        Ends::Masked(dtype) if k > 0 => Trips::Masked(dtype),
+                        _ => Trips::Whole,
+                    };
+                    totals = self.fold_down(lanes, totals, width);
+                    (start, totals) = self.vectors(lanes, width, (start, end), &totals, trips);
+                }
+                self.fold_down(lanes, totals, 1)
+            }
+        };
+        self.set(lanes.folds.iter().map(|fold| fold.result), &totals);
+        self.spare_registers = 0;
+        self.origins.clear();
+    }
+
+    /// Works out the linear indices for the first iteration, ahead of the loop.
+    fn find_origins(&mut self, lanes: &Lanes, start: Id) {
+        let stride = self.b.int(self.b.shape(start), 1);
+        self.forms[lanes.index.index()] = Form::Linear { first: start, stride };
+        (self.range_start, self.lanes) = (Some((lanes.index, start)), 2);
+        let mut unknown = FxHashSet::default();
+        for inst in &lanes.body {
+            match inst {
+                Inst::Apply { result, op, args }
+                    if self.kinds.of(*result) == Kind::Linear
+                        && !args.iter().any(|arg| unknown.contains(arg)) =>
+                {
+                    self.forms[result.index()] = self.apply(*result, *op, args);
+                }
+                Inst::Load { at, .. } | Inst::Store { at, .. }
+                    if self.kinds.of(at.index) == Kind::Linear && !unknown.contains(&at.index) =>
+                {
+                    let line = self.line(at.index);
+                    self.origins.insert(at.index, line);
+                    unknown.extend(inst.results());
+                }
+                _ => unknown.extend(inst.results()),
+            }
+        }
+        self.lanes = 1;
+    }
+
+    /// How many iterations come before the loop's first consecutive store starts a cache line. A fold rules
+    /// this out, since its order must not depend on addresses.
+    fn misaligned_lanes(&mut self, lanes: &Lanes) -> Option<Id> {
+        let at = lanes.body.iter().filter(|_| lanes.folds.is_empty()).find_map(|inst| match inst {
+            Inst::Store { at, .. } if matches!(at.memory, Memory::Buffer(_)) => Some(at),
+            _ => None,
+        })?;
+        let &(first, _) = self.origins.get(&at.index).filter(|_| self.kinds.slope(at.index) == Some(1))?;
+        let (base, bytes) = (self.base(at.memory), self.kernel.element_type(at.memory).bytes());
+        let elements = self.b.apply_int(Op::Shr, base, bytes.ilog2().into());
+        let elements = self.b.cast(elements, self.b.shape(first).dtype);
+        let position = self.b.apply(Op::Add, &[elements, first]);
+        let position = self.b.apply_int(Op::Add, position, at.offset.into());
+        let short = self.b.apply(Op::Neg, &[position]);
+        let short = self.b.apply_int(Op::And, short, CACHE_LINE / bytes as i128 - 1);
+        Some(self.b.cast(short, self.kernel.type_of(lanes.index)))
+    }
+
+    /// Runs `head` iterations masked, then whole vectors, then the rest masked.
+    fn aligned(
+        &mut self,
+        lanes: &Lanes,
+        [most, least]: [usize; 2],
+        dtype: DType,
+        (start, end): (Id, Id),
+        head: Id,
+    ) {
+        let (length, boundary) =
+            (self.b.apply(Op::Sub, &[end, start]), self.b.apply(Op::Add, &[start, head]));
+        let short =
+            self.b.apply_int(Op::Lt, length, (TRIPS_WORTH_ALIGNING * most).max(CACHE_LINE as usize) as i128);
+        let boundary = self.b.apply(Op::Select, &[short, start, boundary]);
+        // This outer loop has two trips, so that both ends share one copy of the body.
+        let open = self.b.open_loop([start, boundary].into_iter().collect());
+        let (from, stop) = (open.current[0], open.current[1]);
+        self.vectors(lanes, least, (from, stop), &[], Trips::Masked(dtype));
+        let unfinished = self.b.apply(Op::Lt, &[stop, end]);
+        self.b.push(Step::ExitUnless(unfinished));
+        let (reached, _) = self.vectors(lanes, most, (stop, end), &[], Trips::Whole);
+        self.b.close_loop(open, &[reached, end], 0);
+    }
+
+    fn identities(&mut self, lanes: &Lanes, width: usize) -> Ids {
+        let identities = lanes.folds.iter().map(|fold| fold.op.identity(self.kernel.type_of(fold.value)));
+        identities.map(|identity| self.b.constant(identity.expect("verified"), width)).collect()
+    }
+
+    /// Combines the halves of each total until it has `width` lanes.
+    fn fold_down(&mut self, lanes: &Lanes, mut totals: Ids, width: usize) -> Ids {
+        for (total, fold) in totals.iter_mut().zip(&lanes.folds) {
+            while self.b.shape(*total).lanes > width {
+                let mut half = self.b.shape(*total);
+                half.lanes /= 2;
+                let halves = [0, half.lanes].map(|first| self.b.node(Node::Slice(*total, first), half));
+                *total = self.b.apply(fold.op, &halves);
+            }
+        }
+        totals
+    }
+
+    /// Runs the widest loop that the range fills once. Its last vector is moved back to end with the range.
+    fn overlapping(&mut self, lanes: &Lanes, widths: &[usize], start: Id, end: Id) -> Ids {
+        let (width, identities) = (widths[0], self.identities(lanes, widths[0]));
+        if width == 1 {
+            return self.vectors(lanes, 1, (start, end), &identities, Trips::Whole).1;
+        }
+        let last = self.b.apply_int(Op::Sub, end, width as i128);
+        let fills = self.b.apply(Op::Le, &[start, last]);
+        self.either(fills, false, |this, fills| {
+            if !fills {
+                return this.overlapping(lanes, &widths[1..], start, end);
+            }
+            // This outer loop has at most two trips, which share one copy of the body.
+            let open = this.b.open_loop([start].iter().chain(&identities).copied().collect());
+            let fresh = open.current[0];
+            let unfinished = this.b.apply(Op::Lt, &[fresh, end]);
+            this.b.push(Step::ExitUnless(unfinished));
+            let from = this.b.apply(Op::Min, &[fresh, last]);
+            let (reached, totals) =
+                this.vectors(lanes, width, (from, end), &open.current[1..], Trips::FoldedFrom(fresh));
+            let finals = this.b.close_loop(open, &[&[reached], &totals[..]].concat(), 0);
+            this.fold_down(lanes, finals[1..].into(), 1)
+        })
+    }
+
+    /// Runs `width` iterations at a time, and gives the next index and the totals.
+    fn vectors(
+        &mut self,
+        lanes: &Lanes,
+        width: usize,
+        (start, end): (Id, Id),
+        totals: &[Id],
+        trips: Trips,
+    ) -> (Id, Ids) {
+        let masked = matches!(trips, Trips::Masked(_));
+        let limit = if masked { end } else { self.b.apply_int(Op::Sub, end, width as i128 - 1) };
+        let open = self.b.open_loop([start].iter().chain(totals).copied().collect());
+        let first = open.current[0];
+        let enough = self.b.apply(Op::Lt, &[first, limit]);
+        self.b.push(Step::ExitUnless(enough));
+        let stride = self.b.int(self.b.shape(first), 1);
+        self.forms[lanes.index.index()] =
+            if width == 1 { Form::Whole(first) } else { Form::Linear { first, stride } };
+        self.lanes = width;
+        if let Trips::Masked(dtype) = trips {
+            let left = self.b.apply(Op::Sub, &[end, first]);
+            let left = self.b.apply_int(Op::Min, left, width as i128);
+            let left = self.b.cast(left, dtype);
+            let numbers = self.b.node(Node::Ramp(Scalar::from_int(dtype, 1)), Shape { dtype, lanes: width });
+            self.mask = Some(self.b.apply(Op::Lt, &[numbers, left]));
+        }
+        self.block(&lanes.body);
+        let mut next = Ids::new();
+        for ((fold, &total), identity) in
+            lanes.folds.iter().zip(&open.current[1..]).zip(self.identities(lanes, width))
+        {
+            let mut value = self.get(fold.value);
+            if let Some(mask) = self.mask {
+                value = self.b.apply(Op::Select, &[mask, value, identity]);
+            }
+            if let Trips::FoldedFrom(fresh) = trips {
+                let index = self.get(lanes.index);
+                let repeated = self.b.apply(Op::Lt, &[index, fresh]);
+                value = self.b.apply(Op::Select, &[repeated, identity, value]);
+            }
+            next.push(self.b.apply(fold.op, &[total, value]));
+        }
+        next.insert(0, self.b.apply_int(Op::Add, first, width as i128));
+        (self.lanes, self.mask) = (1, None);
+        let mut finals = self.b.close_loop(open, &next, self.spare_registers);
+        (finals.remove(0), finals)
+    }
+}
