@@ -47,6 +47,11 @@ impl Target {
         Target { evaluator: self.evaluator.clone(), passes }
     }
 
+    /// Its optimiser passes.
+    pub fn passes(&self) -> &Passes {
+        &self.passes
+    }
+
     /// The evaluator, for those who build graphs themselves.
     pub fn evaluator(&self) -> &Arc<dyn Evaluator> {
         &self.evaluator
