@@ -10,25 +10,40 @@
 //!
 //! A target is held to IEEE arithmetic, less what its [`Rounding`](fusewire::ir::Rounding) states.
 
+mod accuracy;
 mod check;
 mod checked;
+mod compare;
 mod generate;
+mod matrix;
 mod oracle;
 mod report;
+mod table;
+#[cfg(test)]
+mod text_tests;
+mod trial;
 
 use std::ops::Range;
-use std::sync::Mutex;
 
-use check::check;
+pub use accuracy::Accuracy;
+use check::{Mismatch, Reopen, check};
 pub use checked::{Checked, CheckedBuffer};
-use fusewire::Target;
+use fusewire::{Result, Target};
 use generate::Case;
+use itertools::Itertools;
+pub use matrix::Verdict;
+use parking_lot::Mutex;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use rayon::prelude::*;
 pub use report::{Failure, Report, Tally};
+pub use table::Table;
+pub use trial::Trial;
 
-/// A choice of cases. A seed and a case's number decide its program, given the device's element types.
+/// A failure's description shows this many elements of each input.
+const SHOWN_ELEMENTS: usize = 40;
+
+/// A choice of cases. A seed and a case's number decide its program, given the device's capabilities.
 #[derive(Clone, Debug)]
 pub struct Suite {
     seed: u64,
@@ -36,12 +51,13 @@ pub struct Suite {
     max_failures: usize,
     shrink_steps: usize,
     explain: bool,
+    small: bool,
 }
 
 impl Suite {
     /// The first 1,000 cases from a seed, as far as the first failure.
     pub fn new(seed: u64) -> Suite {
-        Suite { seed, cases: 0..1000, max_failures: 1, shrink_steps: 200, explain: false }
+        Suite { seed, cases: 0..1000, max_failures: 1, shrink_steps: 200, explain: false, small: false }
     }
 
     /// Runs the cases with these numbers.
@@ -56,7 +72,7 @@ impl Suite {
         Suite { max_failures: max_failures.max(1), ..self }
     }
 
-    /// Tries at most this many smaller programs for each failure.
+    /// Tries at most this many smaller programs for each failure, and then as many smaller graphs.
     #[must_use]
     pub fn shrink_steps(self, shrink_steps: usize) -> Suite {
         Suite { shrink_steps, ..self }
@@ -68,22 +84,45 @@ impl Suite {
         Suite { explain, ..self }
     }
 
-    /// Runs the cases in parallel, and shrinks those that fail.
+    /// Whether inputs have only a few thousand elements, as suits a simulator. On a device with a
+    /// [`grain_shift`](fusewire::ir::Capabilities::grain_shift) they always do.
+    #[must_use]
+    pub fn small(self, small: bool) -> Suite {
+        Suite { small, ..self }
+    }
+
+    /// Runs the cases in parallel, and shrinks those that fail. It cannot empty the target's caches.
     pub fn run(&self, target: &Target) -> Report {
+        self.run_with(target, &|| Ok(target.clone()))
+    }
+
+    /// The same on the target with a name. Each run with passes off is on a newly opened one, with cold caches.
+    pub fn run_named(&self, name: &str) -> Result<Report> {
+        Ok(self.run_with(&Target::named(name)?, &|| Target::open(name)))
+    }
+
+    fn run_with(&self, target: &Target, reopen: Reopen) -> Report {
         let found = Mutex::new((Tally::default(), Vec::new()));
-        let lock = || found.lock().expect("no panic");
-        let wanted = self.cases.clone().take_while(|_| lock().1.len() < self.max_failures);
+        let wanted = self.cases.clone().take_while(|_| found.lock().1.len() < self.max_failures);
         wanted.par_bridge().for_each(|case| {
-            match check(target, &self.case(target, case).current(), self.explain) {
-                Ok(tally) => lock().0.add(tally),
-                Err(description) => lock().1.push(Failure { case, description }),
+            match check(target, reopen, &self.case(target, case).current()) {
+                Ok(tally) => found.lock().0.add(tally),
+                Err(mismatch) => found.lock().1.push((case, mismatch)),
             }
         });
-        let (passed, mut failures) = found.into_inner().expect("no panic");
-        failures.sort_by_key(|failure| failure.case);
-        failures.truncate(self.max_failures);
-        failures.par_iter_mut().for_each(|failure| self.shrink(target, failure));
-        Report { seed: self.seed, passed, failures }
+        let (mut passed, mut failed) = found.into_inner();
+        failed.sort_by_key(|&(case, _)| case);
+        failed.truncate(self.max_failures);
+        let shrink = |(case, mismatch)| (case, self.shrink(target, reopen, case, mismatch));
+        let failures =
+            failed.into_par_iter().map(shrink).collect::<Vec<_>>().into_iter().map(|(case, shrunk)| {
+                let (mismatch, replays) = shrunk;
+                passed.matrix.record(matrix::cells(mismatch.trial.graph()), Verdict::Failed);
+                let description = self.describe(target, &mismatch, replays);
+                Failure { case, description, trial: replays.then_some(mismatch.trial) }
+            });
+        let failures = failures.collect();
+        Report { device: target.device().clone(), seed: self.seed, passed, failures }
     }
 
     fn case(&self, target: &Target, number: u64) -> impl ValueTree<Value = Case> {
@@ -91,20 +130,42 @@ impl Suite {
         fastrand::Rng::with_seed(fastrand::Rng::with_seed(self.seed).u64(..) ^ number).fill(&mut seed);
         let rng = TestRng::from_seed(RngAlgorithm::XorShift, &seed);
         let mut runner = TestRunner::new_with_rng(Config::default(), rng);
-        generate::cases(target.device().capabilities.grain_shift > 0)
-            .new_tree(&mut runner)
-            .expect("no case is rejected")
+        let cases = generate::cases(self.small || target.device().capabilities.grain_shift > 0);
+        cases.new_tree(&mut runner).expect("no case is rejected")
     }
 
-    fn shrink(&self, target: &Target, failure: &mut Failure) {
-        let (mut case, mut fails) = (self.case(target, failure.case), true);
+    /// Shrinks the program's steps, and then its graph. Also tells whether the graph alone fails.
+    fn shrink(
+        &self,
+        target: &Target,
+        reopen: Reopen,
+        number: u64,
+        mut mismatch: Box<Mismatch>,
+    ) -> (Mismatch, bool) {
+        let (mut case, mut fails) = (self.case(target, number), true);
         for _ in 0..self.shrink_steps {
             if !(if fails { case.simplify() } else { case.complicate() || case.simplify() }) {
                 break;
             }
-            let smaller = check(target, &case.current(), self.explain).err();
+            let smaller = check(target, reopen, &case.current()).err();
             fails = smaller.is_some();
-            failure.description = smaller.unwrap_or(std::mem::take(&mut failure.description));
+            mismatch = smaller.unwrap_or(mismatch);
         }
+        let Mismatch { description, mut trial } = *mismatch;
+        let replayed = trial.shrink(target, self.shrink_steps);
+        let replays = replayed.is_some();
+        (Mismatch { description: replayed.unwrap_or(description), trial }, replays)
+    }
+
+    fn describe(&self, target: &Target, Mismatch { description, trial }: &Mismatch, replays: bool) -> String {
+        let explanation = self.explain.then(|| match trial.explain(target) {
+            Ok(explanation) => explanation.to_string(),
+            Err(error) => format!("it cannot be explained: {error}"),
+        });
+        let caveat =
+            (!replays).then(|| "the graph alone does not fail again, so only the case repeats it".into());
+        let parts =
+            [explanation, Some(format!("{trial:.SHOWN_ELEMENTS$}")), Some(description.clone()), caveat];
+        parts.iter().flatten().join("\n")
     }
 }

@@ -16,16 +16,28 @@ const MIDDLING: &[usize] = &[
 /// The same for the sizes at which work is split between tasks, or takes further passes.
 const LONG: &[usize] = &[16_385, 32_771, 65_535, 65_536, 65_537, 131_073, 200_003, 262_145, 524_289];
 
+/// The sides of an idiom's matrices and images: either side of each tile's, and some that are nothing special.
+const SIDES: &[usize] = &[
+    1, 2, 3, 5, 8, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 72, 96, 100, 127, 128, 129, 132, 191, 255, 256,
+    257, 300,
+];
+
 /// One random program, its inputs, and how it is run.
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
     /// The shape that inputs start from.
     pub shape: Vec<usize>,
     pub steps: Vec<Step>,
-    /// A bit for each pass that is switched off.
+    /// Whether its one step is an idiom.
+    pub idiom: bool,
+    /// Whether an idiom must keep its arrays small.
+    pub small: bool,
+    /// A bit for each pass that is switched off in a second run. If none is set, there is no such run.
     pub passes_off: u8,
     /// Whether it is traced into a function at other sizes, and then called.
     pub traced: bool,
+    /// Whether a graph that differs only in the order of two operands runs after it.
+    pub twinned: bool,
 }
 
 /// One operation of a program.
@@ -53,7 +65,7 @@ fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<us
     })
 }
 
-/// If `small`, no input is large, since the device splits even small ones.
+/// If `small`, no input is large.
 pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
     let steps = |most| vec(step.prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
@@ -64,11 +76,18 @@ pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
         3 => (shapes(middling, large), steps(2)),
         3 => (shapes(if small { MIDDLING } else { LONG }, large), steps(2)),
     ];
+    let sides = (vec(select(SIDES), 3), select(&[2, 3, 5][..]));
+    let idioms = (sides.prop_map(|(sides, batch)| [sides, vec![batch]].concat()), steps(1));
+    let programs = prop_oneof![86 => (programs, Just(false)), 14 => (idioms, Just(true))];
     let passes_off = prop_oneof![18 => Just(0), 1 => 1..32u8, 1 => Just(u8::MAX)];
-    (programs, passes_off, prop::bool::weighted(0.15)).prop_map(|((shape, steps), passes_off, traced)| Case {
+    let ways = (passes_off, prop::bool::weighted(0.15), prop::bool::weighted(0.1));
+    (programs, ways).prop_map(move |(((shape, steps), idiom), (passes_off, traced, twinned))| Case {
         shape,
         steps,
+        idiom,
+        small,
         passes_off,
         traced,
+        twinned,
     })
 }

@@ -2,6 +2,7 @@
 
 mod case;
 mod collective;
+mod idioms;
 mod kernels;
 mod library;
 mod loops;
@@ -16,6 +17,7 @@ pub(crate) use case::{Case, cases};
 use fastrand::Rng;
 use fusewire::ir::{Capabilities, Family};
 use fusewire::{Array, DType, DynArray, Edge, Function, Operand, Result, Scalar};
+use idioms::IDIOMS;
 use recipes::{ARRAY_RECIPES, ELEMENT_RECIPES, Recipe};
 use values::array_of;
 pub(crate) use values::{Flavour, elements_of};
@@ -25,7 +27,7 @@ const MAX_TILE: usize = 256;
 
 /// The names of the operations that programs are made of.
 pub(crate) fn operations() -> impl Iterator<Item = &'static str> {
-    ELEMENT_RECIPES.iter().chain(ARRAY_RECIPES).map(|&(name, ..)| name)
+    ELEMENT_RECIPES.iter().chain(ARRAY_RECIPES).chain(IDIOMS).map(|&(name, ..)| name)
 }
 
 pub(crate) struct Program {
@@ -166,6 +168,7 @@ impl<'a> Generator<'a> {
         let large = self.case.shape.iter().product::<usize>() > 12_000;
         (0..4).find_map(|_| {
             let recipes = match self.tables.is_some() || self.one_in(if large { 10 } else { 2 }) {
+                _ if self.case.idiom => IDIOMS,
                 true => ELEMENT_RECIPES,
                 false => ARRAY_RECIPES,
             };
@@ -195,7 +198,8 @@ impl<'a> Generator<'a> {
         let observation = match &mut self.replay {
             Some(replay) => replay.observations.pop_front().expect("a replay makes the same choices"),
             None => {
-                let limit = self.case.shape.iter().product::<usize>().max(2000) * 2;
+                let usual = self.case.shape.iter().product::<usize>().max(2000) * 2;
+                let limit = if self.case.idiom { usize::MAX } else { usual };
                 let seen = array.dtype().ok().zip(array.shape().ok());
                 let seen =
                     seen.filter(|(_, shape)| shape.iter().product::<usize>() <= limit && shape.len() <= 6);

@@ -112,7 +112,7 @@ fn at(rounding: Rounding, op: Op, values: &[Scalar], exhaustive: bool) -> Interv
             return result;
         }
         Op::Cast(DType::F32) => {
-            result.unrounded = result.any_value().to_float().abs() == f32::MIN_POSITIVE.into();
+            result.unrounded = result.any_value().to_float().abs() == f64::from(f32::MIN_POSITIVE);
             return result;
         }
         _ => return result,

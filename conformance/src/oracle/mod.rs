@@ -9,11 +9,12 @@ mod totals;
 use std::sync::{Arc, Mutex};
 
 use fusewire::ir::graph::{Combiner, Graph, Operation};
+use fusewire::ir::index::Expr;
 use fusewire::ir::{Op, Rounding};
 use fusewire::runtime::{Arguments, Data, Evaluator, HostData};
-use fusewire::{DType, Device, DynArray, ErrorKind, Explanation, Passes, Result, Stats, Target};
+use fusewire::{DType, Device, DynArray, ErrorKind, Explanation, Passes, Result, Scalar, Stats, Target};
 use fusewire_reference::{Domain, Total, interpret, rank};
-pub(crate) use interval::{Interval, Sharpness};
+pub(crate) use interval::{Format, Interval, Sharpness};
 
 /// The values that a device with this rounding may give.
 struct Intervals(Rounding);
@@ -90,9 +91,12 @@ pub(crate) struct Expectation {
 }
 
 /// Evaluates arrays as a target with this device may.
-pub(crate) fn expect(device: &Device, arrays: &[DynArray]) -> Result<Expectation> {
+pub(crate) fn expect(
+    device: &Device,
+    evaluate: impl FnOnce(&Target) -> Result<Vec<DynArray>>,
+) -> Result<Expectation> {
     let log = Arc::new(Mutex::new(Log::default()));
-    let evaluated = Target::new(Oracle { device: device.clone(), log: log.clone() }).eval(arrays);
+    let evaluated = evaluate(&Target::new(Oracle { device: device.clone(), log: log.clone() }));
     let Log { mut expectation, latest } = std::mem::take(&mut *log.lock().expect("no panic"));
     match evaluated {
         Ok(results) => {
@@ -103,6 +107,28 @@ pub(crate) fn expect(device: &Device, arrays: &[DynArray]) -> Result<Expectation
         Err(error) => return Err(error),
     }
     Ok(expectation)
+}
+
+/// The same for a graph.
+pub(crate) fn expect_graph(device: &Device, graph: &Graph, arguments: &Arguments) -> Result<Expectation> {
+    let failing = Expectation { program: (graph.clone(), arguments.clone()), ..Expectation::default() };
+    let outcome = match interpret(&Intervals(device.capabilities.rounding), graph, arguments) {
+        Err(error) if error.kind() == ErrorKind::Check => return Ok(failing),
+        outcome => outcome?,
+    };
+    let extent = |extent: &Expr| extent.evaluate(&arguments.sizes) as usize;
+    let shapes = graph.outputs.iter().map(|&output| graph.type_of(output).shape.iter().map(extent).collect());
+    Ok(Expectation {
+        outputs: Some(shapes.zip(outcome.outputs).collect()),
+        may_fail: outcome.may_fail,
+        ..failing
+    })
+}
+
+/// What a device with this rounding may give for one operation on plain values.
+pub(crate) fn allowed(rounding: Rounding, op: Op, operands: &[Scalar]) -> Interval {
+    let intervals = [operands[0], operands[operands.len() - 1]].map(Interval::from);
+    arithmetic::apply(rounding, op, &intervals[..operands.len()])
 }
 
 #[derive(Default)]
@@ -151,8 +177,13 @@ impl Evaluator for Oracle {
 }
 
 fn any_values(elements: &[Interval]) -> HostData {
-    let bits = elements.iter().map(|element| element.any_value().bits());
-    match elements.first().map_or(1, |first| first.dtype.bytes()) {
+    let dtype = elements.first().map_or(DType::U8, |first| first.dtype);
+    pack(dtype, elements.iter().map(|element| element.any_value()))
+}
+
+pub(crate) fn pack(dtype: DType, elements: impl Iterator<Item = Scalar>) -> HostData {
+    let bits = elements.map(Scalar::bits);
+    match dtype.bytes() {
         1 => HostData::new(bits.map(|bits| bits as u8).collect()),
         2 => HostData::new(bits.map(|bits| bits as u16).collect()),
         4 => HostData::new(bits.map(|bits| bits as u32).collect()),

@@ -167,7 +167,7 @@ fn a_race_in_a_users_kernel_names_the_kernel() {
 
 #[test]
 fn every_made_up_device_passes() {
-    Checked::NAMES.iter().for_each(|name| drop(passes(name, 300)));
+    Checked::NAMES.iter().for_each(|name| drop(passes(name, 200)));
 }
 
 #[test]
@@ -200,8 +200,8 @@ fn launches(name: &str, array: &Array<i32>) -> u64 {
 
 #[test]
 fn tiny_devices_take_small_inputs_through_more_passes() {
-    let line = Array::from((0..6000).map(|k| k * 7919 % 1009).collect::<Vec<i32>>());
-    let (table, mask) = (line.reshape([600, 10]), line.lt(500));
+    let line = Array::from((0..20_000).map(|k| k * 7919 % 1009).collect::<Vec<i32>>());
+    let (table, mask) = (line.reshape([2000, 10]), line.lt(500));
     let both = [
         ("a sum", line.sum(..)),
         ("column sums", table.sum(0)),

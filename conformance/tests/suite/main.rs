@@ -1,13 +1,19 @@
 //! The suite on every target found, the faults that it has found, and proof that it bites.
 
 mod checked;
+mod command;
+#[path = "../../examples/new_target/main.rs"]
+mod new_target;
+#[cfg(feature = "opencl")]
+mod oclgrind;
 mod regressions;
+mod text;
+mod wrong_backends;
 mod wrong_targets;
 
 use std::io::Write;
-use std::process::Command;
 
-use fusewire::Target;
+use fusewire::{Array, Target};
 use fusewire_conformance::{Checked, Report, Suite};
 
 /// A missing device is a reported skip, and a failure when `CI` is set.
@@ -21,9 +27,10 @@ fn open(name: &str) -> Option<Target> {
 }
 
 fn passes(name: &str, cases: u64) -> Option<Report> {
-    let report = Suite::new(1).cases(0..cases).run(&open(name)?);
+    open(name)?;
+    let report = Suite::new(1).cases(0..cases).run_named(name).unwrap();
     assert!(report.failures.is_empty(), "{report}");
-    assert_eq!(report.passed.cases, cases);
+    assert!(report.passed.cases == cases && report.passed.unsupported <= cases / 20, "{report}");
     Some(report)
 }
 
@@ -31,7 +38,8 @@ fn passes(name: &str, cases: u64) -> Option<Report> {
 fn multicore_passes_a_run_that_is_broad_and_sharp() {
     let report = passes("multicore", 1000).expect("it needs no device");
     let tally = &report.passed;
-    assert_eq!(tally.unused_operations(), [""; 0]);
+    assert_eq!(report.never_generated(), [""; 0]);
+    assert!((70..130).contains(&tally.rerun) && tally.unsupported == 0, "{report}");
     assert!(tally.traced > 50 && (1..100).contains(&tally.failed_alike), "{report}");
     assert!(tally.exact > 3 * tally.bounded && tally.exact > 50 * tally.unchecked, "{report}");
 }
@@ -54,14 +62,10 @@ fn wgpu_passes() {
 }
 
 #[test]
-fn the_command_reports_its_cases_and_refuses_an_absent_target() {
-    let run = |target| {
-        let arguments = ["--target", target, "--cases", "3", "--seed", "5"];
-        Command::new(env!("CARGO_BIN_EXE_fusewire-conformance")).args(arguments).output().unwrap()
-    };
-    let (present, absent) = (run("multicore"), run("abacus"));
-    assert!(present.status.success());
-    assert!(String::from_utf8_lossy(&present.stdout).contains("3 cases ran from seed 5: 3 passed"));
-    assert!(!absent.status.success());
-    assert!(String::from_utf8_lossy(&absent.stderr).contains("no target named `abacus`"));
+fn the_example_adds_a_target_and_a_pass() {
+    new_target::register().unwrap();
+    let quarters = Array::from(vec![1.0f32, 2.0]) / Array::constant(4.0);
+    let explanation = Target::named("closures").unwrap().explain(&quarters).unwrap();
+    assert!(explanation.graph.to_string().contains("const 0.25"), "{explanation}");
+    passes("closures", 200);
 }

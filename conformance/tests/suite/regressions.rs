@@ -1,6 +1,8 @@
-//! Faults that the suite has found, on every target.
+//! Faults that the suite has found, on every target. Those that one graph shows are files in tests/failures.
 
+use fusewire::ErrorKind;
 use fusewire::prelude::*;
+use fusewire_conformance::{Checked, Trial};
 
 fn targets() -> impl Iterator<Item = Target> {
     let built = [
@@ -13,35 +15,27 @@ fn targets() -> impl Iterator<Item = Target> {
 }
 
 #[test]
+fn saved_failures_pass() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/failures")).unwrap();
+    let paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    for target in targets().chain(Checked::NAMES.iter().filter_map(|name| super::open(name))) {
+        for path in &paths {
+            let trial: Trial = std::fs::read_to_string(path).unwrap().parse().unwrap();
+            match trial.mismatch(&target) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                mismatch => assert_eq!(mismatch, Ok(None), "{} on {target:?}", path.display()),
+            }
+        }
+    }
+}
+
+#[test]
 fn an_empty_array_is_padded_with_a_constant() {
     let empty = Array::<i32>::from_vec(Vec::new(), [2, 0]).unwrap();
     for target in targets() {
         let padded = target.eval(empty.pad([0, 1], [0, 1], Edge::Constant(7))).unwrap();
         assert_eq!(padded.to_vec().unwrap(), [7; 4], "{target:?}");
-    }
-}
-
-#[test]
-fn acosh_of_a_negative_number_is_nan() {
-    let operands = Array::from(vec![-0.5f32, -19839.0, -16_777_216.0, -1e30]);
-    for target in targets() {
-        let results = target.eval(operands.acosh()).unwrap().to_vec().unwrap();
-        assert!(results.iter().all(|result| result.is_nan()), "{target:?} gives {results:?}");
-    }
-}
-
-#[test]
-fn a_widened_integer_is_compared_with_a_constant() {
-    let narrow = Array::from(vec![0, 3, -3, i32::MIN]);
-    for target in
-        targets().filter(|target| target.device().capabilities.types.contains(&fusewire::DType::I64))
-    {
-        for wide in [narrow.cast::<i64>(), narrow.cast::<u64>().cast(), narrow.cast::<i8>().cast()] {
-            let [less, more] =
-                target.eval([wide.lt(Array::constant(3)), wide.gt(Array::constant(1))]).unwrap();
-            assert_eq!(less.to_vec().unwrap(), [true, false, true, true], "{target:?}");
-            assert_eq!(more.to_vec().unwrap(), [false, true, false, false], "{target:?}");
-        }
     }
 }
 
@@ -83,17 +77,6 @@ fn a_value_does_not_cancel_against_itself() {
             for result in target.eval([&x - &x, &x / &x]).unwrap() {
                 assert!(result.to_vec().unwrap().iter().all(|x| x.is_nan()), "{target:?}");
             }
-        }
-    }
-}
-
-#[test]
-fn roots_and_common_factors_are_not_simplified() {
-    let [one, two, infinite] = [1.0, 2.0, f32::INFINITY].map(|value| Array::from(vec![value; 9]));
-    let root = (-&one).sqrt();
-    for target in targets() {
-        for result in target.eval([&root * &root, &two * &infinite - &one * &infinite]).unwrap() {
-            assert!(result.to_vec().unwrap().iter().all(|x| x.is_nan()), "{target:?}");
         }
     }
 }

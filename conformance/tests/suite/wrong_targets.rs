@@ -5,7 +5,7 @@ use fusewire::ir::index::Function;
 use fusewire::ir::{Maths, Op};
 use fusewire::runtime::{Arguments, Data, Evaluator};
 use fusewire::{DType, Device, Explanation, Passes, Result, Scalar, Stats, Target};
-use fusewire_conformance::Suite;
+use fusewire_conformance::{Suite, Trial, Verdict};
 
 type Fault = fn(&mut Graph, &Node, &[Value]) -> Option<Value>;
 
@@ -38,16 +38,34 @@ impl Evaluator for Wrong {
     }
 }
 
-fn failure(tamper: impl Fn(&Graph) -> Graph + Send + Sync + 'static) -> String {
-    let target = Target::new(Wrong(Target::named("reference").unwrap(), Box::new(tamper)));
-    let mut report = Suite::new(1).run(&target);
-    report.failures.pop().expect("the fault went unnoticed").description
+/// Describes the first failure among the default cases.
+pub fn caught(target: &Target) -> String {
+    Suite::new(1).shrink_steps(50).run(target).failures.pop().expect("the fault went unnoticed").description
+}
+
+fn tampered(tamper: impl Fn(&Graph) -> Graph + Send + Sync + 'static) -> Target {
+    Target::new(Wrong(Target::named("reference").unwrap(), Box::new(tamper)))
+}
+
+pub fn failure(tamper: impl Fn(&Graph) -> Graph + Send + Sync + 'static) -> String {
+    caught(&tampered(tamper))
 }
 
 /// The shrunk program must still have the operation that is wrong.
+/// It is a few lines, and its text fails again on that target alone.
 fn is_caught(operation: &str, fault: Fault) {
-    let description = failure(move |graph| graph.rebuild(fault));
-    assert!(description.contains(operation) && description.contains("and should be"), "{description}");
+    let target = tampered(move |graph| graph.rebuild(fault));
+    let report = Suite::new(1).run(&target);
+    let failure = report.failures.first().expect("the fault went unnoticed");
+    let text = failure.trial.as_ref().expect("it can be replayed").to_string();
+    assert!(text.contains(operation) && failure.description.contains("and should be"), "{report}");
+    assert!(text.lines().count() <= 25, "{text}");
+    let saved: Trial = text.parse().unwrap();
+    assert!(saved.mismatch(&target).unwrap().is_some(), "{text}");
+    assert_eq!(saved.mismatch(&Target::named("reference").unwrap()), Ok(None));
+    let verdicts = [operation, "log2"]
+        .map(|name| DType::ALL.iter().map(|&dtype| report.verdict(name, dtype)).collect::<Vec<_>>());
+    assert!(verdicts.concat().contains(&Some(Verdict::Failed)), "{report}");
 }
 
 fn map(graph: &mut Graph, op: Op, operands: &[Value], node: &Node) -> Value {
@@ -147,4 +165,22 @@ fn a_target_that_checks_no_index() {
         graph
     });
     assert!(description.contains("a check should have failed"), "{description}");
+}
+
+#[test]
+fn a_sweep_measures_a_planted_error() {
+    let target = tampered(|graph| {
+        graph.rebuild(|graph, node, operands| match node.operation {
+            Operation::Map(Op::Maths(Maths::Tanh)) => scaled(graph, node, operands, 1.0 + 8.0 * f32::EPSILON),
+            _ => None,
+        })
+    });
+    for accuracy in fusewire_conformance::Accuracy::sweep(&target, 500).unwrap() {
+        let planted = (accuracy.op, accuracy.dtype) == (Op::Maths(Maths::Tanh), DType::F32);
+        let range = if planted { 15.0..17.5 } else { 0.0..0.6 };
+        assert!(
+            range.contains(&accuracy.worst_ulps) && accuracy.wrong_at.is_some() == planted,
+            "{accuracy:?}"
+        );
+    }
 }

@@ -1,0 +1,200 @@
+//! Whole programs of the shapes that have schedules of their own, which random steps seldom write at a telling size.
+
+use fusewire::{DType, DynArray, Edge, Scalar, cond, stack};
+
+use super::recipes::Recipe;
+use super::{ANY, FLOAT, Flavour, Generator, NUMBER};
+
+/// The case's shape has three sides and a batch size for them to use.
+pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
+    ("fused matrix product", 8, matrix_product),
+    ("normalised rows", 5, normalised_rows),
+    ("chained stencils", 5, stencils),
+    ("fused transpose", 2, transpose),
+    ("colour channels", 2, channels),
+    ("column reduction", 2, columns),
+    ("sorted keys", 2, sorted_keys),
+];
+
+impl Generator<'_> {
+    /// The case's sides, cut so that their product, times `weight`, is within what the oracle does quickly.
+    fn sides<const N: usize>(&mut self, weight: usize) -> [usize; N] {
+        let mut sides: [usize; N] = std::array::from_fn(|axis| self.case.shape[axis]);
+        let budget = if self.case.small { 100_000 } else { 1_500_000 };
+        while sides.iter().product::<usize>() * weight > budget {
+            let side = &mut sides[self.rng.usize(..N)];
+            *side = side.div_ceil(2);
+        }
+        sides
+    }
+
+    /// Mostly `f32`.
+    fn working_type(&mut self) -> DType {
+        if self.one_in(2) { DType::F32 } else { self.dtype(NUMBER) }
+    }
+
+    /// An input whose sums are not all NaN.
+    fn tame(&mut self, dtype: DType, shape: &[usize]) -> DynArray {
+        let (whole, rare) = (Flavour::Whole(-4, 9), Flavour::Edges(shape.iter().product::<usize>() / 2 + 1));
+        let flavour = self.pick(&[whole, whole, whole, Flavour::Moderate, Flavour::Moderate, rare]);
+        self.input_of(flavour, dtype, shape).array
+    }
+
+    /// Perhaps some element-wise work, for a schedule to fuse.
+    fn touch(&mut self, mut a: DynArray, dtype: DType, shape: &[usize]) -> DynArray {
+        while self.one_in(2) {
+            let (narrow, small) = (self.narrowed(shape), Scalar::from_int(dtype, self.within(0..=3) as i128));
+            a = match self.below(6) {
+                0 => a * self.single(small),
+                1 => a.maximum(small),
+                2 => a * self.tame(dtype, &narrow),
+                3 => cond(self.tame(dtype, &narrow).lt(small), -&a, &a),
+                _ => a + self.tame(dtype, &narrow),
+            };
+        }
+        a
+    }
+
+    /// An operand that may be stored transposed or at another type, and have work done on it.
+    fn matrix(&mut self, dtype: DType, shape: &[usize]) -> DynArray {
+        let (mut order, last): (Vec<isize>, _) = ((0..shape.len() as isize).collect(), shape.len() - 1);
+        if self.one_in(3) {
+            order.swap(last.saturating_sub(1), last);
+        }
+        let stored: Vec<usize> = order.iter().map(|&axis| shape[axis as usize]).collect();
+        let stored_type = if self.one_in(6) { self.dtype(ANY) } else { dtype };
+        let a = self.tame(stored_type, &stored).permute(order).cast_to(dtype);
+        self.touch(a, dtype, shape)
+    }
+
+    /// Sometimes makes an intermediate result an output too.
+    fn expose(&mut self, a: &DynArray) {
+        if self.one_in(6) {
+            self.program.outputs.push(a.clone());
+        }
+    }
+
+    fn batch(&mut self) -> Vec<usize> {
+        if self.one_in(3) { vec![self.case.shape[3]] } else { Vec::new() }
+    }
+}
+
+fn matrix_product(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, batch) = (g.working_type(), g.batch());
+    let [rows, columns, depth] = g.sides(batch.iter().product());
+    let [left, right] = g.pick(&[[&batch[..], &batch], [&batch, &batch], [&batch, &[]], [&[], &batch]]);
+    let (a, b) = (
+        g.matrix(dtype, &[left, &[rows, depth]].concat()),
+        g.matrix(dtype, &[right, &[depth, columns]].concat()),
+    );
+    let product = match g.below(8) {
+        0 => (a.insert_axis(-1) * b.insert_axis(-3)).sum(-2),
+        1 if batch.is_empty() => a.inner(&b.transpose()),
+        _ => a.matmul(&b),
+    };
+    g.expose(&product);
+    let result = g.touch(product, dtype, &[&batch[..], &[rows, columns]].concat());
+    Some(match g.below(12) {
+        0 => result.max(-1),
+        1 => result.transpose(),
+        2 => result.cast_to(g.dtype(ANY)),
+        3 => result.matmul(&g.tame(dtype, &[columns, 5])),
+        _ => result,
+    })
+}
+
+fn normalised_rows(g: &mut Generator) -> Option<DynArray> {
+    let (float, batch) = (if g.one_in(2) { DType::F32 } else { g.dtype(FLOAT) }, g.batch());
+    let ([rows, columns], kind) = (g.sides(40 * batch.iter().product::<usize>()), g.below(6));
+    let row = if g.one_in(3) { [rows.min(3), rows.div_ceil(3) * columns] } else { [rows, columns] };
+    let (dtype, shape) = (if kind < 4 { float } else { g.working_type() }, [&batch[..], &row].concat());
+    let (x, back) = (g.matrix(dtype, &shape), |total: DynArray| total.insert_axis(-1));
+    let one = Scalar::from_int(dtype, 1);
+    let centred = &x - back(if kind == 2 { x.mean(-1) } else { x.max(-1) });
+    g.expose(&centred);
+    let result = match kind {
+        0 => centred.exp() / back(centred.exp().sum(-1)),
+        1 => &centred - back(centred.exp().sum(-1).log()),
+        2 => &centred / back(((&centred * &centred).mean(-1) + one).sqrt()),
+        3 => &x * back(((&x * &x).mean(-1) + one).rsqrt()),
+        // These two can be exact, so a wrong element shows however small it is.
+        4 => &centred * back(centred.sum(-1)) + back(x.min(-1)),
+        _ => cond(x.lt(back(centred.sum(-1))), &x, back(x.argmax(-1).to_dyn().cast_to(dtype))),
+    };
+    let result = g.touch(result, dtype, &shape);
+    Some(if g.one_in(5) { result.sum(-1) } else { result })
+}
+
+fn stencils(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, channels) = (g.working_type(), g.pick(&[&[][..], &[], &[], &[3], &[4]]));
+    let shape = [&g.sides::<2>(60 * channels.iter().product::<usize>())[..], channels].concat();
+    let mut image = g.matrix(dtype, &shape);
+    for _ in 0..=g.below(3) {
+        let (edge, reach) = (Some(g.edge(dtype)).filter(|edge| *edge != Edge::Error), g.pick(&[1, 1, 2, 3]));
+        let offsets: Vec<[isize; 2]> = match g.below(5) {
+            0 => (-reach..=reach).map(|step| [0, step]).collect(),
+            1 => (-reach..=reach).map(|step| [step, 0]).collect(),
+            2 => (0..9).map(|cell| [cell / 3 - 1, cell % 3 - 1]).collect(),
+            3 => vec![[0, 0], [-reach, 0], [reach, 0], [0, -reach], [0, reach]],
+            _ => (0..3).map(|_| [g.within(-3..=3), g.within(-3..=3)]).collect(),
+        };
+        let (weighted, greatest) = (g.one_in(2), g.one_in(6));
+        let taps = offsets.iter().map(|offset| {
+            let tap =
+                image.shift([&offset[..], &vec![0; channels.len()]].concat(), edge.unwrap_or(Edge::Clamp));
+            if weighted { tap * Scalar::from_int(dtype, g.within(-2..=3) as i128) } else { tap }
+        });
+        let total = taps.reduce(|total, tap| if greatest { total.maximum(tap) } else { total + tap })?;
+        g.expose(&total);
+        image = g.touch(total, dtype, &shape);
+    }
+    Some(image)
+}
+
+fn transpose(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, batch) = (g.dtype(NUMBER), g.batch());
+    let mut shape = [&batch[..], &g.sides::<2>(16 * batch.iter().product::<usize>())].concat();
+    let a = g.matrix(dtype, &shape);
+    shape.reverse();
+    g.expose(&a);
+    Some(g.touch(a.transpose(), dtype, &shape))
+}
+
+fn channels(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, count) = (g.working_type(), g.pick(&[2, 3, 3, 3, 4]));
+    let [rows, columns] = g.sides(40 * count);
+    let (stored, shape) = (g.pick(&[DType::U8, dtype]), [rows, columns, count]);
+    let stored = if g.types.contains(&stored) { stored } else { dtype };
+    let image = g.tame(stored, &shape).cast_to(dtype);
+    let image = g.touch(image, dtype, &shape);
+    let channel = |number: usize| image.index_axis(-1, number % count);
+    let result = match g.below(5) {
+        0 => (&image * g.tame(dtype, &[count])).sum(-1),
+        1 => stack(&(0..count).map(|number| channel(number + 1) - channel(number)).collect::<Vec<_>>(), -1),
+        2 => image.reverse(-1) - image.max(-1).insert_axis(-1),
+        3 => image.permute([2, 0, 1]),
+        _ => &image - image.sum([0, 1]),
+    };
+    Some(result.cast_to(stored))
+}
+
+fn columns(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, batch) = (g.working_type(), g.batch());
+    let [rows, columns] = g.sides(16 * batch.iter().product::<usize>());
+    let table = if g.one_in(3) { [rows * columns.div_ceil(5), columns.min(5)] } else { [rows, columns] };
+    let a = g.matrix(dtype, &[&batch[..], &table].concat());
+    g.expose(&a.min(-2));
+    Some(match g.below(5) {
+        0 => a.argmax(-2).to_dyn(),
+        1 => &a - a.max(-2).insert_axis(-2),
+        2 => a.cumsum(-2),
+        _ => g.touch(a.sum(-2), dtype, &table[1..]),
+    })
+}
+
+fn sorted_keys(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, [rows, columns]) = (g.dtype(NUMBER), g.sides(40));
+    let shape = if g.one_in(2) { vec![rows * columns] } else { vec![rows, columns] };
+    let keys = if g.one_in(2) { g.input(dtype, &shape).array } else { g.matrix(dtype, &shape) };
+    Some(g.touch(keys.sort(-1), dtype, &shape))
+}

@@ -1,0 +1,37 @@
+//! The generated OpenCL is clean under Oclgrind, which simulates a device and reports on its standard error.
+
+use std::io::Write;
+use std::process::Command;
+
+use super::command::{RACY, outcome};
+
+/// All that the suite's binary and Oclgrind print. `None` is a reported skip.
+fn simulate(arguments: &[&str]) -> Option<(bool, String)> {
+    if let Err(error) = Command::new("oclgrind").arg("--version").output() {
+        assert!(std::env::var_os("CI").is_none(), "oclgrind: {error}");
+        let _ = writeln!(std::io::stderr(), "skipped: oclgrind: {error}");
+        return None;
+    }
+    let mut command = Command::new("oclgrind");
+    command.args(["--data-races", "--uninitialized", "--check-api", "--max-errors", "5"]);
+    command.args([env!("CARGO_BIN_EXE_fusewire-conformance"), "--target", "opencl", "--threads", "1"]);
+    // The OpenCL library is loaded by name as the program runs, which Oclgrind's preloading does not reach.
+    Some(outcome(
+        command.args(arguments).env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so").env("FUSEWIRE_CACHE", "off"),
+    ))
+}
+
+#[test]
+fn generated_kernels_are_clean() {
+    let Some((passed, text)) = simulate(&["--small", "--seed", "1", "--cases", "40"]) else { return };
+    assert!(passed && text.contains("(Oclgrind Simulator)"), "{text}");
+    assert!(!text.contains("Kernel:") && !text.contains("runtime error"), "{text}");
+}
+
+#[test]
+fn a_race_would_show() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), RACY).unwrap();
+    let Some((_, text)) = simulate(&["--replay", file.path().to_str().unwrap()]) else { return };
+    assert!(text.contains("data race") && text.contains("Kernel:"), "{text}");
+}
