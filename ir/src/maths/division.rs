@@ -45,6 +45,38 @@ fn shifted_remainder<'a>(
 
 /// C's `fmod`.
 pub(super) fn rem<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
+    let [is_quick, quick] = quick_remainder(a, b);
+    let long = || [long_remainder(a, b, a.bits().constant(0), a)];
+    is_quick.or_rarely([quick], long)[0].times_sign_of(a)
+}
+
+/// `a`, `b` and their remainder times one power of two, and its reciprocal.
+///
+/// The power lifts a tiny divisor clear of the subnormals. A device that flushes those would otherwise find a
+/// remainder by its bits, and then lose it in a sum.
+fn lifted_remainder<'a>(a: Term<'a>, b: Term<'a>) -> [Term<'a>; 4] {
+    let [is_quick, quick] = quick_remainder(a, b);
+    is_quick.or_rarely([a, b, quick.times_sign_of(a), a.constant(1.0)], || {
+        let (is_tiny, lift) = (is_tiny(b), a.fraction_bits() + 1);
+        let lifted = |x: Term<'a>| {
+            let subnormal = x.magnitude_bits().converted() * 2f64.powi(2 - x.bias() as i32);
+            let is_subnormal = x.magnitude_bits().lt(x.exponent_unit());
+            let scaled = (x * (1i64 << lift) as f64).unless(is_subnormal, subnormal.times_sign_of(x));
+            x.unless(is_tiny, scaled.pinned())
+        };
+        let (lifted_a, exponent) = (lifted(a), a.bits().constant(0).unless(is_tiny, lift));
+        let remainder = long_remainder(a, b, exponent, lifted_a).times_sign_of(a);
+        [lifted_a, lifted(b), remainder, a.constant(1.0).unless(is_tiny, 1.0 / (1i64 << lift) as f64)]
+    })
+}
+
+/// Whether adding a subnormal may change it.
+fn is_tiny(x: Term) -> Term {
+    x.magnitude_bits().lt((x.fraction_bits() + 4) * x.exponent_unit())
+}
+
+/// Whether one step gives the magnitude of the remainder, and what that step gives.
+fn quick_remainder<'a>(a: Term<'a>, b: Term<'a>) -> [Term<'a>; 2] {
     let places = a.fraction_bits();
     let (a_bits, b_bits) = (a.magnitude_bits(), b.magnitude_bits());
     let (a_exponent, b_exponent) = (a_bits >> places, b_bits >> places);
@@ -53,12 +85,12 @@ pub(super) fn rem<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
     let remainder = shifted_remainder(significand(a_bits), ratio, gap, b_bits);
     let last_place = ((b_exponent - places) << places).float();
     let quick = (remainder.converted() * last_place).unless(a_bits.lt(b_bits), a_bits.float());
-    let moderate = b_exponent.gt(places) & b_exponent.le(2 * a.bias() - stride(a));
-    (moderate & gap.le(stride(a))).or_rarely([quick], || [long_remainder(a, b)])[0].times_sign_of(a)
+    let moderate = !is_tiny(b) & b_exponent.le(2 * a.bias() - stride(a));
+    [moderate & gap.le(stride(a)), quick]
 }
 
-/// The magnitude of any remainder, in at most 15 trips for `f32` and 44 for `f64`.
-fn long_remainder<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
+/// The magnitude of any remainder times `2^lift`, in at most 15 trips for `f32` and 44 for `f64`.
+fn long_remainder<'a>(a: Term<'a>, b: Term<'a>, lift: Term<'a>, lifted_a: Term<'a>) -> Term<'a> {
     let ([a_bits, a_exponent], [b_bits, b_exponent]) = (unpack(a), unpack(b));
     let infinity = a.constant(f64::INFINITY).bits();
     let invalid = !a.within(f64::INFINITY) | b.magnitude_bits().eq(0) | b.magnitude_bits().gt(infinity);
@@ -78,8 +110,8 @@ fn long_remainder<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
         },
     );
     let fraction = (remainder.converted() / a.exponent_unit() as f64).pinned();
-    let magnitude = fraction.scaled((b_exponent - a.bias()).small_converted());
-    magnitude.unless(smaller, a.magnitude_bits().float()).unless(invalid, f64::NAN)
+    let magnitude = fraction.scaled((b_exponent + lift - a.bias()).small_converted());
+    magnitude.unless(smaller, lifted_a.magnitude_bits().float()).unless(invalid, f64::NAN)
 }
 
 /// Whether truncating the quotient rounded it up.
@@ -88,12 +120,12 @@ fn rounded_up<'a>(remainder: Term<'a>, b: Term<'a>) -> Term<'a> {
 }
 
 pub(super) fn floor_mod<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
-    let remainder = rem(a, b);
-    remainder.unless(rounded_up(remainder, b), remainder + b).with_sign_of(b)
+    let [_, b, remainder, lowering] = lifted_remainder(a, b);
+    (remainder.unless(rounded_up(remainder, b), remainder + b).pinned() * lowering).with_sign_of(b)
 }
 
 pub(super) fn floor_div<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
-    let remainder = rem(a, b);
+    let [a, b, remainder, _] = lifted_remainder(a, b);
     let multiple = (a - remainder).pinned();
     let estimate = multiple / b;
     let borrow = a.constant(0.0).unless(rounded_up(remainder, b), 1.0);
