@@ -75,9 +75,11 @@ impl History {
 impl Drop for Node {
     fn drop(&mut self) {
         let mut orphans = std::mem::take(&mut self.history.get_mut().operands);
+        self.symbols.release(&mut orphans);
         while let Some(operand) = orphans.pop() {
             if let Some(mut last_holder) = Arc::into_inner(operand) {
                 orphans.append(&mut last_holder.history.get_mut().operands);
+                last_holder.symbols.release(&mut orphans);
             }
         }
     }

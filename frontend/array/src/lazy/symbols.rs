@@ -89,6 +89,16 @@ impl Symbols {
         self.0.iter().flat_map(|symbols| symbols.iter())
     }
 
+    /// Lets go of the symbols, but hands over the arrays of the counts that go with them.
+    pub fn release(&mut self, arrays: &mut impl Extend<Arc<Node>>) {
+        let mut symbols = self.0.take();
+        for symbol in symbols.as_mut().and_then(Arc::get_mut).into_iter().flatten().filter_map(Arc::get_mut) {
+            if let Meaning::Count(value) = std::mem::replace(symbol.meaning.get_mut(), Meaning::Known(0)) {
+                arrays.extend([value]);
+            }
+        }
+    }
+
     pub fn extend(&mut self, other: &Symbols) {
         match (&self.0, &other.0) {
             (_, None) => {}
