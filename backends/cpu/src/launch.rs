@@ -3,11 +3,11 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use fusewire_runtime::{Error, ErrorKind, Result};
+use fusewire_runtime::{Error, ErrorKind, Process, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::code::Entry;
@@ -21,7 +21,21 @@ const PATIENCE: Duration = Duration::from_micros(50);
 pub struct Launcher {
     threads: NonZeroUsize,
     /// One thread fewer, since the caller works too.
-    workers: OnceLock<Result<ThreadPool>>,
+    workers: Mutex<Option<Workers>>,
+}
+
+struct Workers {
+    pool: Arc<ThreadPool>,
+    starter: Process,
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        // A forked child has none of the threads, and one of them may have held a lock.
+        if !self.starter.is_current() {
+            std::mem::forget(self.pool.clone());
+        }
+    }
 }
 
 /// One launch. The caller waits for its groups, not its workers, so a worker that is slow to wake or busy
@@ -39,19 +53,21 @@ struct Job {
 
 impl Launcher {
     pub fn new(threads: NonZeroUsize) -> Launcher {
-        Launcher { threads, workers: OnceLock::new() }
+        Launcher { threads, workers: Mutex::new(None) }
     }
 
-    fn workers(&self) -> Result<&ThreadPool> {
-        let start = || {
-            let count = self.threads.get() - 1;
-            let pool =
-                ThreadPoolBuilder::new().num_threads(count).thread_name(|k| format!("fusewire-{k}")).build();
-            pool.map_err(|error| {
-                Error::new(ErrorKind::Device, format!("cannot start {count} worker threads: {error}"))
-            })
-        };
-        self.workers.get_or_init(start).as_ref().map_err(Error::clone)
+    fn workers(&self) -> Result<Arc<ThreadPool>> {
+        let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(running) = workers.as_ref().filter(|workers| workers.starter.is_current()) {
+            return Ok(running.pool.clone());
+        }
+        let count = self.threads.get() - 1;
+        let pool =
+            ThreadPoolBuilder::new().num_threads(count).thread_name(|k| format!("fusewire-{k}")).build();
+        let pool = pool.map_err(|error| {
+            Error::new(ErrorKind::Device, format!("cannot start {count} worker threads: {error}"))
+        })?;
+        Ok(workers.insert(Workers { pool: Arc::new(pool), starter: Process::current() }).pool.clone())
     }
 
     /// # Safety

@@ -14,6 +14,7 @@ mod evaluator;
 mod execute;
 mod pipeline;
 mod pool;
+mod process;
 pub mod source;
 
 pub use backend::{Backend, Device};
@@ -22,3 +23,4 @@ pub use data::{Data, HostData, Storage, zeroed};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
 pub use pipeline::Pipeline;
+pub use process::Process;
