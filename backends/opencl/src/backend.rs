@@ -11,7 +11,7 @@ use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::error_codes::{CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, ClError};
 use opencl3::event::Event;
-use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 use parking_lot::Mutex;
@@ -141,6 +141,10 @@ impl Backend for OpenCl {
         &self.found.device
     }
 
+    fn survives_fork(&self) -> bool {
+        false
+    }
+
     fn compile(&self, kernel: &Kernel) -> Result<Mutex<Code>> {
         self.code(kernel, &self.build(kernel)?)
     }
@@ -171,14 +175,14 @@ impl Backend for OpenCl {
         if bytes as u64 > total.saturating_sub(used) {
             return Err(self.out_of_memory(bytes, format!("{used} of its {total} are in use")));
         }
+        // PoCL aborts if it finds no memory at the first use, but reports a failure to find the host's now.
+        let flags = CL_MEM_READ_WRITE | if self.device().hardware { 0 } else { CL_MEM_ALLOC_HOST_PTR };
         // SAFETY: no host pointer is given, and the fill is within the buffer, which has at least 64 bytes.
         let buffer = unsafe {
-            Buffer::<u8>::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()).and_then(
-                |mut buffer| {
-                    // The first use is what takes the memory.
-                    self.queue.enqueue_fill_buffer(&mut buffer, &[0; 4], 0, 4, &[]).map(|_| buffer)
-                },
-            )
+            Buffer::<u8>::create(&self.context, flags, bytes, ptr::null_mut()).and_then(|mut buffer| {
+                // The first use is what takes the memory.
+                self.queue.enqueue_fill_buffer(&mut buffer, &[0; 4], 0, 4, &[]).map(|_| buffer)
+            })
         };
         buffer.map(|buffer| self.health.hold(buffer, bytes as u64)).map_err(|error| match error.0 {
             CL_OUT_OF_RESOURCES | CL_INVALID_BUFFER_SIZE => self.out_of_memory(bytes, error),

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use fusewire_ir::{Capabilities, DType, Family};
-use fusewire_runtime::{Device, Error, ErrorKind, Result};
+use fusewire_runtime::{Device, Error, ErrorKind, Process, Result};
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
     CL_FP_DENORM,
@@ -35,6 +35,8 @@ pub fn devices() -> Result<Vec<Device>> {
 }
 
 pub(crate) fn found() -> Result<&'static [Found]> {
+    static LOADER: LazyLock<Process> = LazyLock::new(Process::current);
+    LOADER.check_driver("opencl")?;
     FOUND.as_deref().map_err(Error::clone)
 }
 

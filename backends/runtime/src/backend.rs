@@ -42,6 +42,12 @@ pub trait Backend: Send + Sync + 'static {
     /// The device and its limits.
     fn device(&self) -> &Device;
 
+    /// Whether a child of `fork` may use it. If not, [`Pipeline`](crate::Pipeline) gives errors there, and
+    /// neither calls it nor drops anything of its own.
+    fn survives_fork(&self) -> bool {
+        true
+    }
+
     /// Compiles a verified kernel that is within the capabilities.
     fn compile(&self, kernel: &Kernel) -> Result<Self::Code>;
 

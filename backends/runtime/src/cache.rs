@@ -31,6 +31,11 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         self.state.lock().entries.get(key).map(|(value, _)| value.clone())
     }
 
+    /// Empties it, and drops no entry.
+    pub fn leak(&mut self) {
+        std::mem::forget(std::mem::replace(self, Cache::new(self.max_weight)));
+    }
+
     /// The newest entry is always kept, however heavy.
     pub fn insert(&self, key: K, value: V, weight: usize) {
         let mut state = self.state.lock();

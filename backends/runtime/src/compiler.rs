@@ -47,6 +47,10 @@ impl<B: Backend> Compiler<B> {
         Ok(backend.compile_binary(kernel)?.1.map(|code| unsafe { Binary::from_parts(&key, &code) }))
     }
 
+    pub fn leak(&mut self) {
+        self.kernels.leak();
+    }
+
     pub fn offer(&self, binary: &Binary) {
         self.offered.insert(binary.key().into(), binary.clone(), binary.key().len() + binary.code().len());
     }

@@ -67,6 +67,7 @@ impl<B: Backend> Pipeline<B> {
     }
 
     fn optimise(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Arc<Optimised<B>>> {
+        self.pool.check_process()?;
         if let Some(known) = self.graphs.get(graph).filter(|known| known.passes == *passes) {
             return Ok(known);
         }
@@ -144,6 +145,16 @@ impl<B: Backend> Pipeline<B> {
     }
 }
 
+impl<B: Backend> Drop for Pipeline<B> {
+    fn drop(&mut self) {
+        if self.pool.check_process().is_err() {
+            self.graphs.leak();
+            self.compiler.leak();
+            std::mem::forget(self.pool.clone());
+        }
+    }
+}
+
 impl<B: Backend> Evaluator for Pipeline<B> {
     fn device(&self) -> &Device {
         self.pool.backend.device()
@@ -205,6 +216,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     }
 
     fn finish(&self) -> Result<()> {
+        self.pool.check_process()?;
         self.pool.backend.finish()
     }
 

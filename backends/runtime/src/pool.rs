@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Backend, Error, ErrorKind, HostData, Result, Storage};
+use crate::{Backend, Error, ErrorKind, HostData, Process, Result, Storage};
 
 /// The pool keeps this much, or as much as was ever live at once if that is more.
 const MIN_KEPT_BYTES: usize = 64 << 20;
@@ -15,6 +15,7 @@ const MAX_KEPT_BUFFERS: usize = 256;
 pub(crate) struct Pool<B: Backend> {
     state: Mutex<State<B::Buffer>>,
     pub backend: B,
+    opener: Process,
 }
 
 struct State<Buffer> {
@@ -46,7 +47,16 @@ impl<B: Backend> Pool<B> {
     pub fn new(backend: B) -> Arc<Pool<B>> {
         let state =
             State { free: VecDeque::new(), free_bytes: 0, live_bytes: 0, peak_bytes: 0, allocations: 0 };
-        Arc::new(Pool { backend, state: Mutex::new(state) })
+        Arc::new(Pool { backend, state: Mutex::new(state), opener: Process::current() })
+    }
+
+    /// Fails in a forked child, unless the back end may be used there.
+    pub fn check_process(&self) -> Result<()> {
+        if self.backend.survives_fork() {
+            Ok(())
+        } else {
+            self.opener.check_driver(&self.backend.device().name)
+        }
     }
 
     /// The allocations so far, and the bytes in use.
@@ -56,6 +66,7 @@ impl<B: Backend> Pool<B> {
     }
 
     pub fn allocate(self: &Arc<Self>, size: u128) -> Result<Resident<B>> {
+        self.check_process()?;
         let device = self.backend.device();
         let limit = device.capabilities.max_buffer_bytes.min(isize::MAX as u64 / 2) as usize / 64 * 64;
         if size > limit as u128 {
@@ -79,6 +90,7 @@ impl<B: Backend> Pool<B> {
     }
 
     pub fn upload(self: &Arc<Self>, data: &HostData) -> Result<Resident<B>> {
+        self.check_process()?;
         let size = data.bytes().len();
         if let Some(buffer) = self.backend.share(data).filter(|_| size > 0) {
             return Ok(Resident { buffer: Some(buffer), size, capacity: 0, pool: self.clone() });
@@ -139,13 +151,16 @@ impl<B: Backend> Storage for Resident<B> {
 
     fn read(&self, bytes: &mut [u8]) -> Result<()> {
         assert_eq!(bytes.len(), self.size, "the destination has the wrong size");
+        self.pool.check_process()?;
         self.buffer.as_ref().map_or(Ok(()), |buffer| self.pool.backend.read(buffer, bytes))
     }
 }
 
 impl<B: Backend> Drop for Resident<B> {
     fn drop(&mut self) {
-        if let Some(buffer) = self.buffer.take_if(|_| self.capacity > 0) {
+        if self.pool.check_process().is_err() {
+            std::mem::forget((self.buffer.take(), self.pool.clone()));
+        } else if let Some(buffer) = self.buffer.take_if(|_| self.capacity > 0) {
             let mut state = self.pool.state.lock();
             state.live_bytes -= self.capacity;
             state.free_bytes += self.capacity;
