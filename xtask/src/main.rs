@@ -1,5 +1,7 @@
 //! Fusewire's development tasks.
 
+mod windows;
+
 use std::error::Error;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,10 @@ usage: cargo xtask TASK [ARGUMENT]...
 
   test         run every test on every target found; arguments go to `cargo test`
   conformance  check random programs against `reference`; --help lists its options
+  faults       run the slow tests of limits and faults; arguments go to the test harness
+  shaders      translate the suite's shaders to HLSL and MSL
+  windows      type-check for Windows, if its standard library is installed
+  dx12         as `conformance`, on wgpu's DX12 back end under Wine; needs root on Debian
   bench        time the workloads; --help lists its options
   dist         gather stripped release binaries in target/dist";
 
@@ -31,6 +37,10 @@ fn main() -> ExitCode {
             run(cargo(&["test", "--workspace", "--no-fail-fast"]).envs(NO_DISK_CACHE).args(arguments))
         }
         Some("conformance") => conformance(&arguments),
+        Some("faults") => faults(&arguments),
+        Some("shaders") if arguments.is_empty() => shaders(),
+        Some("windows") if arguments.is_empty() => windows::check(),
+        Some("dx12") => windows::dx12(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
         Some("help" | "--help" | "-h") => {
@@ -46,6 +56,27 @@ fn main() -> ExitCode {
 fn conformance(arguments: &[OsString]) -> Result {
     run(&mut build(&["fusewire-conformance"]))?;
     run(Command::new(binary("debug", "fusewire-conformance")?).envs(NO_DISK_CACHE).args(arguments))
+}
+
+/// One at a time, since some take gigabytes.
+fn faults(arguments: &[OsString]) -> Result {
+    let mut tests = cargo(&["test", "--workspace", "--test=api", "--", "--ignored", "--test-threads=1"]);
+    run(tests.envs(NO_DISK_CACHE).args(arguments))
+}
+
+/// The translator is outside the workspace, where its features of naga would go into every build of wgpu.
+fn shaders() -> Result {
+    let folder = target_folder()?.join("shaders");
+    let sources = folder.join("wgsl");
+    if sources.exists() {
+        fs::remove_dir_all(&sources)?;
+    }
+    fs::create_dir_all(&sources)?;
+    run(&mut cargo(&["build", "--workspace", "--example=suite_shaders"]))?;
+    run(Command::new(binary("debug/examples", "suite_shaders")?).arg(&sources))?;
+    let mut translate =
+        cargo(&["run", "--locked", "--manifest-path=xtask/translate/Cargo.toml", "--target-dir"]);
+    run(translate.arg(folder).arg("--").arg(sources))
 }
 
 fn bench(arguments: &[OsString]) -> Result {

@@ -1,10 +1,13 @@
 //! Finds wgpu's adapters and reads their limits.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use fusewire_ir::{Capabilities, DType, Family};
-use fusewire_runtime::{Device, Error, ErrorKind, Result};
+use fusewire_runtime::{Device, Error, ErrorKind, Process, Result};
 use wgpu::{Backends, DeviceType, Features};
+
+use crate::shader::Profile;
+use crate::vulkan::Strict;
 
 /// A graphics API that wgpu runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,8 +72,7 @@ pub(crate) struct Found {
     pub device: Device,
     /// The optional features that the back end uses and the adapter has.
     pub features: Features,
-    /// Whether the driver silently leaves a work-item's loops after 65,535 trips in all.
-    pub cuts_loops: bool,
+    pub profile: Profile,
 }
 
 /// The devices that an API offers, real GPUs first.
@@ -82,6 +84,8 @@ pub fn devices(api: Api) -> Result<Vec<Device>> {
 }
 
 pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
+    static LOADER: LazyLock<Process> = LazyLock::new(Process::current);
+    LOADER.check_driver(api.target_name())?;
     let adapters = pollster::block_on(api.instance().enumerate_adapters(Backends::all()));
     let mut found: Vec<Found> = adapters.into_iter().filter_map(examine).collect();
     if found.is_empty() {
@@ -112,6 +116,8 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
     if !features.contains(Features::SHADER_INT64) {
         features.remove(Features::SHADER_F64);
     }
+    let strict = Strict::of(&adapter).filter(|_| adapter.features().contains(Features::PASSTHROUGH_SHADERS));
+    features.set(Features::PASSTHROUGH_SHADERS, strict.is_some());
 
     let mut capabilities = Capabilities::new(Family::Gpu);
     capabilities.types.retain(|dtype| match dtype {
@@ -120,7 +126,7 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
         _ => true,
     });
     let rounding = &mut capabilities.rounding;
-    (rounding.contracts, rounding.flushes_subnormals) = (true, true);
+    (rounding.contracts, rounding.flushes_subnormals) = (strict.is_none(), true);
     (rounding.divide_half_ulps, rounding.sqrt_half_ulps) = (5, 4);
     // wgpu does not tell, so these are typical of each class.
     capabilities.compute_units = match info.device_type {
@@ -140,5 +146,7 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
     capabilities.max_shared_bytes = limits.max_compute_workgroup_storage_size as usize;
     capabilities.max_buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
-    Some(Found { adapter, device, features, cuts_loops })
+    let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };
+    let profile = Profile { immediate_bytes: immediate_bytes as usize, cuts_loops, strict };
+    Some(Found { adapter, device, features, profile })
 }

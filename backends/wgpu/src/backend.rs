@@ -90,7 +90,7 @@ impl Wgpu {
     }
 
     fn compile_with(&self, kernel: &Kernel, cache: Option<&wgpu::PipelineCache>) -> Result<Code> {
-        let shader = Shader::new(kernel, &self.found)?;
+        let shader = Shader::new(kernel, self.device(), &self.found.profile)?;
         // wgpu's error for a bad module lacks the reason, which only the module has.
         let mut built = Err(String::new());
         let outcome = self
@@ -101,27 +101,47 @@ impl Wgpu {
         built.map_err(refused).and_then(|code| outcome.map(|()| code))
     }
 
+    fn module(
+        &self,
+        source: String,
+        interface: Interface,
+        group_size: u32,
+    ) -> Result<wgpu::ShaderModule, String> {
+        let device = &self.queue.device;
+        // What a cut loop leaves may be any value, and so any address.
+        let check_bounds = interface.reports_cut_loops;
+        if let Some(strict) = &self.found.profile.strict {
+            let entry =
+                wgpu::PassthroughShaderEntryPoint { name: "main".into(), workgroup_size: (group_size, 1, 1) };
+            let module = wgpu::ShaderModuleDescriptorPassthrough {
+                entry_points: vec![entry].into(),
+                spirv: Some(strict.translate(&source, check_bounds)?.into()),
+                ..Default::default()
+            };
+            // SAFETY: as below. naga has validated the module, which has only types that the device offers.
+            return Ok(unsafe { device.create_shader_module_passthrough(module) });
+        }
+        let checks = wgpu::ShaderRuntimeChecks {
+            bounds_checks: check_bounds,
+            ..wgpu::ShaderRuntimeChecks::unchecked()
+        };
+        let module =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+        // SAFETY: every loop counts to a bound, legalisation leaves no divisor of 0 or -1, and the caller of
+        // `launch` vouches that accesses are in range.
+        let module = unsafe { device.create_shader_module_trusted(module, checks) };
+        let mut messages = pollster::block_on(module.get_compilation_info()).messages.into_iter();
+        let error = messages.find(|message| message.message_type == wgpu::CompilationMessageType::Error);
+        error.map_or(Ok(module), |error| Err(error.message))
+    }
+
     fn build(
         &self,
         kernel: &Kernel,
         Shader { source, interface }: Shader,
         cache: Option<&wgpu::PipelineCache>,
     ) -> Result<Code, String> {
-        let device = &self.queue.device;
-        let mut checks = wgpu::ShaderRuntimeChecks::unchecked();
-        // What a cut loop leaves may be any value, and so any address.
-        checks.bounds_checks = interface.reports_cut_loops;
-        let module =
-            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
-        // SAFETY: every loop counts to a bound, legalisation leaves no divisor of 0 or -1, and the caller of
-        // `launch` vouches that accesses are in range.
-        let module = unsafe { device.create_shader_module_trusted(module, checks) };
-        let messages = pollster::block_on(module.get_compilation_info()).messages;
-        if let Some(error) =
-            messages.into_iter().find(|m| m.message_type == wgpu::CompilationMessageType::Error)
-        {
-            return Err(error.message);
-        }
+        let (device, module) = (&self.queue.device, self.module(source, interface, kernel.group_size)?);
         let layout = self.bind_group_layout(kernel, interface);
         let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label: None,
@@ -199,6 +219,10 @@ impl Backend for Wgpu {
         &self.found.device
     }
 
+    fn survives_fork(&self) -> bool {
+        false
+    }
+
     fn compile(&self, kernel: &Kernel) -> Result<Code> {
         self.compile_with(kernel, None)
     }
@@ -206,9 +230,9 @@ impl Backend for Wgpu {
     fn binary_key(&self, kernel: &Kernel) -> Option<String> {
         let has_cache = self.found.features.contains(wgpu::Features::PIPELINE_CACHE);
         let source = has_cache.then(|| self.listing(kernel))?.ok()?;
-        let info = self.found.adapter.get_info();
+        let (info, strict) = (self.found.adapter.get_info(), &self.found.profile.strict);
         let device = wgpu::util::pipeline_cache_key(&info)?;
-        Some(format!("{device}\n{}\n{} {}\n{source}", info.name, info.driver, info.driver_info))
+        Some(format!("{device}\n{}\n{} {}\n{strict:?}\n{source}", info.name, info.driver, info.driver_info))
     }
 
     /// A binary is a pipeline cache that holds one pipeline.
@@ -228,7 +252,7 @@ impl Backend for Wgpu {
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
-        Ok(Shader::new(kernel, &self.found)?.source)
+        Ok(Shader::new(kernel, self.device(), &self.found.profile)?.source)
     }
 
     fn allocate(&self, bytes: usize) -> Result<wgpu::Buffer> {
@@ -289,11 +313,7 @@ mod tests {
     use super::*;
 
     fn open(api: Api) -> Option<Wgpu> {
-        let skip = |error| {
-            assert!(std::env::var_os("CI").is_none(), "{error}");
-            eprintln!("skipped: {error}");
-        };
-        Wgpu::open(api, None).map_err(skip).ok()
+        fusewire_skip::unless_absent(Wgpu::open(api, None))
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Fusewire's wgpu back end, which runs WGSL on DX12, Vulkan and Metal.
 //!
 //! WGSL lets a driver contract float arithmetic, divide within 2.5 ULP and flush subnormals. NaN, infinity
-//! and all integer arithmetic are as on every other target.
+//! and all integer arithmetic are as on every other target. On Vulkan the WGSL is translated here, to SPIR-V
+//! that forbids contraction and all other algebra.
 
 mod adapters;
 mod backend;
@@ -9,6 +10,13 @@ mod dialect;
 mod health;
 mod queue;
 mod shader;
+// These are the systems for which wgpu builds its Vulkan back end.
+#[cfg_attr(
+    not(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd")),
+    path = "no_vulkan.rs"
+)]
+mod vulkan;
 
 pub use adapters::{Api, devices};
 pub use backend::Wgpu;
+pub use shader::wgsl;

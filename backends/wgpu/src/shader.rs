@@ -3,10 +3,10 @@
 use fusewire_ir::kernel::{AtomicOp, Inst, Kernel, Memory, walk};
 use fusewire_ir::{DType, Scalar, legalise};
 use fusewire_runtime::source::{Name, Text};
-use fusewire_runtime::{Error, ErrorKind, Result};
+use fusewire_runtime::{Device, Error, ErrorKind, Result};
 
-use crate::adapters::Found;
 use crate::dialect::Wgsl;
+use crate::vulkan::Strict;
 
 /// The groups along one axis of a dispatch, which every adapter allows. Larger launches are folded into rows.
 pub(crate) const ROW: u64 = 65_535;
@@ -19,6 +19,25 @@ for (var trip = group.z; trip < 3u; trip++) {
 probe = probe * 5u + trip;
 }
 if (probe != 132u) { atomicStore(&loop_was_cut, 1u); }";
+
+/// What a shader depends on, besides its kernel and the device's capabilities.
+#[derive(Default)]
+pub(crate) struct Profile {
+    /// The room for arguments that need no buffer.
+    pub immediate_bytes: usize,
+    /// Whether the driver silently leaves a work-item's loops after 65,535 trips in all.
+    pub cuts_loops: bool,
+    /// If this is there, the driver is given SPIR-V that forbids it any algebra on floats.
+    pub strict: Option<Strict>,
+}
+
+/// A kernel as WGSL that any API can run on such a device, with its arguments in a uniform buffer.
+///
+/// # Errors
+/// [`ErrorKind::Unsupported`] if it needs more shared memory than the device has.
+pub fn wgsl(kernel: &Kernel, device: &Device) -> Result<String> {
+    Ok(Shader::new(kernel, device, &Profile::default())?.source)
+}
 
 /// WGSL, and what a launch must bind for it: the kernel's buffers, then a status word if it has one, then
 /// the arguments unless they are immediates.
@@ -94,13 +113,14 @@ impl Layout {
     }
 }
 
-fn legalised(kernel: &Kernel, found: &Found) -> Kernel {
-    let mut kernel =
-        legalise::hide_negations(&legalise::expand_arithmetic(&legalise::serialise_lanes(kernel)));
-    if !found.device.capabilities.types.contains(&DType::U64) {
+fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
+    let expanded = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
+    let mut kernel = legalise::hide_negations(&legalise::split_wide_operations(&expanded));
+    if !device.capabilities.types.contains(&DType::U64) {
         kernel = legalise::split_mul_high(&kernel);
     }
-    legalise::harden_floats(&legalise::widen_narrow_types(&kernel))
+    let floats = if profile.strict.is_some() { legalise::complete_floats } else { legalise::harden_floats };
+    floats(&legalise::widen_narrow_types(&kernel))
 }
 
 fn has_loop(kernel: &Kernel) -> bool {
@@ -112,8 +132,8 @@ fn has_loop(kernel: &Kernel) -> bool {
 }
 
 impl Shader {
-    pub fn new(kernel: &Kernel, found: &Found) -> Result<Shader> {
-        let kernel = &legalised(kernel, found);
+    pub fn new(kernel: &Kernel, device: &Device, profile: &Profile) -> Result<Shader> {
+        let kernel = &legalised(kernel, device, profile);
         let layouts = |count: usize, memory: fn(u32) -> Memory| {
             (0..count as u32).map(|slot| Layout::of(kernel, memory(slot))).collect()
         };
@@ -128,23 +148,25 @@ impl Shader {
             shared: layouts(kernel.shared.len(), Memory::Shared),
             first_words: first_words.collect(),
         };
-        let immediate = found.features.contains(wgpu::Features::IMMEDIATES)
-            && argument_words * 4 <= found.adapter.limits().max_immediate_size as usize;
-        let interface =
-            Interface { argument_words, immediate, reports_cut_loops: found.cuts_loops && has_loop(kernel) };
+        let immediate = argument_words * 4 <= profile.immediate_bytes;
+        let interface = Interface {
+            argument_words,
+            immediate,
+            reports_cut_loops: profile.cuts_loops && has_loop(kernel),
+        };
 
         let mut text = Text::default();
-        if found.features.contains(wgpu::Features::SHADER_F64) {
+        if device.capabilities.types.contains(&DType::F64) {
             text.line("enable wgpu_f64;");
         }
         declare_bindings(&mut text, &dialect, interface);
         let (shared_bytes, limit) =
-            (declare_shared(&mut text, &dialect), found.device.capabilities.max_shared_bytes);
+            (declare_shared(&mut text, &dialect), device.capabilities.max_shared_bytes);
         if shared_bytes > limit {
             let message = format!(
                 "one kernel needs {shared_bytes} bytes of shared arrays, where an element takes at least 4, \
                  and the limit of `{}` is {limit}",
-                found.device.name
+                device.name
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }

@@ -11,19 +11,14 @@ mod text;
 mod wrong_backends;
 mod wrong_targets;
 
-use std::io::Write;
 
 use fusewire::{Array, Target};
 use fusewire_conformance::{Checked, Report, Suite};
 
 /// A missing device is a reported skip, and a failure when `CI` is set.
 fn open(name: &str) -> Option<Target> {
-    let report = |error: &fusewire::Error| {
-        assert!(std::env::var_os("CI").is_none(), "{error}");
-        let _ = writeln!(std::io::stderr(), "skipped: {error}");
-    };
     Checked::register();
-    Target::named(name).inspect_err(report).ok()
+    fusewire_skip::unless_absent(Target::named(name))
 }
 
 fn passes(name: &str, cases: u64) -> Option<Report> {

@@ -24,8 +24,16 @@ pub fn harden_floats(kernel: &Kernel) -> Kernel {
     kernel.rewrite(&mut Hardener::default())
 }
 
+/// As [`harden_floats`], for a compiler that keeps NaN, infinities and signed zeros, and does each operation
+/// as it is written. It makes its own ordered comparisons, and only special constants are hidden from it, since
+/// lavapipe folds arithmetic on zero whatever it is told.
+pub fn complete_floats(kernel: &Kernel) -> Kernel {
+    kernel.rewrite(&mut Hardener { strict: true, ..Hardener::default() })
+}
+
 #[derive(Default)]
 struct Hardener {
+    strict: bool,
     hider: Hider,
     /// Values of whose making the compiler knows nothing.
     opaque: FxHashSet<Value>,
@@ -51,11 +59,11 @@ impl Rewriter for Hardener {
         }
         let x = args[0];
         let bits = match op {
-            Op::Eq | Op::Lt | Op::Le => return compare(b, op, x, args[1]),
-            Op::Ne => return differs(b, x, args[1]),
+            Op::Eq | Op::Lt | Op::Le => return self.compare(b, op, x, args[1]),
+            Op::Ne => return self.differs(b, x, args[1]),
             Op::Cast(DType::Bool) => {
                 let zero = b.int(dtype, 0);
-                return differs(b, x, zero);
+                return self.differs(b, x, zero);
             }
             Op::Div if dtype == DType::F32 => return self.divide(b, x, args[1]),
             Op::Cast(to) if to.is_integer() => return saturate(b, x, to),
@@ -80,6 +88,15 @@ impl Rewriter for Hardener {
 }
 
 impl Hardener {
+    fn compare(&self, b: &mut Builder, op: Op, x: Value, y: Value) -> Value {
+        if self.strict { b.apply(op, &[x, y]) } else { compare(b, op, x, y) }
+    }
+
+    fn differs(&self, b: &mut Builder, x: Value, y: Value) -> Value {
+        let equal = self.compare(b, Op::Eq, x, y);
+        b.apply(Op::Not, &[equal])
+    }
+
     /// NVIDIA takes the mask of a magnitude for an `abs`, and its `abs` of an `f64` leaves the sign of NaN.
     fn integer(&mut self, b: &mut Builder, op: Op, args: &[Value]) -> Value {
         match *args {
@@ -106,6 +123,11 @@ impl Hardener {
     fn arithmetic(&mut self, b: &mut Builder, op: Op, args: &[Value]) -> Value {
         if op == Op::Mul && b.as_constant(args[1]).is_some_and(|factor| factor.to_float() == 1.0) {
             return args[0];
+        }
+        if self.strict {
+            let args = args.iter().map(|&x| if is_special(b, x) { self.hider.hide(b, x) } else { x });
+            let args: SmallVec<[Value; 3]> = args.collect();
+            return b.apply(op, &args);
         }
         let mut args = args.to_vec();
         for position in 0..args.len() {
@@ -206,11 +228,6 @@ fn is_number(b: &mut Builder, x: Value) -> Value {
 fn both_numbers(b: &mut Builder, x: Value, y: Value) -> Value {
     let numbers = [x, y].map(|operand| is_number(b, operand));
     b.apply(Op::And, &numbers)
-}
-
-fn differs(b: &mut Builder, x: Value, y: Value) -> Value {
-    let equal = compare(b, Op::Eq, x, y);
-    b.apply(Op::Not, &[equal])
 }
 
 fn compare(b: &mut Builder, op: Op, x: Value, y: Value) -> Value {

@@ -6,10 +6,12 @@ mod lanes;
 mod mul_high;
 mod narrow;
 mod negation;
+mod wide;
 
 pub use arithmetic::expand_arithmetic;
-pub use floats::harden_floats;
+pub use floats::{complete_floats, harden_floats};
 pub use lanes::serialise_lanes;
 pub use mul_high::split_mul_high;
 pub use narrow::widen_narrow_types;
 pub use negation::hide_negations;
+pub use wide::split_wide_operations;

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 use fusewire_ir::kernel::{Address, Builder, Kernel, Memory, Source, Value};
 use fusewire_ir::{DType, Op, Scalar};
-use fusewire_runtime::{Backend, ErrorKind, Result};
+use fusewire_runtime::{Backend, Result};
 
 use crate::{Tested, open};
 
@@ -20,14 +20,7 @@ pub type Buffer = <Tested as Backend>::Buffer;
 
 /// The back end that all tests share, so they also test its use from several threads.
 pub fn backend() -> Option<&'static Tested> {
-    static BACKEND: LazyLock<Option<Tested>> = LazyLock::new(|| match open() {
-        Err(error) if error.kind() == ErrorKind::Unavailable && std::env::var_os("CI").is_none() => {
-            std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {error}\n").as_bytes())
-                .unwrap();
-            None
-        }
-        outcome => Some(outcome.unwrap()),
-    });
+    static BACKEND: LazyLock<Option<Tested>> = LazyLock::new(|| fusewire_skip::unless_absent(open()));
     BACKEND.as_ref()
 }
 

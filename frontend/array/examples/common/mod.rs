@@ -36,16 +36,11 @@ pub fn positive() -> clap::builder::RangedU64ValueParser<usize> {
 /// Runs a test on each kind of target. One that is absent is a reported skip, and a failure under CI.
 #[cfg(test)]
 pub fn on_every_target(test: impl Fn(&Target) -> Result<()>) -> Result<()> {
-    use std::io::Write;
-
     use anyhow::Context;
 
     for name in ["reference", "multicore", "opencl", "wgpu"] {
-        match Target::open(name) {
-            Err(error) if std::env::var_os("CI").is_none() => {
-                writeln!(std::io::stderr(), "skipped: {error}")?
-            }
-            target => test(&target?).with_context(|| format!("on {name}"))?,
+        if let Some(target) = fusewire_skip::unless_absent(Target::open(name)) {
+            test(&target).with_context(|| format!("on {name}"))?;
         }
     }
     Ok(())

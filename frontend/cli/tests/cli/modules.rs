@@ -1,7 +1,6 @@
 //! `run`, `explain MODULE`, and the disk cache between processes.
 
 use std::fs;
-use std::io::Write;
 
 use fusewire::DynArray;
 use fusewire::prelude::*;
@@ -78,10 +77,8 @@ fn a_bad_run_names_its_cause() {
 
 #[test]
 fn the_disk_cache_spares_a_compile_and_never_fails_a_run() {
-    if let Err(error) = Target::named("opencl") {
-        assert!(std::env::var_os("CI").is_none(), "{error}");
-        // The test harness would hide what `eprintln!` prints.
-        return writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+    if !crate::pictures::is_here("opencl") {
+        return;
     }
     let folder = folder();
     let run = |cache: &str| {

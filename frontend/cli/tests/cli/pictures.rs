@@ -1,7 +1,5 @@
 //! Every shipped filter gives the same picture of the sample photo on every target.
 
-use std::io::Write;
-
 use fusewire::Target;
 use fusewire_filter::SHIPPED;
 
@@ -11,11 +9,7 @@ use crate::Folder;
 const DISCONTINUOUS: [&str; 3] = ["mandelbrot", "rotate", "zoom-step"];
 
 pub fn is_here(target: &str) -> bool {
-    let Err(error) = Target::named(target) else { return true };
-    assert!(std::env::var_os("CI").is_none(), "{error}");
-    // The test harness would hide what `eprintln!` prints.
-    let _ = writeln!(std::io::stderr(), "skipped: {error}");
-    false
+    fusewire_skip::unless_absent(Target::named(target)).is_some()
 }
 
 #[test]
