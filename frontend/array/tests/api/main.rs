@@ -1,36 +1,56 @@
 //! Tests of the array API.
 
+mod aliasing;
+mod cache_keys;
+mod drivers;
 mod errors;
+mod failures;
 mod functions;
 mod fusion;
+mod growth;
 mod kernels;
 mod modules;
 mod numpy;
 mod passes;
+#[cfg(target_os = "linux")]
+mod processes;
 mod scale;
+mod thresholds;
 mod values;
 
-use std::io::Write;
-
 use fusewire::prelude::*;
+use itertools::Itertools;
 
 /// Every target here. One that is absent is a reported skip, and a failure in CI.
 fn targets() -> Vec<Target> {
-    let open = |name| match Target::named(name) {
-        Ok(target) => Some(target),
-        Err(error) => {
-            assert!(std::env::var_os("CI").is_none(), "{error}");
-            // The test harness would hide what `eprintln!` prints.
-            let _ = writeln!(std::io::stderr(), "skipped: {error}");
-            None
-        }
-    };
+    let open = |name| fusewire_skip::unless_absent(Target::named(name));
     ["reference", "multicore", "opencl", "wgpu"].into_iter().filter_map(open).collect()
 }
 
 /// Every compiling target here, with counts that start at zero.
 fn fresh_targets() -> Vec<Target> {
     targets()[1..].iter().map(|target| Target::open(&target.device().name).unwrap()).collect()
+}
+
+/// The compiling targets whose compiles take no driver's time.
+fn fresh_cpu_targets() -> Vec<Target> {
+    let names = ["multicore", "cpu"].map(|name| Target::named(name).unwrap().device().name.clone());
+    names.iter().dedup().map(|name| Target::open(name).unwrap()).collect()
+}
+
+/// Whether this is a process that runs only the calling test. If not, it runs the test in one, which must pass.
+fn in_own_process() -> bool {
+    const MARK: &str = "FUSEWIRE_TEST_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
+    let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+    alone.args([&test, "--exact", "--include-ignored", "--nocapture"]).env(MARK, "1");
+    let output = alone.stderr(std::process::Stdio::inherit()).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains(" 1 passed"), "{}\n{report}", output.status);
+    false
 }
 
 #[track_caller]

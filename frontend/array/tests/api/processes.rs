@@ -1,0 +1,140 @@
+//! What the operating system can do to a program: fork it, and limit its memory.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fusewire::ErrorKind;
+use fusewire::ir::Family;
+use fusewire::prelude::*;
+use itertools::Itertools;
+
+use crate::{fresh_cpu_targets, fresh_targets, in_own_process};
+
+/// Runs `work` on the child's copy of `state`. A child that hangs is ended by an alarm.
+fn fork<T>(state: T, work: impl FnOnce(T)) -> T {
+    // SAFETY: no other test runs in this process, and the child never returns from here.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(120);
+            libc::_exit(catch_unwind(AssertUnwindSafe(|| work(state))).is_err().into());
+        }
+        let mut status = -1;
+        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0), "the child failed or hung");
+    }
+    state
+}
+
+fn threads() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}
+
+#[test]
+fn after_a_fork_the_processor_works_and_a_driver_is_refused() {
+    if !in_own_process() {
+        return;
+    }
+    const LEN: u32 = 1 << 22;
+    let mut targets = fresh_targets();
+    targets.push(MulticoreTarget::with_threads(3).unwrap().into());
+    let ones = |target: Target| (target.eval(Array::<u32>::full([LEN], 1)).unwrap(), target);
+    let held = targets.into_iter().map(ones).collect_vec();
+    let held = fork(held, |held| {
+        let mut workers = 0;
+        for (ones, target) in held {
+            let total = target.eval((&ones * 2).sum(0)).and_then(|total| total.to_scalar());
+            if target.device().capabilities.family == Family::Cpu {
+                assert_eq!(total, Ok(2 * LEN));
+                workers = threads() - 1;
+                continue;
+            }
+            let reopened = Target::open(&target.device().name).map(drop);
+            let uploaded = Array::from(vec![1u32]).to(&target).map(drop);
+            for outcome in [total.map(drop), ones.to_vec().map(drop), uploaded, target.finish(), reopened] {
+                let error = outcome.unwrap_err();
+                assert!(
+                    error.kind() == ErrorKind::Unavailable && error.to_string().contains("`fork`"),
+                    "{error}"
+                );
+            }
+        }
+        assert!(workers >= 2, "the child started no workers of its own");
+        assert!(Target::open("auto").is_ok());
+    });
+    for (ones, target) in held {
+        assert_eq!(target.eval(ones.sum(0)).unwrap().to_scalar(), Ok(LEN), "{target:?}");
+    }
+}
+
+fn limit_address_space(spare_bytes: u64) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let used = status.lines().find_map(|line| line.strip_prefix("VmSize:")).unwrap();
+    let used = used.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10;
+    let limit = libc::rlimit { rlim_cur: used.saturating_add(spare_bytes), rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the pointer is to a whole `rlimit`.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+}
+
+#[test]
+fn under_a_memory_limit_every_large_request_is_an_error_and_the_target_works_afterwards() {
+    if !in_own_process() {
+        return;
+    }
+    const LARGE: usize = 1 << 28;
+    for target in fresh_cpu_targets().into_iter().chain(Target::open("reference")) {
+        let small = Array::from(vec![3, 1, 2]);
+        let resident = target.eval(Array::from(vec![0i32; LARGE]));
+        let wide = small.index_axis(0, 0).broadcast_to([LARGE]);
+        limit_address_space(256 << 20);
+        let requests = [
+            target.eval(&wide + 1).map(drop),
+            target.eval(wide.cumsum(0).max(0)).map(drop),
+            target.eval(wide.argsort(0).max(0)).map(drop),
+            target.eval(small.bincount(LARGE)).map(drop),
+            target.eval(wide.scatter(&small, &small)).map(drop),
+            target.eval(repeat(2, &wide, |_, x| x.reverse(0) + 1).sum(0)).map(drop),
+            target.allocate::<i32>([LARGE]).map(drop),
+            resident.and_then(|resident| resident.to_vec()).map(drop),
+        ];
+        assert_eq!(
+            requests.map(|outcome| outcome.map_err(|error| error.kind())),
+            [Err(ErrorKind::OutOfMemory); 8]
+        );
+        assert_eq!(target.eval(small.sort(0)).unwrap().to_vec().unwrap(), [1, 2, 3]);
+        limit_address_space(u64::MAX);
+    }
+}
+
+/// A software device's memory is the process's, so its driver really runs out.
+#[test]
+#[ignore = "slow: cargo xtask faults"]
+fn a_device_that_fills_up_gives_an_error_and_keeps_what_it_holds() {
+    if !in_own_process() {
+        return;
+    }
+    const LEN: u32 = 1 << 24;
+    for target in fresh_targets() {
+        let device = target.device();
+        let filled = |value: u32, len: u32| {
+            let array = target.eval(Array::<u32>::scalar(value).broadcast_to([len]))?;
+            target.finish().map(|()| array)
+        };
+        let is_whole = |array: &Array<u32>, value: u32| {
+            let ends = target.eval([array.min(0), array.max(0)]).unwrap();
+            ends.map(|end| end.to_scalar().unwrap()) == [value; 2]
+        };
+        let is_card = device.hardware && device.capabilities.family == Family::Gpu;
+        let len = if is_card { 16 * LEN } else { LEN };
+        assert!(is_whole(&filled(7, len).unwrap(), 7));
+        limit_address_space(if is_card { u64::MAX } else { 600 << 20 });
+        let mut kept = Vec::new();
+        let error =
+            (1..200).find_map(|value| filled(value, len).map(|array| kept.push((array, value))).err());
+        let error = error.expect("the memory ran out");
+        println!("{target:?} holds {} arrays, and then: {error}", kept.len());
+        assert_eq!(error.kind(), ErrorKind::OutOfMemory, "{error}");
+        kept.truncate(kept.len() / 2);
+        kept.push((filled(999, len / 2).unwrap(), 999));
+        limit_address_space(u64::MAX);
+        assert!(kept.iter().all(|(array, value)| is_whole(array, *value)), "{target:?}");
+    }
+}
