@@ -216,9 +216,9 @@ fn skip_reshapes(graph: &Graph, mut value: Value, assumptions: &Assumptions) -> 
 /// so that a value used twice is not counted twice.
 fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<f32> {
     let mut work: Vec<f32> = Vec::with_capacity(graph.len());
+    let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
     for (value, node) in graph.nodes() {
-        let shares =
-            graph.operands(value).into_iter().map(|used| work[used.index()] / graph.use_count(used) as f32);
+        let shares = graph.operands(value).into_iter().map(|used| work[used.index()] / users[used.index()]);
         work.push(match node.operation {
             _ if host.slot(value).is_some() => 0.0,
             _ if !is_elementwise(node) => 1.0,
