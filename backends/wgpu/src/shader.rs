@@ -115,7 +115,7 @@ impl Layout {
 
 fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
     let expanded = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
-    let mut kernel = legalise::hide_negations(&legalise::split_wide_operations(&expanded));
+    let mut kernel = legalise::hide_negations(&legalise::guard_wide_types(&expanded));
     if !device.capabilities.types.contains(&DType::U64) {
         kernel = legalise::split_mul_high(&kernel);
     }

@@ -14,4 +14,4 @@ pub use lanes::serialise_lanes;
 pub use mul_high::split_mul_high;
 pub use narrow::widen_narrow_types;
 pub use negation::hide_negations;
-pub use wide::split_wide_operations;
+pub use wide::guard_wide_types;

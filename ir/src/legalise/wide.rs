@@ -1,55 +1,30 @@
 //! The uses of 64-bit types that shader compilers get wrong.
 //!
-//! NVIDIA's Vulkan compiler corrupts other values around its routine for 64-bit division. vkd3d, which runs DX12
-//! on Vulkan, has no shared arrays of 64-bit elements.
+//! NVIDIA's Vulkan compiler can take the lowest bit of a 64-bit integer for 1, where that bit is a factor of a
+//! product. So it is kept from knowing that a value is that bit: such integers are hidden as they are loaded and
+//! once they are narrowed, and so is the mask. vkd3d, which runs DX12 on Vulkan, has no 64-bit shared arrays.
 
 use smallvec::SmallVec;
 
+use super::negation::Hider;
 use crate::kernel::{Address, Builder, Kernel, Memory, Rewriter, Shared, Value};
 use crate::{DType, Op};
 
-/// Gives a kernel with no division of 64-bit integers, and with two `u32` for each 64-bit shared element.
+/// Gives a kernel with two `u32` for each 64-bit shared element, and no visible lowest bit of a 64-bit integer.
 ///
-/// The kernel must have been through [`expand_arithmetic`](super::expand_arithmetic).
-pub fn split_wide_operations(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Splitter)
+/// It may take one more argument, a `u32` that must be 0. The kernel must have been through
+/// [`expand_arithmetic`](super::expand_arithmetic).
+pub fn guard_wide_types(kernel: &Kernel) -> Kernel {
+    kernel.rewrite(&mut Guard::default())
 }
 
-struct Splitter;
-
-/// Two conversions, a division within 2.5 ULP and a product err by under 2^-20 in all. So an estimate that is
-/// scaled by this is never too large, and is short by under 2^-19 of the quotient and then one.
-const MARGIN: f32 = 1.0 - 1.0 / (1 << 20) as f32;
-
-/// This many estimates leave less than twice the divisor.
-const ESTIMATES: usize = 4;
-
-fn unsigned_quotient(b: &mut Builder, dividend: Value, divisor: Value) -> Value {
-    let terms = [b.constant(MARGIN), b.cast(divisor, DType::F32)];
-    let reciprocal = b.apply(Op::Div, &terms);
-    let (mut quotient, mut rest) = (b.constant(0u64), dividend);
-    for _ in 0..ESTIMATES {
-        let rough = b.cast(rest, DType::F32);
-        let estimate = b.apply(Op::Mul, &[rough, reciprocal]);
-        let estimate = b.cast(estimate, DType::U64);
-        let taken = b.apply(Op::Mul, &[estimate, divisor]);
-        (quotient, rest) = (b.apply(Op::Add, &[quotient, estimate]), b.apply(Op::Sub, &[rest, taken]));
-    }
-    let short = b.apply(Op::Le, &[divisor, rest]);
-    let short = b.cast(short, DType::U64);
-    b.apply(Op::Add, &[quotient, short])
+#[derive(Default)]
+struct Guard {
+    hider: Hider,
 }
 
-fn signed_quotient(b: &mut Builder, args: &[Value]) -> Value {
-    let [dividend, divisor] = [args[0], args[1]].map(|operand| {
-        let magnitude = b.apply(Op::Abs, &[operand]);
-        b.apply(Op::Bitcast(DType::U64), &[magnitude])
-    });
-    let magnitude = unsigned_quotient(b, dividend, divisor);
-    let magnitude = b.apply(Op::Bitcast(DType::I64), &[magnitude]);
-    let signs = b.apply(Op::Xor, args);
-    let (differ, negated) = (b.apply_int(Op::Lt, signs, 0), b.apply(Op::Neg, &[magnitude]));
-    b.select(differ, negated, magnitude)
+fn is_wide_integer(dtype: DType) -> bool {
+    dtype.is_integer() && dtype.bytes() == 8
 }
 
 fn is_split(at: Address, dtype: DType) -> bool {
@@ -62,7 +37,7 @@ fn words(b: &mut Builder, at: Address, step: usize) -> Address {
     Address { index, offset: 2 * (at.offset + step as i32), multiple: 2, ..at }
 }
 
-impl Rewriter for Splitter {
+impl Rewriter for Guard {
     fn shared(&mut self, b: &mut Builder, array: Shared) {
         match array.dtype.bytes() {
             8 => b.shared(DType::U32, 2 * array.len),
@@ -71,16 +46,24 @@ impl Rewriter for Splitter {
     }
 
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
-        match (op, dtype) {
-            (Op::Div, DType::U64) => unsigned_quotient(b, args[0], args[1]),
-            (Op::Div, DType::I64) => signed_quotient(b, args),
+        match (op, args) {
+            _ if !is_wide_integer(dtype) => b.apply(op, args),
+            (Op::And, &[x, mask]) if b.as_constant(mask).is_some_and(|mask| mask.bits() == 1) => {
+                let mask = self.hider.hide(b, mask);
+                b.apply(op, &[x, mask])
+            }
+            (Op::Cast(to), _) if to.is_integer() && to.bytes() < 8 => {
+                let narrowed = b.apply(op, args);
+                self.hider.hide(b, narrowed)
+            }
             _ => b.apply(op, args),
         }
     }
 
     fn load(&mut self, b: &mut Builder, at: Address, dtype: DType, count: usize) -> SmallVec<[Value; 4]> {
         if !is_split(at, dtype) {
-            return b.load_several(at, count);
+            let values = b.load_several(at, count).into_iter();
+            return values.map(|x| if is_wide_integer(dtype) { self.hider.hide(b, x) } else { x }).collect();
         }
         let element = |step| {
             let at = words(b, at, step);

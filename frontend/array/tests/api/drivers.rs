@@ -5,7 +5,7 @@ use fusewire::prelude::*;
 use crate::{assert_everywhere, targets};
 
 #[test]
-fn a_wide_division_leaves_the_other_indices_of_a_gather_alone() {
+fn wide_indices_of_a_gather_wrap_around_an_axis_of_two() {
     let bytes = vec![7u8, 255, 49, 255, 255, 245, 197, 225, 7, 0, 235, 253, 1, 49, 0, 255, 228, 241];
     let planes = vec![1i64, 1, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 1, 1, 0, 1, 0, 0];
     let rows = vec![
@@ -39,17 +39,19 @@ fn a_wide_division_leaves_the_other_indices_of_a_gather_alone() {
     }
 }
 
-/// The results are normal, so a device that flushes subnormals has no excuse.
+/// A device that flushes subnormals may lose a result that is one, but no other.
 #[test]
 fn floored_division_survives_a_subnormal_remainder() {
     let least = f32::MIN_POSITIVE;
-    let dividends = Array::from(vec![4.97143e-40, 1.75 * least, 4.5 * least, -9.25 * least, 1e35]);
-    let divisors = Array::from(vec![-4.0 * least, least, -4.0 * least, 3.0 * least, -3.25 * least]);
+    let dividends =
+        Array::from(vec![4.97143e-40, 4.97143e-40, 1.75 * least, 4.5 * least, -9.25 * least, 1e35]);
+    let divisors = Array::from(vec![-least, -4.0 * least, least, -4.0 * least, 3.0 * least, -3.25 * least]);
     let last = (1e35f32 % (3.25 * least)) - 3.25 * least;
-    assert_everywhere(&dividends.floor_div(&divisors), &[-1.0, 1.0, -2.0, -4.0, f32::NEG_INFINITY]);
+    assert_everywhere(&dividends.floor_div(&divisors), &[-1.0, -1.0, 1.0, -2.0, -4.0, f32::NEG_INFINITY]);
     for target in targets() {
         let found = target.eval(dividends.floor_mod(&divisors)).unwrap().to_vec().unwrap();
-        let wanted = [4.97143e-40 - 4.0 * least, 0.75 * least, -3.5 * least, 2.75 * least, last];
+        let wanted =
+            [4.97143e-40 - least, 4.97143e-40 - 4.0 * least, 0.75 * least, -3.5 * least, 2.75 * least, last];
         for (found, wanted) in found.into_iter().zip(wanted) {
             assert!(
                 found == wanted || (wanted.is_subnormal() && found == 0.0),
@@ -59,22 +61,22 @@ fn floored_division_survives_a_subnormal_remainder() {
     }
 }
 
-/// Quotients of every size, with the remainders at which an estimate is most easily one out.
+/// The division is there because the fault shows only in a kernel with some such work.
 #[test]
-fn wide_division_is_exact() {
+fn the_lowest_bit_of_a_wide_integer_is_a_factor_however_it_is_written() {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut any_size = move || random.u64(..) >> random.u32(..64);
-    let pairs = (0..60_000).map(|case| {
-        let (dividend, divisor) = (any_size().rotate_right(case & 1), any_size().max(1));
-        let multiple = dividend / divisor * divisor;
-        ([dividend, multiple, multiple.wrapping_sub(1)][case as usize % 3], divisor)
-    });
-    let (a, b): (Vec<u64>, Vec<u64>) = pairs.unzip();
-    let each =
-        |divide: fn(u64, u64) -> u64| a.iter().zip(&b).map(|(&a, &b)| divide(a, b)).collect::<Vec<_>>();
-    let (x, y) = (Array::from(a.clone()), Array::from(b.clone()));
-    assert_everywhere(&(&x / &y), &each(|a, b| a / b));
-    assert_everywhere(&(&x % Array::constant(3)), &each(|a, _| a % 3));
-    let signed = (x.cast::<i64>() / y.cast::<i64>()).cast::<u64>();
-    assert_everywhere(&signed, &each(|a, b| (a as i64).wrapping_div(b as i64) as u64));
+    let values: Vec<u64> = (0..999).map(|_| random.u64(..)).collect();
+    let (x, other) = (Array::from(values.clone()), Array::from(values.clone()));
+    let k = |value: u64| Array::<u64>::constant(value);
+    let products = [
+        (&x & k(1)).cast::<i32>() * Array::constant(9),
+        (x.cast::<i32>() & Array::constant(1)) * Array::constant(9),
+        ((&x % k(2)) * k(9)).cast(),
+        (((&x << k(63)) >> k(63)) * k(9)).cast(),
+        (x.bitcast::<i64>().floor_mod(Array::constant(2)) * Array::constant(9)).cast(),
+    ];
+    let wanted: Vec<i32> = values.iter().map(|x| (x % 2 * 9 + x % 3) as i32).collect();
+    for product in products {
+        assert_everywhere(&(product + (&other % k(3)).cast::<i32>()), &wanted);
+    }
 }

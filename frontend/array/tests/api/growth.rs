@@ -111,21 +111,27 @@ fn growth_in_second_half(target: &Target, steps: u32, mut step: impl FnMut(u32))
     end.saturating_sub(halfway)
 }
 
-fn check_changing_scalar(steps: u32) {
+/// A driver keeps memory for the most work that it ever had queued, which only waiting makes repeatable.
+fn check_changing_scalar(steps: u32, steps_between_waits: u32, allowed_bytes: usize) {
     for target in fresh_targets() {
         let mut state = target.eval(Array::from(vec![0u32; 100])).unwrap();
-        let growth = growth_in_second_half(&target, steps, |k| state = target.eval(&state + k).unwrap());
+        let growth = growth_in_second_half(&target, steps, |k| {
+            state = target.eval(&state + k).unwrap();
+            if k % steps_between_waits == 0 {
+                target.finish().unwrap();
+            }
+        });
         assert_eq!(state.to_vec().unwrap(), [(0..steps).fold(0, u32::wrapping_add); 100]);
         let stats = target.stats();
         assert!(stats.compiles + stats.loads <= 2 && stats.allocations <= 4, "{stats:?} on {target:?}");
-        assert!(growth < 32 << 10, "{growth} bytes on {target:?}");
+        assert!(growth < allowed_bytes, "{growth} bytes on {target:?}");
     }
 }
 
 #[test]
 fn a_changing_scalar_takes_no_compiles_and_no_memory() {
     if in_own_process() {
-        check_changing_scalar(4_000);
+        check_changing_scalar(4_000, 50, 16 << 10);
     }
 }
 
@@ -133,7 +139,7 @@ fn a_changing_scalar_takes_no_compiles_and_no_memory() {
 #[ignore = "slow: cargo xtask faults"]
 fn a_hundred_thousand_steps_take_no_compiles_and_no_memory() {
     if in_own_process() {
-        check_changing_scalar(100_000);
+        check_changing_scalar(100_000, u32::MAX, 256 << 10);
     }
 }
 
