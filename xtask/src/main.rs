@@ -1,5 +1,6 @@
 //! Fusewire's development tasks.
 
+mod fuzz;
 mod windows;
 
 use std::error::Error;
@@ -14,6 +15,7 @@ usage: cargo xtask TASK [ARGUMENT]...
   test         run every test on every target found; arguments go to `cargo test`
   conformance  check random programs against `reference`; --help lists its options
   faults       run the slow tests of limits and faults; arguments go to the test harness
+  fuzz READER  fuzz the reader of a filter, text or module; later arguments go to libFuzzer
   shaders      translate the suite's shaders to HLSL and MSL
   windows      type-check for Windows, if its standard library is installed
   dx12         as `conformance`, on wgpu's DX12 back end under Wine; needs root on Debian
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         }
         Some("conformance") => conformance(&arguments),
         Some("faults") => faults(&arguments),
+        Some("fuzz") => fuzz::fuzz(&arguments),
         Some("shaders") if arguments.is_empty() => shaders(),
         Some("windows") if arguments.is_empty() => windows::check(),
         Some("dx12") => windows::dx12(&arguments),

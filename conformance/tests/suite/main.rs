@@ -6,6 +6,7 @@ mod command;
 mod new_target;
 #[cfg(feature = "opencl")]
 mod oclgrind;
+mod mutations;
 mod regressions;
 mod text;
 mod wrong_backends;

@@ -22,7 +22,8 @@ fn translate(source: &str) -> Result<(), Box<dyn Error>> {
     let info = Validator::new(ValidationFlags::all(), Capabilities::SHADER_INT64).validate(&module)?;
 
     let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() };
-    let reflection = hlsl::Writer::new(String::new(), &options, &Default::default()).write(&module, &info, None)?;
+    let reflection =
+        hlsl::Writer::new(String::new(), &options, &Default::default()).write(&module, &info, None)?;
     reflection.entry_point_names.into_iter().collect::<Result<Vec<_>, _>>()?;
 
     let options = msl::Options { lang_version: (2, 3), ..Default::default() };
