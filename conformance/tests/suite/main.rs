@@ -2,16 +2,15 @@
 
 mod checked;
 mod command;
+mod mutations;
 #[path = "../../examples/new_target/main.rs"]
 mod new_target;
 #[cfg(feature = "opencl")]
 mod oclgrind;
-mod mutations;
 mod regressions;
 mod text;
 mod wrong_backends;
 mod wrong_targets;
-
 
 use fusewire::{Array, Target};
 use fusewire_conformance::{Checked, Report, Suite};

@@ -1,4 +1,4 @@
-//! The fuzzer's checks, on seeded changes to its seeds and on the inputs with which it has found faults.
+//! The fuzzer's checks, on seeded changes to its seeds.
 
 #[path = "../../fuzz/readers.rs"]
 mod readers;
@@ -14,6 +14,7 @@ fn files(folder: &str) -> Vec<Vec<u8>> {
 
 /// Most changes put one small number for another, since those are the ones that get past a reader.
 fn check(reader: fn(&[u8]) -> bool, seeds: &[Vec<u8>], numbers: std::ops::Range<u8>, cases: usize) {
+    seeds.iter().for_each(|seed| assert!(reader(seed), "{}", String::from_utf8_lossy(seed)));
     let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
     for (case, seed) in seeds.iter().cycle().take(cases).enumerate() {
         let mut changed = seed.clone();

@@ -1,17 +1,15 @@
 //! The generated OpenCL is clean under Oclgrind, which simulates a device and reports on its standard error.
 
-use std::io::Write;
 use std::process::Command;
+
+use fusewire::{Error, ErrorKind};
 
 use super::command::{RACY, outcome};
 
 /// All that the suite's binary and Oclgrind print. `None` is a reported skip.
 fn simulate(arguments: &[&str]) -> Option<(bool, String)> {
-    if let Err(error) = Command::new("oclgrind").arg("--version").output() {
-        assert!(std::env::var_os("CI").is_none(), "oclgrind: {error}");
-        let _ = writeln!(std::io::stderr(), "skipped: oclgrind: {error}");
-        return None;
-    }
+    let absent = |error| Error::new(ErrorKind::Unavailable, format!("oclgrind: {error}"));
+    fusewire_skip::unless_absent(Command::new("oclgrind").arg("--version").output().map_err(absent))?;
     let mut command = Command::new("oclgrind");
     command.args(["--data-races", "--uninitialized", "--check-api", "--max-errors", "5"]);
     command.args([env!("CARGO_BIN_EXE_fusewire-conformance"), "--target", "opencl", "--threads", "1"]);

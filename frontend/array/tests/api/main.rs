@@ -32,7 +32,7 @@ fn fresh_targets() -> Vec<Target> {
     targets()[1..].iter().map(|target| Target::open(&target.device().name).unwrap()).collect()
 }
 
-/// The compiling targets whose compiles take no driver's time.
+/// The compiling targets that need no driver.
 fn fresh_cpu_targets() -> Vec<Target> {
     let names = ["multicore", "cpu"].map(|name| Target::named(name).unwrap().device().name.clone());
     names.iter().dedup().map(|name| Target::open(name).unwrap()).collect()
