@@ -21,11 +21,6 @@ pub fn lower(
     mut observe: impl FnMut(&str, &dyn Display),
 ) -> Result<Program> {
     let index_type = graph.check_sizes(sizes)?;
-    if !capabilities.types.contains(&index_type) {
-        return Err(Error::Unsupported(format!(
-            "2^30 elements or more need {index_type} indices, which the device lacks"
-        )));
-    }
     let assumptions = Assumptions::new(sizes);
     let mut lowering = Lowering {
         fuse: passes.fuses(),

@@ -10,6 +10,7 @@ mod oclgrind;
 mod regressions;
 mod text;
 mod wrong_backends;
+mod schedules;
 mod wrong_targets;
 
 use fusewire::{Array, Target};

@@ -224,6 +224,11 @@ impl Builder {
     /// address must be in range even where those loops run no trip.
     pub fn load_invariant(&mut self, at: Address) -> Value {
         assert!(self.kernel.is_read_only(at.memory));
+        self.load_settled(at)
+    }
+
+    /// As [`Builder::load_invariant`], for any memory that nothing writes from here to the end of the nearest branch.
+    pub(crate) fn load_settled(&mut self, at: Address) -> Value {
         let depth = self.outermost_depth(&[at.index]);
         self.pure(Pure::Load(at), self.kernel.element_type(at.memory), depth)
     }

@@ -2,14 +2,13 @@
 //!
 //! Nothing here depends on the number of threads, so a reduction's order, and its bits, do not either.
 
-use itertools::Itertools;
-
 use super::emit::{Emitter, Scratch};
 use super::indexing::unknown;
-use super::nest::{Interior, Nest};
+use super::nest::Nest;
+use super::sweep::Sweep;
 use super::{Scheduler, nth_run};
 use crate::Op;
-use crate::index::{Expr, Var};
+use crate::index::Expr;
 use crate::kernel::{Builder, Source, Value};
 
 /// The additions in a task: enough to be worth waking a thread for.
@@ -18,16 +17,16 @@ const TASK_WORK: i64 = 1 << 19;
 /// Runs of lanes start at multiples of this, which is a whole number of vectors on every machine.
 const RUN_ALIGNMENT: i64 = 64;
 
-/// A border up to this wide is not worth vector code.
-const THIN_BORDER: i64 = 16;
-
 /// A last axis of at most this extent fills vectors so poorly that a reduction runs along the one before.
 const NARROW: i64 = 8;
 
 /// Rounding errors grow with the length of a chain of additions. A row is reduced in runs of `ROW_RUN`
 /// elements, and at most `CHAIN` runs, or elements of a column, are added one after another.
-const ROW_RUN: i64 = 2048;
+pub(super) const ROW_RUN: i64 = 2048;
 const CHAIN: i64 = 128;
+
+/// The trips of a serial loop that share one test of its counter.
+const UNROLLED: i64 = 4;
 
 /// The lanes that share a reduction by a user's combiner.
 const STRANDS: i64 = 16;
@@ -42,127 +41,18 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
         return None;
     }
     let narrow = last > 0 && scheduler.assumptions.at_most(&nest.domain[last], NARROW);
-    let sweep = Sweep::new(scheduler, nest, last - usize::from(narrow), None);
-    if !nest.reduced[sweep.axis] {
+    let (axis, built_in) =
+        (last - usize::from(narrow), nest.combiners().all(|combiner| combiner.op.is_some()));
+    // A pixel's channels are reduced side by side.
+    let channels =
+        nest.short_axis().filter(|_| narrow && built_in && nest.reduced[axis] && !nest.reduced[last]);
+    let sweep = Sweep::new(scheduler, nest, axis, channels);
+    if !nest.reduced[axis] {
         reduce_columns(scheduler, &sweep)
-    } else if nest.combiners().all(|combiner| combiner.op.is_some()) {
+    } else if built_in {
         reduce_rows(scheduler, &sweep)
     } else {
         reduce_in_strands(scheduler, &sweep.nest)
-    }
-}
-
-/// A nest's loop over lanes along one axis, with the interior split from the borders.
-struct Sweep {
-    nest: Nest,
-    interior: Option<Interior>,
-    axis: usize,
-    /// The extent of the last axis, if that is unrolled.
-    unrolled: Option<i64>,
-    /// Whether only a few lanes at each end of a row are outside the interior.
-    thin_border: bool,
-}
-
-impl Sweep {
-    fn new(scheduler: &Scheduler, nest: &Nest, axis: usize, unrolled: Option<i64>) -> Sweep {
-        let along =
-            |index: &Expr| index.as_affine(Var::Axis(axis as u32)).is_some_and(|(slope, _)| slope != 0);
-        let cheapen = |nest: Nest| nest.with_cheap_edges(scheduler.assumptions);
-        let interior = nest
-            .interior(along)
-            .map(|Interior { nest, conditions }| Interior { nest: cheapen(nest), conditions });
-        let near = |(index, extent): &(Expr, Expr)| {
-            scheduler.assumptions.within(index, &nest.domain, -THIN_BORDER, extent + THIN_BORDER)
-        };
-        let thin_border = interior.iter().flat_map(|interior| &interior.conditions).all(near);
-        Sweep { nest: cheapen(nest.clone()), interior, axis, unrolled, thin_border }
-    }
-
-    fn extent(&self) -> &Expr {
-        &self.nest.domain[self.axis]
-    }
-
-    /// The extents of the other axes that are reduced, or of those that are not.
-    fn others(&self, reduced: bool) -> Vec<Expr> {
-        let axes = self.nest.reduced.iter().positions(|&is| is == reduced).filter(|&axis| axis != self.axis);
-        axes.map(|axis| self.nest.domain[axis].clone()).collect()
-    }
-
-    /// The full position, from the lane's and those along [`Sweep::others`].
-    fn position(&self, kept: &[Expr], folded: &[Expr], lane: Expr) -> Vec<Expr> {
-        let reduced = self.nest.reduced[self.axis];
-        let place = self.nest.reduced[..self.axis].iter().filter(|&&is| is == reduced).count();
-        let mut parts = [kept.to_vec(), folded.to_vec()];
-        parts[usize::from(reduced)].insert(place, lane);
-        self.nest.position(&parts[0], &parts[1])
-    }
-
-    fn copies(&self, row: &[Expr], lane: &Expr) -> Vec<Vec<Expr>> {
-        let mut position = row.to_vec();
-        position[self.axis] = lane.clone();
-        let Some(extent) = self.unrolled else { return vec![position] };
-        (0..extent).map(|last| [&position[..row.len() - 1], &[last.into()]].concat()).collect()
-    }
-
-    /// The part of `start..end` in which the interior's conditions hold.
-    fn interior_range(&self, interior: &Interior, row: &[Expr], [start, end]: &[Expr; 2]) -> [Expr; 2] {
-        let (mut firsts, mut stops) = (Vec::new(), Vec::new());
-        for (position, (index, extent)) in
-            self.copies(row, &0.into()).iter().cartesian_product(&interior.conditions)
-        {
-            let (slope, rest) = index.as_affine(Var::Axis(self.axis as u32)).expect("eligible");
-            let rest = rest.at(position);
-            let rest = if slope > 0 { rest } else { extent - 1 - rest };
-            stops.push((extent - &rest).div_ceil(slope.abs()));
-            firsts.push((-rest).div_ceil(slope.abs()));
-        }
-        // Sorting puts limits that differ by a constant side by side, where they simplify.
-        let tightest = |limits: Vec<Expr>, tighter: fn(&Expr, Expr) -> Expr| {
-            let sorted = limits.into_iter().sorted_by(|a, b| a.terms().cmp(b.terms()));
-            let distinct =
-                sorted.coalesce(|a, b| if a.terms() == b.terms() { Ok(tighter(&a, b)) } else { Err((a, b)) });
-            distinct.reduce(|a, b| tighter(&a, b)).expect("there is a condition")
-        };
-        let first = start.at_least(tightest(firsts, Expr::at_least)).at_most(end);
-        [first, end.at_most(tightest(stops, Expr::at_most))]
-    }
-
-    /// Runs the lanes in `range` of the row through `row`. `sink` takes each lane's values for the reductions,
-    /// and gives those that the loop is to fold.
-    fn run(
-        &self,
-        (emitter, b): (&mut Emitter, &mut Builder),
-        row: &[Expr],
-        range: [Expr; 2],
-        sink: impl Fn(&mut Emitter, &mut Builder, Value, Vec<Value>) -> Vec<Value>,
-    ) -> Vec<Value> {
-        let [start, end] = range.each_ref().map(|limit| emitter.index.value(b, limit));
-        let inner = self.interior.as_ref().map(|interior| {
-            let limits = self.interior_range(interior, row, &[unknown(start), unknown(end)]);
-            (&interior.nest, limits.map(|limit| emitter.index.value(b, &limit)))
-        });
-        let lanes = |emitter: &mut Emitter, b: &mut Builder, nest: &Nest, range, rare| {
-            b.lanes(range, rare, |b, lane| {
-                let values = emitter.points(b, nest, &self.copies(row, &unknown(lane)));
-                nest.combiners()
-                    .filter_map(|combiner| combiner.op)
-                    .zip(sink(emitter, b, lane, values))
-                    .collect()
-            })
-        };
-        let Some((interior, [first, stop])) = inner else {
-            return lanes(emitter, b, &self.nest, (start, end), false);
-        };
-        let stop = b.apply(Op::Max, &[first, stop]);
-        let totals = lanes(emitter, b, interior, (first, stop), false);
-        // Both borders share one copy of the code.
-        let sides = (b.constant(0i32), b.constant(2i32), 1);
-        b.repeat(sides, &totals, |b, side, totals| {
-            let left = b.apply_int(Op::Eq, side, 0);
-            let border = (b.select(left, start, stop), b.select(left, first, end));
-            let values = lanes(emitter, b, &self.nest, border, self.thin_border);
-            emitter.combine(b, &self.nest, totals, &values)
-        })
     }
 }
 
@@ -217,17 +107,48 @@ pub(super) fn parallel(
     );
 }
 
+/// Serial work on `range`, a run at a time. `prepare` computes in lanes what `consume` then takes one by one.
+pub(super) fn prepared(
+    (emitter, b): (&mut Emitter, &mut Builder),
+    ([start, end], length): ([Value; 2], i64),
+    prepare: impl FnOnce(&mut Emitter, &mut Builder, Value) -> Vec<Value>,
+    consume: impl Fn(&mut Emitter, &mut Builder, Expr, &[Value]),
+) {
+    b.for_each((start, end, length as u32), |b, first| {
+        let count = emitter.index.value(b, &(unknown(end) - unknown(first)).at_most(length));
+        let (zero, mut kept) = (b.int(b.index_type(), 0), Vec::new());
+        b.for_each_lane((zero, count), |b, slot| {
+            let index = b.apply(Op::Add, &[first, slot]);
+            for value in prepare(emitter, b, index) {
+                let scratch = b.as_constant(value).is_none().then(|| Scratch::new(b, &[value], length));
+                scratch.iter().for_each(|scratch| scratch.store(b, slot, &[value]));
+                kept.push((value, scratch));
+            }
+        });
+        let whole = b.apply_int(Op::And, count, -UNROLLED);
+        for (start, end, copies) in [(zero, whole, UNROLLED), (whole, count, 1)] {
+            b.for_each((start, end, copies as u32), |b, slot| {
+                for copy in 0..copies {
+                    let load = |(constant, scratch): &(Value, Option<Scratch>)| {
+                        scratch.as_ref().map_or(*constant, |scratch| scratch.load_past(b, slot, copy)[0])
+                    };
+                    let values: Vec<Value> = kept.iter().map(load).collect();
+                    consume(emitter, b, unknown(first) + unknown(slot) + copy, &values);
+                }
+            });
+        }
+    });
+}
+
 fn map(scheduler: &mut Scheduler, nest: &Nest) {
-    let unrolled = nest.short_axis();
-    let sweep =
-        Sweep::new(scheduler, nest, nest.domain.len() - 1 - usize::from(unrolled.is_some()), unrolled);
-    let work = nest.work() * unrolled.unwrap_or(1);
+    let sweep = Sweep::storing(scheduler, nest);
+    let work = nest.work() * sweep.copies();
     let length = run_length(scheduler, work);
     let shape = [&nest.domain[..sweep.axis], &[sweep.extent().div_ceil(&length)]].concat();
     for_each(scheduler, &shape, sweep.extent().at_most(&length) * work, |emitter, b, mut row| {
         let range = nth_run(&row[sweep.axis], length, sweep.extent());
         row.resize(nest.domain.len(), 0.into());
-        sweep.run((emitter, b), &row, range, |_, _, _, _| Vec::new());
+        sweep.fold((emitter, b), &row, range);
     });
 }
 
@@ -240,24 +161,24 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let per_part = scheduler.grain((TASK_WORK / ROW_RUN / nest.work()).clamp(8, CHAIN));
     let split = scheduler.split(nest, runs.div_ceil(per_part), false);
     let shape = split.arrange(split.parts.clone(), sweep.others(false));
-    let work = runs.at_most(per_part) * sweep.extent().at_most(length) * nest.work();
+    let work = runs.at_most(per_part) * sweep.extent().at_most(length) * nest.work() * sweep.copies();
     for_each(scheduler, &shape, work, |emitter, b, mut kept| {
         let part = kept.pop().expect("the last index is the part");
         let runs = emitter.index.size(b, &runs);
         let [first, stop] = nth_run(&part, per_part, &runs).map(|limit| emitter.index.value(b, &limit));
         let identities = emitter.identities(b, nest);
-        let totals = b.repeat((first, stop, 1), &identities, |b, run, totals| {
-            let mut folded = emitter.index.unflatten(b, &unknown(run), &run_shape);
-            let range = nth_run(&folded.pop().expect("the last index is the run"), length, sweep.extent());
-            let values = sweep.run(
-                (emitter, b),
-                &sweep.position(&kept, &folded, 0.into()),
-                range,
-                |_, _, _, values| values,
-            );
-            emitter.combine(b, nest, totals, &values)
-        });
-        emitter.finish(b, nest, &split, (&kept, &part), &totals);
+        let totals =
+            b.repeat((first, stop, 1), &identities.repeat(sweep.copies() as usize), |b, run, totals| {
+                let mut folded = emitter.index.unflatten(b, &unknown(run), &run_shape);
+                let range =
+                    nth_run(&folded.pop().expect("the last index is the run"), length, sweep.extent());
+                let values = sweep.fold((emitter, b), &sweep.position(&kept, &folded, 0.into()), range);
+                emitter.combine(b, nest, totals, &values)
+            });
+        let positions = sweep.points(&nest.position(&kept, &[]), &0.into());
+        for (position, totals) in positions.iter().zip(totals.chunks(identities.len())) {
+            emitter.finish(b, nest, &split, (&nest.kept(position), &part), totals);
+        }
     });
     nest.second_pass(&split)
 }
@@ -311,7 +232,7 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let nest = &sweep.nest;
     let row_shape = sweep.others(true);
     let rows: Expr = row_shape.iter().product();
-    let (chain, columns) = (scheduler.chain(nest, CHAIN), scheduler.grain(COLUMNS));
+    let (chain, columns) = (scheduler.max_chain(nest, CHAIN), scheduler.grain(COLUMNS));
     let split = scheduler.split(nest, rows.div_ceil(chain), true);
     let shape =
         [vec![split.parts.clone()], sweep.others(false), vec![sweep.extent().div_ceil(columns)]].concat();
@@ -338,7 +259,7 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
                 |emitter, b, lane, values| {
                     let slot = slot(b, lane);
                     let totals = accumulators.load(b, slot);
-                    let totals = emitter.combine(b, nest, &totals, &values);
+                    let totals = emitter.accumulate(b, nest, &totals, &values);
                     accumulators.store(b, slot, &totals);
                     Vec::new()
                 },

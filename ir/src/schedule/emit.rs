@@ -7,24 +7,39 @@ use rustc_hash::FxHashMap;
 use super::Split;
 use super::indexing::{Indexer, unknown};
 use super::nest::Nest;
-use crate::DType;
 use crate::index::{Atom, Expr, Var, flatten};
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::program::Argument;
 use crate::stage::{Array, ArrayId, Code, Placement, Sink, Stage, Step};
+use crate::{DType, Op};
 
-/// The elements that a group has computed at the current point.
-type Registers = FxHashMap<ArrayId, Value>;
+/// The part of an array that a kernel keeps in shared memory.
+pub(super) struct Window {
+    pub memory: Memory,
+    /// An element's offset, from its position in the domain of the stage that computes it.
+    pub layout: Expr,
+    /// The offset that is at the start of the memory.
+    pub origin: Expr,
+}
 
 pub(super) struct Emitter<'a> {
     arrays: &'a [Array],
     buffers: IndexMap<ArrayId, Memory>,
     pub index: Indexer,
+    /// The element of each array that was computed last. Stages read it in place of memory.
+    pub registers: FxHashMap<ArrayId, Value>,
+    pub windows: FxHashMap<ArrayId, Window>,
+    postponed_stores: Option<Vec<(ArrayId, Expr, Value)>>,
 }
 
 impl<'a> Emitter<'a> {
     pub fn new(arrays: &'a [Array]) -> Emitter<'a> {
-        Emitter { arrays, buffers: IndexMap::new(), index: Indexer::default() }
+        let (buffers, index, registers, windows) = Default::default();
+        Emitter { arrays, buffers, index, registers, windows, postponed_stores: None }
+    }
+
+    pub fn dtype(&self, array: ArrayId) -> DType {
+        self.arrays[array].ty.dtype
     }
 
     pub fn into_arguments(self) -> (Vec<ArrayId>, Vec<Argument>) {
@@ -33,7 +48,7 @@ impl<'a> Emitter<'a> {
 
     /// Runs the stages at a position. Gives the values for their combiners, and then a scatter's indices.
     pub fn point(&mut self, b: &mut Builder, nest: &Nest, position: &[Expr]) -> Vec<Value> {
-        self.stages(b, &nest.stages, position, &flatten(position, &nest.domain), Registers::default())
+        self.stages(b, &nest.stages, position, &flatten(position, &nest.domain))
     }
 
     /// Runs the stages at several positions, and gives all their values in order.
@@ -47,7 +62,7 @@ impl<'a> Emitter<'a> {
         nest.combiners().flat_map(|combiner| self.code(b, &combiner.identities, &no_operands)).collect()
     }
 
-    /// Combines `earlier` with the values of each point in `later`, in turn.
+    /// Combines `earlier` with each equally long part of `later`, in turn. `earlier` may hold several sets of totals.
     pub fn combine(
         &mut self,
         b: &mut Builder,
@@ -55,30 +70,89 @@ impl<'a> Emitter<'a> {
         earlier: &[Value],
         later: &[Value],
     ) -> Vec<Value> {
+        self.combine_or_fuse(b, nest, (earlier, later), false)
+    }
+
+    /// As [`Emitter::combine`], for the values of points. A product goes into a sum without being rounded.
+    pub fn accumulate(
+        &mut self,
+        b: &mut Builder,
+        nest: &Nest,
+        totals: &[Value],
+        values: &[Value],
+    ) -> Vec<Value> {
+        self.combine_or_fuse(b, nest, (totals, values), true)
+    }
+
+    fn combine_or_fuse(
+        &mut self,
+        b: &mut Builder,
+        nest: &Nest,
+        (earlier, later): (&[Value], &[Value]),
+        fuses: bool,
+    ) -> Vec<Value> {
         later.chunks(earlier.len().max(1)).fold(earlier.to_vec(), |left, right| {
             let mut totals = Vec::new();
-            for combiner in nest.combiners() {
-                let own = totals.len()..totals.len() + combiner.combine.results.len();
+            for stage in nest.stages.iter().cycle() {
+                if totals.len() == left.len() {
+                    break;
+                }
+                let Some(combiner) = stage.sink.combiner() else { continue };
+                let own = totals.len()..totals.len() + stage.results.len();
                 let operands = [&left[own.clone()], &right[own]].concat();
-                totals.extend(self.code(b, &combiner.combine, &|number| operands[number]));
+                match b.as_operation(operands[1]) {
+                    Some((Op::Mul, &[x, y])) if fuses && stage.sums_products() && b.type_of(x).is_float() => {
+                        totals.push(b.apply(Op::MulAdd, &[x, y, operands[0]]));
+                    }
+                    _ => totals.extend(self.code(b, &combiner.combine, &|number| operands[number])),
+                }
             }
             totals
         })
     }
 
     pub fn code(&mut self, b: &mut Builder, code: &Code, operand: &dyn Fn(usize) -> Value) -> Vec<Value> {
-        let values = self.steps(b, &code.steps, &[], &Registers::default(), operand);
+        let values = self.steps(b, &code.steps, &[], operand);
         code.results.iter().map(|&step| values[step]).collect()
     }
 
-    /// Reads an array that the kernel does not write.
+    /// Runs a part of a stage's body, which has no operands.
+    pub fn code_at(&mut self, b: &mut Builder, code: &Code, position: &[Expr]) -> Vec<Value> {
+        let values = self.steps(b, &code.steps, position, &|_| unreachable!("a stage has no operands"));
+        code.results.iter().map(|&step| values[step]).collect()
+    }
+
+    /// Runs `body` whatever the condition, so that later code can share its values, and its stores only if it holds.
+    pub fn storing_if<T>(
+        &mut self,
+        b: &mut Builder,
+        condition: Value,
+        body: impl FnOnce(&mut Self, &mut Builder) -> T,
+    ) -> T {
+        self.postponed_stores = Some(Vec::new());
+        let result = body(self, b);
+        let stores = self.postponed_stores.take().unwrap_or_default();
+        b.when(condition, |b| {
+            stores.into_iter().for_each(|(array, offset, value)| self.store(b, array, &offset, value))
+        });
+        result
+    }
+
+    /// Reads an array that the kernel does not write, or a window that is complete.
     pub fn load(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr) -> Value {
+        if let Some(window) = self.windows.get(&array) {
+            let at = self.index.address(b, window.memory, &(offset - &window.origin));
+            return b.load_settled(at);
+        }
         let at = self.address(b, array, offset, false);
         b.load_invariant(at)
     }
 
     /// Writes an element that nothing else in the kernel touches.
     pub fn store(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, value: Value) {
+        if let Some(stores) = &mut self.postponed_stores {
+            return stores.push((array, offset.clone(), value));
+        }
         let at = self.address(b, array, offset, true);
         b.store(at, &[value]);
     }
@@ -99,11 +173,11 @@ impl<'a> Emitter<'a> {
     ) {
         let shape = nest.kept(&nest.domain);
         if split.is_whole() {
-            let (offset, mut registers) = (flatten(kept, &shape), Registers::default());
+            let offset = flatten(kept, &shape);
             for (array, &total) in nest.accumulated().zip(totals) {
-                self.produce(b, array, &offset, total, &mut registers);
+                self.produce(b, array, &offset, total);
             }
-            self.stages(b, &nest.epilogue, &nest.position(kept, &[]), &offset, registers);
+            self.stages(b, &nest.epilogue, &nest.position(kept, &[]), &offset);
         } else {
             let parts = self.index.size(b, &split.parts);
             let offset = flatten(&split.arrange(part.clone(), kept.to_vec()), &split.arrange(parts, shape));
@@ -119,35 +193,30 @@ impl<'a> Emitter<'a> {
         self.index.address(b, memory, offset)
     }
 
-    fn produce(
-        &mut self,
-        b: &mut Builder,
-        array: ArrayId,
-        offset: &Expr,
-        value: Value,
-        registers: &mut Registers,
-    ) {
-        registers.insert(array, value);
+    fn produce(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, value: Value) {
+        self.registers.insert(array, value);
         if self.arrays[array].placement == Placement::Memory {
             self.store(b, array, offset, value);
         }
     }
 
-    fn stages(
-        &mut self,
-        b: &mut Builder,
-        stages: &[Stage],
-        position: &[Expr],
-        offset: &Expr,
-        mut registers: Registers,
-    ) -> Vec<Value> {
+    fn stages(&mut self, b: &mut Builder, stages: &[Stage], position: &[Expr], offset: &Expr) -> Vec<Value> {
         let mut to_combine = Vec::new();
         for stage in stages {
-            let values = self
-                .steps(b, &stage.steps, position, &registers, &|_| unreachable!("a stage has no operands"));
+            let values = self.steps(b, &stage.steps, position, &|_| unreachable!("a stage has no operands"));
             for &(step, array) in &stage.results {
                 match stage.sink {
-                    Sink::Store => self.produce(b, array, offset, values[step], &mut registers),
+                    Sink::Store => {
+                        self.produce(b, array, offset, values[step]);
+                        if let Some(window) = self.windows.get(&array) {
+                            let at = self.index.address(
+                                b,
+                                window.memory,
+                                &(window.layout.at(position) - &window.origin),
+                            );
+                            b.store(at, &[values[step]]);
+                        }
+                    }
                     _ => to_combine.push(values[step]),
                 }
             }
@@ -163,7 +232,7 @@ impl<'a> Emitter<'a> {
         b: &mut Builder,
         steps: &[Step],
         position: &[Expr],
-        registers: &Registers,
+
         operand: &dyn Fn(usize) -> Value,
     ) -> Vec<Value> {
         let mut values: Vec<Value> = Vec::with_capacity(steps.len());
@@ -187,7 +256,7 @@ impl<'a> Emitter<'a> {
                 }
                 Step::Apply(op, args) => b.apply(*op, &of(args)),
                 Step::Operand(number, _) => operand(*number),
-                Step::Read(array, _) if registers.contains_key(array) => registers[array],
+                Step::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
                 // A nest's reads are flat already.
                 Step::Read(array, indices) if indices.len() == 1 => self.load(b, *array, &here(&indices[0])),
                 Step::Read(array, indices) => {
@@ -216,21 +285,36 @@ impl<'a> Emitter<'a> {
 }
 
 /// One shared array of `len` elements for each value.
-pub(super) struct Scratch(Vec<Memory>);
+pub(super) struct Scratch(pub Vec<Memory>);
 
 impl Scratch {
     pub fn new(b: &mut Builder, like: &[Value], len: i64) -> Scratch {
-        Scratch(like.iter().map(|&value| b.shared(b.type_of(value), len as u32)).collect())
+        let types = like.iter().map(|&value| b.type_of(value)).collect_vec();
+        Scratch::of(b, &types, len)
+    }
+
+    pub fn of(b: &mut Builder, types: &[DType], len: i64) -> Scratch {
+        Scratch(types.iter().map(|&dtype| b.shared(dtype, len as u32)).collect())
     }
 
     pub fn load(&self, b: &mut Builder, index: Value) -> Vec<Value> {
-        self.0.iter().map(|&memory| b.load(Address::new(memory, index))).collect()
+        self.load_past(b, index, 0)
+    }
+
+    pub fn load_past(&self, b: &mut Builder, index: Value, offset: i64) -> Vec<Value> {
+        self.0
+            .iter()
+            .map(|&memory| b.load(Address { offset: offset as i32, ..Address::new(memory, index) }))
+            .collect()
     }
 
     pub fn store(&self, b: &mut Builder, index: Value, values: &[Value]) {
-        self.0
-            .iter()
-            .zip(values)
-            .for_each(|(&memory, &value)| b.store(Address::new(memory, index), &[value]));
+        self.store_past(b, index, 0, values);
+    }
+
+    pub fn store_past(&self, b: &mut Builder, index: Value, offset: i64, values: &[Value]) {
+        for (&memory, &value) in self.0.iter().zip(values) {
+            b.store(Address { offset: offset as i32, ..Address::new(memory, index) }, &[value]);
+        }
     }
 }

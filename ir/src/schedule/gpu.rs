@@ -1,27 +1,29 @@
 //! Schedules for GPUs. Neighbouring work-items touch neighbouring memory, and no group waits for another.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
+use rustc_hash::FxHashSet;
 
 use super::emit::Emitter;
 use super::indexing::unknown;
-use super::nest::{Interior, Nest};
+use super::item::{Copies, Item, RUN, all};
+use super::nest::Nest;
 use super::team::Team;
-use super::{Scheduler, nth_run};
-use crate::index::Expr;
-use crate::kernel::{Builder, Source, Value};
-use crate::{Capabilities, Op};
+use super::{Scheduler, max_reductions, nth_run};
+use crate::Capabilities;
+use crate::index::{Expr, axes};
+use crate::kernel::{Builder, Source};
 
 /// The work-items that a GPU runs in step.
 pub(super) const WARP: i64 = 32;
-
-/// The consecutive elements that one work-item takes, for 16-byte accesses.
-const RUN: i64 = 4;
 
 /// The most trips of one work-item's reduction loop, which bounds the growth of rounding errors.
 const MAX_TRIPS: i64 = 256;
 
 /// A reduction is split to fill the device only while each work-item keeps this many trips.
 const MIN_TRIPS: i64 = 8;
+
+/// The longest code, in additions, that a work-item is given for the sake of taking several runs.
+const MAX_ITEM_COST: i64 = 1600;
 
 /// The work-items that keep one compute unit busy.
 pub(super) const ITEMS_PER_UNIT: i64 = 2048;
@@ -39,66 +41,35 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     }
 }
 
-/// What a work-item does at a time: a run of points along the last axis.
-pub(super) struct Item {
-    pub nest: Nest,
-    interior: Option<Interior>,
-    pub run: i64,
-    /// The nest's domain, counted in runs.
-    pub domain: Vec<Expr>,
-}
-
-impl Item {
-    pub fn new(scheduler: &Scheduler, nest: &Nest, may_run: bool) -> Item {
-        let assumptions = scheduler.assumptions;
-        let mut domain = nest.domain.clone();
-        let last = domain.last_mut().expect("a nest has an axis");
-        let light = nest.is_light();
-        let run = match nest.short_axis() {
-            Some(extent) if may_run => extent,
-            _ if may_run && light && assumptions.divides(RUN, last) => RUN,
-            _ => 1,
-        };
-        *last = last.div_floor(run);
-        let prepare = |nest: Nest| {
-            let nest = nest.with_cheap_edges(assumptions);
-            if run == RUN { nest.with_multiples(RUN, assumptions) } else { nest }
-        };
-        let interior = nest
-            .interior(|_| light)
-            .map(|Interior { nest, conditions }| Interior { nest: prepare(nest), conditions });
-        Item { nest: prepare(nest.clone()), interior, run, domain }
-    }
-
-    /// The points of the run at `at`.
-    pub fn positions(&self, at: &[Expr]) -> Vec<Vec<Expr>> {
-        let (last, outer) = at.split_last().expect("a nest has an axis");
-        (0..self.run).map(|step| [outer, &[last * self.run + step]].concat()).collect()
-    }
-
-    /// Runs the points of the run at `at`, and gives all their values in order.
-    pub fn emit(&self, emitter: &mut Emitter, b: &mut Builder, at: &[Expr]) -> Vec<Value> {
-        let positions = self.positions(at);
-        let Some(interior) = &self.interior else { return emitter.points(b, &self.nest, &positions) };
-        let tests = positions.iter().cartesian_product(&interior.conditions);
-        let tests = tests
-            .map(|(position, (index, extent))| emitter.index.inside(b, &index.at(position), extent))
-            .collect_vec();
-        let inside = all(b, tests);
-        b.branch(inside, |b, inside| {
-            emitter.points(b, if inside { &interior.nest } else { &self.nest }, &positions)
-        })
-    }
-}
-
-fn all(b: &mut Builder, conditions: Vec<Value>) -> Value {
-    let always = b.constant(true);
-    conditions.into_iter().unique().fold(always, |all, condition| b.apply(Op::And, &[all, condition]))
-}
-
 /// The group's number, and the work-item's number in it.
 pub(super) fn ids(b: &mut Builder) -> [Expr; 2] {
     [Source::GroupId, Source::LocalId].map(|id| unknown(b.define(id)))
+}
+
+/// Whether a point reads what the point below it reads too.
+fn shares_reads(nest: &Nest, rows: usize) -> bool {
+    let mut below = axes(nest.domain.len());
+    below[rows] = &below[rows] + 1;
+    let reads: FxHashSet<_> = nest.reads().collect();
+    reads.iter().any(|&(array, index)| {
+        Some(index.at(&below)).is_some_and(|next| next != *index && reads.contains(&(array, &next)))
+    })
+}
+
+/// How many runs a work-item takes: enough to keep memory busy, or more if they can share their reads.
+fn runs_per_item(scheduler: &Scheduler, item: &Item, shares_reads: bool) -> i64 {
+    let nest = &item.nest;
+    let arrays = nest
+        .reads()
+        .map(|(array, _)| array)
+        .chain(nest.stages.iter().flat_map(|stage| &stage.results).map(|result| result.1));
+    let bytes =
+        item.run * arrays.map(|array| scheduler.arrays[array].ty.dtype.bytes() as i64).fold(1, i64::max);
+    let wanted = if shares_reads { (32 / bytes).clamp(4, 8) } else { (16 / bytes).clamp(1, 4) };
+    let runs = 1 << wanted.min(MAX_ITEM_COST / (item.run * nest.cost())).max(1).ilog2();
+    let to_fill = scheduler.grain(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT);
+    let plenty = || scheduler.assumptions.at_most(to_fill * runs / 2, item.domain.iter().product::<Expr>());
+    if runs > 1 && nest.is_light() && plenty() { runs } else { 1 }
 }
 
 fn map(scheduler: &mut Scheduler, nest: &Nest) {
@@ -106,33 +77,43 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
     let size = group_size(scheduler.capabilities);
     let (width, height) = (size.min(WARP), (size / WARP).max(1));
     let shape = &item.domain[..item.domain.len() - usize::from(nest.short_axis().is_some())];
-    let finish = |emitter: &mut Emitter, b: &mut Builder, mut at: Vec<Expr>| {
-        at.resize(item.domain.len(), 0.into());
-        item.emit(emitter, b, &at);
+    let last = shape.len() - 1;
+    // A group is a rectangle, since stencils and warps of an image read around each point.
+    let is_image = last > 0
+        && scheduler.assumptions.at_most(2 * height, &shape[last - 1])
+        && scheduler.assumptions.at_most(2 * width, &shape[last]);
+    let (copies, sides) = if is_image {
+        let count = runs_per_item(scheduler, &item, shares_reads(item.typical(), last - 1));
+        (Copies { axis: last - 1, step: 1, count }, vec![height * count, width])
+    } else if last == 0 {
+        let count = runs_per_item(scheduler, &item, false);
+        (Copies { axis: 0, step: size, count }, vec![size * count])
+    } else {
+        return parallel(scheduler, shape, |emitter, b, mut at| {
+            at.resize(item.domain.len(), 0.into());
+            item.emit(emitter, b, &at);
+        });
     };
-    match shape {
-        // A group is a rectangle, since stencils and warps of an image read around each point.
-        [outer @ .., rows, columns]
-            if scheduler.assumptions.at_most(2 * height, rows)
-                && scheduler.assumptions.at_most(2 * width, columns) =>
-        {
-            let tiles = [outer, &[rows.div_ceil(height), columns.div_ceil(width)]].concat();
-            scheduler.launch(tiles.iter().product(), size, |emitter, b| {
-                let [group, local] = ids(b);
-                let mut at = emitter.index.unflatten(b, &group, &tiles);
-                let within = [(height, local.div_floor(width), rows), (width, local.modulo(width), columns)];
-                let in_range =
-                    at[outer.len()..].iter_mut().zip(within).map(|(index, (side, offset, extent))| {
-                        *index = emitter.index.bind(b, &(&*index * side + offset));
-                        emitter.index.less(b, index, extent)
-                    });
-                let in_range = in_range.collect();
-                let in_range = all(b, in_range);
-                b.when(in_range, |b| finish(emitter, b, at));
-            });
-        }
-        _ => parallel(scheduler, shape, finish),
-    }
+    let first = shape.len() - sides.len();
+    let tiles = shape[first..].iter().zip(&sides).map(|(extent, side)| extent.div_ceil(*side));
+    let tiles = shape[..first].iter().cloned().chain(tiles).collect_vec();
+    scheduler.launch(tiles.iter().product(), size, |emitter, b| {
+        let [group, local] = ids(b);
+        let mut at = emitter.index.unflatten(b, &group, &tiles);
+        let places = if is_image {
+            vec![local.div_floor(width) * copies.count, local.modulo(width)]
+        } else {
+            vec![local]
+        };
+        let in_range = izip!(first.., sides, places).map(|(axis, side, place)| {
+            at[axis] = emitter.index.bind(b, &(&at[axis] * side + place));
+            emitter.index.less(b, &at[axis], &shape[axis])
+        });
+        let in_range = in_range.collect();
+        let in_range = all(b, in_range);
+        at.resize(item.domain.len(), 0.into());
+        b.when(in_range, |b| item.emit_copies(emitter, b, &at, copies, &shape[copies.axis]));
+    });
 }
 
 /// Launches a work-item for each index of a shape.
@@ -158,10 +139,12 @@ pub(super) fn parallel(
 fn reduce(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
     let along_rows = nest.reduced.last() == Some(&true);
-    let item = Item::new(scheduler, nest, along_rows);
+    let has_room = nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities);
+    let item = Item::new(scheduler, nest, along_rows || has_room);
     let (kept_shape, folded_shape) = (nest.kept(&item.domain), nest.folded(&item.domain));
-    let count: Expr = folded_shape.iter().product();
-    let team = if !along_rows || assumptions.at_most(&count, MIN_TRIPS) {
+    let (results, count): (Expr, Expr) = (kept_shape.iter().product(), folded_shape.iter().product());
+    let team = if assumptions.at_most(&count, MIN_TRIPS) || !(along_rows || assumptions.at_most(&results, 2))
+    {
         1
     } else if assumptions.at_most(&count, size * MIN_TRIPS / 2) {
         size.min(WARP)
@@ -169,23 +152,28 @@ fn reduce(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
         size
     };
     // Some drivers cap the trips of all of a work-item's loops together.
-    let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.chain(nest, MAX_TRIPS) };
+    let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.max_chain(nest, MAX_TRIPS) };
+    let min_trips = if team == 1 { 4 * MIN_TRIPS } else { MIN_TRIPS };
     let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / team)
-        .div_floor(nest.outputs());
-    let parts = to_fill.at_most(count.div_floor(team * MIN_TRIPS)).at_least(count.div_ceil(team * max_trips));
+        .div_floor(results);
+    let parts = to_fill.at_most(count.div_floor(team * min_trips)).at_least(count.div_ceil(team * max_trips));
     // An even span repeats the count, which over many passes would grow exponentially.
     let even = count.complexity() < 100;
     let span = if even { count.div_ceil(parts).div_ceil(team) * team } else { (team * max_trips).into() };
-    let split = scheduler.split(nest, count.div_ceil(&span), team == 1);
+    let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || team == 1);
     let slot_shape = split.arrange(split.parts.clone(), kept_shape);
 
     Team::launch(scheduler, &slot_shape, (team, size), |emitter, b, team| {
         let mut kept = team.at.clone();
         let part = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
-        let [share, count] = [span.div_floor(team.members), count].map(|size| emitter.index.size(b, &size));
+        let [share, count, parts] =
+            [&span.div_floor(team.members), &count, &split.parts].map(|size| emitter.index.size(b, size));
         let member = unknown(team.member);
-        // Members take turns, or a stretch each if order matters.
-        let ([first, stop], step) = if nest.commutes() {
+        // Members take turns, or a stretch each if order matters. Lone work-items take turns with the other parts.
+        let takes_turns = team.members == 1 && nest.commutes();
+        let ([first, stop], step) = if takes_turns {
+            ([0.into(), (count - &part).div_ceil(&parts)], 1)
+        } else if nest.commutes() {
             let [first, stop] = nth_run(&part, share * team.members, &count);
             ([first + member, stop], team.members)
         } else {
@@ -193,16 +181,23 @@ fn reduce(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
         };
         let [first, stop] = [first, stop].map(|limit| emitter.index.value(b, &limit));
         let (stop, identities) = (b.select(team.busy, stop, first), emitter.identities(b, nest));
-        let totals = b.repeat((first, stop, step as u32), &identities, |b, element, totals| {
-            let folded = emitter.index.unflatten(b, &unknown(element), &folded_shape);
-            let values = item.emit(emitter, b, &nest.position(&kept, &folded));
-            emitter.combine(b, nest, totals, &values)
-        });
+        let side_by_side = if along_rows { 1 } else { item.run as usize };
+        let totals =
+            b.repeat((first, stop, step as u32), &identities.repeat(side_by_side), |b, trip, totals| {
+                let element = if takes_turns { unknown(trip) * &parts + &part } else { unknown(trip) };
+                let folded = emitter.index.unflatten(b, &element, &folded_shape);
+                let values = item.emit(emitter, b, &nest.position(&kept, &folded));
+                emitter.accumulate(b, nest, totals, &values)
+            });
         let totals =
             team.reduce(b, totals, nest.commutes(), |b, left, right| emitter.combine(b, nest, left, right));
-        let leader = b.apply_int(Op::Eq, team.member, 0);
-        let reports = b.apply(Op::And, &[team.busy, leader]);
-        b.when(reports, |b| emitter.finish(b, nest, &split, (&kept, &part), &totals));
+        let reports = team.leads(b);
+        b.when(reports, |b| {
+            let positions = item.positions(&nest.position(&kept, &[]));
+            for (position, totals) in positions.iter().zip(totals.chunks(identities.len())) {
+                emitter.finish(b, &item.nest, &split, (&nest.kept(position), &part), totals);
+            }
+        });
     });
     nest.second_pass(&split)
 }

@@ -3,27 +3,35 @@
 mod cpu;
 mod emit;
 mod gpu;
+mod index_width;
 mod indexing;
+mod item;
 mod nest;
+mod product;
 mod repeat;
+mod rows;
 mod scan;
 mod scatter;
 mod sort;
+mod sweep;
 mod team;
 mod tiled;
+mod tiles;
+mod transpose;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use self::emit::Emitter;
 use self::nest::Nest;
+pub(crate) use self::rows::max_row;
 use crate::error::{Error, Result};
 use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
 use crate::kernel::{Builder, Kernel, coalesce};
 use crate::lower::Lowering;
 use crate::program::{Buffer, Launch, Program, Step};
-use crate::stage::{Array, ArrayId, Group, Placement, Routine, Sink, Stages};
+use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Routine, Sink, Stages};
 use crate::{Capabilities, DType, Family};
 
 /// The most reductions that one kernel has room for.
@@ -47,7 +55,7 @@ struct Scheduler<'a> {
 
 /// The program has no guards yet.
 pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Program> {
-    let Stages { arrays, host, groups, outputs, checks, .. } = stages;
+    let Stages { arrays, host, chains, outputs, checks, .. } = stages;
     let Lowering { capabilities, assumptions, index_type, .. } = *lowering;
     let mut scheduler = Scheduler {
         capabilities,
@@ -57,7 +65,7 @@ pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Progra
         kernels: IndexSet::default(),
         steps: Vec::new(),
     };
-    groups.into_iter().try_for_each(|group| scheduler.group(group, lowering))?;
+    chains.into_iter().try_for_each(|chain| index_width::schedule(&mut scheduler, chain, lowering))?;
     let Scheduler { arrays, kernels, mut steps, .. } = scheduler;
     kernels.iter().try_for_each(|kernel| check_limits(kernel, capabilities))?;
     steps.extend(checks.into_iter().map(|(array, message)| Step::Require(array, message)));
@@ -91,6 +99,15 @@ fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
 }
 
 impl Scheduler<'_> {
+    fn chain(&mut self, mut chain: Chain, lowering: &mut Lowering) -> Result<()> {
+        match &chain.blocking {
+            Blocking::Whole => return self.group(chain.groups.remove(0), lowering),
+            Blocking::Rows => rows::schedule(self, chain.groups),
+            Blocking::Tiles(tiling) => tiles::schedule(self, chain.groups, tiling),
+        }
+        Ok(())
+    }
+
     fn group(&mut self, group: Group, lowering: &mut Lowering) -> Result<()> {
         let stage = &group.stages[0];
         match &stage.sink {
@@ -111,7 +128,15 @@ impl Scheduler<'_> {
     fn nest(&mut self, nest: Nest) {
         let mut next = Some(nest);
         while let Some(nest) = next {
-            next = if self.on_cpu() { cpu::schedule(self, &nest) } else { gpu::schedule(self, &nest) };
+            next = if let Some(product) = product::Plan::new(self, &nest) {
+                product.schedule(self)
+            } else if let Some(transposition) = transpose::Plan::new(self, &nest) {
+                return transposition.schedule(self, nest);
+            } else if self.on_cpu() {
+                cpu::schedule(self, &nest)
+            } else {
+                gpu::schedule(self, &nest)
+            };
         }
     }
 
@@ -165,14 +190,14 @@ impl Scheduler<'_> {
     /// Plans to reduce each result in `parts` parts, unless there is only one.
     fn split(&mut self, nest: &Nest, parts: Expr, parts_first: bool) -> Split {
         if self.assumptions.at_most(&parts, 1) {
-            return Split { parts: 1.into(), parts_first, partials: Vec::new() };
+            return Split { parts_first, ..Split::whole() };
         }
         Split { partials: self.temporaries(nest, &[nest.outputs() * &parts]), parts, parts_first }
     }
 
     /// The longest chain of additions for one accumulator. With many results, as in a matrix product, splitting
     /// gains no parallelism and its partial results are large, so the chains may be longer.
-    fn chain(&self, nest: &Nest, usual: i64) -> i64 {
+    fn max_chain(&self, nest: &Nest, usual: i64) -> i64 {
         let few = nest.has_loop() || self.assumptions.at_most(nest.outputs(), self.grain(1 << 16));
         self.grain(if few { usual } else { 4096 })
     }
@@ -188,6 +213,10 @@ struct Split {
 }
 
 impl Split {
+    fn whole() -> Split {
+        Split { parts: 1.into(), parts_first: true, partials: Vec::new() }
+    }
+
     fn is_whole(&self) -> bool {
         self.partials.is_empty()
     }

@@ -2,18 +2,21 @@
 
 use indexmap::IndexSet;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::Split;
-
 use crate::index::{Assumptions, Atom, Expr, Function, Var, axes, flatten};
 use crate::stage::{
-    Array, ArrayId, Combiner, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Sink, Stage, Step, select_axes,
+    Array, ArrayId, Code, Combiner, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Sink, Stage, Step, select_axes,
 };
 
 /// A guess at the trips of a per-element loop, for sharing out work.
 const TYPICAL_TRIPS: i64 = 32;
 
 const MAX_LIGHT_COST: i64 = 400;
+
+/// The [layout](super::emit::Window::layout) of each array that is read through a window.
+pub(super) type Layouts = FxHashMap<ArrayId, Expr>;
 
 /// The indices of all stages, the epilogue's too, are over `domain`, which has at least one axis.
 #[derive(Clone)]
@@ -33,6 +36,13 @@ pub(super) struct Interior {
 
 impl Nest {
     pub fn new(group: Group, arrays: &[Array]) -> Nest {
+        let mut nest = Nest::with_layouts(group, arrays, &Layouts::default());
+        (1..nest.domain.len()).rev().for_each(|inner| nest.try_collapse(inner));
+        nest
+    }
+
+    /// A nest over the group's own axes.
+    pub fn with_layouts(group: Group, arrays: &[Array], layouts: &Layouts) -> Nest {
         let domain = if group.domain().is_empty() { vec![1.into()] } else { group.domain().to_vec() };
         let scanned = if let Sink::Scan(_, axis) = &group.stages[0].sink { Some(&axis[..]) } else { None };
         let reduced =
@@ -40,12 +50,20 @@ impl Nest {
         let mut nest = Nest { domain, reduced, stages: group.stages, epilogue: group.epilogue };
         for step in nest.stages.iter_mut().chain(&mut nest.epilogue).flat_map(|stage| &mut stage.steps) {
             if let Step::Read(array, indices) = step {
-                *indices = vec![flatten(indices, &arrays[*array].ty.shape)];
+                let shape = &arrays[*array].ty.shape;
+                let position = indices
+                    .iter()
+                    .zip(shape)
+                    .filter(|(_, extent)| **extent != 1)
+                    .map(|(index, _)| index.clone());
+                *indices = vec![match layouts.get(array) {
+                    Some(layout) => layout.at(&position.collect_vec()),
+                    None => flatten(indices, shape),
+                }];
             }
         }
         let kept = nest.kept(&axes(nest.domain.len()));
         nest.epilogue.iter_mut().flat_map(Stage::indices_mut).for_each(|index| *index = index.at(&kept));
-        (1..nest.domain.len()).rev().for_each(|inner| nest.try_collapse(inner));
         nest
     }
 
@@ -184,9 +202,28 @@ impl Nest {
                 matches!(atom, Atom::Var(Var::Size(_))).then(|| show(atom.clone().into()))?
             })
         });
-        let last = self.domain.last_mut().expect("a nest has an axis");
-        *last = show(last.clone()).unwrap_or_else(|| last.clone());
+        let last_kept = self.reduced.iter().rposition(|&reduced| !reduced).filter(|&axis| axis > 0);
+        for axis in last_kept.into_iter().chain([self.domain.len() - 1]).dedup() {
+            self.domain[axis] = show(self.domain[axis].clone()).unwrap_or_else(|| self.domain[axis].clone());
+        }
         self
+    }
+
+    /// A nest that stores the results of some code, whose indices are over `domain`.
+    pub fn storing(code: Code, arrays: &[ArrayId], domain: Vec<Expr>) -> Nest {
+        let cost = code.steps.iter().filter(|step| !matches!(step, Step::Const(_))).count() as u32 + 1;
+        let results = code.results.into_iter().zip(arrays.iter().copied()).collect();
+        let stages =
+            vec![Stage { domain: domain.clone(), steps: code.steps, sink: Sink::Store, results, cost }];
+        Nest { stages, reduced: vec![false; domain.len()], domain, epilogue: Vec::new() }
+    }
+
+    /// The flat reads of all the stages.
+    pub fn reads(&self) -> impl Iterator<Item = (ArrayId, &Expr)> {
+        self.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| match step {
+            Step::Read(array, indices) => Some((*array, &indices[0])),
+            _ => None,
+        })
     }
 
     /// A nest whose stages each read whole arrays and pass them to a sink, as pairs of operand and result.

@@ -3,18 +3,18 @@
 //! A long axis is cut into spans. The totals of all spans but the last are reduced and then scanned, and each
 //! span is scanned on its own and combined with the total of those before it.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::emit::{Emitter, Scratch};
-use super::gpu::{self, Item};
 use super::indexing::unknown;
+use super::item::Item;
 use super::nest::Nest;
 use super::team::Team;
-use super::{Scheduler, cpu, nth_run};
+use super::{Scheduler, cpu, gpu, max_reductions, nth_run};
 use crate::Op;
 use crate::index::{Expr, axes, flatten};
 use crate::kernel::{Builder, Value};
-use crate::stage::{ArrayId, Sink};
+use crate::stage::{ArrayId, Sink, Stage};
 
 /// The span that one lane or work-item scans alone.
 const SERIAL_SPAN: i64 = 128;
@@ -22,8 +22,12 @@ const SERIAL_SPAN: i64 = 128;
 /// A last axis up to this long is scanned by one lane or work-item.
 const SHORT_ROW: i64 = 16;
 
-/// The consecutive elements that each work-item of a team scans.
-const PER_ITEM: i64 = 8;
+/// The runs that each work-item of a team scans.
+const RUNS_PER_ITEM: i64 = 4;
+
+/// A CPU scans in this many lanes, which is the square of the elements that one of its passes combines.
+const WINDOW: i64 = 16;
+const RADIX: i64 = 4;
 
 /// One span of one line of a scan.
 struct Span<'a> {
@@ -32,32 +36,59 @@ struct Span<'a> {
     length: i64,
     /// For each span but the first, the total of those before it.
     carries: Vec<ArrayId>,
+    /// Whether the kernel that scans has room for those arrays. If not, another adds them afterwards.
+    binds_carries: bool,
 }
 
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
+    let span = scan_spans(scheduler, nest);
+    if !span.carries.is_empty() && !span.binds_carries {
+        span.add_carries(scheduler);
+    }
+}
+
+fn scan_spans<'a>(scheduler: &mut Scheduler, nest: &'a Nest) -> Span<'a> {
     let axis = nest.reduced.iter().position(|&scanned| scanned).expect("one axis is marked");
     let extent = &nest.domain[axis];
     let serial =
         axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(extent, scheduler.grain(SHORT_ROW));
     if serial {
-        return Span::new(scheduler, nest, axis, scheduler.grain(SERIAL_SPAN)).serially(scheduler);
+        let span = Span::new(scheduler, nest, axis, scheduler.grain(SERIAL_SPAN));
+        span.serially(scheduler);
+        return span;
     }
     if scheduler.on_cpu() {
-        return Span::new(scheduler, nest, axis, scheduler.grain(cpu::COLUMNS)).through_scratch(scheduler);
+        let span = Span::new(scheduler, nest, axis, scheduler.grain(cpu::COLUMNS));
+        let bytes = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).collect_vec();
+        // A window takes four times the operations, so it pays only with wide vectors.
+        let in_lanes = bytes.iter().all(|bytes| bytes * 8 <= scheduler.capabilities.vector_bytes as usize)
+            && bytes.iter().sum::<usize>() * 2 * (span.length + 2 * WINDOW) as usize
+                <= scheduler.capabilities.max_shared_bytes;
+        if in_lanes {
+            span.by_windows(scheduler)
+        } else {
+            span.through_scratch(scheduler)
+        }
+        return span;
     }
     let item = Item::new(scheduler, nest, nest.short_axis().is_none());
-    let runs = if nest.is_light() { PER_ITEM / item.run } else { 1 };
+    let room = (max_reductions(scheduler.capabilities) / nest.accumulated().count()) as i64;
+    let runs = if nest.is_light() { room.clamp(1, scheduler.grain(RUNS_PER_ITEM)) } else { 1 };
     let size = gpu::group_size(scheduler.capabilities);
     let small_team = size.min(gpu::WARP);
     let team =
         if scheduler.assumptions.at_most(extent, small_team * runs * item.run) { small_team } else { size };
-    Span::new(scheduler, nest, axis, (team * runs * item.run).max(2)).by_team(scheduler, &item, (team, size));
+    let span = Span::new(scheduler, nest, axis, (team * runs * item.run).max(2));
+    span.by_team(scheduler, &item, (team, size));
+    span
 }
 
 impl<'a> Span<'a> {
     /// Schedules whatever must come before the spans.
     fn new(scheduler: &mut Scheduler, nest: &'a Nest, axis: usize, length: i64) -> Span<'a> {
-        let mut span = Span { nest, axis, length, carries: Vec::new() };
+        let reads = nest.stages.iter().flat_map(Stage::reads).map(|(array, _)| array).unique().count();
+        let binds_carries = reads + 2 * nest.accumulated().count() <= scheduler.capabilities.max_buffers;
+        let mut span = Span { nest, axis, length, carries: Vec::new(), binds_carries };
         if scheduler.assumptions.at_most(&nest.domain[axis], length) {
             return span;
         }
@@ -103,9 +134,25 @@ impl<'a> Span<'a> {
 
     /// The total of the spans before the one at `at`.
     fn carry(&self, emitter: &mut Emitter, b: &mut Builder, at: &[Expr]) -> Option<Vec<Value>> {
-        if self.carries.is_empty() {
-            return None;
-        }
+        (self.binds_carries && !self.carries.is_empty()).then(|| self.load_carry(emitter, b, at))
+    }
+
+    fn add_carries(&self, scheduler: &mut Scheduler) {
+        let shape = self.along(&self.nest.domain, self.extent() - self.length);
+        scheduler.parallel(&shape, 8.into(), |emitter, b, at| {
+            let position = self.along(&at, &at[self.axis] + self.length);
+            let carry =
+                self.load_carry(emitter, b, &self.along(&at, position[self.axis].div_floor(self.length)));
+            let offset = flatten(&position, &self.nest.domain);
+            let places =
+                self.nest.accumulated().map(|array| emitter.exact_address(b, array, &offset)).collect_vec();
+            let prefix = places.iter().map(|&at| b.load(at)).collect_vec();
+            let values = emitter.combine(b, self.nest, &carry, &prefix);
+            places.into_iter().zip(values).for_each(|(at, value)| b.store(at, &[value]));
+        });
+    }
+
+    fn load_carry(&self, emitter: &mut Emitter, b: &mut Builder, at: &[Expr]) -> Vec<Value> {
         let offset = flatten(&self.along(at, (&at[self.axis] - 1).at_least(0)), &self.carry_shape());
         let is_later = emitter.index.less(b, &0.into(), &at[self.axis]);
         let pairs = self.carries.iter().zip(emitter.identities(b, self.nest));
@@ -113,7 +160,7 @@ impl<'a> Span<'a> {
             let total = emitter.load(b, array, &offset);
             b.select(is_later, total, identity)
         });
-        Some(carry.collect())
+        carry.collect()
     }
 
     fn store(
@@ -188,34 +235,95 @@ impl<'a> Span<'a> {
         });
     }
 
-    /// Each work-item scans a few consecutive elements in registers, and the team scans the work-items' totals.
+    /// Each element's prefix is that of the element a window earlier, combined with the window up to itself. So the
+    /// windows are combined first, and then each lane walks its own residue.
+    fn by_windows(&self, scheduler: &mut Scheduler) {
+        cpu::for_each(scheduler, &self.shape(), self.work(), |emitter, b, at| {
+            let [start, end] = nth_run(&at[self.axis], self.length, self.extent())
+                .map(|limit| emitter.index.bind(b, &limit));
+            let count = emitter.index.bind(b, &(end - &start));
+            let [zero, window, padded, count] =
+                [0.into(), WINDOW.into(), count.div_ceil(WINDOW) * WINDOW, count]
+                    .map(|limit| emitter.index.value(b, &limit));
+            let (carry, identities) = (self.carry(emitter, b, &at), emitter.identities(b, self.nest));
+            // Both have a window of identities on each side.
+            let [elements, subtotals] =
+                [(); 2].map(|()| Scratch::new(b, &identities, self.length + 2 * WINDOW));
+            b.for_each_lane((zero, window), |b, lane| {
+                let past = b.apply(Op::Add, &[count, lane]);
+                elements.store(b, lane, &identities);
+                subtotals.store(b, lane, &identities);
+                elements.store_past(b, past, WINDOW, &identities);
+            });
+            b.for_each_lane((zero, count), |b, slot| {
+                let values = emitter.point(b, self.nest, &self.along(&at, &start + unknown(slot)));
+                elements.store_past(b, slot, WINDOW, &values);
+            });
+            let up_to =
+                |emitter: &mut Emitter, b: &mut Builder, from: &Scratch, slot: Value, spacing: i64| {
+                    let parts = (0..RADIX)
+                        .rev()
+                        .flat_map(|back| from.load_past(b, slot, WINDOW - back * spacing))
+                        .collect_vec();
+                    let (first, rest) = parts.split_at(identities.len());
+                    emitter.combine(b, self.nest, first, rest)
+                };
+            b.for_each_lane((zero, padded), |b, slot| {
+                let values = up_to(emitter, b, &elements, slot, 1);
+                subtotals.store_past(b, slot, WINDOW, &values);
+            });
+            b.for_each_lane((zero, window), |b, lane| {
+                b.repeat((zero, padded, WINDOW as u32), &identities, |b, first, prefix| {
+                    let slot = b.apply(Op::Add, &[first, lane]);
+                    let values = up_to(emitter, b, &subtotals, slot, RADIX);
+                    let prefix = emitter.combine(b, self.nest, prefix, &values);
+                    elements.store(b, slot, &prefix);
+                    prefix
+                });
+            });
+            b.for_each_lane((zero, count), |b, slot| {
+                let prefix = elements.load(b, slot);
+                self.store(emitter, b, &self.along(&at, &start + unknown(slot)), carry.as_deref(), &prefix);
+            });
+        });
+    }
+
+    /// Members take turns at runs. Each scans its runs in registers, and the team scans the runs' totals.
     fn by_team(&self, scheduler: &mut Scheduler, item: &Item, (team, size): (i64, i64)) {
         let (shape, runs) = (self.shape(), self.length / team / item.run);
         Team::launch(scheduler, &shape, (team, size), |emitter, b, team| {
-            let identities = emitter.identities(b, self.nest);
-            let mut total = identities.clone();
-            let first = (&team.at[self.axis] * team.members + unknown(team.member)) * runs;
-            let scanned = (0..runs).map(|run| {
-                let at = self.along(&team.at, &first + run);
-                let in_range = emitter.index.less(b, &at[self.axis], &item.domain[self.axis]);
-                let present = b.apply(Op::And, &[team.busy, in_range]);
-                let values = b.branch(present, |b, present| {
-                    if present { item.emit(emitter, b, &at) } else { identities.repeat(item.run as usize) }
-                });
-                let prefixes = values.chunks(identities.len()).map(|element| {
-                    total = emitter.combine(b, self.nest, &total, element);
-                    total.clone()
-                });
-                (present, at, prefixes.collect_vec())
-            });
-            let scanned = scanned.collect_vec();
-            let mut before =
-                team.scan(b, total, &identities, |b, left, right| emitter.combine(b, self.nest, left, right));
-            if let Some(carry) = self.carry(emitter, b, &team.at) {
-                before = emitter.combine(b, self.nest, &carry, &before);
+            // The spans that were reduced last may still be in the cache, so they go first.
+            let own = emitter.index.bind(b, &(&shape[self.axis] - 1 - &team.at[self.axis]));
+            let (identities, last) = (emitter.identities(b, self.nest), &item.domain[self.axis] - 1);
+            let (mut scanned, mut totals) = (Vec::new(), Vec::new());
+            for run in 0..runs {
+                // What is past the end reaches no element, so it may be anything.
+                let wanted = (&own * runs + run) * team.members + unknown(team.member);
+                let in_range = emitter.index.less(b, &wanted, &item.domain[self.axis]);
+                let at = self.along(&team.at, emitter.index.bind(b, &wanted.at_most(&last)));
+                let mut prefixes =
+                    item.emit(emitter, b, &at).chunks(identities.len()).map(<[Value]>::to_vec).collect_vec();
+                for step in 1..prefixes.len() {
+                    prefixes[step] = emitter.combine(b, self.nest, &prefixes[step - 1], &prefixes[step]);
+                }
+                totals.extend(&prefixes[prefixes.len() - 1]);
+                scanned.push((b.apply(Op::And, &[team.busy, in_range]), at, prefixes));
             }
-            let aligned = Span { nest: &item.nest, carries: Vec::new(), ..*self };
-            for (present, at, prefixes) in scanned {
+            let carry = self.carry(emitter, b, &self.along(&team.at, own));
+            let [before, totals] =
+                team.scan(b, totals, &identities.repeat(runs as usize), |b, left, right| {
+                    emitter.combine(b, self.nest, left, right)
+                });
+            let (aligned, mut earlier_runs) =
+                (Span { nest: &item.nest, carries: Vec::new(), ..*self }, identities.clone());
+            for ((present, at, prefixes), before, total) in
+                izip!(scanned, before.chunks(identities.len()), totals.chunks(identities.len()))
+            {
+                let within = emitter.combine(b, self.nest, &earlier_runs, before);
+                let before = carry
+                    .as_ref()
+                    .map_or(within.clone(), |carry| emitter.combine(b, self.nest, carry, &within));
+                earlier_runs = emitter.combine(b, self.nest, &earlier_runs, total);
                 b.when(present, |b| {
                     for (position, prefix) in item.positions(&at).iter().zip(&prefixes) {
                         aligned.store(emitter, b, position, Some(&before), prefix);

@@ -1,11 +1,11 @@
 //! Scatters and histograms. Updates go to private copies of the result wherever those are small beside the
 //! updates, and the copies are then combined.
 
-use super::emit::{Emitter, Scratch};
-use super::gpu::{self, Item};
+use super::emit::Emitter;
 use super::indexing::unknown;
+use super::item::Item;
 use super::nest::Nest;
-use super::{Scheduler, cpu, nth_run};
+use super::{Scheduler, cpu, gpu, nth_run};
 use crate::error::{Error, Result};
 use crate::index::Expr;
 use crate::kernel::{Address, AtomicOp, Builder, Value};
@@ -17,6 +17,11 @@ const UPDATES_PER_ELEMENT: i64 = 4;
 
 const MIN_UPDATES_PER_TASK: i64 = 1 << 16;
 const MAX_TASKS: i64 = 64;
+
+/// A task with at most this many elements has several copies of them, which neighbouring updates take turns at,
+/// so that a run of updates to one element is not one chain through memory.
+const FEW_BINS: i64 = 1024;
+const TURNS: i64 = 4;
 
 /// The most elements of a group's private copy. The small size leaves room for more groups at once.
 const SHARED_SIZES: [i64; 2] = [256, 4096];
@@ -52,37 +57,46 @@ fn on_cpu(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
     let tasks = if private { wanted } else { 1.into() };
     let copies = if private { scheduler.temporary(result, None, vec![&tasks * &bins]) } else { result };
 
+    let (few, dtype) = (scheduler.grain(FEW_BINS), scheduler.arrays[result].ty.dtype);
+    let takes_turns = private
+        && scheduler.assumptions.at_most(&bins, few)
+        && (few * TURNS + 1 + 2 * length) as usize * size_of::<u64>()
+            <= scheduler.capabilities.max_shared_bytes;
+
     scheduler.launch(tasks.clone(), 1, |emitter, b| {
         let [task, _] = gpu::ids(b);
         let [bins, per_task, runs] =
             [&bins, &runs.div_ceil(&tasks), &runs].map(|size| emitter.index.size(b, size));
-        let (identity, dropped) = (emitter.identities(b, nest)[0], b.int(b.index_type(), -1));
-        let own = |emitter: &mut Emitter, b: &mut Builder, bin| {
-            emitter.exact_address(b, copies, &(&task * &bins + unknown(bin)))
+        let identity = emitter.identities(b, nest)[0];
+        // The element after the last copy takes the updates that are dropped.
+        let turns = takes_turns.then(|| b.shared(dtype, (few * TURNS + 1) as u32));
+        let (held, dropped) =
+            if takes_turns { (&bins * TURNS + 1, &bins * TURNS) } else { (bins.clone(), (-1).into()) };
+        let [zero, held, dropped] = [0.into(), held, dropped].map(|limit| emitter.index.value(b, &limit));
+        let own = |emitter: &mut Emitter, b: &mut Builder, bin| match turns {
+            Some(turns) => Address::new(turns, bin),
+            None => emitter.exact_address(b, copies, &(&task * &bins + unknown(bin))),
         };
-        let all_bins = (b.int(b.index_type(), 0), emitter.index.value(b, &bins));
-        b.for_each_lane(all_bins, |b, bin| {
+        b.for_each_lane((zero, held), |b, bin| {
             let at = own(emitter, b, bin);
             b.store(at, &[identity]);
         });
-        let pending = Scratch::new(b, &[dropped, identity], length);
         let [first, stop] = nth_run(&task, per_task, &runs).map(|limit| emitter.index.value(b, &limit));
         b.for_each((first, stop, 1), |b, run| {
             let mut position = emitter.index.unflatten(b, &unknown(run), &run_shape);
-            let [start, end] = nth_run(&position[rows.len()], length, row_length)
+            let range = nth_run(&position[rows.len()], length, row_length)
                 .map(|limit| emitter.index.value(b, &limit));
-            b.for_each_lane((start, end), |b, lane| {
+            let prepare = |emitter: &mut Emitter, b: &mut Builder, lane| {
                 position[rows.len()] = unknown(lane);
                 let update = emitter.point(b, nest, &position);
                 let (inside, offset) = emitter.index.locate(b, &update[1..], &shape);
+                let offset = if takes_turns { offset * TURNS + unknown(lane).modulo(TURNS) } else { offset };
                 let offset = emitter.index.value(b, &offset);
-                let (bin, slot) = (b.select(inside, offset, dropped), b.apply(Op::Sub, &[lane, start]));
-                pending.store(b, slot, &[bin, update[0]]);
-            });
-            let slots = (all_bins.0, b.apply(Op::Sub, &[end, start]), 1);
-            b.for_each(slots, |b, slot| {
-                let update = pending.load(b, slot);
-                let kept = b.apply(Op::Ne, &[update[0], dropped]);
+                vec![b.select(inside, offset, dropped), update[0]]
+            };
+            cpu::prepared((emitter, b), (range, length), prepare, |emitter, b, _, update| {
+                let kept =
+                    if takes_turns { b.constant(true) } else { b.apply(Op::Ne, &[update[0], dropped]) };
                 b.when(kept, |b| {
                     let at = own(emitter, b, update[0]);
                     let old = b.load(at);
@@ -91,6 +105,15 @@ fn on_cpu(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
                 });
             });
         });
+        if let Some(turns) = turns {
+            let bins_range = (zero, emitter.index.value(b, &bins));
+            b.for_each_lane(bins_range, |b, bin| {
+                let at = emitter.index.address(b, turns, &(unknown(bin) * TURNS));
+                let parts = b.load_several(at, TURNS as usize);
+                let total = emitter.combine(b, nest, &parts[..1], &parts[1..]);
+                emitter.store(b, copies, &(&task * &bins + unknown(bin)), total[0]);
+            });
+        }
     });
     if private {
         scheduler.nest(nest.over_arrays(&[copies], &[result], vec![tasks, bins], vec![true, false]));

@@ -7,17 +7,23 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Captured, Steps};
 use super::host::HostScalars;
-use super::place::{Domain, Plan, Reader, is_routine, own_cost, split_operands};
-use super::{Array, ArrayId, Code, Combiner, Group, Placement, Routine, Sink, Stage, Stages, Step, StepId};
+use super::place::{Domain, Plan, Reader, is_routine, is_state, own_cost, split_operands};
+use super::{Array, ArrayId, Code, Combiner, Placement, Routine, Sink, Stage, Stages, Step, StepId};
 use crate::graph::{self, Graph, Node, Operation, Value};
 use crate::index::{Assumptions, Expr};
 
 /// A value of the graph at a position.
 type Element = (Value, Vec<Expr>);
 
-pub(super) fn build(graph: &Graph, host: HostScalars, plan: Plan, assumptions: &Assumptions) -> Stages {
+/// Gives all but the chains, and the stages that are to go in those.
+pub(super) fn build(
+    graph: &Graph,
+    host: HostScalars,
+    plan: Plan,
+    assumptions: &Assumptions,
+) -> (Stages, Vec<Stage>) {
     let reader = Reader { graph, assumptions };
-    let mut stages = Stages::default();
+    let (mut stages, mut each) = (Stages::default(), Vec::new());
     let mut arrays: FxHashMap<Value, ArrayId> = FxHashMap::default();
     for (value, node) in graph.nodes() {
         let placement = match node.operation {
@@ -32,15 +38,14 @@ pub(super) fn build(graph: &Graph, host: HostScalars, plan: Plan, assumptions: &
             node: value.node,
         }));
         if placement == Placement::Memory && !node.types.iter().all(|ty| reader.is_empty(&ty.shape)) {
-            let stage = Writer::new(&reader, &host, &arrays).stage(value, first);
-            stages.groups.push(Group { stages: vec![stage], epilogue: Vec::new() });
+            each.push(Writer::new(&reader, &host, &arrays).stage(value, first));
         }
         arrays.extend((0..node.types.len()).map(|output| (value.sibling(output), first + output)));
     }
     let mut roots = plan.roots.iter().map(|root| arrays[root]);
     stages.outputs = roots.by_ref().take(graph.outputs.len()).collect();
     stages.checks = roots.zip(graph.checks.iter().map(|check| check.message.clone())).collect();
-    Stages { host: host.steps, refusals: plan.refusals, ..stages }
+    (Stages { host: host.steps, refusals: plan.refusals, ..stages }, each)
 }
 
 struct Writer<'a> {
@@ -123,11 +128,9 @@ impl<'a> Writer<'a> {
     }
 
     fn routine(&mut self, node: &Node, operands: &[Value]) -> Routine {
-        let state =
-            if matches!(node.operation, Operation::Repeat(_)) { 2..2 + node.types.len() } else { 0..0 };
         for (position, operand) in operands.iter().enumerate() {
             self.steps.push(match self.host.slot(*operand) {
-                Some(slot) if !state.contains(&position) => {
+                Some(slot) if !is_state(node, position) => {
                     Step::Host(slot, self.reader.graph.type_of(*operand).dtype)
                 }
                 _ => Step::Read(self.arrays[operand], Vec::new()),

@@ -6,14 +6,10 @@ use std::collections::BinaryHeap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::place::scalar_budget;
-use super::{
-    Array, ArrayId, Group, MAX_KERNEL_COST, Placement, Reason, Refusal, Sink, Stage, Stages, Step,
-    select_axes,
-};
+use super::limits::check_limits;
+use super::{Array, ArrayId, Group, Placement, Product, Reason, Refusal, Sink, Stage, Stages, select_axes};
 use crate::Capabilities;
-use crate::index::{Atom, Expr, Var, axes, flatten};
-use crate::schedule::max_reductions;
+use crate::index::{Expr, axes, flatten};
 
 /// The search for a cycle gives up after this many groups, so that merging stays linear in the graph's size.
 const MAX_SEARCH: usize = 512;
@@ -42,14 +38,13 @@ struct Merger<'a> {
     groups: Vec<Members>,
 }
 
-pub(super) fn merge(all: &mut Stages, capabilities: &Capabilities) {
-    let stages = all.groups.drain(..).flat_map(|group| group.stages).collect_vec();
+pub(super) fn merge(all: &mut Stages, stages: Vec<Stage>, capabilities: &Capabilities) -> Vec<Group> {
     let mut merger = Merger {
         arrays: &all.arrays,
         capabilities,
         producers: FxHashMap::default(),
         readers: vec![Vec::new(); all.arrays.len()],
-        roots: all.outputs.iter().copied().chain(all.checks.iter().map(|check| check.0)).collect(),
+        roots: all.roots().collect(),
         group_of: (0..stages.len()).collect(),
         groups: (0..stages.len())
             .map(|stage| Members { stages: vec![stage], epilogue: Vec::new() })
@@ -76,13 +71,11 @@ pub(super) fn merge(all: &mut Stages, capabilities: &Capabilities) {
         !merger.escapes(array, |reader| merger.group_of[reader] == merger.group_of[stage])
     });
     let in_registers = in_registers.map(|(&array, _)| array).collect_vec();
-    all.groups = merger.into_groups();
-    for array in in_registers {
-        all.arrays[array].placement = Placement::Register;
-        all.refusals.retain(
-            |refusal| !matches!(refusal, Refusal::Inline(node, _) if *node == all.arrays[array].node),
-        );
-    }
+    let groups = merger.into_groups();
+    in_registers.iter().for_each(|&array| all.arrays[array].placement = Placement::Register);
+    let fused: FxHashSet<u32> = in_registers.iter().map(|&array| all.arrays[array].node).collect();
+    all.refusals.retain(|refusal| !matches!(refusal, Refusal::Inline(node, _) if fused.contains(node)));
+    groups
 }
 
 impl Merger<'_> {
@@ -120,7 +113,16 @@ impl Merger<'_> {
         let joined =
             self.side_by_side(a, b).or_else(|| self.as_epilogue(a, b)).ok_or(Reason::DifferentDomains)?;
         self.check_reads(&joined)?;
-        self.check_limits(&joined)?;
+        if joined.stages.len() > 1 && joined.stages.iter().any(|&stage| self.is_product(&self.stages[stage]))
+        {
+            return Err(Reason::Product);
+        }
+        let stages = joined.all().map(|stage| &self.stages[stage]).collect_vec();
+        check_limits(
+            &stages,
+            |array| self.escapes(array, |reader| joined.all().contains(&reader)),
+            self.capabilities,
+        )?;
         if self.has_detour(first, second) || self.has_detour(second, first) {
             return Err(Reason::Cycle);
         }
@@ -179,41 +181,10 @@ impl Merger<'_> {
         self.roots.contains(&array) || !self.readers[array].iter().all(|&reader| is_member(reader))
     }
 
-    fn check_limits(&self, group: &Members) -> Result<(), Reason> {
-        let stages = || group.all().map(|stage| &self.stages[stage]);
-        if stages().map(|stage| stage.cost).sum::<u32>() > MAX_KERNEL_COST {
-            return Err(Reason::TooLong);
-        }
-        let reductions = stages()
-            .filter(|stage| stage.reduced_axes().is_some())
-            .map(|stage| stage.results.len())
-            .sum::<usize>();
-        if reductions > max_reductions(self.capabilities) {
-            return Err(Reason::TooManyReductions);
-        }
-        let is_member = |stage: usize| group.all().contains(&stage);
-        let read = stages().flat_map(Stage::reads).map(|(array, _)| array);
-        let read = read.filter(|array| !self.producers.get(array).is_some_and(|&stage| is_member(stage)));
-        let written =
-            stages().flat_map(|stage| &stage.results).filter(|result| self.escapes(result.1, is_member));
-        // A reduction that is split in two writes its partial results to a buffer.
-        if read.unique().count() + written.count() + reductions > self.capabilities.max_buffers {
-            return Err(Reason::TooManyBuffers);
-        }
-        let mut sizes = FxHashSet::default();
-        for index in stages().flat_map(Stage::indices) {
-            index.for_each_atom(&mut |atom| {
-                sizes.extend(matches!(atom, Atom::Var(Var::Size(_))).then(|| atom.clone()))
-            });
-        }
-        let scalars = stages().flat_map(Stage::all_steps).filter_map(|step| match step {
-            Step::Host(slot, _) => Some(slot),
-            _ => None,
-        });
-        if scalars.unique().count() + sizes.len() > scalar_budget(self.capabilities) {
-            return Err(Reason::TooManyScalars);
-        }
-        Ok(())
+    fn is_product(&self, stage: &Stage) -> bool {
+        stage
+            .reduced_axes()
+            .is_some_and(|reduced| Product::find(stage, &stage.domain, reduced, self.arrays).is_some())
     }
 
     fn successors(&self, group: usize) -> impl Iterator<Item = usize> {

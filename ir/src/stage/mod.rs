@@ -1,14 +1,20 @@
 //! Stages: a graph cut into the arrays that are worth computing, and grouped into kernels.
 //!
-//! Fusion is two decisions. `place` picks the nodes that get a stage of their own; every other node is
-//! recomputed wherever it is needed, and `build` writes it into those stages. `merge` then joins stages.
+//! Fusion is three decisions. `place` picks the nodes that get a stage of their own; every other node is
+//! recomputed wherever it is needed, and `build` writes it into those stages. `merge` then joins stages into
+//! groups, and `chain` joins groups that can pass a row or a tile to one another.
 
 mod build;
+mod chain;
 mod code;
 mod host;
+mod limits;
 mod merge;
 mod place;
 mod print;
+mod product;
+mod rows;
+mod tiles;
 mod verify;
 
 use std::fmt;
@@ -16,6 +22,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::product::Product;
+pub(crate) use self::tiles::{Tiling, long_axes};
 use crate::graph::tiled::Statements;
 use crate::graph::{Graph, Type};
 use crate::index::{Assumptions, Expr, Function};
@@ -40,6 +48,8 @@ pub(crate) enum Placement {
     Memory,
     /// Only its own group reads it, each element where it is computed.
     Register,
+    /// Only its own chain reads it, so no more than a row or a tile of it exists at a time.
+    Block,
 }
 
 #[derive(Clone, Debug)]
@@ -144,7 +154,7 @@ pub(crate) struct Stage {
     pub cost: u32,
 }
 
-/// Stages that become one kernel.
+/// Stages that run together at each point.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Group {
     /// These share a domain, and those that reduce share their axes.
@@ -153,12 +163,30 @@ pub(crate) struct Group {
     pub epilogue: Vec<Stage>,
 }
 
+/// How the groups of a chain pass their arrays on.
+#[derive(Clone, Debug)]
+pub(crate) enum Blocking {
+    /// There is one group.
+    Whole,
+    /// They share a domain, and reduce only along its last axis.
+    Rows,
+    /// They only store, and only the last one's arrays reach memory.
+    Tiles(Tiling),
+}
+
+/// Groups that become one kernel.
+#[derive(Clone, Debug)]
+pub(crate) struct Chain {
+    pub groups: Vec<Group>,
+    pub blocking: Blocking,
+}
+
 /// A graph after fusion. Groups come after those whose arrays they read.
 #[derive(Debug, Default)]
 pub(crate) struct Stages {
     pub arrays: Vec<Array>,
     pub host: Vec<HostStep>,
-    pub groups: Vec<Group>,
+    pub chains: Vec<Chain>,
     pub outputs: Vec<ArrayId>,
     pub checks: Vec<(ArrayId, Arc<str>)>,
     pub refusals: Vec<Refusal>,
@@ -180,7 +208,6 @@ pub(crate) enum Reason {
     ReadWhole,
     Alone,
     RepeatedLoop,
-
     CheaperStored,
     ComplexIndex,
     TooLong,
@@ -189,6 +216,9 @@ pub(crate) enum Reason {
     TooManyReductions,
     DifferentDomains,
     OtherElements,
+    Product,
+    RowLength,
+    WideHalo,
     Cycle,
 }
 
@@ -210,6 +240,9 @@ impl fmt::Display for Reason {
             Reason::TooManyReductions => "the kernel would need more shared memory than the device has",
             Reason::DifferentDomains => "they run over different domains",
             Reason::OtherElements => "one reads elements of the other that are computed elsewhere, or later",
+            Reason::Product => "a matrix product shares its kernel only with what follows it",
+            Reason::RowLength => "the rows are too long or too short to be kept one at a time",
+            Reason::WideHalo => "a tile that fits would be mostly halo",
             Reason::Cycle => "other work has to run between them",
         })
     }
@@ -220,11 +253,32 @@ impl Stages {
     pub fn new(graph: &Graph, fuse: bool, capabilities: &Capabilities, assumptions: &Assumptions) -> Stages {
         let host = host::HostScalars::new(graph);
         let plan = place::place(graph, &host, fuse, capabilities, assumptions);
-        let mut stages = build::build(graph, host, plan, assumptions);
+        let (mut stages, each) = build::build(graph, host, plan, assumptions);
         if fuse {
-            merge::merge(&mut stages, capabilities);
+            let groups = merge::merge(&mut stages, each, capabilities);
+            chain::chain(&mut stages, groups, capabilities, assumptions);
+        } else {
+            let groups = each.into_iter().map(|stage| Group { stages: vec![stage], epilogue: Vec::new() });
+            stages.chains =
+                groups.map(|group| Chain { groups: vec![group], blocking: Blocking::Whole }).collect();
         }
         stages
+    }
+
+    /// The arrays that are needed after the last kernel.
+    fn roots(&self) -> impl Iterator<Item = ArrayId> {
+        self.outputs.iter().copied().chain(self.checks.iter().map(|&(array, _)| array))
+    }
+}
+
+impl Step {
+    /// The expressions that may depend on the position.
+    pub fn indices(&self) -> &[Expr] {
+        match self {
+            Step::Read(_, indices) => indices,
+            Step::Position(expr, _) => std::slice::from_ref(expr),
+            _ => &[],
+        }
     }
 }
 
@@ -243,13 +297,8 @@ impl Stage {
         })
     }
 
-    /// The expressions that may depend on the position.
     pub fn indices(&self) -> impl Iterator<Item = &Expr> {
-        self.steps.iter().flat_map(|step| match step {
-            Step::Read(_, indices) => &indices[..],
-            Step::Position(expr, _) => std::slice::from_ref(expr),
-            _ => &[],
-        })
+        self.steps.iter().flat_map(Step::indices)
     }
 
     pub fn indices_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
@@ -267,6 +316,11 @@ impl Stage {
         }
     }
 
+    pub fn sums_products(&self) -> bool {
+        let adds = self.sink.combiner().is_some_and(|combiner| combiner.op == Some(Op::Add));
+        adds && matches!(self.steps[self.results[0].0], Step::Apply(Op::Mul, _))
+    }
+
     pub fn has_loop(&self) -> bool {
         self.all_steps().any(|step| matches!(step, Step::Enter { .. }))
     }
@@ -275,6 +329,20 @@ impl Stage {
 impl Group {
     pub fn all_stages(&self) -> impl Iterator<Item = &Stage> {
         self.stages.iter().chain(&self.epilogue)
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = (ArrayId, &[Expr])> {
+        self.all_stages().flat_map(Stage::reads)
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = ArrayId> {
+        self.all_stages().flat_map(|stage| &stage.results).map(|&(_, array)| array)
+    }
+
+    /// The results that have an element for each point of the domain.
+    pub fn elements(&self) -> impl Iterator<Item = ArrayId> {
+        let storing = self.stages.iter().filter(|stage| matches!(stage.sink, Sink::Store));
+        storing.flat_map(|stage| &stage.results).map(|&(_, array)| array)
     }
 
     pub fn domain(&self) -> &[Expr] {

@@ -8,6 +8,8 @@ use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::host::HostScalars;
+use super::limits::scalar_budget;
+use super::tiles::reaches;
 use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
 use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
 use crate::index::{Assumptions, Atom, Expr, Var, axes, flatten};
@@ -94,6 +96,11 @@ pub(super) fn is_routine(node: &Node) -> bool {
     matches!(node.operation, Operation::Sort | Operation::Repeat(_) | Operation::Kernel { .. })
 }
 
+/// Whether an operand is the initial state of a whole-array loop. That changes, so even a scalar is in memory.
+pub(super) fn is_state(node: &Node, position: usize) -> bool {
+    matches!(node.operation, Operation::Repeat(_)) && (2..2 + node.types.len()).contains(&position)
+}
+
 /// Splits the operands of a reduction, scan or scatter: the arrays that it combines, what its combiner needs,
 /// and a scatter's indices.
 pub(super) fn split_operands<'a>(node: &Node, operands: &'a [Value]) -> [&'a [Value]; 3] {
@@ -120,10 +127,20 @@ pub(super) fn own_cost(node: &Node) -> u32 {
 #[derive(Default)]
 struct Draft {
     domain: Vec<Expr>,
+    walk: Walk,
     cost: u32,
     /// Its results, and the nodes that it reads or has yet to decide on.
     buffers: FxHashSet<Value>,
     scalars: FxHashSet<HostValue>,
+}
+
+/// What a stage does with its domain, as far as that decides which chains it can be in.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Walk {
+    Stores,
+    FoldsRows,
+    #[default]
+    Other,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -239,13 +256,11 @@ impl Placer<'_> {
             None if is_routine(node) => [&[][..], &operands, &[]],
             None => [&[][..]; 3],
         };
-        // A loop's state changes, and a sort's operands have rank 1 or more. Other scalars come from the host.
-        let state =
-            if matches!(node.operation, Operation::Repeat(_)) { 2..2 + node.types.len() } else { 0..0 };
+        // A sort's operands have rank 1 or more. Other scalars come from the host.
         let in_memory = extra
             .iter()
             .enumerate()
-            .filter(|&(position, &operand)| state.contains(&position) || self.host.slot(operand).is_none());
+            .filter(|&(position, &operand)| is_state(node, position) || self.host.slot(operand).is_none());
         let in_memory = in_memory.map(|(_, &operand)| operand).collect_vec();
         in_memory.iter().for_each(|operand| self.read_whole[operand.index()] = true);
         let shape = &graph.type_of(*combined.first().unwrap_or(&value)).shape;
@@ -254,8 +269,16 @@ impl Placer<'_> {
         }
         let Domain { extents, position } = Domain::of(shape);
         let stage = self.drafts.len();
+        let walk = match &node.operation {
+            Operation::Reduce { axes, .. } if shape.len() > 1 && *axes == [shape.len() - 1] => {
+                Walk::FoldsRows
+            }
+            _ if combined.is_empty() => Walk::Stores,
+            _ => Walk::Other,
+        };
         self.drafts.push(Draft {
             domain: extents,
+            walk,
             buffers: in_memory.into_iter().collect(),
             ..Draft::default()
         });
@@ -340,11 +363,28 @@ impl Placer<'_> {
             let once = demands.len() == 1 && self.reader.assumptions.at_most(evaluations, elements);
             return (!once).then_some(Reason::RepeatedLoop);
         }
-        let additions_per_byte = if self.capabilities.family == Family::Cpu { 4 } else { 10 };
+        let additions_per_byte = match self.capabilities.family {
+            Family::Cpu if self.would_stay_in_cache(node, demands) => 1,
+            Family::Cpu => 4,
+            Family::Gpu => 10,
+        };
         let store_cost = 2 * node.dtype().bytes().max(4) as i64 * additions_per_byte;
         let repeated_cost = (evaluations - &elements) * (work - READ_COST).ceil() as i64;
         (!self.reader.assumptions.at_most(repeated_cost, elements * store_cost))
             .then_some(Reason::CheaperStored)
+    }
+
+    /// Whether a stored node is likely to be passed on in a row or a tile.
+    fn would_stay_in_cache(&self, node: &Node, demands: &Demands) -> bool {
+        let mut by = (false, false);
+        let near = demands.iter().all(|(stage, at)| {
+            let Draft { domain, walk, .. } = &self.drafts[*stage];
+            let Some(reaches) = reaches(at, node.shape(), domain) else { return false };
+            by = (by.0 || *walk == Walk::FoldsRows, by.1 || reaches.iter().any(|&reach| reach != (0, 0)));
+            *walk != Walk::Other
+        });
+        let (rows, tiles) = by;
+        near && rows != tiles
     }
 
     /// Whether some stage would outgrow a limit by absorbing the node.
@@ -383,11 +423,6 @@ impl Placer<'_> {
             }
         })
     }
-}
-
-/// The scalars that a kernel's stages may use. The rest are for its schedule's own sizes.
-pub(super) fn scalar_budget(capabilities: &Capabilities) -> usize {
-    capabilities.max_scalars * 5 / 8
 }
 
 /// The copies of an unrolled last axis share whatever does not depend on it.

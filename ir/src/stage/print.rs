@@ -2,7 +2,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Placement, Refusal, Routine, Sink, Stage, Stages, Step, StepId};
+use super::{Blocking, Placement, Refusal, Routine, Sink, Stage, Stages, Step, StepId};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -77,13 +77,21 @@ impl fmt::Display for Stages {
                 Placement::Input(_) => "an input",
                 Placement::Memory => "in memory",
                 Placement::Register => "in a register",
+                Placement::Block => "kept a row or a tile at a time",
             };
             writeln!(f, "array{id}: {} is %{}, {place}", array.ty, array.node)?;
         }
-        for (number, group) in self.groups.iter().enumerate() {
-            writeln!(f, "group {number}")?;
-            group.stages.iter().try_for_each(|stage| write!(f, "  stage {stage}"))?;
-            group.epilogue.iter().try_for_each(|stage| write!(f, "  epilogue {stage}"))?;
+        for (number, chain) in self.chains.iter().enumerate() {
+            match &chain.blocking {
+                Blocking::Whole => writeln!(f, "group {number}"),
+                Blocking::Rows => writeln!(f, "group {number}, a row at a time"),
+                Blocking::Tiles(tiling) => writeln!(f, "group {number}, in tiles of {:?}", tiling.sides),
+            }?;
+            for (place, group) in chain.groups.iter().enumerate() {
+                f.write_str(if place > 0 { "  then\n" } else { "" })?;
+                group.stages.iter().try_for_each(|stage| write!(f, "  stage {stage}"))?;
+                group.epilogue.iter().try_for_each(|stage| write!(f, "  epilogue {stage}"))?;
+            }
         }
         Ok(())
     }

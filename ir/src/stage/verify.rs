@@ -9,22 +9,20 @@ impl Stages {
     /// Checks types, domains, and that each array is computed once, before it is read.
     pub fn verify(&self) -> Result<()> {
         let mut ready = FxHashSet::default();
-        let computed = self
-            .groups
-            .iter()
-            .flat_map(Group::all_stages)
-            .flat_map(|stage| &stage.results)
-            .map(|result| result.1)
-            .collect();
-        for (number, group) in self.groups.iter().enumerate() {
-            self.verify_group(group, &computed, &mut ready)
-                .map_err(|error| error.within(format_args!("group {number}")))?;
+        let computed = self.chains.iter().flat_map(|chain| &chain.groups).flat_map(Group::results).collect();
+        for (number, chain) in self.chains.iter().enumerate() {
+            for group in &chain.groups {
+                self.verify_group(group, &computed, &mut ready)
+                    .map_err(|error| error.within(format_args!("group {number}")))?;
+            }
+            let results = chain.groups.iter().flat_map(Group::results);
+            results
+                .filter(|&array| self.arrays[array].placement == Placement::Block)
+                .for_each(|array| _ = ready.remove(&array));
         }
-        let mut roots = self.outputs.iter().chain(self.checks.iter().map(|(array, _)| array));
-        ensure!(
-            roots.all(|&array| self.arrays[array].placement != Placement::Register),
-            "an output is not kept"
-        );
+        let is_kept =
+            |array: ArrayId| !matches!(self.arrays[array].placement, Placement::Register | Placement::Block);
+        ensure!(self.roots().all(is_kept), "an output is not kept");
         Ok(())
     }
 

@@ -65,7 +65,7 @@ fn explain_says_why_a_fusion_was_refused() {
     let cases = [
         (&heavy + heavy.shift([1, 0], Edge::Clamp), "recomputing it would cost more than storing it"),
         (&looped + looped.shift([1, 0], Edge::Clamp), "its loop would run more than once"),
-        (&a - a.sum(1).insert_axis(1), "computed elsewhere, or later"),
+        (&a - a.sum(0), "computed elsewhere, or later"),
     ];
     for (array, reason) in cases {
         let explanation = target.explain(&array).unwrap().to_string();

@@ -1,0 +1,128 @@
+//! Programs that each special schedule should take, at sizes around its blocks. All their arithmetic is exact.
+
+use fusewire::prelude::*;
+use fusewire_conformance::Checked;
+
+use super::open;
+
+fn numbers<const RANK: usize>(shape: [usize; RANK]) -> Array<f32> {
+    let mut random = fastrand::Rng::with_seed(shape.iter().sum::<usize>() as u64);
+    let elements = (0..shape.iter().product()).map(|_| f32::from(random.i8(-8..8))).collect();
+    Array::from_vec(elements, shape).unwrap()
+}
+
+/// Checks an array on every made-up device and on the CPU, and gives the launches on the two of usual size.
+#[track_caller]
+fn launches(array: &Array<f32>) -> [u64; 2] {
+    let wanted = open("reference").unwrap().eval(array).unwrap().to_vec().unwrap();
+    let launches = |name: &&str| {
+        let target = Target::open(name).unwrap();
+        let found = target.eval(array).unwrap_or_else(|error| panic!("{name}: {error}")).to_vec().unwrap();
+        let wrong = found.iter().zip(&wanted).position(|(found, wanted)| found != wanted);
+        assert_eq!(wrong, None, "{name} differs for the shape {:?}", array.shape());
+        target.stats().launches
+    };
+    let counts: Vec<u64> = Checked::NAMES.iter().chain(&["multicore", "cpu"]).map(launches).collect();
+    [counts[0], counts[1]]
+}
+
+#[test]
+fn products_are_one_kernel_with_their_operands_and_epilogues() {
+    for [m, k, n] in [[8, 8, 8], [13, 37, 66], [68, 20, 12], [260, 9, 256], [9, 300, 17]] {
+        let (a, b) = (numbers([m, k]), numbers([k, n]));
+        assert_eq!(launches(&(a.matmul(&(&b + 1.0)) + numbers([n])).maximum(0.0)), [1, 1]);
+    }
+    let (a, b) = (numbers([2, 21, 33]), numbers([2, 33, 20]));
+    launches(&(&a * 2.0).matmul(&b));
+    launches(&a.matmul(&numbers([33, 20])));
+    launches(&numbers([33, 21]).transpose().matmul(&numbers([40, 33]).transpose()));
+    launches(&numbers([10, 1200]).matmul(&numbers([1200, 9])));
+}
+
+#[test]
+fn other_operations_can_make_a_product() {
+    let offsets = numbers([30, 1, 17]) - numbers([41, 17]);
+    launches(&(&offsets * &offsets).sum(2));
+    launches(&offsets.abs().argmin(2).cast());
+    launches(&(numbers([20, 24, 1]) + numbers([24, 28])).cast::<i16>().min(1).cast());
+    let (x, weights) = (numbers([16, 12]), [numbers([12, 20]), numbers([12, 20]) * 3.0]);
+    launches(&(x.matmul(&weights[0]) * x.matmul(&weights[1])));
+}
+
+#[test]
+fn a_row_is_normalised_in_one_kernel() {
+    for shape in [[3, 24], [70, 33], [9, 128], [2, 1001], [3, 4096]] {
+        let a = numbers(shape);
+        let raised = (&a - a.min(1).insert_axis(1)) * (&a + 9.0) + &a * &a;
+        assert_eq!(launches(&(&raised - (raised.sum(1) * 2.0).insert_axis(1))), [1, 1], "{shape:?}");
+    }
+    let (line, short) = (numbers([200]), numbers([5, 6, 7]));
+    assert_eq!(launches(&(&line - line.max(0))), [1, 1]);
+    launches(&(&short * short.max(2).insert_axis(2)).sum(2));
+}
+
+/// Dear enough that it is not recomputed for each neighbour.
+fn smooth(a: &Array<f32>, edge: Edge<f32>, reach: isize) -> Array<f32> {
+    let rank = a.shape().unwrap().iter().filter(|&&extent| extent > 4).count();
+    let shifted = (0..rank).flat_map(|axis| [(axis, -reach), (axis, 1)]).map(|(axis, offset)| {
+        a.shift(
+            (0..a.rank().unwrap()).map(|own| if own == axis { offset } else { 0 }).collect::<Vec<_>>(),
+            edge,
+        )
+    });
+    (shifted.fold(a.clone(), |sum, other| sum * 2.0 + other).cast::<i32>() % 7 % 5).cast()
+}
+
+#[test]
+fn a_chain_of_stencils_is_one_kernel() {
+    for edge in [Edge::Clamp, Edge::Mirror, Edge::Constant(3.0)] {
+        for image in [numbers([70, 67]), numbers([5, 40]), numbers([5000])] {
+            let smoothed = smooth(&smooth(&smooth(&image, edge, 1), edge, 2), edge, 1);
+            assert_eq!(launches(&smoothed), [1, 1], "{edge:?} {:?}", image.shape());
+        }
+        assert_eq!(launches(&smooth(&smooth(&numbers([35, 33, 3]), edge, 1), edge, 1)), [1, 1]);
+        launches(&smooth(&smooth(&numbers([9, 37, 34]), edge, 1), edge, 1));
+    }
+    launches(&smooth(&smooth(&numbers([40, 40]), Edge::Wrap, 1), Edge::Wrap, 1));
+    let first = smooth(&numbers([75, 72]), Edge::Clamp, 1);
+    let inner = |top: isize, left: isize| first.slice(0, top..top + 71).slice(1, left..left + 68);
+    assert_eq!(launches(&(inner(0, 4) + inner(4, 0) * inner(2, 2) - inner(1, 3) * inner(4, 4))), [1, 1]);
+}
+
+#[test]
+fn transposes_pass_through_squares() {
+    for [m, n] in [[16, 16], [33, 70], [129, 65]] {
+        assert_eq!(launches(&(numbers([m, n]).transpose() + numbers([n, m]))), [1, 1]);
+    }
+    launches(&numbers([20, 3, 37]).transpose().reverse(0));
+}
+
+#[test]
+fn columns_and_channels_are_reduced_side_by_side() {
+    for columns in [3, 4, 7, 8, 260] {
+        launches(&numbers([700, columns]).sum(0));
+    }
+    launches(&numbers([30, 50, 3]).sum([0, 1]));
+}
+
+#[test]
+fn work_items_take_several_rows_of_a_large_array() {
+    for image in [numbers([131, 260]), numbers([130, 259])] {
+        let cells = image.cast::<u8>();
+        let around = cells.shift([1, 1], Edge::Wrap)
+            + cells.shift([0, 1], Edge::Wrap)
+            + cells.shift([-1, 0], Edge::Clamp);
+        assert_eq!(launches(&around.cast()), [1, 1]);
+        launches(&(image + 1.0));
+    }
+}
+
+#[test]
+fn long_scans_sorts_and_histograms() {
+    for length in [97, 481, 3841, 9000] {
+        let keys = numbers([2, length]);
+        launches(&keys.cumsum(1));
+        launches(&(&keys * 0.3).argsort(1).cast());
+    }
+    launches(&numbers([140_000]).cast::<i32>().bincount(6).cast());
+}

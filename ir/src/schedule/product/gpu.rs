@@ -1,0 +1,277 @@
+//! A group computes a square of results, and each work-item a few quads of rows by as many of columns. Chunks of both
+//! sides' operands pass through shared memory, and the next chunk is fetched while one is in use.
+
+use itertools::Itertools;
+
+use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
+use crate::index::Expr;
+use crate::kernel::{Builder, Value};
+use crate::schedule::emit::{Emitter, Scratch};
+use crate::schedule::indexing::unknown;
+use crate::schedule::item::{RUN, all};
+use crate::schedule::nest::Nest;
+use crate::schedule::transpose::is_in_order;
+use crate::schedule::{Scheduler, Split, gpu, nth_run};
+use crate::stage::{Product, Step};
+
+/// The fewest terms in a chunk, and in a part of a product that is split to fill the device.
+const MIN_CHUNK: i64 = 8;
+const MIN_PART: i64 = 256;
+
+/// The longest code, in additions, that follows a work-item's totals. More goes in a kernel of its own.
+const MAX_EPILOGUE_COST: i64 = 2000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Blocks {
+    /// The work-items along each side of a group, and the quads along each side of a work-item.
+    items: i64,
+    quads: i64,
+}
+
+impl Blocks {
+    pub fn new(scheduler: &Scheduler, contraction: &Contraction) -> Option<Blocks> {
+        let capabilities = scheduler.capabilities;
+        let bytes: usize = contraction.product.types.iter().flatten().map(|dtype| dtype.bytes().max(4)).sum();
+        let fits = |blocks: &Blocks| blocks.buffered() as usize * bytes <= capabilities.max_shared_bytes;
+        let items = 1 << (gpu::group_size(capabilities).ilog2() / 2);
+        let [large, small] = [2, 1].map(|quads| Blocks { items, quads });
+        let joins =
+            contraction.product.inner.steps.iter().filter(|step| matches!(step, Step::Apply(..))).count();
+        let is_light =
+            joins <= 2 && bytes == 8 && contraction.total_bytes(scheduler).iter().sum::<usize>() <= 4;
+        let fills = || {
+            [ROWS, COLUMNS]
+                .iter()
+                .all(|&side| scheduler.assumptions.at_most(large.side(), contraction.extent(side)))
+                && scheduler.assumptions.at_most(
+                    i64::from(capabilities.compute_units),
+                    large.squares(contraction).iter().product::<Expr>(),
+                )
+        };
+        if is_light && fits(&large) && fills() {
+            return Some(large);
+        }
+        [small, Blocks { items: (items / 2).max(1), ..small }].into_iter().find(fits)
+    }
+
+    fn size(self) -> i64 {
+        self.items * self.items
+    }
+
+    fn side(self) -> i64 {
+        self.items * self.quads * RUN
+    }
+
+    /// The terms in a chunk: enough for each work-item to fetch a quad.
+    fn chunk(self) -> i64 {
+        (self.items / self.quads).max(MIN_CHUNK)
+    }
+
+    /// The padding puts the terms of a quad in different banks.
+    fn pitch(self) -> i64 {
+        self.side() + RUN
+    }
+
+    fn buffered(self) -> i64 {
+        2 * self.chunk() * self.pitch()
+    }
+
+    fn squares(self, contraction: &Contraction) -> Vec<Expr> {
+        let sides = [ROWS, COLUMNS].map(|side| contraction.extent(side).div_ceil(self.side()));
+        [&contraction.batch()[..], &sides].concat()
+    }
+
+    pub fn schedule(self, scheduler: &mut Scheduler, contraction: Contraction) -> Option<Nest> {
+        let (assumptions, squares) = (scheduler.assumptions, self.squares(&contraction));
+        let (plain, depth) = (&contraction.nest, contraction.depth());
+        let to_fill = Expr::from(2 * i64::from(scheduler.capabilities.compute_units))
+            .div_floor(squares.iter().product::<Expr>());
+        let parts = to_fill.at_most(depth.div_floor(scheduler.grain(MIN_PART)));
+        let parts = parts.at_least(depth.div_ceil(scheduler.grain(MAX_CHAIN).max(4 * self.chunk())));
+        let span = depth.div_ceil(parts).div_ceil(self.chunk()) * self.chunk();
+        let mut split = scheduler.split(plain, depth.div_ceil(&span), true);
+        let epilogue: i64 = plain.epilogue.iter().map(|stage| i64::from(stage.cost)).sum();
+        if split.is_whole() && epilogue * (self.quads * RUN).pow(2) > MAX_EPILOGUE_COST {
+            split = Split { partials: scheduler.temporaries(plain, &[plain.outputs()]), ..split };
+        }
+        let whole_quads = [ROWS, COLUMNS].map(|side| assumptions.divides(RUN, contraction.extent(side)));
+        let nest = plain.clone().with_multiples(RUN, assumptions);
+        let product = Product::find(&nest.stages[0], &nest.domain, &nest.reduced, &scheduler.arrays)
+            .expect("it was one before");
+        let aligned = Contraction { nest, product, terms: contraction.terms };
+
+        let shape = split.arrange(split.parts.clone(), squares);
+        scheduler.launch(shape.iter().product(), self.size(), |emitter, b| {
+            let [group, local] = gpu::ids(b);
+            let at = emitter.index.unflatten(b, &group, &shape);
+            let [part, batch @ .., row, column] = &at[..] else { unreachable!("the shape has all three") };
+            let square = Square {
+                blocks: self,
+                contraction: &aligned,
+                batch,
+                corner: [row, column].map(|square| square * (self.side() / RUN)),
+                own: [local.div_floor(self.items), local.modulo(self.items)]
+                    .map(|quad| emitter.index.bind(b, &quad)),
+                local,
+                whole_quads,
+            };
+            let span = emitter.index.size(b, &span);
+            let terms = nth_run(part, span, depth).map(|limit| emitter.index.bind(b, &limit));
+            let totals = square.totals(emitter, b, terms);
+            square.finish((emitter, b), (&split, part), &totals);
+        });
+        plain.second_pass(&split)
+    }
+}
+
+/// A work-item's view of its group's square. Rows and columns are counted in quads.
+struct Square<'a> {
+    blocks: Blocks,
+    contraction: &'a Contraction,
+    batch: &'a [Expr],
+    corner: [Expr; 2],
+    own: [Expr; 2],
+    local: Expr,
+    whole_quads: [bool; 2],
+}
+
+impl Square<'_> {
+    /// The work-item's quads along a side.
+    fn quads(&self, side: usize) -> Vec<Expr> {
+        (0..self.blocks.quads).map(|quad| &self.own[side] + quad * self.blocks.items).collect()
+    }
+
+    /// The operands of each row or column of a quad. One that overhangs repeats the last.
+    fn read_quad(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        side: usize,
+        (quad, term): (&Expr, &Expr),
+    ) -> Vec<Vec<Value>> {
+        let (extent, quad) = (self.contraction.extent(side), &self.corner[side] + quad);
+        let operands = (0..RUN).map(|step| {
+            let along = match self.whole_quads[side] {
+                true => emitter.index.bind(b, &quad.at_most(extent.div_floor(RUN) - 1)) * RUN + step,
+                false => emitter.index.bind(b, &(&quad * RUN + step).at_most(extent - 1)),
+            };
+            self.contraction.operands((emitter, b), self.batch, side, (&along, term))
+        });
+        operands.collect()
+    }
+
+    /// The side, quad and term of all that the work-item fetches of a chunk. Neighbours read neighbouring memory.
+    fn fetches(&self) -> Vec<(usize, Expr, Expr)> {
+        let (quads, chunk) = (self.blocks.side() / RUN, self.blocks.chunk());
+        let turns = [ROWS, COLUMNS].into_iter().cartesian_product(0..quads * chunk / self.blocks.size());
+        let fetches = turns.map(|(side, turn)| {
+            let (slot, steps) =
+                (&self.local + turn * self.blocks.size(), &self.contraction.product.sides[side].steps);
+            if steps.iter().flat_map(Step::indices).any(|index| is_in_order(index, self.contraction.terms)) {
+                (side, slot.div_floor(chunk), slot.modulo(chunk))
+            } else {
+                (side, slot.modulo(quads), slot.div_floor(quads))
+            }
+        });
+        fetches.collect()
+    }
+
+    fn fetch(&self, emitter: &mut Emitter, b: &mut Builder, first: &Expr) -> Vec<Value> {
+        let values = self.fetches().into_iter().flat_map(|(side, quad, step)| {
+            let term = emitter.index.bind(b, &(first + step).at_most(self.contraction.depth() - 1));
+            let operands = self.read_quad((emitter, b), side, (&quad, &term));
+            (0..operands[0].len())
+                .flat_map(|number| operands.iter().map(move |values| values[number]))
+                .collect_vec()
+        });
+        values.collect()
+    }
+
+    fn totals(&self, emitter: &mut Emitter, b: &mut Builder, [start, end]: [Expr; 2]) -> Vec<Value> {
+        let (chunk, pitch) = (self.blocks.chunk(), self.blocks.pitch());
+        let buffers = self
+            .contraction
+            .product
+            .types
+            .each_ref()
+            .map(|types| Scratch::of(b, types, self.blocks.buffered()));
+        let totals =
+            emitter.identities(b, &self.contraction.nest).repeat((self.blocks.quads * RUN).pow(2) as usize);
+        let (count, chunks) = (totals.len(), emitter.index.bind(b, &(&end - &start).div_floor(chunk)));
+        let initial = [totals, self.fetch(emitter, b, &start)].concat();
+        let range = (b.int(b.index_type(), 0), emitter.index.value(b, &chunks), 1);
+        let mut state = b.repeat(range, &initial, |b, number, state| {
+            let half = emitter.index.bind(b, &unknown(number).modulo(2)) * (chunk * pitch);
+            let mut fetched = state[count..].chunks(RUN as usize);
+            for (side, quad, step) in self.fetches() {
+                for (&memory, values) in buffers[side].0.iter().zip(&mut fetched) {
+                    let at = emitter.index.address(b, memory, &(&half + &step * pitch + &quad * RUN));
+                    b.store(at, values);
+                }
+            }
+            b.barrier();
+            let next = self.fetch(emitter, b, &(&start + (unknown(number) + 1) * chunk));
+            let totals = (0..chunk).fold(state[..count].to_vec(), |totals, step| {
+                let [rows, columns] = [ROWS, COLUMNS].map(|side| {
+                    let operands = self.quads(side).into_iter().flat_map(|quad| {
+                        let loads = buffers[side].0.iter().map(|&memory| {
+                            let at = emitter.index.address(b, memory, &(&half + step * pitch + &quad * RUN));
+                            b.load_several(at, RUN as usize)
+                        });
+                        let loads = loads.collect_vec();
+                        (0..RUN as usize)
+                            .map(move |place| loads.iter().map(|values| values[place]).collect_vec())
+                    });
+                    operands.collect_vec()
+                });
+                self.contraction.add_term((emitter, b), &totals, [&rows, &columns])
+            });
+            [totals, next].concat()
+        });
+        state.truncate(count);
+        let [rest, end] = [start + chunks * chunk, end].map(|limit| emitter.index.value(b, &limit));
+        b.repeat((rest, end, 1), &state, |b, term, totals| {
+            let [rows, columns] = [ROWS, COLUMNS].map(|side| {
+                self.quads(side)
+                    .iter()
+                    .flat_map(|quad| self.read_quad((emitter, b), side, (quad, &unknown(term))))
+                    .collect_vec()
+            });
+            self.contraction.add_term((emitter, b), totals, [&rows, &columns])
+        })
+    }
+
+    fn finish(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        (split, part): (&Split, &Expr),
+        totals: &[Value],
+    ) {
+        let nest = &self.contraction.nest;
+        let [rows, columns] = [ROWS, COLUMNS].map(|side| {
+            let quads = self.quads(side).into_iter().cartesian_product(0..RUN);
+            quads.map(|(quad, step)| (quad + &self.corner[side]) * RUN + step).collect_vec()
+        });
+        let results = rows
+            .iter()
+            .cartesian_product(&columns)
+            .zip(totals.chunks(nest.accumulated().count()))
+            .collect_vec();
+        for together in results.chunks(if self.whole_quads[COLUMNS] { RUN as usize } else { 1 }) {
+            let (row, column) = together[0].0;
+            let tests = [(row, ROWS), (column, COLUMNS)]
+                .map(|(index, side)| emitter.index.less(b, index, self.contraction.extent(side)));
+            let in_range = all(b, tests.into());
+            b.when(in_range, |b| {
+                for &((row, column), totals) in together {
+                    emitter.finish(
+                        b,
+                        nest,
+                        split,
+                        (&[self.batch, &[row.clone(), column.clone()]].concat(), part),
+                        totals,
+                    );
+                }
+            });
+        }
+    }
+}

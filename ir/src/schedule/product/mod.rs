@@ -1,0 +1,124 @@
+//! Matrix products, and all reductions of their shape. A block of results stays in registers, so that each operand
+//! that is read serves a whole row or column of it.
+
+mod cpu;
+mod gpu;
+
+use itertools::Itertools;
+
+use super::Scheduler;
+use super::emit::Emitter;
+use super::nest::Nest;
+use crate::index::Expr;
+use crate::kernel::{Builder, Value};
+use crate::stage::Product;
+
+/// With fewer rows, columns or terms, most of a block would be idle.
+const MIN_EXTENT: i64 = 8;
+
+/// The most additions in a chain.
+const MAX_CHAIN: i64 = 4096;
+
+const ROWS: usize = 0;
+const COLUMNS: usize = 1;
+
+pub(super) struct Plan {
+    contraction: Contraction,
+    blocks: Blocks,
+}
+
+enum Blocks {
+    Cpu(cpu::Blocks),
+    Gpu(gpu::Blocks),
+}
+
+struct Contraction {
+    nest: Nest,
+    product: Product,
+    /// The axis that is reduced.
+    terms: usize,
+}
+
+impl Plan {
+    pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<Plan> {
+        let [stage] = &nest.stages[..] else { return None };
+        let terms = nest.reduced.iter().positions(|&reduced| reduced).exactly_one().ok()?;
+        let product = Product::find(stage, &nest.domain, &nest.reduced, &scheduler.arrays)?;
+        let is_long =
+            |&axis: &usize| scheduler.assumptions.at_most(scheduler.grain(MIN_EXTENT), &nest.domain[axis]);
+        if !product.axes.iter().chain([&terms]).all(is_long) {
+            return None;
+        }
+        let contraction = Contraction { nest: nest.clone(), product, terms };
+        let blocks = if scheduler.on_cpu() {
+            Blocks::Cpu(cpu::Blocks::new(scheduler, &contraction)?)
+        } else {
+            Blocks::Gpu(gpu::Blocks::new(scheduler, &contraction)?)
+        };
+        Some(Plan { contraction, blocks })
+    }
+
+    /// Gives the nest that reduces the partial results, if there are any.
+    pub fn schedule(self, scheduler: &mut Scheduler) -> Option<Nest> {
+        match self.blocks {
+            Blocks::Cpu(blocks) => blocks.schedule(scheduler, self.contraction),
+            Blocks::Gpu(blocks) => blocks.schedule(scheduler, self.contraction),
+        }
+    }
+}
+
+impl Contraction {
+    fn extent(&self, side: usize) -> &Expr {
+        &self.nest.domain[self.product.axes[side]]
+    }
+
+    fn depth(&self) -> &Expr {
+        &self.nest.domain[self.terms]
+    }
+
+    /// The extents of the axes that count whole products.
+    fn batch(&self) -> Vec<Expr> {
+        let mut kept = self.nest.kept(&self.nest.domain);
+        kept.truncate(kept.len() - 2);
+        kept
+    }
+
+    /// The bytes in one set of accumulators.
+    fn total_bytes(&self, scheduler: &Scheduler) -> Vec<usize> {
+        self.nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).collect()
+    }
+
+    fn position(&self, batch: &[Expr], side: usize, (along, term): (&Expr, &Expr)) -> Vec<Expr> {
+        let mut kept = [batch, &[0.into(), 0.into()]].concat();
+        kept[batch.len() + side] = along.clone();
+        self.nest.position(&kept, std::slice::from_ref(term))
+    }
+
+    /// One side's operands, for a row or column and a term.
+    fn operands(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        batch: &[Expr],
+        side: usize,
+        at: (&Expr, &Expr),
+    ) -> Vec<Value> {
+        emitter.code_at(b, &self.product.sides[side], &self.position(batch, side, at))
+    }
+
+    /// Adds a term to a block of totals, which is in row-major order.
+    fn add_term(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        totals: &[Value],
+        [rows, columns]: [&[Vec<Value>]; 2],
+    ) -> Vec<Value> {
+        let blocks =
+            rows.iter().cartesian_product(columns).zip(totals.chunks(self.nest.accumulated().count()));
+        let totals = blocks.flat_map(|((row, column), totals)| {
+            let operands = [&row[..], column].concat();
+            let values = emitter.code(b, &self.product.inner, &|number| operands[number]);
+            emitter.accumulate(b, &self.nest, totals, &values)
+        });
+        totals.collect()
+    }
+}
