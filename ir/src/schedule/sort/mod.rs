@@ -45,10 +45,12 @@ fn ordinal(b: &mut Builder, key: Value) -> Value {
     b.select(is_nan, last, number)
 }
 
-/// One reordering of all the arrays, as rows.
+/// One reordering of some arrays, as rows.
+#[derive(Clone)]
 struct Pass {
     rows: Expr,
     length: Expr,
+    keys: ArrayId,
     from: Vec<ArrayId>,
     to: Vec<ArrayId>,
 }
@@ -58,9 +60,15 @@ pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage) {
     let results = stage.results.iter().map(|&(_, array)| array).collect_vec();
     let keys = scheduler.arrays[from[0]].ty.clone();
     let (length, rows) = keys.shape.split_last().expect("verified");
-    let mut pass = Pass { rows: rows.iter().product(), length: length.clone(), from, to: results.clone() };
+    let mut pass = Pass {
+        rows: rows.iter().product(),
+        length: length.clone(),
+        keys: from[0],
+        from,
+        to: results.clone(),
+    };
     if scheduler.assumptions.at_most(length, scheduler.grain(MAX_COUNTED_ROW)) {
-        return pass.count_predecessors(scheduler);
+        return pass.batches(scheduler).iter().for_each(|batch| batch.count_predecessors(scheduler));
     }
 
     let key_bits = if keys.dtype == DType::Bool { 1 } else { keys.dtype.bits() };
@@ -71,13 +79,20 @@ pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage) {
             .map(|&result| if last { result } else { scheduler.temporary(result, None, keys.shape.clone()) })
             .collect();
         Radix::run(scheduler, &pass, shift);
-        pass.from = pass.to.clone();
+        (pass.keys, pass.from) = (pass.to[0], pass.to.clone());
     }
 }
 
 impl Pass {
+    /// Shares the arrays out among kernels, each of which also binds the keys and two arrays of counters.
+    fn batches(&self, scheduler: &Scheduler) -> Vec<Pass> {
+        let most = (scheduler.capabilities.max_buffers.saturating_sub(3) / 2).max(1);
+        let batches = self.from.chunks(most).zip(self.to.chunks(most));
+        batches.map(|(from, to)| Pass { from: from.into(), to: to.into(), ..self.clone() }).collect()
+    }
+
     fn key(&self, emitter: &mut Emitter, b: &mut Builder, row: &Expr, index: &Expr) -> Value {
-        let key = emitter.load(b, self.from[0], &(row * &self.length + index));
+        let key = emitter.load(b, self.keys, &(row * &self.length + index));
         ordinal(b, key)
     }
 
@@ -134,16 +149,23 @@ impl Radix<'_> {
         let [counts, ends] =
             [(); 2].map(|()| scheduler.temporary(pass.to[0], Some(index_type), shape.clone()));
         let radix = Radix { pass, shift, tile, tiles, counts, ends };
-        if on_cpu {
-            radix.on_cpu(scheduler, false);
-        } else if scheduler.assumptions.at_most(&pass.length, tile) {
-            return radix.move_on_gpu(scheduler, false);
-        } else {
-            radix.count_on_gpu(scheduler);
+        let counted = on_cpu || !scheduler.assumptions.at_most(&pass.length, tile);
+        if counted {
+            if on_cpu {
+                radix.on_cpu(scheduler, false)
+            } else {
+                radix.count_on_gpu(scheduler)
+            }
+            let sum = Sink::Scan(Combiner::built_in(Op::Add, index_type), vec![false, true]);
+            scan::schedule(
+                scheduler,
+                &Nest::reading(&[(sum, vec![(counts, ends)])], shape, vec![false, true]),
+            );
         }
-        let sum = Sink::Scan(Combiner::built_in(Op::Add, index_type), vec![false, true]);
-        scan::schedule(scheduler, &Nest::reading(&[(sum, vec![(counts, ends)])], shape, vec![false, true]));
-        if on_cpu { radix.on_cpu(scheduler, true) } else { radix.move_on_gpu(scheduler, true) }
+        for pass in &pass.batches(scheduler) {
+            let radix = Radix { pass, tiles: radix.tiles.clone(), ..radix };
+            if on_cpu { radix.on_cpu(scheduler, true) } else { radix.move_on_gpu(scheduler, counted) }
+        }
     }
 
     fn shape(&self) -> [Expr; 2] {
