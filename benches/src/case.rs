@@ -13,6 +13,9 @@ pub struct Case {
     pub inputs: Vec<DynArray>,
     pub body: Body,
     pub expected: Vec<Expected>,
+    /// Its floating-point operations, if those are what limit it, and otherwise 0.
+    pub operations: f64,
+    passes: f64,
 }
 
 impl Case {
@@ -26,7 +29,33 @@ impl Case {
             let mut arrays = arrays.into_iter();
             flat(&body(inputs.rebuild(&mut || arrays.next().expect("there is an array for each input"))))
         };
-        Case { inputs: flat_inputs, body: Box::new(body), expected: expected.into() }
+        Case {
+            inputs: flat_inputs,
+            body: Box::new(body),
+            expected: expected.into(),
+            operations: 0.0,
+            passes: 1.0,
+        }
+    }
+
+    pub fn with_operations(self, operations: usize) -> Case {
+        Case { operations: operations as f64, ..self }
+    }
+
+    /// Says how many times it must go through its inputs and results.
+    pub fn in_passes(self, passes: i32) -> Case {
+        Case { passes: passes.into(), ..self }
+    }
+
+    /// The least that one call must move.
+    pub fn bytes(&self) -> Result<f64> {
+        let results = (self.body)(self.inputs.clone());
+        let sizes = self
+            .inputs
+            .iter()
+            .chain(&results)
+            .map(|array| Ok(array.shape()?.iter().product::<usize>() * array.dtype()?.bytes()));
+        Ok(sizes.sum::<Result<usize>>()? as f64 * self.passes)
     }
 
     pub fn check(&self, outputs: &[Observed]) -> Result<()> {
@@ -55,7 +84,7 @@ pub fn within(value: f64, error: f64) -> Interval {
 
 /// One result, at some positions in row-major order: all of a small result, and the ends and a sample of a large one.
 pub struct Expected {
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
     pub positions: Vec<usize>,
     allowed: Vec<Interval>,
 }

@@ -1,6 +1,7 @@
 //! Times Fusewire's targets and its peers on the same workloads and data, and checks their results.
 
 mod case;
+mod chart;
 mod engine;
 mod measure;
 mod report;
@@ -17,7 +18,7 @@ use fusewire::Target;
 use itertools::Itertools;
 
 use crate::engine::{Compiled, Engine, Peer};
-use crate::workloads::{Scale, WORKLOADS};
+use crate::workloads::{Scale, Table, Workload};
 
 /// Times the workloads, and checks every timed result.
 #[derive(Parser)]
@@ -26,14 +27,26 @@ struct Options {
     /// A target to time [default: every compiled target found]
     #[arg(long = "target", value_name = "T")]
     targets: Vec<String>,
-    /// Also time NumPy. If python3 lacks it, it is installed in the folder FUSEWIRE_PEERS_VENV, or in your cache
+    /// Also time the peers. Those that python3 lacks are installed in the folder FUSEWIRE_PEERS_VENV, or in your cache
     #[arg(long)]
     peers: bool,
+    /// Also time this peer
+    #[arg(long = "peer", value_name = "P", value_parser = ["numpy", "jax", "torch", "torch_compile", "numba", "halide"])]
+    chosen_peers: Vec<String>,
+    /// Time each CPU target with each of these numbers of threads
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
+    threads: Vec<usize>,
+    /// Draw the speed-ups over the best peer, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// A table to run [default: all]
+    #[arg(long = "table", value_name = "TABLE")]
+    tables: Vec<Table>,
     /// Write an array of {workload, engine, median_ms, first_ms}
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// A workload to run [default: all]
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.name)))]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(workloads::all().map(|workload| &*workload.name().leak())))]
     only: Vec<String>,
     /// How many samples each median is taken over
     #[arg(long, value_name = "N", default_value = "7")]
@@ -41,6 +54,17 @@ struct Options {
     /// Divide each side by N and each length by its square, for a quick check whose times mean little
     #[arg(long, value_name = "N", default_value = "1")]
     shrink: NonZeroUsize,
+    /// Multiply the number of elements by N
+    #[arg(long, value_name = "N", default_value = "1")]
+    grow: NonZeroUsize,
+}
+
+impl Options {
+    fn wants(&self, workload: &Workload, on_gpu: bool) -> bool {
+        let chosen = self.only.contains(&workload.name()) || self.tables.contains(&workload.table);
+        (chosen || (self.only.is_empty() && self.tables.is_empty()))
+            && !(on_gpu && workload.table == Table::Cold)
+    }
 }
 
 /// Switches off the disk caches of Fusewire and of the drivers, so that a first call really compiles.
@@ -58,42 +82,59 @@ fn main() -> Result<()> {
         unsafe { env::set_var(name, value) };
     }
     let options = Options::parse();
-    let engines = engines(&options)?;
-    let (mut timings, mut failures) = (Vec::new(), 0);
+    let (targets, mut rows) = (targets(&options)?, Vec::new());
     for on_gpu in [false, true] {
-        let rivals = engines.iter().map(Box::as_ref).filter(|engine| engine.on_gpu() == on_gpu).collect_vec();
-        if rivals.is_empty() {
+        let mut engines = targets
+            .iter()
+            .filter(|target| target.on_gpu() == on_gpu)
+            .map(|target| target as &dyn Engine)
+            .collect_vec();
+        if engines.is_empty() {
             continue;
         }
-        let scale = Scale::new(on_gpu, options.shrink);
-        let chosen =
-            WORKLOADS.iter().filter(|w| options.only.is_empty() || options.only.contains(&w.name.into()));
-        let rows: Vec<_> = chosen.map(|w| measure::row(w, &scale, &rivals, options.samples)).try_collect()?;
-        println!("{}", report::table(on_gpu, &rivals, &rows));
-        failures += rows.iter().map(|row| row.failures.len()).sum::<usize>();
-        timings.extend(rows.into_iter().flat_map(|row| row.timings));
+        let with_peers = options.peers || !options.chosen_peers.is_empty();
+        let peers = if with_peers { Peer::start_all(on_gpu, &options.chosen_peers)? } else { Vec::new() };
+        engines.extend(peers.iter().map(|peer| peer as &dyn Engine));
+        let scale = Scale::Times {
+            on_gpu,
+            elements: options.grow.get() as f64 / (options.shrink.get() as f64).powi(2),
+        };
+        let chosen = workloads::all().filter(|workload| options.wants(workload, on_gpu));
+        let own: Vec<_> = chosen
+            .map(|workload| measure::row(&workload, &scale, &engines, options.samples))
+            .try_collect()?;
+        println!("{}", report::tables(on_gpu, &engines, &own));
+        rows.extend(own);
     }
-    if let Some(path) = &options.json {
-        fs::write(path, serde_json::to_string_pretty(&timings)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    let timings = rows.iter().flat_map(|row| &row.timings).collect_vec();
+    for (path, text) in
+        [(&options.json, serde_json::to_string_pretty(&timings)? + "\n"), (&options.chart, chart::svg(&rows))]
+    {
+        if let Some(path) = path {
+            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
     }
+    let failures: usize = rows.iter().map(|row| row.failures.len()).sum();
     ensure!(failures == 0, "{failures} of the runs failed");
     Ok(())
 }
 
-fn engines(options: &Options) -> Result<Vec<Box<dyn Engine>>> {
+fn targets(options: &Options) -> Result<Vec<Compiled>> {
     let mut names = options.targets.clone();
     if names.is_empty() {
         names.extend(
             Target::available().into_iter().map(|device| device.name).filter(|name| name != "reference"),
         );
     }
-    let mut engines: Vec<Box<dyn Engine>> = Vec::new();
-    for name in names.iter().unique() {
-        engines.push(Box::new(Compiled::new(name)?));
-    }
-    if options.peers {
-        engines.extend(Peer::install_all()?.into_iter().map(|peer| Box::new(peer) as _));
-    }
-    Ok(engines)
+    let threads = if options.threads.is_empty() {
+        vec![None]
+    } else {
+        options.threads.iter().copied().map(Some).collect()
+    };
+    names
+        .iter()
+        .unique()
+        .cartesian_product(threads)
+        .map(|(name, threads)| Compiled::new(name, threads))
+        .collect()
 }

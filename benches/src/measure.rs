@@ -1,6 +1,8 @@
 //! Times engines in turn, so that a noisy machine slows them all alike.
 
 use std::num::NonZeroUsize;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -8,18 +10,27 @@ use serde::Serialize;
 
 use crate::case::Case;
 use crate::engine::{Compiled, Engine, Loaded};
-use crate::workloads::{Baseline, Scale, Workload};
+use crate::workloads::{Scale, Table, Workload};
 
 /// A GPU's sample is this many calls and one wait.
 const GPU_CALLS: u32 = 10;
 
+/// A CPU's sample is as many calls as last about this long.
+const CPU_SAMPLE_MS: f64 = 10.0;
+
+/// Idle threads poll for work for a while, which would slow the next engine.
+const SETTLE: Duration = Duration::from_millis(40);
+
 #[derive(Serialize)]
 pub struct Timing {
-    pub workload: &'static str,
+    pub workload: String,
     pub engine: String,
     pub median_ms: f64,
     /// The first call, with its tracing and compiling.
     pub first_ms: f64,
+    /// Whether the targets are compared with this.
+    #[serde(skip)]
+    pub is_rival: bool,
     /// Why a peer's result failed the check. Its time is kept, since users accept its accuracy.
     #[serde(skip)]
     pub inaccuracy: Option<String>,
@@ -27,41 +38,71 @@ pub struct Timing {
 
 /// One workload on every engine. A target that fails or gives a wrong result has no timing.
 pub struct Row {
-    pub workload: &'static Workload,
+    pub name: String,
+    pub table: Table,
+    /// The least that one call must move, and its floating-point operations if those are what limit it.
+    pub bytes: f64,
+    pub operations: f64,
     pub timings: Vec<Timing>,
     pub failures: Vec<String>,
 }
 
+impl Row {
+    pub fn median_ms(&self, engine: &str) -> Option<f64> {
+        Some(self.timings.iter().find(|timing| timing.engine == engine)?.median_ms)
+    }
+
+    pub fn best_rival(&self) -> Option<&Timing> {
+        self.timings
+            .iter()
+            .filter(|timing| timing.is_rival)
+            .min_by(|a, b| a.median_ms.total_cmp(&b.median_ms))
+    }
+}
+
 pub fn row(
-    workload: &'static Workload,
+    workload: &Workload,
     scale: &Scale,
     engines: &[&dyn Engine],
     samples: NonZeroUsize,
 ) -> Result<Row> {
-    eprintln!("timing {}", workload.name);
-    let (case, reference) = ((workload.prepare)(scale)?, Compiled::new("reference")?);
+    let (name, is_cold) = (workload.name(), workload.table == Table::Cold);
+    eprintln!("timing {name}");
+    let (case, reference) =
+        ((workload.prepare)(if is_cold { &Scale::Cold } else { scale })?, Compiled::new("reference", None)?);
     let mut engines = engines.to_vec();
-    if workload.baseline == Baseline::Reference {
+    engines.retain(|engine| !is_cold || !engine.is_peer() || engine.name() == "jax");
+    if workload.against_reference {
         engines.retain(|engine| !engine.is_peer() && engine.name() != reference.name());
         engines.push(&reference);
     }
-    let mut runs = engines.iter().map(|&engine| Run::start(engine, workload.name, &case)).collect_vec();
+    let start = |&engine: &_| Run::start(engine, workload.form, &case).transpose().map(|run| (engine, run));
+    let mut runs = engines.iter().filter_map(start).collect_vec();
     for _ in 0..samples.get() {
-        runs = runs.into_iter().map(|run| run?.sampled()).collect();
+        let sampled = if is_cold { Run::restarted } else { Run::sampled };
+        runs = runs.into_iter().map(|(engine, run)| (engine, run.and_then(sampled))).collect();
     }
-    let (timings, failures) = runs
-        .into_iter()
-        .zip(engines)
-        .map(|(run, engine)| match run {
-            Ok(run) => Ok(run.timing(workload.name)),
-            Err(error) => Err(format!("{} failed on {}: {error:#}", workload.name, engine.name())),
-        })
-        .partition_result();
-    Ok(Row { workload, timings, failures })
+    let outcomes = runs.into_iter().map(|(engine, run)| match run {
+        Ok(run) => Ok(run.timing(
+            &name,
+            engine.is_peer() || (workload.against_reference && engine.name() == reference.name()),
+        )),
+        Err(error) => Err(format!("{name} failed on {}: {error:#}", engine.name())),
+    });
+    let (timings, failures) = outcomes.partition_result();
+    Ok(Row {
+        name,
+        table: workload.table,
+        bytes: case.bytes()?,
+        operations: case.operations,
+        timings,
+        failures,
+    })
 }
 
 struct Run<'a> {
     engine: &'a dyn Engine,
+    form: &'static str,
     case: &'a Case,
     loaded: Box<dyn Loaded + 'a>,
     /// For one call, starting with the first.
@@ -70,15 +111,28 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn start(engine: &'a dyn Engine, workload: &str, case: &'a Case) -> Result<Run<'a>> {
-        let loaded = engine.load(workload, case)?;
-        Run { engine, case, loaded, times_ms: Vec::new(), inaccuracy: None }.timed(0, 1)
+    /// `None` if the engine has no such workload.
+    fn start(engine: &'a dyn Engine, form: &'static str, case: &'a Case) -> Result<Option<Run<'a>>> {
+        let Some(loaded) = engine.load(form, case)? else { return Ok(None) };
+        Run { engine, form, case, loaded, times_ms: Vec::new(), inaccuracy: None }.timed(0, 1).map(Some)
+    }
+
+    /// Times another first call.
+    fn restarted(self) -> Result<Run<'a>> {
+        let loaded = self.engine.load(self.form, self.case)?.expect("it was loaded before");
+        Run { loaded, ..self }.timed(0, 1)
     }
 
     /// An untimed call comes first, since the other engines have had the caches and the cores.
-    fn sampled(self) -> Result<Run<'a>> {
-        let calls = if self.engine.on_gpu() { GPU_CALLS } else { 1 };
-        self.timed(1, calls)
+    fn sampled(mut self) -> Result<Run<'a>> {
+        if self.engine.on_gpu() {
+            return self.timed(1, GPU_CALLS);
+        }
+        let once_ms = match self.times_ms[..] {
+            [_, .., last] => last,
+            _ => self.loaded.sample(0, 1)?.seconds * 1e3,
+        };
+        self.timed(1, ((CPU_SAMPLE_MS / once_ms) as u32).clamp(1, 10_000))
     }
 
     fn timed(mut self, warm_ups: u32, calls: u32) -> Result<Run<'a>> {
@@ -87,20 +141,24 @@ impl<'a> Run<'a> {
             Err(error) if self.engine.is_peer() => self.inaccuracy = Some(error.to_string()),
             checked => checked?,
         }
+        if self.engine.is_peer() && !self.engine.on_gpu() {
+            thread::sleep(SETTLE);
+        }
         self.times_ms.push(sample.seconds * 1e3 / f64::from(calls));
         Ok(self)
     }
 
-    fn timing(mut self, workload: &'static str) -> Timing {
+    fn timing(mut self, workload: &str, is_rival: bool) -> Timing {
         let first_ms = self.times_ms.remove(0);
         self.times_ms.sort_by(f64::total_cmp);
         let count = self.times_ms.len();
         let median_ms = self.times_ms[(count - 1) / 2].midpoint(self.times_ms[count / 2]);
         Timing {
-            workload,
+            workload: workload.into(),
             engine: self.engine.name().into(),
             median_ms,
             first_ms,
+            is_rival,
             inaccuracy: self.inaccuracy,
         }
     }

@@ -18,11 +18,12 @@ fn column<'a>(timings: &'a [Value], key: &str) -> Vec<&'a str> {
 
 #[test]
 fn every_workload_is_right_on_every_target() {
-    let (output, timings) = bench(&[]);
+    let (output, timings) =
+        bench(&["--table", "limits", "--table", "first", "--table", "second", "--table", "other"]);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
     let engines = column(&timings, "engine");
     for device in Target::available().iter().filter(|device| device.name != "reference") {
-        assert_eq!(engines.iter().filter(|&&engine| engine == device.name).count(), 14, "{}", device.name);
+        assert_eq!(engines.iter().filter(|&&engine| engine == device.name).count(), 27, "{}", device.name);
     }
 }
 
@@ -41,4 +42,12 @@ fn an_unknown_name_is_refused() {
         let (output, _) = bench(&[option, "abacus"]);
         assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("abacus"));
     }
+}
+
+#[test]
+fn first_results_are_timed_for_each_number_of_threads() {
+    let (output, timings) = bench(&["--target", "multicore", "--threads", "1,2", "--only", "cold/scan"]);
+    assert!(output.status.success());
+    assert_eq!(column(&timings, "workload"), ["cold/scan"; 2]);
+    assert_eq!(column(&timings, "engine"), ["multicore/1", "multicore/2"]);
 }

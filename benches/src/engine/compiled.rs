@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use fusewire::ir::Family;
-use fusewire::{DType, Device, DynArray, Element, Function, Target};
+use fusewire::{DType, Device, DynArray, Element, Function, MulticoreTarget, Target, X64Target};
 use itertools::Itertools;
 
 use super::{Engine, Loaded, Sample};
@@ -11,12 +11,28 @@ use crate::case::{Case, Expected, Observed};
 /// One of Fusewire's targets.
 pub struct Compiled {
     name: String,
+    target: String,
+    threads: Option<usize>,
     device: Device,
 }
 
 impl Compiled {
-    pub fn new(name: &str) -> Result<Compiled> {
-        Ok(Compiled { name: name.into(), device: Target::named(name)?.device().clone() })
+    /// A number of threads is for a CPU target.
+    pub fn new(target: &str, threads: Option<usize>) -> Result<Compiled> {
+        let name = threads.map_or(target.into(), |threads| format!("{target}/{threads}"));
+        Ok(Compiled { name, target: target.into(), threads, device: open(target, threads)?.device().clone() })
+    }
+}
+
+fn open(name: &str, threads: Option<usize>) -> Result<Target> {
+    let target = Target::open(name)?;
+    let Some(threads) = threads else { return Ok(target) };
+    match &*target.device().name {
+        "multicore" => Ok(MulticoreTarget::with_threads(threads)?.into()),
+        own if X64Target::new().is_ok_and(|widest| widest.device().name == own) => {
+            Ok(X64Target::with_threads(threads)?.into())
+        }
+        _ => bail!("--threads is for `cpu`, `multicore` and `x64`, not `{name}`"),
     }
 }
 
@@ -37,11 +53,11 @@ impl Engine for Compiled {
         false
     }
 
-    fn load<'a>(&self, _workload: &str, case: &'a Case) -> Result<Box<dyn Loaded + 'a>> {
-        let target = Target::open(&self.name)?;
+    fn load<'a>(&'a self, _workload: &str, case: &'a Case) -> Result<Option<Box<dyn Loaded + 'a>>> {
+        let target = open(&self.target, self.threads)?;
         let inputs = case.inputs.iter().map(|input| input.to(&target)).try_collect()?;
         target.finish()?;
-        Ok(Box::new(Resident { case, target, inputs, function: None }))
+        Ok(Some(Box::new(Resident { case, target, inputs, function: None })))
     }
 }
 

@@ -21,8 +21,8 @@ pub trait Engine {
 
     fn is_peer(&self) -> bool;
 
-    /// Starts afresh, with the inputs resident and nothing compiled.
-    fn load<'a>(&self, workload: &str, case: &'a Case) -> Result<Box<dyn Loaded + 'a>>;
+    /// Starts afresh, with the inputs resident and nothing compiled. `None` if it has no form of the workload.
+    fn load<'a>(&'a self, workload: &str, case: &'a Case) -> Result<Option<Box<dyn Loaded + 'a>>>;
 }
 
 pub trait Loaded {

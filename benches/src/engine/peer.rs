@@ -1,5 +1,6 @@
-//! Other libraries, each in a Python process that runs `peers.py`, which describes the messages.
+//! Other libraries, each in a Python process that runs `peers/main.py`, which describes the messages.
 
+use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -17,39 +18,68 @@ use tempfile::TempDir;
 use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
-const SCRIPT: &str = "peers.py";
+const SCRIPT: &str = "main.py";
+const SOURCES: [(&str, &str); 6] = [
+    (SCRIPT, include_str!("../../peers/main.py")),
+    ("peer.py", include_str!("../../peers/peer.py")),
+    ("arrays.py", include_str!("../../peers/arrays.py")),
+    ("compilers.py", include_str!("../../peers/compilers.py")),
+    ("loops.py", include_str!("../../peers/loops.py")),
+    ("pipelines.py", include_str!("../../peers/pipelines.py")),
+];
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 pub struct Peer {
     installed: Installed,
-    /// Holds the script.
-    folder: Rc<TempDir>,
+    on_gpu: bool,
+    process: RefCell<Process>,
+    /// Holds the scripts.
+    _folder: Rc<TempDir>,
 }
 
 #[derive(Deserialize)]
 struct Installed {
     name: String,
     version: String,
-    on_gpu: bool,
     python: PathBuf,
 }
 
 impl Peer {
-    /// Finds or installs every peer.
-    pub fn install_all() -> Result<Vec<Peer>> {
+    /// Finds or installs the peers for a kind of device: those that are named, or all if none is.
+    pub fn start_all(on_gpu: bool, names: &[String]) -> Result<Vec<Peer>> {
         let venv = env::var_os("FUSEWIRE_PEERS_VENV")
             .map(PathBuf::from)
             .or_else(|| Some(dirs::cache_dir()?.join("fusewire").join("peers")))
             .context("there is no cache folder for the peers; set FUSEWIRE_PEERS_VENV")?;
         let folder = Rc::new(TempDir::new()?);
-        let script = folder.path().join(SCRIPT);
-        fs::write(&script, include_str!("../../peers.py"))?;
-        let output =
-            Command::new(PYTHON).arg(script).arg("install").arg(venv).stderr(Stdio::inherit()).output();
+        SOURCES.iter().try_for_each(|(name, source)| fs::write(folder.path().join(name), source))?;
+        let (script, device) = (folder.path().join(SCRIPT), if on_gpu { "gpu" } else { "cpu" });
+        let output = Command::new(PYTHON)
+            .arg(&script)
+            .arg("install")
+            .arg(venv)
+            .arg(device)
+            .args(names)
+            .stderr(Stdio::inherit())
+            .output();
         let output = output.with_context(|| format!("--peers needs {PYTHON}"))?;
         ensure!(output.status.success(), "the peers could not be installed");
         let installed: Vec<Installed> = serde_json::from_slice(&output.stdout)?;
-        Ok(installed.into_iter().map(|installed| Peer { installed, folder: folder.clone() }).collect())
+        let peers = installed.into_iter().map(|installed| {
+            let mut child = Command::new(&installed.python)
+                .arg(&script)
+                .args(["serve", &installed.name, device])
+                // These would keep OpenBLAS from the best code for this processor.
+                .env_remove("OPENBLAS_CORETYPE")
+                .env_remove("OPENBLAS_L2_SIZE")
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()?;
+            let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+            let process = RefCell::new(Process { child, requests, replies: BufReader::new(replies) });
+            Ok(Peer { installed, on_gpu, process, _folder: folder.clone() })
+        });
+        peers.collect()
     }
 }
 
@@ -63,27 +93,15 @@ impl Engine for Peer {
     }
 
     fn on_gpu(&self) -> bool {
-        self.installed.on_gpu
+        self.on_gpu
     }
 
     fn is_peer(&self) -> bool {
         true
     }
 
-    fn load<'a>(&self, workload: &str, case: &'a Case) -> Result<Box<dyn Loaded + 'a>> {
-        let mut child = Command::new(&self.installed.python)
-            .arg(self.folder.path().join(SCRIPT))
-            .args(["serve", self.name(), workload])
-            // These would keep OpenBLAS from the best code for this processor.
-            .env_remove("OPENBLAS_CORETYPE")
-            .env_remove("OPENBLAS_L2_SIZE")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        let mut process = Process { child, requests, replies: BufReader::new(replies) };
-        process.upload(case)?;
-        Ok(Box::new(process))
+    fn load<'a>(&'a self, workload: &str, case: &'a Case) -> Result<Option<Box<dyn Loaded + 'a>>> {
+        Ok(self.process.borrow_mut().load(workload, case)?.then(|| Box::new(&self.process) as _))
     }
 }
 
@@ -94,9 +112,13 @@ struct Process {
 }
 
 impl Process {
-    fn upload(&mut self, case: &Case) -> Result<()> {
-        let positions = case.expected.iter().map(|expected| &expected.positions).collect_vec();
-        self.send(&json!({"inputs": case.inputs.len(), "positions": positions}))?;
+    fn load(&mut self, workload: &str, case: &Case) -> Result<bool> {
+        let outputs = case
+            .expected
+            .iter()
+            .map(|at| json!({"shape": at.shape, "positions": at.positions}))
+            .collect_vec();
+        self.send(&json!({"workload": workload, "inputs": case.inputs.len(), "outputs": outputs}))?;
         for input in &case.inputs {
             let (dtype, bytes) = match input.dtype()? {
                 DType::F32 => ("float32", cast_slice(&input.typed::<f32>().to_vec()?).to_vec()),
@@ -107,7 +129,7 @@ impl Process {
             self.send(&json!({"dtype": dtype, "shape": input.shape()?}))?;
             self.requests.write_all(&bytes)?;
         }
-        self.receive().map(drop)
+        Ok(serde_json::from_str(&self.receive()?)?)
     }
 
     fn send(&mut self, message: &serde_json::Value) -> Result<()> {
@@ -121,10 +143,11 @@ impl Process {
     }
 }
 
-impl Loaded for Process {
+impl Loaded for &RefCell<Process> {
     fn sample(&mut self, warm_ups: u32, calls: u32) -> Result<Sample> {
-        self.send(&json!({"warm_ups": warm_ups, "calls": calls}))?;
-        Ok(serde_json::from_str(&self.receive()?)?)
+        let mut process = self.borrow_mut();
+        process.send(&json!({"warm_ups": warm_ups, "calls": calls, "transfers": false}))?;
+        Ok(serde_json::from_str(&process.receive()?)?)
     }
 }
 

@@ -3,11 +3,8 @@
 use anyhow::Result;
 use fusewire::prelude::*;
 
-use super::{Random, Scale};
+use super::{Random, SUM_ERROR, Scale};
 use crate::case::{Case, Expected, Interval, exactly, within};
-
-/// The error allowed in a long sum, as a share of the sum of its terms' magnitudes.
-const SUM_ERROR: f64 = 1e-5;
 
 fn sum_of(terms: impl Iterator<Item = f64>) -> Interval {
     let (sum, magnitude) =
@@ -52,7 +49,7 @@ pub fn histogram(scale: &Scale) -> Result<Case> {
 }
 
 pub fn sort(scale: &Scale) -> Result<Case> {
-    let shape = [scale.length() / 4];
+    let shape = [scale.side(1 << 11, 1 << 12).pow(2)];
     let (a, mut values) = Random::new().uniform(&shape)?;
     values.sort_unstable_by(f32::total_cmp);
     Ok(Case::new(a, |a| a.sort(0), [Expected::new(&shape, |i| exactly(values[i]))]))
@@ -65,7 +62,7 @@ pub fn matmul(scale: &Scale) -> Result<Case> {
         let (row, column) = (&left[i / side * side..][..side], right[i % side..].iter().step_by(side));
         sum_of(row.iter().zip(column).map(|(&x, &y)| f64::from(x) * f64::from(y)))
     });
-    Ok(Case::new((a, b), |(a, b)| a.matmul(&b), [expected]))
+    Ok(Case::new((a, b), |(a, b)| a.matmul(&b), [expected]).with_operations(2 * side.pow(3)))
 }
 
 const SOFTENING: f32 = 1e-3;
@@ -91,5 +88,5 @@ pub fn nbody(scale: &Scale) -> Result<Case> {
             }))
         })
     });
-    Ok(Case::new([x, y, z], accelerations, expected))
+    Ok(Case::new([x, y, z], accelerations, expected).with_operations(19 * shape[0].pow(2)))
 }

@@ -85,7 +85,10 @@ pub fn mandelbrot(scale: &Scale) -> Result<Case> {
     };
     let (xs, ys) = (spaced(-2.23, 0.83), spaced(-1.15, 1.15));
     let expected = Expected::new(&[side, side], |i| escape_time(xs[i % side].into(), ys[i / side].into()));
-    Ok(Case::new((Array::from(xs), Array::from(ys)), escape_times, [expected]))
+    let trips =
+        (0..side * side).step_by(61).map(|i| *escape_time(xs[i % side].into(), ys[i / side].into()).start());
+    let operations = trips.sum::<f64>() as usize * 61 * 8;
+    Ok(Case::new((Array::from(xs), Array::from(ys)), escape_times, [expected]).with_operations(operations))
 }
 
 /// The orbit is chaotic near the set's edge, so this carries a bound on how far an `f32` orbit is from it.

@@ -5,26 +5,46 @@ use fusewire::prelude::*;
 use fusewire_filter::{Filter, Options, SHIPPED};
 use itertools::iproduct;
 
-use super::{EPSILON, Random, Scale};
+use super::{EPSILON, Input, Random, Scale};
 use crate::case::{Case, Expected, exactly, within};
 
 /// One generation of Conway's Life on a torus.
-pub fn life(scale: &Scale) -> Result<Case> {
-    fn step(grid: Array<u8>) -> Array<u8> {
-        let around = iproduct!(-1..=1, -1..=1).filter(|&offset| offset != (0, 0));
-        let neighbours = around.map(|(i, j)| grid.shift([i, j], Edge::Wrap)).reduce(|sum, cells| sum + cells);
-        let neighbours = neighbours.expect("there are eight");
-        (neighbours.eq(3) | (neighbours.eq(2) & grid.eq(1))).cast()
-    }
+fn generation(grid: &Array<u8>) -> Array<u8> {
+    let around = iproduct!(-1..=1, -1..=1).filter(|&offset| offset != (0, 0));
+    let neighbours = around.map(|(i, j)| grid.shift([i, j], Edge::Wrap)).reduce(|sum, cells| sum + cells);
+    let neighbours = neighbours.expect("there are eight");
+    (neighbours.eq(3) | (neighbours.eq(2) & grid.eq(1))).cast()
+}
 
+fn next_cell(cells: &[u8], side: usize, (y, x): (usize, usize)) -> u8 {
+    let near = |centre: usize| {
+        [centre.checked_sub(1).unwrap_or(side - 1), centre, if centre + 1 == side { 0 } else { centre + 1 }]
+    };
+    let block: u8 = near(y).map(|y| near(x).map(|x| cells[y * side + x]).iter().sum::<u8>()).iter().sum();
+    (block == 3 || (block == 4 && cells[y * side + x] == 1)).into()
+}
+
+fn soup(side: usize) -> Input<u8> {
+    Random::new().draw(&[side, side], |random| u8::from(random.f32() < 0.3))
+}
+
+pub fn life(scale: &Scale) -> Result<Case> {
     let side = scale.side(2048, 8192);
-    let (grid, cells) = Random::new().draw(&[side, side], |random| u8::from(random.f32() < 0.3))?;
-    let expected = Expected::new(&[side, side], |i| {
-        let near = |centre: usize| [(centre + side - 1) % side, centre, (centre + 1) % side];
-        let block: u8 = iproduct!(near(i / side), near(i % side)).map(|(y, x)| cells[y * side + x]).sum();
-        exactly(block == 3 || (block == 4 && cells[i] == 1))
-    });
-    Ok(Case::new(grid, step, [expected]))
+    let (grid, cells) = soup(side)?;
+    let expected = Expected::new(&[side, side], |i| exactly(next_cell(&cells, side, (i / side, i % side))));
+    Ok(Case::new(grid, |grid| generation(&grid), [expected]))
+}
+
+/// Many generations of a small grid, which show what a launch costs.
+pub fn life_steps(scale: &Scale) -> Result<Case> {
+    const STEPS: i32 = 1000;
+    let side = scale.side(512, 512);
+    let (grid, mut cells) = soup(side)?;
+    for _ in 0..STEPS {
+        cells = iproduct!(0..side, 0..side).map(|at| next_cell(&cells, side, at)).collect();
+    }
+    let expected = Expected::new(&[side, side], |i| exactly(cells[i]));
+    Ok(Case::new(grid, |grid| repeat(STEPS, grid, |_, grid| generation(grid)), [expected]).in_passes(STEPS))
 }
 
 const TAPS: [f32; 5] = [0.0625, 0.25, 0.375, 0.25, 0.0625];

@@ -3,61 +3,136 @@
 mod collective;
 mod elementwise;
 mod images;
-
-use std::num::NonZeroUsize;
+mod limits;
+mod pipelines;
+mod tables;
 
 use anyhow::Result;
 use fusewire::{Array, Element};
 
 use crate::case::Case;
 
+type Prepare = fn(&Scale) -> Result<Case>;
+
 pub struct Workload {
-    pub name: &'static str,
-    pub prepare: fn(&Scale) -> Result<Case>,
-    pub baseline: Baseline,
+    /// The name that the peers know it by.
+    pub form: &'static str,
+    pub table: Table,
+    pub prepare: Prepare,
+    /// Whether the targets are compared with `reference`, and not with the peers.
+    pub against_reference: bool,
 }
 
-/// What the targets are compared with.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Baseline {
-    Peers,
-    Reference,
+impl Workload {
+    pub fn name(&self) -> String {
+        format!("{}{}", if self.table == Table::Cold { "cold/" } else { "" }, self.form)
+    }
 }
 
-const fn against_peers(name: &'static str, prepare: fn(&Scale) -> Result<Case>) -> Workload {
-    Workload { name, prepare, baseline: Baseline::Peers }
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Table {
+    /// Copying, and pure arithmetic
+    Limits,
+    /// The thirteen workloads
+    First,
+    /// Programs of other shapes
+    Second,
+    /// The thirteen's first results, at about 2^14 elements, on a CPU
+    Cold,
+    /// Small arrays, and a filter
+    Other,
 }
 
-pub const WORKLOADS: &[Workload] = &[
-    against_peers("axpy", elementwise::axpy),
-    against_peers("black_scholes", elementwise::black_scholes),
-    against_peers("pi", elementwise::pi),
-    against_peers("life", images::life),
-    against_peers("blur", images::blur),
-    against_peers("rotate", images::rotate),
-    against_peers("mandelbrot", elementwise::mandelbrot),
-    against_peers("softmax", collective::softmax),
-    against_peers("scan", collective::scan),
-    against_peers("histogram", collective::histogram),
-    against_peers("sort", collective::sort),
-    against_peers("matmul", collective::matmul),
-    against_peers("nbody", collective::nbody),
-    Workload { name: "gradient", prepare: images::gradient, baseline: Baseline::Reference },
+impl Table {
+    pub fn title(self) -> &'static str {
+        match self {
+            Table::Limits => "limits",
+            Table::First => "first table",
+            Table::Second => "second table",
+            Table::Cold => "first results",
+            Table::Other => "other workloads",
+        }
+    }
+}
+
+const LIMITS: &[(&str, Prepare)] = &[("copy", limits::copy), ("arithmetic", limits::arithmetic)];
+
+const FIRST: &[(&str, Prepare)] = &[
+    ("axpy", elementwise::axpy),
+    ("black_scholes", elementwise::black_scholes),
+    ("pi", elementwise::pi),
+    ("life", images::life),
+    ("blur", images::blur),
+    ("rotate", images::rotate),
+    ("mandelbrot", elementwise::mandelbrot),
+    ("softmax", collective::softmax),
+    ("scan", collective::scan),
+    ("histogram", collective::histogram),
+    ("sort", collective::sort),
+    ("matmul", collective::matmul),
+    ("nbody", collective::nbody),
 ];
 
-/// Chooses between a workload's size for a CPU and its size for a GPU.
-pub struct Scale {
-    on_gpu: bool,
-    shrink: usize,
+const SECOND: &[(&str, Prepare)] = &[
+    ("heat3d", pipelines::heat3d),
+    ("harris", pipelines::harris),
+    ("sepia", pipelines::sepia),
+    ("jacobi", pipelines::jacobi),
+    ("column_stats", tables::column_stats),
+    ("layer_norm", tables::layer_norm),
+    ("distances", tables::distances),
+    ("symmetrise", tables::symmetrise),
+    ("tiled_kernel", tables::tiled_kernel),
+];
+
+const OTHER: &[(&str, Prepare)] =
+    &[("small", limits::small), ("life_steps", images::life_steps), ("gradient", images::gradient)];
+
+pub fn all() -> impl Iterator<Item = Workload> {
+    let tables = [
+        (Table::Limits, LIMITS),
+        (Table::First, FIRST),
+        (Table::Second, SECOND),
+        (Table::Cold, FIRST),
+        (Table::Other, OTHER),
+    ];
+    tables.into_iter().flat_map(|(table, workloads)| {
+        workloads.iter().map(move |&(form, prepare)| Workload {
+            form,
+            table,
+            prepare,
+            against_reference: form == "gradient",
+        })
+    })
+}
+
+/// Chooses a workload's size.
+pub enum Scale {
+    /// Its size for a CPU or for a GPU, with this many times the elements.
+    Times { on_gpu: bool, elements: f64 },
+    /// Every side is 128.
+    Cold,
 }
 
 impl Scale {
-    pub fn new(on_gpu: bool, shrink: NonZeroUsize) -> Scale {
-        Scale { on_gpu, shrink: shrink.get() }
+    fn extent(&self, [cpu, gpu]: [usize; 2], rank: f64) -> usize {
+        match *self {
+            Scale::Times { on_gpu, elements } => {
+                ((if on_gpu { gpu } else { cpu } as f64 * elements.powf(rank.recip())).round() as usize)
+                    .max(8)
+            }
+            Scale::Cold => 128,
+        }
     }
 
+    /// The side of a square.
     fn side(&self, cpu: usize, gpu: usize) -> usize {
-        (if self.on_gpu { gpu } else { cpu } / self.shrink).max(8)
+        self.extent([cpu, gpu], 2.0)
+    }
+
+    /// The edge of a cube.
+    fn edge(&self, cpu: usize, gpu: usize) -> usize {
+        self.extent([cpu, gpu], 3.0)
     }
 
     /// 2^24 or 2^26.
@@ -65,6 +140,9 @@ impl Scale {
         self.side(1 << 12, 1 << 13).pow(2)
     }
 }
+
+/// The error allowed in a long sum, as a share of the sum of its terms' magnitudes.
+const SUM_ERROR: f64 = 1e-5;
 
 const EPSILON: f64 = f32::EPSILON as f64;
 

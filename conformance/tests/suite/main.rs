@@ -8,9 +8,9 @@ mod new_target;
 #[cfg(feature = "opencl")]
 mod oclgrind;
 mod regressions;
+mod schedules;
 mod text;
 mod wrong_backends;
-mod schedules;
 mod wrong_targets;
 
 use fusewire::{Array, Target};
