@@ -2,11 +2,19 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fusewire_runtime::{Error, ErrorKind, HostData, Result};
 
 const CACHE_LINE: usize = 64;
+const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+
+/// A load waits for any earlier store at the same place in a page, and allocators start all large blocks near a
+/// page's start. So buffers of at least this size take turns at some places far from there.
+const STAGGERED: usize = 16 * PAGE;
+const PLACES: [usize; 5] = [2048, 1024, 3072, 1536, 2560];
+static TURN: AtomicUsize = AtomicUsize::new(0);
 
 /// Memory that kernels can use: an allocation of its own, or the host's data in place.
 pub struct Buffer {
@@ -16,7 +24,7 @@ pub struct Buffer {
 }
 
 enum Owner {
-    Allocator(Layout),
+    Allocator(NonNull<u8>, Layout),
     Host { _data: HostData },
 }
 
@@ -30,11 +38,20 @@ impl Buffer {
         let refused = || {
             Error::new(ErrorKind::OutOfMemory, format!("out of memory: the host cannot allocate {len} bytes"))
         };
-        let layout = Layout::from_size_align(len.max(1), CACHE_LINE).map_err(|_| refused())?;
+        let (alignment, skipped) = match len {
+            ..STAGGERED => (CACHE_LINE, 0),
+            _ => (
+                if len < HUGE_PAGE { PAGE } else { HUGE_PAGE },
+                PLACES[TURN.fetch_add(1, Ordering::Relaxed) % PLACES.len()],
+            ),
+        };
+        let layout =
+            Layout::from_size_align(len.max(1).saturating_add(skipped), alignment).map_err(|_| refused())?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(refused)?;
-        advise_huge_pages(start, len);
-        Ok(Buffer { start, len, owner: Owner::Allocator(layout) })
+        let block = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(refused)?;
+        advise_huge_pages(block, layout.size());
+        // SAFETY: the block has room for the skipped bytes too.
+        Ok(Buffer { start: unsafe { block.add(skipped) }, len, owner: Owner::Allocator(block, layout) })
     }
 
     pub(crate) fn share(data: &HostData) -> Buffer {
@@ -55,7 +72,7 @@ impl Buffer {
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) {
-        assert!(matches!(self.owner, Owner::Allocator(_)), "shared host data is read-only");
+        assert!(matches!(self.owner, Owner::Allocator(..)), "shared host data is read-only");
         assert!(bytes.len() <= self.len, "the write is larger than the buffer");
         // SAFETY: the allocation is large enough, and is borrowed exclusively, so `bytes` lies outside it.
         unsafe { self.start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
@@ -70,22 +87,21 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Owner::Allocator(layout) = self.owner {
+        if let Owner::Allocator(block, layout) = self.owner {
             // SAFETY: `allocate` got this pointer with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), layout) }
+            unsafe { alloc::dealloc(block.as_ptr(), layout) }
         }
     }
 }
 
 /// Asks for huge pages wherever a whole one fits, which saves 511 of every 512 page faults.
 fn advise_huge_pages(start: NonNull<u8>, len: usize) {
-    let skipped = start.align_offset(HUGE_PAGE);
-    let whole = len.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    let whole = len / HUGE_PAGE * HUGE_PAGE;
     if whole > 0 {
         // SAFETY: the range lies in the allocation, and the advice leaves its contents alone. It may be refused.
         #[cfg(target_os = "linux")]
         unsafe {
-            libc::madvise(start.add(skipped).as_ptr().cast(), whole, libc::MADV_HUGEPAGE);
+            libc::madvise(start.as_ptr().cast(), whole, libc::MADV_HUGEPAGE);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A compiled kernel, whichever emitter made it.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 
 pub type Native = unsafe extern "C" fn(arguments: *const u64, group: u64);
 
@@ -41,12 +42,14 @@ pub struct Code {
     pub(crate) entry: Entry,
     /// The buffers that it can write around the cache.
     pub(crate) streamed: Vec<usize>,
+    /// How long a group took in the last launch of several, or 0 before the first.
+    pub(crate) nanoseconds_per_group: AtomicU64,
     /// The lock is never taken. It is here because the memory's owner need not be `Sync`.
     _memory: Mutex<Box<dyn Send>>,
 }
 
 impl Code {
     pub(crate) fn new(entry: Entry, streamed: Vec<usize>, memory: impl Send + 'static) -> Code {
-        Code { entry, streamed, _memory: Mutex::new(Box::new(memory)) }
+        Code { entry, streamed, nanoseconds_per_group: 0.into(), _memory: Mutex::new(Box::new(memory)) }
     }
 }

@@ -1,22 +1,32 @@
 //! Runs a kernel's groups on the calling thread and on a pool of workers.
+//!
+//! The caller times its groups, and keeps a launch to itself if that is over sooner than a worker could help.
+//! Otherwise each thread starts on a share of its own, so that it reads memory in order and finds in its cache
+//! what it wrote in the last launch. It then helps with the others' shares.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use fusewire_runtime::{Error, ErrorKind, Process, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::code::Entry;
+use crate::code::{Code, Entry};
 
-/// Groups are claimed in about this many batches for each thread: enough to even out their costs.
-const BATCHES_PER_THREAD: u64 = 64;
+/// A share is claimed in about this many batches: enough to even out the groups' costs.
+const BATCHES_PER_SHARE: u64 = 64;
 
-/// How long the caller polls for the last groups before it sleeps, since waking takes about as long.
-const PATIENCE: Duration = Duration::from_micros(50);
+/// The least work that is worth sharing with workers that are awake, asleep, and not yet started.
+const WORTH_SHARING: Duration = Duration::from_micros(5);
+const WORTH_WAKING: Duration = Duration::from_micros(30);
+const WORTH_STARTING: Duration = Duration::from_micros(500);
+
+/// How long a thread polls before it sleeps: the caller for the last groups, and a worker for another launch.
+const PATIENCE: Duration = Duration::from_micros(150);
 
 pub struct Launcher {
     threads: NonZeroUsize,
@@ -24,8 +34,10 @@ pub struct Launcher {
     workers: Mutex<Option<Workers>>,
 }
 
+#[derive(Clone)]
 struct Workers {
     pool: Arc<ThreadPool>,
+    board: Arc<Board>,
     starter: Process,
 }
 
@@ -38,17 +50,32 @@ impl Drop for Workers {
     }
 }
 
+/// Where workers look for work.
+#[derive(Default)]
+struct Board {
+    latest: RwLock<Option<Arc<Job>>>,
+    posted: AtomicU64,
+    /// The workers that are watching, or have been called to.
+    awake: AtomicUsize,
+}
+
 /// One launch. The caller waits for its groups, not its workers, so a worker that is slow to wake or busy
 /// with another launch delays nothing: it finds no group left.
 struct Job {
     entry: Entry,
     /// The address of the arguments, which is valid while a group is unfinished.
     arguments: usize,
-    groups: u64,
+    shares: Vec<Share>,
     batch: u64,
-    claimed: AtomicU64,
-    finished: AtomicU64,
+    unfinished: AtomicU64,
     caller: Thread,
+}
+
+/// Some consecutive groups. Each share has cache lines to itself.
+#[repr(align(128))]
+struct Share {
+    next: AtomicU64,
+    end: u64,
 }
 
 impl Launcher {
@@ -56,10 +83,16 @@ impl Launcher {
         Launcher { threads, workers: Mutex::new(None) }
     }
 
-    fn workers(&self) -> Result<Arc<ThreadPool>> {
+    /// How many workers are awake, if they have been started.
+    fn awake(&self) -> Option<usize> {
+        let workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        workers.as_ref().map(|workers| workers.board.awake.load(Relaxed))
+    }
+
+    fn workers(&self) -> Result<Workers> {
         let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(running) = workers.as_ref().filter(|workers| workers.starter.is_current()) {
-            return Ok(running.pool.clone());
+            return Ok(running.clone());
         }
         let count = self.threads.get() - 1;
         let pool =
@@ -67,58 +100,130 @@ impl Launcher {
         let pool = pool.map_err(|error| {
             Error::new(ErrorKind::Device, format!("cannot start {count} worker threads: {error}"))
         })?;
-        Ok(workers.insert(Workers { pool: Arc::new(pool), starter: Process::current() }).pool.clone())
+        Ok(workers
+            .insert(Workers { pool: Arc::new(pool), board: Arc::default(), starter: Process::current() })
+            .clone())
     }
 
     /// # Safety
-    /// `entry` must be safe to call with these arguments for every group, from several threads at once.
-    pub unsafe fn run(&self, entry: Entry, arguments: &[u64], groups: u64) -> Result<()> {
-        let threads = groups.min(self.threads.get() as u64);
-        if threads <= 1 {
-            // SAFETY: the caller's promise.
-            (0..groups).for_each(|group| unsafe { entry.call(arguments.as_ptr(), group) });
+    /// The code must be safe to call with these arguments for every group, from several threads at once.
+    pub unsafe fn run(&self, code: &Code, arguments: &[u64], groups: u64) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let call = |group| unsafe { code.entry.call(arguments.as_ptr(), group) };
+        if groups == 1 || self.threads.get() == 1 {
+            (0..groups).for_each(call);
             return Ok(());
         }
-        let workers = self.workers()?;
+        let (start, mut pace) = (Instant::now(), code.nanoseconds_per_group.load(Relaxed));
+        let worthwhile = match self.awake() {
+            // Code that runs again will probably go on doing so, and repay the threads' start.
+            None if pace == 0 => WORTH_STARTING,
+            None | Some(0) => WORTH_WAKING,
+            Some(_) => WORTH_SHARING,
+        };
+        let mut done = 0;
+        while done < groups
+            && (done + 1 == groups || Duration::from_nanos(pace.saturating_mul(groups - done)) < worthwhile)
+        {
+            call(done);
+            done += 1;
+            pace = start.elapsed().as_nanos() as u64 / done;
+        }
+        if done < groups {
+            let job = self.post(code.entry, arguments, done..groups)?;
+            let (start, (own, _)) = (Instant::now(), job.work(0));
+            let idle = Instant::now();
+            pace = ((idle - start).as_nanos() as u64).checked_div(own).unwrap_or(pace);
+            if !poll(idle, || job.unfinished.load(Acquire) == 0) {
+                while job.unfinished.load(Acquire) > 0 {
+                    thread::park();
+                }
+            }
+        }
+        code.nanoseconds_per_group.store(pace.max(1), Relaxed);
+        Ok(())
+    }
+
+    /// Offers groups to the workers, and wakes as many more as there is work for.
+    fn post(&self, entry: Entry, arguments: &[u64], groups: Range<u64>) -> Result<Arc<Job>> {
+        let (workers, count) = (self.workers()?, groups.end - groups.start);
+        let threads = count.min(self.threads.get() as u64);
+        let boundary = |k: u64| groups.start + count / threads * k + k.min(count % threads);
         let job = Arc::new(Job {
             entry,
             arguments: arguments.as_ptr().expose_provenance(),
-            groups,
-            batch: (groups / threads / BATCHES_PER_THREAD).max(1),
-            claimed: AtomicU64::new(0),
-            finished: AtomicU64::new(0),
+            shares: (0..threads).map(|k| Share { next: boundary(k).into(), end: boundary(k + 1) }).collect(),
+            batch: (count / threads / BATCHES_PER_SHARE).max(1),
+            unfinished: count.into(),
             caller: thread::current(),
         });
-        for _ in 1..threads {
-            let job = job.clone();
-            workers.spawn(move || {
-                if job.work() {
-                    job.caller.unpark();
+        *workers.board.latest.write().unwrap_or_else(PoisonError::into_inner) = Some(job.clone());
+        workers.board.posted.fetch_add(1, SeqCst);
+        let wanted = threads as usize - 1;
+        if let more @ 1.. = wanted.saturating_sub(workers.board.awake.fetch_max(wanted, SeqCst)) {
+            let board = workers.board.clone();
+            workers.pool.spawn(move || board.serve(more - 1));
+        }
+        Ok(job)
+    }
+}
+
+/// Tells whether the condition came true within [`PATIENCE`].
+fn poll(start: Instant, condition: impl Fn() -> bool) -> bool {
+    const SPINS: usize = 64;
+    while start.elapsed() < PATIENCE {
+        for _ in 0..SPINS {
+            if condition() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        thread::yield_now();
+    }
+    false
+}
+
+impl Board {
+    /// Wakes some `others`, each of which wakes its part of the rest, and then works for as long as jobs come.
+    fn serve(self: Arc<Board>, mut others: usize) {
+        while others > 0 {
+            let (board, part) = (self.clone(), others.div_ceil(2));
+            rayon::spawn(move || board.serve(part - 1));
+            others -= part;
+        }
+        let own = rayon::current_thread_index().map_or(0, |index| index + 1);
+        loop {
+            let seen = self.posted.load(SeqCst);
+            let latest = self.latest.read().unwrap_or_else(PoisonError::into_inner).clone();
+            if let Some(job) = latest.filter(|job| job.work(own).1) {
+                job.caller.unpark();
+            }
+            if !poll(Instant::now(), || self.posted.load(Relaxed) != seen) {
+                self.awake.fetch_sub(1, SeqCst);
+                // A job that was posted just now has counted on this worker.
+                if self.posted.load(SeqCst) == seen {
+                    return;
                 }
-            });
+                self.awake.fetch_add(1, SeqCst);
+            }
         }
-        job.work();
-        let idle = Instant::now();
-        while job.finished.load(Acquire) < groups {
-            if idle.elapsed() < PATIENCE { std::hint::spin_loop() } else { thread::park() }
-        }
-        Ok(())
     }
 }
 
 impl Job {
-    /// Runs groups until none is left to claim. Tells whether this thread was the last to finish.
-    fn work(&self) -> bool {
-        let mut done = 0;
-        while let first = self.claimed.fetch_add(self.batch, Relaxed)
-            && first < self.groups
-        {
-            for group in first..self.groups.min(first + self.batch) {
-                // SAFETY: `run` does not return before this group is counted as finished, so its promise holds.
-                unsafe { self.entry.call(std::ptr::with_exposed_provenance(self.arguments), group) };
-                done += 1;
+    /// Runs groups until none is left to claim. Tells how many, and whether this thread was the last to finish.
+    fn work(&self, own: usize) -> (u64, bool) {
+        let (mut done, (earlier, later)) = (0, self.shares.split_at(own % self.shares.len()));
+        for share in later.iter().chain(earlier) {
+            while share.next.load(Relaxed) < share.end {
+                let first = share.next.fetch_add(self.batch, Relaxed);
+                for group in first..share.end.min(first + self.batch) {
+                    // SAFETY: `run` does not return before this group is counted as finished, so its promise holds.
+                    unsafe { self.entry.call(std::ptr::with_exposed_provenance(self.arguments), group) };
+                    done += 1;
+                }
             }
         }
-        done > 0 && self.finished.fetch_add(done, Release) + done == self.groups
+        (done, done > 0 && self.unfinished.fetch_sub(done, Release) == done)
     }
 }

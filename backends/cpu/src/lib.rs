@@ -27,8 +27,10 @@ use crate::cranelift::Compiler;
 use crate::launch::Launcher;
 use crate::x64::Level;
 
-/// An output of this many bytes would not last in the caches until it is read, so it is written around them.
-const STREAMING_BYTES: usize = 12 << 20;
+/// A launch that touches this many bytes pushes its own output out of the caches, so a large output is written
+/// around them.
+const CACHE_BYTES: usize = 24 << 20;
+const LARGE_OUTPUT: usize = 4 << 20;
 
 /// Compiles kernels to vector code, and runs them on this machine's cores.
 pub struct Multicore {
@@ -173,10 +175,11 @@ impl Backend for Multicore {
         let mut arguments = SmallVec::<[u64; 1024]>::new();
         arguments.extend(buffers.iter().map(|buffer| buffer.address()));
         arguments.extend(scalars.iter().map(|scalar| scalar.bits()));
-        let large = code.streamed.iter().any(|&slot| buffers[slot].len() >= STREAMING_BYTES);
+        let large = code.streamed.iter().any(|&slot| buffers[slot].len() >= LARGE_OUTPUT)
+            && buffers.iter().map(|buffer| buffer.len()).sum::<usize>() >= CACHE_BYTES;
         arguments.push(if large { STREAM } else { CACHE });
         // SAFETY: the caller matched the arguments to the kernel, and `code` is borrowed throughout.
-        unsafe { self.launcher.run(code.entry, &arguments, groups) }
+        unsafe { self.launcher.run(code, &arguments, groups) }
     }
 
     fn finish(&self) -> Result<()> {

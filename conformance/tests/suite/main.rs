@@ -41,6 +41,13 @@ fn multicore_passes_a_run_that_is_broad_and_sharp() {
 }
 
 #[test]
+fn x64_passes_at_each_width_here() {
+    for device in Target::available().into_iter().filter(|device| device.name.starts_with("x64")) {
+        passes(&device.name, 400);
+    }
+}
+
+#[test]
 fn reference_passes() {
     passes("reference", 200);
 }

@@ -152,3 +152,42 @@ fn atomics_apply_once_for_each_active_lane() {
         }
     }
 }
+
+#[test]
+fn a_clamped_or_wrapped_index_is_right_on_and_off_its_line() {
+    for dtype in ONE_OF_EACH_SIZE {
+        for (width, wraps, guarded) in
+            [(1, false, false), (1, true, true), (3, false, true), (4, true, false)]
+        {
+            let kernel = over_lanes(DType::I32, |b, i| {
+                let count = b.define(fusewire_ir::kernel::Source::Argument(0));
+                let (moved, last) = (b.apply_int(Op::Sub, i, 70), b.apply_int(Op::Sub, count, 1));
+                let natural = b.apply_int(Op::Max, moved, 0);
+                let from = if wraps {
+                    b.apply(Op::FloorMod, &[moved, count])
+                } else {
+                    b.apply(Op::Min, &[natural, last])
+                };
+                let wanted = if guarded { b.apply_int(Op::Ne, i, 200) } else { b.constant(true) };
+                b.when(wanted, |b| copy(b, dtype, width, [from, i]));
+                Vec::new()
+            });
+            check_noise(&kernel, |_, length| length * width);
+        }
+    }
+}
+
+#[test]
+fn a_range_may_start_anywhere_and_have_a_constant_length() {
+    for dtype in ONE_OF_EACH_SIZE {
+        for (start, end) in [(0, 3), (0, 16), (5, 37), (-64, 0), (0, 48), (7, 1031), (1, 1000)] {
+            let mut b = Builder::new(DType::I32, 1);
+            let (range, _) = ((b.constant(start), b.constant(end)), b.argument(DType::I32));
+            b.for_each_lane(range, |b, i| {
+                let place = b.apply_int(Op::Sub, i, start.into());
+                copy(b, dtype, 1, [place, place]);
+            });
+            check(&b.finish(), &[0, 1, 3], |slot, _| noise(dtype, (end - start) as usize, slot));
+        }
+    }
+}

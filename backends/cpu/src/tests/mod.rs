@@ -5,6 +5,7 @@ mod control;
 mod interpreter;
 mod operations;
 mod random;
+mod registers;
 mod system;
 
 use std::sync::LazyLock;

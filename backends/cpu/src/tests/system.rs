@@ -4,7 +4,7 @@ use fusewire_ir::kernel::{AtomicOp, Source};
 use fusewire_runtime::{Backend, ErrorKind, HostData};
 
 use super::*;
-use crate::Multicore;
+use crate::{Multicore, X64};
 
 #[test]
 fn every_group_runs_once_however_many_threads_launch() {
@@ -55,21 +55,62 @@ fn buffers_are_aligned_shared_in_place_or_refused() {
     assert_eq!(backend.share(&data).unwrap().address(), data.bytes().as_ptr() as u64);
 }
 
+/// A different kernel for each number.
+fn numbered(number: i32) -> Kernel {
+    let mut b = Builder::new(DType::I32, 1);
+    let (zero, value) = (b.constant(0i32), b.constant(number));
+    output(&mut b, zero, value);
+    b.finish()
+}
+
 #[test]
 #[cfg(target_os = "linux")]
-fn dropped_code_is_freed() {
-    let executable_bytes = || {
+fn code_takes_few_mappings_and_is_freed_when_dropped() {
+    let executable = || {
         let regions = region::query_range(std::ptr::null::<u8>(), usize::MAX).unwrap().flatten();
-        regions.filter(|region| region.is_executable()).map(|region| region.len()).sum::<usize>()
+        let regions = regions.filter(|region| region.is_executable());
+        regions
+            .fold((0, 0), |(count, pages), region| (count + 1, pages + region.len() / region::page::size()))
     };
-    let (before, kernels) = (executable_bytes(), 2000);
-    for k in 0..kernels {
-        let mut b = Builder::new(DType::I32, 1);
-        let (zero, value) = (b.constant(0i32), b.constant(k));
-        output(&mut b, zero, value);
-        COMPILERS[0].compile(&b.finish()).unwrap();
+    for (emitter, kernels) in [(&COMPILERS[0], 2000)]
+        .into_iter()
+        .chain(levels().next().map(|_| (COMPILERS.last().unwrap(), 10_000)))
+    {
+        let (mappings, pages) = executable();
+        let codes: Vec<_> = (0..kernels).map(|k| emitter.compile(&numbered(k)).unwrap()).collect();
+        assert!(kernels < 10_000 || executable().0 < mappings + 4000);
+        drop(codes);
+        assert!(executable().1 < pages + kernels as usize / 2);
     }
-    assert!(executable_bytes() < before + kernels as usize * region::page::size() / 2);
+}
+
+#[test]
+fn a_wide_instruction_set_opens_or_is_refused_by_name() {
+    for (set, name, present) in [
+        (X64::Avx2, "AVX2", X64::widest().is_some()),
+        (X64::Avx512, "AVX-512", X64::widest() == Some(X64::Avx512)),
+    ] {
+        match Multicore::x64(set, None) {
+            Ok(backend) => assert!(present && backend.device().description.contains(name)),
+            Err(error) => assert!(!present && error.to_string().contains(name)),
+        }
+    }
+}
+
+#[test]
+fn the_wide_emitter_masks_gathers_and_streams() {
+    let kernel = over_lanes(DType::I32, |b, i| {
+        let from = input(b, DType::I32, i);
+        let value = input(b, DType::F32, from);
+        output(b, i, value);
+        Vec::new()
+    });
+    for (level, wanted) in [(Level::Avx2, ["vpmaskmovd", "ymm"]), (Level::Avx512, ["}{z}", "zmm"])] {
+        let listing = level.listing(&kernel);
+        for text in wanted.into_iter().chain(["vpgatherdd", "vmovntps", "sfence"]) {
+            assert!(listing.contains(text) && !listing.contains("(bad)"), "no {text} in\n{listing}");
+        }
+    }
 }
 
 #[test]

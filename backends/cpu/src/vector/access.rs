@@ -29,19 +29,25 @@ impl Vectoriser<'_> {
         self.access(at, Index::Strided { first, stride, mask }, lanes)
     }
 
+    /// What a loop does not change goes into the base, so that accesses of one stride share an index.
     fn strided(&mut self, at: &Address, lanes: usize, mask: Option<Id>) -> Access {
-        let origin = self.origins.get(&at.index).filter(|_| lanes > 1);
-        let Some((&(origin, stride), (index, start))) = origin.zip(self.range_start) else {
-            let line = self.line(at.index);
-            return self.along(at, line, lanes, mask);
+        let ((mut first, stride), origin) =
+            (self.line(at.index), self.origins.get(&at.index).filter(|_| lanes > 1));
+        let fixed = if let Some((&origin, (index, start))) = origin.zip(self.range_start) {
+            let ids = [origin, stride, start, self.line(index).0];
+            let [origin, stride, start, index] = ids.map(|id| self.b.cast(id, DType::I64));
+            let skipped = self.b.apply(Op::Mul, &[start, stride]);
+            first = self.b.apply(Op::Mul, &[index, stride]);
+            self.b.apply(Op::Sub, &[origin, skipped])
+        } else if let Some([rest, counter]) = self.b.counted(first).filter(|_| at.offset <= 0 && lanes == 1) {
+            // Such a sum cannot wrap and still come out as an index, which is not negative.
+            first = counter;
+            self.b.cast(rest, DType::I64)
+        } else {
+            return self.along(at, (first, stride), lanes, mask);
         };
-        // What the loop does not change goes into the base, so that accesses of one stride share an index.
-        let ids = [origin, stride, start, self.line(index).0];
-        let [origin, stride, start, index] = ids.map(|id| self.b.cast(id, DType::I64));
-        let [skipped, first] = [start, index].map(|index| self.b.apply(Op::Mul, &[index, stride]));
         let mut access = self.along(at, (first, stride), lanes, mask);
-        let elements = self.b.apply(Op::Sub, &[origin, skipped]);
-        let bytes = self.b.apply_int(Op::Mul, elements, access.shape.dtype.bytes() as i128);
+        let bytes = self.b.apply_int(Op::Mul, fixed, access.shape.dtype.bytes() as i128);
         access.base = self.b.apply(Op::Add, &[access.base, bytes]);
         access
     }

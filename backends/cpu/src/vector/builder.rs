@@ -20,6 +20,8 @@ pub struct Builder {
     available: FxHashMap<(Node, Shape), Id>,
     /// The bytes, 0 or 1, that some booleans were read from.
     bytes_of: FxHashMap<Id, Id>,
+    /// The counters of loops that start from a constant which is not negative.
+    pub counters: FxHashSet<Id>,
     scopes: Vec<Scope>,
 }
 
@@ -37,6 +39,7 @@ impl Builder {
             depths: Vec::new(),
             available: FxHashMap::default(),
             bytes_of: FxHashMap::default(),
+            counters: FxHashSet::default(),
             scopes: vec![Scope::default()],
         }
     }
@@ -102,6 +105,15 @@ impl Builder {
     pub fn any(&mut self, mask: Id) -> Id {
         let shape = self.shape(mask);
         if shape.lanes == 1 { mask } else { self.node(Node::Any(mask), Shape { lanes: 1, ..shape }) }
+    }
+
+    /// Splits a sum into a term from outside a loop and that loop's counter.
+    pub fn counted(&self, sum: Id) -> Option<[Id; 2]> {
+        let Node::Apply(Op::Add, terms) = self.function.node(sum) else { return None };
+        let splits = |&[rest, counter]: &[Id; 2]| {
+            self.counters.contains(&counter) && self.depths[rest.0] < self.depths[counter.0]
+        };
+        [[terms[0], terms[1]], [terms[1], terms[0]]].into_iter().find(splits)
     }
 
     /// The boolean that a byte in memory stands for.

@@ -93,7 +93,8 @@ impl Vectoriser<'_> {
         let carried = || repeat.carried.iter();
         let mut initial: Ids =
             carried().map(|variable| self.get_like(variable.initial, variable.current)).collect();
-        initial.push(self.get(repeat.start));
+        let start = self.get(repeat.start);
+        initial.push(start);
         if diverges {
             initial.push(outer.unwrap_or_else(|| self.b.constant(true.into(), self.lanes)));
         }
@@ -101,6 +102,9 @@ impl Vectoriser<'_> {
         let open = self.b.open_loop(initial);
         self.set(carried().map(|variable| variable.current).chain([repeat.index]), &open.current);
         let counter = open.current[repeat.carried.len()];
+        if self.b.function.constant(start).is_some_and(|start| start.to_int() >= 0) {
+            self.b.counters.insert(counter);
+        }
         if diverges {
             self.mask = open.current.last().copied();
         }

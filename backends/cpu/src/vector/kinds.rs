@@ -1,7 +1,7 @@
 //! Finds how each value of a kernel differs between the lanes of the loop that it stands in.
 
 use fusewire_ir::Op;
-use fusewire_ir::kernel::{Block, Inst, Kernel, Loop, Memory, Source, Value, walk};
+use fusewire_ir::kernel::{Block, Inst, Kernel, Lanes, Loop, Memory, Source, Value, walk};
 use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +68,12 @@ impl<'a> Kinds<'a> {
 
     pub fn slope(&self, value: Value) -> Option<i64> {
         if self.differs(value) { self.slopes[value.index()] } else { Some(0) }
+    }
+
+    /// The iterations of a loop whose ends are constants.
+    pub fn count(&self, lanes: &Lanes) -> Option<usize> {
+        usize::try_from(self.constants[lanes.end.index()]?.checked_sub(self.constants[lanes.start.index()]?)?)
+            .ok()
     }
 
     pub fn is_read(&self, memory: Memory) -> bool {

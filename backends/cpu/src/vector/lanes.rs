@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::kinds::Kind;
 use super::vectorise::{Form, Vectoriser};
-use super::width::{Ends, plan};
+use super::width::{Ends, is_repeatable, plan};
 use super::{Id, Ids, Node, Shape, Step};
 
 const CACHE_LINE: i128 = 64;
@@ -35,8 +35,8 @@ impl Vectoriser<'_> {
         }
         let totals = match plan.ends {
             Ends::Overlapping => self.overlapping(lanes, &plan.lanes, start, end),
-            Ends::Masked(dtype) if let Some(head) = self.misaligned_lanes(lanes) => {
-                self.aligned(lanes, [plan.lanes[0], plan.lanes[1]], dtype, (start, end), head);
+            Ends::Masked(dtype) if lanes.folds.is_empty() => {
+                self.aligned(lanes, [plan.lanes[0], plan.lanes[1]], dtype, (start, end));
                 Ids::new()
             }
             _ => {
@@ -74,8 +74,8 @@ impl Vectoriser<'_> {
                 Inst::Load { at, .. } | Inst::Store { at, .. }
                     if self.kinds.of(at.index) == Kind::Linear && !unknown.contains(&at.index) =>
                 {
-                    let line = self.line(at.index);
-                    self.origins.insert(at.index, line);
+                    let (first, _) = self.line(at.index);
+                    self.origins.insert(at.index, first);
                     unknown.extend(inst.results());
                 }
                 _ => unknown.extend(inst.results()),
@@ -84,14 +84,13 @@ impl Vectoriser<'_> {
         self.lanes = 1;
     }
 
-    /// How many iterations come before the loop's first consecutive store starts a cache line. A fold rules
-    /// this out, since its order must not depend on addresses.
+    /// How many iterations come before the loop's first consecutive store starts a cache line.
     fn misaligned_lanes(&mut self, lanes: &Lanes) -> Option<Id> {
-        let at = lanes.body.iter().filter(|_| lanes.folds.is_empty()).find_map(|inst| match inst {
+        let at = lanes.body.iter().find_map(|inst| match inst {
             Inst::Store { at, .. } if matches!(at.memory, Memory::Buffer(_)) => Some(at),
             _ => None,
         })?;
-        let &(first, _) = self.origins.get(&at.index).filter(|_| self.kinds.slope(at.index) == Some(1))?;
+        let &first = self.origins.get(&at.index).filter(|_| self.kinds.slope(at.index) == Some(1))?;
         let (base, bytes) = (self.base(at.memory), self.kernel.element_type(at.memory).bytes());
         let elements = self.b.apply_int(Op::Shr, base, bytes.ilog2().into());
         let elements = self.b.cast(elements, self.b.shape(first).dtype);
@@ -102,28 +101,30 @@ impl Vectoriser<'_> {
         Some(self.b.cast(short, self.kernel.type_of(lanes.index)))
     }
 
-    /// Runs `head` iterations masked, then whole vectors, then the rest masked.
-    fn aligned(
-        &mut self,
-        lanes: &Lanes,
-        [most, least]: [usize; 2],
-        dtype: DType,
-        (start, end): (Id, Id),
-        head: Id,
-    ) {
-        let (length, boundary) =
-            (self.b.apply(Op::Sub, &[end, start]), self.b.apply(Op::Add, &[start, head]));
+    /// Runs masked vectors up to a cache line's start, then whole ones, then the rest masked. A short range is not
+    /// aligned, and may end with whole vectors that overlap. There is no fold, whose order cannot depend on addresses.
+    fn aligned(&mut self, lanes: &Lanes, [most, least]: [usize; 2], dtype: DType, (start, end): (Id, Id)) {
+        let length = self.b.apply(Op::Sub, &[end, start]);
         let short =
             self.b.apply_int(Op::Lt, length, (TRIPS_WORTH_ALIGNING * most).max(CACHE_LINE as usize) as i128);
-        let boundary = self.b.apply(Op::Select, &[short, start, boundary]);
-        // This outer loop has two trips, so that both ends share one copy of the body.
+        let boundary = self.misaligned_lanes(lanes).map_or(start, |head| {
+            let boundary = self.b.apply(Op::Add, &[start, head]);
+            self.b.apply(Op::Select, &[short, start, boundary])
+        });
+        // The few trips of this outer loop share one copy of each body.
         let open = self.b.open_loop([start, boundary].into_iter().collect());
         let (from, stop) = (open.current[0], open.current[1]);
         self.vectors(lanes, least, (from, stop), &[], Trips::Masked(dtype));
         let unfinished = self.b.apply(Op::Lt, &[stop, end]);
         self.b.push(Step::ExitUnless(unfinished));
-        let (reached, _) = self.vectors(lanes, most, (stop, end), &[], Trips::Whole);
-        self.b.close_loop(open, &[reached, end], 0);
+        let mut next = [self.vectors(lanes, most, (stop, end), &[], Trips::Whole).0, end];
+        if most > least && is_repeatable(lanes) {
+            let [last, nearly] = [most, least].map(|back| self.b.apply_int(Op::Sub, end, back as i128));
+            let tests = [self.b.apply(Op::Le, &[start, last]), self.b.apply(Op::Lt, &[next[0], nearly])];
+            let overlaps = tests.into_iter().fold(short, |all, test| self.b.apply(Op::And, &[all, test]));
+            next = next.map(|usual| self.b.apply(Op::Select, &[overlaps, last, usual]));
+        }
+        self.b.close_loop(open, &next, 0);
     }
 
     fn identities(&mut self, lanes: &Lanes, width: usize) -> Ids {

@@ -48,8 +48,8 @@ pub(super) struct Vectoriser<'a> {
     pub spare_registers: usize,
     /// The lane index of the present loop over lanes, and its first value.
     pub range_start: Option<(Value, Id)>,
-    /// For the indices of the accesses that each of its iterations makes: the first value, and the stride.
-    pub origins: FxHashMap<Value, (Id, Id)>,
+    /// For the indices of the accesses that each of its iterations makes: their first values.
+    pub origins: FxHashMap<Value, Id>,
 }
 
 impl Vectoriser<'_> {

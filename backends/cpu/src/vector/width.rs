@@ -12,7 +12,7 @@ use super::{DENSE_STRIDE, Machine, Masking};
 /// Interleaving stops where the body would pass this many instructions, since compile time follows them.
 /// The emitter for machines with masks is the quicker.
 const MOST_INSTRUCTIONS: usize = 600;
-const MOST_INSTRUCTIONS_WITH_MASKS: usize = 1600;
+const MOST_INSTRUCTIONS_WITH_MASKS: usize = 1000;
 
 /// Only a body of at most this many instructions gets a one-register loop between the main loop and the tail.
 const SMALL_BODY: usize = 48;
@@ -20,7 +20,7 @@ const SMALL_BODY: usize = 48;
 /// What becomes of the iterations that do not fill the widest vector.
 #[derive(Clone, Copy)]
 pub enum Ends {
-    /// Each narrower copy takes what it can, down to one of a single lane.
+    /// Each narrower copy takes what it can, down to one of a single lane if anything is left.
     Narrowing,
     /// The last vector overlaps the one before. The narrower copies are for ranges that do not fill one.
     Overlapping,
@@ -39,8 +39,15 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
     if lanes.rare || machine.register_bytes == 0 {
         return Plan { lanes: vec![1], ends: Ends::Narrowing, spare_registers: 0 };
     }
-    let mut survey =
-        Survey { kernel, kinds, lives: FxHashMap::default(), now: 0, rare_depth: 0, lone_accesses: 0 };
+    let mut survey = Survey {
+        kernel,
+        kinds,
+        lives: FxHashMap::default(),
+        now: 0,
+        rare_depth: 0,
+        lone_accesses: 0,
+        has_loop: false,
+    };
     survey.block(&lanes.body);
     for fold in &lanes.folds {
         survey.read(fold.value);
@@ -58,9 +65,19 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
             && copies * (survey.now + survey.lone_accesses * least * 3) <= most_instructions
             && pressure(copies * least) <= registers
     };
-    let choices = [(4, machine.registers), (2, machine.registers * 3 / 2)];
+    let choices = if machine.masking == Masking::None || survey.has_loop {
+        [(4, machine.registers), (2, machine.registers * 3 / 2)]
+    } else {
+        // The wide emitter reads a spilled value as an operand, which costs little unless a loop carries it.
+        [(4, machine.registers * 2), (2, machine.registers * 3)]
+    };
     let most = least * choices.into_iter().find(fits).map_or(1, |(copies, _)| copies);
+    let count = kinds.count(lanes).filter(|&count| count > 0);
+    let most = count.map_or(most, |count| most.min(1 << count.ilog2()).max(least));
     let spare_registers = machine.registers.saturating_sub(pressure(most) + 3);
+    if count.is_some_and(|count| count.is_multiple_of(most)) {
+        return Plan { lanes: vec![most], ends: Ends::Narrowing, spare_registers };
+    }
     if can_be_masked(kernel, kinds, lanes, machine.masking) {
         let dtype = [DType::I8, DType::I16, DType::I32, DType::I64][widest.ilog2() as usize];
         return Plan { lanes: vec![most, least], ends: Ends::Masked(dtype), spare_registers };
@@ -98,7 +115,7 @@ fn can_be_masked(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, masking: Masking
 }
 
 /// Whether an iteration that runs twice leaves memory as it did the first time.
-fn is_repeatable(lanes: &Lanes) -> bool {
+pub fn is_repeatable(lanes: &Lanes) -> bool {
     let (mut read, mut written, mut atomic) = (FxHashSet::default(), FxHashSet::default(), false);
     walk(&lanes.body, &mut |inst| match inst {
         Inst::Load { at, .. } => _ = read.insert(at.memory),
@@ -125,6 +142,8 @@ struct Survey<'a> {
     rare_depth: usize,
     /// The accesses that take code for each lane.
     lone_accesses: usize,
+    /// Whether there is a loop outside those branches.
+    has_loop: bool,
 }
 
 impl Survey<'_> {
@@ -171,6 +190,7 @@ impl Survey<'_> {
         let start = self.now;
         let rare = usize::from(matches!(inst, Inst::If { condition, .. } if self.kinds.differs(*condition)));
         if let Inst::Loop(repeat) = inst {
+            self.has_loop |= self.rare_depth == 0;
             for value in repeat.carried.iter().map(|variable| variable.current).chain([repeat.index]) {
                 self.define(value, self.bytes(value));
             }

@@ -203,7 +203,7 @@ impl Assembler {
         // AVX2 names a blend's mask in a last byte.
         let selector = fields.mask.filter(|_| !evex).map(|mask| mask << 4);
         // EVEX counts a short displacement in units of the operand's size.
-        let unit = if evex { code.is(opcodes::WHOLE).then_some(size.into()) } else { Some(1) };
+        let unit = if evex { code.memory_bytes(size).map(i32::from) } else { Some(1) };
         self.operand(reg, place, unit, usize::from(code.immediate_bytes) + usize::from(selector.is_some()));
         self.bytes(&code.immediate.to_le_bytes()[..code.immediate_bytes.into()]);
         self.code.extend(selector);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::form::{Form, Item, Operand, Value};
-use super::opcodes::{COMMUTES, FUSED, NO_MEMORY, READS_FLAGS, TESTS, WHOLE, WRITES_MEMORY, vector};
+use super::opcodes::{COMMUTES, Encoding, NO_MEMORY, READS_FLAGS, TESTS, WRITES_MEMORY, general, vector};
 
 /// Removes the instructions whose results go unused. The selector counts on this: to combine two operations
 /// it just emits the combination.
@@ -48,23 +48,30 @@ fn fold_loads(mut items: Vec<Item>, uses: &[u32]) -> Vec<Item> {
         };
         if user.code.is(WRITES_MEMORY) {
             barrier = now;
-        } else if user.code == vector::MOV && matches!(user.rm, Operand::Memory(_)) {
-            let result = user.result.expect("a load has a result");
-            loaded_at[result.index()] = (uses[result.index()] == 1).then_some(now);
-        } else if user.code.is(WHOLE) && !user.code.is(NO_MEMORY) {
-            let load = |value: Value| match loaded_at[value.index()].map(|at| (at, &before[at])) {
-                Some((at, Item::Instruction(load))) if at > barrier && load.size == user.size => {
-                    Some((at, load.rm))
-                }
-                _ => None,
-            };
-            let Operand::Value(last) = user.rm else { continue };
-            let other = user.vvvv.filter(|_| user.code.is(COMMUTES) && !user.code.is(FUSED));
+            continue;
+        }
+        let bytes = user.code.memory_bytes(user.size).filter(|_| !user.code.is(NO_MEMORY));
+        let load = |value: Value| match loaded_at[value.index()].map(|at| (at, &before[at])) {
+            Some((at, Item::Instruction(load)))
+                if at > barrier && load.code.memory_bytes(load.size) == bytes =>
+            {
+                Some((at, load.rm))
+            }
+            _ => None,
+        };
+        if let Operand::Value(last) = user.rm {
+            let other = if user.code.encoding == Encoding::Legacy { &mut user.tied } else { &mut user.vvvv };
             if let Some((at, address)) = load(last) {
                 (user.rm, folded[at]) = (address, true);
-            } else if let Some((at, address)) = other.and_then(load) {
-                (user.vvvv, user.rm, folded[at]) = (Some(last), address, true);
+            } else if let Some((at, address)) = other.filter(|_| user.code.is(COMMUTES)).and_then(load) {
+                (*other, user.rm, folded[at]) = (Some(last), address, true);
             }
+        }
+        if let (Some(result), Operand::Memory(_)) = (user.result, user.rm)
+            && [general::MOV, vector::MOV, vector::from_general(4), vector::from_general(8)]
+                .contains(&user.code)
+        {
+            loaded_at[result.index()] = (uses[result.index()] == 1).then_some(now);
         }
     }
     let mut folded = folded.into_iter();

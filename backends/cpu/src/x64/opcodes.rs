@@ -22,8 +22,18 @@ pub struct Opcode {
     /// The part of the opcode that takes the place of a register.
     pub digit: Option<u8>,
     flags: u16,
+    span: Span,
     pub immediate_bytes: u8,
     pub immediate: i32,
+}
+
+/// The size of the last operand when that is in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Span {
+    Unstated,
+    Bytes(u8),
+    /// The instruction's size, divided by this.
+    Share(u8),
 }
 
 /// The W bit is set.
@@ -42,12 +52,20 @@ pub const READS_FLAGS: u16 = 1 << 7;
 pub const ACCUMULATES: u16 = 1 << 8;
 /// A multiply-add in its 213 form, which may become either of the others.
 pub const FUSED: u16 = 1 << 9;
-/// An operand in memory is as long as the vector.
-pub const WHOLE: u16 = 1 << 10;
 
 impl Opcode {
     const fn new(encoding: Encoding, prefix: u8, map: u8, byte: u8) -> Opcode {
-        Opcode { encoding, prefix, map, byte, digit: None, flags: 0, immediate_bytes: 0, immediate: 0 }
+        Opcode {
+            encoding,
+            prefix,
+            map,
+            byte,
+            digit: None,
+            flags: 0,
+            span: Span::Unstated,
+            immediate_bytes: 0,
+            immediate: 0,
+        }
     }
 
     pub const fn is(self, flag: u16) -> bool {
@@ -60,6 +78,27 @@ impl Opcode {
 
     pub const fn wide_if(self, wide: bool) -> Opcode {
         self.with(if wide { WIDE } else { 0 })
+    }
+
+    const fn whole(self) -> Opcode {
+        self.spanning(Span::Share(1))
+    }
+
+    const fn spanning(self, span: Span) -> Opcode {
+        Opcode { span, ..self }
+    }
+
+    const fn scalar_if(self, scalar: bool, bytes: usize) -> Opcode {
+        self.spanning(if scalar { Span::Bytes(bytes as u8) } else { Span::Share(1) })
+    }
+
+    /// How many bytes an instruction of this size takes from memory, where that is of any use to know.
+    pub fn memory_bytes(self, size: u8) -> Option<u8> {
+        match self.span {
+            Span::Unstated => None,
+            Span::Bytes(bytes) => Some(bytes),
+            Span::Share(divisor) => Some(size / divisor),
+        }
     }
 
     const fn digit(self, digit: u8) -> Opcode {
@@ -111,16 +150,16 @@ pub mod general {
         Opcode::new(Encoding::Legacy, 0, 1, byte)
     }
 
-    pub const ADD: Opcode = plain(0x03).with(COMMUTES);
-    pub const OR: Opcode = plain(0x0b).with(COMMUTES);
-    pub const AND: Opcode = plain(0x23).with(COMMUTES);
-    pub const SUB: Opcode = plain(0x2b);
-    pub const XOR: Opcode = plain(0x33).with(COMMUTES);
-    pub const CMP: Opcode = plain(0x3b).with(TESTS);
+    pub const ADD: Opcode = plain(0x03).whole().with(COMMUTES);
+    pub const OR: Opcode = plain(0x0b).whole().with(COMMUTES);
+    pub const AND: Opcode = plain(0x23).whole().with(COMMUTES);
+    pub const SUB: Opcode = plain(0x2b).whole();
+    pub const XOR: Opcode = plain(0x33).whole().with(COMMUTES);
+    pub const CMP: Opcode = plain(0x3b).whole().with(TESTS);
     pub const TEST: Opcode = plain(0x85).with(TESTS);
     pub const TEST_IMMEDIATE: Opcode = plain(0xf7).digit(0).with(TESTS);
     pub const BIT_TEST: Opcode = escaped(0xba).digit(4).with(TESTS);
-    pub const IMUL: Opcode = escaped(0xaf).with(COMMUTES);
+    pub const IMUL: Opcode = escaped(0xaf).whole().with(COMMUTES);
     pub const IMUL_IMMEDIATE: Opcode = plain(0x69);
     pub const NOT: Opcode = plain(0xf7).digit(2);
     pub const NEG: Opcode = plain(0xf7).digit(3);
@@ -130,7 +169,7 @@ pub mod general {
     /// `cdq` or `cqo`, which have no operands.
     pub const SIGN_TO_RDX: u8 = 0x99;
     pub const LEA: Opcode = plain(0x8d);
-    pub const MOV: Opcode = plain(0x8b);
+    pub const MOV: Opcode = plain(0x8b).whole();
     pub const MOV_IMMEDIATE: Opcode = plain(0xc7).digit(0);
     pub const XADD: Opcode = escaped(0xc1).with(LOCKED | WRITES_MEMORY);
     pub const XCHG: Opcode = plain(0x87).with(WRITES_MEMORY);
@@ -151,7 +190,7 @@ pub mod general {
         match (bytes, signed) {
             (1, _) => escaped(if signed { 0xbe } else { 0xb6 }).with(LOW_BYTE),
             (2, _) => escaped(if signed { 0xbf } else { 0xb7 }),
-            (_, true) => plain(0x63),
+            (_, true) => plain(0x63).spanning(Span::Bytes(4)),
             (_, false) => MOV,
         }
     }
@@ -225,7 +264,7 @@ pub mod vector {
     }
 
     const fn packed(map: u8, byte: u8) -> Opcode {
-        code(1, map, byte).with(WHOLE)
+        code(1, map, byte).whole()
     }
 
     /// Chooses among the maps and opcodes for lanes of 1, 2, 4 and 8 bytes.
@@ -233,9 +272,9 @@ pub mod vector {
         packed(codes[log(bytes)].0, codes[log(bytes)].1).wide_if(bytes == 8)
     }
 
-    pub const MOV: Opcode = code(0, 1, 0x10).with(WHOLE);
-    pub const STORE: Opcode = code(0, 1, 0x11).with(WHOLE | WRITES_MEMORY);
-    pub const STREAM: Opcode = code(0, 1, 0x2b).with(WHOLE | WRITES_MEMORY);
+    pub const MOV: Opcode = code(0, 1, 0x10).whole();
+    pub const STORE: Opcode = code(0, 1, 0x11).whole().with(WRITES_MEMORY);
+    pub const STREAM: Opcode = code(0, 1, 0x2b).whole().with(WRITES_MEMORY);
     pub const AND: Opcode = packed(1, 0xdb).with(COMMUTES);
     pub const AND_NOT: Opcode = packed(1, 0xdf);
     pub const OR: Opcode = packed(1, 0xeb).with(COMMUTES);
@@ -244,26 +283,27 @@ pub mod vector {
     pub const MUL_HIGH_U16: Opcode = packed(1, 0xe4).with(COMMUTES);
     pub const SHIFT_BYTES_DOWN: Opcode = packed(1, 0x73).digit(3).with(NO_MEMORY);
     pub const LOOK_UP_BYTES: Opcode = packed(2, 0x00);
-    pub const SHUFFLE_WORDS: Opcode = code(0, 1, 0xc6).with(WHOLE);
+    pub const SHUFFLE_WORDS: Opcode = code(0, 1, 0xc6).whole();
     pub const BLEND_WORDS: Opcode = packed(3, 0x02);
     pub const PERMUTE_WORDS: Opcode = packed(2, 0x36);
     pub const PERMUTE_TWO_BY_WORDS: Opcode = packed(2, 0x7e);
     pub const PERMUTE_TWO_BY_BYTES: Opcode = packed(2, 0x7d);
     pub const PERMUTE_QUADS: Opcode = packed(3, 0x00).with(WIDE);
+    pub const PERMUTE_HALVES: Opcode = packed(3, 0x46);
     pub const SIGNS_OF_BYTES: Opcode = code(1, 1, 0xd7).with(NO_MEMORY);
 
-    pub const I32_TO_F32: Opcode = code(0, 1, 0x5b).with(WHOLE);
+    pub const I32_TO_F32: Opcode = code(0, 1, 0x5b).whole();
     pub const I64_TO_F32: Opcode = I32_TO_F32.with(WIDE);
-    pub const U32_TO_F32: Opcode = code(3, 1, 0x7a).with(WHOLE);
+    pub const U32_TO_F32: Opcode = code(3, 1, 0x7a).whole();
     pub const U64_TO_F32: Opcode = U32_TO_F32.with(WIDE);
     pub const I32_TO_F64: Opcode = code(2, 1, 0xe6);
     pub const I64_TO_F64: Opcode = I32_TO_F64.with(WIDE);
     pub const U32_TO_F64: Opcode = code(2, 1, 0x7a);
     pub const U64_TO_F64: Opcode = U32_TO_F64.with(WIDE);
-    pub const F32_TO_F64: Opcode = code(0, 1, 0x5a);
+    pub const F32_TO_F64: Opcode = code(0, 1, 0x5a).spanning(Span::Share(2));
     pub const F64_TO_F32: Opcode = packed(1, 0x5a).with(WIDE);
-    pub const F32_TO_I32: Opcode = code(2, 1, 0x5b).with(WHOLE);
-    pub const F32_TO_U32: Opcode = code(0, 1, 0x78).with(WHOLE);
+    pub const F32_TO_I32: Opcode = code(2, 1, 0x5b).whole();
+    pub const F32_TO_U32: Opcode = code(0, 1, 0x78).whole();
     pub const F64_TO_I32: Opcode = packed(1, 0xe6).with(WIDE);
     pub const F64_TO_I64: Opcode = packed(1, 0x7a).with(WIDE);
     pub const F64_TO_U64: Opcode = packed(1, 0x78).with(WIDE);
@@ -287,11 +327,12 @@ pub mod vector {
         let commutes = if byte == FLOAT_ADD || byte == FLOAT_MUL { COMMUTES } else { 0 };
         code(2 * scalar as u8 + (bytes == 8) as u8, 1, byte)
             .wide_if(bytes == 8)
-            .with(commutes | if scalar { 0 } else { WHOLE })
+            .with(commutes)
+            .scalar_if(scalar, bytes)
     }
 
     pub const fn mul_add(bytes: usize, scalar: bool) -> Opcode {
-        code(1, 2, 0xa8 + scalar as u8).wide_if(bytes == 8).with(FUSED | if scalar { 0 } else { WHOLE })
+        code(1, 2, 0xa8 + scalar as u8).wide_if(bytes == 8).with(FUSED).scalar_if(scalar, bytes)
     }
 
     pub const fn round(bytes: usize) -> Opcode {
@@ -373,7 +414,7 @@ pub mod vector {
     }
 
     pub const fn masked_load(bytes: usize, avx512: bool) -> Opcode {
-        if avx512 { code(if bytes < 4 { 3 } else { 2 }, 1, 0x6f).with(WHOLE) } else { packed(2, 0x8c) }
+        if avx512 { code(if bytes < 4 { 3 } else { 2 }, 1, 0x6f).whole() } else { packed(2, 0x8c) }
             .wide_if(bytes == 2 || bytes == 8)
     }
 
@@ -390,7 +431,9 @@ pub mod vector {
     }
 
     pub const fn broadcast(bytes: usize, avx512: bool) -> Opcode {
-        code(1, 2, [0x78, 0x79, 0x58, 0x59][log(bytes)]).wide_if(bytes == 8 && avx512)
+        code(1, 2, [0x78, 0x79, 0x58, 0x59][log(bytes)])
+            .wide_if(bytes == 8 && avx512)
+            .spanning(Span::Bytes(bytes as u8))
     }
 
     const fn resizing(narrow: usize, wide: usize) -> u8 {
@@ -399,6 +442,7 @@ pub mod vector {
 
     pub const fn extend(from: usize, to: usize, signed: bool) -> Opcode {
         code(1, 2, if signed { 0x20 } else { 0x30 } + resizing(from, to))
+            .spanning(Span::Share((to / from) as u8))
     }
 
     /// AVX-512's `vpmov`.
@@ -419,8 +463,8 @@ pub mod vector {
     /// Puts the first `bytes` of one register after those of another.
     pub const fn append(bytes: usize) -> Opcode {
         match bytes {
-            16 => code(1, 3, 0x38).imm8(1),
-            32 => code(1, 3, 0x3a).with(WIDE).imm8(1),
+            16 => code(1, 3, 0x38).imm8(1).spanning(Span::Bytes(16)),
+            32 => code(1, 3, 0x3a).with(WIDE).imm8(1).spanning(Span::Bytes(32)),
             _ => by_size(bytes, [(1, 0x60), (1, 0x61), (1, 0x62), (1, 0x6c)]),
         }
     }
@@ -439,7 +483,7 @@ pub mod vector {
 
     /// `vmovd` or `vmovq`, from a general register or memory.
     pub const fn from_general(bytes: usize) -> Opcode {
-        code(1, 1, 0x6e).wide_if(bytes == 8)
+        code(1, 1, 0x6e).wide_if(bytes == 8).spanning(Span::Bytes(if bytes == 8 { 8 } else { 4 }))
     }
 
     pub const fn to_general(bytes: usize) -> Opcode {

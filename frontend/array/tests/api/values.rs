@@ -165,3 +165,26 @@ fn arrays_move_between_targets() {
     }
     assert_eq!(a.to_vec().unwrap()[0], targets().len() as f32);
 }
+
+#[test]
+fn element_wise_work_has_the_same_bits_at_every_vector_width() {
+    let spread = |k: u32| f32::from_bits(k.wrapping_mul(2_654_435_761));
+    let wild = Array::from((0..4099).map(spread).collect::<Vec<_>>());
+    let tame = ramp([4099]) / 97.0 - 20.0;
+    let results = [&wild, &tame].map(|a| {
+        let other = (&tame * 0.3).cos();
+        let double = a.cast::<f64>();
+        let plain = [a * &other + a / &other, a.sqrt(), a.clamp(-1.0, &other), a.cast::<u8>().cast()];
+        let maths = [a.exp(), a.log(), a.sin(), a.tanh(), a.erf(), (double.exp() + double.sin()).cast()];
+        plain.into_iter().chain(maths).collect::<Vec<_>>()
+    });
+    let bits_on = |target: Target| -> Vec<u32> {
+        let values = target.eval(results.concat()).unwrap().into_iter().flat_map(|it| it.to_vec().unwrap());
+        // Which NaN comes out is not specified.
+        values.map(|value| if value.is_nan() { u32::MAX } else { value.to_bits() }).collect()
+    };
+    let wanted = bits_on(Target::named("multicore").unwrap());
+    for device in Target::available().into_iter().filter(|device| device.name.starts_with("x64")) {
+        assert!(bits_on(Target::named(&device.name).unwrap()) == wanted, "{}", device.name);
+    }
+}

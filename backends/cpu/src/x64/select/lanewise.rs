@@ -18,7 +18,7 @@ const IDLE: usize = 3;
 /// The most that one lane accesses: four elements of eight bytes.
 const WIDEST_ACCESS: usize = 32;
 
-/// What it takes to find the lanes' addresses, in order.
+/// What it takes to find the lanes' addresses. `Stepping` must be asked for them in order.
 enum Walk {
     Constant { first: Value, stride: i64 },
     Stepping { index: Value, stride: Value },
@@ -138,6 +138,23 @@ impl Selector<'_> {
             sources: registers,
             positions: (0..lanes).flat_map(|lane| lane * pitch..lane * pitch + group).collect(),
         }
+    }
+
+    /// Reads four words for each lane, in the order that leaves only a transposition within each 16 bytes.
+    pub(super) fn load_quads(&mut self, at: &Access) -> [Parts; 4] {
+        let (mut fields, mut walk, each) = (<[Parts; 4]>::default(), self.walk(at), self.register_bytes / 4);
+        for first in (0..at.shape.lanes).step_by(each) {
+            let rows = [0, 1, 2, 3].map(|row| {
+                let quad = |lane| {
+                    let from = self.lane_address(at, &mut walk, lane);
+                    self.read(from, XMM)
+                };
+                let quads = (first + row..first + each).step_by(4).map(quad).collect();
+                self.concatenate(quads, XMM)[0]
+            });
+            fields.iter_mut().zip(self.transpose(rows)).for_each(|(field, part)| field.push(part));
+        }
+        fields
     }
 
     pub(super) fn store_each(&mut self, at: &Access, mut fields: Vec<Parts>) {

@@ -206,6 +206,15 @@ impl Selector<'_> {
                         .into(),
                 ]
             }
+            (index, stride, _)
+                if results.len() == 4
+                    && bytes == 4
+                    && lanes * bytes >= self.register_bytes
+                    && (matches!(index, Index::Each { mask: None, .. })
+                        || (stride.is_some() && !self.avx512)) =>
+            {
+                self.load_quads(at).into_iter().map(Held::from).collect()
+            }
             (_, Some(stride), _) if stride.unsigned_abs() <= DENSE_STRIDE => {
                 let view = self.load_densely(at, stride, results.len() * bytes);
                 self.separate(view, results.len(), bytes)

@@ -68,10 +68,28 @@ impl Selector<'_> {
         self.pick(&view.sources, &view.positions.iter().flat_map(lane).collect::<Vec<_>>())
     }
 
+    /// Transposes the words of four whole registers, in each 16 bytes.
+    pub(super) fn transpose(&mut self, [a, b, c, d]: [Value; 4]) -> [Value; 4] {
+        self.width = self.register_bytes;
+        let mut shuffle =
+            |(words, first, second)| self.binary(vector::SHUFFLE_WORDS.imm8(words), first, second);
+        let [a, b, c, d] = [(0x44, a, b), (0xee, a, b), (0x44, c, d), (0xee, c, d)].map(&mut shuffle);
+        [(0x88, a, c), (0xdd, a, c), (0x88, b, d), (0xdd, b, d)].map(shuffle)
+    }
+
     /// The bytes of `lanes` groups, each with a lane of `bytes` from every field.
     pub(super) fn interleave(&mut self, fields: &[Parts], lanes: usize, bytes: usize) -> Parts {
         match fields {
             [only] => only.clone(),
+            [_, _, _, _] if bytes == 4 && !self.avx512 && lanes * bytes >= self.register_bytes => {
+                let block = |k: usize| {
+                    let [a, b, c, d] = self.transpose(std::array::from_fn(|field| fields[field][k]));
+                    [(0x20, a, b), (0x20, c, d), (0x31, a, b), (0x31, c, d)].map(|(halves, low, high)| {
+                        self.binary(vector::PERMUTE_HALVES.imm8(halves), low, high)
+                    })
+                };
+                (0..fields[0].len()).flat_map(block).collect()
+            }
             // Two rounds of pairs never need more than two sources.
             [_, _, _, _] => {
                 let pairs = [&fields[..2], &fields[2..]].map(|pair| self.interleave(pair, lanes, bytes));
