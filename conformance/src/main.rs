@@ -1,5 +1,8 @@
 //! Runs the conformance suite on some targets.
 
+#[cfg(feature = "opencl")]
+mod oclgrind;
+
 use std::error::Error;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -66,7 +69,6 @@ const CASE_OPTIONS: [&str; 7] = ["cases", "seed", "first", "failures", "coverage
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    Checked::register();
     let passed = run(&arguments).inspect_err(|error| eprintln!("error: {error}"));
     if passed.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -75,6 +77,9 @@ fn run(arguments: &Arguments) -> Result<bool> {
     // Oclgrind needs one thread to open the device and to use it, so this thread is one of the pool.
     let threads = rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, usize::from));
     threads.use_current_thread().build_global()?;
+    Checked::register();
+    #[cfg(feature = "opencl")]
+    Target::register("oclgrind", oclgrind::open)?;
     let targets: Vec<Target> = arguments.targets.iter().map(|name| Target::named(name)).try_collect()?;
     match arguments.accuracy {
         Some(samples) => measure(&targets, samples as usize),

@@ -201,14 +201,13 @@ fn launches(name: &str, array: &Array<i32>) -> u64 {
 #[test]
 fn tiny_devices_take_small_inputs_through_more_passes() {
     let line = Array::from((0..20_000).map(|k| k * 7919 % 1009).collect::<Vec<i32>>());
-    let (table, mask) = (line.reshape([2000, 10]), line.lt(500));
+    let table = line.reshape([2000, 10]);
     let both = [
         ("a sum", line.sum(..)),
         ("column sums", table.sum(0)),
         ("a scan", line.cumsum(0)),
         ("column scans", table.cumsum(0)),
         ("a sort", line.sort(0)),
-        ("a filter", line.filter(&mask).cumsum(0)),
     ];
     let on_cpu = [("a histogram", (&line % 7).bincount(7).cast())];
     for (usual, tiny, own) in

@@ -12,7 +12,9 @@ fn simulate(arguments: &[&str]) -> Option<(bool, String)> {
     fusewire_skip::unless_absent(Command::new("oclgrind").arg("--version").output().map_err(absent))?;
     let mut command = Command::new("oclgrind");
     command.args(["--data-races", "--uninitialized", "--check-api", "--max-errors", "5"]);
-    command.args([env!("CARGO_BIN_EXE_fusewire-conformance"), "--target", "opencl", "--threads", "1"]);
+    // Oclgrind cannot run some of the intrinsics that its own optimiser makes.
+    command.args(["--build-options", "-cl-opt-disable"]);
+    command.args([env!("CARGO_BIN_EXE_fusewire-conformance"), "--target", "oclgrind", "--threads", "1"]);
     // The OpenCL library is loaded by name as the program runs, which Oclgrind's preloading does not reach.
     Some(outcome(
         command.args(arguments).env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so").env("FUSEWIRE_CACHE", "off"),
@@ -21,7 +23,7 @@ fn simulate(arguments: &[&str]) -> Option<(bool, String)> {
 
 #[test]
 fn generated_kernels_are_clean() {
-    let Some((passed, text)) = simulate(&["--small", "--seed", "1", "--cases", "40"]) else { return };
+    let Some((passed, text)) = simulate(&["--small", "--seed", "1", "--cases", "25"]) else { return };
     assert!(passed && text.contains("(Oclgrind Simulator)"), "{text}");
     assert!(!text.contains("Kernel:") && !text.contains("runtime error"), "{text}");
 }

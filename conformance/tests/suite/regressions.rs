@@ -8,6 +8,7 @@ fn targets() -> impl Iterator<Item = Target> {
     let built = [
         ("reference", true),
         ("multicore", true),
+        ("x64", cfg!(target_arch = "x86_64")),
         ("opencl", cfg!(feature = "opencl")),
         ("wgpu", cfg!(feature = "wgpu")),
     ];
