@@ -180,6 +180,10 @@ impl Backend for OpenCl {
         // SAFETY: no host pointer is given, and the fill is within the buffer, which has at least 64 bytes.
         let buffer = unsafe {
             Buffer::<u8>::create(&self.context, flags, bytes, ptr::null_mut()).and_then(|mut buffer| {
+                // A software device has its memory by now, and Oclgrind would take the fill's size for the buffer's.
+                if !self.device().hardware {
+                    return Ok(buffer);
+                }
                 // The first use is what takes the memory.
                 self.queue.enqueue_fill_buffer(&mut buffer, &[0; 4], 0, 4, &[]).map(|_| buffer)
             })
