@@ -170,7 +170,7 @@ fn channels(g: &mut Generator) -> Option<DynArray> {
     let channel = |number: usize| image.index_axis(-1, number % count);
     let result = match g.below(5) {
         0 => (&image * g.tame(dtype, &[count])).sum(-1),
-        1 => stack(&(0..count).map(|number| channel(number + 1) - channel(number)).collect::<Vec<_>>(), -1),
+        1 => stack((0..count).map(|number| channel(number + 1) - channel(number)).collect::<Vec<_>>(), -1),
         2 => image.reverse(-1) - image.max(-1).insert_axis(-1),
         3 => image.permute([2, 0, 1]),
         _ => &image - image.sum([0, 1]),

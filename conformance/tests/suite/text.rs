@@ -76,3 +76,13 @@ fn length_is_no_obstacle_and_nesting_is_limited() {
     };
     std::thread::Builder::new().stack_size(512 << 10).spawn(read).unwrap().join().unwrap();
 }
+
+#[test]
+fn the_manuals_graphs_are_as_they_print() {
+    let blocks: Vec<&str> =
+        include_str!("../../../docs/ir-text.md").split("```").skip(1).step_by(2).collect();
+    assert_eq!(blocks.len(), 2);
+    for text in blocks.iter().map(|block| block.trim_start_matches("text\n")) {
+        assert_eq!(text.parse::<Graph>().unwrap().to_string(), text);
+    }
+}
