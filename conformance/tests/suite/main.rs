@@ -40,12 +40,6 @@ fn multicore_passes_a_run_that_is_broad_and_sharp() {
     assert!(tally.exact > 3 * tally.bounded && tally.exact > 50 * tally.unchecked, "{report}");
 }
 
-#[cfg(target_arch = "x86_64")]
-#[test]
-fn x64_passes() {
-    passes("x64", 500);
-}
-
 #[test]
 fn x64_passes_at_each_width_here() {
     for device in Target::available().into_iter().filter(|device| device.name.starts_with("x64")) {
