@@ -1,8 +1,8 @@
 //! The uses of 64-bit types that shader compilers get wrong.
 //!
-//! NVIDIA's Vulkan compiler can take the lowest bit of a 64-bit integer for 1, where that bit is a factor of a
-//! product. So it is kept from knowing that a value is that bit: such integers are hidden as they are loaded and
-//! once they are narrowed, and so is the mask. vkd3d, which runs DX12 on Vulkan, has no 64-bit shared arrays.
+//! If NVIDIA's Vulkan compiler can see that a factor is one bit of a 64-bit integer, it may get that bit wrong. So
+//! the result of each operation that can discard bits of such an integer is hidden from it. vkd3d, which runs DX12
+//! on Vulkan, has no shared arrays of 64-bit elements.
 
 use smallvec::SmallVec;
 
@@ -10,7 +10,7 @@ use super::negation::Hider;
 use crate::kernel::{Address, Builder, Kernel, Memory, Rewriter, Shared, Value};
 use crate::{DType, Op};
 
-/// Gives a kernel with two `u32` for each 64-bit shared element, and no visible lowest bit of a 64-bit integer.
+/// Gives a kernel with two `u32` for each 64-bit shared element, and no visible part of a 64-bit integer.
 ///
 /// It may take one more argument, a `u32` that must be 0. The kernel must have been through
 /// [`expand_arithmetic`](super::expand_arithmetic).
@@ -21,10 +21,6 @@ pub fn guard_wide_types(kernel: &Kernel) -> Kernel {
 #[derive(Default)]
 struct Guard {
     hider: Hider,
-}
-
-fn is_wide_integer(dtype: DType) -> bool {
-    dtype.is_integer() && dtype.bytes() == 8
 }
 
 fn is_split(at: Address, dtype: DType) -> bool {
@@ -46,24 +42,18 @@ impl Rewriter for Guard {
     }
 
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
-        match (op, args) {
-            _ if !is_wide_integer(dtype) => b.apply(op, args),
-            (Op::And, &[x, mask]) if b.as_constant(mask).is_some_and(|mask| mask.bits() == 1) => {
-                let mask = self.hider.hide(b, mask);
-                b.apply(op, &[x, mask])
-            }
-            (Op::Cast(to), _) if to.is_integer() && to.bytes() < 8 => {
-                let narrowed = b.apply(op, args);
-                self.hider.hide(b, narrowed)
-            }
-            _ => b.apply(op, args),
-        }
+        let result = b.apply(op, args);
+        let discards_bits = match op {
+            Op::Cast(to) => to.is_integer() && to.bytes() < 8,
+            _ => matches!(op, Op::And | Op::Or | Op::Shl | Op::Shr | Op::Div | Op::Min | Op::Max),
+        };
+        let is_wide = dtype.is_integer() && dtype.bytes() == 8;
+        if is_wide && discards_bits { self.hider.hide(b, result) } else { result }
     }
 
     fn load(&mut self, b: &mut Builder, at: Address, dtype: DType, count: usize) -> SmallVec<[Value; 4]> {
         if !is_split(at, dtype) {
-            let values = b.load_several(at, count).into_iter();
-            return values.map(|x| if is_wide_integer(dtype) { self.hider.hide(b, x) } else { x }).collect();
+            return b.load_several(at, count);
         }
         let element = |step| {
             let at = words(b, at, step);

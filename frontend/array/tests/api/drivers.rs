@@ -76,7 +76,8 @@ fn the_lowest_bit_of_a_wide_integer_is_a_factor_however_it_is_written() {
         (x.bitcast::<i64>().floor_mod(Array::constant(2)) * Array::constant(9)).cast(),
     ];
     let wanted: Vec<i32> = values.iter().map(|x| (x % 2 * 9 + x % 3) as i32).collect();
-    for product in products {
+    for (spelling, product) in products.into_iter().enumerate() {
+        println!("spelling {spelling}");
         assert_everywhere(&(product + (&other % k(3)).cast::<i32>()), &wanted);
     }
 }
