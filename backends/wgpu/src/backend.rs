@@ -329,6 +329,20 @@ mod tests {
     }
 
     #[test]
+    fn work_that_was_queued_when_the_device_was_lost_gives_an_error() {
+        let Some(backend) = open(Api::Any) else { return };
+        let device = backend.queue.device.clone();
+        let target = fusewire::Target::new(fusewire_runtime::Pipeline::new(backend));
+        let doubled = |values| target.eval(fusewire::Array::<i32>::from(values) * 2);
+        assert_eq!(doubled(vec![1; 9]).unwrap().to_vec(), Ok(vec![2; 9]));
+        let queued = doubled(vec![2; 9]).unwrap();
+        device.destroy();
+        for outcome in [queued.to_vec(), doubled(vec![3; 9]).and_then(|later| later.to_vec())] {
+            assert_eq!(outcome.map_err(|error| error.kind()), Err(ErrorKind::Device));
+        }
+    }
+
+    #[test]
     fn a_lost_device_gives_errors_and_never_data() {
         let Some(backend) = open(Api::Any) else { return };
         let mut buffer = backend.allocate(64).unwrap();
