@@ -179,7 +179,7 @@ class NumPy(Arrays):
         return numpy.add(numpy.multiply(a, 2.5, out=self.out), b, out=self.out)
 
     def pi(self, x: Array, y: Array) -> Array:
-        return numpy.count_nonzero(x * x + y * y <= 1)
+        return numpy.asarray(numpy.count_nonzero(x * x + y * y <= 1))
 
     def softmax(self, a: Array) -> Array:
         powers = numpy.exp(numpy.subtract(a, a.max(1, keepdims=True), out=self.out), out=self.out)

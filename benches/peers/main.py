@@ -16,9 +16,12 @@ import sys
 import time
 import venv
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from peer import Array, Peer
+if TYPE_CHECKING:
+    from peer import Peer
+
+Array = Any
 
 # Each peer's package, and the module and class that drive it.
 PEERS = {
@@ -56,7 +59,7 @@ def install(name: str, folder: Path, device: str) -> dict[str, object]:
 class Session:
     """One workload on one peer."""
 
-    def __init__(self, peer: Peer, request: dict[str, Any]) -> None:
+    def __init__(self, peer: "Peer", request: dict[str, Any]) -> None:
         self.peer, self.outputs = peer, request["outputs"]
         self.host_inputs = [read_array() for _ in range(request["inputs"])]
         self.function = peer.prepare(request["workload"], [output["shape"] for output in self.outputs])
@@ -71,17 +74,19 @@ class Session:
             results = self.function(*inputs)
         results = results if isinstance(results, tuple) else (results,)
         self.peer.wait(results)
-        return tuple(map(self.peer.download, results)) if transfers else results
+        if transfers:
+            for result in results:
+                self.peer.download(result)
+        return tuple(results)
 
     def sample(self, warm_ups: int, calls: int, transfers: bool) -> dict[str, object]:
         self.run(warm_ups, transfers)
         start = time.perf_counter()
         results = self.run(calls, transfers)
         seconds = time.perf_counter() - start
-        arrays = results if transfers else map(self.peer.download, results)
         outputs = [
-            {"shape": array.shape, "values": array.ravel()[output["positions"]].tolist()}
-            for array, output in zip(arrays, self.outputs, strict=True)
+            {"shape": tuple(result.shape), "values": self.peer.pick(result, output["positions"]).tolist()}
+            for result, output in zip(results, self.outputs, strict=True)
         ]
         return {"seconds": seconds, "outputs": outputs}
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy
+
 Array = Any  # Each peer has its own type.
 Workload = Callable[..., Any]
 
@@ -25,9 +27,11 @@ class Peer:
         return array
 
     def download(self, array: Array) -> Array:
-        import numpy
-
         return numpy.asarray(array)
+
+    def pick(self, array: Array, positions: list[int]) -> Array:
+        """Some elements, by their places in row-major order."""
+        return array.reshape(-1)[numpy.array(positions)]
 
     def wait(self, results: Any) -> None:
         """Returns once the results are computed."""
@@ -35,6 +39,4 @@ class Peer:
 
 def allocate(workload: str, shapes: list[list[int]]) -> tuple[Array, ...]:
     """Results whose pages are already there."""
-    import numpy
-
     return tuple(numpy.ones(shape, RESULT_TYPES.get(workload, "float32")) for shape in shapes)

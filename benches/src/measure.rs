@@ -67,7 +67,7 @@ pub fn row(
     samples: NonZeroUsize,
 ) -> Result<Row> {
     let (name, is_cold) = (workload.name(), workload.table == Table::Cold);
-    eprintln!("timing {name}");
+
     let (case, reference) =
         ((workload.prepare)(if is_cold { &Scale::Cold } else { scale })?, Compiled::new("reference", None)?);
     let mut engines = engines.to_vec();
@@ -89,7 +89,11 @@ pub fn row(
         )),
         Err(error) => Err(format!("{name} failed on {}: {error:#}", engine.name())),
     });
-    let (timings, failures) = outcomes.partition_result();
+    let (timings, failures): (Vec<Timing>, _) = outcomes.partition_result();
+    eprintln!(
+        "{name}: {}",
+        timings.iter().map(|timing| format!("{} {:.4} ms", timing.engine, timing.median_ms)).format(", ")
+    );
     Ok(Row {
         name,
         table: workload.table,

@@ -120,6 +120,11 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
     features.set(Features::PASSTHROUGH_SHADERS, strict.is_some());
 
     let mut capabilities = Capabilities::new(Family::Gpu);
+    // A schedule must know the size, which some drivers choose for each shader.
+    if adapter.features().contains(Features::SUBGROUP) && info.subgroup_min_size == info.subgroup_max_size {
+        features.insert(Features::SUBGROUP);
+        capabilities.subgroup_size = info.subgroup_min_size;
+    }
     capabilities.types.retain(|dtype| match dtype {
         DType::F64 => features.contains(Features::SHADER_F64),
         DType::I64 | DType::U64 => features.contains(Features::SHADER_INT64),

@@ -139,6 +139,10 @@ impl Dialect for Wgsl<'_> {
         }
     }
 
+    fn shuffle(&self, _text: &mut Text, value: Value, from: Value, _result: Value) -> String {
+        format!("subgroupShuffle({}, u32({}))", Name(value), Name(from))
+    }
+
     fn atomic(&self, text: &mut Text, op: AtomicOp, at: &Address, value: Value, result: Value) -> String {
         let (entry, operand) = (self.entry(at, 0), Name(value));
         let AtomicOp::CompareExchange { expected } = op else {

@@ -171,9 +171,16 @@ impl Shader {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         text.line(format!("@compute @workgroup_size({})", kernel.group_size));
-        text.line(
-            "fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) item: u32) {",
-        );
+        let mut shuffles = false;
+        walk(&kernel.body, &mut |inst| shuffles |= matches!(inst, Inst::Shuffle { .. }));
+        text.line("fn main(@builtin(workgroup_id) group: vec3<u32>,");
+        if shuffles {
+            // WGSL does not say which work-items make a subgroup, so they are numbered by it.
+            text.line("@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) lane: u32) {");
+            text.line(format!("let item = subgroup * {}u + lane;", device.capabilities.subgroup_size));
+        } else {
+            text.line("@builtin(local_invocation_index) item: u32) {");
+        }
         text.body(kernel, &dialect);
         if interface.reports_cut_loops {
             CUT_LOOP_PROBE.lines().for_each(|line| text.line(line));

@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use fusewire::ir::Family;
-use fusewire::{DType, Device, DynArray, Element, Function, MulticoreTarget, Target, X64Target};
+use fusewire::{Array, DType, Device, DynArray, Edge, Element, Function, MulticoreTarget, Target, X64Target};
 use itertools::Itertools;
 
 use super::{Engine, Loaded, Sample};
@@ -92,22 +92,27 @@ impl Loaded for Resident<'_> {
         let start = Instant::now();
         let outputs = self.run(calls)?;
         let seconds = start.elapsed().as_secs_f64();
-        let outputs = outputs.iter().zip(&self.case.expected).map(|(output, at)| observe(output, at));
+        let outputs =
+            outputs.iter().zip(&self.case.expected).map(|(output, at)| observe(&self.target, output, at));
         Ok(Sample { seconds, outputs: outputs.try_collect()? })
     }
 }
 
-fn observe(output: &DynArray, at: &Expected) -> Result<Observed> {
-    fn pick<T: Element + Into<f64>>(output: &DynArray, positions: &[usize]) -> Result<Vec<f64>> {
-        let elements = output.typed::<T>().to_vec()?;
-        Ok(positions.iter().filter_map(|&position| Some((*elements.get(position)?).into())).collect())
+/// Picks the elements out on the device, since fetching a large result takes far longer than computing it.
+fn observe(target: &Target, output: &DynArray, at: &Expected) -> Result<Observed> {
+    fn values<T: Element + Into<f64>>(picked: &DynArray) -> Result<Vec<f64>> {
+        Ok(picked.typed::<T>().to_vec()?.into_iter().map(Into::into).collect())
     }
+    let (shape, positions) =
+        (output.shape()?, Array::from(at.positions.iter().map(|&at| at as i32).collect_vec()));
+    let picked =
+        target.eval(output.reshape([shape.iter().product::<usize>()]).take(0, &positions, Edge::Clamp))?;
     let values = match output.dtype()? {
-        DType::F32 => pick::<f32>(output, &at.positions),
-        DType::I32 => pick::<i32>(output, &at.positions),
-        DType::U8 => pick::<u8>(output, &at.positions),
-        DType::U32 => pick::<u32>(output, &at.positions),
+        DType::F32 => values::<f32>(&picked),
+        DType::I32 => values::<i32>(&picked),
+        DType::U8 => values::<u8>(&picked),
+        DType::U32 => values::<u32>(&picked),
         other => bail!("no workload gives {other}"),
     };
-    Ok(Observed { shape: output.shape()?, values: values? })
+    Ok(Observed { shape, values: values? })
 }
