@@ -96,9 +96,14 @@ impl Suite {
         self.run_with(target, &|| Ok(target.clone()))
     }
 
-    /// The same on the target with a name. Each run with passes off is on a newly opened one, with cold caches.
+    /// The same on the target with a name. Each run with passes off is on a second one, with its caches cleared.
     pub fn run_named(&self, name: &str) -> Result<Report> {
-        Ok(self.run_with(&Target::named(name)?, &|| Target::open(name)))
+        // A driver may take a second to open a device.
+        let spare = Target::open(name)?;
+        Ok(self.run_with(&Target::named(name)?, &|| {
+            spare.clear_caches();
+            Ok(spare.clone())
+        }))
     }
 
     fn run_with(&self, target: &Target, reopen: Reopen) -> Report {

@@ -31,6 +31,12 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         self.state.lock().entries.get(key).map(|(value, _)| value.clone())
     }
 
+    pub fn clear(&self) {
+        let mut state = self.state.lock();
+        state.entries.clear();
+        state.weight = 0;
+    }
+
     /// Empties it, and drops no entry.
     pub fn leak(&mut self) {
         std::mem::forget(std::mem::replace(self, Cache::new(self.max_weight)));

@@ -51,6 +51,10 @@ impl<B: Backend> Compiler<B> {
         self.kernels.leak();
     }
 
+    pub fn clear(&self) {
+        self.kernels.clear();
+    }
+
     pub fn offer(&self, binary: &Binary) {
         self.offered.insert(binary.key().into(), binary.clone(), binary.key().len() + binary.code().len());
     }

@@ -45,6 +45,9 @@ pub trait Evaluator: Send + Sync {
     /// Lets it load a binary in place of compiling the kernel with that key.
     fn offer(&self, _binary: &Binary) {}
 
+    /// Forgets the plans and the code that it holds in memory.
+    fn clear_caches(&self) {}
+
     /// Waits until everything that was started is computed.
     fn finish(&self) -> Result<()>;
 

@@ -215,6 +215,11 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         self.compiler.offer(binary);
     }
 
+    fn clear_caches(&self) {
+        self.graphs.clear();
+        self.compiler.clear();
+    }
+
     fn finish(&self) -> Result<()> {
         self.pool.check_process()?;
         self.pool.backend.finish()

@@ -126,3 +126,11 @@ fn long_scans_sorts_and_histograms() {
     }
     launches(&numbers([140_000]).cast::<i32>().bincount(6).cast());
 }
+
+#[test]
+fn narrow_pixels_are_stored_in_whole_words() {
+    for image in [numbers([20, 36, 3]), numbers([21, 35, 3]), numbers([18, 260, 2])] {
+        let moved = image.shift([1, -1, 0], Edge::Clamp).cast::<i8>() + image.reverse(2).cast::<i8>();
+        launches(&moved.sort(2).cast());
+    }
+}

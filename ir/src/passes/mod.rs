@@ -1,5 +1,6 @@
 //! The optimiser's named passes, and the list that says which of them run.
 
+mod contract;
 mod cse;
 mod fold;
 mod simplify;
@@ -64,6 +65,14 @@ impl Default for Passes {
 }
 
 impl Passes {
+    /// The default, and `contract`, which fuses a float multiplication with the addition or subtraction that takes it.
+    /// Each such result is at least as close to the true value, but targets and folding may differ in it.
+    pub fn fast() -> Passes {
+        static FAST: std::sync::LazyLock<Passes> =
+            std::sync::LazyLock::new(|| Passes::default().with(BuiltIn("contract", contract::contract)));
+        FAST.clone()
+    }
+
     /// No pass at all.
     pub fn none() -> Passes {
         Passes { rewrites: Vec::new(), fuse: false }

@@ -59,21 +59,19 @@ fn shares_reads(nest: &Nest, rows: usize) -> bool {
 /// How many runs a work-item takes: enough to keep memory busy, or more if they can share their reads.
 fn runs_per_item(scheduler: &Scheduler, item: &Item, shares_reads: bool) -> i64 {
     let nest = &item.nest;
-    let arrays = nest
-        .reads()
-        .map(|(array, _)| array)
-        .chain(nest.stages.iter().flat_map(|stage| &stage.results).map(|result| result.1));
+    let arrays = nest.reads().map(|(array, _)| array).chain(nest.results());
+    let points = item.run * item.pixels;
     let bytes =
-        item.run * arrays.map(|array| scheduler.arrays[array].ty.dtype.bytes() as i64).fold(1, i64::max);
+        points * arrays.map(|array| scheduler.arrays[array].ty.dtype.bytes() as i64).fold(1, i64::max);
     let wanted = if shares_reads { (32 / bytes).clamp(4, 8) } else { (16 / bytes).clamp(1, 4) };
-    let runs = 1 << wanted.min(MAX_ITEM_COST / (item.run * nest.cost())).max(1).ilog2();
+    let runs = 1 << wanted.min(MAX_ITEM_COST / (points * nest.cost())).max(1).ilog2();
     let to_fill = scheduler.grain(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT);
     let plenty = || scheduler.assumptions.at_most(to_fill * runs / 2, item.domain.iter().product::<Expr>());
     if runs > 1 && nest.is_light() && plenty() { runs } else { 1 }
 }
 
 fn map(scheduler: &mut Scheduler, nest: &Nest) {
-    let item = Item::new(scheduler, nest, true);
+    let item = Item::storing(scheduler, nest);
     let size = group_size(scheduler.capabilities);
     let (width, height) = (size.min(WARP), (size / WARP).max(1));
     let shape = &item.domain[..item.domain.len() - usize::from(nest.short_axis().is_some())];

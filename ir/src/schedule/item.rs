@@ -9,6 +9,7 @@ use super::nest::{Interior, Nest};
 use crate::Op;
 use crate::index::{Expr, Var};
 use crate::kernel::{Builder, Value};
+use crate::stage::Placement;
 
 /// The consecutive elements that one work-item takes, for 16-byte accesses.
 pub(super) const RUN: i64 = 4;
@@ -26,6 +27,8 @@ pub(super) struct Item {
     pub nest: Nest,
     interior: Option<Interior>,
     pub run: i64,
+    /// The consecutive positions of the axis before, if the run is a whole short axis.
+    pub pixels: i64,
     /// The nest's domain, counted in runs.
     pub domain: Vec<Expr>,
 }
@@ -41,25 +44,56 @@ impl Item {
         Item::with_run(scheduler, nest, run)
     }
 
+    /// The item of a nest that only stores. If a pixel is not a whole number of words, it takes several.
+    pub fn storing(scheduler: &Scheduler, nest: &Nest) -> Item {
+        let mut stored =
+            nest.results().filter(|&array| scheduler.arrays[array].placement == Placement::Memory);
+        match nest.short_axis() {
+            Some(run)
+                if stored.any(|array| run * scheduler.arrays[array].ty.dtype.bytes() as i64 % 4 != 0)
+                    && nest.is_light()
+                    && scheduler.assumptions.divides(RUN, &nest.domain[nest.domain.len() - 2]) =>
+            {
+                Item::with_pixels(scheduler, nest, run, RUN)
+            }
+            _ => Item::new(scheduler, nest, true),
+        }
+    }
+
     /// `run` divides the last extent.
     pub fn with_run(scheduler: &Scheduler, nest: &Nest, run: i64) -> Item {
+        Item::with_pixels(scheduler, nest, run, 1)
+    }
+
+    fn with_pixels(scheduler: &Scheduler, nest: &Nest, run: i64, pixels: i64) -> Item {
         let (assumptions, light, mut domain) = (scheduler.assumptions, nest.is_light(), nest.domain.clone());
-        let last = domain.last_mut().expect("a nest has an axis");
-        *last = last.div_floor(run);
+        domain
+            .iter_mut()
+            .rev()
+            .zip([run, pixels])
+            .for_each(|(extent, each)| *extent = extent.div_floor(each));
         let prepare = |nest: Nest| {
             let nest = nest.with_cheap_edges(assumptions);
-            if run == RUN { nest.with_multiples(RUN, assumptions) } else { nest }
+            if run == RUN || pixels == RUN { nest.with_multiples(RUN, assumptions) } else { nest }
         };
         let interior = nest
             .interior(|_| light)
             .map(|Interior { nest, conditions }| Interior { nest: prepare(nest), conditions });
-        Item { nest: prepare(nest.clone()), interior, run, domain }
+        Item { nest: prepare(nest.clone()), interior, run, pixels, domain }
     }
 
     /// The points of the run at `at`.
     pub fn positions(&self, at: &[Expr]) -> Vec<Vec<Expr>> {
-        let (last, outer) = at.split_last().expect("a nest has an axis");
-        (0..self.run).map(|step| [outer, &[last * self.run + step]].concat()).collect()
+        let points = (0..self.pixels).cartesian_product(0..self.run).map(|(pixel, step)| {
+            let mut position = at.to_vec();
+            for (index, (each, offset)) in
+                position.iter_mut().rev().zip([(self.run, step), (self.pixels, pixel)])
+            {
+                *index = &*index * each + offset;
+            }
+            position
+        });
+        points.collect()
     }
 
     /// The nest as most work-items run it.
@@ -72,8 +106,8 @@ impl Item {
         let mut tests = Vec::new();
         for (index, extent) in self.interior.iter().flat_map(|interior| &interior.conditions) {
             // A straight line is in range if its ends are.
-            let straight =
-                (0..self.domain.len()).all(|axis| index.as_affine(Var::Axis(axis as u32)).is_some());
+            let straight = self.pixels == 1
+                && (0..self.domain.len()).all(|axis| index.as_affine(Var::Axis(axis as u32)).is_some());
             let stride = |count: usize| if straight { (count - 1).max(1) } else { 1 };
             let points =
                 runs.iter().step_by(stride(runs.len())).flat_map(|run| run.iter().step_by(stride(run.len())));

@@ -202,7 +202,8 @@ impl Nest {
                 matches!(atom, Atom::Var(Var::Size(_))).then(|| show(atom.clone().into()))?
             })
         });
-        let last_kept = self.reduced.iter().rposition(|&reduced| !reduced).filter(|&axis| axis > 0);
+        let is_long = |axis: &usize| !self.reduced[*axis] && self.domain[*axis].as_constant().is_none();
+        let last_kept = (1..self.domain.len()).rfind(is_long);
         for axis in last_kept.into_iter().chain([self.domain.len() - 1]).dedup() {
             self.domain[axis] = show(self.domain[axis].clone()).unwrap_or_else(|| self.domain[axis].clone());
         }
@@ -216,6 +217,10 @@ impl Nest {
         let stages =
             vec![Stage { domain: domain.clone(), steps: code.steps, sink: Sink::Store, results, cost }];
         Nest { stages, reduced: vec![false; domain.len()], domain, epilogue: Vec::new() }
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = ArrayId> {
+        self.stages.iter().flat_map(|stage| &stage.results).map(|&(_, array)| array)
     }
 
     /// The flat reads of all the stages.

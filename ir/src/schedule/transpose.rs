@@ -41,9 +41,7 @@ impl Plan {
         let last = nest.domain.len() - 1;
         let across = nest.reads().filter(|&(array, index)| {
             let known_early = !index.mentions(|var| matches!(var, Var::Value(_)));
-            known_early
-                && is_across(index, last)
-                && !nest.stages.iter().flat_map(|stage| &stage.results).any(|own| own.1 == array)
+            known_early && is_across(index, last) && !nest.results().contains(&array)
         });
         let across = across.unique().collect_vec();
         let axis = across.iter().find_map(|(_, index)| (0..last).rfind(|&axis| is_in_order(index, axis)))?;

@@ -108,6 +108,11 @@ impl Target {
         self.evaluator.finish()
     }
 
+    /// Forgets the plans and the code that are held in memory. The disk cache stays.
+    pub fn clear_caches(&self) {
+        self.evaluator.clear_caches();
+    }
+
     /// Counts of the work done so far.
     pub fn stats(&self) -> Stats {
         self.evaluator.stats()

@@ -117,3 +117,13 @@ fn force_replaces_a_history_and_eval_does_not() {
     assert_eq!(launches(&target, &scaled), 1);
     assert_eq!(scaled.to_vec().unwrap()[2], 999_000.0);
 }
+
+#[test]
+fn cleared_caches_compile_again() {
+    let target = Target::open("cpu").unwrap();
+    for compiles in 1..3 {
+        target.eval(ramp([100]) * 2.0).unwrap();
+        assert_eq!((target.stats().plans, target.stats().compiles), (compiles, compiles));
+        target.clear_caches();
+    }
+}

@@ -81,3 +81,15 @@ fn a_user_can_add_a_pass_and_a_faulty_one_is_named() {
     assert!(faulty.eval(&a + &a).unwrap_err().to_string().contains("pass `faulty`"));
     assert!(Passes::default().without("flod").unwrap_err().to_string().contains("fold, simplify"));
 }
+
+#[test]
+fn only_the_fast_passes_leave_a_product_unrounded() {
+    let (x, square) = (Array::from(vec![4097.0f32; 5]), Array::from(vec![16_785_408.0f32; 5]));
+    let errors = [&x * &x - &square, &square - &x * &x, -&square + &x * &x];
+    // Both share the caches, whose keys must tell them apart.
+    let exact = Target::open("cpu").unwrap();
+    for (target, wanted) in [(exact.clone(), [0.0; 3]), (exact.with_passes(Passes::fast()), [1.0, -1.0, 1.0])]
+    {
+        assert_eq!(target.eval(&errors).unwrap().map(|error| error.to_vec().unwrap()[4]), wanted);
+    }
+}
