@@ -11,6 +11,7 @@ an output is its shape and its values at the positions that were asked for.
 import importlib
 import json
 import math
+import os
 import subprocess
 import sys
 import time
@@ -101,15 +102,18 @@ def read_array() -> Array:
 
 
 def serve(name: str, device: str) -> None:
+    # Some libraries print warnings on the standard output, which must hold nothing but the answers.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     module, driver = PEERS[name][1].split(".")
     peer, session = getattr(importlib.import_module(module), driver)(device), None
     for request in map(json.loads, sys.stdin.buffer):
         if "workload" in request:
             del session
             session = Session(peer, request)
-            print(json.dumps(session.function is not None), flush=True)
+            print(json.dumps(session.function is not None), file=answers, flush=True)
         elif session:
-            print(json.dumps(session.sample(**request)), flush=True)
+            print(json.dumps(session.sample(**request)), file=answers, flush=True)
 
 
 if __name__ == "__main__":

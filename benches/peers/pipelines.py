@@ -115,6 +115,7 @@ def softmax(a: Array) -> Func:
 def scan(a: Array) -> Func:
     later, sums = hl.RDom([(1, a.width() - 1)]), define(x, a[x]).vectorize(x, 16)
     sums[later.x] += sums[later.x - 1]
+    sums.update().unscheduled()
     return sums
 
 
