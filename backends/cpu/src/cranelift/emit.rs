@@ -92,6 +92,8 @@ impl<'a> Emitter<'a> {
                 Step::Atomic { at, op, value, expected, result } => {
                     self.held[result.0] = self.atomic(at, *op, *value, *expected);
                 }
+                // Cranelift has no such instruction.
+                Step::Prefetch { .. } => {}
                 Step::If { condition, rare, sides, results } => {
                     let [then, otherwise, merge] = [(); 3].map(|()| self.cursor.func.dfg.make_block());
                     let taken = self.scalar(*condition);

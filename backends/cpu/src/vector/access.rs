@@ -145,6 +145,7 @@ impl Vectoriser<'_> {
             this.b.push(Step::Store { at, values });
             Ids::new()
         });
+        self.fetch_for_cursor(at);
     }
 
     pub(super) fn atomic(&mut self, result: Value, op: AtomicOp, at: &Address, value: Value) {

@@ -72,8 +72,15 @@ impl<'a> Kinds<'a> {
 
     /// The iterations of a loop whose ends are constants.
     pub fn count(&self, lanes: &Lanes) -> Option<usize> {
-        usize::try_from(self.constants[lanes.end.index()]?.checked_sub(self.constants[lanes.start.index()]?)?)
-            .ok()
+        usize::try_from(self.constant(lanes.end)?.checked_sub(self.constant(lanes.start)?)?).ok()
+    }
+
+    pub fn is_consecutive(&self, index: Value) -> bool {
+        self.of(index) == Kind::Linear && self.slope(index) == Some(1)
+    }
+
+    pub fn constant(&self, value: Value) -> Option<i64> {
+        self.constants[value.index()]
     }
 
     pub fn is_read(&self, memory: Memory) -> bool {
@@ -154,7 +161,7 @@ impl<'a> Kinds<'a> {
 
     /// An index that is clamped, wrapped or mirrored follows its line nearly everywhere.
     fn likely_slope(&self, op: Op, args: &[Value]) -> Option<i64> {
-        let (slope, constant) = (|k: usize| self.slope(args[k]), |k: usize| self.constants[args[k].index()]);
+        let (slope, constant) = (|k: usize| self.slope(args[k]), |k: usize| self.constant(args[k]));
         let steeper = |a: i64, b: i64| match (a, b) {
             (0, only) | (only, 0) => Some(only),
             _ => (a.unsigned_abs() == b.unsigned_abs()).then_some(a.max(b)),

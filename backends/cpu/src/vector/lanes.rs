@@ -7,9 +7,7 @@ use rustc_hash::FxHashSet;
 use super::kinds::Kind;
 use super::vectorise::{Form, Vectoriser};
 use super::width::{Ends, is_repeatable, plan};
-use super::{Id, Ids, Node, Shape, Step};
-
-const CACHE_LINE: i128 = 64;
+use super::{CACHE_LINE, Id, Ids, Node, Shape, Step};
 
 /// A range is worth aligning if it takes this many trips of the main loop.
 const TRIPS_WORTH_ALIGNING: usize = 6;
@@ -54,6 +52,7 @@ impl Vectoriser<'_> {
         };
         self.set(lanes.folds.iter().map(|fold| fold.result), &totals);
         self.spare_registers = 0;
+        self.note_rows(lanes);
         self.origins.clear();
     }
 
@@ -97,7 +96,7 @@ impl Vectoriser<'_> {
         let position = self.b.apply(Op::Add, &[elements, first]);
         let position = self.b.apply_int(Op::Add, position, at.offset.into());
         let short = self.b.apply(Op::Neg, &[position]);
-        let short = self.b.apply_int(Op::And, short, CACHE_LINE / bytes as i128 - 1);
+        let short = self.b.apply_int(Op::And, short, (CACHE_LINE / bytes - 1) as i128);
         Some(self.b.cast(short, self.kernel.type_of(lanes.index)))
     }
 
@@ -105,8 +104,7 @@ impl Vectoriser<'_> {
     /// aligned, and may end with whole vectors that overlap. There is no fold, whose order cannot depend on addresses.
     fn aligned(&mut self, lanes: &Lanes, [most, least]: [usize; 2], dtype: DType, (start, end): (Id, Id)) {
         let length = self.b.apply(Op::Sub, &[end, start]);
-        let short =
-            self.b.apply_int(Op::Lt, length, (TRIPS_WORTH_ALIGNING * most).max(CACHE_LINE as usize) as i128);
+        let short = self.b.apply_int(Op::Lt, length, (TRIPS_WORTH_ALIGNING * most).max(CACHE_LINE) as i128);
         let boundary = self.misaligned_lanes(lanes).map_or(start, |head| {
             let boundary = self.b.apply(Op::Add, &[start, head]);
             self.b.apply(Op::Select, &[short, start, boundary])
@@ -197,6 +195,9 @@ impl Vectoriser<'_> {
             self.mask = Some(self.b.apply(Op::Lt, &[numbers, left]));
         }
         self.block(&lanes.body);
+        if width > 1 && !masked {
+            self.fetch_rows(lanes);
+        }
         let mut next = Ids::new();
         for ((fold, &total), identity) in
             lanes.folds.iter().zip(&open.current[1..]).zip(self.identities(lanes, width))

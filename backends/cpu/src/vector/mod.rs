@@ -10,6 +10,7 @@ mod control;
 mod divide;
 mod kinds;
 mod lanes;
+mod prefetch;
 mod vectorise;
 mod width;
 
@@ -17,6 +18,8 @@ use fusewire_ir::kernel::{AtomicOp, Memory};
 use fusewire_ir::{DType, Op, Scalar};
 use smallvec::SmallVec;
 pub use vectorise::vectorise;
+
+pub const CACHE_LINE: usize = 64;
 
 /// Up to this stride it is cheaper to load everything and shuffle than to load each lane.
 pub const DENSE_STRIDE: u64 = 4;
@@ -142,6 +145,13 @@ pub enum Step {
         value: Id,
         expected: Option<Id>,
         result: Id,
+    },
+    /// A hint that `base + index * scale + ahead`, which may be any address, will soon be wanted.
+    Prefetch {
+        base: Id,
+        index: Id,
+        scale: usize,
+        ahead: usize,
     },
     /// The steps and yields of the true side, then of the false. The true side may be `rare`.
     If {

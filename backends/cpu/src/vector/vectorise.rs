@@ -6,14 +6,17 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::kinds::{Kind, Kinds};
+use super::prefetch::Prefetcher;
 use super::{Function, Id, Ids, Machine, Node, Shape};
 
 /// Translates a kernel that has one work-item in a group, and whose arithmetic has been expanded.
 pub fn vectorise(kernel: &Kernel, machine: Machine) -> Function {
+    let kinds = Kinds::new(kernel);
     let mut vectoriser = Vectoriser {
         kernel,
         machine,
-        kinds: Kinds::new(kernel),
+        prefetcher: Prefetcher::new(kernel, &kinds),
+        kinds,
         b: Builder::new(machine.masking),
         forms: vec![Form::Whole(Id(usize::MAX)); kernel.types.len()],
         lanes: 1,
@@ -39,6 +42,7 @@ pub(super) struct Vectoriser<'a> {
     pub kernel: &'a Kernel,
     pub machine: Machine,
     pub kinds: Kinds<'a>,
+    pub prefetcher: Prefetcher,
     pub b: Builder,
     pub forms: Vec<Form>,
     /// The lanes of the code being built. With one, every value is uniform.

@@ -96,11 +96,8 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
 
 /// Whether a mask leaves each access one instruction for each register.
 fn can_be_masked(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, masking: Masking) -> bool {
-    let consecutive = |at: &Address| {
-        kinds.of(at.index) == Kind::Linear
-            && kinds.slope(at.index) == Some(1)
-            && masking.covers(kernel.element_type(at.memory))
-    };
+    let consecutive =
+        |at: &Address| kinds.is_consecutive(at.index) && masking.covers(kernel.element_type(at.memory));
     let gathered = |at: &Address| kernel.element_type(at.memory).bytes() >= kernel.index_type.bytes();
     let mut cheap = masking != Masking::None;
     walk(&lanes.body, &mut |inst| match inst {

@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::form::{Form, Item, Operand, Value};
-use super::opcodes::{COMMUTES, Encoding, NO_MEMORY, READS_FLAGS, TESTS, WRITES_MEMORY, general, vector};
+use super::opcodes::{
+    COMMUTES, Encoding, HINTS, NO_MEMORY, READS_FLAGS, TESTS, WRITES_MEMORY, general, vector,
+};
 
 /// Removes the instructions whose results go unused. The selector counts on this: to combine two operations
 /// it just emits the combination.
@@ -15,7 +17,9 @@ pub fn prune(form: &mut Form) {
             Item::Instruction(ref instruction) => {
                 let (code, used) =
                     (instruction.code, instruction.result.is_some_and(|it| uses[it.index()] > 0));
-                if !(used || code.is(WRITES_MEMORY) || (code.is(TESTS) && std::mem::take(&mut flags_needed)))
+                if !(used
+                    || code.is(WRITES_MEMORY | HINTS)
+                    || (code.is(TESTS) && std::mem::take(&mut flags_needed)))
                 {
                     continue;
                 }

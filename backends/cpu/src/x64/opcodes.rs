@@ -50,6 +50,8 @@ pub const TESTS: u16 = 1 << 6;
 pub const READS_FLAGS: u16 = 1 << 7;
 /// The tied operand is `rax`, and `rdx` is overwritten.
 pub const ACCUMULATES: u16 = 1 << 8;
+/// It has no result, but is kept for its effect on the cache.
+pub const HINTS: u16 = 1 << 10;
 /// A multiply-add in its 213 form, which may become either of the others.
 pub const FUSED: u16 = 1 << 9;
 
@@ -171,6 +173,7 @@ pub mod general {
     pub const LEA: Opcode = plain(0x8d);
     pub const MOV: Opcode = plain(0x8b).whole();
     pub const MOV_IMMEDIATE: Opcode = plain(0xc7).digit(0);
+    pub const PREFETCH: Opcode = escaped(0x18).digit(1).with(HINTS);
     pub const XADD: Opcode = escaped(0xc1).with(LOCKED | WRITES_MEMORY);
     pub const XCHG: Opcode = plain(0x87).with(WRITES_MEMORY);
     pub const CMPXCHG: Opcode = escaped(0xb1).with(LOCKED | WRITES_MEMORY | ACCUMULATES);

@@ -8,11 +8,9 @@ use fusewire_ir::kernel::Memory;
 
 use super::shuffle::View;
 use super::{Held, Parts, Selector, XMM};
-use crate::vector::{Access, DENSE_STRIDE, Id, Index, Node};
+use crate::vector::{Access, CACHE_LINE, DENSE_STRIDE, Id, Index, Node};
 use crate::x64::form::{Address, Class, Instruction, Value};
 use crate::x64::opcodes::{Condition, Opcode, WRITES_MEMORY, general, mask, vector};
-
-const CACHE_LINE: usize = 64;
 
 /// Splits a span into the positions and sizes of ever smaller powers of two, from `largest` down.
 pub(super) fn pieces(span: usize, largest: usize) -> impl Iterator<Item = (usize, usize)> {

@@ -245,6 +245,11 @@ impl Selector<'_> {
                 Step::Atomic { at, op, value, expected, result } => {
                     self.held[result.0] = self.atomic(at, *op, *value, *expected).into();
                 }
+                &Step::Prefetch { base, index, scale, ahead } => {
+                    let (base, index) = (Some(self.scalar(base)), Some(self.scalar(index)));
+                    let address = Address { base, index, scale: scale as u8, displacement: ahead as i32 };
+                    self.effect(Instruction::new(general::PREFETCH, 4, address));
+                }
                 Step::If { condition, rare, sides, results } => {
                     self.branch(*condition, *rare, sides, results)
                 }
