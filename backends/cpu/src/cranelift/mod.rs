@@ -70,6 +70,7 @@ impl Compiler {
             register_bytes: if vectors { REGISTER_BYTES } else { 0 },
             registers: if x86 { 16 } else { 32 },
             masking: Masking::None,
+            prefetches: false,
         };
         let two_source_shuffle = arm || (has("has_avx512vl") && has("has_avx512vbmi"));
         let features = Features { x86, two_source_shuffle, aligned_operands: x86 && !has("has_avx") };

@@ -145,6 +145,30 @@ fn bytes_divide_exactly_by_every_constant() {
 }
 
 #[test]
+fn a_uniform_divisor_is_exact_on_both_sides_of_each_multiple() {
+    for dtype in [DType::U8, DType::I16, DType::U16, DType::I32, DType::U32] {
+        let kernel = over_lanes(DType::I32, |b, i| {
+            let zero = b.constant(0i32);
+            let operands = [input(b, dtype, i), input(b, dtype, zero)];
+            let quotient = b.apply(Op::Div, &operands);
+            output(b, i, quotient);
+            Vec::new()
+        });
+        let divisors: Vec<_> =
+            edge_values(dtype).into_iter().map(Scalar::to_int).chain(3..120).filter(|&it| it != 0).collect();
+        // The length picks the divisor. The dividends lie around its first and last multiples.
+        check(&kernel, &Vec::from_iter(192..192 + divisors.len()), |slot, length| {
+            let (divisor, highest) = (divisors[length - 192], Scalar::highest(dtype).to_int());
+            let dividend =
+                |k: i128| if k % 2 == 0 { k / 6 } else { highest / divisor - k / 6 } * divisor + k % 3 - 1;
+            (0..length as i128)
+                .map(|k| Scalar::from_int(dtype, if slot == 0 { dividend(k) } else { divisor }))
+                .collect()
+        });
+    }
+}
+
+#[test]
 fn masks_pass_between_every_two_widths() {
     for (&from, &to) in DType::ALL.iter().flat_map(|from| DType::ALL.iter().map(move |to| (from, to))) {
         let kernel = over_lanes(DType::I32, |b, i| {

@@ -121,6 +121,6 @@ fn random_kernels_agree_with_the_interpreter() {
             generator.values.iter().rev().take(4).for_each(|&value| output(b, lane, value));
             (0..seed % 2).map(|_| (Op::Add, generator.value(b, DType::U16))).collect()
         });
-        check(&kernel, &[1, 3, 6, 19, 64], |slot, _| noise(kernel.buffers[slot].dtype, 256, slot));
+        check(&kernel, &[1, 3, 6, 19, 64, 141], |slot, _| noise(kernel.buffers[slot].dtype, 600, slot));
     }
 }

@@ -163,6 +163,7 @@ impl Builder {
             self.function.constant(args[args.len() - 1]).filter(|constant| constant.dtype().is_integer());
         match (op, last.map(Scalar::to_int)) {
             (Op::Cast(to) | Op::Bitcast(to), _) if to == self.shape(args[0]).dtype => Some(args[0]),
+            (Op::Bitcast(to), _) if to.is_float() => self.unpinned(args[0]),
             (Op::Cast(to), _) => self.bytes_of.get(&args[0]).copied().map(|byte| self.cast(byte, to)),
             (Op::Add | Op::Sub | Op::Shl | Op::Shr, Some(0)) | (Op::Mul, Some(1)) => Some(args[0]),
             (Op::Mul, Some(0)) => Some(args[1]),
@@ -176,6 +177,33 @@ impl Builder {
             (Op::Select, _) if args[1] == args[2] => Some(args[1]),
             (Op::Select, _) if shape.lanes > 1 && shape.dtype.is_integer() => self.count_if(args),
             _ => None,
+        }
+    }
+
+    /// The maths functions hide sums from GPU drivers by limiting their bits, which only turns one NaN into another.
+    /// Which NaN a sum gives is not specified, so this finds the sum again.
+    fn unpinned(&self, bits: Id) -> Option<Id> {
+        let Node::Apply(Op::Min, limited) = self.function.node(bits) else { return None };
+        let Node::Apply(Op::Bitcast(to), float) = self.function.node(limited[0]) else { return None };
+        let is_sum =
+            matches!(self.function.node(float[0]), Node::Apply(Op::Add | Op::Sub | Op::Mul | Op::MulAdd, _));
+        let is_pin = to.is_signed()
+            && self.function.constant(limited[1])?.to_int() == Scalar::highest(*to).to_int() - 1;
+        (is_sum && is_pin && self.shape(float[0]).dtype.is_float()).then_some(float[0])
+    }
+
+    /// What a scalar would be if a loop's counter were greater by `steps`, unless that takes a division or more
+    /// than `budget` operations. Loads and other results are taken to stay as they are.
+    pub fn advanced(&mut self, id: Id, counter: Id, steps: i128, budget: &mut usize) -> Option<Id> {
+        match self.function.node(id).clone() {
+            _ if id == counter => Some(self.apply_int(Op::Add, counter, steps)),
+            Node::Apply(op, args) if self.depths[id.0] >= self.depths[counter.0] => {
+                *budget = budget.checked_sub(1).filter(|_| op != Op::Div)?;
+                let args: Option<Ids> =
+                    args.into_iter().map(|arg| self.advanced(arg, counter, steps, budget)).collect();
+                Some(self.apply(op, &args?))
+            }
+            _ => Some(id),
         }
     }
 

@@ -110,7 +110,9 @@ impl Vectoriser<'_> {
         }
         let in_range = self.b.apply(Op::Lt, &[counter, end]);
         self.exit_unless(in_range);
+        let outer_counter = self.prefetcher.counter.replace((counter, repeat.step));
         self.block(&repeat.body);
+        self.prefetcher.counter = outer_counter;
         let live = self.mask.filter(|_| diverges);
         let mut next = Ids::new();
         for (variable, &current) in carried().zip(&open.current) {

@@ -2,19 +2,26 @@
 //!
 //! Constants follow Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
-use fusewire_ir::{DType, Op};
+use fusewire_ir::{DType, Op, Scalar};
 
 use super::Id;
 use super::builder::Builder;
 
 impl Builder {
     /// A quotient that is not whole lies at least `1 / divisor` from one that is, which is more than the
-    /// rounding error while the float has more digits than the dividend.
+    /// rounding error while the float has more digits than the dividend. There is even room to multiply by a
+    /// uniform divisor's reciprocal, enlarged a little so that a whole quotient does not fall short.
     pub(super) fn divide_as_floats(&mut self, dividend: Id, divisor: Id) -> Id {
         let dtype = self.shape(dividend).dtype;
-        let float = if dtype.bytes() <= 2 { DType::F32 } else { DType::F64 };
-        let operands = [dividend, divisor].map(|operand| self.cast(operand, float));
-        let quotient = self.apply(Op::Div, &operands);
+        let (float, margin) = if dtype.bytes() <= 2 { (DType::F32, -20) } else { (DType::F64, -45) };
+        let [dividend, divisor] = [dividend, divisor].map(|operand| self.cast(operand, float));
+        let quotient = if self.shape(divisor).lanes == 1 {
+            let over_one = self.constant(Scalar::from_float(float, 1.0 + 2f64.powi(margin)), 1);
+            let reciprocal = self.apply(Op::Div, &[over_one, divisor]);
+            self.apply(Op::Mul, &[dividend, reciprocal])
+        } else {
+            self.apply(Op::Div, &[dividend, divisor])
+        };
         self.cast(quotient, dtype)
     }
 

@@ -30,18 +30,19 @@ impl Vectoriser<'_> {
         let (mut start, end) = (self.get(lanes.start), self.get(lanes.end));
         if plan.lanes[0] > 1 {
             self.find_origins(lanes, start);
+            self.fetch_runs(lanes, (start, end));
         }
         let totals = match plan.ends {
             Ends::Overlapping => self.overlapping(lanes, &plan.lanes, start, end),
-            Ends::Masked(dtype) if lanes.folds.is_empty() => {
-                self.aligned(lanes, [plan.lanes[0], plan.lanes[1]], dtype, (start, end));
+            Ends::Masked(dtype) if let (&[most, least], []) = (&plan.lanes[..], &lanes.folds[..]) => {
+                self.aligned(lanes, [most, least], dtype, (start, end));
                 Ids::new()
             }
             _ => {
                 let mut totals = self.identities(lanes, plan.lanes[0]);
-                for (k, width) in plan.lanes.into_iter().enumerate() {
+                for (k, &width) in plan.lanes.iter().enumerate() {
                     let trips = match plan.ends {
-                        Ends::Masked(dtype) if k > 0 => Trips::Masked(dtype),
+                        Ends::Masked(dtype) if k + 1 == plan.lanes.len() => Trips::Masked(dtype),
                         _ => Trips::Whole,
                     };
                     totals = self.fold_down(lanes, totals, width);

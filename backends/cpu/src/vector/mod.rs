@@ -31,6 +31,8 @@ pub struct Machine {
     pub register_bytes: usize,
     pub registers: usize,
     pub masking: Masking,
+    /// Whether [`Step::Prefetch`] does anything.
+    pub prefetches: bool,
 }
 
 /// Which consecutive elements a machine can load and store under a mask.

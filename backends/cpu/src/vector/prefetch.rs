@@ -1,6 +1,7 @@
-//! Prefetches, for the two patterns that a processor does not foresee. Plain streams need none.
+//! Prefetches, for the three patterns that a processor does not foresee. Plain streams need none.
 //!
 //! - A row is reduced and then read again. Memory would rest during the second reading, so that fetches rows to come.
+//! - A tile is read in short runs that lie far apart. Each run fetches a later one.
 //! - Stores follow cursors that are kept in memory, and of which there may be hundreds. Each fetches its next line.
 
 use fusewire_ir::kernel::{Address, Inst, Kernel, Lanes, Memory, Value, walk};
@@ -9,10 +10,17 @@ use rustc_hash::FxHashSet;
 
 use super::kinds::Kinds;
 use super::vectorise::Vectoriser;
-use super::{CACHE_LINE, Step};
+use super::{CACHE_LINE, Id, Ids, Step};
 
 /// Rows up to this long are fetched wholly ahead, and it is little enough to stay in the second-level cache.
 const ROWS_AHEAD: usize = 32 << 10;
+
+/// The bytes of a run that ends before the processor takes it for a stream, and how many runs ahead to fetch.
+const SHORT_RUN: usize = 512;
+const RUNS_AHEAD: usize = 8;
+
+/// The most operations that are repeated to find a later run.
+const LONGEST_INDEX: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Prefetcher {
@@ -20,6 +28,8 @@ pub(super) struct Prefetcher {
     reduced: FxHashSet<Memory>,
     /// The values that come from a cursor.
     cursors: FxHashSet<Value>,
+    /// The counter and the step of the innermost sequential loop.
+    pub counter: Option<(Id, u32)>,
 }
 
 /// The loads of consecutive elements from inputs that every iteration makes, one for each input.
@@ -76,6 +86,49 @@ impl Vectoriser<'_> {
                 self.prefetch(at, ROWS_AHEAD);
             }
         }
+    }
+
+    /// Ahead of a loop over lanes, fetches what it will read some trips of the enclosing loop later.
+    pub(super) fn fetch_runs(&mut self, lanes: &Lanes, (start, end): (Id, Id)) {
+        let Some((counter, step)) = self.prefetcher.counter.filter(|_| self.machine.prefetches) else {
+            return;
+        };
+        for at in streams(self.kernel, &self.kinds, lanes) {
+            let Some(&origin) = self.origins.get(&at.index) else { continue };
+            let later = self
+                .b
+                .advanced(origin, counter, (RUNS_AHEAD * step as usize) as i128, &mut { LONGEST_INDEX });
+            let Some(later) = later.filter(|&later| later != origin) else { continue };
+            let scale = self.kernel.element_type(at.memory).bytes();
+            let [length, distance] = [[end, start], [later, origin]].map(|ends| self.b.apply(Op::Sub, &ends));
+            let short = self.b.apply_int(Op::Le, length, (SHORT_RUN / scale) as i128);
+            let near = self.b.apply_int(Op::Lt, distance, (RUNS_AHEAD * 2 * SHORT_RUN / scale) as i128);
+            let far = self.b.apply(Op::Not, &[near]);
+            let strewn = self.b.apply(Op::And, &[short, far]);
+            self.either(strewn, false, |this, strewn| {
+                if strewn {
+                    this.fetch_run(at, later, length);
+                }
+                Ids::new()
+            });
+        }
+    }
+
+    fn fetch_run(&mut self, at: &Address, first: Id, length: Id) {
+        let (base, scale) = (self.base(at.memory), self.kernel.element_type(at.memory).bytes());
+        let ([first, length], line) =
+            ([first, length].map(|id| self.b.cast(id, DType::I64)), (CACHE_LINE / scale) as i128);
+        let first = self.b.apply_int(Op::Add, first, at.offset.into());
+        let end = self.b.apply(Op::Add, &[first, length]);
+        // The run may start anywhere in its first line.
+        let stop = self.b.apply_int(Op::Add, end, line - 1);
+        let open = self.b.open_loop([first].into_iter().collect());
+        let index = open.current[0];
+        let more = self.b.apply(Op::Lt, &[index, stop]);
+        self.b.push(Step::ExitUnless(more));
+        self.b.push(Step::Prefetch { base, index, scale, ahead: 0 });
+        let next = self.b.apply_int(Op::Add, index, line);
+        self.b.close_loop(open, &[next], 0);
     }
 
     /// Notes what a loop over lanes, which has just ended, has reduced.

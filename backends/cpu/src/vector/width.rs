@@ -24,7 +24,7 @@ pub enum Ends {
     Narrowing,
     /// The last vector overlaps the one before. The narrower copies are for ranges that do not fill one.
     Overlapping,
-    /// The second and last copy runs under a mask, which suits lanes of this type.
+    /// The last copy runs under a mask, which suits lanes of this type.
     Masked(DType),
 }
 
@@ -47,6 +47,7 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
         rare_depth: 0,
         lone_accesses: 0,
         has_loop: false,
+        diverges: false,
     };
     survey.block(&lanes.body);
     for fold in &lanes.folds {
@@ -80,7 +81,9 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
     }
     if can_be_masked(kernel, kinds, lanes, machine.masking) {
         let dtype = [DType::I8, DType::I16, DType::I32, DType::I64][widest.ilog2() as usize];
-        return Plan { lanes: vec![most, least], ends: Ends::Masked(dtype), spare_registers };
+        // A loop that lanes leave on their own trips has a mask anyway, and is slow with fewer vectors in flight.
+        let lanes = if survey.diverges && most <= i8::MAX as usize { vec![most] } else { vec![most, least] };
+        return Plan { lanes, ends: Ends::Masked(dtype), spare_registers };
     }
     let small = survey.now <= SMALL_BODY;
     // Keeping repeated iterations out of a fold takes a mask, which a small body would notice.
@@ -139,8 +142,9 @@ struct Survey<'a> {
     rare_depth: usize,
     /// The accesses that take code for each lane.
     lone_accesses: usize,
-    /// Whether there is a loop outside those branches.
+    /// Whether there is a loop outside those branches, and whether lanes leave one on different trips.
     has_loop: bool,
+    diverges: bool,
 }
 
 impl Survey<'_> {
@@ -188,6 +192,7 @@ impl Survey<'_> {
         let rare = usize::from(matches!(inst, Inst::If { condition, .. } if self.kinds.differs(*condition)));
         if let Inst::Loop(repeat) = inst {
             self.has_loop |= self.rare_depth == 0;
+            self.diverges |= self.rare_depth == 0 && self.kinds.diverges(repeat);
             for value in repeat.carried.iter().map(|variable| variable.current).chain([repeat.index]) {
                 self.define(value, self.bytes(value));
             }

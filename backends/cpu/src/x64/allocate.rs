@@ -184,9 +184,18 @@ impl Allocator<'_> {
     /// Moves a value of the same kind as `like`, to or from a register. The flags stay as they are.
     pub fn transfer(&mut self, like: Value, from: Location, to: Location) {
         let definition = &self.form.values[like.index()];
-        let (load, store, size) = match definition.class {
+        self.transfer_bytes(definition.class, definition.size, from, to);
+    }
+
+    /// Moves whatever a register of a class holds.
+    pub fn transfer_whole(&mut self, class: Class, from: Location, to: Location) {
+        self.transfer_bytes(class, self.level.register_bytes() as u8, from, to);
+    }
+
+    fn transfer_bytes(&mut self, class: Class, vector_size: u8, from: Location, to: Location) {
+        let (load, store, size) = match class {
             Class::General => (general::MOV, general::store(8), 8),
-            Class::Vector => (vector::MOV, vector::STORE, definition.size),
+            Class::Vector => (vector::MOV, vector::STORE, vector_size),
             Class::Mask => (mask::MOV, mask::STORE, 16),
         };
         let Location::Register(target) = to else {
@@ -201,7 +210,7 @@ impl Allocator<'_> {
             Location::Constant(value) => self.form.values[value.index()].constant.as_ref(),
             _ => None,
         };
-        match (definition.class, known) {
+        match (class, known) {
             (Class::General, Some(&Constant::Repeated(bits))) if i32::try_from(bits as i64).is_ok() => {
                 self.assembler.simple(general::MOV_IMMEDIATE.imm32(bits as i32), 8, 0, itself);
             }

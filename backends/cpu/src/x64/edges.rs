@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocate::{Allocator, Location, REGISTERS, Register, State};
 use super::encode::Label;
-use super::form::{Class, Value};
+use super::form::{Class, SPARE_SLOTS, Value};
 use super::opcodes::Condition;
 
 /// The registers of a class that are left for fetching values from memory, when not all can stay.
@@ -99,7 +99,7 @@ impl Allocator<'_> {
             let next = ready.map(|k| moves.remove(k)).unwrap_or_else(|| {
                 // Only cycles are left. Setting one value aside opens its cycle.
                 let Move { like, from, .. } = moves[0];
-                let to = Location::Slot(self.new_slot(self.form.class(like)));
+                let to = Location::Slot(SPARE_SLOTS[0]);
                 moves.iter_mut().filter(|it| it.from == from).for_each(|it| it.from = to);
                 Move { like, from, to }
             });
@@ -115,12 +115,11 @@ impl Allocator<'_> {
             let idle = self.registers(class).find(is_idle);
             let through =
                 Location::Register(idle.or(self.registers(class).next()).expect("there are registers"));
-            let aside = idle.is_none().then(|| Location::Slot(self.new_slot(class)));
-            let widest = self.form.widest(class);
-            aside.inspect(|&aside| self.transfer(widest, through, aside));
+            let aside = idle.is_none().then_some(Location::Slot(SPARE_SLOTS[1]));
+            aside.inspect(|&aside| self.transfer_whole(class, through, aside));
             self.transfer(next.like, next.from, through);
             self.transfer(next.like, through, next.to);
-            aside.inspect(|&aside| self.transfer(widest, aside, through));
+            aside.inspect(|&aside| self.transfer_whole(class, aside, through));
         }
     }
 

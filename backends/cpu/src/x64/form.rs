@@ -173,18 +173,16 @@ pub struct Form {
     pub streamed: Vec<usize>,
 }
 
+/// The frame starts with the caller's stack pointer, then two slots for use between one instruction and the next.
+pub const SPARE_SLOTS: [u32; 2] = [64, 128];
+pub const FRAME_HEADER: usize = 192;
+
 /// The values that a function starts with: the address of its arguments, and the group's number.
 pub const PARAMETERS: [Value; 2] = [Value(0), Value(1)];
 
 impl Form {
     pub fn class(&self, value: Value) -> Class {
         self.values[value.index()].class
-    }
-
-    /// A value that fills as much of its register as any of the class does.
-    pub fn widest(&self, class: Class) -> Value {
-        let values = (0..self.values.len() as u32).map(Value).filter(|&value| self.class(value) == class);
-        values.max_by_key(|value| self.values[value.index()].size).expect("the class has a value")
     }
 
     /// Visits the values that an item reads.

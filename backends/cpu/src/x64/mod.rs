@@ -71,7 +71,12 @@ impl Level {
 
     pub fn machine(self) -> Machine {
         let masking = if self.is_avx512() { Masking::Registers } else { Masking::WideLanes };
-        Machine { register_bytes: self.register_bytes(), registers: self.vector_registers(), masking }
+        Machine {
+            register_bytes: self.register_bytes(),
+            registers: self.vector_registers(),
+            masking,
+            prefetches: true,
+        }
     }
 
     /// A kernel's bytes, and the buffers that it can write around the cache.

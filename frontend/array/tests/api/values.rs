@@ -184,7 +184,10 @@ fn element_wise_work_has_the_same_bits_at_every_vector_width() {
         values.map(|value| if value.is_nan() { u32::MAX } else { value.to_bits() }).collect()
     };
     let wanted = bits_on(Target::named("multicore").unwrap());
-    for device in Target::available().into_iter().filter(|device| device.name.starts_with("x64")) {
-        assert!(bits_on(Target::named(&device.name).unwrap()) == wanted, "{}", device.name);
+    for name in ["x64:avx2", "x64:avx512"] {
+        match Target::named(name) {
+            Ok(target) => assert!(bits_on(target) == wanted, "{name}"),
+            Err(error) => assert!(error.to_string().contains("needs an x86-64 processor"), "{error}"),
+        }
     }
 }

@@ -24,7 +24,7 @@ use self::shuffle::View;
 use super::Level;
 use super::encode::POOL_ENTRY;
 use super::form::{
-    Address, Class, Constant, Definition, Form, Instruction, Item, Operand, PARAMETERS, Value,
+    Address, Class, Constant, Definition, FRAME_HEADER, Form, Instruction, Item, Operand, PARAMETERS, Value,
 };
 use super::opcodes::{Opcode, general, vector};
 use crate::vector::{Function, Id, Node, Shape, Step};
@@ -82,7 +82,7 @@ pub fn select(kernel: &Kernel, function: &Function, level: Level) -> Form {
         level,
         avx512: level.is_avx512(),
         register_bytes: level.register_bytes(),
-        form: Form { frame: POOL_ENTRY, ..Form::default() },
+        form: Form { frame: FRAME_HEADER, ..Form::default() },
         held: vec![Held::default(); function.nodes.len()],
         readers,
         width: XMM,
