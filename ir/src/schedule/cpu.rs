@@ -29,7 +29,7 @@ const CHAIN: i64 = 128;
 const UNROLLED: i64 = 4;
 
 /// The lanes that share a reduction by a user's combiner.
-const STRANDS: i64 = 16;
+const STRANDS: i64 = 64;
 
 /// The columns that are reduced side by side; their accumulators stay in the first-level cache.
 pub(super) const COLUMNS: i64 = 1024;
@@ -186,16 +186,20 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
 /// Lanes cannot fold by a user's combiner, so each reduces a strand of the elements, and the strands are then
 /// combined in order. A strand is every so-manyth element if order is of no account, and otherwise a stretch.
 fn reduce_in_strands(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
+    let long = scheduler
+        .assumptions
+        .at_most(STRANDS * STRANDS / 2, nest.folded(&nest.domain).iter().product::<Expr>());
+    let strands = scheduler.grain(if long { STRANDS } else { STRANDS / 4 });
     let folded_shape = nest.folded(&nest.domain);
-    let (count, span): (Expr, i64) = (folded_shape.iter().product(), STRANDS * scheduler.grain(CHAIN));
+    let (count, span): (Expr, i64) = (folded_shape.iter().product(), strands * scheduler.grain(CHAIN));
     let split = scheduler.split(nest, count.div_ceil(span), false);
     let shape = split.arrange(split.parts.clone(), nest.kept(&nest.domain));
     for_each(scheduler, &shape, count.at_most(span) * nest.work(), |emitter, b, mut kept| {
         let (part, count) = (kept.pop().expect("the last index is the part"), emitter.index.size(b, &count));
         let [start, end] = nth_run(&part, span, &count).map(|limit| emitter.index.bind(b, &limit));
-        let length = emitter.index.bind(b, &(&end - &start).div_floor(STRANDS));
-        let [zero, strands, trips, rest, end] =
-            [0.into(), STRANDS.into(), length.clone(), &start + &length * STRANDS, end]
+        let length = emitter.index.bind(b, &(&end - &start).div_floor(strands));
+        let [zero, all, trips, rest, end] =
+            [0.into(), strands.into(), length.clone(), &start + &length * strands, end]
                 .map(|limit| emitter.index.value(b, &limit));
         let add = |emitter: &mut Emitter, b: &mut Builder, totals: &[Value], element: Expr| {
             let folded = emitter.index.unflatten(b, &element, &folded_shape);
@@ -203,20 +207,20 @@ fn reduce_in_strands(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
             emitter.combine(b, nest, totals, &values)
         };
         let identities = emitter.identities(b, nest);
-        let subtotals = Scratch::new(b, &identities, STRANDS);
-        b.for_each_lane((zero, strands), |b, strand| {
+        let subtotals = Scratch::new(b, &identities, strands);
+        b.for_each_lane((zero, all), |b, strand| {
             let totals = b.repeat((zero, trips, 1), &identities, |b, trip, totals| {
                 let (strand, trip) = (unknown(strand), unknown(trip));
                 add(
                     emitter,
                     b,
                     totals,
-                    &start + if nest.commutes() { trip * STRANDS + strand } else { strand * &length + trip },
+                    &start + if nest.commutes() { trip * strands + strand } else { strand * &length + trip },
                 )
             });
             subtotals.store(b, strand, &totals);
         });
-        let totals = b.repeat((zero, strands, 1), &identities, |b, strand, totals| {
+        let totals = b.repeat((zero, all, 1), &identities, |b, strand, totals| {
             let values = subtotals.load(b, strand);
             emitter.combine(b, nest, totals, &values)
         });
@@ -232,7 +236,11 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let nest = &sweep.nest;
     let row_shape = sweep.others(true);
     let rows: Expr = row_shape.iter().product();
-    let (chain, columns) = (scheduler.max_chain(nest, CHAIN), scheduler.grain(COLUMNS));
+    let bytes: usize = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).sum();
+    // Longer runs of a row suit the hardware's prefetcher, as long as the accumulators leave room in the cache.
+    let is_light = bytes <= 4 && nest.is_light() && !scheduler.assumptions.at_most(&rows, 2 * CHAIN);
+    let (chain, columns) =
+        (scheduler.max_chain(nest, CHAIN), scheduler.grain(if is_light { 4 * COLUMNS } else { COLUMNS }));
     let split = scheduler.split(nest, rows.div_ceil(chain), true);
     let shape =
         [vec![split.parts.clone()], sweep.others(false), vec![sweep.extent().div_ceil(columns)]].concat();

@@ -122,7 +122,7 @@ fn force_replaces_a_history_and_eval_does_not() {
 fn cleared_caches_compile_again() {
     let target = Target::open("cpu").unwrap();
     for compiles in 1..3 {
-        target.eval(ramp([100]) * 2.0).unwrap();
+        assert_eq!(target.eval(ramp([100]) * 2.0).unwrap().to_vec().unwrap()[3], 6.0);
         assert_eq!((target.stats().plans, target.stats().compiles), (compiles, compiles));
         target.clear_caches();
     }

@@ -1,21 +1,34 @@
 //! A task takes a tile's digits in lanes, and then counts or moves its keys one by one.
 
-use super::{DIGITS, Radix};
+use super::{DIGIT_BITS, Radix};
 use crate::Op;
+use crate::index::Expr;
 use crate::schedule::emit::Scratch;
 use crate::schedule::indexing::unknown;
 use crate::schedule::{Scheduler, cpu, nth_run};
 
-pub(super) const TILE: i64 = 1 << 16;
+/// A wider digit saves a pass in four, but its counters pay only in a long row.
+const WIDE_DIGIT_BITS: u32 = 11;
+const LONG_ROW: i64 = 1 << 19;
+
+pub(super) fn digit_bits(scheduler: &Scheduler, key_bits: u32, length: &Expr) -> u32 {
+    let wide = key_bits >= 32 && scheduler.assumptions.at_most(scheduler.grain(LONG_ROW), length);
+    if wide { WIDE_DIGIT_BITS } else { DIGIT_BITS }
+}
+
+/// The elements in a tile: enough that its share of each digit fills several cache lines.
+pub(super) fn tile(scheduler: &Scheduler, digits: i64) -> i64 {
+    scheduler.grain((digits * 64).max(1 << 16))
+}
 
 impl Radix<'_> {
     pub(super) fn on_cpu(&self, scheduler: &mut Scheduler, moves: bool) {
         let (work, run) =
-            ((self.pass.length.at_most(self.tile) + DIGITS) * 32, scheduler.grain(cpu::COLUMNS));
+            ((self.pass.length.at_most(self.tile) + self.digits) * 32, scheduler.grain(cpu::COLUMNS));
         cpu::for_each(scheduler, &self.shape(), work, |emitter, b, at| {
             let [row, tile] = &at[..] else { unreachable!("the shape has two axes") };
-            let all_digits = (b.int(b.index_type(), 0), b.int(b.index_type(), DIGITS), 1);
-            let counters = Scratch::new(b, &[all_digits.0], DIGITS);
+            let all_digits = (b.int(b.index_type(), 0), b.int(b.index_type(), self.digits), 1);
+            let counters = Scratch::new(b, &[all_digits.0], self.digits);
             b.for_each(all_digits, |b, digit| {
                 let first = if moves {
                     self.start(emitter, b, &self.counter(row, tile, &unknown(digit)))

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::{DIGITS, Radix};
+use super::{DIGIT_BITS, Radix};
 use crate::index::Expr;
 use crate::kernel::{Address, AtomicOp, Builder, Value};
 use crate::schedule::emit::{Emitter, Scratch};
@@ -11,6 +11,8 @@ use crate::schedule::indexing::unknown;
 use crate::schedule::team::Team;
 use crate::schedule::{Scheduler, gpu};
 use crate::{DType, Op};
+
+const DIGITS: i64 = 1 << DIGIT_BITS;
 
 /// These two are odd, so that work-items that each take so many consecutive words use different banks.
 const KEYS_PER_ITEM: i64 = 15;

@@ -22,7 +22,6 @@ use crate::{DType, Op, Scalar};
 const MAX_COUNTED_ROW: i64 = 96;
 
 const DIGIT_BITS: u32 = 8;
-const DIGITS: i64 = 1 << DIGIT_BITS;
 
 /// An unsigned integer that is ordered as the sort orders the key.
 fn ordinal(b: &mut Builder, key: Value) -> Value {
@@ -72,13 +71,15 @@ pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage) {
     }
 
     let key_bits = if keys.dtype == DType::Bool { 1 } else { keys.dtype.bits() };
-    for shift in (0..key_bits).step_by(DIGIT_BITS as usize) {
-        let last = shift + DIGIT_BITS >= key_bits;
+    let digit_bits =
+        if scheduler.on_cpu() { cpu::digit_bits(scheduler, key_bits, length) } else { DIGIT_BITS };
+    for shift in (0..key_bits).step_by(digit_bits as usize) {
+        let last = shift + digit_bits >= key_bits;
         pass.to = results
             .iter()
             .map(|&result| if last { result } else { scheduler.temporary(result, None, keys.shape.clone()) })
             .collect();
-        Radix::run(scheduler, &pass, shift);
+        Radix::run(scheduler, &pass, shift, 1 << digit_bits);
         (pass.keys, pass.from) = (pass.to[0], pass.to.clone());
     }
 }
@@ -132,6 +133,7 @@ impl Pass {
 struct Radix<'a> {
     pass: &'a Pass,
     shift: u32,
+    digits: i64,
     /// The elements in a tile, and the tiles in a row.
     tile: i64,
     tiles: Expr,
@@ -141,14 +143,14 @@ struct Radix<'a> {
 }
 
 impl Radix<'_> {
-    fn run(scheduler: &mut Scheduler, pass: &Pass, shift: u32) {
+    fn run(scheduler: &mut Scheduler, pass: &Pass, shift: u32, digits: i64) {
         let (on_cpu, index_type) = (scheduler.on_cpu(), scheduler.index_type);
-        let tile = if on_cpu { scheduler.grain(cpu::TILE) } else { gpu::tile(scheduler, &pass.length) };
+        let tile = if on_cpu { cpu::tile(scheduler, digits) } else { gpu::tile(scheduler, &pass.length) };
         let tiles = pass.length.div_ceil(tile);
-        let shape = vec![pass.rows.clone(), &tiles * DIGITS];
+        let shape = vec![pass.rows.clone(), &tiles * digits];
         let [counts, ends] =
             [(); 2].map(|()| scheduler.temporary(pass.to[0], Some(index_type), shape.clone()));
-        let radix = Radix { pass, shift, tile, tiles, counts, ends };
+        let radix = Radix { pass, shift, digits, tile, tiles, counts, ends };
         let counted = on_cpu || !scheduler.assumptions.at_most(&pass.length, tile);
         if counted {
             if on_cpu {
@@ -182,13 +184,13 @@ impl Radix<'_> {
         );
         let shifted = b.apply(Op::Shr, &[key, shift]);
         let shifted = b.cast(shifted, dtype);
-        b.apply_int(Op::And, shifted, DIGITS - 1)
+        b.apply_int(Op::And, shifted, self.digits - 1)
     }
 
     fn counter(&self, row: &Expr, tile: &Expr, digit: &Expr) -> Expr {
         flatten(
             &[row.clone(), digit.clone(), tile.clone()],
-            &[self.pass.rows.clone(), DIGITS.into(), self.tiles.clone()],
+            &[self.pass.rows.clone(), self.digits.into(), self.tiles.clone()],
         )
     }
 
