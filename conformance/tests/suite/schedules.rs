@@ -107,7 +107,7 @@ fn columns_and_channels_are_reduced_side_by_side() {
 
 #[test]
 fn work_items_take_several_rows_of_a_large_array() {
-    for image in [numbers([131, 260]), numbers([130, 259])] {
+    for image in [numbers([131, 260]), numbers([130, 259]), numbers([37, 128])] {
         let cells = image.cast::<u8>();
         let around = cells.shift([1, 1], Edge::Wrap)
             + cells.shift([0, 1], Edge::Wrap)
@@ -133,4 +133,19 @@ fn narrow_pixels_are_stored_in_whole_words() {
         let moved = image.shift([1, -1, 0], Edge::Clamp).cast::<i8>() + image.reverse(2).cast::<i8>();
         launches(&moved.sort(2).cast());
     }
+}
+
+#[test]
+fn an_output_is_cleared_unless_the_kernel_fills_it() {
+    let a = numbers([10, 12]);
+    let copied = |shape: [usize; 2], offset: i32| {
+        parallel_for_each(Extent::new([10, 12]).tiled([4, 4]), |item| {
+            let (output, [row, column]) = (item.output::<f32>(shape), item.global());
+            output.store((row + offset, column), a.at(item.global()));
+            output
+        })
+    };
+    assert_eq!(launches(&copied([10, 12], 0)), [1, 1]);
+    assert_eq!(launches(&copied([10, 12], 1)), [2, 2]);
+    assert_eq!(launches(&copied([13, 12], 0)), [2, 2]);
 }

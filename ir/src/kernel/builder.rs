@@ -287,6 +287,13 @@ impl Builder {
         });
     }
 
+    /// Builds code in place that nothing moves out of, and whose values later code neither uses nor shares.
+    pub(crate) fn fenced(&mut self, body: impl FnOnce(&mut Builder)) {
+        self.enter(self.scopes.len());
+        body(self);
+        self.leave().into_iter().for_each(|inst| self.push(inst));
+    }
+
     /// A loop over `start..end`. `body` gets the counter and the carried variables, and gives their next values.
     pub fn repeat(
         &mut self,

@@ -2,6 +2,7 @@
 //!
 //! Nothing here depends on the number of threads, so a reduction's order, and its bits, do not either.
 
+use super::band::Band;
 use super::emit::{Emitter, Scratch};
 use super::indexing::unknown;
 use super::nest::Nest;
@@ -144,6 +145,9 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
     let sweep = Sweep::storing(scheduler, nest);
     let work = nest.work() * sweep.copies();
     let length = run_length(scheduler, work);
+    if let Some(band) = Band::new(scheduler, nest, sweep.axis) {
+        return band.schedule(scheduler, &sweep, length);
+    }
     let shape = [&nest.domain[..sweep.axis], &[sweep.extent().div_ceil(&length)]].concat();
     for_each(scheduler, &shape, sweep.extent().at_most(&length) * work, |emitter, b, mut row| {
         let range = nth_run(&row[sweep.axis], length, sweep.extent());

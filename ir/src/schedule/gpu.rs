@@ -1,7 +1,6 @@
 //! Schedules for GPUs. Neighbouring work-items touch neighbouring memory, and no group waits for another.
 
 use itertools::{Itertools, izip};
-use rustc_hash::FxHashSet;
 
 use super::emit::Emitter;
 use super::indexing::unknown;
@@ -10,7 +9,7 @@ use super::nest::Nest;
 use super::team::Team;
 use super::{Scheduler, max_reductions, nth_run};
 use crate::Capabilities;
-use crate::index::{Expr, axes};
+use crate::index::Expr;
 use crate::kernel::{Builder, Source};
 
 /// The work-items that a GPU runs in step.
@@ -46,16 +45,6 @@ pub(super) fn ids(b: &mut Builder) -> [Expr; 2] {
     [Source::GroupId, Source::LocalId].map(|id| unknown(b.define(id)))
 }
 
-/// Whether a point reads what the point below it reads too.
-fn shares_reads(nest: &Nest, rows: usize) -> bool {
-    let mut below = axes(nest.domain.len());
-    below[rows] = &below[rows] + 1;
-    let reads: FxHashSet<_> = nest.reads().collect();
-    reads.iter().any(|&(array, index)| {
-        Some(index.at(&below)).is_some_and(|next| next != *index && reads.contains(&(array, &next)))
-    })
-}
-
 /// How many runs a work-item takes: enough to keep memory busy, or more if they can share their reads.
 fn runs_per_item(scheduler: &Scheduler, item: &Item, shares_reads: bool) -> i64 {
     let nest = &item.nest;
@@ -81,7 +70,7 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
         && scheduler.assumptions.at_most(2 * height, &shape[last - 1])
         && scheduler.assumptions.at_most(2 * width, &shape[last]);
     let (copies, sides) = if is_image {
-        let count = runs_per_item(scheduler, &item, shares_reads(item.typical(), last - 1));
+        let count = runs_per_item(scheduler, &item, item.typical().shares_reads(last - 1));
         (Copies { axis: last - 1, step: 1, count }, vec![height * count, width])
     } else if last == 0 {
         let count = runs_per_item(scheduler, &item, false);

@@ -1,6 +1,8 @@
 //! Turns groups of stages into kernels and launches. There is one family of schedules for CPUs and one for GPUs.
 
+mod band;
 mod cpu;
+mod effects;
 mod emit;
 mod gpu;
 mod index_width;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Split;
 use crate::index::{Assumptions, Atom, Expr, Function, Var, axes, flatten};
@@ -228,6 +228,16 @@ impl Nest {
         self.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| match step {
             Step::Read(array, indices) => Some((*array, &indices[0])),
             _ => None,
+        })
+    }
+
+    /// Whether a point reads what the next one along an axis reads too.
+    pub fn shares_reads(&self, axis: usize) -> bool {
+        let mut next = axes(self.domain.len());
+        next[axis] = &next[axis] + 1;
+        let reads: FxHashSet<_> = self.reads().collect();
+        reads.iter().any(|&(array, index)| {
+            Some(index.at(&next)).is_some_and(|moved| moved != *index && reads.contains(&(array, &moved)))
         })
     }
 

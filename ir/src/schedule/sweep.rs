@@ -22,6 +22,8 @@ pub(super) struct Sweep {
     unrolled: Option<i64>,
     /// Whether only a few lanes at each end of a row are outside the interior.
     thin_border: bool,
+    /// The consecutive rows that each lane computes.
+    pub rows: i64,
 }
 
 impl Sweep {
@@ -36,7 +38,7 @@ impl Sweep {
             scheduler.assumptions.within(index, &nest.domain, -THIN_BORDER, extent + THIN_BORDER)
         };
         let thin_border = interior.iter().flat_map(|interior| &interior.conditions).all(near);
-        Sweep { nest: cheapen(nest.clone()), interior, axis, unrolled, thin_border }
+        Sweep { nest: cheapen(nest.clone()), interior, axis, unrolled, thin_border, rows: 1 }
     }
 
     /// The sweep of a nest that reduces nothing.
@@ -47,7 +49,7 @@ impl Sweep {
 
     /// The number of points that one lane computes.
     pub fn copies(&self) -> i64 {
-        self.unrolled.unwrap_or(1)
+        self.unrolled.unwrap_or(1) * self.rows
     }
 
     pub fn extent(&self) -> &Expr {
@@ -75,10 +77,18 @@ impl Sweep {
 
     /// The points that one lane computes.
     pub fn points(&self, row: &[Expr], lane: &Expr) -> Vec<Vec<Expr>> {
-        let mut position = row.to_vec();
-        position[self.axis] = lane.clone();
-        let Some(extent) = self.unrolled else { return vec![position] };
-        (0..extent).map(|last| [&position[..row.len() - 1], &[last.into()]].concat()).collect()
+        let points = (0..self.rows).cartesian_product(0..self.unrolled.unwrap_or(1)).map(|(down, last)| {
+            let mut position = row.to_vec();
+            position[self.axis] = lane.clone();
+            if down > 0 {
+                position[self.axis - 1] = &row[self.axis - 1] + down;
+            }
+            if self.unrolled.is_some() {
+                position[row.len() - 1] = last.into();
+            }
+            position
+        });
+        points.collect()
     }
 
     /// The part of `start..end` in which the interior's conditions hold.

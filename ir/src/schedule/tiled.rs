@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::emit::{Emitter, Scratch};
 use super::indexing::unknown;
-use super::{Scheduler, cpu, gpu};
+use super::{Scheduler, cpu, effects, gpu};
 use crate::graph::tiled::{Formula, Place, Register, Statement, Statements, Store, Update, Variable};
 use crate::index::{Expr, flatten};
 use crate::kernel::{Address, AtomicOp, Builder, Memory, Value};
@@ -28,7 +28,11 @@ pub(super) fn schedule(
         (!is_empty(ty.elements())).then(|| (array, ty.shape.clone()))
     });
     let (outputs, runs) = (outputs.collect_vec(), !is_empty(extent.iter().product()));
-    for (array, shape) in outputs.iter().flatten() {
+    for (slot, output) in outputs.iter().enumerate() {
+        let Some((array, shape)) = output else { continue };
+        if effects::fills((statements, formulas), extent, (slot, shape), scheduler.assumptions) {
+            continue;
+        }
         let zero = Scalar::zero(scheduler.arrays[*array].ty.dtype);
         scheduler.parallel(&[shape.iter().product()], 1.into(), |emitter, b, at| {
             let zero = b.constant(zero);
@@ -45,8 +49,17 @@ pub(super) fn schedule(
     let work = Expr::from(items * STATEMENT_WORK * formulas.len().max(1) as i64);
     let (registers, spills) =
         (vec![None; statements.registers.len()], statements.registers.iter().map(|_| None).collect());
-    let mut tile =
-        Tile { statements, formulas, outputs, sides, items, shared: Vec::new(), registers, spills };
+    let mut tile = Tile {
+        statements,
+        formulas,
+        outputs,
+        sides,
+        items,
+        shared: Vec::new(),
+        settled: Vec::new(),
+        registers,
+        spills,
+    };
     if items == 1 && statements.shared.is_empty() {
         scheduler.parallel(&tiles, work, |emitter, b, at| {
             tile.enter(emitter, b, &at);
@@ -92,6 +105,8 @@ struct Tile<'a> {
     sides: Vec<Expr>,
     items: i64,
     shared: Vec<Memory>,
+    /// The shared arrays that nothing writes before the next barrier, so that work-items can share their reads.
+    settled: Vec<Store>,
     registers: Vec<Option<Value>>,
     /// On a CPU, each work-item's value of a register that lives across a barrier.
     spills: Vec<Option<Scratch>>,
@@ -182,7 +197,12 @@ impl Tile<'_> {
         for statement in block {
             match statement {
                 Statement::Load { into, place } => {
-                    self.access((emitter, b), (place, Some(*into)), |b, at| Some(b.load(at)))
+                    let load = if self.settled.contains(&place.store) {
+                        Builder::load_settled
+                    } else {
+                        Builder::load
+                    };
+                    self.access((emitter, b), (place, Some(*into)), |b, at| Some(load(b, at)))
                 }
                 Statement::Store { place, value } => {
                     let value = self.formula(emitter, b, *value);
@@ -254,8 +274,12 @@ impl Tile<'_> {
                     let outliving = defined
                         .filter(|&register| count(&here, register) < count(&everywhere, register))
                         .collect_vec();
-                    self.for_each_item(emitter, b, (&here, &outliving), |tile, emitter, b| {
-                        tile.block(emitter, b, part)
+                    let shared = (0..self.shared.len()).map(Store::Shared);
+                    self.settled = shared.filter(|&store| !effects::writes(part, store)).collect();
+                    b.fenced(|b| {
+                        self.for_each_item(emitter, b, (&here, &outliving), |tile, emitter, b| {
+                            tile.block(emitter, b, part)
+                        })
                     });
                 }
             }
