@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::kernel::Kernel;
-use fusewire_runtime::{Backend, Device, Error, ErrorKind, Result};
+use fusewire_runtime::{Backend, Device, Error, ErrorKind, Result, Staging};
 use itertools::Itertools;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
-use opencl3::error_codes::{CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, ClError};
+use opencl3::error_codes::{
+    CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, CL_SUCCESS, ClError, DLOPEN_FUNCTION_NOT_AVAILABLE,
+};
 use opencl3::event::Event;
 use opencl3::memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
@@ -19,6 +21,7 @@ use parking_lot::Mutex;
 use crate::devices::{Found, found};
 use crate::dialect::{ENTRY_POINT, source};
 use crate::health::{Health, Held};
+use crate::pinned::{PIECE_BYTES, Pinned};
 
 /// The host runs at most twice this many launches ahead, since each holds memory while it is queued.
 const LAUNCHES_PER_MARK: u64 = 1024;
@@ -26,9 +29,10 @@ const LAUNCHES_PER_MARK: u64 = 1024;
 /// An OpenCL device, as a [`Backend`].
 pub struct OpenCl {
     found: &'static Found,
-    /// The number of launches, and the last one that was marked.
+    /// The number of launches, and the last mark among them.
     progress: Mutex<(u64, Option<Held<Event>>)>,
-    queue: Held<CommandQueue>,
+    staging: Staging<Pinned>,
+    queue: Arc<Held<CommandQueue>>,
     context: Held<Context>,
     health: Arc<Health>,
 }
@@ -63,8 +67,8 @@ impl OpenCl {
         #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
         let queue = CommandQueue::create_default(&context, 0).map_err(unopened)?;
         let health = Health::new(&found.device.name);
-        let (queue, context) = (health.hold(queue, 0), health.hold(context, 0));
-        Ok(OpenCl { found, progress: Mutex::default(), queue, context, health })
+        let (queue, context) = (Arc::new(health.hold(queue, 0)), health.hold(context, 0));
+        Ok(OpenCl { found, progress: Mutex::default(), staging: Staging::default(), queue, context, health })
     }
 
     fn options(&self) -> &'static str {
@@ -73,12 +77,14 @@ impl OpenCl {
     }
 
     fn build(&self, kernel: &Kernel) -> Result<Program> {
-        Program::create_and_build_from_source(&self.context, &source(kernel), self.options()).map_err(|log| {
-            Error::new(
-                ErrorKind::Device,
-                format!("`{}` could not compile a kernel: {log}", self.device().name),
-            )
-        })
+        Program::create_and_build_from_source(&self.context, &self.source(kernel), self.options()).map_err(
+            |log| {
+                Error::new(
+                    ErrorKind::Device,
+                    format!("`{}` could not compile a kernel: {log}", self.device().name),
+                )
+            },
+        )
     }
 
     fn code(&self, kernel: &Kernel, program: &Program) -> Result<Mutex<Code>> {
@@ -100,18 +106,71 @@ impl OpenCl {
         Error::new(ErrorKind::OutOfMemory, message)
     }
 
-    fn keep_pace(&self, launch: Event) -> Result<()> {
-        let launch = self.health.hold(launch, 0);
+    fn keep_pace(&self) -> Result<()> {
         let mut progress = self.progress.lock();
         progress.0 += 1;
-        let earlier =
-            progress.0.is_multiple_of(LAUNCHES_PER_MARK).then(|| progress.1.replace(launch)).flatten();
+        if !progress.0.is_multiple_of(LAUNCHES_PER_MARK) {
+            return Ok(());
+        }
+        // SAFETY: the list of events is empty.
+        let mark = unsafe { self.queue.enqueue_marker_with_wait_list(&[]) };
+        let mark = mark.map_err(|error| self.health.refused("mark its queue", error))?;
+        let earlier = progress.1.replace(self.health.hold(mark, 0));
         drop(progress);
         self.health.waited(earlier.as_ref().map_or(Ok(()), |earlier| earlier.wait()))
+    }
+
+    fn source(&self, kernel: &Kernel) -> String {
+        source(kernel, self.found.takes_ptx)
+    }
+
+    fn pin(&self) -> Result<Pinned> {
+        Pinned::new(&self.context, &self.queue, &self.health)
+    }
+
+    fn write_in_pieces(&self, buffer: &Buffer<u8>, bytes: &[u8]) -> Result<()> {
+        self.staging.spread(
+            bytes.chunks(PIECE_BYTES).enumerate(),
+            || self.pin(),
+            |pinned, piece| pinned.write(buffer, piece),
+        )
+    }
+
+    fn read_in_pieces(&self, buffer: &Buffer<u8>, bytes: &mut [u8]) -> Result<()> {
+        self.staging.spread(
+            bytes.chunks_mut(PIECE_BYTES).enumerate(),
+            || self.pin(),
+            |pinned, piece| pinned.read(buffer, piece),
+        )
     }
 }
 
 impl Code {
+    /// Asks for no event, as opencl3 always does: one costs about as much as the launch.
+    ///
+    /// # Safety
+    /// The arguments are set, as for [`Backend::launch`].
+    unsafe fn enqueue(&self, queue: &CommandQueue, items: usize) -> opencl3::Result<()> {
+        let (queue, kernel, size) = (queue.get(), self.kernel.get(), &self.group_size);
+        let status = cl3::load_library().as_ref().ok().and_then(|library| {
+            library.clEnqueueNDRangeKernel(
+                queue,
+                kernel,
+                1,
+                ptr::null(),
+                &items,
+                size,
+                0,
+                ptr::null(),
+                ptr::null_mut(),
+            )
+        });
+        match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
+            CL_SUCCESS => Ok(()),
+            error => Err(ClError(error)),
+        }
+    }
+
     /// # Safety
     /// As for [`Backend::launch`].
     unsafe fn set_arguments(&self, buffers: &[&Held<Buffer<u8>>], scalars: &[Scalar]) -> opencl3::Result<()> {
@@ -150,7 +209,7 @@ impl Backend for OpenCl {
     }
 
     fn binary_key(&self, kernel: &Kernel) -> Option<String> {
-        Some(format!("{}\n{}\n{}", self.found.driver, self.options(), source(kernel)))
+        Some(format!("{}\n{}\n{}", self.found.driver, self.options(), self.source(kernel)))
     }
 
     fn compile_binary(&self, kernel: &Kernel) -> Result<(Mutex<Code>, Option<Vec<u8>>)> {
@@ -166,7 +225,7 @@ impl Backend for OpenCl {
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
-        Ok(source(kernel))
+        Ok(self.source(kernel))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Self::Buffer> {
@@ -195,11 +254,17 @@ impl Backend for OpenCl {
     }
 
     fn write(&self, buffer: &mut Self::Buffer, bytes: &[u8]) -> Result<()> {
+        if self.found.is_discrete && bytes.len() > PIECE_BYTES {
+            return self.write_in_pieces(buffer, bytes);
+        }
         // SAFETY: the call blocks until it has done with `bytes`, and the driver checks the range.
         self.health.waited(unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) })
     }
 
     fn read(&self, buffer: &Self::Buffer, bytes: &mut [u8]) -> Result<()> {
+        if self.found.is_discrete && bytes.len() > PIECE_BYTES {
+            return self.read_in_pieces(buffer, bytes);
+        }
         // SAFETY: the call blocks until it has filled `bytes`, and the driver checks the range.
         let read = unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) };
         // Only the event tells that a command before this one failed.
@@ -219,31 +284,21 @@ impl Backend for OpenCl {
             Error::new(ErrorKind::Unsupported, format!("`{}` cannot run {groups} groups", self.device().name))
         })?;
         // SAFETY: the caller vouches for the arguments, and the lock keeps them until the launch has copied
-        // them. Each size has one axis.
-        let launch = unsafe {
-            code.set_arguments(buffers, scalars).and_then(|()| {
-                self.queue.enqueue_nd_range_kernel(
-                    code.kernel.get(),
-                    1,
-                    ptr::null(),
-                    &items,
-                    &code.group_size,
-                    &[],
-                )
-            })
-        };
-        let launch = launch.map_err(|error| self.health.refused("launch a kernel", error))?;
+        // them.
+        let launch =
+            unsafe { code.set_arguments(buffers, scalars).and_then(|()| code.enqueue(&self.queue, items)) };
+        launch.map_err(|error| self.health.refused("launch a kernel", error))?;
         let size = 1 << items.ilog2();
         let first = code.sizes_run & size == 0;
         code.sizes_run |= size;
         drop(code);
         // PoCL compiles for each range of sizes on its own threads, and crashes if the process exits meanwhile.
         self.health.waited(if first && !self.device().hardware {
-            launch.wait()
+            self.queue.finish()
         } else {
             self.queue.flush()
         })?;
-        self.keep_pace(launch)
+        self.keep_pace()
     }
 
     fn finish(&self) -> Result<()> {
@@ -255,5 +310,56 @@ impl Drop for OpenCl {
     fn drop(&mut self) {
         // No result is left to report a failure for.
         let _ = self.finish();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dialect::RECIPROCAL_ROOT;
+
+    fn open() -> Option<OpenCl> {
+        fusewire_skip::unless_absent(OpenCl::open(None))
+    }
+
+    #[test]
+    fn pieces_arrive_in_their_places() {
+        let Some(backend) = open() else { return };
+        let bytes = (0..3 * PIECE_BYTES + 5).map(|at| (at % 251) as u8).collect_vec();
+        let buffer = backend.allocate(4 * PIECE_BYTES).unwrap();
+        backend.write_in_pieces(&buffer, &bytes).unwrap();
+        let [mut whole, mut in_pieces] = [(); 2].map(|()| vec![0; bytes.len()]);
+        // SAFETY: the call blocks until it has filled the bytes.
+        unsafe { backend.queue.enqueue_read_buffer(&buffer, CL_BLOCKING, 0, &mut whole, &[]) }.unwrap();
+        backend.read_in_pieces(&buffer, &mut in_pieces).unwrap();
+        assert!(whole == bytes && in_pieces == bytes);
+    }
+
+    #[test]
+    fn the_reciprocal_root_has_the_bits_of_a_root_and_a_division_for_every_float() {
+        let Some(backend) = open().filter(|backend| backend.found.takes_ptx) else {
+            return eprintln!("skipped: the first OpenCL device is not NVIDIA's");
+        };
+        let source = format!(
+            "#pragma OPENCL FP_CONTRACT OFF\n{RECIPROCAL_ROOT}
+            kernel void count(global uint *right) {{
+              uint same = 0;
+              for (uint low = 0; low < 256; low++) {{
+                float x = as_float((uint)get_global_id(0) << 8 | low);
+                same += as_uint(reciprocal_root(x)) == as_uint(1.0f / sqrt(x));
+              }}
+              if (same == 256) atomic_inc(right);
+            }}"
+        );
+        let program =
+            Program::create_and_build_from_source(&backend.context, &source, backend.options()).unwrap();
+        let kernel = backend.health.hold(opencl3::kernel::Kernel::create(&program, "count").unwrap(), 0);
+        let (code, mut right) = (Mutex::new(Code { kernel, group_size: 256, sizes_run: 0 }), [0; 4]);
+        let mut buffer = backend.allocate(64).unwrap();
+        backend.write(&mut buffer, &right).unwrap();
+        // SAFETY: the kernel takes one buffer, and writes its first word.
+        unsafe { backend.launch(&code, 1 << 16, &[&buffer], &[]) }.unwrap();
+        backend.read(&buffer, &mut right).unwrap();
+        assert_eq!(u32::from_ne_bytes(right), 1 << 24);
     }
 }

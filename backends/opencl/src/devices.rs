@@ -21,6 +21,10 @@ pub(crate) struct Found {
     pub driver: String,
     pub memory_bytes: u64,
     pub rounds_correctly: bool,
+    /// Whether its source may hold NVIDIA's assembly language.
+    pub takes_ptx: bool,
+    /// Whether a bus lies between its memory and the host's.
+    pub is_discrete: bool,
 }
 
 /// The drivers are asked once, since some cannot start up on two threads at a time.
@@ -84,7 +88,8 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
-    if handle.extensions()?.contains("cl_nv_device_attribute_query") {
+    let takes_ptx = handle.extensions()?.contains("cl_nv_device_attribute_query");
+    if takes_ptx {
         capabilities.subgroup_size = handle.wrap_size_nv()?;
     }
     let hardware =
@@ -98,5 +103,7 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
         device: Device::new("opencl", handle.name()?.trim(), hardware, capabilities),
         memory_bytes: handle.global_mem_size()?,
         rounds_correctly,
+        takes_ptx,
+        is_discrete: handle.host_unified_memory().is_ok_and(|unified| !unified),
     }))
 }

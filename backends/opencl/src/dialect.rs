@@ -1,6 +1,8 @@
 //! Kernels as OpenCL C.
 
-use fusewire_ir::kernel::{Address, AtomicOp, Kernel, Memory, Source, Value};
+use std::collections::HashMap;
+
+use fusewire_ir::kernel::{Address, AtomicOp, Inst, Kernel, Memory, Source, Value, walk};
 use fusewire_ir::legalise::{expand_arithmetic, hide_negations, serialise_lanes};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
@@ -8,14 +10,22 @@ use itertools::Itertools;
 
 pub(crate) const ENTRY_POINT: &str = "fused";
 
+pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
+
 /// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
-pub(crate) fn source(kernel: &Kernel) -> String {
+pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
     let kernel = &hide_negations(&expand_arithmetic(&serialise_lanes(kernel)));
     let mut text = Text::default();
     text.line("#pragma OPENCL FP_CONTRACT OFF");
+    let reciprocal_roots = if takes_ptx { reciprocal_roots(kernel) } else { HashMap::new() };
+    if !reciprocal_roots.is_empty() {
+        RECIPROCAL_ROOT.lines().for_each(|line| text.line(line.trim()));
+    }
+    // A load through a restricted pointer may be moved past a barrier.
+    let restrict = if prefetches(kernel) { "" } else { "restrict " };
     let buffers = kernel.buffers.iter().zip(0..).map(|(binding, slot)| {
         let access = if binding.writable { "" } else { "const " };
-        format!("global {access}{} *restrict {}", stored(binding.dtype), Name(Memory::Buffer(slot)))
+        format!("global {access}{} *{restrict}{}", stored(binding.dtype), Name(Memory::Buffer(slot)))
     });
     let scalars =
         kernel.scalars.iter().zip(0..).map(|(&dtype, slot)| format!("{} argument{slot}", stored(dtype)));
@@ -28,9 +38,38 @@ pub(crate) fn source(kernel: &Kernel) -> String {
             4 * array.dtype.bytes()
         ));
     }
-    text.body(kernel, &OpenClC { kernel });
+    text.body(kernel, &OpenClC { kernel, reciprocal_roots });
     text.line("}");
     text.finish()
+}
+
+/// The operand of each root, by the operands of a division of 1 by that root.
+fn reciprocal_roots(kernel: &Kernel) -> HashMap<[Value; 2], Value> {
+    let (mut ones, mut roots, mut found) = (Vec::new(), HashMap::new(), HashMap::new());
+    walk(&kernel.body, &mut |inst| match inst {
+        Inst::Define { result, source: Source::Constant(constant) } if *constant == Scalar::from(1f32) => {
+            ones.push(*result)
+        }
+        Inst::Apply { result, op: Op::Sqrt, args } => _ = roots.insert(*result, args[0]),
+        Inst::Apply { op: Op::Div, args, .. } if ones.contains(&args[0]) => {
+            found.extend(roots.get(&args[1]).map(|&operand| ([args[0], args[1]], operand)));
+        }
+        _ => {}
+    });
+    found
+}
+
+/// Whether a loop loads from a buffer after its last store before a barrier, so as to work while the load is under way.
+fn prefetches(kernel: &Kernel) -> bool {
+    let mut found = false;
+    walk(&kernel.body, &mut |inst| {
+        let Inst::Loop(repeat) = inst else { return };
+        let earlier = repeat.body.iter().rev().skip_while(|inst| !matches!(inst, Inst::Barrier));
+        found |= earlier
+            .take_while(|inst| !matches!(inst, Inst::Store { .. }))
+            .any(|inst| matches!(inst, Inst::Load { at: Address { memory: Memory::Buffer(_), .. }, .. }));
+    });
+    found
 }
 
 /// The type of an element or an argument.
@@ -112,6 +151,7 @@ fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
 
 struct OpenClC<'a> {
     kernel: &'a Kernel,
+    reciprocal_roots: HashMap<[Value; 2], Value>,
 }
 
 impl OpenClC<'_> {
@@ -150,6 +190,9 @@ impl Dialect for OpenClC<'_> {
 
     fn apply(&self, op: Op, dtype: DType, args: &[Name<Value>]) -> String {
         let (a, b) = (args[0], args[args.len() - 1]);
+        if let Some(&operand) = self.reciprocal_roots.get(&[a.0, b.0]).filter(|_| op == Op::Div) {
+            return format!("reciprocal_root({})", Name(operand));
+        }
         let particular = match dtype {
             DType::Bool => None,
             _ if dtype.is_float() => float(op, dtype, args),

@@ -4,6 +4,7 @@ mod backend;
 mod devices;
 mod dialect;
 mod health;
+mod pinned;
 
 pub use backend::OpenCl;
 pub use devices::devices;

@@ -109,6 +109,8 @@ pub struct Stats {
     pub allocations: u64,
     /// Bytes of the device's memory that arrays hold now.
     pub bytes_live: u64,
+    /// The most that `bytes_live` has been.
+    pub bytes_peak: u64,
 }
 
 /// The time that one kernel took in an evaluation.

@@ -16,6 +16,7 @@ mod pipeline;
 mod pool;
 mod process;
 pub mod source;
+mod transfer;
 
 pub use backend::{Backend, Device};
 pub use binary::Binary;
@@ -24,3 +25,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
 pub use pipeline::Pipeline;
 pub use process::Process;
+pub use transfer::Staging;

@@ -50,6 +50,25 @@ impl<B: Backend> Pipeline<B> {
         Pipeline { graphs, compiler: Compiler::new(), pool: Pool::new(backend), plans, launches }
     }
 
+    /// The back end.
+    pub fn backend(&self) -> &B {
+        &self.pool.backend
+    }
+
+    /// Takes the first `size` bytes of a buffer as elements, without a copy. It is never written.
+    ///
+    /// # Safety
+    /// The back end's kernels can read that much of the buffer, and it does not change while they do.
+    pub unsafe fn adopt(&self, buffer: B::Buffer, size: usize) -> Data {
+        Arc::new(self.pool.adopt(buffer, size))
+    }
+
+    /// The buffer that starts with some elements, if they are on this device and there are any. It goes to
+    /// other arrays once they are dropped.
+    pub fn buffer_of<'a>(&self, data: &'a Data) -> Option<&'a B::Buffer> {
+        data.downcast_ref::<Resident<B>>().filter(|resident| resident.belongs_to(&self.pool))?.buffer()
+    }
+
     fn validate(&self, graph: &Graph, arguments: &Arguments) -> Result<()> {
         graph.verify()?;
         arguments.check(graph)?;
@@ -226,10 +245,10 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     }
 
     fn stats(&self) -> Stats {
-        let (allocations, bytes_live) = self.pool.usage();
+        let (allocations, bytes_live, bytes_peak) = self.pool.usage();
         let [plans, compiles, loads, launches] =
             [&self.plans, &self.compiler.compiles, &self.compiler.loads, &self.launches]
                 .map(|count| count.load(Relaxed));
-        Stats { plans, compiles, loads, launches, allocations, bytes_live }
+        Stats { plans, compiles, loads, launches, allocations, bytes_live, bytes_peak }
     }
 }

@@ -59,10 +59,10 @@ impl<B: Backend> Pool<B> {
         }
     }
 
-    /// The allocations so far, and the bytes in use.
-    pub fn usage(&self) -> (u64, u64) {
+    /// The allocations so far, the bytes in use, and the most that ever were.
+    pub fn usage(&self) -> (u64, u64, u64) {
         let state = self.state.lock();
-        (state.allocations, state.live_bytes as u64)
+        (state.allocations, state.live_bytes as u64, state.peak_bytes as u64)
     }
 
     pub fn allocate(self: &Arc<Self>, size: u128) -> Result<Resident<B>> {
@@ -93,9 +93,14 @@ impl<B: Backend> Pool<B> {
         self.check_process()?;
         let size = data.bytes().len();
         if let Some(buffer) = self.backend.share(data).filter(|_| size > 0) {
-            return Ok(Resident { buffer: Some(buffer), size, capacity: 0, pool: self.clone() });
+            return Ok(self.adopt(buffer, size));
         }
         self.copy(data.bytes())
+    }
+
+    /// Elements in memory that is not the pool's, and that it will never hand out.
+    pub fn adopt(self: &Arc<Self>, buffer: B::Buffer, size: usize) -> Resident<B> {
+        Resident { buffer: (size > 0).then_some(buffer), size, capacity: 0, pool: self.clone() }
     }
 
     pub fn copy(self: &Arc<Self>, bytes: &[u8]) -> Result<Resident<B>> {

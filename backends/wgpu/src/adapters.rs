@@ -87,7 +87,10 @@ pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
     static LOADER: LazyLock<Process> = LazyLock::new(Process::current);
     LOADER.check_driver(api.target_name())?;
     let adapters = pollster::block_on(api.instance().enumerate_adapters(Backends::all()));
-    let mut found: Vec<Found> = adapters.into_iter().filter_map(examine).collect();
+    let mut found: Vec<Found> = adapters
+        .into_iter()
+        .filter_map(|adapter| examine(&adapter, adapter.features(), &adapter.limits()))
+        .collect();
     if found.is_empty() {
         let message = format!("there is no `{}` device: {}", api.target_name(), api.advice());
         return Err(Error::new(ErrorKind::Unavailable, message));
@@ -102,26 +105,27 @@ pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
     Ok(found)
 }
 
-fn examine(adapter: wgpu::Adapter) -> Option<Found> {
+/// The features and limits are the adapter's, or those of a device that was opened on it.
+pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu::Limits) -> Option<Found> {
     if !adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS) {
         return None;
     }
-    let (info, limits) = (adapter.get_info(), adapter.limits());
+    let info = adapter.get_info();
     // Behind a translation layer lavapipe calls itself a GPU, but keeps its name.
     let cuts_loops = info.device_type == DeviceType::Cpu || info.name.contains("llvmpipe");
     let hardware = !cuts_loops && info.device_type != DeviceType::Other;
-    let mut features = adapter.features()
+    let mut features = offered
         & (Features::IMMEDIATES | Features::PIPELINE_CACHE | Features::SHADER_INT64 | Features::SHADER_F64);
     // The special values of an `f64` are found by its bits.
     if !features.contains(Features::SHADER_INT64) {
         features.remove(Features::SHADER_F64);
     }
-    let strict = Strict::of(&adapter).filter(|_| adapter.features().contains(Features::PASSTHROUGH_SHADERS));
+    let strict = Strict::of(adapter).filter(|_| offered.contains(Features::PASSTHROUGH_SHADERS));
     features.set(Features::PASSTHROUGH_SHADERS, strict.is_some());
 
     let mut capabilities = Capabilities::new(Family::Gpu);
     // A schedule must know the size, which some drivers choose for each shader.
-    if adapter.features().contains(Features::SUBGROUP) && info.subgroup_min_size == info.subgroup_max_size {
+    if offered.contains(Features::SUBGROUP) && info.subgroup_min_size == info.subgroup_max_size {
         features.insert(Features::SUBGROUP);
         capabilities.subgroup_size = info.subgroup_min_size;
     }
@@ -153,5 +157,5 @@ fn examine(adapter: wgpu::Adapter) -> Option<Found> {
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
     let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };
     let profile = Profile { immediate_bytes: immediate_bytes as usize, cuts_loops, strict };
-    Some(Found { adapter, device, features, profile })
+    Some(Found { adapter: adapter.clone(), device, features, profile })
 }

@@ -8,12 +8,16 @@ use fusewire_runtime::{Backend, Device, Error, ErrorKind, Result};
 use itertools::Itertools;
 use wgpu::{BufferBindingType, BufferUsages};
 
-use crate::adapters::{Api, Found, search};
+use crate::adapters::{Api, Found, examine, search};
+use crate::health::Health;
 use crate::queue::{Batch, Dispatch, Queue};
 use crate::shader::{Interface, ROW, Shader};
+use crate::transfer::Transfers;
 
-const STORAGE: BufferUsages =
-    BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
+const STORAGE: BufferUsages = BufferUsages::STORAGE
+    .union(BufferUsages::VERTEX)
+    .union(BufferUsages::COPY_SRC)
+    .union(BufferUsages::COPY_DST);
 
 /// A device of wgpu's, as a [`Backend`].
 ///
@@ -21,6 +25,7 @@ const STORAGE: BufferUsages =
 /// loops waits for it, and fails with [`ErrorKind::Unsupported`] if one was cut short.
 pub struct Wgpu {
     queue: Queue,
+    transfers: Transfers,
     /// The word that a kernel sets if one of its loops was cut. It is 0 between launches.
     status: wgpu::Buffer,
     found: Found,
@@ -58,8 +63,34 @@ impl Wgpu {
             pollster::block_on(found.adapter.request_device(&descriptor)).map_err(|error| {
                 Error::new(ErrorKind::Unavailable, format!("`{name}:{index}` cannot be opened: {error}"))
             })?;
-        let queue = Queue::new(device, queue, &found.device.name)?;
-        Ok(Wgpu { status: queue.allocate(4, STORAGE)?, queue, found })
+        let health = Health::new(&found.device.name);
+        health.watch(&device);
+        Wgpu::new(found, device, queue, health)
+    }
+
+    /// Computes on a device that the program opened on that adapter, within the features and limits that it asked for.
+    /// The device keeps its handlers for errors.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Unavailable`] if the device cannot run compute shaders.
+    pub fn sharing(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Wgpu> {
+        let found = examine(adapter, device.features(), &device.limits())
+            .filter(|found| found.device.capabilities.max_group_size > 0)
+            .ok_or_else(|| {
+                Error::new(ErrorKind::Unavailable, "the wgpu device cannot run compute shaders")
+            })?;
+        let health = Health::new(&found.device.name);
+        Wgpu::new(found, device.clone(), queue.clone(), health)
+    }
+
+    fn new(found: Found, device: wgpu::Device, queue: wgpu::Queue, health: Health) -> Result<Wgpu> {
+        let queue = Queue::new(device, queue, health, found.device.hardware)?;
+        Ok(Wgpu { status: queue.allocate(4, STORAGE)?, queue, transfers: Transfers::default(), found })
+    }
+
+    /// Hands all earlier work to wgpu's queue, without waiting, so that whatever is submitted later follows it.
+    pub fn submit(&self) -> Result<()> {
+        self.queue.batch().flush()
     }
 
     fn bind_group_layout(&self, kernel: &Kernel, interface: Interface) -> wgpu::BindGroupLayout {
@@ -179,15 +210,9 @@ impl Wgpu {
         let Interface { immediate, reports_cut_loops, .. } = code.interface;
         let uniform = if immediate { None } else { Some(batch.uniform(&arguments)?) };
         let whole = buffers.iter().copied().chain(reports_cut_loops.then_some(&self.status));
-        let resources =
-            whole.map(wgpu::Buffer::as_entire_binding).chain(uniform.map(wgpu::BindingResource::Buffer));
-        let entries =
-            resources.zip(0..).map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource });
-        let descriptor =
-            wgpu::BindGroupDescriptor { label: None, layout: &code.layout, entries: &entries.collect_vec() };
         let dispatch = Dispatch {
             pipeline: code.pipeline.clone(),
-            bindings: self.queue.device.create_bind_group(&descriptor),
+            bindings: batch.bind(&code.layout, whole.cloned().collect(), uniform),
             immediates: if immediate { arguments } else { Vec::new() },
             grid: (grid.0 as u32, grid.1 as u32),
         };
@@ -197,7 +222,7 @@ impl Wgpu {
     /// The batch is held from the launch until now, so the word tells of that launch and of no other.
     fn check_loops(&self, batch: &mut Batch) -> Result<()> {
         let mut status = [0; 4];
-        batch.read(&self.status, &mut status)?;
+        Transfers::read_now(&self.queue, batch, &self.status, &mut status)?;
         if status == [0; 4] {
             return Ok(());
         }
@@ -263,15 +288,16 @@ impl Backend for Wgpu {
                 format!("out of memory: `{name}` cannot allocate {bytes} bytes, as its limit is {limit}");
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
+        self.queue.batch().forget_bindings();
         self.queue.allocate(bytes, STORAGE)
     }
 
     fn write(&self, buffer: &mut wgpu::Buffer, bytes: &[u8]) -> Result<()> {
-        self.queue.batch().write(buffer, bytes)
+        self.transfers.write(&self.queue, buffer, bytes)
     }
 
     fn read(&self, buffer: &wgpu::Buffer, bytes: &mut [u8]) -> Result<()> {
-        self.queue.read(buffer, bytes)
+        self.transfers.read(&self.queue, buffer, bytes)
     }
 
     unsafe fn launch(

@@ -13,15 +13,17 @@ pub(crate) struct Health {
 }
 
 impl Health {
+    pub fn new(name: &str) -> Health {
+        Health { name: name.into(), failure: Arc::default() }
+    }
+
     /// Takes over the device's reports, which would otherwise panic.
-    pub fn watch(device: &wgpu::Device, name: &str) -> Health {
-        let health = Health { name: name.into(), failure: Arc::default() };
-        let (on_error, on_loss) = (health.clone(), health.clone());
+    pub fn watch(&self, device: &wgpu::Device) {
+        let (on_error, on_loss) = (self.clone(), self.clone());
         device.on_uncaptured_error(Arc::new(move |error| drop(on_error.fail(error))));
         device.set_device_lost_callback(move |_, why| {
             drop(on_loss.fail(format!("the device was lost: {why}")))
         });
-        health
     }
 
     /// Queued work was lost, so any buffer may be wrong from now on. Gives the first such failure.

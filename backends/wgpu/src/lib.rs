@@ -10,6 +10,7 @@ mod dialect;
 mod health;
 mod queue;
 mod shader;
+mod transfer;
 // These are the systems for which wgpu builds its Vulkan back end.
 #[cfg_attr(
     not(any(windows, target_os = "linux", target_os = "android", target_os = "freebsd")),
@@ -20,3 +21,5 @@ mod vulkan;
 pub use adapters::{Api, devices};
 pub use backend::Wgpu;
 pub use shader::wgsl;
+/// The version of wgpu whose devices and buffers can be shared.
+pub use wgpu;

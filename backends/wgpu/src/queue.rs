@@ -1,29 +1,41 @@
 //! Gathers dispatches into few submissions, and keeps them in order with writes and reads.
 
-use std::collections::VecDeque;
-use std::sync::mpsc;
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
 
 use fusewire_runtime::Result;
+use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use wgpu::BufferUsages;
+use wgpu::wgc::device::WaitIdleError;
 
 use crate::health::Health;
 
-/// A batch is submitted once it has this many dispatches, or enough work-items to hide the cost.
-const BATCH_DISPATCHES: usize = 64;
-const BATCH_ITEMS: u64 = 1 << 20;
+/// A GPU pauses between submissions. So an idle one is given its first batch as soon as that has enough work-items
+/// to hide the cost, and then batches that grow, each of which is encoded while it runs the last.
+const BATCH_ITEMS: u64 = 1 << 16;
+const BATCH_GROWTH: usize = 4;
+const MAX_BATCH_DISPATCHES: usize = 128;
+
+/// The device is taken to be idle this long after a submission.
+const IDLE_AFTER: Duration = Duration::from_millis(2);
+
+/// A thread that sleeps in the driver wakes late, so a wait for a real GPU polls for this long first.
+const POLL_TIME: Duration = Duration::from_millis(10);
+
+const MAX_BIND_GROUPS: usize = 256;
 
 /// The host runs at most this many submissions ahead, since each holds memory until it is done.
 const MAX_IN_FLIGHT: usize = 32;
 
-/// Transfers go through staging memory in pieces of this size.
-const PIECE_BYTES: usize = 16 << 20;
+/// Writes are submitted once they hold this much of wgpu's staging memory.
+const MAX_STAGED_BYTES: usize = 16 << 20;
 
 /// The uniform buffer that holds a batch's arguments where they are not immediates.
 const RING_BYTES: usize = 256 << 10;
 
 /// Submissions and waits go to wgpu's core, since its own `poll` panics on finding the device lost.
-type SubmissionIndex = u64;
+pub(crate) type SubmissionIndex = u64;
 
 const NATIVE: &str = "a native device belongs to wgpu's core";
 
@@ -33,6 +45,7 @@ pub(crate) struct Queue {
     queue: wgpu::Queue,
     ring: wgpu::Buffer,
     ring_alignment: usize,
+    poll_time: Duration,
     state: Mutex<State>,
 }
 
@@ -40,6 +53,11 @@ pub(crate) struct Queue {
 struct State {
     dispatches: Vec<Dispatch>,
     items: u64,
+    /// The fewest dispatches in the next batch, which is 0 after a wait.
+    quota: usize,
+    submitted: Option<Instant>,
+    /// These keep their buffers alive, so they last only until the next allocation or wait.
+    bind_groups: HashMap<(wgpu::BindGroupLayout, Vec<wgpu::Buffer>), wgpu::BindGroup>,
     ring: Vec<u8>,
     /// Bytes that were written since the last submission. wgpu copies them at the start of the next.
     staged: usize,
@@ -64,13 +82,13 @@ fn descriptor(bytes: usize, usage: BufferUsages) -> wgpu::BufferDescriptor<'stat
 }
 
 impl Queue {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue, name: &str) -> Result<Queue> {
-        let health = Health::watch(&device, name);
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, health: Health, hardware: bool) -> Result<Queue> {
+        let poll_time = if hardware { POLL_TIME } else { Duration::ZERO };
         let ring =
             device.create_buffer(&descriptor(RING_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST));
         let ring_alignment = device.limits().min_uniform_buffer_offset_alignment as usize;
         health.check()?;
-        Ok(Queue { device, health, queue, ring, ring_alignment, state: Mutex::default() })
+        Ok(Queue { device, health, queue, ring, ring_alignment, poll_time, state: Mutex::default() })
     }
 
     pub fn allocate(&self, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -82,53 +100,27 @@ impl Queue {
         Batch { queue: self, state: self.state.lock() }
     }
 
-    fn wait(&self, submission: SubmissionIndex) -> Result<()> {
+    pub fn wait(&self, submission: SubmissionIndex) -> Result<()> {
         self.health.check()?;
-        let wait = wgpu::wgt::PollType::Wait { submission_index: Some(submission), timeout: None };
-        self.device.as_core().expect(NATIVE).poll(wait).map_err(|error| self.health.fail(error))?;
-        self.health.check()
+        let start = Instant::now();
+        loop {
+            let timeout = (start.elapsed() < self.poll_time).then_some(Duration::ZERO);
+            let wait = wgpu::wgt::PollType::Wait { submission_index: Some(submission), timeout };
+            match self.device.as_core().expect(NATIVE).poll(wait) {
+                Ok(_) => return self.health.check(),
+                Err(WaitIdleError::Timeout) if timeout.is_some() => std::thread::yield_now(),
+                Err(error) => return Err(self.health.fail(error)),
+            }
+        }
     }
 
     pub fn finish(&self) -> Result<()> {
         let mut batch = self.batch();
-        if !batch.state.dispatches.is_empty() || batch.state.staged > 0 {
-            batch.submit(|_| {})?;
-        }
+        batch.flush()?;
+        batch.rest();
         let last = batch.state.in_flight.back().copied();
         drop(batch);
         last.map_or_else(|| self.health.check(), |last| self.wait(last))
-    }
-
-    pub fn read(&self, buffer: &wgpu::Buffer, bytes: &mut [u8]) -> Result<()> {
-        self.read_after(buffer, bytes, |copy| self.batch().submit(copy))
-    }
-
-    fn read_after(
-        &self,
-        buffer: &wgpu::Buffer,
-        bytes: &mut [u8],
-        mut submit: impl FnMut(&dyn Fn(&mut wgpu::CommandEncoder)) -> Result<SubmissionIndex>,
-    ) -> Result<()> {
-        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let staging = self.allocate(bytes.len().next_multiple_of(4).min(PIECE_BYTES), usage)?;
-        for (piece, offset) in bytes.chunks_mut(PIECE_BYTES).zip((0..).step_by(PIECE_BYTES)) {
-            let size = piece.len().next_multiple_of(4) as u64;
-            let submission =
-                submit(&|encoder| encoder.copy_buffer_to_buffer(buffer, offset, &staging, 0, size))?;
-            let (sender, mapped) = mpsc::channel();
-            staging.map_async(wgpu::MapMode::Read, ..size, move |outcome| sender.send(outcome).unwrap_or(()));
-            self.wait(submission)?;
-            // Another thread's wait may have taken the callback, and not yet have run it.
-            mapped
-                .recv()
-                .map_err(|error| self.health.fail(error))?
-                .map_err(|error| self.health.fail(error))?;
-            let view = staging.get_mapped_range(..size).map_err(|error| self.health.fail(error))?;
-            piece.copy_from_slice(&view[..piece.len()]);
-            drop(view);
-            staging.unmap();
-        }
-        self.health.check()
     }
 }
 
@@ -149,10 +141,60 @@ impl<'a> Batch<'a> {
         })
     }
 
+    /// Binds whole buffers, and then any arguments.
+    pub fn bind(
+        &mut self,
+        layout: &wgpu::BindGroupLayout,
+        buffers: Vec<wgpu::Buffer>,
+        uniform: Option<wgpu::BufferBinding>,
+    ) -> wgpu::BindGroup {
+        let create = |buffers: &[wgpu::Buffer]| {
+            let whole = buffers.iter().map(wgpu::Buffer::as_entire_binding);
+            let resources = whole.chain(uniform.clone().map(wgpu::BindingResource::Buffer));
+            let entries =
+                resources.zip(0..).map(|(resource, binding)| wgpu::BindGroupEntry { binding, resource });
+            self.queue.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout,
+                entries: &entries.collect_vec(),
+            })
+        };
+        if uniform.is_some() {
+            return create(&buffers);
+        }
+        let known = &mut self.state.bind_groups;
+        if known.len() >= MAX_BIND_GROUPS {
+            known.clear();
+        }
+        known.entry((layout.clone(), buffers)).or_insert_with_key(|(_, buffers)| create(buffers)).clone()
+    }
+
+    pub fn forget_bindings(&mut self) {
+        self.state.bind_groups.clear();
+    }
+
+    /// Tells that the host is about to wait for all that was submitted.
+    pub fn rest(&mut self) {
+        self.state.quota = 0;
+        self.forget_bindings();
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if !self.state.dispatches.is_empty() || self.state.staged > 0 {
+            self.submit(|_| {})?;
+        }
+        self.queue.health.check()
+    }
+
     pub fn dispatch(&mut self, dispatch: Dispatch, items: u64) -> Result<()> {
         self.state.dispatches.push(dispatch);
         self.state.items += items;
-        if self.state.dispatches.len() >= BATCH_DISPATCHES || self.state.items >= BATCH_ITEMS {
+        if self.state.submitted.is_some_and(|submitted| submitted.elapsed() > IDLE_AFTER) {
+            self.state.quota = 0;
+        }
+        let count = self.state.dispatches.len();
+        if count >= MAX_BATCH_DISPATCHES || (count >= self.state.quota && self.state.items >= BATCH_ITEMS) {
+            self.state.quota = count * BATCH_GROWTH;
             self.submit(|_| {})?;
         }
         self.queue.health.check()
@@ -164,8 +206,8 @@ impl<'a> Batch<'a> {
             self.submit(|_| {})?;
         }
         let (words, tail) = bytes.split_at(bytes.len() / 4 * 4);
-        for (piece, offset) in words.chunks(PIECE_BYTES).zip((0..).step_by(PIECE_BYTES)) {
-            self.stage(buffer, offset, piece)?;
+        if !words.is_empty() {
+            self.stage(buffer, 0, words)?;
         }
         if !tail.is_empty() {
             let mut word = [0; 4];
@@ -178,20 +220,15 @@ impl<'a> Batch<'a> {
     fn stage(&mut self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
         self.queue.queue.write_buffer(buffer, offset, bytes);
         // Each write takes a staging buffer of its own, however small it is.
-        self.state.staged += bytes.len().max(PIECE_BYTES / 256);
-        if self.state.staged >= PIECE_BYTES {
+        self.state.staged += bytes.len().max(MAX_STAGED_BYTES / 256);
+        if self.state.staged >= MAX_STAGED_BYTES {
             self.submit(|_| {})?;
         }
         Ok(())
     }
 
-    /// Reads a buffer while no other thread can add to the queue.
-    pub fn read(&mut self, buffer: &wgpu::Buffer, bytes: &mut [u8]) -> Result<()> {
-        self.queue.read_after(buffer, bytes, |copy| self.submit(copy))
-    }
-
     /// Submits the dispatches, and then whatever `last` encodes.
-    fn submit(&mut self, last: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<SubmissionIndex> {
+    pub fn submit(&mut self, last: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<SubmissionIndex> {
         let (Queue { device, health, queue, ring, .. }, state) = (self.queue, &mut *self.state);
         if !state.ring.is_empty() {
             queue.write_buffer(ring, 0, &state.ring);
@@ -214,6 +251,7 @@ impl<'a> Batch<'a> {
         let commands = encoder.finish();
         let submission = queue.as_core().expect(NATIVE).submit(&[commands.as_core().expect(NATIVE)]);
         let submission = submission.ok_or_else(|| health.fail("a submission was refused"))?;
+        state.submitted = Some(Instant::now());
         state.in_flight.push_back(submission);
         let too_many = state.in_flight.len() > MAX_IN_FLIGHT;
         if let Some(oldest) = state.in_flight.pop_front_if(|_| too_many) {

@@ -208,8 +208,9 @@ impl Square<'_> {
                     b.store(at, values);
                 }
             }
-            b.barrier();
+            // The barrier keeps a compiler from sinking these loads to their use, where nothing hides their latency.
             let next = self.fetch(emitter, b, &(&start + (unknown(number) + 1) * chunk));
+            b.barrier();
             let totals = (0..chunk).fold(state[..count].to_vec(), |totals, step| {
                 let [rows, columns] = [ROWS, COLUMNS].map(|side| {
                     let operands = self.quads(side).into_iter().flat_map(|quad| {
