@@ -43,6 +43,8 @@ pub use fusewire_ir::{DType, Scalar};
 /// The traits that a new target implements.
 pub use fusewire_runtime as runtime;
 pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats, Timing};
+#[cfg(feature = "wgpu")]
+pub use fusewire_wgpu::wgpu;
 pub use generic::{Numeric, Real};
 pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
 pub use module::Module;

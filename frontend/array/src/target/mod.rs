@@ -4,6 +4,8 @@ mod built_in;
 mod memory;
 mod pending;
 mod registry;
+#[cfg(feature = "wgpu")]
+mod shared_wgpu;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,6 +15,8 @@ use fusewire_ir::passes::Passes;
 use fusewire_runtime::{Binary, Device, Evaluator, Explanation, Result, Stats, Timing};
 pub use memory::Buffer;
 pub use pending::Pending;
+#[cfg(feature = "wgpu")]
+pub use shared_wgpu::{SharedWgpuTarget, WgpuBuffer};
 
 use crate::Arrays;
 use crate::arrays::{from_nodes, nodes};
