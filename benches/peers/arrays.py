@@ -22,7 +22,7 @@ class Arrays(Peer):
     xp: Any = numpy
 
     def prepare(self, workload: str, shapes: list[list[int]]) -> Workload | None:
-        form: Workload | None = getattr(self, workload, None)
+        form: Workload | None = None if workload == "upload" else getattr(self, workload, None)
         return form
 
     def cast(self, array: Array, dtype: Any) -> Array:

@@ -42,7 +42,11 @@ class Jax(Arrays):
         def step(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             x, y, trips = state
             inside = x * x + y * y < 4
-            return xp.where(inside, x * x - y * y + re, x), xp.where(inside, x * 2 * y + im, y), trips + inside
+            return (
+                xp.where(inside, x * x - y * y + re, x),
+                xp.where(inside, x * 2 * y + im, y),
+                trips + inside,
+            )
 
         return self.jax.lax.fori_loop(0, 255, step, (re, im, xp.zeros(re.shape, xp.int32)), unroll=15)[2]
 
@@ -53,6 +57,14 @@ class Torch(Arrays):
 
         super().__init__("cpu" if device == "cpu" else "cuda")
         self.xp = torch
+
+    def prepare(self, workload: str, shapes: list[list[int]]) -> Workload | None:
+        if self.device == "cuda":
+            # The other engines need the GPU's memory too.
+            self.xp.cuda.empty_cache()
+            if workload == "upload":
+                return lambda array: array
+        return super().prepare(workload, shapes)
 
     def upload(self, array: Array) -> Array:
         return self.xp.from_numpy(array).to(self.device)
@@ -84,6 +96,8 @@ class TorchCompile(Torch):
     def prepare(self, workload: str, shapes: list[list[int]]) -> Workload | None:
         self.xp.compiler.reset()
         form = super().prepare(workload, shapes)
+        if workload == "upload":
+            return None
         return form if workload in ("jacobi", "life_steps") else form and self.xp.compile(form, dynamic=False)
 
     def repeat(self, times: int, step: Workload, state: Array) -> Array:

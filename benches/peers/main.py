@@ -2,15 +2,15 @@
 
 `main.py install VENV DEVICE [PEER]...` prints the peers for `cpu` or `gpu` as JSON, each with a Python that has it.
 
-`main.py serve PEER DEVICE` exchanges lines of JSON. A request {workload, inputs, outputs} is followed for each
-input by {dtype, shape} and its bytes. The answer tells whether the peer has that workload, once the inputs are
-resident and nothing is compiled. A request {warm_ups, calls, transfers} is answered with {seconds, outputs}, where
-an output is its shape and its values at the positions that were asked for.
+`main.py serve PEER DEVICE` exchanges lines of JSON. In a request {workload, folder, inputs, outputs}, each input is
+{dtype, shape}, with its bytes in the folder's file of its number. The answer tells whether the peer has that workload,
+once the inputs are resident and nothing is compiled. A request {warm_ups, calls, transfers} is answered with
+{seconds, outputs}, where an output is its {shape}, and then with the bytes of the float64 values at the positions that
+were asked for.
 """
 
 import importlib
 import json
-import math
 import os
 import subprocess
 import sys
@@ -33,7 +33,10 @@ PEERS = {
     "numba": ("numba", "loops.Numba"),
     "halide": ("halide", "pipelines.Halide"),
 }
-USUAL = {"cpu": ["numpy", "jax", "torch_compile", "numba", "halide"], "gpu": ["torch", "torch_compile", "jax"]}
+USUAL = {
+    "cpu": ["numpy", "jax", "torch_compile", "numba", "halide"],
+    "gpu": ["torch", "torch_compile", "jax"],
+}
 
 
 def installed_version(python: Path, package: str) -> str | None:
@@ -61,17 +64,24 @@ class Session:
     """One workload on one peer."""
 
     def __init__(self, peer: "Peer", request: dict[str, Any]) -> None:
-        self.peer, self.outputs = peer, request["outputs"]
-        self.host_inputs = [read_array() for _ in range(request["inputs"])]
-        self.function = peer.prepare(request["workload"], [output["shape"] for output in self.outputs])
-        self.inputs = [peer.upload(array) for array in self.host_inputs] if self.function else []
+        import numpy
+
+        self.peer, self.uploads = peer, request["workload"] == "upload"
+        self.positions = [numpy.array(output["positions"]) for output in request["outputs"]]
+        self.function = peer.prepare(request["workload"], [output["shape"] for output in request["outputs"]])
+        self.host_inputs = [
+            numpy.fromfile(Path(request["folder"], str(number)), array["dtype"]).reshape(array["shape"])
+            for number, array in enumerate(request["inputs"] if self.function else [])
+        ]
+        self.inputs = [peer.upload(array) for array in self.host_inputs]
         peer.wait(self.inputs)
 
     def run(self, calls: int, transfers: bool) -> tuple[Array, ...]:
         assert self.function
         results: Any = ()
         for _ in range(calls):
-            inputs = [self.peer.upload(array) for array in self.host_inputs] if transfers else self.inputs
+            uploads = transfers or self.uploads
+            inputs = [self.peer.upload(array) for array in self.host_inputs] if uploads else self.inputs
             results = self.function(*inputs)
         results = results if isinstance(results, tuple) else (results,)
         self.peer.wait(results)
@@ -80,30 +90,23 @@ class Session:
                 self.peer.download(result)
         return tuple(results)
 
-    def sample(self, warm_ups: int, calls: int, transfers: bool) -> dict[str, object]:
+    def sample(self, warm_ups: int, calls: int, transfers: bool) -> bytes:
         self.run(warm_ups, transfers)
         start = time.perf_counter()
         results = self.run(calls, transfers)
         seconds = time.perf_counter() - start
-        outputs = [
-            {"shape": tuple(result.shape), "values": self.peer.pick(result, output["positions"]).tolist()}
-            for result, output in zip(results, self.outputs, strict=True)
-        ]
-        return {"seconds": seconds, "outputs": outputs}
+        picked = [self.peer.pick(result, at) for result, at in zip(results, self.positions, strict=True)]
+        values = b"".join(self.peer.download(some).astype("float64").tobytes() for some in picked)
+        return line({"seconds": seconds, "outputs": [{"shape": tuple(r.shape)} for r in results]}) + values
 
 
-def read_array() -> Array:
-    import numpy
-
-    header = json.loads(sys.stdin.buffer.readline())
-    array = numpy.empty(math.prod(header["shape"]), header["dtype"])
-    sys.stdin.buffer.readinto(array.data)  # type: ignore[attr-defined]
-    return array.reshape(header["shape"])
+def line(message: object) -> bytes:
+    return json.dumps(message).encode() + b"\n"
 
 
 def serve(name: str, device: str) -> None:
     # Some libraries print warnings on the standard output, which must hold nothing but the answers.
-    answers = os.fdopen(os.dup(1), "w")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     module, driver = PEERS[name][1].split(".")
     peer, session = getattr(importlib.import_module(module), driver)(device), None
@@ -111,9 +114,10 @@ def serve(name: str, device: str) -> None:
         if "workload" in request:
             del session
             session = Session(peer, request)
-            print(json.dumps(session.function is not None), file=answers, flush=True)
+            answers.write(line(session.function is not None))
         elif session:
-            print(json.dumps(session.sample(**request)), file=answers, flush=True)
+            answers.write(session.sample(**request))
+        answers.flush()
 
 
 if __name__ == "__main__":

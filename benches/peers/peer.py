@@ -29,9 +29,9 @@ class Peer:
     def download(self, array: Array) -> Array:
         return numpy.asarray(array)
 
-    def pick(self, array: Array, positions: list[int]) -> Array:
+    def pick(self, array: Array, positions: Array) -> Array:
         """Some elements, by their places in row-major order."""
-        return array.reshape(-1)[numpy.array(positions)]
+        return array.reshape(-1)[positions]
 
     def wait(self, results: Any) -> None:
         """Returns once the results are computed."""

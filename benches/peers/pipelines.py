@@ -87,7 +87,9 @@ def mandelbrot(xs: Array, ys: Array) -> Func:
     re, im, count = (orbit[x, y][k] for k in range(3))
     inside = re * re + im * im < 4
     going = (re * re - im * im + xs[x], re * 2 * im + ys[y], trips + 1)
-    orbit[x, y] = hl.Tuple(tuple(hl.select(inside, *pair) for pair in zip(going, (re, im, count), strict=True)))
+    orbit[x, y] = hl.Tuple(
+        tuple(hl.select(inside, *pair) for pair in zip(going, (re, im, count), strict=True))
+    )
     times = define(x, y, orbit[x, y][2]).split(x, outer, inner, 64).vectorize(inner).parallel(y)
     orbit.compute_at(times, outer).vectorize(x).update().reorder(x, trips.x).vectorize(x)
     return times
@@ -160,7 +162,8 @@ class Halide(Peer):
         if form is None:
             return None
         results = allocate(workload, shapes)
-        buffers, pipeline = [hl.Buffer(result) for result in results], []
+        buffers = [hl.Buffer(result) for result in results]
+        pipeline: list[Array] = []
 
         def run(*inputs: Array) -> tuple[Array, ...]:
             if not pipeline:

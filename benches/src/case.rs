@@ -1,13 +1,18 @@
 //! A workload at one size: its data, its array code, and what plain Rust says that the results must be.
 
+use std::cell::OnceCell;
+use std::fs;
 use std::ops::RangeInclusive;
+use std::path::Path;
 
-use anyhow::{Result, ensure};
-use fusewire::{Arrays, DynArray};
+use anyhow::{Result, bail, ensure};
+use bytemuck::cast_slice;
+use fusewire::{Arrays, DType, DynArray};
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
-type Body = Box<dyn Fn(Vec<DynArray>) -> Vec<DynArray>>;
+type Body = Box<dyn Fn(Vec<DynArray>) -> Vec<DynArray> + Send>;
 
 pub struct Case {
     pub inputs: Vec<DynArray>,
@@ -15,13 +20,16 @@ pub struct Case {
     pub expected: Vec<Expected>,
     /// Its floating-point operations, if those are what limit it, and otherwise 0.
     pub operations: f64,
+    /// Whether each call starts from inputs on the host.
+    pub uploads: bool,
     passes: f64,
+    files: OnceCell<TempDir>,
 }
 
 impl Case {
-    pub fn new<I: Arrays + 'static, R: Arrays>(
+    pub fn new<I: Arrays + Send + 'static, R: Arrays>(
         inputs: I,
-        body: impl Fn(I::Owned) -> R + 'static,
+        body: impl Fn(I::Owned) -> R + Send + 'static,
         expected: impl Into<Vec<Expected>>,
     ) -> Case {
         let flat_inputs = flat(&inputs);
@@ -34,7 +42,9 @@ impl Case {
             body: Box::new(body),
             expected: expected.into(),
             operations: 0.0,
+            uploads: false,
             passes: 1.0,
+            files: OnceCell::new(),
         }
     }
 
@@ -47,9 +57,14 @@ impl Case {
         Case { passes: passes.into(), ..self }
     }
 
+    /// Makes it a measure of the bus, which only its inputs cross.
+    pub fn uploading(self) -> Case {
+        Case { uploads: true, ..self }
+    }
+
     /// The least that one call must move.
     pub fn bytes(&self) -> Result<f64> {
-        let results = (self.body)(self.inputs.clone());
+        let results = if self.uploads { Vec::new() } else { (self.body)(self.inputs.clone()) };
         let sizes = self
             .inputs
             .iter()
@@ -58,10 +73,32 @@ impl Case {
         Ok(sizes.sum::<Result<usize>>()? as f64 * self.passes)
     }
 
+    /// A folder with the bytes of each input, in a file named by its number.
+    pub fn files(&self) -> Result<&Path> {
+        if let Some(folder) = self.files.get() {
+            return Ok(folder.path());
+        }
+        let folder = TempDir::new()?;
+        for (number, input) in self.inputs.iter().enumerate() {
+            with_bytes(input, |bytes| Ok(fs::write(folder.path().join(number.to_string()), bytes)?))?;
+        }
+        Ok(self.files.get_or_init(|| folder).path())
+    }
+
     pub fn check(&self, outputs: &[Observed]) -> Result<()> {
         let (wanted, given) = (self.expected.len(), outputs.len());
         ensure!(given == wanted, "there are {given} results, not {wanted}");
         self.expected.iter().zip(outputs).try_for_each(|(expected, output)| expected.check(output))
+    }
+}
+
+/// Hands an input's elements to `take`, as bytes.
+pub fn with_bytes<T>(input: &DynArray, take: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    match input.dtype()? {
+        DType::F32 => take(cast_slice(&input.typed::<f32>().to_vec()?)),
+        DType::I32 => take(cast_slice(&input.typed::<i32>().to_vec()?)),
+        DType::U8 => take(&input.typed::<u8>().to_vec()?),
+        other => bail!("no workload takes {other}"),
     }
 }
 
@@ -128,9 +165,10 @@ impl Expected {
 }
 
 /// What an engine gave at the positions of an [`Expected`].
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 pub struct Observed {
     pub shape: Vec<usize>,
+    #[serde(default)]
     pub values: Vec<f64>,
 }
 

@@ -9,7 +9,7 @@ mod workloads;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -17,21 +17,23 @@ use clap::builder::PossibleValuesParser;
 use fusewire::Target;
 use itertools::Itertools;
 
-use crate::engine::{Compiled, Engine, Peer};
+use crate::case::Case;
+use crate::engine::process::COLD_START;
+use crate::engine::{Compiled, Engine, Hand, Peer};
 use crate::workloads::{Scale, Table, Workload};
 
 /// Times the workloads, and checks every timed result.
 #[derive(Parser)]
-#[command(name = "fusewire-bench", version)]
+#[command(name = "fusewire-bench", version, args_override_self = true)]
 struct Options {
-    /// A target to time [default: every compiled target found]
+    /// A target to time; `T+fast` is T in the fast maths mode [default: every compiled target found]
     #[arg(long = "target", value_name = "T")]
     targets: Vec<String>,
-    /// Also time the peers. Those that python3 lacks are installed in the folder FUSEWIRE_PEERS_VENV, or in your cache
+    /// Also time the peers, and on a GPU hand-written OpenCL. Those that python3 lacks are installed in the folder FUSEWIRE_PEERS_VENV, or in your cache
     #[arg(long)]
     peers: bool,
     /// Also time this peer
-    #[arg(long = "peer", value_name = "P", value_parser = ["numpy", "jax", "torch", "torch_compile", "numba", "halide"])]
+    #[arg(long = "peer", value_name = "P", value_parser = ["numpy", "jax", "torch", "torch_compile", "numba", "halide", Hand::NAME])]
     chosen_peers: Vec<String>,
     /// Time each CPU target with each of these numbers of threads
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
@@ -42,7 +44,7 @@ struct Options {
     /// A table to run [default: all]
     #[arg(long = "table", value_name = "TABLE")]
     tables: Vec<Table>,
-    /// Write an array of {workload, engine, median_ms, first_ms}
+    /// Write an array of {workload, engine, median_ms, first_ms, with_transfers_ms, peak_bytes}
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// A workload to run [default: all]
@@ -57,6 +59,9 @@ struct Options {
     /// Multiply the number of elements by N
     #[arg(long, value_name = "N", default_value = "1")]
     grow: NonZeroUsize,
+    /// Be the new process of a workload `process/NAME`
+    #[arg(long, value_name = "NAME", hide = true, requires = "targets")]
+    first_result: Option<String>,
 }
 
 impl Options {
@@ -64,24 +69,24 @@ impl Options {
         let chosen = self.only.contains(&workload.name()) || self.tables.contains(&workload.table);
         (chosen || (self.only.is_empty() && self.tables.is_empty()))
             && !(on_gpu && workload.table == Table::Cold)
+            && (on_gpu || chosen || workload.table != Table::Process)
+            && (on_gpu || workload.form != "upload" || self.only.contains(&workload.name()))
     }
 }
 
-/// Switches off the disk caches of Fusewire and of the drivers, so that a first call really compiles.
-const COLD_START: [(&str, &str); 5] = [
-    ("FUSEWIRE_CACHE", "off"),
-    ("CUDA_CACHE_DISABLE", "1"),
-    ("MESA_SHADER_CACHE_DISABLE", "true"),
-    ("POCL_KERNEL_CACHE", "0"),
-    ("__GL_SHADER_DISK_CACHE", "0"),
-];
+/// Each of the workloads that are prepared together holds up to 2 GiB.
+const MAX_PREPARED: usize = 8;
 
 fn main() -> Result<()> {
+    let options = Options::parse();
+    if let Some(form) = &options.first_result {
+        let workload = workloads::all().find(|workload| workload.form == form).context("no such workload")?;
+        return Compiled::print_first_result(&options.targets[0], &workload.case(&Scale::Cold)?);
+    }
     for (name, value) in COLD_START {
         // SAFETY: no other thread exists yet.
         unsafe { env::set_var(name, value) };
     }
-    let options = Options::parse();
     let (targets, mut rows) = (targets(&options)?, Vec::new());
     for on_gpu in [false, true] {
         let mut engines = targets
@@ -92,17 +97,29 @@ fn main() -> Result<()> {
         if engines.is_empty() {
             continue;
         }
-        let with_peers = options.peers || !options.chosen_peers.is_empty();
+        let with_hand =
+            (options.peers && on_gpu) || options.chosen_peers.iter().any(|name| name == Hand::NAME);
+        let hand = with_hand
+            .then(|| Hand::new(on_gpu))
+            .and_then(|hand| hand.inspect_err(|why| eprintln!("`hand` is left out: {why}")).ok());
+        engines.extend(hand.iter().map(|hand| hand as &dyn Engine));
+        let with_peers = options.peers || options.chosen_peers.iter().any(|name| name != Hand::NAME);
         let peers = if with_peers { Peer::start_all(on_gpu, &options.chosen_peers)? } else { Vec::new() };
         engines.extend(peers.iter().map(|peer| peer as &dyn Engine));
         let scale = Scale::Times {
             on_gpu,
             elements: options.grow.get() as f64 / (options.shrink.get() as f64).powi(2),
         };
-        let chosen = workloads::all().filter(|workload| options.wants(workload, on_gpu));
-        let own: Vec<_> = chosen
-            .map(|workload| measure::row(&workload, &scale, &engines, options.samples))
-            .try_collect()?;
+        let chosen = workloads::all().filter(|workload| options.wants(workload, on_gpu)).collect_vec();
+        let mut own = Vec::new();
+        // At a GPU's sizes it takes far longer to prepare a workload than to time it.
+        for together in
+            chosen.chunks(if on_gpu { thread::available_parallelism()?.get().min(MAX_PREPARED) } else { 1 })
+        {
+            for (workload, case) in together.iter().zip(prepare(together, &scale)?) {
+                own.push(measure::row(workload, &case, &engines, options.samples)?);
+            }
+        }
         println!("{}", report::tables(on_gpu, &engines, &own));
         rows.extend(own);
     }
@@ -117,6 +134,13 @@ fn main() -> Result<()> {
     let failures: usize = rows.iter().map(|row| row.failures.len()).sum();
     ensure!(failures == 0, "{failures} of the runs failed");
     Ok(())
+}
+
+fn prepare(workloads: &[Workload], scale: &Scale) -> Result<Vec<Case>> {
+    thread::scope(|scope| {
+        let threads = workloads.iter().map(|workload| scope.spawn(|| workload.case(scale))).collect_vec();
+        threads.into_iter().map(|thread| thread.join().expect("a workload does not panic")).collect()
+    })
 }
 
 fn targets(options: &Options) -> Result<Vec<Compiled>> {

@@ -42,11 +42,16 @@ pub fn tables(on_gpu: bool, engines: &[&dyn Engine], rows: &[Row]) -> String {
     }));
     for rows in rows.chunk_by(|a, b| a.table == b.table) {
         lines.push(format!(
-            "\n{:20}{:14}{:>10}{:>10}{:>16}{:>9}{:>10}",
+            "\n{:20}{:14}{:>10}{:>10}{:>15}{:>16}{:>9}{:>10}",
             rows[0].table.title(),
             "engine",
             "median ms",
             "first ms",
+            if rows.iter().flat_map(|row| &row.timings).any(|timing| timing.with_transfers_ms.is_some()) {
+                "with transfers"
+            } else {
+                ""
+            },
             "rate",
             "of limit",
             "speed-up"
@@ -73,7 +78,7 @@ fn line(row: &Row, number: usize, timing: &Timing, limits: Option<&Limits>) -> S
     let Timing { workload, engine, median_ms, first_ms, .. } = timing;
     let (bytes, operations) = (rate(row.bytes, timing), rate(row.operations, timing));
     let (rate, share) = match row.table {
-        Table::Cold => (String::new(), None),
+        Table::Cold | Table::Process => (String::new(), None),
         _ if operations > 0.0 => {
             (format!("{:.0} GFLOP/s", operations / 1e9), limits.map(|limits| operations / limits.operations))
         }
@@ -83,8 +88,11 @@ fn line(row: &Row, number: usize, timing: &Timing, limits: Option<&Limits>) -> S
     let rival = row.best_rival().filter(|_| !timing.is_rival);
     let ratio = rival
         .map_or(String::new(), |rival| format!("{:10.2} x {}", rival.median_ms / median_ms, rival.engine));
+    let transfers = timing.with_transfers_ms.map_or(String::new(), |ms| format!("{ms:.2}"));
     let workload = if number == 0 { workload } else { "" };
-    format!("{workload:20}{engine:14}{median_ms:10.4}{first_ms:10.1}{rate:>16}{share:>9}{ratio}")
+    format!(
+        "{workload:20}{engine:14}{median_ms:10.4}{first_ms:10.1}{transfers:>15}{rate:>16}{share:>9}{ratio}"
+    )
 }
 
 /// A target's speed-up over the best peer of each workload, and over each peer.

@@ -1,20 +1,22 @@
 //! Other libraries, each in a Python process that runs `peers/main.py`, which describes the messages.
 
 use std::cell::RefCell;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::rc::Rc;
+use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use bytemuck::cast_slice;
+use bytemuck::cast_slice_mut;
 use fusewire::DType;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::process::Caches;
 use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
@@ -34,7 +36,7 @@ pub struct Peer {
     on_gpu: bool,
     process: RefCell<Process>,
     /// Holds the scripts.
-    _folder: Rc<TempDir>,
+    folder: Rc<TempDir>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +44,20 @@ struct Installed {
     name: String,
     version: String,
     python: PathBuf,
+}
+
+impl Installed {
+    fn command(&self, scripts: &TempDir, on_gpu: bool) -> Command {
+        let mut command = Command::new(&self.python);
+        command.arg(scripts.path().join(SCRIPT)).args([
+            "serve",
+            &self.name,
+            if on_gpu { "gpu" } else { "cpu" },
+        ]);
+        // These would keep OpenBLAS from the best code for this processor.
+        command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
+        command
+    }
 }
 
 impl Peer {
@@ -66,18 +82,8 @@ impl Peer {
         ensure!(output.status.success(), "the peers could not be installed");
         let installed: Vec<Installed> = serde_json::from_slice(&output.stdout)?;
         let peers = installed.into_iter().map(|installed| {
-            let mut child = Command::new(&installed.python)
-                .arg(&script)
-                .args(["serve", &installed.name, device])
-                // These would keep OpenBLAS from the best code for this processor.
-                .env_remove("OPENBLAS_CORETYPE")
-                .env_remove("OPENBLAS_L2_SIZE")
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()?;
-            let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-            let process = RefCell::new(Process { child, requests, replies: BufReader::new(replies) });
-            Ok(Peer { installed, on_gpu, process, _folder: folder.clone() })
+            let process = RefCell::new(Process::start(installed.command(&folder, on_gpu))?);
+            Ok(Peer { installed, on_gpu, process, folder: folder.clone() })
         });
         peers.collect()
     }
@@ -101,7 +107,20 @@ impl Engine for Peer {
     }
 
     fn load<'a>(&'a self, workload: &str, case: &'a Case) -> Result<Option<Box<dyn Loaded + 'a>>> {
-        Ok(self.process.borrow_mut().load(workload, case)?.then(|| Box::new(&self.process) as _))
+        Ok(self
+            .process
+            .borrow_mut()
+            .load(workload, case)?
+            .then(|| Box::new(Session { process: &self.process, case }) as _))
+    }
+
+    fn first_result(&self, workload: &str, case: &Case, caches: &Caches) -> Result<Option<Sample>> {
+        let mut command = self.installed.command(&self.folder, self.on_gpu);
+        caches.give_to(&mut command);
+        let start = Instant::now();
+        let mut process = Process::start(command)?;
+        let sample = process.load(workload, case)?.then(|| process.sample(case, 0, 1, false)).transpose()?;
+        Ok(sample.map(|sample| Sample { seconds: start.elapsed().as_secs_f64(), ..sample }))
     }
 }
 
@@ -112,23 +131,41 @@ struct Process {
 }
 
 impl Process {
+    fn start(mut command: Command) -> Result<Process> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        Ok(Process { child, requests, replies: BufReader::new(replies) })
+    }
+
+    fn sample(&mut self, case: &Case, warm_ups: u32, calls: u32, transfers: bool) -> Result<Sample> {
+        self.send(&json!({"warm_ups": warm_ups, "calls": calls, "transfers": transfers}))?;
+        let mut sample: Sample = serde_json::from_str(&self.receive()?)?;
+        for (output, at) in sample.outputs.iter_mut().zip(&case.expected) {
+            output.values = vec![0.0; at.positions.len()];
+            self.replies.read_exact(cast_slice_mut(&mut output.values))?;
+        }
+        Ok(sample)
+    }
+
     fn load(&mut self, workload: &str, case: &Case) -> Result<bool> {
         let outputs = case
             .expected
             .iter()
             .map(|at| json!({"shape": at.shape, "positions": at.positions}))
             .collect_vec();
-        self.send(&json!({"workload": workload, "inputs": case.inputs.len(), "outputs": outputs}))?;
-        for input in &case.inputs {
-            let (dtype, bytes) = match input.dtype()? {
-                DType::F32 => ("float32", cast_slice(&input.typed::<f32>().to_vec()?).to_vec()),
-                DType::I32 => ("int32", cast_slice(&input.typed::<i32>().to_vec()?).to_vec()),
-                DType::U8 => ("uint8", input.typed::<u8>().to_vec()?),
+        let inputs = case.inputs.iter().map(|input| {
+            let dtype = match input.dtype()? {
+                DType::F32 => "float32",
+                DType::I32 => "int32",
+                DType::U8 => "uint8",
                 other => bail!("no workload takes {other}"),
             };
-            self.send(&json!({"dtype": dtype, "shape": input.shape()?}))?;
-            self.requests.write_all(&bytes)?;
-        }
+            Ok(json!({"dtype": dtype, "shape": input.shape()?}))
+        });
+        let inputs: Vec<_> = inputs.try_collect()?;
+        self.send(
+            &json!({"workload": workload, "folder": case.files()?, "inputs": inputs, "outputs": outputs}),
+        )?;
         Ok(serde_json::from_str(&self.receive()?)?)
     }
 
@@ -143,11 +180,18 @@ impl Process {
     }
 }
 
-impl Loaded for &RefCell<Process> {
+struct Session<'a> {
+    process: &'a RefCell<Process>,
+    case: &'a Case,
+}
+
+impl Loaded for Session<'_> {
     fn sample(&mut self, warm_ups: u32, calls: u32) -> Result<Sample> {
-        let mut process = self.borrow_mut();
-        process.send(&json!({"warm_ups": warm_ups, "calls": calls, "transfers": false}))?;
-        Ok(serde_json::from_str(&process.receive()?)?)
+        self.process.borrow_mut().sample(self.case, warm_ups, calls, false)
+    }
+
+    fn sample_with_transfers(&mut self) -> Result<Option<Sample>> {
+        self.process.borrow_mut().sample(self.case, 1, 1, true).map(Some)
     }
 }
 

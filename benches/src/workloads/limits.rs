@@ -13,6 +13,13 @@ pub fn copy(scale: &Scale) -> Result<Case> {
     Ok(Case::new(a, |a| a + 0.0, [Expected::new(&shape, |i| exactly(values[i]))]))
 }
 
+/// 1 GiB on a GPU, from ordinary memory.
+pub fn upload(scale: &Scale) -> Result<Case> {
+    let len = scale.side(1 << 12, 1 << 14).pow(2);
+    let expected = Expected::new(&[len], |i| exactly(i as i32));
+    Ok(Case::new(Array::from((0..len as i32).collect::<Vec<_>>()), |a| a, [expected]).uploading())
+}
+
 const CHAINS: usize = 8;
 const TRIPS: usize = 512;
 const STEPS: usize = 4;

@@ -18,20 +18,29 @@ pub struct Workload {
     /// The name that the peers know it by.
     pub form: &'static str,
     pub table: Table,
-    pub prepare: Prepare,
+    prepare: Prepare,
     /// Whether the targets are compared with `reference`, and not with the peers.
     pub against_reference: bool,
 }
 
 impl Workload {
     pub fn name(&self) -> String {
-        format!("{}{}", if self.table == Table::Cold { "cold/" } else { "" }, self.form)
+        let prefix = match self.table {
+            Table::Cold => "cold/",
+            Table::Process => "process/",
+            _ => "",
+        };
+        format!("{prefix}{}", self.form)
+    }
+
+    pub fn case(&self, scale: &Scale) -> Result<Case> {
+        (self.prepare)(if matches!(self.table, Table::Cold | Table::Process) { &Scale::Cold } else { scale })
     }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Table {
-    /// Copying, and pure arithmetic
+    /// Copying, uploading, and pure arithmetic
     Limits,
     /// The thirteen workloads
     First,
@@ -39,6 +48,8 @@ pub enum Table {
     Second,
     /// The thirteen's first results, at about 2^14 elements, on a CPU
     Cold,
+    /// From the start of a new process to its first result, with the disk caches warm, on a GPU
+    Process,
     /// Small arrays, and a filter
     Other,
 }
@@ -50,12 +61,14 @@ impl Table {
             Table::First => "first table",
             Table::Second => "second table",
             Table::Cold => "first results",
+            Table::Process => "new processes",
             Table::Other => "other workloads",
         }
     }
 }
 
-const LIMITS: &[(&str, Prepare)] = &[("copy", limits::copy), ("arithmetic", limits::arithmetic)];
+const LIMITS: &[(&str, Prepare)] =
+    &[("copy", limits::copy), ("upload", limits::upload), ("arithmetic", limits::arithmetic)];
 
 const FIRST: &[(&str, Prepare)] = &[
     ("axpy", elementwise::axpy),
@@ -85,6 +98,8 @@ const SECOND: &[(&str, Prepare)] = &[
     ("tiled_kernel", tables::tiled_kernel),
 ];
 
+const PROCESS: &[(&str, Prepare)] = &[("axpy", elementwise::axpy), ("softmax", collective::softmax)];
+
 const OTHER: &[(&str, Prepare)] =
     &[("small", limits::small), ("life_steps", images::life_steps), ("gradient", images::gradient)];
 
@@ -94,6 +109,7 @@ pub fn all() -> impl Iterator<Item = Workload> {
         (Table::First, FIRST),
         (Table::Second, SECOND),
         (Table::Cold, FIRST),
+        (Table::Process, PROCESS),
         (Table::Other, OTHER),
     ];
     tables.into_iter().flat_map(|(table, workloads)| {
