@@ -143,7 +143,7 @@ impl Hardener {
             }
         }
         if matches!(op, Op::Sub | Op::Div) && args[0] == args[1] {
-            args[1] = self.hider.hide_again(b, args[1]);
+            args[1] = self.hider.hide_in_sum(b, args[1]);
         }
         b.apply(op, &args)
     }

@@ -26,8 +26,8 @@ impl Hider {
         self.with_zero(b, Op::Xor, x)
     }
 
-    /// Makes a hidden value look like another. A second exclusive or would cancel the first.
-    pub fn hide_again(&mut self, b: &mut Builder, x: Value) -> Value {
+    /// For a value that may be hidden already, where a second exclusive or would cancel the first.
+    pub fn hide_in_sum(&mut self, b: &mut Builder, x: Value) -> Value {
         self.with_zero(b, Op::Add, x)
     }
 

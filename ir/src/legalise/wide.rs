@@ -1,8 +1,9 @@
 //! The uses of 64-bit types that shader compilers get wrong.
 //!
-//! If NVIDIA's Vulkan compiler can see that a factor is one bit of a 64-bit integer, it may get that bit wrong. So
-//! the result of each operation that can discard bits of such an integer is hidden from it. vkd3d, which runs DX12
-//! on Vulkan, has no shared arrays of 64-bit elements.
+//! NVIDIA's Vulkan compiler turns `(x & 1) * y` into a choice. If `x` has 64 bits, or was narrowed from them, it tests
+//! the bit with constants whose upper halves are garbage. So the result of each operation that can discard bits of such
+//! an integer is hidden from it, by a sum, since two exclusive ors would cancel. vkd3d, which runs DX12 on Vulkan, has
+//! no shared arrays of 64-bit elements.
 
 use smallvec::SmallVec;
 
@@ -48,7 +49,7 @@ impl Rewriter for Guard {
             _ => matches!(op, Op::And | Op::Or | Op::Shl | Op::Shr | Op::Div | Op::Min | Op::Max),
         };
         let is_wide = dtype.is_integer() && dtype.bytes() == 8;
-        if is_wide && discards_bits { self.hider.hide(b, result) } else { result }
+        if is_wide && discards_bits { self.hider.hide_in_sum(b, result) } else { result }
     }
 
     fn load(&mut self, b: &mut Builder, at: Address, dtype: DType, count: usize) -> SmallVec<[Value; 4]> {

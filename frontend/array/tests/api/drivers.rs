@@ -61,23 +61,69 @@ fn floored_division_survives_a_subnormal_remainder() {
     }
 }
 
-/// The division is there because the fault shows only in a kernel with some such work.
+type Wide = Array<u64>;
+type Spelling<F> = (&'static str, F);
+
+fn k(value: u64) -> Wide {
+    Array::constant(value)
+}
+
+/// Each takes data, and a 2 that no compiler can see.
+const BITS: [Spelling<fn(&Wide, &Wide) -> Wide>; 16] = [
+    ("mask", |x, _| x & k(1)),
+    ("parity", |x, _| (x & k(1)) ^ ((x * x * x + (x >> k(7))) & k(1))),
+    ("rest", |x, _| x - (x & k(!1))),
+    ("two bits", |x, _| x & k(3)),
+    ("narrowed mask", |x, _| (x.cast::<u32>() & Array::constant(1)).cast()),
+    ("remainder", |x, _| x % k(2)),
+    ("unseen remainder", |x, two| x % two),
+    ("clamped remainder", |x, two| (x % two).minimum(k(1))),
+    ("floored remainder", |x, _| x.bitcast::<i64>().floor_mod(Array::constant(2)).cast()),
+    ("top", |x, _| x >> k(63)),
+    ("shifted", |x, _| (x << k(63)) >> k(63)),
+    ("clamped", |x, two| (x & two).minimum(k(1))),
+    ("nonzero", |x, two| (x & two).ne(k(0)).cast()),
+    ("ordered", |x, _| x.lt(k(1 << 63)).cast()),
+    ("narrow", |x, _| (x.cast::<u32>() % Array::constant(2)).cast()),
+    ("narrow nonzero", |x, two| (x.cast::<u32>() & two.cast::<u32>()).ne(Array::constant(0)).cast()),
+];
+
+const USES: [Spelling<fn(&Wide, &Wide) -> Array<i32>>; 7] = [
+    ("narrow product", |bit, _| bit.cast::<i32>() * Array::constant(9)),
+    ("wide product", |bit, _| (bit * k(9)).cast()),
+    ("unseen product", |bit, two| bit.cast::<i32>() * two.cast::<i32>()),
+    ("choice", |bit, _| cond(bit.eq(k(0)), Array::constant(0), Array::constant(9))),
+    ("shift", |bit, _| bit.cast::<i32>() << Array::constant(3)),
+    ("thrice", |bit, _| (bit + bit + bit).cast()),
+    ("plain", |bit, _| bit.cast()),
+];
+
+/// The fault shows only where certain constants lie side by side.
+const ADDENDS: [Spelling<fn(&Wide, &Wide) -> Array<i32>>; 5] = [
+    ("data", |y, _| y.cast()),
+    ("wide remainder", |y, _| (y % k(3)).cast()),
+    ("unseen remainder", |y, two| (y % (two + k(1))).cast()),
+    ("narrow remainder", |y, _| (y.cast::<u32>() % Array::constant(3)).cast()),
+    ("wide product", |y, _| ((y * y) >> k(60)).cast()),
+];
+
 #[test]
-fn the_lowest_bit_of_a_wide_integer_is_a_factor_however_it_is_written() {
+#[ignore = "slow"]
+fn a_bit_of_a_wide_integer_is_right_in_every_sum_of_products() {
     let mut random = fastrand::Rng::with_seed(1);
-    let values: Vec<u64> = (0..999).map(|_| random.u64(..)).collect();
-    let (x, other) = (Array::from(values.clone()), Array::from(values.clone()));
-    let k = |value: u64| Array::<u64>::constant(value);
-    let products = [
-        (&x & k(1)).cast::<i32>() * Array::constant(9),
-        (x.cast::<i32>() & Array::constant(1)) * Array::constant(9),
-        ((&x % k(2)) * k(9)).cast(),
-        (((&x << k(63)) >> k(63)) * k(9)).cast(),
-        (x.bitcast::<i64>().floor_mod(Array::constant(2)) * Array::constant(9)).cast(),
-    ];
-    let wanted: Vec<i32> = values.iter().map(|x| (x % 2 * 9 + x % 3) as i32).collect();
-    for (spelling, product) in products.into_iter().enumerate() {
-        println!("spelling {spelling}");
-        assert_everywhere(&(product + (&other % k(3)).cast::<i32>()), &wanted);
+    let [x, y] = [(); 2].map(|()| Array::from((0..999).map(|_| random.u64(..)).collect::<Vec<_>>()));
+    let two = Array::from(vec![2u64; 999]);
+    let mut wrong = Vec::new();
+    let mut targets = targets();
+    // PoCL would take minutes over so many kernels.
+    targets.retain(|target| target.device().hardware || !target.device().name.starts_with("opencl"));
+    for (bit, usage, addend) in itertools::iproduct!(BITS, USES, ADDENDS) {
+        let sum = usage.1(&bit.1(&x, &two), &two) + addend.1(&y, &two);
+        let results: Vec<_> =
+            targets.iter().map(|target| target.eval(&sum).unwrap().to_vec().unwrap()).collect();
+        for (target, _) in targets.iter().zip(&results).filter(|(_, result)| **result != results[0]) {
+            wrong.push(format!("{}: {}, {}, {}", target.device().name, bit.0, usage.0, addend.0));
+        }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

@@ -24,7 +24,8 @@ use itertools::Itertools;
 /// Every target here. One that is absent is a reported skip, and a failure in CI.
 fn targets() -> Vec<Target> {
     let open = |name| fusewire_skip::unless_absent(Target::named(name));
-    ["reference", "multicore", "opencl", "wgpu"].into_iter().filter_map(open).collect()
+    let targets = ["reference", "multicore", "cpu", "opencl", "wgpu"].into_iter().filter_map(open);
+    targets.unique_by(|target| target.device().name.clone()).collect()
 }
 
 /// Every compiling target here, with counts that start at zero.
