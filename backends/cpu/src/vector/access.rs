@@ -122,6 +122,7 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn load(&mut self, results: &[Value], at: &Address) {
+        self.fetch_for_warp(at, results.len());
         let mut loaded = self.dispatch(at, results.len(), self.differs(at.index), |this, at| {
             let results: Ids = results.iter().map(|_| this.b.result(at.shape)).collect();
             this.b.push(Step::Load { at, results: results.clone() });

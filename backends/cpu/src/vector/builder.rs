@@ -116,6 +116,11 @@ impl Builder {
         [[terms[0], terms[1]], [terms[1], terms[0]]].into_iter().find(splits)
     }
 
+    /// Whether a value is computed outside the loop that has this counter.
+    pub fn is_outside(&self, id: Id, counter: Id) -> bool {
+        self.depths[id.0] < self.depths[counter.0]
+    }
+
     /// The boolean that a byte in memory stands for.
     pub fn truth(&mut self, byte: Id) -> Id {
         let truth = self.apply_int(Op::Ne, byte, 0);
@@ -197,7 +202,7 @@ impl Builder {
     pub fn advanced(&mut self, id: Id, counter: Id, steps: i128, budget: &mut usize) -> Option<Id> {
         match self.function.node(id).clone() {
             _ if id == counter => Some(self.apply_int(Op::Add, counter, steps)),
-            Node::Apply(op, args) if self.depths[id.0] >= self.depths[counter.0] => {
+            Node::Apply(op, args) if !self.is_outside(id, counter) => {
                 *budget = budget.checked_sub(1).filter(|_| op != Op::Div)?;
                 let args: Option<Ids> =
                     args.into_iter().map(|arg| self.advanced(arg, counter, steps, budget)).collect();
