@@ -59,6 +59,9 @@ struct Options {
     /// Multiply the number of elements by N
     #[arg(long, value_name = "N", default_value = "1")]
     grow: NonZeroUsize,
+    /// Print each workload's plan and generated code, in place of timing it
+    #[arg(long)]
+    explain: bool,
     /// Be the new process of a workload `process/NAME`
     #[arg(long, value_name = "NAME", hide = true, requires = "targets")]
     first_result: Option<String>,
@@ -111,6 +114,15 @@ fn main() -> Result<()> {
             elements: options.grow.get() as f64 / (options.shrink.get() as f64).powi(2),
         };
         let chosen = workloads::all().filter(|workload| options.wants(workload, on_gpu)).collect_vec();
+        if options.explain {
+            for workload in chosen {
+                let case = workload.case(&scale)?;
+                for target in targets.iter().filter(|target| target.on_gpu() == on_gpu) {
+                    println!("{} on {}\n{}", workload.name(), target.name(), target.explain(&case)?);
+                }
+            }
+            continue;
+        }
         let mut own = Vec::new();
         // At a GPU's sizes it takes far longer to prepare a workload than to time it.
         for together in

@@ -162,6 +162,7 @@ impl<'a> Batch<'a> {
         if uniform.is_some() {
             return create(&buffers);
         }
+        #[allow(clippy::mutable_key_type, reason = "wgpu hashes a handle's identity")]
         let known = &mut self.state.bind_groups;
         if known.len() >= MAX_BIND_GROUPS {
             known.clear();

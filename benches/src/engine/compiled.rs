@@ -6,7 +6,8 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use fusewire::ir::Family;
 use fusewire::{
-    Array, DType, Device, DynArray, Edge, Element, Function, MulticoreTarget, Passes, Target, X64Target,
+    Array, DType, Device, DynArray, Edge, Element, Explanation, Function, MulticoreTarget, Passes, Target,
+    X64Target,
 };
 use itertools::Itertools;
 
@@ -27,6 +28,10 @@ impl Compiled {
     pub fn new(target: &str, threads: Option<usize>) -> Result<Compiled> {
         let name = threads.map_or(target.into(), |threads| format!("{target}/{threads}"));
         Ok(Compiled { name, target: target.into(), threads, device: open(target, threads)?.device().clone() })
+    }
+
+    pub fn explain(&self, case: &Case) -> Result<Explanation> {
+        Ok(open(&self.target, self.threads)?.explain((case.body)(case.inputs.clone()))?)
     }
 
     /// The child's side of [`Engine::first_result`]: prints a sample, and how many kernels were compiled.

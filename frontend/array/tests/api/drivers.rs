@@ -62,14 +62,14 @@ fn floored_division_survives_a_subnormal_remainder() {
 }
 
 type Wide = Array<u64>;
-type Spelling<F> = (&'static str, F);
+type Spelling<T> = (&'static str, fn(&Wide, &Wide) -> Array<T>);
 
 fn k(value: u64) -> Wide {
     Array::constant(value)
 }
 
 /// Each takes data, and a 2 that no compiler can see.
-const BITS: [Spelling<fn(&Wide, &Wide) -> Wide>; 16] = [
+const BITS: [Spelling<u64>; 16] = [
     ("mask", |x, _| x & k(1)),
     ("parity", |x, _| (x & k(1)) ^ ((x * x * x + (x >> k(7))) & k(1))),
     ("rest", |x, _| x - (x & k(!1))),
@@ -88,7 +88,7 @@ const BITS: [Spelling<fn(&Wide, &Wide) -> Wide>; 16] = [
     ("narrow nonzero", |x, two| (x.cast::<u32>() & two.cast::<u32>()).ne(Array::constant(0)).cast()),
 ];
 
-const USES: [Spelling<fn(&Wide, &Wide) -> Array<i32>>; 7] = [
+const USES: [Spelling<i32>; 7] = [
     ("narrow product", |bit, _| bit.cast::<i32>() * Array::constant(9)),
     ("wide product", |bit, _| (bit * k(9)).cast()),
     ("unseen product", |bit, two| bit.cast::<i32>() * two.cast::<i32>()),
@@ -99,7 +99,7 @@ const USES: [Spelling<fn(&Wide, &Wide) -> Array<i32>>; 7] = [
 ];
 
 /// The fault shows only where certain constants lie side by side.
-const ADDENDS: [Spelling<fn(&Wide, &Wide) -> Array<i32>>; 5] = [
+const ADDENDS: [Spelling<i32>; 5] = [
     ("data", |y, _| y.cast()),
     ("wide remainder", |y, _| (y % k(3)).cast()),
     ("unseen remainder", |y, two| (y % (two + k(1))).cast()),

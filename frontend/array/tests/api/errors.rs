@@ -86,7 +86,9 @@ fn a_checked_gather_checks_every_index_that_it_reaches() {
 #[test]
 fn an_array_on_another_device_must_be_moved() {
     let cpu = Target::named("cpu").unwrap();
-    for device in &targets()[2..] {
+    for device in
+        targets().iter().filter(|target| target.device().capabilities.family == fusewire::ir::Family::Gpu)
+    {
         let resident = device.eval(ramp([3]) + 1.0).unwrap();
         assert!(cpu.eval(&resident * 2.0).unwrap_err().to_string().contains("`to(target)`"));
         assert_eq!(cpu.eval(resident.to(&cpu).unwrap() * 2.0).unwrap().to_vec().unwrap(), [2.0, 4.0, 6.0]);
