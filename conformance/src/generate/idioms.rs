@@ -1,6 +1,6 @@
 //! Whole programs of the shapes that have schedules of their own, which random steps seldom write at a telling size.
 
-use fusewire::{DType, DynArray, Edge, Scalar, cond, stack};
+use fusewire::{Array, DType, DynArray, Edge, Scalar, cond, stack};
 
 use super::recipes::Recipe;
 use super::{ANY, FLOAT, Flavour, Generator, NUMBER};
@@ -12,6 +12,7 @@ pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
     ("chained stencils", 5, stencils),
     ("fused transpose", 2, transpose),
     ("colour channels", 2, channels),
+    ("warp", 2, warp),
     ("column reduction", 2, columns),
     ("sorted keys", 2, sorted_keys),
 ];
@@ -176,6 +177,20 @@ fn channels(g: &mut Generator) -> Option<DynArray> {
         _ => &image - image.sum([0, 1]),
     };
     Some(result.cast_to(stored))
+}
+
+/// Gathers pixels along slanting lines. The coordinates are eighths, so every target finds the same ones.
+fn warp(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, count) = (g.working_type(), g.pick(&[1, 3, 4]));
+    let [rows, columns] = g.sides(40 * count);
+    let (image, edge) = (g.tame(dtype, &[rows, columns, count]), g.edge(dtype));
+    let [down, across] = [0, 1].map(|axis| Array::<i32>::positions([rows, columns, 1], axis).cast::<f32>());
+    let [y, x] = [(); 2].map(|()| {
+        let [per_row, per_column, offset] = [(); 3].map(|()| g.within(-12..=12) as f32 / 8.0);
+        (&down * per_row + &across * per_column + offset * 8.0).floor().cast::<i32>()
+    });
+    let tap = |step: i32| image.gather((&y + step, &x - step, Array::<i32>::positions([count], 0)), edge);
+    (rows * columns > 0).then(|| tap(0).maximum(tap(1)))
 }
 
 fn columns(g: &mut Generator) -> Option<DynArray> {
