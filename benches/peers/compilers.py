@@ -19,6 +19,8 @@ class Jax(Arrays):
         self.jax, self.xp = jax, jax.numpy
 
     def prepare(self, workload: str, shapes: list[list[int]]) -> Workload | None:
+        if (workload, self.device) == ("distances", "gpu"):
+            return None  # JAX 0.11 takes over two minutes to compile it.
         self.jax.clear_caches()
         form = super().prepare(workload, shapes)
         return form and self.jax.jit(form)

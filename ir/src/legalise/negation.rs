@@ -19,21 +19,32 @@ pub fn hide_negations(kernel: &Kernel) -> Kernel {
 #[derive(Default)]
 pub(super) struct Hider {
     zero: Option<Value>,
+    hidden_apart: i64,
 }
 
 impl Hider {
     pub fn hide(&mut self, b: &mut Builder, x: Value) -> Value {
-        self.with_zero(b, Op::Xor, x)
+        self.with_zero(b, Op::Xor, x, 0)
     }
 
     /// For a value that may be hidden already, where a second exclusive or would cancel the first.
     pub fn hide_in_sum(&mut self, b: &mut Builder, x: Value) -> Value {
-        self.with_zero(b, Op::Add, x)
+        self.with_zero(b, Op::Add, x, 0)
     }
 
-    fn with_zero(&mut self, b: &mut Builder, op: Op, x: Value) -> Value {
+    /// Uses another rotation of the zero each time, so that a compiler cannot cancel even the lowest bits of two.
+    pub fn hide_apart(&mut self, b: &mut Builder, x: Value) -> Value {
+        self.hidden_apart += 1;
+        self.with_zero(b, Op::Xor, x, self.hidden_apart % 32)
+    }
+
+    fn with_zero(&mut self, b: &mut Builder, op: Op, x: Value, rotation: i64) -> Value {
         let dtype = b.type_of(x);
-        let zero = *self.zero.get_or_insert_with(|| b.argument(DType::U32));
+        let mut zero = *self.zero.get_or_insert_with(|| b.argument(DType::U32));
+        if rotation > 0 {
+            let parts = [b.apply_int(Op::Shr, zero, rotation), b.apply_int(Op::Shl, zero, 32 - rotation)];
+            zero = b.apply(Op::Or, &parts);
+        }
         let (bits, zero) = (b.apply(Op::Bitcast(dtype.unsigned()), &[x]), b.cast(zero, dtype.unsigned()));
         let hidden = b.apply(op, &[bits, zero]);
         b.apply(Op::Bitcast(dtype), &[hidden])

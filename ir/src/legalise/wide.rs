@@ -2,8 +2,7 @@
 //!
 //! NVIDIA's Vulkan compiler turns `(x & 1) * y` into a choice. If `x` has 64 bits, or was narrowed from them, it tests
 //! the bit with constants whose upper halves are garbage. So the result of each operation that can discard bits of such
-//! an integer is hidden from it, by a sum, since two exclusive ors would cancel. vkd3d, which runs DX12 on Vulkan, has
-//! no shared arrays of 64-bit elements.
+//! an integer is hidden from it. vkd3d, which runs DX12 on Vulkan, has no shared arrays of 64-bit elements.
 
 use smallvec::SmallVec;
 
@@ -49,7 +48,7 @@ impl Rewriter for Guard {
             _ => matches!(op, Op::And | Op::Or | Op::Shl | Op::Shr | Op::Div | Op::Min | Op::Max),
         };
         let is_wide = dtype.is_integer() && dtype.bytes() == 8;
-        if is_wide && discards_bits { self.hider.hide_in_sum(b, result) } else { result }
+        if is_wide && discards_bits { self.hider.hide_apart(b, result) } else { result }
     }
 
     fn load(&mut self, b: &mut Builder, at: Address, dtype: DType, count: usize) -> SmallVec<[Value; 4]> {

@@ -69,10 +69,13 @@ fn k(value: u64) -> Wide {
 }
 
 /// Each takes data, and a 2 that no compiler can see.
-const BITS: [Spelling<u64>; 16] = [
+const BITS: [Spelling<u64>; 17] = [
     ("mask", |x, _| x & k(1)),
     ("parity", |x, _| (x & k(1)) ^ ((x * x * x + (x >> k(7))) & k(1))),
     ("rest", |x, _| x - (x & k(!1))),
+    ("wrapped", |x, two| {
+        (((x % two).minimum(k(1)).cast::<u32>() + Array::constant(2)) & Array::constant(1)).cast()
+    }),
     ("two bits", |x, _| x & k(3)),
     ("narrowed mask", |x, _| (x.cast::<u32>() & Array::constant(1)).cast()),
     ("remainder", |x, _| x % k(2)),
