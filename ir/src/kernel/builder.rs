@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::speculate::{Guess, Speculation};
 use super::{
     Address, AtomicOp, Binding, Block, Branch, Carried, Fold, Inst, Kernel, Lanes, Loop, Memory, Shared,
     Source, Value,
@@ -38,6 +39,7 @@ pub struct Builder {
     origins: Vec<Origin>,
     available: FxHashMap<Pure, Value>,
     scopes: Vec<Scope>,
+    speculation: Option<Speculation>,
 }
 
 /// A loop whose body is being built.
@@ -68,6 +70,7 @@ impl Builder {
             origins: Vec::new(),
             available: FxHashMap::default(),
             scopes: vec![Scope::default()],
+            speculation: None,
         }
     }
 
@@ -167,6 +170,15 @@ impl Builder {
         }
         if let Some(original) = self.undone(op, args[0]) {
             return original;
+        }
+        if let Some(mut speculation) = self.speculation.take() {
+            let guess = speculation.guess(self, op, args);
+            self.speculation = Some(speculation);
+            match guess {
+                Some(Guess::True) => return self.constant(true),
+                Some(Guess::Operand(operand)) => return operand,
+                None => {}
+            }
         }
         let mut args = SmallVec::from_slice(args);
         if op.commutes() {
@@ -287,11 +299,32 @@ impl Builder {
         });
     }
 
-    /// Builds code in place that nothing moves out of, and whose values later code neither uses nor shares.
-    pub(crate) fn fenced(&mut self, body: impl FnOnce(&mut Builder)) {
-        self.enter(self.scopes.len());
-        body(self);
-        self.leave().into_iter().for_each(|inst| self.push(inst));
+    /// Builds a block without the bounds checks that tests ahead of it can stand for, and then again for where those
+    /// fail. Nothing moves out of it, and later code neither uses nor shares its values.
+    pub(crate) fn speculating(&mut self, mut body: impl FnMut(&mut Builder)) {
+        let mut version = |b: &mut Builder, may_assume| {
+            b.speculation = Some(Speculation::new(b.scopes.len(), may_assume));
+            b.enter(b.scopes.len());
+            body(b);
+            let side = Branch { body: b.leave(), yields: Vec::new() };
+            (side, b.speculation.take().expect("such blocks do not nest").guard(b))
+        };
+        match version(self, true) {
+            (only, None) => only.body.into_iter().for_each(|inst| self.push(inst)),
+            (then, Some(condition)) => {
+                let (otherwise, _) = version(self, false);
+                self.push(Inst::If { condition, then, otherwise, results: Vec::new() });
+            }
+        }
+    }
+
+    fn counter(&mut self, start: Value, end: Value) -> Value {
+        let (counter, ends) =
+            (self.local(self.type_of(start)), self.as_constant(start).zip(self.as_constant(end)));
+        if let Some((speculation, (start, end))) = self.speculation.as_mut().zip(ends) {
+            speculation.note_counter(counter, start.to_int() as i64, end.to_int() as i64);
+        }
+        counter
     }
 
     /// A loop over `start..end`. `body` gets the counter and the carried variables, and gives their next values.
@@ -324,7 +357,7 @@ impl Builder {
     /// Starts a loop over `(start, end, step)`, for callers that cannot use [`Builder::repeat`].
     pub fn open_loop(&mut self, range: (Value, Value, u32), initial: &[Value]) -> OpenLoop {
         self.enter(self.floor());
-        let index = self.local(self.type_of(range.0));
+        let index = self.counter(range.0, range.1);
         OpenLoop { index, current: self.locals_like(initial), initial: initial.to_vec(), range }
     }
 
@@ -355,7 +388,7 @@ impl Builder {
         body: impl FnOnce(&mut Builder, Value) -> Vec<(Op, Value)>,
     ) -> Vec<Value> {
         self.enter(self.floor());
-        let index = self.local(self.type_of(start));
+        let index = self.counter(start, end);
         let folded = body(self, index);
         let body = self.leave();
         let folds: Vec<Fold> = folded

@@ -9,6 +9,7 @@ mod coalesce;
 mod print;
 mod prune;
 mod rewrite;
+mod speculate;
 mod verify;
 
 pub use builder::{Builder, OpenLoop};
@@ -208,6 +209,7 @@ pub struct Lanes {
 }
 
 /// Combines a value from each iteration, from the identity, in an order that only their number decides.
+/// One long chain of float additions would be less accurate than is promised, so keep several totals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
     /// An operation that has an [identity](Op::identity).

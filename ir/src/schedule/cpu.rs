@@ -23,7 +23,7 @@ const NARROW: i64 = 8;
 
 /// Rounding errors grow with the length of a chain of additions. A row is reduced in runs of `ROW_RUN`
 /// elements, and at most `CHAIN` runs, or elements of a column, are added one after another.
-pub(super) const ROW_RUN: i64 = 2048;
+pub(super) const ROW_RUN: i64 = 4096;
 const CHAIN: i64 = 128;
 
 /// The trips of a serial loop that share one test of its counter.

@@ -276,7 +276,7 @@ impl Tile<'_> {
                         .collect_vec();
                     let shared = (0..self.shared.len()).map(Store::Shared);
                     self.settled = shared.filter(|&store| !effects::writes(part, store)).collect();
-                    b.fenced(|b| {
+                    b.speculating(|b| {
                         self.for_each_item(emitter, b, (&here, &outliving), |tile, emitter, b| {
                             tile.block(emitter, b, part)
                         })

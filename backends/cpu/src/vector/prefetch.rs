@@ -26,6 +26,7 @@ const LONGEST_WARP: usize = 64;
 /// The bytes of a run that ends before the processor takes it for a stream, and how many runs ahead to fetch.
 const SHORT_RUN: usize = 512;
 const RUNS_AHEAD: usize = 8;
+const TILES_AHEAD: usize = 2;
 
 /// The most operations that are repeated to find a later run.
 const LONGEST_INDEX: usize = 12;
@@ -175,7 +176,10 @@ impl Vectoriser<'_> {
             let strewn = self.b.apply(Op::And, &[short, far]);
             self.either(strewn, false, |this, strewn| {
                 if strewn {
-                    this.fetch_run(at, later, length);
+                    // A user's tile has few rows, and the tiles beside it come next.
+                    let beside = this.kinds.count(lanes).map(|count| (TILES_AHEAD * count) as i128);
+                    let first = beside.map_or(later, |beside| this.b.apply_int(Op::Add, origin, beside));
+                    this.fetch_run(at, first, length);
                 }
                 Ids::new()
             });

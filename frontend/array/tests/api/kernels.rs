@@ -128,3 +128,28 @@ fn ill_formed_kernels_are_refused() {
         assert!(message.contains(cause) && message.contains("kernels.rs"), "{message}");
     }
 }
+
+/// A CPU runs a tile without its bounds checks if tests of the corners allow, and those must see through wrapping.
+#[test]
+fn bounds_hold_for_indices_that_overhang_or_wrap() {
+    let (input, len) = (ramp([40]) + 1.0, 40);
+    for offset in [0, 1, -1, 8, -8, 33, i32::MAX - 4, i32::MIN, i32::MIN + 3] {
+        for factor in [1, -1, 3, 1 << 29] {
+            let moved = parallel_for_each(Extent::new([40]).tiled([8]), |item| {
+                let (moved, [own]) = (item.output::<f32>([40]), item.global());
+                let index = &own * Array::constant(factor) + offset;
+                moved.store(&own + offset % 16, input.at(index));
+                moved
+            });
+            let element = |place: i32| {
+                let own = place - offset % 16;
+                let index = own.wrapping_mul(factor).wrapping_add(offset);
+                if (0..len).contains(&own) && (0..len).contains(&index) { index as f32 + 1.0 } else { 0.0 }
+            };
+            let wanted: Vec<f32> = (0..len).map(element).collect();
+            for target in crate::fresh_cpu_targets() {
+                assert_eq!(target.eval(&moved).unwrap().to_vec().unwrap(), wanted, "{offset}, {factor}");
+            }
+        }
+    }
+}
