@@ -258,7 +258,8 @@ impl Backend for OpenCl {
             return self.write_in_pieces(buffer, bytes);
         }
         // SAFETY: the call blocks until it has done with `bytes`, and the driver checks the range.
-        self.health.waited(unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) })
+        let written = unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) };
+        self.health.completed("upload an array", written)
     }
 
     fn read(&self, buffer: &Self::Buffer, bytes: &mut [u8]) -> Result<()> {
@@ -267,8 +268,7 @@ impl Backend for OpenCl {
         }
         // SAFETY: the call blocks until it has filled `bytes`, and the driver checks the range.
         let read = unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, 0, bytes, &[]) };
-        // Only the event tells that a command before this one failed.
-        self.health.waited(read.and_then(|event| event.wait()))
+        self.health.completed("download an array", read)
     }
 
     unsafe fn launch(

@@ -6,12 +6,17 @@ use std::sync::{Arc, OnceLock};
 
 use fusewire_runtime::{Error, ErrorKind, Result};
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
+use opencl3::event::Event;
 
 pub(crate) struct Health {
     name: String,
     failure: OnceLock<Error>,
     /// The bytes in all the buffers that exist.
     allocated: AtomicU64,
+}
+
+fn is_lack_of_memory(error: &ClError) -> bool {
+    matches!(error.0, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY)
 }
 
 impl Health {
@@ -21,8 +26,7 @@ impl Health {
 
     /// The error for a call that the driver refused, which leaves earlier work unharmed.
     pub fn refused(&self, action: &str, error: ClError) -> Error {
-        let memory = matches!(error.0, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY);
-        let kind = if memory { ErrorKind::OutOfMemory } else { ErrorKind::Device };
+        let kind = if is_lack_of_memory(&error) { ErrorKind::OutOfMemory } else { ErrorKind::Device };
         Error::new(kind, format!("`{}` could not {action}: {error}", self.name))
     }
 
@@ -33,6 +37,16 @@ impl Health {
             self.failure.get_or_init(|| Error::new(ErrorKind::Device, message));
         }
         self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Waits for a command that was just enqueued. Only its event tells that an earlier one failed. A command that was
+    /// refused for lack of memory leaves the device as it was.
+    pub fn completed(self: &Arc<Self>, action: &str, enqueued: opencl3::Result<Event>) -> Result<()> {
+        match enqueued.map(|event| self.hold(event, 0)) {
+            Ok(event) => self.waited(event.wait()),
+            Err(error) if is_lack_of_memory(&error) => Err(self.refused(action, error)),
+            Err(error) => self.waited(Err::<(), _>(error)),
+        }
     }
 
     pub fn allocated(&self) -> u64 {

@@ -51,9 +51,7 @@ impl Pinned {
 
     /// A call that blocks could keep the other threads out of the driver.
     fn wait(&self, transfer: std::result::Result<cl_event, i32>) -> Result<()> {
-        self.health.waited(
-            transfer.map_err(Into::into).and_then(|event| self.health.hold(Event::new(event), 0).wait()),
-        )
+        self.health.completed("transfer an array", transfer.map(Event::new).map_err(Into::into))
     }
 
     /// Writes the piece with that number.
@@ -93,6 +91,6 @@ impl Drop for Pinned {
         // SAFETY: that is the buffer's one mapping, and nothing uses it now.
         let unmapped =
             unsafe { self.queue.enqueue_unmap_mem_object(self.owner.get(), self.memory.cast(), &[]) };
-        _ = self.health.waited(unmapped.and_then(|event| self.health.hold(event, 0).wait()));
+        _ = self.health.completed("release pinned memory", unmapped);
     }
 }

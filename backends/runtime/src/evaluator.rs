@@ -45,7 +45,7 @@ pub trait Evaluator: Send + Sync {
     /// Lets it load a binary in place of compiling the kernel with that key.
     fn offer(&self, _binary: &Binary) {}
 
-    /// Forgets the plans and the code that it holds in memory.
+    /// Forgets the plans and the code that it holds in memory, and frees the memory that no array uses.
     fn clear_caches(&self) {}
 
     /// Waits until everything that was started is computed.
@@ -109,7 +109,7 @@ pub struct Stats {
     pub allocations: u64,
     /// Bytes of the device's memory that arrays hold now.
     pub bytes_live: u64,
-    /// The most that `bytes_live` has been.
+    /// The most that `bytes_live` has been since the caches were cleared.
     pub bytes_peak: u64,
 }
 

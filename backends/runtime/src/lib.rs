@@ -25,4 +25,5 @@ pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
 pub use pipeline::Pipeline;
 pub use process::Process;
+#[doc(hidden)]
 pub use transfer::Staging;

@@ -237,6 +237,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     fn clear_caches(&self) {
         self.graphs.clear();
         self.compiler.clear();
+        self.pool.release();
     }
 
     fn finish(&self) -> Result<()> {

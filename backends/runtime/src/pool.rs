@@ -65,6 +65,15 @@ impl<B: Backend> Pool<B> {
         (state.allocations, state.live_bytes as u64, state.peak_bytes as u64)
     }
 
+    /// Gives the free buffers back to the device, and keeps fewer from now on.
+    pub fn release(&self) {
+        if self.check_process().is_ok() {
+            let mut state = self.state.lock();
+            state.peak_bytes = state.live_bytes;
+            state.trim(0);
+        }
+    }
+
     pub fn allocate(self: &Arc<Self>, size: u128) -> Result<Resident<B>> {
         self.check_process()?;
         let device = self.backend.device();

@@ -28,8 +28,13 @@ impl<Lane: Send> Staging<Lane> {
         let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_LANES).min(pieces.len());
         let (mut lanes, pieces) = (self.0.lock(), Mutex::new(pieces));
         while lanes.len() < count {
-            lanes.push(new_lane()?);
+            match new_lane() {
+                Ok(lane) => lanes.push(lane),
+                Err(error) if lanes.is_empty() => return Err(error),
+                Err(_) => break,
+            }
         }
+        let count = count.min(lanes.len());
         let work = |lane: &mut Lane| {
             std::iter::from_fn(|| pieces.lock().next()).try_for_each(|piece| carry(lane, piece))
         };

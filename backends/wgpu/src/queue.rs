@@ -219,7 +219,9 @@ impl<'a> Batch<'a> {
     }
 
     fn stage(&mut self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.queue.queue.write_buffer(buffer, offset, bytes);
+        let Queue { device, health, queue, .. } = self.queue;
+        // A program's own device has its own handler, which would leave the buffer stale in silence.
+        health.attempt(device, "upload an array", || queue.write_buffer(buffer, offset, bytes))?;
         // Each write takes a staging buffer of its own, however small it is.
         self.state.staged += bytes.len().max(MAX_STAGED_BYTES / 256);
         if self.state.staged >= MAX_STAGED_BYTES {

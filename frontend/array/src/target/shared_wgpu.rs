@@ -43,7 +43,8 @@ impl SharedWgpuTarget {
     ///
     /// # Safety
     /// The buffer is this device's. Kernels run without bounds checks, so it must not change from the start of an
-    /// evaluation that uses the array until [`SharedWgpuTarget::buffer`] or [`Target::finish`] has returned.
+    /// evaluation that uses the array until [`SharedWgpuTarget::buffer`] or [`Target::finish`] has returned. A
+    /// result that is the array itself, or only reshapes it, is not copied, so the same holds wherever that is used.
     #[track_caller]
     pub unsafe fn array<T: Element + Number>(
         &self,

@@ -187,3 +187,18 @@ fn fifty_thousand_kernels_run_in_bounded_memory() {
         check_distinct_kernels(50_000);
     }
 }
+
+#[test]
+fn clearing_the_caches_frees_the_memory_that_was_kept() {
+    for target in fresh_targets() {
+        let array = crate::ramp([1000]).to(&target).unwrap() + 1.0;
+        let allocations = || {
+            drop(target.eval(&array).unwrap());
+            target.stats().allocations
+        };
+        let first = allocations();
+        assert_eq!(allocations(), first, "{target:?}");
+        target.clear_caches();
+        assert_eq!(allocations(), first + 1, "{target:?}");
+    }
+}
