@@ -54,7 +54,9 @@ pub(crate) fn check(target: &Target, reopen: Reopen, case: &Case) -> Result<Tall
     }
     if case.twinned {
         let trial = Trial::new(&expectation.program, &[], true);
-        if let Some(description) = trial.mismatch(target).unwrap_or_else(|error| Some(error.to_string())) {
+        if let Some(description) = trial.mismatch(target).unwrap_or_else(|error| {
+            (error.kind() != fusewire::ErrorKind::Unsupported).then(|| error.to_string())
+        }) {
             return Err(fail(description, trial));
         }
     }

@@ -102,7 +102,9 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     for (name, target) in arguments.targets.iter().zip(targets) {
         // A driver may take the process down, so the seed comes first.
         println!("checking {} ({}) with seed {seed}", target.device().name, target.device().description);
-        reports.push(suite.run_named(name)?);
+        let report = suite.run_named(name)?;
+        save(&report, &arguments.save)?;
+        reports.push(report);
     }
     println!("\n{}", Table(&reports));
     let mut passed = true;
@@ -117,7 +119,7 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     if let Some(path) = &arguments.json {
         fs::write(path, Table(&reports).to_json()).map_err(|error| about(path, error))?;
     }
-    reports.iter().try_for_each(|report| save(report, &arguments.save)).map(|()| passed)
+    Ok(passed)
 }
 
 fn save(report: &Report, folder: &Path) -> Result<()> {
@@ -138,11 +140,11 @@ fn save(report: &Report, folder: &Path) -> Result<()> {
 }
 
 fn load(path: &Path) -> Result<Trial> {
-    let mut text = String::new();
-    if fs::File::open(path)?.take(MAX_TRIAL_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_TRIAL_BYTES {
+    let mut bytes = Vec::new();
+    if fs::File::open(path)?.take(MAX_TRIAL_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TRIAL_BYTES {
         return Err(format!("a trial is limited to {} MiB", MAX_TRIAL_BYTES >> 20).into());
     }
-    Ok(text.parse()?)
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.parse()?)
 }
 
 fn replay(targets: &[Target], arguments: &Arguments) -> Result<bool> {

@@ -107,9 +107,13 @@ impl Trial {
     /// Runs it, and describes the first way in which the target departs from the oracle, if it does.
     ///
     /// # Errors
-    /// If the oracle cannot run it either, or it has a type that the device lacks.
+    /// If the oracle cannot run it either, or it names an unknown pass. [`ErrorKind::Unsupported`] if it has a type
+    /// that the device lacks, or is past the device's limits.
     pub fn mismatch(&self, target: &Target) -> Result<Option<String>> {
         target.device().capabilities.check_types(&self.graph)?;
+        for name in &self.passes_off {
+            target.passes().clone().without(name).or_else(|_| Passes::fast().without(name))?;
+        }
         let (arguments, passes) = (self.arguments()?, without(target.passes(), &self.passes_off));
         let twin = self.twinned.then(|| twin(&self.graph)).flatten();
         for (graph, context) in
@@ -117,9 +121,11 @@ impl Trial {
         {
             let expectation = expect_graph(target.device(), graph, &arguments)?;
             let outcome = guarded(|| self.evaluate(target, graph, &arguments, &passes));
-            if !is_past_limits(&outcome, target, &passes, || expectation.program.clone())
-                && let Err(mismatch) = compare(&expectation, outcome, &mut Tally::default())
-            {
+            if is_past_limits(&outcome, target, &passes, || expectation.program.clone()) {
+                let message = format!("it is past the limits of `{}`, and did not run", target.device().name);
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            if let Err(mismatch) = compare(&expectation, outcome, &mut Tally::default()) {
                 return Ok(Some(format!("{context}{mismatch}")));
             }
         }

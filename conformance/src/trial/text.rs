@@ -67,6 +67,7 @@ impl Trial {
             ("", _) => {}
             ("twinned", _) if rest.is_empty() => self.twinned = true,
             ("without", _) => self.passes_off.extend(items(rest).map(String::from)),
+            ("sizes", _) if !self.sizes.is_empty() => return Err("the sizes are given twice".into()),
             ("sizes", _) => {
                 let size = |size: &str| size.parse().map_err(|_| format!("{} is not a size", quoted(size)));
                 self.sizes = items(rest).map(size).try_collect()?;
@@ -81,10 +82,13 @@ impl Trial {
                 let value = |text| {
                     Scalar::parse(dtype, text).ok_or_else(|| format!("{} is no {dtype}", quoted(text)))
                 };
-                if word == "input" {
-                    self.inputs.insert(slot, items(values).map(value).try_collect()?);
+                let is_repeated = if word == "input" {
+                    self.inputs.insert(slot, items(values).map(value).try_collect()?).is_some()
                 } else {
-                    self.parameters.insert(slot, value(values.trim())?);
+                    self.parameters.insert(slot, value(values.trim())?).is_some()
+                };
+                if is_repeated {
+                    return Err(format!("{wanted} is given twice"));
                 }
             }
             _ => return Err(format!("{} is not an argument, a setting or a node", quoted(line))),

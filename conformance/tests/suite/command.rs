@@ -65,6 +65,15 @@ fn a_file_is_replayed() {
     replay("checked:gpu", false, "races with");
     fs::write(file.path(), RACY.replace("tiles", "piles")).unwrap();
     replay("reference", false, "line 1, column 27: expected `tiles`");
+    fs::write(file.path(), format!("without csee\n{RACY}")).unwrap();
+    replay("reference", false, "csee");
+    fs::write(file.path(), format!("sizes 1\nsizes 2\n{RACY}")).unwrap();
+    replay("reference", false, "line 2: the sizes are given twice");
+    fs::write(file.path(), RACY.replace("tiles [8]", "tiles [64]")).unwrap();
+    replay("checked:tiny-gpu", false, "past the limits");
+    let utf16 = "\u{feff}".encode_utf16().chain(RACY.encode_utf16()).flat_map(u16::to_le_bytes);
+    fs::write(file.path(), utf16.collect::<Vec<_>>()).unwrap();
+    replay("reference", true, "on reference: passed");
 }
 
 #[test]
