@@ -47,7 +47,7 @@ struct Options {
     /// Write an array of {workload, engine, median_ms, first_ms, with_transfers_ms, peak_bytes}
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// A workload to run [default: all]
+    /// A workload to run, besides any --table [default: all]
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(workloads::all().map(|workload| &*workload.name().leak())))]
     only: Vec<String>,
     /// How many samples each median is taken over
@@ -57,10 +57,10 @@ struct Options {
     #[arg(long, value_name = "N", default_value = "1")]
     shrink: NonZeroUsize,
     /// Multiply the number of elements by N
-    #[arg(long, value_name = "N", default_value = "1")]
-    grow: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=32))]
+    grow: u8,
     /// Print each workload's plan and generated code, in place of timing it
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["json", "chart"])]
     explain: bool,
     /// Be the new process of a workload `process/NAME`
     #[arg(long, value_name = "NAME", hide = true, requires = "targets")]
@@ -86,6 +86,10 @@ fn main() -> Result<()> {
         let workload = workloads::all().find(|workload| workload.form == form).context("no such workload")?;
         return Compiled::print_first_result(&options.targets[0], &workload.case(&Scale::Cold)?);
     }
+    ensure!(
+        options.chart.is_none() || options.peers || !options.chosen_peers.is_empty(),
+        "--chart needs a peer"
+    );
     for (name, value) in COLD_START {
         // SAFETY: no other thread exists yet.
         unsafe { env::set_var(name, value) };
@@ -111,7 +115,7 @@ fn main() -> Result<()> {
         engines.extend(peers.iter().map(|peer| peer as &dyn Engine));
         let scale = Scale::Times {
             on_gpu,
-            elements: options.grow.get() as f64 / (options.shrink.get() as f64).powi(2),
+            elements: f64::from(options.grow) / (options.shrink.get() as f64).powi(2),
         };
         let chosen = workloads::all().filter(|workload| options.wants(workload, on_gpu)).collect_vec();
         if options.explain {
