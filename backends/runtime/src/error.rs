@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Device,
     /// A file could not be read or written, or is not what it should be.
     File,
+    /// The evaluation was [stopped](crate::interruptible). The target still works.
+    Interrupted,
     /// A fault in Fusewire itself.
     Internal,
 }

@@ -76,6 +76,7 @@ impl<B: Backend> Run<'_, B> {
                     frame.buffers[*id] = Some(Arc::new(self.pool.allocate(bytes)?));
                 }
                 Step::Launch(launch) => {
+                    crate::interrupt::check()?;
                     let (title, code) = &code.kernels[launch.kernel];
                     let named = |error: Error| Error::new(error.kind(), format!("{title}: {error}"));
                     self.timed(title, || self.launch(launch, code, &frame).map_err(named))?;

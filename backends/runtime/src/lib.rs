@@ -12,6 +12,7 @@ mod disk;
 mod error;
 mod evaluator;
 mod execute;
+mod interrupt;
 mod pipeline;
 mod pool;
 mod process;
@@ -23,6 +24,7 @@ pub use binary::Binary;
 pub use data::{Data, HostData, Storage, zeroed};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
+pub use interrupt::interruptible;
 pub use pipeline::Pipeline;
 pub use process::Process;
 #[doc(hidden)]

@@ -42,7 +42,7 @@ pub use fusewire_ir::passes::{Pass, Passes};
 pub use fusewire_ir::{DType, Scalar};
 /// The traits that a new target implements.
 pub use fusewire_runtime as runtime;
-pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats, Timing};
+pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats, Timing, interruptible};
 #[cfg(feature = "wgpu")]
 pub use fusewire_wgpu::wgpu;
 pub use generic::{Numeric, Real};

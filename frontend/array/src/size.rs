@@ -80,6 +80,11 @@ impl Size {
         symbols.read(expr)
     }
 
+    /// The number, if it can be no other. Unlike [`Size::get`], this leaves a traced function free to take other sizes.
+    pub fn known(&self) -> Option<i64> {
+        self.0.as_ref().ok().and_then(|(expr, symbols)| symbols.value(expr, Symbol::fixed))
+    }
+
     /// The size as an array of rank 0, wrapped into its type.
     #[track_caller]
     pub fn to_array<T: Element + Integer>(&self) -> Array<T> {

@@ -1,5 +1,6 @@
-//! Conversions between arrays and other libraries' types and files. Each is a cargo feature.
+//! Conversions between arrays and other libraries' types and files. All but bytes are cargo features.
 
+mod bytes;
 #[cfg(feature = "image")]
 mod image;
 #[cfg(feature = "ndarray")]

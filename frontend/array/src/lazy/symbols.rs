@@ -111,21 +111,26 @@ impl Symbols {
         }
     }
 
-    /// The value of a size as a number, which fixes the symbols in it.
-    pub fn read(&self, size: &Expr) -> Result<i64> {
-        let mut value_of = |id| {
+    /// The value of a size, if `value_of` knows each symbol in it.
+    pub fn value(&self, size: &Expr, value_of: fn(&Symbol) -> Option<u64>) -> Option<i64> {
+        let mut substitute = |id| {
             self.iter()
                 .find(|symbol| symbol.id == id)
-                .and_then(|symbol| symbol.read())
+                .and_then(|symbol| value_of(symbol))
                 .map_or(Var::Size(id).into(), |value| Expr::from(value as i64))
         };
+        size.substitute_sizes(&mut substitute).as_constant()
+    }
+
+    /// The value of a size as a number, which fixes the symbols in it.
+    pub fn read(&self, size: &Expr) -> Result<i64> {
         let unknown = || {
             Error::new(
                 ErrorKind::Invalid,
                 "this size depends on the data, so it is not known until the array is evaluated",
             )
         };
-        size.substitute_sizes(&mut value_of).as_constant().ok_or_else(unknown)
+        self.value(size, Symbol::read).ok_or_else(unknown)
     }
 }
 

@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 
 use crate::lazy::{Build, Node, Recipe, build};
-use crate::{Array, Axes, Float, Kind, Number, Operand};
+use crate::{Array, Axes, Float, Integer, Kind, Number, Operand, cond, while_each};
 
 impl Build {
     /// A whole number as a constant of an array's type.
@@ -90,6 +90,24 @@ pub fn select<X: Number, T: Kind>(
 }
 
 impl<T: Number> Array<T> {
+    /// A constant of this array's type, converted as by a cast.
+    pub(crate) fn constant_like(&self, value: f64) -> Array<T> {
+        build("constant", |b| b.constant(Scalar::from_float(self.dtype()?, value)))
+    }
+
+    /// -1, 0 or 1, for an element that is below, at or above zero. NaN stays as it is.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// assert_eq!(Array::from(vec![-7, 0, 2]).sign().to_vec()?, [-1, 0, 1]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn sign(&self) -> Array<T> {
+        let [below, zero, above] = [-1.0, 0.0, 1.0].map(|value| self.constant_like(value));
+        cond(self.gt(&zero), above, cond(self.lt(&zero), below, cond(self.eq(&zero), &zero, self)))
+    }
+
     /// `self * factor + addend`. Floats are rounded once on devices that can, and otherwise twice.
     #[track_caller]
     pub fn mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Array<T> {
@@ -128,6 +146,32 @@ impl<T: Number> Array<T> {
             }
             if exponent < 0 { b.map(Op::Div, &[one, power]) } else { Ok(power) }
         })
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// Each element to the power of `exponent`, wrapped into the type. A negative power is truncated towards 0.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let powers = Array::from(vec![3i8, 2, -1, 5]).wrapping_pow(Array::from(vec![4, 7, -3, -1]));
+    /// assert_eq!(powers.to_vec()?, [81, -128, -1, 0]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn wrapping_pow(&self, exponent: impl Operand<T>) -> Array<T> {
+        let (exponent, [zero, one]) =
+            (exponent.into_array(), [0.0, 1.0].map(|value| self.constant_like(value)));
+        let negative = exponent.lt(&zero);
+        let (power, _, _) = while_each(
+            Array::constant(64),
+            (&one, self, cond(&negative, &exponent & &one, &exponent)),
+            |(_, _, bits)| bits.ne(&zero),
+            |(power, square, bits)| {
+                (cond((bits & &one).eq(&one), power * square, power), square * square, bits >> &one)
+            },
+        );
+        cond(negative & self.abs().ne(&one), zero, power)
     }
 }
 

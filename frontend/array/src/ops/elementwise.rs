@@ -107,6 +107,12 @@ impl<T: Number> Array<T> {
         self.unary("bitcast", Op::Bitcast(U::DTYPE))
     }
 
+    /// [`Array::bitcast`] to a type that is chosen at run time.
+    #[track_caller]
+    pub fn bitcast_to(&self, dtype: DType) -> DynArray {
+        self.unary("bitcast", Op::Bitcast(dtype))
+    }
+
     unary! {
         /// The magnitude. The least signed integer stays as it is.
         abs Op::Abs;

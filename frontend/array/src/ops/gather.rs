@@ -214,6 +214,23 @@ impl<T: Kind> Array<T> {
             b.gather(&source, &nodes(&indices)?, edge.untyped())
         })
     }
+
+    /// The same array, whose evaluation fails with `message` unless every element of `holds` is true.
+    /// It is the check that [`Edge::Error`] makes, for a rule of your own.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let a = Array::from(vec![4.0f32, -1.0]);
+    /// let roots = a.sqrt().ensure(&a.ge(0.0), "an area is negative");
+    /// assert_eq!(roots.to_vec().unwrap_err().to_string(), "an area is negative");
+    /// ```
+    #[track_caller]
+    pub fn ensure(&self, holds: &Array<bool>, message: &str) -> Array<T> {
+        build("ensure", |b| {
+            let operands = [b.operand(self)?, b.operand(holds)?];
+            b.node(Recipe::Checked(message.into()), &operands, operands[0].ty.clone())
+        })
+    }
 }
 
 impl<T: Element> Array<T> {

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod combine;
 mod elementwise;
+mod floats;
 mod gather;
 mod loops;
 mod operators;
@@ -11,6 +12,7 @@ mod rearrange;
 mod reduce;
 mod repeat;
 mod scatter;
+mod search;
 mod sort;
 mod view;
 

@@ -1,0 +1,63 @@
+//! Elements as plain bytes: packed, in row-major order and the host's byte order.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use fusewire_ir::DType;
+use fusewire_ir::graph::Type;
+use fusewire_runtime::{HostData, Result, zeroed};
+
+use crate::lazy::{Build, Node, Recipe, Source};
+use crate::{Array, DynArray, Kind, Size, Sizes};
+
+impl DynArray {
+    /// Copies elements that are packed in row-major order and the host's byte order. Any byte but 0 is `true`.
+    ///
+    /// ```
+    /// # use fusewire::{DType, DynArray};
+    /// let a = DynArray::from_bytes(&7u16.to_ne_bytes(), DType::U16, [1])?;
+    /// let mut doubled = [0; 2];
+    /// (&a + &a).read_bytes(&mut doubled)?;
+    /// assert_eq!(u16::from_ne_bytes(doubled), 14);
+    /// assert!(DynArray::from_bytes(&[0; 3], DType::U16, [2]).is_err());
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn from_bytes(bytes: &[u8], dtype: DType, shape: impl Into<Sizes>) -> Result<DynArray> {
+        let mut b = Build::new("from_bytes");
+        let extents: Vec<i64> = shape.into().0.iter().map(Size::get).collect::<Result<_>>()?;
+        let ty = Type { dtype, shape: b.shape(extents)? };
+        let fits = ty.elements() * dtype.bytes() as i64 == bytes.len() as i64;
+        b.ensure(fits, || format!("{ty} does not take {} bytes", bytes.len()))?;
+        let data = match (dtype, dtype.bytes()) {
+            (DType::Bool, _) => {
+                let mut flags = copy::<u8>(bytes)?;
+                flags.iter_mut().for_each(|flag| *flag = (*flag).min(1));
+                HostData::new(flags)
+            }
+            (_, 1) => HostData::new(copy::<u8>(bytes)?),
+            (_, 2) => HostData::new(copy::<u16>(bytes)?),
+            (_, 4) => HostData::new(copy::<u32>(bytes)?),
+            _ => HostData::new(copy::<u64>(bytes)?),
+        };
+        Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty))))
+    }
+}
+
+impl<T: Kind> Array<T> {
+    /// Copies the elements out as [`DynArray::from_bytes`] takes them; they must fill `bytes`. An array that is
+    /// still lazy is evaluated as for [`Array::to_vec`].
+    #[track_caller]
+    pub fn read_bytes(&self, bytes: &mut [u8]) -> Result<()> {
+        let data = &self.evaluated()?.data;
+        let rule = || format!("the array takes {} bytes, not {}", data.size(), bytes.len());
+        Build::new("read_bytes").ensure(data.size() == bytes.len(), rule)?;
+        data.read(bytes)
+    }
+}
+
+fn copy<T: Pod>(bytes: &[u8]) -> Result<Vec<T>> {
+    let mut elements = zeroed(bytes.len() / size_of::<T>())?;
+    bytemuck::cast_slice_mut(&mut elements).copy_from_slice(bytes);
+    Ok(elements)
+}

@@ -1,0 +1,73 @@
+"""Whole-array code, fused and compiled at run time for CPUs and GPUs, behind the Python Array API standard."""
+
+# fmt: off
+# ruff: noqa: I001
+from math import e, inf, nan, pi
+
+from ._array import Array
+from ._creation import (
+    arange, asarray, astype, empty, empty_like, eye, from_dlpack, full, full_like, linspace, meshgrid,
+    ones, ones_like, tril, triu, zeros, zeros_like,
+)
+from ._devices import clear_caches, stats, targets
+from ._dtypes import (
+    can_cast, finfo, float32, float64, iinfo, int8, int16, int32, int64, isdtype, uint8, uint16, uint32,
+    uint64,
+)
+from ._elementwise import (
+    abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert,
+    bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, conj, copysign, cos,
+    cosh, divide, equal, erf, exp, exp2, expm1, floor, floor_divide, greater, greater_equal, hypot, imag,
+    isfinite, isinf, isnan, less, less_equal, log, log10, log1p, log2, logaddexp, logical_and,
+    logical_not, logical_or, logical_xor, maximum, minimum, multiply, negative, nextafter, not_equal,
+    positive, pow, real, reciprocal, remainder, round, sign, signbit, sin, sinh, sqrt, square, subtract,
+    tan, tanh, trunc, where,
+)
+from ._extras import Random, apply_filter, eval, explain, gather, histogram, pad, scatter, scatter_add, shift
+from ._indexing import take, take_along_axis
+from ._inspection import __array_namespace_info__
+from ._jit import jit
+from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
+from ._manipulation import (
+    broadcast_arrays, broadcast_shapes, broadcast_to, concat, expand_dims, flip, moveaxis, permute_dims,
+    repeat, reshape, roll, squeeze, stack, tile, unstack,
+)
+from ._modules import Module, load, save
+from ._operands import result_type
+from ._products import matmul, matrix_transpose, tensordot, vecdot
+from ._searching import (
+    argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse, unique_values,
+)
+from ._statistics import (
+    all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, diff, max, mean, min, prod,
+    std, sum, var,
+)
+from ._core import VERSION as __version__
+from ._dtypes import bool_ as bool
+
+__array_api_version__ = "2025.12"
+newaxis = None
+
+__all__ = [  # noqa: RUF022
+    "Array", "Module", "Random", "__array_api_version__", "__array_namespace_info__", "__version__",
+    "abs", "acos", "acosh", "add", "all", "any", "apply_filter", "arange", "argmax", "argmin", "argsort",
+    "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clear_caches", "clip", "concat", "conj",
+    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "diff", "divide",
+    "e", "empty", "empty_like", "equal", "erf", "eval", "exp", "exp2", "expand_dims", "explain", "expm1",
+    "eye", "finfo", "flip", "float32", "float64", "floor", "floor_divide", "for_each", "from_dlpack",
+    "full", "full_like", "gather", "greater", "greater_equal", "histogram", "hypot", "iinfo", "imag",
+    "inf", "int16", "int32", "int64", "int8", "isdtype", "isfinite", "isin", "isinf", "isnan", "iterate",
+    "iterate_while", "jit", "less", "less_equal", "linspace", "load", "log", "log10", "log1p", "log2",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose",
+    "max", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative",
+    "newaxis", "nextafter", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi",
+    "positive", "pow", "prod", "real", "reciprocal", "reduce", "remainder", "repeat", "reshape",
+    "result_type", "roll", "round", "save", "scan", "scatter", "scatter_add", "searchsorted", "shift",
+    "sign", "signbit", "sin", "sinh", "sort", "sqrt", "square", "squeeze", "stack", "stats", "std",
+    "subtract", "sum", "take", "take_along_axis", "tan", "tanh", "targets", "tensordot", "tile", "tril",
+    "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
+    "zeros_like",
+]

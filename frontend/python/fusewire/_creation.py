@@ -1,0 +1,254 @@
+"""Making arrays, and converting them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy
+
+from ._array import Array
+from ._core import Value
+from ._devices import Device, find
+from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
+from ._history import evaluate, lazy, stored, thread
+from ._manipulation import broadcast_arrays, reshape, stack
+from ._numbers import Number, greatest, is_exactly, number_value, to_extent
+from ._operands import NUMBERS, array, common, device_of, from_numpy, is_float, positions, to_shape
+
+Shape = int | Sequence[int]
+
+
+def _type_or(dtype: DTypeLike | None, default: DType) -> DType:
+    return default if dtype is None else to_dtype(dtype)
+
+
+def _moved(x: Array, device: Device) -> Array:
+    if x._device is device:
+        return x
+    evaluate([x])
+    return stored(device.target.receive(x._value), device)
+
+
+def _holds_arrays(nested: object) -> bool:
+    if not isinstance(nested, list | tuple):
+        return isinstance(nested, Array | Number)
+    # Outside traced code NumPy can convert the rest, so a long list of numbers is not searched.
+    return any(map(_holds_arrays, nested if thread.period.traces else nested[:1]))
+
+
+def asarray(
+    obj: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None, copy: bool | None = None
+) -> Array:
+    """An array from a number, nested sequences, a buffer, or anything else that NumPy converts.
+
+    The elements are copied, so later changes to `obj` do not reach the array.
+    """
+    if isinstance(obj, Array):
+        converted = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=device)
+        if copy is False and converted is not obj:
+            raise ValueError("another type or device needs a copy")
+        return converted
+    if copy is False:
+        raise ValueError(f"an array cannot be made from {type(obj).__name__} without a copy")
+    if type(obj) is Number:
+        return full((), obj, dtype=dtype, device=device)  # type: ignore[arg-type]
+    if _holds_arrays(obj):
+        name = device or device_of(obj).name
+        return stack([asarray(item, dtype=dtype, device=name) for item in obj])
+    home = find(device)
+    if isinstance(obj, numpy.ma.MaskedArray):
+        return from_numpy(obj, home)
+    host = numpy.asarray(
+        memoryview(obj) if isinstance(obj, bytes) else obj, None if dtype is None else to_dtype(dtype)
+    )
+    if dtype is None and isinstance(obj, int | float | list | tuple | range):
+        host = host.astype({float64: home.real, int64: home.integer}.get(host.dtype, host.dtype), copy=False)
+    return from_numpy(host, home)
+
+
+def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Array:
+    """Converts each element. Integers wrap, and a float truncates and saturates, with NaN giving 0."""
+    x, dtype = array(x), to_dtype(dtype)
+    converted = x if dtype == x.dtype else lazy(x._value.cast(dtype), x._device, x)
+    moved = converted if device is None else _moved(converted, find(device))
+    return x.copy() if copy and moved is x else moved
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """A copy of another library's array, which comes through the host's memory."""
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    if copy is False:
+        raise BufferError("an array cannot be made from another library's without a copy")
+    on_host = x.__dlpack_device__()[0] == 1
+    return from_numpy(numpy.from_dlpack(x) if on_host else numpy.from_dlpack(x, device="cpu"), find(device))
+
+
+def full(
+    shape: Shape, fill_value: float | Array, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
+    """One value throughout a shape."""
+    if isinstance(fill_value, NUMBERS):
+        home = find(device)
+        value = number_value(fill_value, _type_or(dtype, common([fill_value], home)))
+        extents = to_shape(shape)
+        return lazy(value.resize("broadcast_to", extents) if extents else value, home)
+    fill = asarray(fill_value, dtype=dtype, device=device)
+    return lazy(fill._value.resize("broadcast_to", to_shape(shape)), fill._device, fill)
+
+
+def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """0 throughout a shape."""
+    return full(shape, 0.0, dtype=dtype, device=device)
+
+
+def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """1 throughout a shape."""
+    return full(shape, 1.0, dtype=dtype, device=device)
+
+
+def empty(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """An array to assign to. It holds zeros, which cost nothing."""
+    return zeros(shape, dtype=dtype, device=device)
+
+
+def full_like(
+    x: Array, /, fill_value: float, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
+    """One value, in the shape, the type and the device of `x`."""
+    x = array(x)
+    return full(x.shape, fill_value, dtype=_type_or(dtype, x.dtype), device=device or x.device)
+
+
+def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """0, in the shape, the type and the device of `x`."""
+    return full_like(x, 0, dtype=dtype, device=device)
+
+
+def ones_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """1, in the shape, the type and the device of `x`."""
+    return full_like(x, 1, dtype=dtype, device=device)
+
+
+def empty_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """As `empty`, in the shape, the type and the device of `x`."""
+    return zeros_like(x, dtype=dtype, device=device)
+
+
+def _plain(number: Any) -> Any:
+    return number.item() if isinstance(number, Array | numpy.ndarray | numpy.generic) else number
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Array:
+    """The numbers from `start` in steps, up to but not including `stop`. One number alone is `stop`."""
+    first, end, stride = map(_plain, (0, start, step) if stop is None else (start, stop, step))
+    home, has_floats = find(device), any(map(is_float, (first, end, stride)))
+    wanted = _type_or(dtype, home.real if has_floats else home.integer)
+    if stride == 0:
+        raise ZeroDivisionError("arange needs a step that is not 0")
+    if has_floats:
+        count = max(math.ceil((end - first) / stride), 0)
+    else:
+        span = end - first if stride > 0 else first - end
+        count = greatest(to_extent((span + abs(stride) - 1) // abs(stride)), 0)
+    if type(count) is int and count > 0 and wanted.kind in "iu":
+        for number in (first, first + (count - 1) * stride):
+            number_value(number, wanted)
+    if has_floats:
+        working = home.real
+    elif wanted.kind in "iu":
+        # The type's own arithmetic wraps to the right result.
+        working, modulus = wanted, 1 << 8 * wanted.itemsize
+        lowest = int(numpy.iinfo(wanted).min)
+        first, stride = ((n - lowest) % modulus + lowest if type(n) is int else n for n in (first, stride))
+    else:
+        working = home.integer
+    value = positions(count, home)
+    if not (is_exactly(first, 0) and is_exactly(stride, 1)):
+        value = value.cast(working) * number_value(stride, working) + number_value(first, working)
+    return lazy(value.cast(wanted), home)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    endpoint: bool = True,
+) -> Array:
+    """`num` numbers, evenly spaced from `start` to `stop`."""
+    home, num = find(device), to_extent(num)
+    wanted, place = _type_or(dtype, home.real), positions(num, home)
+    first, last = (number_value(_plain(end), home.real) for end in (start, stop))
+    gaps = number_value(greatest(num - 1 if endpoint else num, 1), place.dtype)
+    value = place.cast(home.real) * (last - first).binary("div", gaps.cast(home.real)) + first
+    value = place.binary("eq", gaps).select(last, value)
+    return lazy((value.unary("floor") if wanted.kind in "iu" else value).cast(wanted), home)
+
+
+def _diagonals(rows: int, columns: int, k: int, how: str, device: Device) -> Value:
+    """Compares each element's diagonal with the `k`th."""
+    down, across = positions(rows, device, axes_after=1), positions(columns, device)
+    dtype = numpy.promote_types(down.dtype, across.dtype)
+    k = to_extent(k)
+    bounded = (
+        max(min(k, 2 ** (8 * dtype.itemsize - 1) - 1), -(2 ** (8 * dtype.itemsize - 1)))
+        if type(k) is int
+        else k
+    )
+    return (across.cast(dtype) - down.cast(dtype)).binary(how, number_value(bounded, dtype))
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Array:
+    """A matrix with ones on the `k`th diagonal, and zeros elsewhere."""
+    home, (rows, columns) = find(device), to_shape((n_rows, n_rows if n_cols is None else n_cols))
+    return lazy(_diagonals(rows, columns, k, "eq", home).cast(_type_or(dtype, home.real)), home)
+
+
+def _triangle(x: Array, k: int, how: str) -> Array:
+    x = array(x)
+    if x.ndim < 2:
+        raise ValueError(f"a triangle needs at least two axes, not the shape {x.shape}")
+    return lazy(_diagonals(x.shape[-2], x.shape[-1], k, how, x._device).select(x._value, 0), x._device, x)
+
+
+def tril(x: Array, /, *, k: int = 0) -> Array:
+    """Each matrix with zeros above its `k`th diagonal."""
+    return _triangle(x, k, "le")
+
+
+def triu(x: Array, /, *, k: int = 0) -> Array:
+    """Each matrix with zeros below its `k`th diagonal."""
+    return _triangle(x, k, "ge")
+
+
+def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
+    """Each vector spread over the grid of them all. With "xy", the first runs across and the second down."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing is 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shapes = ([-1 if other == axis else 1 for other in range(len(arrays))] for axis in axes)
+    return broadcast_arrays(*map(reshape, arrays, shapes))

@@ -1,0 +1,245 @@
+"""Functions of each element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import numpy
+
+from ._array import Array
+from ._core import Value
+from ._devices import Device
+from ._dtypes import DType, bool_, float32, int8, int64, uint8, uint64
+from ._history import lazy
+from ._numbers import Number, shape_of
+from ._operands import Operand, array, common, to_value, together
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Chooses the type that a function works in, from the promoted type; `None` refuses it.
+Working = Callable[[DType, Device], DType | None]
+
+
+class Unary(Protocol):
+    def __call__(self, x: Operand, /) -> Array: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x1: Operand, x2: Operand, /) -> Array: ...
+
+
+def _named(function: F, name: str, doc: str) -> F:
+    function.__module__, function.__name__, function.__qualname__, function.__doc__ = (
+        "fusewire",
+        name,
+        name,
+        doc,
+    )
+    return function
+
+
+def _kinds(kinds: str) -> Working:
+    return lambda dtype, _: dtype if dtype.kind in kinds else None
+
+
+def _floats(dtype: DType, device: Device) -> DType:
+    return dtype if dtype.kind == "f" else float32 if dtype.itemsize <= 2 else device.real
+
+
+def _quotients(dtype: DType, device: Device) -> DType:
+    return dtype if dtype.kind == "f" else device.real
+
+
+def _truths(*_: object) -> DType:
+    return bool_
+
+
+_anything, _numbers, _bits, _integers = map(_kinds, ("biuf", "iuf", "biu", "iu"))
+
+
+def _working_type(name: str, working: Working, promoted: DType, device: Device) -> DType:
+    dtype = working(promoted, device)
+    if dtype is None:
+        raise TypeError(f"{name} is not defined on {promoted}")
+    return dtype
+
+
+def _unary(name: str, working: Working, how: str | Callable[[Value], Value], doc: str) -> Unary:
+    def function(x: Operand, /) -> Array:
+        x = array(x)
+        value = x._value.cast(_working_type(name, working, x._value.dtype, x._device))
+        return lazy(value.unary(how) if isinstance(how, str) else how(value), x._device, x)
+
+    return _named(function, name, doc)
+
+
+def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | None = None) -> Binary:
+    def function(x1: Operand, x2: Operand, /) -> Array:
+        device, (a, b) = together(x1, x2)
+        dtype = _working_type(name, working, common((a, b), device), device)
+        operation = on_bools if on_bools and dtype.kind == "b" else how
+        return lazy(to_value(a, dtype).binary(operation, to_value(b, dtype)), device, a, b)
+
+    return _named(function, name, doc)
+
+
+def compared(how: str, a: Any, b: Any, device: Device) -> Value:
+    """Integers compare exactly, even where no type holds both."""
+    dtype = common((a, b), device)
+    if dtype.kind in "iu":
+        limits = numpy.iinfo(dtype)
+        for number, other in ((a, b), (b, a)):
+            if type(number) is Number:
+                dtype = numpy.promote_types(dtype, int64) if dtype != uint64 else dtype
+            elif type(number) is int and not limits.min <= number <= limits.max and type(other) is Array:
+                side, zero = Value.constant(1 if number > 0 else -1, int8), Value.constant(0, int8)
+                outcome = side.binary(how, zero) if number is a else zero.binary(how, side)
+                return outcome.resize("broadcast_to", shape_of(other._value))
+    elif type(a) is type(b) is Array and dtype.kind == "f" and "f" not in (a.dtype.kind, b.dtype.kind):
+        signed, first = (a, -1) if a.dtype.kind == "i" else (b, 1)
+        negative, outcome = signed._value.binary("lt", 0), Value.constant(first, int8).binary(how, 0)
+        return negative.select(outcome, to_value(a, uint64).binary(how, to_value(b, uint64)))
+    left, right = to_value(a, dtype), to_value(b, dtype)
+    return left.cast(uint8).binary(how, right.cast(uint8)) if dtype.kind == "b" else left.binary(how, right)
+
+
+def _comparison(name: str, how: str, symbol: str) -> Binary:
+    def function(x1: Operand, x2: Operand, /) -> Array:
+        device, (a, b) = together(x1, x2)
+        return lazy(compared(how, a, b, device), device, a, b)
+
+    return _named(function, name, f"Where `x1 {symbol} x2`.")
+
+
+def _on(kinds: str, how: str, otherwise: bool | None = None) -> Callable[[Value], Value]:
+    """An operation that leaves other kinds as they are, or that is one truth value on them."""
+
+    def operation(value: Value) -> Value:
+        if value.dtype.kind in kinds:
+            return value.unary(how)
+        if otherwise is None:
+            return value
+        return value.cast(bool_).binary("or" if otherwise else "and", otherwise)
+
+    return operation
+
+
+def _same(value: Value) -> Value:
+    return value
+
+
+acos = _unary("acos", _floats, "acos", "The inverse cosine.")
+acosh = _unary("acosh", _floats, "acosh", "The inverse hyperbolic cosine.")
+asin = _unary("asin", _floats, "asin", "The inverse sine.")
+asinh = _unary("asinh", _floats, "asinh", "The inverse hyperbolic sine.")
+atan = _unary("atan", _floats, "atan", "The inverse tangent.")
+atanh = _unary("atanh", _floats, "atanh", "The inverse hyperbolic tangent.")
+cos = _unary("cos", _floats, "cos", "The cosine of an angle in radians.")
+cosh = _unary("cosh", _floats, "cosh", "The hyperbolic cosine.")
+erf = _unary("erf", _floats, "erf", "The error function.")
+exp = _unary("exp", _floats, "exp", "e to the power of each element.")
+exp2 = _unary("exp2", _floats, "exp2", "2 to the power of each element.")
+expm1 = _unary("expm1", _floats, "expm1", "`exp(x) - 1`, accurate near 0.")
+log = _unary("log", _floats, "log", "The natural logarithm.")
+log10 = _unary("log10", _floats, "log10", "The logarithm to base 10.")
+log1p = _unary("log1p", _floats, "log1p", "`log(1 + x)`, accurate near 0.")
+log2 = _unary("log2", _floats, "log2", "The logarithm to base 2.")
+reciprocal = _unary("reciprocal", _quotients, "recip", "`1 / x`.")
+signbit = _unary("signbit", _floats, "is_sign_negative", "Where the sign bit is set, which includes -0.")
+sin = _unary("sin", _floats, "sin", "The sine of an angle in radians.")
+sinh = _unary("sinh", _floats, "sinh", "The hyperbolic sine.")
+sqrt = _unary("sqrt", _floats, "sqrt", "The square root.")
+tan = _unary("tan", _floats, "tan", "The tangent of an angle in radians.")
+tanh = _unary("tanh", _floats, "tanh", "The hyperbolic tangent.")
+
+abs = _unary("abs", _anything, _on("if", "abs"), "The magnitude. The least signed integer stays as it is.")
+ceil = _unary("ceil", _anything, _on("f", "ceil"), "Rounds up.")
+floor = _unary("floor", _anything, _on("f", "floor"), "Rounds down.")
+round = _unary("round", _anything, _on("f", "round"), "Rounds to nearest, half to even.")
+trunc = _unary("trunc", _anything, _on("f", "trunc"), "Rounds towards zero.")
+isfinite = _unary("isfinite", _anything, _on("f", "is_finite", True), "Where it is neither infinite nor NaN.")
+isinf = _unary("isinf", _anything, _on("f", "is_infinite", False), "Where the element is an infinity.")
+isnan = _unary("isnan", _anything, _on("f", "is_nan", False), "Where the element is NaN.")
+negative = _unary("negative", _numbers, "neg", "`-x`.")
+positive = _unary("positive", _numbers, _same, "`+x`.")
+sign = _unary("sign", _numbers, "sign", "-1, 0 or 1, for an element below, at or above zero. NaN stays.")
+square = _unary("square", _numbers, lambda x: x * x, "`x * x`.")
+conj = _unary("conj", _numbers, _same, "The complex conjugate, which for a real number is itself.")
+real = _unary("real", _numbers, _same, "The real part, which for a real number is itself.")
+bitwise_invert = _unary("bitwise_invert", _bits, "not", "`~x`.")
+logical_not = _unary("logical_not", _truths, "not", "Where the element is false.")
+
+add = _binary("add", _anything, "add", "`x1 + x2`.", on_bools="or")
+subtract = _binary("subtract", _numbers, "sub", "`x1 - x2`.")
+multiply = _binary("multiply", _anything, "mul", "`x1 * x2`.", on_bools="and")
+divide = _binary("divide", _quotients, "div", "`x1 / x2`, which is a float even for integers.")
+floor_divide = _binary("floor_divide", _numbers, "floor_div", "`x1 // x2`. An integer by 0 gives 0.")
+remainder = _binary("remainder", _numbers, "floor_mod", "`x1 % x2`, with the divisor's sign.")
+maximum = _binary("maximum", _anything, "maximum", "The greater element. NaN propagates.", on_bools="or")
+minimum = _binary("minimum", _anything, "minimum", "The lesser element. NaN propagates.", on_bools="and")
+atan2 = _binary("atan2", _floats, "atan2", "The angle of the point (x2, x1), from -π to π.")
+copysign = _binary("copysign", _floats, "copysign", "The magnitude of `x1` with the sign bit of `x2`.")
+hypot = _binary("hypot", _floats, "hypot", "`sqrt(x1**2 + x2**2)`, with no overflow on the way.")
+logaddexp = _binary(
+    "logaddexp", _floats, "log_add_exp", "`log(exp(x1) + exp(x2))`, with no overflow on the way."
+)
+nextafter = _binary("nextafter", _floats, "next_after", "The float that follows `x1` on the way to `x2`.")
+bitwise_and = _binary("bitwise_and", _bits, "and", "`x1 & x2`.")
+bitwise_or = _binary("bitwise_or", _bits, "or", "`x1 | x2`.")
+bitwise_xor = _binary("bitwise_xor", _bits, "xor", "`x1 ^ x2`.")
+bitwise_left_shift = _binary("bitwise_left_shift", _integers, "shl", "`x1 << x2`.")
+bitwise_right_shift = _binary("bitwise_right_shift", _integers, "shr", "`x1 >> x2`.")
+logical_and = _binary("logical_and", _truths, "and", "Where both are true.")
+logical_or = _binary("logical_or", _truths, "or", "Where either is true.")
+logical_xor = _binary("logical_xor", _truths, "xor", "Where just one is true.")
+
+equal = _comparison("equal", "eq", "==")
+not_equal = _comparison("not_equal", "ne", "!=")
+less = _comparison("less", "lt", "<")
+less_equal = _comparison("less_equal", "le", "<=")
+greater = _comparison("greater", "gt", ">")
+greater_equal = _comparison("greater_equal", "ge", ">=")
+
+# Up to this power, multiplying is within the error that `pow` is allowed.
+MAX_MULTIPLIED_POWER = 8
+
+
+def imag(x: Operand, /) -> Array:
+    """The imaginary part, which for a real number is 0."""
+    x = array(x)
+    return lazy(Value.constant(0, x.dtype).resize("broadcast_to", x.shape), x._device)
+
+
+def pow(x1: Operand, x2: Operand, /) -> Array:
+    """`x1 ** x2`. An integer to a negative power in an array is truncated towards 0."""
+    device, (base, exponent) = together(x1, x2)
+    dtype = _working_type("pow", _numbers, common((base, exponent), device), device)
+    value = to_value(base, dtype)
+    if isinstance(exponent, int | float):
+        if exponent < 0 and dtype.kind != "f":
+            raise ValueError("an integer has no negative powers; convert it to a float first")
+        if exponent in range(-1, MAX_MULTIPLIED_POWER + 1):
+            return lazy(value.powi(int(exponent)), device, base)
+    how = "pow" if dtype.kind == "f" else "wrapping_pow"
+    return lazy(value.binary(how, to_value(exponent, dtype)), device, base, exponent)
+
+
+def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
+    """Each element brought between two bounds. NaN propagates."""
+    x = array(x)
+    clipped = x
+    for bound, keep, is_lower in ((min, maximum, True), (max, minimum, False)):
+        if isinstance(bound, int) and x.dtype.kind in "iu":
+            limits = numpy.iinfo(x.dtype)
+            bound = None if (bound <= limits.min if is_lower else bound >= limits.max) else bound
+        if bound is not None:
+            clipped = keep(clipped, bound)
+    return clipped.astype(x.dtype) if clipped.dtype.kind == x.dtype.kind else clipped
+
+
+def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
+    """`x1` where the condition is true, and `x2` elsewhere. Both are computed."""
+    device, (mask, a, b) = together(condition, x1, x2)
+    dtype = common((a, b), device)
+    return lazy(to_value(mask, bool_).select(to_value(a, dtype), to_value(b, dtype)), device, mask, a, b)

@@ -1,0 +1,214 @@
+"""What Fusewire has beyond the standard: edge rules, scatters, random numbers, filters, and evaluation."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from . import _core
+from ._array import Array
+from ._core import Value
+from ._devices import Device, find
+from ._dtypes import DTypeLike, to_dtype, uint32
+from ._elementwise import add
+from ._history import evaluate, lazy, thread
+from ._loops import Traced
+from ._operands import Operand, array, as_tuple, common, device_of, operand, to_shape, to_value
+
+# What a read outside an array gives: the nearest element, a repeat of the array, its reflection, or a number.
+Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | float
+Indices: TypeAlias = Operand | tuple[Operand, ...]
+
+
+def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") -> Array:
+    """The array moved so that `result[i] = x[i + offsets]`, with an offset for each axis."""
+    x = array(x)
+    return lazy(x._value.shift(to_shape(offsets), edge), x._device, x)
+
+
+def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0) -> Array:
+    """The array with more elements at its ends: one number for all, or a pair for each axis."""
+    x = array(x)
+    pairs = (
+        [to_shape(pair) for pair in widths]
+        if isinstance(widths, Sequence)
+        else [to_shape((widths,) * 2)] * x.ndim
+    )
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"the widths are one number, or a pair for each axis, not {widths}")
+    return lazy(x._value.pad([pair[0] for pair in pairs], [pair[1] for pair in pairs], edge), x._device, x)
+
+
+def _indices(indices: Indices, device: Device) -> list[Array]:
+    arrays = [array(each, device) for each in (indices if isinstance(indices, tuple) else (indices,))]
+    if any(each.dtype.kind not in "iu" for each in arrays):
+        raise TypeError("the indices must be integers")
+    return arrays
+
+
+def gather(x: Array, indices: Indices, /, *, edge: Edge = "clamp") -> Array:
+    """The elements at an array of indices for each axis. Unlike indexing, it has nothing to check."""
+    x = array(x)
+    picks = _indices(indices, x._device)
+    return lazy(x._value.gather([each._value for each in picks], edge), x._device, x, *picks)
+
+
+def _scattered(
+    how: Callable[[Value, list[Value], Value], Value], x: Array, indices: Indices, values: Operand
+) -> Array:
+    x = array(x)
+    device = device_of((x, values))
+    picks, updates = _indices(indices, device), operand(values, device)
+    result = how(x._value, [each._value for each in picks], to_value(updates, x.dtype))
+    return lazy(result, device, x, updates, *picks)
+
+
+def scatter(x: Array, indices: Indices, values: Operand, /) -> Array:
+    """`x` with values written at indices as for `gather`. Those out of range are dropped, and the last one wins."""
+    return _scattered(Value.scatter, x, indices, values)
+
+
+def scatter_add(x: Array, indices: Indices, values: Operand, /) -> Array:
+    """As `scatter`, but the values are added. On a GPU the order of float additions may vary."""
+    return _scattered(Value.scatter_add, x, indices, values)
+
+
+def histogram(
+    indices: Indices,
+    shape: int | Sequence[int],
+    /,
+    values: Operand | None = None,
+    *,
+    identity: float = 0,
+    combine: Callable[[Array, Array], Array] = add,
+) -> Array:
+    """How many of the indices, which are as for `scatter`, name each element of a shape.
+
+    With `values`, each element instead combines those that are sent to it. The combiner is as for `reduce`,
+    and must commute.
+    """
+    device = device_of((*(indices if isinstance(indices, tuple) else (indices,)), values))
+    picks, extents = _indices(indices, device), to_shape(shape)
+    places, is_sum = [each._value for each in picks], combine is add and identity == 0
+    if values is None and is_sum and len(picks) == len(extents) == 1 and (places[0].elements or 0) < 2**32:
+        return lazy(places[0].bincount(extents[0]).cast(device.integer), device, *picks)
+    given = Traced(array(1 if values is None else values, device), *picks)
+    neutral, updates = given.flatten(identity, "the identity")[0], given.values[0]
+    if is_sum and updates.dtype.kind != "b":
+        return lazy(
+            neutral.resize("broadcast_to", extents).scatter_add(places, updates), device, *given.operands
+        )
+    result: Array = given.run(
+        lambda: _core.histogram(extents, places, updates, neutral, given.combiner(combine))
+    )
+    return result
+
+
+class Random:
+    """A source of random arrays. It has no state: the same call gives the same array, so use a stream for each.
+
+    Uniform values have the same bits on every device, and as in Rust.
+    """
+
+    __module__ = "fusewire"
+
+    def __init__(self, seed: int, *, device: str | None = None) -> None:
+        self._seed, self._device = operator.index(seed), device
+        self._stream: Any = 0
+        if not 0 <= self._seed < 2**64:
+            raise ValueError(f"a seed is from 0 to 2^64 - 1, not {seed}")
+
+    def stream(self, number: int | Array) -> Random:
+        """An independent stream of the same seed. The number may be a loop's counter or a function's argument."""
+        other = Random(self._seed, device=self._device)
+        other._stream = operand(number, device_of([number], find(self._device)))
+        if common([other._stream], find(self._device)).kind not in "iu" or getattr(number, "ndim", 0):
+            raise TypeError("a stream's number must be one integer")
+        return other
+
+    def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
+        device = find(self._device) if self._device else device_of([self._stream])
+        wanted = device.real if dtype is None else to_dtype(dtype)
+        if wanted.kind != "f" and name != "bits":
+            raise TypeError(f"{name} numbers are floats, not {wanted}")
+        stream = array(self._stream, device) if type(self._stream) is Array else self._stream
+        return lazy(
+            Value.random(name, self._seed, to_value(stream, uint32), to_shape(shape), wanted), device, stream
+        )
+
+    def bits(self, shape: int | Sequence[int] = ()) -> Array:
+        """Elements of uint32 in which every bit is random."""
+        return self._draw("bits", shape, uint32)
+
+    def uniform(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
+        """Floats spread evenly from 0 up to but not including 1."""
+        return self._draw("uniform", shape, dtype)
+
+    def normal(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
+        """Normal floats with mean 0 and variance 1."""
+        return self._draw("normal", shape, dtype)
+
+
+def apply_filter(
+    source: str | os.PathLike[str],
+    image: Array | None = None,
+    /,
+    *,
+    settings: Mapping[str, float] | None = None,
+    edge: Literal["clamp", "wrap", "mirror", "zero"] = "clamp",
+    shape: tuple[int, int] | None = None,
+    dtype: DTypeLike | None = None,
+    repeat: int = 1,
+    device: str | None = None,
+) -> Array:
+    """Applies an expression of the filter language, a shipped filter by its name, or the filter at a `Path`.
+
+    An image is (height, width, 3 or 4) of uint8, uint16 or float32. `shape` is the result's height and width,
+    which is needed when there is no image. `settings` gives values to the filter's names.
+    """
+    if isinstance(source, str):
+        text = dict(_core.shipped_filters()).get(source, source)
+    else:
+        saved = Path(source).read_bytes()
+        text = saved.decode("utf-16" if saved[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    if repeat < 1 or (repeat > 1 and thread.period.traces):
+        raise ValueError(
+            f"a filter cannot be repeated {repeat} times{' in traced code' if repeat > 1 else ''}"
+        )
+    home = device_of([image]) if device is None else find(device)
+    picture = None if image is None else array(image, home)
+    request = {
+        "source": text,
+        "settings": list((settings or {}).items()),
+        "edge": edge,
+        "shape": None if shape is None else as_tuple(shape),
+        "dtype": None if dtype is None else to_dtype(dtype),
+        "repeat": repeat,
+    }
+    return lazy(
+        _core.apply_filter(home.target, None if picture is None else picture._value, request), home, picture
+    )
+
+
+def _leaves(nested: Sequence[Any]) -> list[Array]:
+    groups = (list(item.values()) if isinstance(item, Mapping) else item for item in nested)
+    return [
+        x for group in groups for x in (_leaves(group) if isinstance(group, tuple | list) else [array(group)])
+    ]
+
+
+def eval(*arrays: Array | Sequence[Array]) -> None:
+    """Computes some arrays together, keeps the results in them, and waits for their devices."""
+    wanted = _leaves(arrays)
+    evaluate(wanted)
+    for device in {x._device for x in wanted}:
+        device.target.finish()
+
+
+def explain(*arrays: Array | Sequence[Array]) -> str:
+    """How some lazy arrays would be computed: the graph around each pass, refused fusions, kernels and code."""
+    wanted = _leaves(arrays)
+    return device_of(wanted).target.explain([x._value for x in wanted])

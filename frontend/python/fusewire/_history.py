@@ -1,0 +1,204 @@
+"""Decides when lazy arrays are computed and stored, besides those that the program reads.
+
+A thread's work falls into periods, each of which ends with an evaluation. Two rules keep histories short:
+
+- A history that grows past a depth is cut: every lazy array of the period that the program still holds is stored.
+  Cuts recur at the same place in the program, so that a loop gives the same graph each time, and compiles once.
+- A lazy array that is built upon in a later period would be computed again and again. So what the program still
+  holds of such work is stored along with the next evaluation.
+
+Neither stores an array that is far larger than what it was made from, such as all the pairs of some points.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+from weakref import ref
+
+from ._array import Array
+from ._core import Value
+from ._devices import Device
+
+# A cut is made at a known place from this depth, and anywhere from twice this.
+DEPTH = 64
+ALWAYS_STORABLE_ELEMENTS = 1 << 22
+FRAMES_IN_A_PLACE = 12
+MAX_PLACES = 1024
+MIN_LISTED = 1024
+
+
+class Period:
+    __slots__ = ("captured", "is_function", "lazy", "room", "traces")
+
+    def __init__(self, traces: bool = False, is_function: bool = False) -> None:
+        self.traces, self.is_function = traces, is_function
+        self.lazy: list[ref[Array]] = []
+        self.room = MIN_LISTED
+        self.captured: list[Array] = []
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.period = Period()
+        self.places: set[object] = set()
+
+
+thread = _Thread()
+_new = object.__new__
+
+
+def stored(value: Value, device: Device) -> Array:
+    """An array that has no history."""
+    x = _new(Array)
+    x._value, x._device, x._depth, x._largest = value, device, 0, value.elements or 0
+    return x
+
+
+def lazy(value: Value, device: Device, *operands: object) -> Array:
+    """An array that was made from some operands. Those that are not arrays do not count."""
+    period, depth, largest, is_stale = thread.period, 0, 0, False
+    for operand in operands:
+        if type(operand) is Array:
+            if operand._depth:
+                if operand._period is not period:
+                    _adopt(operand, period)
+                is_stale |= operand._is_stale
+                if operand._depth > depth:
+                    depth = operand._depth
+            if operand._largest > largest:
+                largest = operand._largest
+    x = _new(Array)
+    x._value, x._device, x._depth, x._largest = value, device, depth + 1, largest
+    x._period, x._is_stale = period, is_stale
+    if not period.traces:
+        _list(x, period)
+        if depth >= DEPTH:
+            _consider_cut(x)
+    return x
+
+
+def replace(x: Array, result: Array) -> None:
+    """Makes an array hold another's value, which is all that changing it in place amounts to."""
+    x._value, x._depth, x._largest = result._value, result._depth, result._largest
+    if result._depth:
+        x._period, x._is_stale = result._period, result._is_stale
+        if not x._period.traces:
+            _list(x, x._period)
+
+
+def _list(x: Array, period: Period) -> None:
+    period.lazy.append(ref(x))
+    if len(period.lazy) > period.room:
+        period.lazy = [ref(each) for each in _held(period)]
+        period.room = MIN_LISTED + 2 * len(period.lazy)
+
+
+def _held(period: Period) -> list[Array]:
+    alive = (reference() for reference in period.lazy)
+    return list({id(x): x for x in alive if x is not None and x._depth}.values())
+
+
+def _adopt(x: Array, period: Period) -> None:
+    if not period.traces:
+        x._period, x._is_stale = period, True
+        _list(x, period)
+    elif period.is_function and not x._period.traces and _is_storable(x):
+        # The function would otherwise repeat its history on each call.
+        _force([x])
+    else:
+        period.captured.append(x)
+
+
+def _is_storable(x: Array) -> bool:
+    elements = x._value.elements
+    return elements is not None and elements <= max(2 * x._largest, ALWAYS_STORABLE_ELEMENTS)
+
+
+def _consider_cut(x: Array) -> None:
+    if x._depth <= 4 * DEPTH and not _is_storable(x):
+        return
+    frame: FrameType | None = sys._getframe(2)
+    calls: list[object] = []
+    while frame and len(calls) < FRAMES_IN_A_PLACE:
+        calls.append((id(frame.f_code), frame.f_lasti))
+        frame = frame.f_back
+    place = tuple(calls)
+    if place in thread.places or x._depth > 2 * DEPTH:
+        if len(thread.places) >= MAX_PLACES:
+            thread.places.clear()
+        thread.places.add(place)
+        evaluate([x], is_cut=True)
+
+
+def _force(arrays: Sequence[Array]) -> None:
+    for device in dict.fromkeys(x._device for x in arrays):
+        here = [x for x in arrays if x._device is device]
+        device.target.force([x._value for x in here])
+        for x in here:
+            x._depth, x._largest = 0, x._value.elements or 0
+
+
+def evaluate(arrays: Sequence[Array], is_cut: bool = False) -> None:
+    """Computes and stores some arrays. A GPU may still be at work when this returns."""
+    wanted, period = [x for x in arrays if x._depth], thread.period
+    if not wanted:
+        return
+    if period.traces:
+        try:
+            return _force(wanted)
+        except ValueError as error:
+            if "traced closure" not in str(error):
+                raise
+            raise TypeError(
+                "this array is a stand-in in traced code, so it has no value to look at; "
+                "choose between values with `where`, and loop with `iterate_while`"
+            ) from None
+    thread.period = Period()
+    known, devices = {id(x) for x in wanted}, {x._device for x in wanted}
+    others = [
+        x for x in _held(period) if (is_cut or x._is_stale) and id(x) not in known and x._device in devices
+    ]
+    others = [x for x in others if _is_storable(x)]
+    try:
+        _force(wanted + others)
+    except (IndexError, MemoryError, RuntimeError, ValueError):
+        if not others:
+            raise
+    else:
+        return
+    # The fault may be in an array that no one has asked for.
+    _force(wanted)
+
+
+def settled(value: Value, device: Device, *operands: object) -> Array:
+    """An array whose shape depends on data. Outside traced code it is computed at once, to give it a shape."""
+    return all_settled([value], device, *operands)[0]
+
+
+def all_settled(values: Sequence[Value], device: Device, *operands: object) -> list[Array]:
+    arrays = [lazy(value, device, *operands) for value in values]
+    if thread.period.traces:
+        return arrays
+    evaluate(arrays)
+    return [stored(device.target.receive(x._value), device) for x in arrays]
+
+
+def store_unless_tracing(*arrays: Array) -> None:
+    """For an array whose work would be done twice: once for a size, and once for the result."""
+    if not thread.period.traces:
+        evaluate(arrays)
+
+
+@contextmanager
+def tracing(is_function: bool = False) -> Iterator[list[Array]]:
+    """Nothing is cut while stand-ins are about. Gives the list of lazy arrays that are used from outside."""
+    outer = thread.period
+    thread.period = Period(traces=True, is_function=is_function or outer.is_function)
+    try:
+        yield thread.period.captured
+    finally:
+        thread.period = outer

@@ -1,0 +1,110 @@
+"""Modules: files of traced functions, which Rust and the `fusewire` command also read and write."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from . import _core
+from ._array import Array
+from ._creation import asarray
+from ._devices import Device, find
+from ._dtypes import DType
+from ._history import evaluate, stored, thread
+from ._jit import Trace, flat_arguments
+from ._operands import array, common, device_of
+
+
+def save(path: str | os.PathLike[str], /, **entries: tuple[Any, ...]) -> None:
+    """Saves functions, each given with example arguments: `save("m.fwm", scale=(scale, x, 1.0))`.
+
+    The parameters are the arrays and the numbers among the examples, and the results are arrays. An entry takes
+    other extents too, except for those that were 1 or that the function looked at. A Python float is a float64,
+    and an int is a size if the function uses it as one, and otherwise an int64.
+    """
+    functions = []
+    for name, entry in entries.items():
+        if not (isinstance(entry, tuple) and entry and callable(entry[0])):
+            raise TypeError(f"the entry {name!r} must be a tuple of a function and its example arguments")
+        structure, leaves = flat_arguments(entry[1:], {})
+        # The first trace finds ill-formed operations at their own lines, and the integers that are sizes.
+        fixed = Trace(entry[0], structure, leaves)
+        if fixed.changed:
+            raise ValueError(f"the entry {name!r} assigns to an argument; return the array instead")
+        sizes = {place for place in fixed.observations.read if type(leaves[place]) is int}
+        functions.append((name, Trace(entry[0], structure, leaves, sizes).function))
+    _core.save(path, functions)
+
+
+def _argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any:
+    if dtype is None:
+        return operator.index(given)
+    if kind == "scalar":
+        number = given.item() if isinstance(given, Array | numpy.ndarray | numpy.generic) else given
+        if not isinstance(number, int | float) or common([dtype, number], device) != dtype:
+            raise TypeError(f"expected a number of {dtype}, not {given!r}")
+        return number
+    is_typed = isinstance(given, Array | numpy.ndarray)
+    x = array(given, device) if is_typed else asarray(given, dtype=dtype, device=device.name)
+    if x.dtype != dtype:
+        raise TypeError(f"expected an array of {dtype}, not of {x.dtype}")
+    evaluate([x])
+    return x._value
+
+
+def _entry(name: str, function: _core.Function, home: Device | None) -> Callable[..., Any]:
+    parameters = function.parameters
+
+    def call(*args: Any) -> Array | tuple[Array, ...]:
+        if thread.period.traces:
+            raise TypeError(f"the saved function {name!r} cannot be called in traced code")
+        if len(args) != len(parameters):
+            raise TypeError(f"{name} takes {len(parameters)} arguments, not {len(args)}")
+        device = home or device_of(args)
+        arguments = [
+            _argument(given, *parameter, device) for given, parameter in zip(args, parameters, strict=True)
+        ]
+        results = tuple(stored(value, device) for value in function.call(device.target, arguments))
+        return results[0] if len(results) == 1 else results
+
+    call.__name__ = call.__qualname__ = name
+    call.__doc__ = name + repr(function).removeprefix("fn")
+    return call
+
+
+class Module:
+    """Loaded functions. Each entry point is a method, and is also `module[name]`."""
+
+    __module__ = "fusewire"
+
+    def __init__(self, entries: dict[str, Callable[..., Any]]) -> None:
+        self.__entries = entries
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_Module") or name not in self.__entries:
+            raise AttributeError(f"the module has no entry {name!r}")
+        return self.__entries[name]
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        return self.__entries[name]
+
+    def __dir__(self) -> list[str]:
+        return list(self.__entries)
+
+    def __repr__(self) -> str:
+        return f"Module({', '.join(inspect.getdoc(entry) or '' for entry in self.__entries.values())})"
+
+
+def load(path: str | os.PathLike[str], /, *, device: str | None = None) -> Module:
+    """Reads and verifies a module. With no device, an entry runs on that of its arguments.
+
+    An entry takes arrays, NumPy's included, and numbers. It gives an array, or a tuple of them.
+    """
+    home = None if device is None else find(device)
+    return Module({name: _entry(name, function, home) for name, function in _core.load(Path(path))})

@@ -1,0 +1,148 @@
+"""Checks and promotes the arguments of functions. Where the standard leaves a case open, it is as in NumPy."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy
+from numpy.exceptions import AxisError
+
+from ._array import Array
+from ._core import Value
+from ._devices import Device, find
+from ._dtypes import DType, DTypeLike, bool_, dtype_of, to_dtype
+from ._history import lazy, stored
+from ._numbers import Number, number_value, to_extent
+
+Operand: TypeAlias = Array | float | numpy.ndarray[Any, Any] | numpy.generic
+Axes: TypeAlias = int | Sequence[int] | None
+
+NUMBERS = (int, float, Number)
+OPERANDS = (Array, *NUMBERS, numpy.ndarray, numpy.generic)
+
+
+def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) -> Array:
+    """A copy, whatever the layout and the byte order."""
+    if isinstance(host, numpy.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; convert it with its `filled` method")
+    dtype = to_dtype(host.dtype)
+    if host.ndim == 0:
+        return lazy(Value.literal(host.item(), dtype), device)
+    packed = numpy.ascontiguousarray(host, dtype).reshape(-1).view(numpy.uint8)
+    return stored(device.target.receive(Value.from_bytes(packed, dtype, host.shape)), device)
+
+
+def device_of(operands: Iterable[object], default: Device | None = None) -> Device:
+    device = None
+    for x in operands:
+        if type(x) is Array and x._device is not device:
+            if device is not None:
+                names = f"{device.name!r} and {x._device.name!r}"
+                raise ValueError(f"the arrays are on {names}; move one with its `to_device` method")
+            device = x._device
+    return device or default or find(None)
+
+
+def operand(x: object, device: Device) -> Any:
+    """An array, or a number that has no type yet."""
+    if type(x) is Array or isinstance(x, NUMBERS):
+        return x
+    if isinstance(x, numpy.ndarray | numpy.generic):
+        return from_numpy(x, device)
+    raise TypeError(f"expected an array or a number, not {type(x).__name__}; convert it with `asarray`")
+
+
+def together(*given: object) -> tuple[Device, list[Any]]:
+    device = device_of(given)
+    return device, [x if type(x) is Array else operand(x, device) for x in given]
+
+
+def array(x: object, device: Device | None = None) -> Array:
+    """An argument that must be an array. A number gets its default type."""
+    if type(x) is Array and (device is None or x._device is device):
+        return x
+    if device is not None and type(x) is Array:
+        raise ValueError(
+            f"the arrays are on {device.name!r} and {x.device!r}; move one with its `to_device` method"
+        )
+    device = device or find(None)
+    checked = operand(x, device)
+    return checked if type(checked) is Array else lazy(to_value(x, common([x], device)), device)
+
+
+def is_float(number: object) -> bool:
+    return isinstance(number, float) or (type(number) is Number and number.is_float)
+
+
+def common(operands: Iterable[Any], device: Device) -> DType:
+    """The promoted type. A number takes that of the arrays, unless they are of a lower kind."""
+    dtype, numbers = None, []
+    for x in operands:
+        if isinstance(x, NUMBERS):
+            numbers.append(x)
+        else:
+            own = x._value.dtype if type(x) is Array else x
+            dtype = own if dtype is None or dtype is own else numpy.promote_types(dtype, own)
+    dtype = bool_ if dtype is None else dtype
+    for number in numbers:
+        if dtype.kind != "f" and is_float(number):
+            dtype = device.real
+        elif dtype.kind == "b" and type(number) is not bool:
+            dtype = device.integer
+    return dtype
+
+
+def to_value(x: Any, dtype: DType) -> Value:
+    return x._value.cast(dtype) if type(x) is Array else number_value(x, dtype)
+
+
+def result_type(*arrays_and_dtypes: Array | DTypeLike | float) -> DType:
+    """The type that promotion gives for some arrays, types and numbers."""
+    given = [x if isinstance(x, NUMBERS) else dtype_of(x) for x in arrays_and_dtypes]
+    if not given:
+        raise ValueError("result_type needs at least one array or type")
+    devices = (x._device for x in arrays_and_dtypes if isinstance(x, Array))
+    types = [x for x in given if not isinstance(x, NUMBERS)]
+    # Promotion across kinds is not associative, so NumPy gets all the types at once.
+    promoted = [numpy.result_type(*types)] if types else []
+    return common(promoted + [x for x in given if isinstance(x, NUMBERS)], next(devices, None) or find(None))
+
+
+def to_axis(axis: int, rank: int) -> int:
+    axis = operator.index(axis)
+    if not -rank <= axis < rank:
+        raise AxisError(axis, rank)
+    return axis % rank
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    is_sequence = isinstance(given, Sequence) or (isinstance(given, Array | numpy.ndarray) and given.ndim > 0)
+    return tuple(given) if is_sequence else (given,)
+
+
+def to_axes(axes: Axes, rank: int) -> list[int]:
+    """Distinct axes, in the order given; all of them for `None`."""
+    resolved = list(range(rank)) if axes is None else [to_axis(axis, rank) for axis in as_tuple(axes)]
+    if len(set(resolved)) < len(resolved):
+        raise ValueError(f"the axes {axes} name one axis twice")
+    return resolved
+
+
+def to_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(map(to_extent, as_tuple(shape)))
+
+
+def is_wide(extent: int, device: Device) -> bool:
+    """Whether positions along an axis need 64 bits."""
+    return extent >= 2**31 if type(extent) is int else device.integer.itemsize == 8
+
+
+def positions(extent: int, device: Device, axes_after: int = 0) -> Value:
+    """0, 1, 2 and so on, along an axis that is followed by some of extent 1."""
+    return Value.positions([extent] + [1] * axes_after, 0, is_wide(extent, device))
+
+
+def flatten(x: Array) -> Value:
+    return x._value if x.ndim == 1 else x._value.resize("reshape", [x.size])

@@ -1,0 +1,73 @@
+"""Products of matrices, vectors and tensors."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+
+from ._array import Array
+from ._core import Value
+from ._dtypes import DType, bool_, uint32
+from ._history import lazy
+from ._manipulation import moveaxis, permute_dims, reshape
+from ._operands import array, common, device_of, to_axes
+
+
+def _pair(x1: Array, x2: Array) -> tuple[Array, Array, DType]:
+    device = device_of((x1, x2))
+    a, b = array(x1, device), array(x2, device)
+    return a, b, common((a, b), device)
+
+
+def _factor(x: Array, dtype: DType) -> Value:
+    """Bools are counted."""
+    return x._value.cast(uint32 if dtype == bool_ else dtype)
+
+
+def matmul(x1: Array, x2: Array, /) -> Array:
+    """The matrix product over the last two axes. Those before them broadcast, and one axis alone is a vector."""
+    a, b, dtype = _pair(x1, x2)
+    return lazy(_factor(a, dtype).binary("matmul", _factor(b, dtype)).cast(dtype), a._device, a, b)
+
+
+def matrix_transpose(x: Array, /) -> Array:
+    """The array with its last two axes exchanged."""
+    x = array(x)
+    if x.ndim < 2:
+        raise ValueError(f"a matrix has at least two axes, not the shape {x.shape}")
+    return moveaxis(x, -1, -2)
+
+
+def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
+    """The dot products of the vectors along an axis. The other axes broadcast."""
+    a, b, dtype = _pair(x1, x2)
+    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+    return lazy(_factor(a, dtype).binary("dot", _factor(b, dtype)).cast(dtype), a._device, a, b)
+
+
+def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
+    """The sum of products over some pairs of axes. A number stands for the last of `x1` and the first of `x2`."""
+    a, b, _ = _pair(x1, x2)
+    if not isinstance(axes, Sequence):
+        count = operator.index(axes)
+        if count < 0:
+            raise ValueError(f"the number of axes cannot be {count}")
+        axes = range(-count, 0), range(count)
+    mine, theirs = to_axes(axes[0], a.ndim), to_axes(axes[1], b.ndim)
+    extents = [(a.shape[i], b.shape[j]) for i, j in zip(mine, theirs, strict=False)]
+    # The product checks the total of traced extents, which settles a single pair.
+    known = [(m, n) for m, n in extents if len(extents) > 1 or type(m) is type(n) is int]
+    if len(mine) != len(theirs) or any(m != n for m, n in known):
+        raise ValueError(f"the shapes {a.shape} and {b.shape} do not agree along the axes {axes}")
+    rows, columns = (
+        [axis for axis in range(x.ndim) if axis not in used] for x, used in ((a, mine), (b, theirs))
+    )
+
+    def matrix(x: Array, down: list[int], across: list[int]) -> Array:
+        return reshape(
+            permute_dims(x, down + across), [math.prod(x.shape[i] for i in part) for part in (down, across)]
+        )
+
+    product = matmul(matrix(a, rows, mine), matrix(b, theirs, columns))
+    return reshape(product, [a.shape[axis] for axis in rows] + [b.shape[axis] for axis in columns])

@@ -1,0 +1,182 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+import math
+
+from ._array import Array
+from ._core import Value
+from ._dtypes import DType, DTypeLike, bool_, to_dtype, uint32, uint64
+from ._history import lazy
+from ._manipulation import concat
+from ._numbers import number_value
+from ._operands import Axes, array, to_axes, to_axis
+from ._searching import ordered
+
+
+def _with_axes(value: Value, axes: list[int]) -> Value:
+    for axis in sorted(axes):
+        value = value.along("insert_axis", axis)
+    return value
+
+
+def _reduced(
+    x: Array, value: Value, how: str, axis: Axes, keepdims: bool, dtype: DType | None = None
+) -> Array:
+    axes = to_axes(axis, x.ndim)
+    value = value.reduce(how, axes)
+    value = value if dtype is None else value.cast(dtype)
+    return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
+
+
+def _to_total(x: Array, dtype: DTypeLike | None) -> Value:
+    """Integers widen to the default type, unless one is asked for."""
+    if dtype is not None:
+        if to_dtype(dtype) == bool_:
+            raise TypeError("a total cannot be a bool; use `any` or `all`")
+        return x._value.cast(to_dtype(dtype))
+    integer = x._device.integer
+    unsigned = uint64 if integer.itemsize == 8 else uint32
+    return x._value.cast({"f": x.dtype, "u": unsigned}.get(x.dtype.kind, integer))
+
+
+def _to_float(x: Array) -> Value:
+    return x._value if x.dtype.kind == "f" else x._value.cast(x._device.real)
+
+
+def sum(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    """The sum along some axes; 0 for no elements."""
+    x = array(x)
+    return _reduced(x, _to_total(x, dtype), "sum", axis, keepdims)
+
+
+def prod(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
+    """The product along some axes; 1 for no elements."""
+    x = array(x)
+    return _reduced(x, _to_total(x, dtype), "product", axis, keepdims)
+
+
+def min(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The least element along some axes. NaN propagates, and no elements is an error."""
+    x = array(x)
+    return _reduced(x, ordered(x._value), "min", axis, keepdims, x.dtype)
+
+
+def max(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The greatest element along some axes. NaN propagates, and no elements is an error."""
+    x = array(x)
+    return _reduced(x, ordered(x._value), "max", axis, keepdims, x.dtype)
+
+
+def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """The index of the first least element along an axis, or in row-major order. A NaN wins."""
+    x = array(x)
+    return _reduced(x, ordered(x._value), "argmin", axis, keepdims, x._device.integer)
+
+
+def argmax(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """The index of the first greatest element along an axis, or in row-major order. A NaN wins."""
+    x = array(x)
+    return _reduced(x, ordered(x._value), "argmax", axis, keepdims, x._device.integer)
+
+
+def all(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Whether no element along some axes is zero."""
+    x = array(x)
+    return _reduced(x, x._value.cast(bool_), "all", axis, keepdims)
+
+
+def any(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """Whether some element along some axes is not zero."""
+    x = array(x)
+    return _reduced(x, x._value.cast(bool_), "any", axis, keepdims)
+
+
+def count_nonzero(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """How many elements along some axes are not zero."""
+    x = array(x)
+    elements = x._value.elements
+    narrow = elements is not None and elements < 2**32
+    ones = x._value.cast(bool_).cast(uint32 if narrow else x._device.integer)
+    return _reduced(x, ones, "sum", axis, keepdims, x._device.integer)
+
+
+def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The mean along some axes; NaN for no elements."""
+    x = array(x)
+    return _reduced(x, _to_float(x), "mean", axis, keepdims)
+
+
+def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+    """The squared distances from the mean, summed and divided by their count less `correction`.
+
+    It takes two passes, so it does not cancel. It is NaN unless that divisor is above 0.
+    """
+    x = array(x)
+    value, axes = _to_float(x), to_axes(axis, x.ndim)
+    distance = value - _with_axes(value.reduce("mean", axes), axes)
+    divisor = number_value(math.prod(x.shape[each] for each in axes) - correction, value.dtype)
+    value = (
+        (distance * distance)
+        .reduce("sum", axes)
+        .binary("div", divisor.binary("gt", 0).select(divisor, math.nan))
+    )
+    return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
+
+
+def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
+    """The square root of `var`."""
+    variance = var(x, axis=axis, correction=correction, keepdims=keepdims)
+    return lazy(variance._value.unary("sqrt"), variance._device, variance)
+
+
+def _running(x: Array, how: str, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Array:
+    x = array(x)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"an array of shape {x.shape} needs an axis to accumulate along")
+    value = _to_total(x, dtype)
+    value = value if x.ndim else value.along("insert_axis", 0)
+    axis = to_axis(axis or 0, value.ndim)
+    value = value.along(how, axis)
+    if initial is not None:
+        value = value.pad([int(other == axis) for other in range(value.ndim)], [0] * value.ndim, initial)
+    return lazy(value, x._device, x)
+
+
+def cumulative_sum(
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """The running sum along an axis. With `include_initial`, it starts with an extra 0."""
+    return _running(x, "cumsum", axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Array:
+    """The running product along an axis. With `include_initial`, it starts with an extra 1."""
+    return _running(x, "cumprod", axis, dtype, 1 if include_initial else None)
+
+
+def diff(
+    x: Array, /, *, axis: int = -1, n: int = 1, prepend: Array | None = None, append: Array | None = None
+) -> Array:
+    """The `n`th differences along an axis, after joining `prepend` and `append` to its ends."""
+    x = array(x)
+    axis = to_axis(axis, x.ndim)
+    if n < 0:
+        raise ValueError(f"the order of a difference cannot be {n}")
+    if n == 0:
+        return x.copy()
+    if prepend is not None or append is not None:
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        parts = [array(part, x._device) for part in (prepend, x, append) if part is not None]
+        whole = (
+            part if part.ndim else lazy(part._value.resize("broadcast_to", edge), x._device, part)
+            for part in parts
+        )
+        x = concat(list(whole), axis=axis)
+    before = (slice(None),) * axis
+    for _ in range(n):
+        later, earlier = x[(*before, slice(1, None))], x[(*before, slice(None, -1))]
+        x = later ^ earlier if x.dtype == bool_ else later - earlier
+    return x

@@ -1,0 +1,118 @@
+//! Loops and combiners, whose bodies are Python functions from lists of values to a list of values.
+
+use std::cell::RefCell;
+
+use fusewire::{Array, DynArray, Scalar};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::convert::guarded;
+use crate::size::Extent;
+use crate::value::{Value, arrays, values};
+
+type Body<'py> = Bound<'py, PyAny>;
+
+/// Calls Python from Rust's closures, which cannot fail, and keeps the first exception for later.
+#[derive(Default)]
+struct Calls(RefCell<Option<PyErr>>);
+
+impl Calls {
+    /// After an exception, the last argument stands in for the result.
+    fn call(&self, body: &Body, arguments: &[&[DynArray]]) -> Vec<DynArray> {
+        if self.0.borrow().is_none() {
+            let lists = arguments.iter().map(|list| values(list.to_vec())).collect::<PyResult<Vec<_>>>();
+            match lists.and_then(|lists| body.call1(PyTuple::new(body.py(), lists)?)?.extract()) {
+                Ok(results) => return arrays(results),
+                Err(error) => self.0.replace(Some(error)),
+            };
+        }
+        arguments[arguments.len() - 1].to_vec()
+    }
+
+    fn one(&self, body: &Body, arguments: &[&[DynArray]]) -> DynArray {
+        self.call(body, arguments).pop().unwrap_or_else(|| Array::constant(Scalar::from(false)))
+    }
+}
+
+fn traced(operation: impl FnOnce(&Calls) -> Vec<DynArray>) -> PyResult<Vec<Value>> {
+    let calls = Calls::default();
+    let results = guarded(|| Ok(operation(&calls)));
+    calls.0.take().map_or(results, Err).and_then(values)
+}
+
+#[pyfunction]
+pub fn while_each(trips: &Value, state: Vec<Value>, condition: &Body, step: &Body) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        let condition = |state: &Vec<_>| calls.one(condition, &[state]).typed();
+        fusewire::while_each(trips.0.typed::<i32>(), arrays(state), condition, |state| {
+            calls.call(step, &[state])
+        })
+    })
+}
+
+#[pyfunction]
+pub fn repeat_while(trips: &Value, state: Vec<Value>, condition: &Body, step: &Body) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        let condition = |state: &Vec<_>| calls.one(condition, &[state]).typed();
+        fusewire::repeat_while(trips.0.typed::<i32>(), arrays(state), condition, |state| {
+            calls.call(step, &[state])
+        })
+    })
+}
+
+#[pyfunction]
+pub fn for_each(trips: &Value, state: Vec<Value>, step: &Body) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        fusewire::for_each(trips.0.typed::<i32>(), arrays(state), |trip, state| {
+            calls.call(step, &[&[trip.to_dyn()], state])
+        })
+    })
+}
+
+#[pyfunction]
+pub fn repeat(trips: &Value, state: Vec<Value>, step: &Body) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        fusewire::repeat(trips.0.typed::<i32>(), arrays(state), |trip, state| {
+            calls.call(step, &[&[trip.to_dyn()], state])
+        })
+    })
+}
+
+#[pyfunction]
+pub fn reduce(
+    operands: Vec<Value>,
+    axes: Vec<isize>,
+    identity: Vec<Value>,
+    combine: &Body,
+    commutes: bool,
+) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        let combine = |a: &Vec<_>, b: &Vec<_>| calls.call(combine, &[a, b]);
+        if commutes {
+            fusewire::reduce_commutative(arrays(operands), axes, arrays(identity), combine)
+        } else {
+            fusewire::reduce(arrays(operands), axes, arrays(identity), combine)
+        }
+    })
+}
+
+#[pyfunction]
+pub fn scan(operands: Vec<Value>, axis: isize, identity: Vec<Value>, combine: &Body) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        fusewire::scan(arrays(operands), axis, arrays(identity), |a, b| calls.call(combine, &[a, b]))
+    })
+}
+
+#[pyfunction]
+pub fn histogram(
+    shape: Vec<Extent>,
+    indices: Vec<Value>,
+    updates: &Value,
+    identity: &Value,
+    combine: &Body,
+) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        let combine = |a: &DynArray, b: &DynArray| calls.one(combine, &[&[a.to_dyn()], &[b.to_dyn()]]);
+        vec![fusewire::histogram(shape, arrays(indices), &updates.0, &identity.0, combine)]
+    })
+}

@@ -1,0 +1,38 @@
+//! `fusewire._core`: the crate `fusewire`, as Python objects. The Array API's conventions are in the Python package.
+
+mod closures;
+mod convert;
+mod evaluation;
+mod filter;
+mod function;
+mod size;
+mod target;
+mod value;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_core")]
+mod native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        closures::{for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        evaluation::{after_fork, before_fork},
+        filter::{apply_filter, shipped_filters},
+        function::{Function, load, save},
+        size::Size,
+        target::Target,
+        value::Value,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn command(py: Python, words: Vec<OsString>) -> PyResult<u8> {
+        super::convert::guarded(|| Ok(py.detach(|| fusewire_cli::run(words))))
+    }
+}

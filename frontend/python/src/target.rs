@@ -1,0 +1,66 @@
+use std::collections::BTreeMap;
+
+use pyo3::prelude::*;
+
+use crate::convert::NumpyType;
+use crate::evaluation::evaluate;
+use crate::value::{Value, arrays};
+
+#[pyclass(frozen, module = "fusewire._core")]
+pub struct Target(pub fusewire::Target);
+
+#[pymethods]
+impl Target {
+    /// With no name, the default target.
+    #[new]
+    fn new(py: Python, name: Option<&str>) -> PyResult<Target> {
+        evaluate(py, || name.map_or_else(fusewire::Target::from_env, fusewire::Target::named)).map(Target)
+    }
+
+    #[staticmethod]
+    fn available(py: Python) -> PyResult<Vec<String>> {
+        evaluate(py, || Ok(fusewire::Target::available().into_iter().map(|device| device.name).collect()))
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        &self.0.device().name
+    }
+
+    #[getter]
+    fn dtypes(&self) -> Vec<NumpyType> {
+        self.0.device().capabilities.types.iter().copied().map(NumpyType).collect()
+    }
+
+    fn force(&self, py: Python, lazy: Vec<Value>) -> PyResult<()> {
+        evaluate(py, || self.0.force(arrays(lazy)))
+    }
+
+    fn receive(&self, py: Python, value: &Value) -> PyResult<Value> {
+        evaluate(py, || value.0.to(&self.0)).map(Value)
+    }
+
+    fn explain(&self, py: Python, lazy: Vec<Value>) -> PyResult<String> {
+        evaluate(py, || Ok(self.0.explain(arrays(lazy))?.to_string()))
+    }
+
+    fn finish(&self, py: Python) -> PyResult<()> {
+        evaluate(py, || self.0.finish())
+    }
+
+    fn clear_caches(&self, py: Python) -> PyResult<()> {
+        evaluate(py, || self.0.finish().map(|()| self.0.clear_caches()))
+    }
+
+    fn stats(&self) -> BTreeMap<&str, u64> {
+        let stats = self.0.stats();
+        BTreeMap::from([
+            ("plans", stats.plans),
+            ("compiles", stats.compiles),
+            ("loads", stats.loads),
+            ("launches", stats.launches),
+            ("allocations", stats.allocations),
+            ("bytes_live", stats.bytes_live),
+        ])
+    }
+}

@@ -1,0 +1,277 @@
+//! An immutable array with Rust's rules: no promotion, and no device of its own.
+
+use std::ptr::NonNull;
+
+use fusewire::{Array, DType, DynArray, Kind, Operand, Random, concatenate, cond};
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::convert::{NumpyType, edge, exception, guarded, scalar, unknown};
+use crate::evaluation::evaluate;
+use crate::size::Extent;
+
+/// It never carries an error: that is raised where the operation is applied.
+#[pyclass(frozen, from_py_object, module = "fusewire._core")]
+#[derive(Clone)]
+pub struct Value(pub DynArray);
+
+pub fn made<T: Kind>(operation: impl FnOnce() -> Array<T>) -> PyResult<Value> {
+    tried(|| Ok(operation().to_dyn()))
+}
+
+fn tried(operation: impl FnOnce() -> PyResult<DynArray>) -> PyResult<Value> {
+    let array = guarded(operation)?;
+    match array.error() {
+        Some(error) => Err(exception(error.clone())),
+        None => Ok(Value(array)),
+    }
+}
+
+pub fn values(arrays: Vec<DynArray>) -> PyResult<Vec<Value>> {
+    arrays.into_iter().map(|array| made(|| array)).collect()
+}
+
+pub fn arrays(values: Vec<Value>) -> Vec<DynArray> {
+    values.into_iter().map(|value| value.0).collect()
+}
+
+fn packed_bytes(buffer: &PyBuffer<u8>) -> PyResult<*mut [u8]> {
+    if !buffer.is_c_contiguous() {
+        return Err(PyBufferError::new_err("the bytes are not packed"));
+    }
+    // An empty buffer's pointer may be null, which a slice's may not.
+    let start = NonNull::new(buffer.buf_ptr().cast::<u8>()).unwrap_or(NonNull::dangling());
+    Ok(NonNull::slice_from_raw_parts(start, buffer.len_bytes()).as_ptr())
+}
+
+macro_rules! by_name {
+    ($name:ident, $x:ident $arguments:tt: $($method:ident)+; $($other:literal => $result:expr,)*) => {
+        match $name {
+            $(stringify!($method) => $x.$method$arguments.to_dyn(),)+
+            $($other => $result.to_dyn(),)*
+            _ => return Err(unknown("operation", $name)),
+        }
+    };
+}
+
+impl Value {
+    pub fn element(&self) -> DType {
+        self.0.dtype().expect("a value carries no error")
+    }
+
+    /// A Python number is a constant of this value's type.
+    fn operand(&self, other: &Bound<PyAny>) -> PyResult<DynArray> {
+        match other.cast::<Value>() {
+            Ok(value) => Ok(value.get().0.clone()),
+            Err(_) => scalar(other, self.element()).map(DynArray::constant),
+        }
+    }
+}
+
+#[pymethods]
+impl Value {
+    /// A number that is passed to kernels, or that is a constant in traced code.
+    #[staticmethod]
+    fn literal(number: &Bound<PyAny>, dtype: NumpyType) -> PyResult<Value> {
+        Ok(Value(scalar(number, dtype.0)?.into_array()))
+    }
+
+    #[staticmethod]
+    fn constant(number: &Bound<PyAny>, dtype: NumpyType) -> PyResult<Value> {
+        Ok(Value(DynArray::constant(scalar(number, dtype.0)?)))
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: PyBuffer<u8>, dtype: NumpyType, shape: Vec<usize>) -> PyResult<Value> {
+        // SAFETY: the buffer keeps the memory alive, and no Python code runs to change it while the GIL is held.
+        let packed = unsafe { &*packed_bytes(&bytes)? };
+        tried(|| DynArray::from_bytes(packed, dtype.0, shape).map_err(exception))
+    }
+
+    /// The caller has just allocated `bytes`, and has shown it to no one.
+    fn read_bytes(&self, py: Python, bytes: PyBuffer<u8>) -> PyResult<()> {
+        if bytes.readonly() {
+            return Err(PyBufferError::new_err("the bytes cannot be written"));
+        }
+        // SAFETY: the buffer keeps the writable memory alive, and no other thread knows of it.
+        let packed = unsafe { &mut *packed_bytes(&bytes)? };
+        evaluate(py, || self.0.read_bytes(packed))
+    }
+
+    #[staticmethod]
+    fn positions(shape: Vec<Extent>, axis: isize, wide: bool) -> PyResult<Value> {
+        if wide {
+            made(|| Array::<i64>::positions(shape, axis))
+        } else {
+            made(|| Array::<i32>::positions(shape, axis))
+        }
+    }
+
+    #[staticmethod]
+    fn random(
+        name: &str,
+        seed: u64,
+        stream: &Value,
+        shape: Vec<Extent>,
+        dtype: NumpyType,
+    ) -> PyResult<Value> {
+        let random = Random::new(seed).stream(stream.0.typed::<u32>());
+        match (name, dtype.0) {
+            ("bits", DType::U32) => made(|| random.bits(shape)),
+            ("uniform", DType::F32) => made(|| random.uniform::<f32>(shape)),
+            ("uniform", DType::F64) => made(|| random.uniform::<f64>(shape)),
+            ("normal", DType::F32) => made(|| random.normal::<f32>(shape)),
+            ("normal", DType::F64) => made(|| random.normal::<f64>(shape)),
+            _ => Err(unknown("distribution of that type", name)),
+        }
+    }
+
+    #[staticmethod]
+    fn concatenate(parts: Vec<Value>, axis: isize) -> PyResult<Value> {
+        made(|| concatenate(arrays(parts), axis))
+    }
+
+    #[getter]
+    fn dtype(&self) -> NumpyType {
+        NumpyType(self.element())
+    }
+
+    #[getter]
+    fn ndim(&self) -> PyResult<usize> {
+        self.0.rank().map_err(exception)
+    }
+
+    #[getter]
+    fn sizes(&self) -> PyResult<Vec<Extent>> {
+        Ok(self.0.sizes().map_err(exception)?.into_iter().map(Extent).collect())
+    }
+
+    #[getter]
+    fn elements(&self) -> PyResult<Option<i64>> {
+        Ok(self.0.sizes().map_err(exception)?.iter().map(fusewire::Size::known).product())
+    }
+
+    /// The type and the shape, as a key that is quick to hash.
+    #[getter]
+    fn signature<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let extents = self.0.shape().map_err(exception)?.into_iter().flat_map(usize::to_ne_bytes);
+        Ok(PyBytes::new(py, &extents.chain([self.element() as u8]).collect::<Vec<_>>()))
+    }
+
+    fn unary(&self, name: &str) -> PyResult<Value> {
+        let x = &self.0;
+        tried(|| {
+            Ok(by_name!(name, x():
+                abs sign sqrt rsqrt recip floor ceil trunc round exp exp2 expm1 log log2 log10 log1p erf sin cos tan
+                asin acos atan sinh cosh tanh asinh acosh atanh is_nan is_infinite is_finite is_sign_negative;
+                "neg" => -x, "not" => !x,))
+        })
+    }
+
+    fn binary(&self, name: &str, other: &Bound<PyAny>) -> PyResult<Value> {
+        let (x, y) = (&self.0, &self.operand(other)?);
+        tried(|| {
+            Ok(by_name!(name, x(y):
+                eq ne lt le gt ge minimum maximum floor_div floor_mod pow wrapping_pow atan2 copysign hypot
+                log_add_exp next_after matmul dot lower_bound upper_bound;
+                "add" => x + y, "sub" => x - y, "mul" => x * y, "div" => x / y,
+                "and" => x & y, "or" => x | y, "xor" => x ^ y, "shl" => x << y, "shr" => x >> y,))
+        })
+    }
+
+    fn __add__(&self, other: &Bound<PyAny>) -> PyResult<Value> {
+        self.binary("add", other)
+    }
+
+    fn __sub__(&self, other: &Bound<PyAny>) -> PyResult<Value> {
+        self.binary("sub", other)
+    }
+
+    fn __mul__(&self, other: &Bound<PyAny>) -> PyResult<Value> {
+        self.binary("mul", other)
+    }
+
+    fn __and__(&self, other: &Bound<PyAny>) -> PyResult<Value> {
+        self.binary("and", other)
+    }
+
+    fn powi(&self, exponent: i32) -> PyResult<Value> {
+        made(|| self.0.powi(exponent))
+    }
+
+    fn cast(&self, dtype: NumpyType) -> PyResult<Value> {
+        made(|| if dtype.0 == self.element() { self.0.clone() } else { self.0.cast_to(dtype.0) })
+    }
+
+    fn select(&self, then: &Value, otherwise: &Bound<PyAny>) -> PyResult<Value> {
+        tried(|| Ok(cond(self.0.typed::<bool>(), &then.0, then.operand(otherwise)?)))
+    }
+
+    fn ensure(&self, holds: &Value, message: &str) -> PyResult<Value> {
+        made(|| self.0.ensure(&holds.0.typed(), message))
+    }
+
+    fn reduce(&self, name: &str, axes: Vec<isize>) -> PyResult<Value> {
+        let x = &self.0;
+        tried(|| {
+            Ok(by_name!(name, x(axes): sum product min max mean argmin argmax;
+                "all" => x.typed::<bool>().all(axes), "any" => x.typed::<bool>().any(axes),))
+        })
+    }
+
+    fn along(&self, name: &str, axis: isize) -> PyResult<Value> {
+        let x = &self.0;
+        tried(|| Ok(by_name!(name, x(axis): cumsum cumprod sort argsort reverse insert_axis;)))
+    }
+
+    fn resize(&self, name: &str, sizes: Vec<Extent>) -> PyResult<Value> {
+        let x = &self.0;
+        tried(|| Ok(by_name!(name, x(sizes): reshape broadcast_to replicate stretch;)))
+    }
+
+    fn permute(&self, order: Vec<isize>) -> PyResult<Value> {
+        made(|| self.0.permute(order))
+    }
+
+    fn section(&self, axis: isize, start: Extent, count: Extent, stride: isize) -> PyResult<Value> {
+        made(|| self.0.section(axis, start, count, stride))
+    }
+
+    fn index_axis(&self, axis: isize, index: Extent) -> PyResult<Value> {
+        made(|| self.0.index_axis(axis, index))
+    }
+
+    fn shift(&self, offsets: Vec<Extent>, rule: &Bound<PyAny>) -> PyResult<Value> {
+        tried(|| Ok(self.0.shift(offsets, edge(rule, self.element())?)))
+    }
+
+    fn pad(&self, before: Vec<Extent>, after: Vec<Extent>, rule: &Bound<PyAny>) -> PyResult<Value> {
+        tried(|| Ok(self.0.pad(before, after, edge(rule, self.element())?)))
+    }
+
+    fn gather(&self, indices: Vec<Value>, rule: &Bound<PyAny>) -> PyResult<Value> {
+        tried(|| Ok(self.0.gather(arrays(indices), edge(rule, self.element())?)))
+    }
+
+    fn scatter(&self, indices: Vec<Value>, updates: &Value) -> PyResult<Value> {
+        made(|| self.0.scatter(arrays(indices), &updates.0))
+    }
+
+    fn scatter_add(&self, indices: Vec<Value>, updates: &Value) -> PyResult<Value> {
+        made(|| self.0.scatter_add(arrays(indices), &updates.0))
+    }
+
+    fn bincount(&self, bins: Extent) -> PyResult<Value> {
+        made(|| self.0.bincount(bins))
+    }
+
+    fn filter(&self, mask: &Value) -> PyResult<Value> {
+        made(|| self.0.filter(&mask.0.typed()))
+    }
+
+    fn to_size(&self) -> Extent {
+        Extent(self.0.typed::<i32>().to_size())
+    }
+}
