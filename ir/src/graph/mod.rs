@@ -211,6 +211,21 @@ impl Graph {
         whole
     }
 
+    /// The operands of a `While` with this body, each with whether it is read as a whole array.
+    ///
+    /// One that the body no longer reads need not broadcast to the loop's shape, so the bound takes its place.
+    pub(crate) fn loop_operands(&self, operands: &[Value]) -> Vec<(Value, bool)> {
+        let mut read = vec![false; operands.len()];
+        read[..self.outputs.len()].fill(true);
+        for (_, node) in self.nodes() {
+            if let Operation::Input(slot) = node.operation {
+                read[slot as usize] = true;
+            }
+        }
+        let kept = operands.iter().zip(read).map(|(&operand, read)| if read { operand } else { operands[0] });
+        kept.zip(self.whole_inputs(operands.len())).collect()
+    }
+
     /// The same graph without the nodes that no output or check needs.
     #[must_use]
     pub fn pruned(&self) -> Graph {

@@ -261,11 +261,11 @@ impl<'a> Writer<'a> {
                 self.require([(operands[0], indices)])?[0]
             }
             (Operation::While(body), ..) => {
-                let whole = body.whole_inputs(operands.len());
-                let elements = operands.iter().zip(&whole).filter(|(_, whole)| !**whole);
+                let operands = body.loop_operands(&operands);
+                let elements = operands.iter().filter(|(_, whole)| !whole);
                 let mut elements =
-                    self.require(elements.map(|(&operand, _)| reader.element(operand, at)))?.into_iter();
-                let captured = operands.iter().zip(whole).map(|(operand, whole)| match whole {
+                    self.require(elements.map(|&(operand, _)| reader.element(operand, at)))?.into_iter();
+                let captured = operands.iter().map(|(operand, whole)| match whole {
                     true => Captured::Whole(self.arrays[operand]),
                     false => Captured::Element(elements.next().expect("one for each")),
                 });

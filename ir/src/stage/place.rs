@@ -319,7 +319,7 @@ impl Placer<'_> {
                 needs.push((operands[0], indices));
             }
             Operation::While(body) => {
-                for (&operand, whole) in operands.iter().zip(body.whole_inputs(operands.len())) {
+                for (operand, whole) in body.loop_operands(&operands) {
                     if whole {
                         self.read_whole[operand.index()] = true;
                         draft.buffers.insert(operand);

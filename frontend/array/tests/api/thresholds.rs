@@ -78,11 +78,13 @@ fn empty_arrays_go_anywhere_beside_full_ones() {
         &full + empty.sum(0),
         full.scatter(&empty, &empty),
         empty.gather(&full, Edge::Constant(9)),
+        empty.lower_bound(1).reshape([1]),
+        empty.upper_bound(&full),
         empty.bincount(2).cast(),
         empty.reshape([2, 0]).matmul(&empty.reshape([0, 1])).reshape([2]),
         repeat(2, (&empty, &full), |_, (empty, full)| (empty * 2, full + empty.sum(0))).1,
     ];
-    assert_everywhere(&concatenate(&parts, 0), &[1, 2, 1, 2, 9, 9, 0, 0, 0, 0, 1, 2]);
+    assert_everywhere(&concatenate(&parts, 0), &[1, 2, 1, 2, 9, 9, 0, 0, 0, 0, 0, 0, 0, 1, 2]);
 }
 
 /// With no array read whole, since the host would need as much memory again.
