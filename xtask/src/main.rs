@@ -1,6 +1,7 @@
 //! Fusewire's development tasks.
 
 mod fuzz;
+mod python;
 mod windows;
 
 use std::error::Error;
@@ -12,7 +13,8 @@ use std::{env, fs};
 const USAGE: &str = "\
 usage: cargo xtask TASK [ARGUMENT]...
 
-  test         run every test on every target found; arguments go to `cargo test`
+  test         run every test on every target found; arguments go to `cargo test`, and any but --locked leaves out Python
+  python       run the Python package's tests; arguments go to pytest
   conformance  check random programs against `reference`; --help lists its options
   faults       run the slow tests of limits and faults; arguments go to the test harness
   fuzz READER  fuzz the reader of a filter, text or module; later arguments go to libFuzzer
@@ -35,9 +37,8 @@ fn main() -> ExitCode {
     let task = arguments.next().unwrap_or_default();
     let arguments: Vec<OsString> = arguments.collect();
     let outcome = match task.to_str() {
-        Some("test") => {
-            run(cargo(&["test", "--workspace", "--no-fail-fast"]).envs(NO_DISK_CACHE).args(arguments))
-        }
+        Some("test") => test(&arguments),
+        Some("python") => python::test(&arguments),
         Some("conformance") => conformance(&arguments),
         Some("faults") => faults(&arguments),
         Some("fuzz") => fuzz::fuzz(&arguments),
@@ -53,6 +54,11 @@ fn main() -> ExitCode {
         _ => Err(USAGE.into()),
     };
     outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn test(arguments: &[OsString]) -> Result {
+    let rust = run(cargo(&["test", "--workspace", "--no-fail-fast"]).envs(NO_DISK_CACHE).args(arguments));
+    if arguments.iter().all(|argument| argument == "--locked") { rust.and(python::test(&[])) } else { rust }
 }
 
 /// Builds with the tests' profile, so that it shares their work.

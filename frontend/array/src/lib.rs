@@ -62,4 +62,5 @@ pub mod prelude {
 
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/guide.md"))]
+#[doc = include_str!("../../../docs/modules.md")]
 struct Manual;
