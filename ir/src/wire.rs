@@ -91,5 +91,6 @@ fn read_graph((nodes, outputs, checks): Listing) -> Result<Graph> {
         graph.add_node(Node { operation, types: types.into() }, &operands);
     }
     (graph.outputs, graph.checks) = (outputs, checks);
-    graph.verify().map(|()| graph)
+    // Extents with different formulas may be required to be equal, so each evaluation verifies those, as numbers.
+    graph.outline().verify().map(|()| graph)
 }

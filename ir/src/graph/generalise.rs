@@ -29,6 +29,13 @@ impl Graph {
         self.resize(&mut Substitution(size));
     }
 
+    /// The same graph with every extent 1, which leaves its types, ranks and structure to be verified.
+    pub(crate) fn outline(&self) -> Graph {
+        let mut outline = self.clone();
+        outline.resize(&mut Ones);
+        outline
+    }
+
     /// Makes symbols of the large constants in a graph that has no symbols, and gives their values.
     ///
     /// Graphs that differ only in their sizes then become the same graph. Equal numbers share a symbol, so
@@ -97,6 +104,18 @@ impl<F: FnMut(u32) -> Expr> Resizer for Substitution<F> {
 
     fn index(&mut self, index: &Expr, _: &[Expr]) -> Expr {
         self.extent(index)
+    }
+}
+
+struct Ones;
+
+impl Resizer for Ones {
+    fn extent(&mut self, extent: &Expr) -> Expr {
+        if extent.is_size() { 1.into() } else { extent.clone() }
+    }
+
+    fn index(&mut self, index: &Expr, _: &[Expr]) -> Expr {
+        index.clone()
     }
 }
 

@@ -284,3 +284,25 @@ fn precompiled_code_is_used_once_it_is_trusted_and_where_it_matches() {
         assert!(counts[0] >= kept);
     }
 }
+
+#[test]
+fn extents_that_must_be_equal_need_not_have_one_formula() -> Result<(), Error> {
+    let (row, table) = (Array::from(vec![0; 3]), Array::from(vec![10, 20, 30]));
+    let combine = |(a, b): (Array<i32>, Array<i32>)| {
+        let looped = repeat(1, &a, |_, _| &b + &table);
+        let state = for_each(&a, &b, |_, total| total + &table);
+        [&a + &b, a.matmul(&b).reshape([1]), a.scatter(&a, &b), looped, state]
+    };
+    let mut module = Module::new();
+    module.add("f", &Function::trace((&row, &row), combine)?)?;
+    let module = Module::from_bytes(&module.to_bytes()?)?;
+    let (a, b) = (Array::from(vec![2, 0, 1]), Array::from(vec![4, 5, 6]));
+    for target in targets() {
+        let results = module.entry("f")?.call(&target, (&a, &b))?;
+        let wanted = [6, 5, 7, 14, 5, 6, 4, 14, 25, 36, 24, 5, 36];
+        assert_eq!(target.eval(concatenate(&results, 0))?.typed::<i32>().to_vec()?, wanted);
+        let refused = module.entry("f")?.call(&target, (&a, b.slice(0, 1..))).unwrap_err();
+        assert!(refused.to_string().contains("[2]"), "{refused}");
+    }
+    Ok(())
+}
