@@ -31,6 +31,7 @@ PEERS = {
     "torch": ("torch", "compilers.Torch"),
     "torch_compile": ("torch", "compilers.TorchCompile"),
     "numba": ("numba", "loops.Numba"),
+    "python": ("fusewire", "package.Fusewire"),
     "halide": ("halide", "pipelines.Halide"),
 }
 USUAL = {

@@ -35,6 +35,9 @@ struct Options {
     /// Also time this peer
     #[arg(long = "peer", value_name = "P", value_parser = ["numpy", "jax", "torch", "torch_compile", "numba", "halide", Hand::NAME])]
     chosen_peers: Vec<String>,
+    /// Also time Fusewire's Python package on each target, with the Python that FUSEWIRE_PYTHON names, or python3
+    #[arg(long, conflicts_with = "threads")]
+    python: bool,
     /// Time each CPU target with each of these numbers of threads
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     threads: Vec<usize>,
@@ -104,6 +107,9 @@ fn main() -> Result<()> {
         if engines.is_empty() {
             continue;
         }
+        let plain = engines.iter().filter(|target| options.python && !target.name().ends_with("+fast"));
+        let packages: Vec<Peer> = plain.map(|&target| Peer::start_package(target)).try_collect()?;
+        engines.extend(packages.iter().map(|package| package as &dyn Engine));
         let with_hand =
             (options.peers && on_gpu) || options.chosen_peers.iter().any(|name| name == Hand::NAME);
         let hand = with_hand

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Peer};
 use crate::measure::{Row, Timing};
 use crate::workloads::Table;
 
@@ -114,5 +114,8 @@ fn means(rows: &[Row], target: &str, peers: &[&dyn Engine]) -> Vec<String> {
         }));
     }
     lines.extend(peers.iter().map(|peer| mean(peer.name(), &|row| row.median_ms(peer.name()))));
+    if let Some((Peer::PACKAGE, in_rust)) = target.split_once('/') {
+        lines.push(mean(in_rust, &|row| row.median_ms(in_rust)));
+    }
     lines.into_iter().flatten().collect()
 }

@@ -91,7 +91,11 @@ fn shaders() -> Result {
 fn bench(arguments: &[OsString]) -> Result {
     run(build(&["fusewire-bench"]).arg("--release"))?;
     let venv = target_folder()?.join("peers");
-    run(Command::new(binary("release", "fusewire-bench")?).env("FUSEWIRE_PEERS_VENV", venv).args(arguments))
+    let mut bench = Command::new(binary("release", "fusewire-bench")?);
+    if arguments.iter().any(|argument| argument == "--python") {
+        bench.env("PYTHONPATH", python::build("release")?).env("FUSEWIRE_PYTHON", python::environment()?);
+    }
+    run(bench.env("FUSEWIRE_PEERS_VENV", venv).args(arguments))
 }
 
 fn dist() -> Result {

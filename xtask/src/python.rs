@@ -6,19 +6,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{NO_DISK_CACHE, Result, cargo, run, target_folder};
+use crate::{NO_DISK_CACHE, Result, binary, cargo, run, target_folder};
 
 pub fn test(arguments: &[OsString]) -> Result {
     let (package, python) = (build("dev")?, environment()?);
     let mut pytest = Command::new(python);
     pytest.args(["-m", "pytest", "--quiet"]).args(arguments);
+    pytest.env("FUSEWIRE_BENCH", binary("debug", "fusewire-bench")?);
     run(pytest.current_dir(&package).env("PYTHONPATH", &package).envs(NO_DISK_CACHE))
 }
 
 /// Puts the extension beside the package's Python files, and gives the folder to import it from.
 /// Unlike maturin, this shares the workspace's build of wgpu and Cranelift.
 pub fn build(profile: &str) -> Result<PathBuf> {
-    run(&mut cargo(&["build", "--workspace", "--lib", "--profile", profile]))?;
+    run(&mut cargo(&["build", "--workspace", "--lib", "--bin=fusewire-bench", "--profile", profile]))?;
     let built = target_folder()?
         .join(if profile == "dev" { "debug" } else { profile })
         .join(format!("{DLL_PREFIX}fusewire_python{DLL_SUFFIX}"));
@@ -37,7 +38,7 @@ fn package() -> PathBuf {
 }
 
 /// A Python with the tests' requirements, which are installed again only when they change.
-fn environment() -> Result<PathBuf> {
+pub fn environment() -> Result<PathBuf> {
     let folder = target_folder()?.join("python");
     let python = folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
     let (wanted, installed) = (package().join("tests/requirements.txt"), folder.join("requirements.txt"));

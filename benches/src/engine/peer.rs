@@ -21,12 +21,13 @@ use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
 const SCRIPT: &str = "main.py";
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 7] = [
     (SCRIPT, include_str!("../../peers/main.py")),
     ("peer.py", include_str!("../../peers/peer.py")),
     ("arrays.py", include_str!("../../peers/arrays.py")),
     ("compilers.py", include_str!("../../peers/compilers.py")),
     ("loops.py", include_str!("../../peers/loops.py")),
+    ("package.py", include_str!("../../peers/package.py")),
     ("pipelines.py", include_str!("../../peers/pipelines.py")),
 ];
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
@@ -44,31 +45,54 @@ struct Installed {
     name: String,
     version: String,
     python: PathBuf,
+    /// Only Fusewire's own package has one.
+    target: Option<String>,
 }
 
 impl Installed {
     fn command(&self, scripts: &TempDir, on_gpu: bool) -> Command {
         let mut command = Command::new(&self.python);
-        command.arg(scripts.path().join(SCRIPT)).args([
-            "serve",
-            &self.name,
-            if on_gpu { "gpu" } else { "cpu" },
-        ]);
+        command.arg(scripts.path().join(SCRIPT)).arg("serve").args(match &self.target {
+            Some(target) => [Peer::PACKAGE, target],
+            None => [&self.name, if on_gpu { "gpu" } else { "cpu" }],
+        });
         // These would keep OpenBLAS from the best code for this processor.
         command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
         command
     }
 }
 
+fn scripts() -> Result<Rc<TempDir>> {
+    let folder = TempDir::new()?;
+    SOURCES.iter().try_for_each(|(name, source)| fs::write(folder.path().join(name), source))?;
+    Ok(Rc::new(folder))
+}
+
 impl Peer {
+    /// The engine `python/T` is Fusewire's own package on the target `T`.
+    pub const PACKAGE: &str = "python";
+
+    /// The package on a target. It is held to the same tolerances, and is no rival.
+    pub fn start_package(target: &dyn Engine) -> Result<Peer> {
+        let installed = Installed {
+            name: format!("{}/{}", Peer::PACKAGE, target.name()),
+            version: "the Python package".into(),
+            python: env::var_os("FUSEWIRE_PYTHON").unwrap_or(PYTHON.into()).into(),
+            target: Some(target.name().into()),
+        };
+        let (folder, on_gpu) = (scripts()?, target.on_gpu());
+        let process = Process::start(installed.command(&folder, on_gpu))
+            .with_context(|| format!("--python needs {}", installed.python.display()))?;
+        Ok(Peer { installed, on_gpu, process: RefCell::new(process), folder })
+    }
+
     /// Finds or installs the peers for a kind of device: those that are named, or all if none is.
     pub fn start_all(on_gpu: bool, names: &[String]) -> Result<Vec<Peer>> {
         let venv = env::var_os("FUSEWIRE_PEERS_VENV")
             .map(PathBuf::from)
             .or_else(|| Some(dirs::cache_dir()?.join("fusewire").join("peers")))
             .context("there is no cache folder for the peers; set FUSEWIRE_PEERS_VENV")?;
-        let folder = Rc::new(TempDir::new()?);
-        SOURCES.iter().try_for_each(|(name, source)| fs::write(folder.path().join(name), source))?;
+        let folder = scripts()?;
         let (script, device) = (folder.path().join(SCRIPT), if on_gpu { "gpu" } else { "cpu" });
         let output = Command::new(PYTHON)
             .arg(&script)
@@ -103,7 +127,7 @@ impl Engine for Peer {
     }
 
     fn is_peer(&self) -> bool {
-        true
+        self.installed.target.is_none()
     }
 
     fn load<'a>(&'a self, workload: &str, case: &'a Case) -> Result<Option<Box<dyn Loaded + 'a>>> {

@@ -28,7 +28,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, Operand], 
     def method(self: Array, other: Operand, /) -> Array:
         if not isinstance(other, _operands.OPERANDS):
             if not isinstance(other, list | tuple):
-                return NotImplemented  # type: ignore[no-any-return]
+                return NotImplemented
             other = fw.asarray(other, device=self.device)
         function: Callable[[Operand, Operand], Array] = getattr(fw, name)
         return function(other, self) if reflected else function(self, other)
@@ -41,9 +41,9 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     plain = _operator(name)
 
     def in_place(self: Array, other: Operand, /) -> Array:
+        if not isinstance(other, (*_operands.OPERANDS, list, tuple)):
+            return NotImplemented
         result = plain(self, other)
-        if result is NotImplemented:
-            return result
         if result.dtype is not self.dtype:
             if not numpy.can_cast(result.dtype, self.dtype, "same_kind"):
                 raise TypeError(f"{name} gives {result.dtype}, which cannot replace {self.dtype} in place")
@@ -309,4 +309,4 @@ def _unpickle(host: numpy.ndarray[Any, Any], device: str) -> Array:
 
 
 # These need the class.
-from . import _assignment, _history, _indexing, _operands  # noqa: E402
+from . import _assignment, _history, _indexing, _operands

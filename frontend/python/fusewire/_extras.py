@@ -125,7 +125,9 @@ class Random:
         """An independent stream of the same seed. The number may be a loop's counter or a function's argument."""
         other = Random(self._seed, device=self._device)
         other._stream = operand(number, device_of([number], find(self._device)))
-        if common([other._stream], find(self._device)).kind not in "iu" or getattr(number, "ndim", 0):
+        if common([other._stream], find(self._device)).kind not in "iu" or (
+            type(number) is Array and number.ndim
+        ):
             raise TypeError("a stream's number must be one integer")
         return other
 

@@ -67,10 +67,8 @@ def lazy(value: Value, device: Device, *operands: object) -> Array:
                 if operand._period is not period:
                     _adopt(operand, period)
                 is_stale |= operand._is_stale
-                if operand._depth > depth:
-                    depth = operand._depth
-            if operand._largest > largest:
-                largest = operand._largest
+                depth = max(depth, operand._depth)
+            largest = max(largest, operand._largest)
     x = _new(Array)
     x._value, x._device, x._depth, x._largest = value, device, depth + 1, largest
     x._period, x._is_stale = period, is_stale

@@ -104,7 +104,7 @@ def _stride(given: slice, extent: int) -> Stride:
         raise ValueError("a slice's step cannot be 0")
     if ends[0] is None and ends[1] is None and step == 1:
         return Stride(0, extent, 1, is_whole=True)
-    if all(type(number) is not Number for number in (*ends, extent)):
+    if all(number is None or type(number) is int for number in (*ends, extent)):
         taken = range(extent)[ends[0] : ends[1] : step]
         return Stride(taken.start if taken else 0, len(taken), step if len(taken) > 1 else 1)
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
@@ -201,7 +201,8 @@ def select(x: Array, key: Any) -> Selection:
     ]
     selection = Selection(x._value, [], [], bool(picks) and picks[-1] - picks[0] >= len(picks), [x], [])
     items, shape, axis, device = selection.items, x.shape, 0, x._device
-    for item in given if ellipses else [*given, ...]:
+    given += [] if ellipses else [...]
+    for item in given:
         if item is None or (_is_mask(item) and item.ndim == 0):
             selection.new_axes.append(len(items))
             selection.source = selection.source.along("insert_axis", len(items))

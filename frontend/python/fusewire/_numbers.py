@@ -36,6 +36,29 @@ class Observations:
         return answer
 
 
+class Formula:
+    """Computes a number from a call's arguments, by an operation on the results of two computations."""
+
+    __slots__ = ("function", "operands")
+
+    def __init__(self, function: Callable[[Any, Any], Any], *operands: Callable[[Numbers], Any]) -> None:
+        self.function, self.operands = function, operands
+
+    def __call__(self, arguments: Numbers) -> Any:
+        # A loop in traced code makes formulas that are deep, and that share their parts.
+        known: dict[object, Any] = {}
+        pending: list[Callable[[Numbers], Any]] = [self]
+        while pending:
+            step = pending.pop()
+            if not isinstance(step, Formula):
+                known[step] = step(arguments)
+            elif missing := [operand for operand in step.operands if operand not in known]:
+                pending += [step, *missing]
+            else:
+                known[step] = step.function(*(known[operand] for operand in step.operands))
+        return known[self]
+
+
 class Number:
     """An `int` or a `float` that may differ from call to call."""
 
@@ -137,10 +160,8 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) 
         else n.to_value(dtype)
         for n in (a, b)
     )
-    first, second = _computation(a), _computation(b)
-    return Number(
-        left.binary(name, right), lambda given: function(first(given), second(given)), *_origin((a, b))
-    )
+    formula = Formula(function, _computation(a), _computation(b))
+    return Number(left.binary(name, right), formula, *_origin((a, b)))
 
 
 def _define_binary(method: str, apply: Callable[[Any, Any], Any], reflected: bool = True) -> None:
@@ -171,7 +192,8 @@ def _define_operators() -> None:
     for method in ("eq", "ne", "lt", "le", "gt", "ge"):
         _define_binary(method, looking(getattr(operator, method)), reflected=False)
     unary: list[Callable[..., Any]] = [bool, int, float, abs, round, hash, format, math.floor, math.ceil]
-    for function in (*unary, math.trunc, operator.index, operator.invert, operator.pos):
+    unary += [math.trunc, operator.index, operator.invert, operator.pos]
+    for function in unary:
         setattr(Number, f"__{function.__name__}__", looking(function))
 
 

@@ -4,9 +4,8 @@ import subprocess
 import sys
 import textwrap
 
-import numpy as np
-
 import fusewire as fw
+import numpy as np
 
 
 def assert_same(got, wanted, ulps=0, atol=0.0, signed_zeros=False):

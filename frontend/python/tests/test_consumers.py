@@ -1,7 +1,13 @@
 """Other libraries, on these arrays and on NumPy's."""
 
+import os
+import re
+import subprocess
+import sys
+
 import dask.array as da
 import einops.array_api as einops
+import fusewire as fw
 import numpy as np
 import pytest
 import sklearn
@@ -9,8 +15,6 @@ from distributed import Client, LocalCluster
 from scipy import cluster, integrate, special, stats
 from sklearn import metrics, preprocessing
 from sklearn.metrics import pairwise
-
-import fusewire as fw
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(2, 40, 6))
@@ -53,26 +57,45 @@ def test_array_api_consumer(name, device):
     with sklearn.config_context(array_api_dispatch=True):
         wanted = USES[name](X, Y, LABELS, GUESSES)
         got = USES[name](*(fw.asarray(x, device=device) for x in (X, Y, LABELS, GUESSES)))
-    for mine, theirs in zip(*((got, wanted) if isinstance(wanted, tuple) else ([got], [wanted])), strict=True):
+    for mine, theirs in zip(
+        *((got, wanted) if isinstance(wanted, tuple) else ([got], [wanted])), strict=True
+    ):
         assert isinstance(mine, fw.Array) and mine.device == device
         np.testing.assert_allclose(np.asarray(mine), theirs, rtol=1e-11, atol=1e-13, strict=True)
 
 
 def test_dask_on_two_worker_processes():
     def on_worker(chunk):
-        import os
-
         assert isinstance(chunk, fw.Array)
         return fw.full((1, 1), os.getpid())
 
     x = da.from_array(fw.asarray(X), chunks=(10, 3), asarray=False)
     y = x.map_blocks(fw.exp) * 2 - x
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as local, Client(local) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as local,
+        Client(local) as client,
+    ):
         whole, sums, product = da.compute(y, y.sum(axis=0), y.T @ x)
         chunk = y.blocks[0, 0].compute()
-        pids = {int(client.submit(on_worker, chunk, workers=[worker], pure=False).result()[0, 0]) for worker in client.nthreads()}
+        pids = {
+            int(client.submit(on_worker, chunk, workers=[worker], pure=False).result()[0, 0])
+            for worker in client.nthreads()
+        }
     wanted = np.exp(X) * 2 - X
     assert isinstance(chunk, fw.Array) and len(pids) == 2
     for got, theirs in ((whole, wanted), (sums, wanted.sum(axis=0)), (product, wanted.T @ X)):
         np.testing.assert_allclose(np.asarray(got), theirs, rtol=1e-12, strict=True)
+
+
+def test_the_benchmarks_workloads_are_right():
+    if "FUSEWIRE_BENCH" not in os.environ and "CI" not in os.environ:
+        pytest.skip("FUSEWIRE_BENCH does not name fusewire-bench")
+    options = "--python --target cpu --table first --shrink 30 --samples 1"
+    command, environment = (
+        [os.environ["FUSEWIRE_BENCH"], *options.split()],
+        {"FUSEWIRE_PYTHON": sys.executable},
+    )
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search("python/cpu over cpu: .* of 13,", done.stdout)

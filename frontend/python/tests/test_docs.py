@@ -8,14 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fusewire as fw
 import numpy as np
 import pytest
 
-import fusewire as fw
-
 ROOT = Path(__file__).parents[3]
 PAGES = ["README.md", "frontend/python/README.md"]
-PAGES += [f"docs/{name}.md" for name in ("guide", "python", "gpu", "modules", "command-line", "filter-language")]
+PAGES += [
+    f"docs/{name}.md" for name in ("guide", "python", "gpu", "modules", "command-line", "filter-language")
+]
 PHOTO = "frontend/cli/sample/rocket.jpg"
 
 
@@ -53,7 +54,7 @@ def test_page(page, tmp_path, monkeypatch):
     assert blocks(page)
     for language, code in blocks(page):
         if language == "python":
-            exec(compile(code, page, "exec"), names)
+            exec(compile(code, page, "exec"), names)  # noqa: S102
         elif language == "sh":
             for line in code.splitlines():
                 run_command(line)

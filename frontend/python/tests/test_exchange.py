@@ -6,19 +6,23 @@ import inspect
 import pickle
 
 import array_api_strict as strict
+import fusewire as fw
 import numpy as np
 import pytest
 from cases import ALL
 from checks import Counted, assert_same, run_script
-
-import fusewire as fw
 
 
 @pytest.mark.parametrize("dtype", ALL, ids=str)
 def test_any_layout_and_byte_order(dtype):
     whole = (np.arange(60) * 37 % 101 - 3).astype(dtype).reshape(3, 4, 5)
     unaligned = np.frombuffer(b"\0" + whole.tobytes(), dtype, offset=1)
-    for x in (whole, whole.astype(dtype.newbyteorder("S")), np.asfortranarray(whole), unaligned.reshape(3, 4, 5)):
+    for x in (
+        whole,
+        whole.astype(dtype.newbyteorder("S")),
+        np.asfortranarray(whole),
+        unaligned.reshape(3, 4, 5),
+    ):
         for view in (x, x.T, x[::-1, 1:, ::-2], x[:, :0], x[1, 2, 3, ...], np.broadcast_to(x[0, 0], (2, 5))):
             assert_same(fw.asarray(view), view.astype(dtype))
 
@@ -77,7 +81,7 @@ def test_work_is_lazy_and_fused_and_is_done_once(any_device):
         y = fw.sum(fw.exp(negated * x), axis=0)
     assert "kernel 0" in fw.explain(y) and "kernel 1" not in fw.explain(y)
     with Counted() as reading:
-        assert_same(y, np.exp(-np.asarray(x) ** 2).sum(0), ulps=8)
+        assert_same(y, np.exp(-(np.asarray(x) ** 2)).sum(0), ulps=8)
         fw.eval(y)
     assert (building.launches, reading.launches) == (0, 1)
 
@@ -139,7 +143,7 @@ ERRORS = [
 @pytest.mark.parametrize(("statement", "error", "message"), ERRORS, ids=[row[0] for row in ERRORS])
 def test_errors(statement, error, message):
     with pytest.raises(error, match=message):
-        exec(statement, {"fw": fw, "np": np, "x": x.copy()})
+        exec(statement, {"fw": fw, "np": np, "x": x.copy()})  # noqa: S102
 
 
 def test_a_deferred_error_names_the_users_line_and_spoils_nothing_else():

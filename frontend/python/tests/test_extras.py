@@ -4,16 +4,17 @@ import math
 import subprocess
 import sys
 
+import fusewire as fw
 import numpy as np
 import pytest
 from checks import Counted, assert_same
 
-import fusewire as fw
-
 GRID = np.arange(12, dtype="i4").reshape(3, 4)
 
 
-@pytest.mark.parametrize(("edge", "mode"), [("clamp", "edge"), ("wrap", "wrap"), ("mirror", "symmetric"), (0, "constant")])
+@pytest.mark.parametrize(
+    ("edge", "mode"), [("clamp", "edge"), ("wrap", "wrap"), ("mirror", "symmetric"), (0, "constant")]
+)
 def test_edge_rules(edge, mode):
     padded, x = np.pad(GRID, 5, mode), fw.asarray(GRID)
     assert_same(fw.pad(x, 5, edge=edge), padded)
@@ -32,7 +33,10 @@ def test_more_maths():
 def test_loops_for_each_element(any_device):
     start = fw.asarray([1, 6, 27], device=any_device)
     _, steps = fw.while_each(
-        1000, (start, 0), lambda s: s[0] != 1, lambda s: (fw.where(s[0] % 2 == 0, s[0] // 2, s[0] * 3 + 1), s[1] + 1)
+        1000,
+        (start, 0),
+        lambda s: s[0] != 1,
+        lambda s: (fw.where(s[0] % 2 == 0, s[0] // 2, s[0] * 3 + 1), s[1] + 1),
     )
     assert steps.tolist() == [0, 8, 111]
 
@@ -62,7 +66,9 @@ def test_combiners():
     assert [part.item() for part in fw.reduce(maps, (1, 0), compose)] == [30, 35]
     assert fw.scan(maps, (1, 0), compose)[1].tolist() == [1, 7, 35]
     x = fw.asarray(GRID * 7 % 11)
-    assert_same(fw.reduce(x, 0, fw.bitwise_xor, axis=1, commutes=True), np.bitwise_xor.reduce(np.asarray(x), 1))
+    assert_same(
+        fw.reduce(x, 0, fw.bitwise_xor, axis=1, commutes=True), np.bitwise_xor.reduce(np.asarray(x), 1)
+    )
     assert_same(fw.scan(x, 0, fw.maximum, axis=0), np.maximum.accumulate(np.asarray(x)))
 
 
@@ -80,7 +86,11 @@ def test_errors_in_closures():
 
 
 def test_scatters_and_histograms():
-    ones, places, values = fw.ones(3, dtype=fw.int32), fw.asarray([2, 0, 2, -1, 3]), fw.asarray([5, 6, 7, 8, 9])
+    ones, places, values = (
+        fw.ones(3, dtype=fw.int32),
+        fw.asarray([2, 0, 2, -1, 3]),
+        fw.asarray([5, 6, 7, 8, 9]),
+    )
     assert fw.scatter(ones, places, values).tolist() == [6, 1, 7]
     assert fw.scatter_add(ones, places, values).tolist() == [7, 1, 13]
     assert_same(fw.histogram(places, 3), [1, 0, 2])
@@ -111,7 +121,9 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (6, 9, 3), "u1")
 
 def test_filters(tmp_path):
     image, source = fw.asarray(IMAGE), "param step = 0 in\npixel(row, col + step)  # é"
-    assert_same(fw.apply_filter(source, image, settings={"step": 1}, edge="wrap", repeat=2), np.roll(IMAGE, -2, 1))
+    assert_same(
+        fw.apply_filter(source, image, settings={"step": 1}, edge="wrap", repeat=2), np.roll(IMAGE, -2, 1)
+    )
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         (tmp_path / "own.filter").write_text(source, encoding, newline="\r\n")
         assert_same(fw.apply_filter(tmp_path / "own.filter", image), IMAGE)
@@ -127,6 +139,8 @@ def test_the_command_and_the_package_have_the_same_filters(tmp_path):
     (tmp_path / "in.ppm").write_bytes(b"P6 9 6 255\n" + IMAGE.tobytes())
     command = [sys.executable, "-m", "fusewire", "filter", "-f", "gradient", "in.ppm"]
     subprocess.run([*command, "-o", "out.ppm"], cwd=tmp_path, check=True)
-    assert (tmp_path / "out.ppm").read_bytes().endswith(np.asarray(fw.apply_filter("gradient", IMAGE)).tobytes())
+    assert (
+        (tmp_path / "out.ppm").read_bytes().endswith(np.asarray(fw.apply_filter("gradient", IMAGE)).tobytes())
+    )
     refused = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert refused.returncode == 2 and "--output" in refused.stderr

@@ -2,14 +2,13 @@
 
 import operator
 
+import fusewire as fw
 import numpy as np
 import pytest
 from cases import ALL, BOOL, FLOATS, INTEGERS, NUMBERS, Draw
 from checks import assert_same
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import fusewire as fw
 
 
 @st.composite
@@ -132,7 +131,7 @@ def test_other_operators_and_attributes():
     square = fw.asarray(x[0, :, :2])
     square @= square
     assert_same(square, x[0, :, :2] @ x[0, :, :2])
-    assert (mine == None) is False  # noqa: E711
+    assert (mine == None) is False
 
 
 @pytest.mark.parametrize("dtype", ALL, ids=str)

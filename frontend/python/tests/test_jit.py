@@ -6,14 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fusewire as fw
 import numpy as np
 import pytest
 from cases import CASES
 from checks import Counted, assert_same
 from hypothesis import given, settings
 from test_namespace import CREATORS, call, compare, converted, expected
-
-import fusewire as fw
 
 
 def counting(function):
@@ -28,7 +27,9 @@ def test_one_trace_for_each_signature(any_device):
     f(fw.asarray(x, device=any_device), 0.0, 0)
     with Counted() as warm:
         for count in range(-2, 300, 50):
-            assert_same(f(fw.asarray(x, device=any_device), count / 4, count), (x * (count / 8) + (count + 1)).sum(-1))
+            assert_same(
+                f(fw.asarray(x, device=any_device), count / 4, count), (x * (count / 8) + (count + 1)).sum(-1)
+            )
     assert (len(traces), warm.compiles, warm.launches) == (1, 0, 7)
 
 
@@ -54,6 +55,18 @@ def test_numbers_behave_as_they_do_without_it():
         (got, number), (wanted, total) = f(fw.asarray(x), n, t), function(fw.asarray(x), n, t)
         assert_same(got, wanted)
         assert repr(number) == repr(total)
+
+
+def test_a_long_calculation_on_numbers():
+    def logistic(x, t):
+        for _ in range(2000):
+            t = 2.5 * t * (1 - t)
+        return x * t, t
+
+    f, x = fw.jit(logistic), fw.asarray([1.0, 2.0])
+    for start in (0.25, 0.0):
+        (got, number), (wanted, t) = f(x, start), logistic(x, start)
+        assert (got.tolist(), number) == (wanted.tolist(), t)
 
 
 def test_a_comparison_traces_once_for_each_outcome():
@@ -178,7 +191,10 @@ def saved(tmp_path):
 
 def test_a_module_runs_at_other_sizes(saved):
     module = fw.load(saved)
-    assert repr(module) == "Module(smooth(f64[_, _], f64), ramp(size, i64))" and dir(module) == ["ramp", "smooth"]
+    assert repr(module) == "Module(smooth(f64[_, _], f64), ramp(size, i64))" and dir(module) == [
+        "ramp",
+        "smooth",
+    ]
     for shape in [(4, 1), (16, 8), (2, 4)]:
         x = np.arange(math.prod(shape), dtype="f8").reshape(shape)
         assert_same(module.smooth(x, 0.5), smooth(x, 0.5, np))

@@ -6,13 +6,12 @@ import math
 import warnings
 
 import array_api_strict as strict
+import fusewire as fw
 import numpy as np
 import pytest
 from cases import ALL, CASES, ELEMENTWISE, FLOATS, NATURAL_SECOND, SPECIAL
 from checks import assert_same
 from hypothesis import given, settings
-
-import fusewire as fw
 
 LEFT_OUT = {"complex64", "complex128", "fft", "linalg", "Device"}
 STANDARD = {name for name in strict.__all__ if "strict" not in name.lower() and name not in LEFT_OUT}
@@ -59,6 +58,10 @@ def expected(name, arguments):
     if name == "isin":
         # array-api-strict 2.6 ignores `invert`.
         return call(np.isin, arguments)
+    if name == "unique_inverse":
+        # Only this one sorts stably, which settles the order of the NaNs.
+        everything = expected("unique_all", arguments)
+        return np.unique_inverse([])._make((everything.values, everything.inverse_indices))
     with warnings.catch_warnings(action="ignore"):
         theirs = converted(arguments, strict.asarray, lambda dtype: getattr(strict, dtype.name))
         # Their contents are not specified, and here are zeros.

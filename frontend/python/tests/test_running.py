@@ -3,11 +3,10 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import fusewire as fw
 import numpy as np
 import pytest
 from checks import Counted, assert_same, run_script
-
-import fusewire as fw
 
 needs_unix = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 
