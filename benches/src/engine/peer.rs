@@ -53,8 +53,8 @@ impl Installed {
     fn command(&self, scripts: &TempDir, on_gpu: bool) -> Command {
         let mut command = Command::new(&self.python);
         command.arg(scripts.path().join(SCRIPT)).arg("serve").args(match &self.target {
-            Some(target) => [Peer::PACKAGE, target],
-            None => [&self.name, if on_gpu { "gpu" } else { "cpu" }],
+            Some(target) => [Peer::PACKAGE, target.as_str()],
+            None => [self.name.as_str(), if on_gpu { "gpu" } else { "cpu" }],
         });
         // These would keep OpenBLAS from the best code for this processor.
         command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");

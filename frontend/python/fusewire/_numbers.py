@@ -98,6 +98,12 @@ class Number:
             raise AttributeError(name)
         return getattr(self._read(), name)
 
+    def __repr__(self) -> str:
+        try:
+            return repr(self._read())
+        except TypeError:
+            return "_"
+
     def __neg__(self) -> Any:
         return _arithmetic("mul", operator.mul, self, -1)
 
