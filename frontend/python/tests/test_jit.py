@@ -213,7 +213,7 @@ def test_rust_reads_what_python_saves_and_the_other_way(saved):
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[ 0.  -1.5 -3. ]\n"
     module = fw.load(Path(__file__).parents[2] / "array/tests/api/format-1.fwm")
     combined = module.combine(np.array([1, 2, 4], "i4"), 7, 2)
-    assert (combined[0].item(), combined[1].tolist()) == (7, [1, 3, 7])
+    assert (combined[0].item(), combined[2].tolist()) == (7, [1, 3, 7])
 
 
 def test_errors_of_modules(saved, tmp_path):
