@@ -84,14 +84,25 @@ class Array:
     """
 
     __module__ = "fusewire"
-    __slots__ = ("__weakref__", "_depth", "_device", "_is_stale", "_largest", "_period", "_value")
+    __slots__ = (
+        "__weakref__",
+        "_depth",
+        "_device",
+        "_is_stale",
+        "_large_inputs",
+        "_largest",
+        "_period",
+        "_value",
+    )
     __array_priority__ = 100.0
 
     _value: Value
     _device: Device
-    # The length of the history, which is 0 once it is stored, and the most elements in an array that it starts from.
+    # The length of the history, which is 0 once it is stored.
     _depth: int
+    # Of the arrays that the history starts from: the most elements in one, and a token for each large one.
     _largest: int
+    _large_inputs: frozenset[object]
     # Only a lazy array has these.
     _period: Period
     _is_stale: bool

@@ -2,8 +2,9 @@
 
 A thread's work falls into periods, each of which ends with an evaluation. Two rules keep histories short:
 
-- A history that grows past a depth is cut: every lazy array of the period that the program still holds is stored.
-  Cuts recur at the same place in the program, so that a loop gives the same graph each time, and compiles once.
+- A history that grows deep, or that keeps many large arrays alive, is cut: every lazy array of the period that
+  the program still holds is stored. Cuts recur at the same place in the program, so that a loop gives the same
+  graph each time, and compiles once.
 - A lazy array that is built upon in a later period would be computed again and again. So what the program still
   holds of such work is stored along with the next evaluation.
 
@@ -23,8 +24,10 @@ from ._array import Array
 from ._core import Value
 from ._devices import Device
 
-# A cut is made at a known place from this depth, and anywhere from twice this.
+# A cut is made at a known place from this depth or this many large inputs, and anywhere from twice that.
 DEPTH = 64
+LARGE_INPUTS = 8
+LARGE_ELEMENTS = 1 << 20
 ALWAYS_STORABLE_ELEMENTS = 1 << 22
 FRAMES_IN_A_PLACE = 12
 MAX_PLACES = 1024
@@ -49,18 +52,25 @@ class _Thread(threading.local):
 
 thread = _Thread()
 _new = object.__new__
+_NOTHING: frozenset[object] = frozenset()
 
 
 def stored(value: Value, device: Device) -> Array:
     """An array that has no history."""
     x = _new(Array)
-    x._value, x._device, x._depth, x._largest = value, device, 0, value.elements or 0
+    x._value, x._device = value, device
+    _forget_history(x)
     return x
+
+
+def _forget_history(x: Array) -> None:
+    x._depth, x._largest = 0, x._value.elements or 0
+    x._large_inputs = _NOTHING if x._largest < LARGE_ELEMENTS else frozenset([object()])
 
 
 def lazy(value: Value, device: Device, *operands: object) -> Array:
     """An array that was made from some operands. Those that are not arrays do not count."""
-    period, depth, largest, is_stale = thread.period, 0, 0, False
+    period, depth, largest, inputs, is_stale = thread.period, 0, 0, _NOTHING, False
     for operand in operands:
         if type(operand) is Array:
             if operand._depth:
@@ -69,19 +79,23 @@ def lazy(value: Value, device: Device, *operands: object) -> Array:
                 is_stale |= operand._is_stale
                 depth = max(depth, operand._depth)
             largest = max(largest, operand._largest)
+            if operand._large_inputs:
+                inputs |= operand._large_inputs
     x = _new(Array)
-    x._value, x._device, x._depth, x._largest = value, device, depth + 1, largest
+    x._value, x._device, x._depth, x._large_inputs = value, device, depth + 1, inputs
+    x._largest = largest if largest > 1 else value.elements or 0
     x._period, x._is_stale = period, is_stale
     if not period.traces:
         _list(x, period)
-        if depth >= DEPTH:
+        if depth >= DEPTH or len(inputs) > LARGE_INPUTS:
             _consider_cut(x)
     return x
 
 
 def replace(x: Array, result: Array) -> None:
     """Makes an array hold another's value, which is all that changing it in place amounts to."""
-    x._value, x._depth, x._largest = result._value, result._depth, result._largest
+    x._value, x._depth = result._value, result._depth
+    x._largest, x._large_inputs = result._largest, result._large_inputs
     if result._depth:
         x._period, x._is_stale = result._period, result._is_stale
         if not x._period.traces:
@@ -117,7 +131,8 @@ def _is_storable(x: Array) -> bool:
 
 
 def _consider_cut(x: Array) -> None:
-    if x._depth <= 4 * DEPTH and not _is_storable(x):
+    fullness = max(x._depth / DEPTH, len(x._large_inputs) / LARGE_INPUTS)
+    if fullness <= 4 and not _is_storable(x):
         return
     frame: FrameType | None = sys._getframe(2)
     calls: list[object] = []
@@ -125,7 +140,7 @@ def _consider_cut(x: Array) -> None:
         calls.append((id(frame.f_code), frame.f_lasti))
         frame = frame.f_back
     place = tuple(calls)
-    if place in thread.places or x._depth > 2 * DEPTH:
+    if place in thread.places or fullness > 2:
         if len(thread.places) >= MAX_PLACES:
             thread.places.clear()
         thread.places.add(place)
@@ -137,7 +152,7 @@ def _force(arrays: Sequence[Array]) -> None:
         here = [x for x in arrays if x._device is device]
         device.target.force([x._value for x in here])
         for x in here:
-            x._depth, x._largest = 0, x._value.elements or 0
+            _forget_history(x)
 
 
 def evaluate(arrays: Sequence[Array], is_cut: bool = False) -> None:

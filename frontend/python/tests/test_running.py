@@ -95,6 +95,24 @@ def test_a_cut_does_not_store_all_pairs():
     assert_same(x, np.full(3000, 0.5, "f4"), atol=1e-4)
 
 
+def test_a_loop_does_not_keep_its_large_inputs():
+    frame = fw.jit(lambda step: fw.full(1 << 20, step, dtype=fw.uint8))
+    total, before, most = 0, fw.stats()["bytes_live"], 0
+    for step in range(60):
+        total = total + frame(step) % 2
+        most = max(most, fw.stats()["bytes_live"] - before)
+    assert most <= 20 << 20 and int(total[-1]) == 30
+
+
+def test_a_large_state_that_starts_from_nothing_is_stored():
+    x = fw.zeros(1 << 23, dtype=fw.uint8)
+    with Counted() as work:
+        for step in range(1, 20):
+            x = x + 1
+            assert int(x[-1]) == step
+    assert work.plans <= 5
+
+
 def test_a_long_loop_on_a_gpu(gpu):
     x = fw.zeros(100, dtype=fw.int32, device=gpu)
     with Counted() as work:
