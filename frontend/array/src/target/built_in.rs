@@ -91,7 +91,7 @@ fn thread_count(target: &str, threads: usize) -> Result<std::num::NonZeroUsize> 
 }
 
 #[cfg(feature = "cpu")]
-fn open_x64(set: Option<X64>, threads: Option<std::num::NonZeroUsize>) -> Result<Target> {
+pub(super) fn open_x64(set: Option<X64>, threads: Option<std::num::NonZeroUsize>) -> Result<Target> {
     fusewire_cpu::Multicore::x64(set.or_else(X64::widest).unwrap_or(X64::Avx2), threads).map(compiled)
 }
 
@@ -183,6 +183,32 @@ pub(super) fn open(kind: &str, index: Option<usize>) -> Option<Result<Target>> {
             _ => return None,
         },
     })
+}
+
+/// Opens `mpi:LOCAL`.
+#[cfg(feature = "mpi")]
+pub(super) use super::mpi::open as open_mpi;
+
+#[cfg(not(feature = "mpi"))]
+pub(super) fn open_mpi(_local: &str) -> Result<Target> {
+    let message = "this program was built without Fusewire's cargo feature `mpi`; install Open MPI and libclang \
+                   (on Debian, libopenmpi-dev and libclang-dev), and build with `--features mpi`";
+    Err(Error::new(ErrorKind::Unavailable, message))
+}
+
+/// The devices that a name without a number chooses among.
+#[cfg(feature = "mpi")]
+pub(super) fn devices_of(name: &str) -> Vec<Device> {
+    let devices: Result<Vec<Device>> = match name {
+        #[cfg(feature = "opencl")]
+        "opencl" => fusewire_opencl::devices(),
+        #[cfg(feature = "wgpu")]
+        "wgpu" => fusewire_wgpu::devices(fusewire_wgpu::Api::Any),
+        #[cfg(feature = "wgpu")]
+        "vulkan" => fusewire_wgpu::devices(fusewire_wgpu::Api::Vulkan),
+        _ => Ok(Vec::new()),
+    };
+    devices.unwrap_or_default()
 }
 
 /// The devices of the built-in targets. A driver that is absent has none.

@@ -2,6 +2,8 @@
 
 mod built_in;
 mod memory;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod pending;
 mod registry;
 #[cfg(feature = "wgpu")]
@@ -14,6 +16,8 @@ pub use built_in::*;
 use fusewire_ir::passes::Passes;
 use fusewire_runtime::{Binary, Device, Evaluator, Explanation, Result, Stats, Timing};
 pub use memory::Buffer;
+#[cfg(feature = "mpi")]
+pub use mpi::{MpiJob, Traffic};
 pub use pending::Pending;
 #[cfg(feature = "wgpu")]
 pub use shared_wgpu::{SharedWgpuTarget, WgpuBuffer};

@@ -16,8 +16,10 @@ static REGISTERED: Mutex<BTreeMap<String, Opener>> = Mutex::new(BTreeMap::new())
 /// A name gives the same target each time, so that arrays and compiled code stay usable.
 static OPENED: Mutex<BTreeMap<String, Target>> = Mutex::new(BTreeMap::new());
 
-const BUILT_IN: [&str; 10] =
-    ["cpu", "auto", "reference", "multicore", "x64", "opencl", "wgpu", "dx12", "vulkan", "metal"];
+const BUILT_IN: [&str; 11] =
+    ["cpu", "auto", "reference", "multicore", "x64", "opencl", "wgpu", "dx12", "vulkan", "metal", "mpi"];
+
+const HERE: &str = "targets on this machine";
 
 impl Target {
     /// The target with this name, which is opened once and then shared.
@@ -32,6 +34,7 @@ impl Target {
     /// | `opencl`, `opencl:N` | OpenCL; without `N`, a real GPU before a CPU device |
     /// | `wgpu`, `wgpu:N` | wgpu, on any API |
     /// | `dx12`, `vulkan`, `metal`, each also with `:N` | wgpu, on that API |
+    /// | `mpi`, `mpi:LOCAL` | All the ranks of an MPI job, each on `cpu` or on the target named |
     ///
     /// A target that is absent is an error that says what to install, and lists the ones that are here.
     pub fn named(name: &str) -> Result<Target> {
@@ -105,11 +108,15 @@ fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
                     .map_or("cpu".into(), |device| device.name),
             );
         }
+        ("mpi", _) => Some(built_in::open_mpi("cpu")),
+        (_, Some(("mpi", local))) => Some(built_in::open_mpi(local)),
         (_, None | Some(("x64", _))) => built_in::open(name, None),
         (_, Some((kind, index))) => index.parse().ok().and_then(|index| built_in::open(kind, Some(index))),
     };
     let (kind, cause) = match opened {
         Some(Ok(target)) => return Ok(target),
+        // A rank's own target has listed what is here.
+        Some(Err(error)) if error.to_string().contains(HERE) => return Err(error),
         Some(Err(error)) => (error.kind(), format!("the target `{name}` is not available: {error}")),
         None => (
             ErrorKind::Unavailable,
@@ -117,8 +124,5 @@ fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
         ),
     };
     let here = built_in::devices().map(|device| format!("{} ({})", device.name, device.description));
-    Err(Error::new(
-        kind,
-        format!("{cause}\ntargets on this machine: {}", here.chain(registered_names()).format(", ")),
-    ))
+    Err(Error::new(kind, format!("{cause}\n{HERE}: {}", here.chain(registered_names()).format(", "))))
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use fusewire_ir::DType;
 use fusewire_ir::graph::{MAX_RANK, Type};
-use fusewire_runtime::{Error, ErrorKind, HostData, Result};
+use fusewire_runtime::{Data, Error, ErrorKind, HostData, Result};
 use ndarray::{ArrayViewD, ShapeBuilder};
 use ndarray_npy::npy::header::{Header, Layout};
 
@@ -17,6 +17,8 @@ use super::ndarray::{reserve, row_major};
 use crate::lazy::{MAX_ELEMENTS, Node, Recipe, Source};
 use crate::{Array, DynArray, Kind};
 
+#[cfg(feature = "mpi")]
+mod ranks;
 #[cfg(test)]
 mod tests;
 
@@ -47,7 +49,7 @@ impl DynArray {
         File::open(path)
             .map_err(file_error)
             .and_then(|mut file| read(&mut file))
-            .map_err(|error| Error::new(error.kind(), format!("cannot read {}: {error}", path.display())))
+            .map_err(|error| cannot_read(path, error))
     }
 
     /// [`DynArray::load_npy`] from a reader, which is left at the end of the array.
@@ -100,12 +102,14 @@ impl<T: Kind> Array<T> {
 
     fn npy_parts(&self) -> Result<(Vec<u8>, HostData)> {
         let (dtype, array) = (self.dtype()?, self.with_known_shape()?);
-        let order = if dtype.bytes() == 1 { '|' } else { NATIVE_ORDER };
-        let type_descriptor =
-            format!("'{order}{}'", type_code(dtype)).parse().expect("it is a Python string");
-        let header = Header { type_descriptor, layout: Layout::Standard, shape: array.shape()? };
-        Ok((header.to_bytes().map_err(file_error)?, array.evaluated()?.data.to_host()?))
+        Ok((header_of(dtype, array.shape()?)?, array.evaluated()?.data.to_host()?))
     }
+}
+
+fn header_of(dtype: DType, shape: Vec<usize>) -> Result<Vec<u8>> {
+    let order = if dtype.bytes() == 1 { '|' } else { NATIVE_ORDER };
+    let type_descriptor = format!("'{order}{}'", type_code(dtype)).parse().expect("it is a Python string");
+    Header { type_descriptor, layout: Layout::Standard, shape }.to_bytes().map_err(file_error)
 }
 
 const NATIVE_ORDER: char = if cfg!(target_endian = "little") { '<' } else { '>' };
@@ -124,30 +128,66 @@ fn file_error(cause: impl Display) -> Error {
     Error::new(ErrorKind::File, cause)
 }
 
+fn cannot_read(path: &Path, error: Error) -> Error {
+    Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+}
+
+fn cut_off(header: &Header) -> Error {
+    let count: usize = header.shape.iter().product();
+    file_error(format!("it is cut off: its shape {:?} needs {count} elements", header.shape))
+}
+
 fn read(reader: &mut dyn Read) -> Result<DynArray> {
-    let header = read_header(reader)?;
-    let (dtype, swapped) = element_type(&header)?;
-    let shape = &header.shape;
-    if shape.len() > MAX_RANK {
-        return Err(file_error(format!("it has {} axes, and the limit is {MAX_RANK}", shape.len())));
+    let description = Description::read(reader)?;
+    Ok(description.array_of(Arc::new(description.read_elements(reader)?)))
+}
+
+/// A header that is within the limits.
+#[derive(Clone)]
+struct Description {
+    header: Header,
+    dtype: DType,
+    swapped: bool,
+}
+
+impl Description {
+    fn read(reader: &mut dyn Read) -> Result<Description> {
+        let header = read_header(reader)?;
+        let (dtype, swapped) = element_type(&header)?;
+        let shape = &header.shape;
+        if shape.len() > MAX_RANK {
+            return Err(file_error(format!("it has {} axes, and the limit is {MAX_RANK}", shape.len())));
+        }
+        let spanned = shape.iter().try_fold(1usize, |total, &extent| total.checked_mul(extent.max(1)));
+        if spanned.is_none_or(|spanned| spanned as i128 > MAX_ELEMENTS) {
+            return Err(file_error(format!("its shape {shape:?} is past the limit of 2^56 elements")));
+        }
+        Ok(Description { header, dtype, swapped })
     }
-    let spanned = shape.iter().try_fold(1usize, |total, &extent| total.checked_mul(extent.max(1)));
-    if spanned.is_none_or(|spanned| spanned as i128 > MAX_ELEMENTS) {
-        return Err(file_error(format!("its shape {shape:?} is past the limit of 2^56 elements")));
+
+    fn read_elements(&self, reader: &mut dyn Read) -> Result<HostData> {
+        let Description { header, dtype, swapped } = self;
+        let data = match dtype.bytes() {
+            1 => read_elements::<u8>(reader, header, *swapped),
+            2 => read_elements::<u16>(reader, header, *swapped),
+            4 => read_elements::<u32>(reader, header, *swapped),
+            _ => read_elements::<u64>(reader, header, *swapped),
+        }?;
+        if *dtype == DType::Bool
+            && let Some(byte) = data.bytes().iter().find(|&&byte| byte > 1)
+        {
+            return Err(file_error(format!("it holds the byte {byte} as a bool, which must be 0 or 1")));
+        }
+        Ok(data)
     }
-    let data = match dtype.bytes() {
-        1 => read_elements::<u8>(reader, &header, swapped),
-        2 => read_elements::<u16>(reader, &header, swapped),
-        4 => read_elements::<u32>(reader, &header, swapped),
-        _ => read_elements::<u64>(reader, &header, swapped),
-    }?;
-    if dtype == DType::Bool
-        && let Some(byte) = data.bytes().iter().find(|&&byte| byte > 1)
-    {
-        return Err(file_error(format!("it holds the byte {byte} as a bool, which must be 0 or 1")));
+
+    fn array_of(&self, data: Data) -> DynArray {
+        let shape = self.header.shape.iter().map(|&extent| (extent as i64).into()).collect();
+        Array::from_node(Ok(Node::leaf(
+            Recipe::Source(Source::on_host(data)),
+            Type { dtype: self.dtype, shape },
+        )))
     }
-    let ty = Type { dtype, shape: shape.iter().map(|&extent| (extent as i64).into()).collect() };
-    Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty))))
 }
 
 /// Bounds the header before the parser sees it, since that allocates whatever length the file declares.
@@ -224,9 +264,7 @@ fn read_elements<W: Pod + Send + Sync>(
         words.resize(done + more, W::zeroed());
         reader.read_exact(bytemuck::cast_slice_mut(&mut words[done..])).map_err(|error| {
             match error.kind() {
-                io::ErrorKind::UnexpectedEof => {
-                    file_error(format!("it is cut off: its shape {:?} needs {count} elements", header.shape))
-                }
+                io::ErrorKind::UnexpectedEof => cut_off(header),
                 _ => file_error(error),
             }
         })?;

@@ -1,0 +1,20 @@
+//! Fusewire's evaluator across MPI ranks.
+//!
+//! Every rank runs the same program. [`Distributed`] splits each graph into local graphs, which any other evaluator
+//! runs, and exchanges. It knows MPI only as a [`Communicator`], so only `world` needs the library.
+
+mod communicator;
+mod evaluator;
+mod exchange;
+mod execute;
+mod job;
+mod schedule;
+mod split;
+mod storage;
+#[cfg(feature = "mpi")]
+pub mod world;
+
+pub use communicator::{Communicator, Host};
+pub use evaluator::Distributed;
+pub use job::{Job, Traffic};
+pub use storage::Unread;

@@ -1,0 +1,172 @@
+//! Decides which nodes are stored in shares, and in which step each is computed. All ranks decide alike.
+//!
+//! Whatever is not stored, a rank computes itself over the windows that it needs. So a chain of stencils takes
+//! one exchange of a wider halo, and a broadcast is never sent.
+
+use fusewire_ir::graph::{Graph, Operation, Value};
+use itertools::Itertools;
+
+use super::axes::{Axes, Role};
+use super::window::Part;
+use super::{bytes_of, shape_of};
+
+/// A chain of this many operations is stored for later steps, if it is no larger than the data that it comes from.
+const DEAR: u32 = 8;
+
+/// A chain of this many is stored whatever its size. A loop or a reduction counts as that long.
+const VERY_DEAR: u32 = 256;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timing {
+    /// The first step in which it can be computed.
+    pub ready: usize,
+    /// Whether that step stores it for later ones.
+    pub stored: bool,
+    /// Whether even its first users must wait for the next step.
+    pub is_barrier: bool,
+}
+
+pub(super) struct Steps {
+    pub timings: Vec<Timing>,
+    /// What cannot be split, in words.
+    pub notes: Vec<String>,
+}
+
+impl Steps {
+    /// The first step in which a value can be used.
+    pub fn usable(&self, value: Value) -> usize {
+        let Timing { ready, is_barrier, .. } = self.timings[value.index()];
+        ready + usize::from(is_barrier)
+    }
+}
+
+fn has_checks(body: &Graph) -> bool {
+    !body.checks.is_empty() || body.nodes().any(|(_, node)| node.operation.body().is_some_and(has_checks))
+}
+
+impl Axes<'_> {
+    pub fn is_empty(&self, value: Value) -> bool {
+        self.graph.node(value).types.iter().all(|ty| bytes_of(ty) == 0)
+    }
+
+    /// The axis that ranks divide when they store a node, and the shape that it is an axis of.
+    pub fn divided(&self, value: Value) -> (Option<usize>, Vec<i64>) {
+        match self.role(value) {
+            Role::Partials(axis) => (Some(axis), shape_of(&self.graph, self.graph.operands(value)[0])),
+            Role::OnFirstRank => (None, Vec::new()),
+            _ => (self.natural(value).map(|natural| natural.axis), shape_of(&self.graph, value)),
+        }
+    }
+
+    pub fn steps(&self) -> Steps {
+        let mut steps = Steps { timings: vec![Timing::default(); self.graph.len()], notes: Vec::new() };
+        self.find_barriers(&mut steps);
+        let mut chains: Vec<u32> = Vec::with_capacity(self.graph.len());
+        for (value, node) in self.graph.nodes() {
+            let operands = self.graph.operands(value);
+            steps.timings[value.index()].ready =
+                operands.iter().map(|&it| steps.usable(it)).max().unwrap_or(0);
+            let own = match node.operation {
+                _ if node.operation.body().is_some() || node.operation.combiner().is_some() => VERY_DEAR,
+                Operation::Sort => VERY_DEAR,
+                Operation::Map(_) | Operation::Gather(_) => 1,
+                _ => 0,
+            };
+            let recomputed = operands.iter().filter(|operand| !steps.timings[operand.index()].is_barrier);
+            chains.push(
+                recomputed.map(|operand| chains[operand.index()]).max().unwrap_or(0).saturating_add(own),
+            );
+        }
+        self.store_for_later(&mut steps, &chains);
+        steps
+    }
+
+    /// Goes from the results back, with the axes along which each node is wanted.
+    fn find_barriers(&self, steps: &mut Steps) {
+        let mut wanted: Vec<Vec<Option<usize>>> = vec![Vec::new(); self.graph.len()];
+        let at_home = |value: Value| self.splitter.home(self.graph.type_of(value)).axis;
+        self.graph.roots().for_each(|root| wanted[root.index()].push(at_home(root)));
+        let live = self.graph.needed_by(self.graph.roots());
+        for (value, node) in self.graph.nodes().rev() {
+            let (role, operands) = (self.role(value), self.graph.operands(value));
+            let mut axes = std::mem::take(&mut wanted[value.index()]).into_iter().unique().collect_vec();
+            // A loop's checks count even where none of its elements do.
+            let must_run = live[value.index()] && node.operation.body().is_some_and(has_checks);
+            if role == Role::Input || (!must_run && (axes.is_empty() || self.is_empty(value))) {
+                continue;
+            }
+            let is_barrier =
+                role != Role::Plain || must_run || axes.iter().any(|&axis| self.is_better_sent(value, axis));
+            steps.timings[value.index()] = Timing { ready: 0, stored: is_barrier, is_barrier };
+            if role == Role::Loop {
+                operands.iter().for_each(|&operand| wanted[operand.index()].push(at_home(operand)));
+                continue;
+            }
+            let (divided, shape) = self.divided(value);
+            if is_barrier || divided.is_none() {
+                axes = vec![divided];
+            }
+            for axis in axes {
+                for (&operand, read) in operands.iter().zip(self.reads(value, Part::probe(axis, &shape))) {
+                    let Some(part) = read.part() else { continue };
+                    wanted[operand.index()].push(part.axis());
+                    // A node that is itself wanted whole only passes that on.
+                    if part == Part::Whole && (axis.is_some() || divided.is_none()) {
+                        steps.notes.extend(self.note_gather(value, operand));
+                    }
+                }
+            }
+            if matches!(role, Role::Partials(_)) && self.splitter.is_large(&super::unstacked(&node.types[0]))
+            {
+                let (origin, operation) = (self.origin(value), &node.operation);
+                steps.notes.push(format!("{origin} = {operation} makes a whole partial result on each rank"));
+            }
+        }
+        steps.notes = std::mem::take(&mut steps.notes).into_iter().rev().unique().collect();
+    }
+
+    /// Whether a node that is wanted along this axis should be computed along its natural one, and then exchanged.
+    fn is_better_sent(&self, value: Value, axis: Option<usize>) -> bool {
+        let Some(natural) = self.natural(value).filter(|natural| axis != Some(natural.axis)) else {
+            return false;
+        };
+        let bytes = |value| bytes_of(self.graph.type_of(value));
+        match self.graph.node(value).operation {
+            _ if axis.is_some_and(|axis| !self.can_cut(value, axis)) => true,
+            Operation::View(_) if 2 * bytes(value) > bytes(self.graph.operands(value)[0]) => false,
+            _ => !self.is_large(value) || bytes(value) <= natural.source_bytes,
+        }
+    }
+
+    fn note_gather(&self, value: Value, operand: Value) -> Option<String> {
+        let on_first = self.role(value) == Role::OnFirstRank;
+        let is_data = self.natural(operand).is_some_and(|natural| natural.source_bytes > 0);
+        let (origin, source) = (self.origin(value), self.origin(operand));
+        (self.is_large(operand) && (is_data || on_first) && origin != source).then(|| {
+            let (operation, ty) = (&self.graph.node(value).operation, self.graph.type_of(operand));
+            let ranks = if on_first { "rank 0" } else { "every rank" };
+            format!("{origin} = {operation} gathers all of {source}: {ty} on {ranks}")
+        })
+    }
+
+    /// Stores what several steps would otherwise compute again at some cost.
+    fn store_for_later(&self, steps: &mut Steps, chains: &[u32]) {
+        let mut users: Vec<Vec<usize>> = vec![Vec::new(); self.graph.len()];
+        self.graph.roots().for_each(|root| users[root.index()].push(steps.usable(root)));
+        for (value, node) in self.graph.nodes().rev() {
+            let mut computed = std::mem::take(&mut users[value.index()]).into_iter().unique().collect_vec();
+            let timing = &mut steps.timings[value.index()];
+            if self.is_empty(value) && !timing.stored {
+                continue;
+            }
+            let source_bytes = self.natural(value).map_or(0, |natural| natural.source_bytes);
+            let is_modest = !self.is_large(value) || bytes_of(&node.types[0]) <= 2 * source_bytes;
+            let is_dear = chains[value.index()] >= if is_modest { DEAR } else { VERY_DEAR };
+            timing.stored |= computed.len() > 1 && is_dear && !matches!(node.operation, Operation::View(_));
+            if timing.stored {
+                computed = vec![timing.ready];
+            }
+            self.graph.operands(value).iter().for_each(|operand| users[operand.index()].extend(&computed));
+        }
+    }
+}

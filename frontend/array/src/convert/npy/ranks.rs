@@ -1,0 +1,141 @@
+//! .npy files of which each MPI rank reads and writes only its own rows.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use fusewire_mpi::Unread;
+use fusewire_runtime::{HostData, Result};
+use itertools::Itertools;
+use parking_lot::Mutex;
+
+use super::{Description, cannot_read, cut_off, file_error, header_of};
+use crate::file::{Replacement, cannot_write};
+use crate::{Array, DynArray, Kind, MpiJob, Target};
+
+impl MpiJob {
+    /// As [`DynArray::load_npy`], but it reads only the header now. An `mpi` target reads each rank's rows when it
+    /// first needs them, so the file must not be changed in place before then.
+    pub fn load_npy(&self, path: impl AsRef<Path>) -> Result<DynArray> {
+        let path = path.as_ref().to_owned();
+        let file = Rows::open(&path).map_err(|error| cannot_read(&path, error))?;
+        let description = file.description.clone();
+        let read = move |rows| file.read(rows).map_err(|error| cannot_read(&path, error));
+        Ok(description.array_of(Arc::new(Unread::new(description.bytes() as usize, read))))
+    }
+
+    /// Writes each array to its .npy file, each rank its own rows. No file appears until all are written.
+    ///
+    /// The first rank's paths count, and must lead to the same folders on every host. An array that is still lazy is
+    /// evaluated on the device that its inputs live on, or else on `mpi`.
+    pub fn save_npy<T: Kind>(&self, files: &[(impl AsRef<Path>, &Array<T>)]) -> Result<()> {
+        let mut drafts = Vec::new();
+        for (path, array) in files {
+            let (path, node) = (path.as_ref(), array.node()?);
+            let array = match node.source() {
+                Some(_) => Array::clone(array),
+                None => Target::home_of(node)?.map_or_else(|| Target::named("mpi"), Ok)?.eval(*array)?,
+            };
+            let (header, data) =
+                (header_of(array.dtype()?, array.shape()?)?, array.evaluated()?.data.clone());
+            let start = || {
+                let draft = Replacement::new(path)?;
+                draft.file().write_all_at(&header, 0).map(|()| draft)
+            };
+            let draft = (self.rank() == 0).then(start).transpose().map_err(|error| cannot_write(path, error));
+            let draft = self.0.agree(("save", &header), draft)?;
+            let shared =
+                self.broadcast(draft.as_ref().map_or(&[], |it| it.draft().as_os_str().as_bytes()))?;
+
+            let failed = |error| cannot_write(path, error);
+            let write = || {
+                let file = File::options().write(true).open(OsStr::from_bytes(&shared)).map_err(|error| {
+                    cannot_write(path, format!("{error}; every rank must see the first rank's folder"))
+                })?;
+                self.0.write_own(&data, |at, bytes| {
+                    file.write_all_at(bytes, (header.len() + at) as u64).map_err(failed)
+                })?;
+                file.sync_all().map_err(failed)
+            };
+            self.0.agree("write", write())?;
+            drafts.extend(draft.map(|draft| (path, draft)));
+        }
+        let commit =
+            |(path, draft): (&Path, Replacement)| draft.commit().map_err(|error| cannot_write(path, error));
+        self.0.agree("rename", drafts.into_iter().try_for_each(commit))
+    }
+}
+
+impl Description {
+    fn bytes(&self) -> u64 {
+        (self.header.shape.iter().product::<usize>() * self.dtype.bytes()) as u64
+    }
+}
+
+/// A file that is known to hold all that its header declares.
+struct Rows {
+    file: Mutex<File>,
+    description: Description,
+    first_byte: u64,
+}
+
+impl Rows {
+    fn open(path: &Path) -> Result<Rows> {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata().map_err(file_error)?.is_file() {
+            return Err(file_error("it is not a plain file, which each rank needs to find its rows in"));
+        }
+        let mut file = File::open(path).map_err(file_error)?;
+        let (description, first_byte) =
+            (Description::read(&mut file)?, file.stream_position().map_err(file_error)?);
+        if file.metadata().map_err(file_error)?.len() < first_byte + description.bytes() {
+            return Err(cut_off(&description.header));
+        }
+        Ok(Rows { file: Mutex::new(file), description, first_byte })
+    }
+
+    /// Some indices of the first axis that is longer than 1, or else all.
+    fn read(&self, rows: Option<Range<usize>>) -> Result<HostData> {
+        let (mut part, mut file) = (self.description.clone(), self.file.lock());
+        let (start, run, gap) =
+            match rows.zip(part.header.shape.iter_mut().find_position(|extent| **extent > 1)) {
+                Some((rows, (_, extent))) => {
+                    let all = std::mem::replace(extent, rows.len()) as u64;
+                    // In Fortran's order, the rows have a run of elements in each column.
+                    let step = match part.header.layout.is_fortran() {
+                        true => part.dtype.bytes() as u64,
+                        false => self.description.bytes() / all,
+                    };
+                    (rows.start as u64 * step, rows.len() as u64 * step, (all - rows.len() as u64) * step)
+                }
+                None => (0, part.bytes(), 0),
+            };
+        file.seek(SeekFrom::Start(self.first_byte + start)).map_err(file_error)?;
+        part.read_elements(&mut Runs { file: BufReader::new(&*file), run, gap, left: run })
+    }
+}
+
+/// Reads runs of bytes, and skips the gaps between them.
+struct Runs<'a> {
+    file: BufReader<&'a File>,
+    run: u64,
+    gap: u64,
+    left: u64,
+}
+
+impl Read for Runs<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        if self.left == 0 {
+            self.file.seek_relative(self.gap as i64)?;
+            self.left = self.run;
+        }
+        let read = self.file.by_ref().take(self.left).read(bytes)?;
+        self.left -= read as u64;
+        Ok(read)
+    }
+}
