@@ -2,6 +2,7 @@
 
 #[cfg(feature = "opencl")]
 mod oclgrind;
+mod ranks;
 
 use std::error::Error;
 use std::fs;
@@ -75,7 +76,8 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<bool> {
     // Oclgrind needs one thread to open the device and to use it, so this thread is one of the pool.
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, usize::from));
+    let threads = if ranks::are_used(&arguments.targets) { Some(1) } else { arguments.threads };
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from));
     threads.use_current_thread().build_global()?;
     Checked::register();
     #[cfg(feature = "opencl")]
@@ -94,6 +96,7 @@ fn about(path: &Path, error: impl std::fmt::Display) -> String {
 
 fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     let seed = arguments.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32);
+    let (seed, is_first) = ranks::share(&arguments.targets, seed)?;
     let cases = u64::from(arguments.first)..u64::from(arguments.first) + u64::from(arguments.cases);
     let suite =
         Suite::new(seed).cases(cases).max_failures(arguments.failures.into()).explain(arguments.explain);
@@ -101,10 +104,17 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     let mut reports = Vec::new();
     for (name, target) in arguments.targets.iter().zip(targets) {
         // A driver may take the process down, so the seed comes first.
-        println!("checking {} ({}) with seed {seed}", target.device().name, target.device().description);
+        if is_first {
+            println!("checking {} ({}) with seed {seed}", target.device().name, target.device().description);
+        }
         let report = suite.run_named(name)?;
-        save(&report, &arguments.save)?;
+        if is_first {
+            save(&report, &arguments.save)?;
+        }
         reports.push(report);
+    }
+    if !is_first && reports.iter().all(|report| report.failures.is_empty()) {
+        return Ok(true);
     }
     println!("\n{}", Table(&reports));
     let mut passed = true;

@@ -1,6 +1,7 @@
 //! Fusewire's development tasks.
 
 mod fuzz;
+mod mpi;
 mod python;
 mod windows;
 
@@ -18,6 +19,7 @@ usage: cargo xtask TASK [ARGUMENT]...
   conformance  check random programs against `reference`; --help lists its options
   faults       run the slow tests of limits and faults; arguments go to the test harness
   fuzz READER  fuzz the reader of a filter, text or module; later arguments go to libFuzzer
+  mpi [TASK]   test the target `mpi` under mpirun; `mpi help` lists the longer tasks
   shaders      translate the suite's shaders to HLSL and MSL
   windows      type-check for Windows, if its standard library is installed
   dx12         as `conformance`, on wgpu's DX12 back end under Wine; needs root on Debian
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Some("conformance") => conformance(&arguments),
         Some("faults") => faults(&arguments),
         Some("fuzz") => fuzz::fuzz(&arguments),
+        Some("mpi") => mpi::task(&arguments),
         Some("shaders") if arguments.is_empty() => shaders(),
         Some("windows") if arguments.is_empty() => windows::check(),
         Some("dx12") => windows::dx12(&arguments),

@@ -11,12 +11,16 @@ use itertools::Itertools;
 
 #[derive(clap::Args)]
 pub struct TargetArgument {
-    /// cpu, auto, or a name from `fusewire targets` [default: $FUSEWIRE_TARGET, or else cpu].
+    /// cpu, auto, mpi, mpi:T, or a name from `fusewire targets` [default: $FUSEWIRE_TARGET, or else cpu].
     #[arg(long, value_name = "T")]
     target: Option<String>,
 }
 
 impl TargetArgument {
+    pub fn name(&self) -> Option<String> {
+        self.target.clone()
+    }
+
     pub fn open(&self) -> Result<Target> {
         Ok(self.target.as_deref().map_or_else(Target::from_env, Target::named)?)
     }

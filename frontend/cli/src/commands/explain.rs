@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use fusewire::{Array, Explanation, Module};
 
+use super::ranks;
 use crate::arguments::{FilterArguments, TargetArgument};
 use crate::module::{EntryArgument, without_own_place};
 use crate::picture::{Picture, check_size};
@@ -34,6 +35,10 @@ pub struct Explain {
 
 impl Explain {
     pub fn run(self) -> Result<()> {
+        ranks::together(self.target.name(), || self.work())
+    }
+
+    fn work(self) -> Result<()> {
         let explanation = match &self.input {
             Some(module) if !self.filter.has_source() => self.of_module(module)?,
             _ => self.of_filter()?,

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf, is_separator};
 use anyhow::{Context, Result, bail, ensure};
 use fusewire::DType;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
 
+use super::ranks;
 use crate::arguments::{FilterArguments, TargetArgument};
 use crate::picture::{Format, Picture};
 use crate::staging::Staging;
@@ -44,32 +46,43 @@ struct Job<'a> {
 
 impl Filter {
     pub fn run(self) -> Result<()> {
+        ranks::together(self.target.name(), || self.work())
+    }
+
+    fn work(self) -> Result<()> {
         let (filter, options) = self.filter.load()?;
         let options = options.repeat(self.repeat);
         ensure!(
             !self.inputs.is_empty() || self.filter.size().is_some(),
             "there is no input image; give one, or give the output's size with --size WxH"
         );
-        let (jobs, mut staging) = self.plan()?;
+        let (jobs, folder) = self.plan()?;
+        let (outputs, mut staging) = (jobs.iter().map(|job| job.output.clone()).collect_vec(), None);
+        let stage = || Staging::new(folder, outputs.iter().map(PathBuf::as_path));
+        // This only tries the outputs, so that a process that is killed at work leaves nothing behind.
+        ranks::is_first().then(stage).transpose()?;
         let target = self.target.open()?;
-        let progress = progress_bar(jobs.len());
+        let progress = if ranks::is_first() { progress_bar(jobs.len()) } else { ProgressBar::hidden() };
         for Job { input, output } in jobs {
             let format = Format::of(&output)?;
             let (samples, colours) =
                 input.map(Picture::read).transpose()?.map(|p| (p.samples, p.colours)).unzip();
             let options =
                 if format.holds_16_bits() { options.clone() } else { options.clone().sample_type(DType::U8) };
-            let filtered = filter.run(&target, samples.as_ref(), &options)?;
+            let filtered = ranks::gather(filter.run(&target, samples.as_ref(), &options)?)?;
             drop(samples);
             let picture = Picture { samples: filtered, colours: colours.unwrap_or_default() };
-            staging.write(&output, |file| picture.write(format, file))?;
+            if ranks::is_first() {
+                let started = staging.take().map_or_else(stage, Ok)?;
+                staging.insert(started).write(&output, |file| picture.write(format, file))?;
+            }
             progress.inc(1);
         }
-        staging.commit()
+        staging.map_or(Ok(()), Staging::commit)
     }
 
-    /// Decides where each result goes, and finds what would stop it from being written, before any work is done.
-    fn plan(&self) -> Result<(Vec<Job<'_>>, Staging)> {
+    /// Decides where each result goes, and gives their folder if they go into one.
+    fn plan(&self) -> Result<(Vec<Job<'_>>, Option<&PathBuf>)> {
         let names_folder = self.output.is_dir() || self.output.to_string_lossy().ends_with(is_separator);
         let into_folder = self.inputs.len() > 1 || (names_folder && !self.inputs.is_empty());
         let jobs = if into_folder {
@@ -83,9 +96,7 @@ impl Filter {
             Format::of(&self.output)?;
             vec![Job { input: self.inputs.first().map(PathBuf::as_path), output: self.output.clone() }]
         };
-        let outputs = jobs.iter().map(|job| job.output.as_path());
-        let staging = Staging::new(into_folder.then_some(&self.output), outputs)?;
-        Ok((jobs, staging))
+        Ok((jobs, into_folder.then_some(&self.output)))
     }
 
     fn jobs_in_folder(&self) -> Result<Vec<Job<'_>>> {

@@ -2,6 +2,8 @@
 
 pub mod explain;
 pub mod filter;
+#[cfg_attr(not(feature = "mpi"), path = "no_ranks.rs")]
+mod ranks;
 pub mod run;
 pub mod targets;
 
@@ -11,6 +13,9 @@ use anyhow::{Context, Result};
 
 /// Prints a line. A reader that stops early, as `head` does, is no error.
 fn print(text: &str) -> Result<()> {
+    if !ranks::is_first() {
+        return Ok(());
+    }
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write to standard output"),

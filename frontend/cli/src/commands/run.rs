@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use fusewire::{Argument, DType, DynArray, Module, Scalar};
 use itertools::Itertools;
 
+use super::ranks;
 use crate::arguments::TargetArgument;
 use crate::module::{EntryArgument, without_own_place};
 use crate::staging::Staging;
@@ -45,6 +46,10 @@ pub fn shield_negative(word: OsString) -> OsString {
 
 impl Run {
     pub fn run(self) -> Result<()> {
+        ranks::together(self.target.name(), || self.work())
+    }
+
+    fn work(self) -> Result<()> {
         let module = Module::load(&self.module)?;
         let entry = self.entry.choose(&module, &self.module)?;
         let (examples, given) = (entry.examples(), self.arguments.len());
@@ -54,7 +59,9 @@ impl Run {
         });
         let arguments: Vec<Argument> = arguments.try_collect()?;
         ensure!(self.outputs.iter().all_unique(), "two results cannot go to one file");
-        let mut staging = Staging::new(None, self.outputs.iter().map(PathBuf::as_path))?;
+        let stage = || Staging::new(None, self.outputs.iter().map(PathBuf::as_path));
+        // This only tries the outputs, so that a process that is killed at work leaves nothing behind.
+        ranks::is_first().then(stage).transpose()?;
 
         let target = self.target.open()?;
         if self.trust {
@@ -74,6 +81,10 @@ impl Run {
             wanted == given,
             "the entry has {wanted} results, so it needs -o {wanted} times, not {given}"
         );
+        if let Some(saved) = ranks::save_npy(&self.outputs, &results) {
+            return saved;
+        }
+        let mut staging = stage()?;
         for (result, path) in results.iter().zip(&self.outputs) {
             staging.write(path, |file| Ok(result.write_npy(file)?))?;
         }
@@ -96,7 +107,7 @@ fn argument(example: &Argument, word: &OsStr) -> Result<Argument> {
             ensure!(example.rank()? == 0, "it must be a .npy file, not the number {text}");
             Argument::Array(DynArray::scalar(number(example.dtype()?, text)?))
         }
-        _ => Argument::Array(DynArray::load_npy(word)?),
+        _ => Argument::Array(ranks::load_npy(Path::new(word))?),
     })
 }
 

@@ -104,3 +104,12 @@ fn a_huge_declared_size_is_refused() {
     folder.write("huge.jpg", bytes);
     folder.refuse("filter -e 1 huge.jpg -o out.png", "61680x61680 is past the limit");
 }
+
+#[test]
+#[cfg(not(feature = "mpi"))]
+fn without_its_feature_mpi_says_how_to_get_it() {
+    for target in ["mpi", "mpi:opencl"] {
+        Folder::new()
+            .refuse(&format!("filter -f blur in.png -o out.png --target {target}"), "`--features mpi`");
+    }
+}

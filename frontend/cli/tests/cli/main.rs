@@ -5,6 +5,8 @@ mod failures;
 mod files;
 mod mandelbrot;
 mod modules;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod pictures;
 
 use std::fs;

@@ -1,0 +1,78 @@
+//! The target `mpi`, under Open MPI's `mpirun` on this machine.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use crate::{NO_DISK_CACHE, Result, binary, build, cargo, run};
+
+const USAGE: &str = "\
+usage: cargo xtask mpi [TASK [ARGUMENT]...]
+
+  (none)       `test`, and a short `conformance`
+  test         the command's tests under mpirun; arguments go to the test harness. With --ignored, those that
+               take 10 GiB and GNU time, or root and iproute2
+  conformance  the suite on 1 to 4 ranks; arguments go to it, and must name a target such as mpi or mpi:opencl
+  scaling      measure latency, bandwidth, and weak and strong scaling on the cores here, and model more ranks";
+
+/// For each number of ranks, the least size that is split. The suite's arrays are small, and with these it meets
+/// uneven shares, more ranks than rows, and a mixture of split and whole arrays.
+const SPLIT_BYTES: [(usize, &str); 4] = [(1, "1"), (2, "1"), (3, "100"), (4, "1")];
+
+/// Seconds after which a job is taken to hang.
+const PATIENCE: &str = "3600";
+
+pub fn task(arguments: &[OsString]) -> Result {
+    let Some((task, arguments)) = arguments.split_first() else {
+        test(&[])?;
+        return conformance(&["--target=mpi", "--seed=3", "--cases=120", "--small"].map(OsString::from));
+    };
+    match task.to_str() {
+        Some("test") => test(arguments),
+        Some("conformance") => conformance(arguments),
+        Some("scaling") if arguments.is_empty() => scaling(),
+        _ => Err(USAGE.into()),
+    }
+}
+
+fn mpirun(ranks: usize) -> Command {
+    let mut command = Command::new("mpirun");
+    command
+        .args(["--allow-run-as-root", "--timeout", PATIENCE, "-n", &ranks.to_string()])
+        .envs(NO_DISK_CACHE);
+    command.args(["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]);
+    if ranks > cores() {
+        command.args(["--oversubscribe", "--mca", "mpi_yield_when_idle", "1"]);
+    } else {
+        command.arg("--use-hwthread-cpus");
+    }
+    command
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn test(arguments: &[OsString]) -> Result {
+    let mut tests =
+        cargo(&["test", "--workspace", "--features=mpi", "--test=cli", "--", "mpi::", "--test-threads=1"]);
+    run(tests.envs(NO_DISK_CACHE).args(arguments))
+}
+
+fn conformance(arguments: &[OsString]) -> Result {
+    run(build(&["fusewire-conformance"]).arg("--features=mpi"))?;
+    let suite = binary("debug", "fusewire-conformance")?;
+    SPLIT_BYTES.into_iter().try_for_each(|(ranks, bytes)| {
+        run(mpirun(ranks).env("FUSEWIRE_MPI_SPLIT_BYTES", bytes).arg(&suite).args(arguments))
+    })
+}
+
+/// The tests' profile will do, since nearly all the time is in generated code and in MPI.
+fn scaling() -> Result {
+    run(&mut cargo(&["build", "--workspace", "--features=mpi", "--example=scaling"]))?;
+    let example = binary("debug/examples", "scaling")?;
+    let counts = (0..=cores().ilog2()).map(|power| 1 << power).collect::<Vec<usize>>();
+    for &threads in &counts {
+        run(Command::new(&example).arg(format!("--threads={threads}")).envs(NO_DISK_CACHE))?;
+    }
+    counts.into_iter().try_for_each(|ranks| run(mpirun(ranks).args(["--bind-to", "hwthread"]).arg(&example)))
+}
