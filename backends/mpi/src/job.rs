@@ -12,9 +12,9 @@ use crate::Communicator;
 use crate::split::Splitter;
 
 /// The kinds of error, by their numbers between ranks.
-const KINDS: [ErrorKind; 8] = {
+const KINDS: [ErrorKind; 9] = {
     use ErrorKind::*;
-    [Internal, Invalid, Check, Unavailable, Unsupported, OutOfMemory, Device, File]
+    [Internal, Invalid, Check, Unavailable, Unsupported, OutOfMemory, Device, File, Interrupted]
 };
 
 /// The ranks that run one program.
