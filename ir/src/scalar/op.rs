@@ -217,7 +217,7 @@ impl Op {
     }
 
     /// A rough price, in additions.
-    pub(crate) fn cost(self, dtype: DType) -> u32 {
+    pub fn cost(self, dtype: DType) -> u32 {
         match self {
             Op::Maths(Maths::Exp | Maths::Exp2 | Maths::Log | Maths::Log2) => 25,
             Op::Maths(Maths::Pow) => 80,

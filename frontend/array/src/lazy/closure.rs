@@ -192,7 +192,7 @@ impl Boundary for OverArrays {
             Recipe::Operation(Operation::Const(_) | Operation::Position(_) | Operation::View(_)) => {
                 return Ok(None);
             }
-            _ if inside => return Ok(None),
+            _ if inside || is_cheaply_generated(node) => return Ok(None),
             _ => {
                 self.captured.push(node.clone());
                 Operation::Input(self.scope.arguments + self.captured.len() as u32 - 2)
@@ -200,4 +200,25 @@ impl Boundary for OverArrays {
         };
         Ok(Some(graph.add(operation, &[], node.ty.clone())))
     }
+}
+
+/// Whether an array comes from positions and scalars in a few steps, as the mask of an edge does.
+fn is_cheaply_generated(array: &Arc<Node>) -> bool {
+    const MAX_ADDITIONS: u32 = 4;
+    let (mut pending, mut additions) = (vec![array.clone()], 0);
+    while let Some(node) = pending.pop() {
+        let history = node.history();
+        additions += match history.recipe {
+            _ if node.ty.shape.is_empty() => continue,
+            Recipe::Operation(Operation::Const(_) | Operation::Position(_)) => continue,
+            Recipe::Operation(Operation::View(_)) => 1,
+            Recipe::Operation(Operation::Map(op)) => op.cost(node.ty.dtype),
+            _ => return false,
+        };
+        if additions > MAX_ADDITIONS {
+            return false;
+        }
+        pending.extend(history.operands);
+    }
+    !array.ty.shape.is_empty()
 }

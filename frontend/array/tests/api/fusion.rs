@@ -127,3 +127,21 @@ fn cleared_caches_compile_again() {
         target.clear_caches();
     }
 }
+
+#[test]
+fn a_loop_stores_what_it_does_not_change_only_if_that_is_dear() {
+    let state = Array::from(vec![1.0f32; 1000]);
+    let index = || Array::<i32>::positions([1000], 0);
+    for target in fresh_targets() {
+        let bordered = repeat(3, &state, |_, x| x.shift([-1], Edge::Constant(0.0)));
+        assert_eq!(launches(&target, &bordered), 3, "an edge's mask, on {target:?}");
+        assert_eq!(target.eval(&bordered).unwrap().to_vec().unwrap()[..5], [0.0, 0.0, 0.0, 1.0, 1.0]);
+
+        let held = repeat(3, &state, |_, x| cond(index().eq(0), 9.0, x * 2.0));
+        assert_eq!(launches(&target, &held), 3, "a boundary condition, on {target:?}");
+        assert_eq!(target.eval(&held).unwrap().to_vec().unwrap()[..2], [9.0, 8.0]);
+
+        let forced = repeat(3, &state, |_, x| x + index().cast::<f32>().sin());
+        assert_eq!(launches(&target, &forced), 4, "a sine, on {target:?}");
+    }
+}
