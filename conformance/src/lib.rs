@@ -40,6 +40,10 @@ pub use report::{Failure, Report, Tally};
 pub use table::Table;
 pub use trial::Trial;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/writing-a-target.md")]
+struct Manual;
+
 /// A failure's description shows this many elements of each input.
 const SHOWN_ELEMENTS: usize = 40;
 

@@ -53,6 +53,7 @@ fn cores() -> usize {
 }
 
 fn test(arguments: &[OsString]) -> Result {
+    run(&mut cargo(&["build", "--workspace", "--features=mpi", "--example=ranks"]))?;
     let mut tests =
         cargo(&["test", "--workspace", "--features=mpi", "--test=cli", "--", "mpi::", "--test-threads=1"]);
     run(tests.envs(NO_DISK_CACHE).args(arguments))

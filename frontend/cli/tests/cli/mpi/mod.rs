@@ -1,6 +1,7 @@
 //! The command under Open MPI's `mpirun`.
 
 mod failures;
+mod manual;
 mod resources;
 mod results;
 
