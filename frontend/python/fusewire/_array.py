@@ -14,6 +14,7 @@ import fusewire as fw
 from ._core import Value
 from ._devices import Device
 from ._dtypes import DType, DTypeLike
+from ._locks import lock_of
 from ._numbers import shape_of
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_CPU = (1, 0)
+KEEP_AN_ARRAY = "keep it as an array, and use Fusewire's functions on it rather than those of `math`"
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Array, Operand], Array]:
@@ -36,6 +38,19 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, Operand], 
     return method
 
 
+def _fitted(name: str, result: Array, x: Array) -> Array:
+    """A result in the type and the shape of the array that it replaces."""
+    if result.dtype is not x.dtype:
+        if not numpy.can_cast(result.dtype, x.dtype, "same_kind"):
+            raise TypeError(f"{name} gives {result.dtype}, which cannot replace {x.dtype} in place")
+        result = result.astype(x.dtype)
+    if result._value.sizes == x._value.sizes:
+        return result
+    if x._value.elements is not None and result._value.elements is not None:
+        raise ValueError(f"{name} gives the shape {result.shape}, which cannot replace {x.shape} in place")
+    return fw.broadcast_to(result, x.shape)
+
+
 def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     """The plain form, the reflected one, and the one that works in place."""
     plain = _operator(name)
@@ -43,18 +58,8 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     def in_place(self: Array, other: Operand, /) -> Array:
         if not isinstance(other, (*_operands.OPERANDS, list, tuple)):
             return NotImplemented
-        result = plain(self, other)
-        if result.dtype is not self.dtype:
-            if not numpy.can_cast(result.dtype, self.dtype, "same_kind"):
-                raise TypeError(f"{name} gives {result.dtype}, which cannot replace {self.dtype} in place")
-            result = result.astype(self.dtype)
-        if result._value.sizes != self._value.sizes:
-            if self._value.elements is not None and result._value.elements is not None:
-                raise ValueError(
-                    f"{name} gives the shape {result.shape}, which cannot replace {self.shape} in place"
-                )
-            result = fw.broadcast_to(result, self.shape)
-        _history.replace(self, result)
+        with lock_of(self):
+            _history.assign(self, _fitted(name, plain(self, other), self))
         return self
 
     return plain, _operator(name, reflected=True), in_place
@@ -92,12 +97,15 @@ class Array:
         "_large_inputs",
         "_largest",
         "_period",
+        "_scope",
         "_value",
     )
     __array_priority__ = 100.0
 
     _value: Value
     _device: Device
+    # That of the traced code that made it, if any did.
+    _scope: object
     # The length of the history, which is 0 once it is stored.
     _depth: int
     # Of the arrays that the history starts from: the most elements in one, and a token for each large one.
@@ -156,10 +164,16 @@ class Array:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("NumPy cannot have these elements without a copy")
-        _history.evaluate([self])
-        host = numpy.empty(self.shape, self.dtype)
-        self._value.read_bytes(host.reshape(-1).view(numpy.uint8))
+        host = self._read(
+            "use Fusewire's functions rather than NumPy's, such as `fusewire.exp` for `numpy.exp`"
+        )
         return host if dtype is None else host.astype(dtype, copy=False)
+
+    def _read(self, advice: str) -> numpy.ndarray[Any, Any]:
+        value = _history.computed(self, advice)
+        host = numpy.empty(self.shape, self.dtype)
+        value.read_bytes(host.reshape(-1).view(numpy.uint8))
+        return host
 
     def __dlpack__(
         self,
@@ -202,23 +216,26 @@ class Array:
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        return self._item(KEEP_AN_ARRAY)
+
+    def _item(self, advice: str) -> Any:
         if self.size != 1:
             raise ValueError(
                 f"an array of shape {self.shape} is not one value; reduce it, as with `any` or `all`"
             )
-        return self.__array__().item()
+        return self._read(advice).item()
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
-        return self.__array__().tolist()
+        return self._read(KEEP_AN_ARRAY).tolist()
 
-    def _number(self) -> Any:
+    def _number(self, advice: str = KEEP_AN_ARRAY) -> Any:
         if self.ndim:
             raise TypeError(f"only an array of rank 0 converts to a number, not one of shape {self.shape}")
-        return self.item()
+        return self._item(advice)
 
     def __bool__(self, /) -> bool:
-        return bool(self.item())
+        return bool(self._item(_history.BRANCHING))
 
     def __int__(self, /) -> int:
         return int(self._number())
@@ -232,7 +249,7 @@ class Array:
     def __index__(self, /) -> int:
         if self.dtype.kind not in "iu":
             raise TypeError(f"an array of {self.dtype} is not an integer")
-        return int(self)
+        return int(self._number("an extent, an axis, a count or an end of a slice must be a Python int"))
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -251,7 +268,8 @@ class Array:
         return _indexing.get(self, key)
 
     def __setitem__(self, key: Any, value: Operand | Sequence[Any], /) -> None:
-        _history.replace(self, _assignment.assigned(self, key, value))
+        with lock_of(self):
+            _history.assign(self, _assignment.assigned(self, key, value))
 
     def __abs__(self, /) -> Array:
         return fw.abs(self)

@@ -12,7 +12,7 @@ from ._array import Array
 from ._core import Value
 from ._devices import Device, find
 from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
-from ._history import evaluate, lazy, stored, thread
+from ._history import computed, lazy, stored, thread
 from ._manipulation import broadcast_arrays, reshape, stack
 from ._numbers import Number, greatest, is_exactly, number_value, to_extent
 from ._operands import NUMBERS, array, common, device_of, from_numpy, is_float, positions, to_shape
@@ -27,8 +27,7 @@ def _type_or(dtype: DTypeLike | None, default: DType) -> DType:
 def _moved(x: Array, device: Device) -> Array:
     if x._device is device:
         return x
-    evaluate([x])
-    return stored(device.target.receive(x._value), device)
+    return stored(device.target.receive(computed(x)), device)
 
 
 def _holds_arrays(nested: object) -> bool:

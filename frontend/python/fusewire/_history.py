@@ -8,7 +8,8 @@ A thread's work falls into periods, each of which ends with an evaluation. Two r
 - A lazy array that is built upon in a later period would be computed again and again. So what the program still
   holds of such work is stored along with the next evaluation.
 
-Neither stores an array that is far larger than what it was made from, such as all the pairs of some points.
+Neither stores an array that is far larger than what it was made from, such as all the pairs of some points. Nor
+does a cut store one that is far larger than anything in the history that is cut.
 """
 
 from __future__ import annotations
@@ -33,12 +34,16 @@ FRAMES_IN_A_PLACE = 12
 MAX_PLACES = 1024
 MIN_LISTED = 1024
 
+BRANCHING = "choose between values with `where`, and loop with `iterate_while`"
+
 
 class Period:
-    __slots__ = ("captured", "is_function", "lazy", "room", "traces")
+    __slots__ = ("captured", "is_function", "lazy", "room", "scope", "traces")
 
     def __init__(self, traces: bool = False, is_function: bool = False) -> None:
         self.traces, self.is_function = traces, is_function
+        # Marks the arrays that traced code makes, without keeping the period alive.
+        self.scope = object() if traces else None
         self.lazy: list[ref[Array]] = []
         self.room = MIN_LISTED
         self.captured: list[Array] = []
@@ -58,7 +63,7 @@ _NOTHING: frozenset[object] = frozenset()
 def stored(value: Value, device: Device) -> Array:
     """An array that has no history."""
     x = _new(Array)
-    x._value, x._device = value, device
+    x._value, x._device, x._scope = value, device, thread.period.scope
     _forget_history(x)
     return x
 
@@ -84,7 +89,7 @@ def lazy(value: Value, device: Device, *operands: object) -> Array:
     x = _new(Array)
     x._value, x._device, x._depth, x._large_inputs = value, device, depth + 1, inputs
     x._largest = largest if largest > 1 else value.elements or 0
-    x._period, x._is_stale = period, is_stale
+    x._period, x._is_stale, x._scope = period, is_stale, period.scope
     if not period.traces:
         _list(x, period)
         if depth >= DEPTH or len(inputs) > LARGE_INPUTS:
@@ -100,6 +105,17 @@ def replace(x: Array, result: Array) -> None:
         x._period, x._is_stale = result._period, result._is_stale
         if not x._period.traces:
             _list(x, x._period)
+
+
+def assign(x: Array, result: Array) -> None:
+    """As `replace`, for the program's own assignments. The caller holds the array's lock."""
+    period = thread.period
+    if period.traces and x._scope is not period.scope:
+        raise TypeError(
+            "traced code cannot assign to an array that it captures; "
+            "pass the array as an argument or as a loop's state, or assign to a copy"
+        )
+    replace(x, result)
 
 
 def _list(x: Array, period: Period) -> None:
@@ -125,9 +141,13 @@ def _adopt(x: Array, period: Period) -> None:
         period.captured.append(x)
 
 
-def _is_storable(x: Array) -> bool:
+def _is_within(x: Array, scale: int) -> bool:
     elements = x._value.elements
-    return elements is not None and elements <= max(2 * x._largest, ALWAYS_STORABLE_ELEMENTS)
+    return elements is not None and elements <= max(2 * scale, ALWAYS_STORABLE_ELEMENTS)
+
+
+def _is_storable(x: Array) -> bool:
+    return _is_within(x, x._largest)
 
 
 def _consider_cut(x: Array) -> None:
@@ -150,13 +170,19 @@ def _consider_cut(x: Array) -> None:
 def _force(arrays: Sequence[Array]) -> None:
     for device in dict.fromkeys(x._device for x in arrays):
         here = [x for x in arrays if x._device is device]
-        device.target.force([x._value for x in here])
-        for x in here:
-            _forget_history(x)
+        values = [x._value for x in here]
+        device.target.force(values)
+        for x, value in zip(here, values, strict=True):
+            # Another thread may have assigned to it meanwhile.
+            if x._value is value:
+                _forget_history(x)
 
 
-def evaluate(arrays: Sequence[Array], is_cut: bool = False) -> None:
-    """Computes and stores some arrays. A GPU may still be at work when this returns."""
+def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCHING) -> None:
+    """Computes and stores some arrays. A GPU may still be at work when this returns.
+
+    The advice is for a program that asks this of a stand-in.
+    """
     wanted, period = [x for x in arrays if x._depth], thread.period
     if not wanted:
         return
@@ -167,15 +193,13 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False) -> None:
             if "traced closure" not in str(error):
                 raise
             raise TypeError(
-                "this array is a stand-in in traced code, so it has no value to look at; "
-                "choose between values with `where`, and loop with `iterate_while`"
+                f"this array is a stand-in in traced code, so it has no value to look at; {advice}"
             ) from None
     thread.period = Period()
     known, devices = {id(x) for x in wanted}, {x._device for x in wanted}
-    others = [
-        x for x in _held(period) if (is_cut or x._is_stale) and id(x) not in known and x._device in devices
-    ]
-    others = [x for x in others if _is_storable(x)]
+    others = [x for x in _held(period) if id(x) not in known and x._device in devices]
+    scale = max(max(x._largest, x._value.elements or 0) for x in wanted) if is_cut else 0
+    others = [x for x in others if (x._is_stale or (is_cut and _is_within(x, scale))) and _is_storable(x)]
     try:
         _force(wanted + others)
     except (IndexError, MemoryError, RuntimeError, ValueError):
@@ -185,6 +209,15 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False) -> None:
         return
     # The fault may be in an array that no one has asked for.
     _force(wanted)
+
+
+def computed(x: Array, advice: str = BRANCHING) -> Value:
+    """The stored value of an array, even while other threads assign to it."""
+    evaluate([x], advice=advice)
+    value, is_lazy = x._value, x._depth
+    if is_lazy:
+        x._device.target.force([value])
+    return value
 
 
 def settled(value: Value, device: Device, *operands: object) -> Array:

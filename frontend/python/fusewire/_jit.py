@@ -14,7 +14,8 @@ from . import _trees
 from ._array import Array
 from ._core import Function, Value
 from ._devices import Device
-from ._history import evaluate, lazy, replace, stored, thread, tracing
+from ._history import computed, evaluate, lazy, replace, stored, thread, tracing
+from ._locks import locks_of
 from ._numbers import Number, Numbers, Observations, from_size
 from ._operands import array, device_of, from_numpy
 
@@ -35,10 +36,17 @@ def is_parameter(leaf: object) -> bool:
     return isinstance(leaf, Array | float | numpy.number | numpy.bool)
 
 
+def _firsts(leaves: Numbers) -> list[int]:
+    """For each argument, the first place that has the same array."""
+    seen: dict[int, int] = {}
+    return [seen.setdefault(id(x), place) if type(x) is Array else place for place, x in enumerate(leaves)]
+
+
 class Trace:
     """One run of a function on stand-ins.
 
     With `sizes`, it is for a module: extents stay formulas, as do the integer arguments at those places.
+    With `shares`, an array that is passed twice has one stand-in.
     """
 
     def __init__(
@@ -47,19 +55,28 @@ class Trace:
         structure: _trees.Structure,
         leaves: list[Any],
         sizes: Collection[int] | None = None,
+        shares: bool = False,
     ) -> None:
         self.device = device = device_of(leaves)
         self.places = [place for place, leaf in enumerate(leaves) if is_parameter(leaf)]
         self.observations = Observations(leaves)
+        firsts = _firsts(leaves)
 
         def body(given: list[Any]) -> list[Value]:
             inputs = list(leaves)
             for place, form in zip(self.places, given, strict=True):
                 inputs[place] = self._stand_in(place, leaves[place], form, sizes)
+            if shares:
+                inputs = [inputs[first] for first in firsts]
             before = [(place, x._value) for place, x in enumerate(inputs) if type(x) is Array]
             args, kwargs = _trees.rebuild(structure, iter(inputs))
             returned: list[Any] = []
             self.structure = _trees.flatten(function(*args, **kwargs), returned)
+            if not _trees.holds((args, kwargs), structure, inputs):
+                raise TypeError(
+                    "a traced function cannot change a list or a dict that it is given; "
+                    "return a new one, or assign into the array, as in `state[key][...] = value`"
+                )
             returned = [self._result(leaf, for_module=sizes is not None) for leaf in returned]
             self.results = [None if type(leaf) is Array else leaf for leaf in returned]
             self.changed = [
@@ -83,6 +100,8 @@ class Trace:
         # The guards must not keep the arguments alive.
         self.observations.arguments = ()
         self.guards = self.observations.guards
+        if self.changed or shares:
+            self.guards.append(lambda arguments: _firsts(arguments) == firsts)
         self.takes_all = len(self.places) == len(leaves)
         self.is_simple = self.structure is None and self.results == [None] and not self.changed
 
@@ -118,6 +137,17 @@ class Trace:
                 f"a traced function gives arrays in tuples, lists and dicts, not a {type(leaf).__name__}"
             )
         return lambda _: leaf
+
+    def run_and_assign(self, leaves: Numbers, given: object) -> Any:
+        """For a function that assigns to its arguments. `given` has them as the caller passed them."""
+        originals: list[Any] = []
+        _trees.flatten(given, originals)
+        if any(type(originals[place]) is not Array for place in self.changed):
+            raise TypeError(
+                "a traced function cannot assign to a NumPy array; convert it with `asarray`, or assign to a copy"
+            )
+        with locks_of(leaves[place] for place in self.changed):
+            return self.run(leaves, [computed(x) if type(x) is Array else x for x in leaves])
 
     def run(self, leaves: Numbers, arguments: list[Any]) -> Any:
         device = self.device
@@ -164,12 +194,16 @@ def jit(function: Callable[P, R], /) -> Callable[P, R]:
 
     The signature is the type, the shape and the device of each array, the type of each number, and any other
     argument itself. They may be in tuples, lists and dicts. If the function looks at a number, as `if` and
-    `range` do, it is traced again when it would see something else. What it captures keeps its traced value.
+    `range` do, it is traced again when it would see something else. What it captures keeps its traced value,
+    as do the attributes of an object that it is given.
     """
     traces: dict[object, list[Trace]] = {}
 
     def trace(key: object, structure: _trees.Structure, leaves: list[Any]) -> Trace:
         made = Trace(function, structure, leaves)
+        if made.changed and _firsts(leaves) != list(range(len(leaves))):
+            # Only an assignment can tell one array from two that are equal.
+            made = Trace(function, structure, leaves, shares=True)
         if len(traces) >= MAX_SIGNATURES:
             traces.pop(next(iter(traces)), None)
         traces[key] = [made, *traces.get(key, ())][:MAX_VARIANTS]
@@ -201,8 +235,11 @@ def jit(function: Callable[P, R], /) -> Callable[P, R]:
         key = tuple(parts)
         for known in traces.get(key, ()):
             if not known.guards or all(guard(leaves) for guard in known.guards):
-                return known.run(leaves, arguments)
-        shape = structure if leaves is not args else _trees.flatten((args, {}), [])
-        return trace(key, shape, list(leaves)).run(leaves, arguments)
+                break
+        else:
+            known = trace(
+                key, structure if leaves is not args else _trees.flatten((args, {}), []), list(leaves)
+            )
+        return known.run_and_assign(leaves, (args, kwargs)) if known.changed else known.run(leaves, arguments)
 
     return call

@@ -16,7 +16,7 @@ from ._array import Array
 from ._creation import asarray
 from ._devices import Device, find
 from ._dtypes import DType
-from ._history import evaluate, stored, thread
+from ._history import computed, stored, thread
 from ._jit import Trace, flat_arguments
 from ._operands import array, common, device_of
 
@@ -54,8 +54,7 @@ def _argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any
     x = array(given, device) if is_typed else asarray(given, dtype=dtype, device=device.name)
     if x.dtype != dtype:
         raise TypeError(f"expected an array of {dtype}, not of {x.dtype}")
-    evaluate([x])
-    return x._value
+    return computed(x)
 
 
 def _entry(name: str, function: _core.Function, home: Device | None) -> Callable[..., Any]:

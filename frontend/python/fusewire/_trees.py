@@ -24,3 +24,9 @@ def rebuild(structure: Structure, leaves: Iterator[Any]) -> Any:
     if kind is dict:
         return dict(zip(keys, members, strict=True))
     return kind(members) if kind in (tuple, list) else kind(*members)
+
+
+def holds(tree: Any, structure: Structure, leaves: list[Any]) -> bool:
+    """Whether a tree has this structure and these very leaves."""
+    own: list[Any] = []
+    return flatten(tree, own) == structure and all(a is b for a, b in zip(own, leaves, strict=True))

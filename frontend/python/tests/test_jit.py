@@ -116,6 +116,62 @@ def test_assignments_to_arguments_reach_the_caller():
     assert x.tolist() == [1111, 2]
 
 
+def test_an_array_that_is_passed_twice_is_one_array():
+    def both(a, b):
+        a += 1
+        seen = b * 1
+        b += 10
+        return seen
+
+    f, traces = counting(both)
+    for places in [(0, 1), (0, 0), (1, 0), (1, 1)]:
+        mine, theirs = [fw.zeros(2), fw.ones(2)], [np.zeros(2), np.ones(2)]
+        assert_same(f(*(mine[n] for n in places)), both(*(theirs[n] for n in places)))
+        assert_same(tuple(mine), tuple(theirs))
+    assert len(traces) == 3
+    (f, traces), x = counting(fw.subtract), fw.ones(1)
+    assert (f(x, x).item(), f(x, x + 1).item(), len(traces)) == (0, -1, 1)
+
+
+@pytest.mark.parametrize(
+    "statement", ["d['u'] = d['u'] + 1", "d['v'] = 1", "d['rest'][0] += 1", "d['rest'].pop()", "del d['u']"]
+)
+def test_a_change_to_a_container_is_refused(statement):
+    with pytest.raises(TypeError, match="cannot change a list or a dict"):
+        fw.jit(lambda d: exec(statement, {"d": d}))({"u": fw.ones(2), "rest": [1.0]})  # noqa: S102
+
+
+def test_an_assignment_reaches_into_a_container_but_not_into_numpy():
+    @fw.jit
+    def bump(d):
+        d["u"] += 1
+
+    d = {"u": fw.ones(2)}
+    bump(d=d)
+    assert d["u"].tolist() == [2, 2]
+    with pytest.raises(TypeError, match="cannot assign to a NumPy array"):
+        bump(d={"u": np.ones(2)})
+
+
+def test_an_assignment_to_a_captured_array_is_refused():
+    def add(target, x):
+        target += x
+        return target
+
+    x = fw.asarray([1.0, 2.0])
+    for captured in (x.copy(), x * 1):
+        for traced in (
+            lambda c: fw.jit(lambda x: add(c, x))(x),
+            lambda c: fw.jit(lambda x: c.__setitem__(0, x[1]))(x),
+            lambda c: fw.iterate(2, x, lambda _, x: add(c, x)),
+            fw.jit(lambda c: fw.iterate(2, x, lambda _, x: add(c, x))),
+        ):
+            with pytest.raises(TypeError, match="that it captures"):
+                traced(captured)
+        assert captured.tolist() == [1, 2]
+    assert fw.jit(lambda y: add(x.copy(), y) + add(fw.asarray([5.0, 6.0]), y))(x).tolist() == [8, 12]
+
+
 def test_captured_arrays_are_computed_once():
     table = fw.sort(fw.asarray([3.0, 1.0, 2.0]))
     f, x = fw.jit(lambda x: x + table), fw.asarray([1.0, 1.0, 1.0])
@@ -134,8 +190,14 @@ def test_shapes_that_depend_on_data():
 
 def test_errors_in_traced_code():
     x = fw.asarray([1.0, 2.0])
-    with pytest.raises(TypeError, match="stand-in"):
-        fw.jit(lambda x: x if x[0] > 0 else -x)(x)
+    for function, advice in [
+        (lambda x: x if x[0] > 0 else -x, "`where`"),
+        (np.exp, "`fusewire.exp`"),
+        (lambda x: math.exp(x[0]), "`math`"),
+        (lambda x: fw.zeros(fw.argmax(x)), "Python int"),
+    ]:
+        with pytest.raises(TypeError, match=f"stand-in.*{advice}"):
+            fw.jit(function)(x)
     with pytest.raises(TypeError, match="depends on the data"):
         fw.jit(lambda x: len(x[x > 0]))(x)
     with pytest.raises(TypeError, match="cannot be a set"):

@@ -1,6 +1,7 @@
 """Long loops, threads, signals and `fork`. Growth is asserted by counts, never by clocks."""
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import fusewire as fw
@@ -95,6 +96,15 @@ def test_a_cut_does_not_store_all_pairs():
     assert_same(x, np.full(3000, 0.5, "f4"), atol=1e-4)
 
 
+def test_a_cut_does_not_store_a_large_array_that_it_has_nothing_to_do_with():
+    unrelated, small = fw.zeros((3000, 3000)), fw.zeros(3)
+    with Counted() as work:
+        for _ in range(200):
+            small = small + 1
+    assert work.launches > 0 and work.bytes_live < 1 << 20
+    assert small.tolist() == [200] * 3 and float(unrelated[0, 0]) == 0
+
+
 def test_a_loop_does_not_keep_its_large_inputs():
     frame = fw.jit(lambda step: fw.full(1 << 20, step, dtype=fw.uint8))
     total, before, most = 0, fw.stats()["bytes_live"], 0
@@ -134,6 +144,35 @@ def test_threads_share_arrays_and_functions():
     with ThreadPoolExecutor(8) as pool:
         got = list(pool.map(work, range(24)))
     assert got == [int((np.arange(1000).cumsum() + 200 * n).sum()) * n for n in range(24)]
+
+
+def set_one(out, k):
+    out[k] = 1
+
+
+def add_to_one(out, k):
+    out[k] += 1
+
+
+def add_to_all(out, k):
+    out += np.arange(len(out)) == k
+
+
+@pytest.mark.parametrize("change", [set_one, add_to_one, add_to_all, fw.jit(set_one)])
+def test_threads_lose_no_assignment(change):
+    out, interval = fw.zeros(400, dtype=fw.int32), sys.getswitchinterval()
+
+    def work(k):
+        change(out, k)
+        return k % 40 or out.tolist()[k]
+
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert all(pool.map(work, range(400)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert out.tolist() == [1] * 400
 
 
 @needs_unix
@@ -192,6 +231,7 @@ def test_after_fork_the_cpu_works_and_a_gpu_raises(gpu):
 
     uses = [x.tolist, lambda: fw.eval(x + 1), lambda: fw.asarray([1], device=sys.argv[1])]
     in_child(lambda: cpu_works() and all(map(refused, uses)) and fw.stats() and fw.targets())
+    in_child(lambda: fw.clear_caches() is None and refused(lambda: fw.clear_caches(sys.argv[1])))
     assert x.tolist() == [1, 2]
     """
     run_script(FORK + script, gpu)
@@ -212,6 +252,27 @@ def test_fork_while_another_thread_compiles():
     try:
         for _ in range(30):
             in_child(cpu_works)
+    finally:
+        done.set()
+    """
+    run_script(FORK + script)
+
+
+@needs_unix
+def test_fork_while_another_thread_assigns():
+    script = """
+    x, inside, done = fw.zeros(2), threading.Event(), threading.Event()
+
+    class Slow:
+        def __index__(self):
+            inside.set()
+            done.wait()
+            return 0
+
+    threading.Thread(target=x.__setitem__, args=(Slow(), 1)).start()
+    inside.wait()
+    try:
+        in_child(lambda: x.__setitem__(1, 2) or x.tolist() == [0, 2])
     finally:
         done.set()
     """
