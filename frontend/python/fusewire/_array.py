@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy
 
 import fusewire as fw
 
+from . import _methods, _ufuncs
 from ._core import Value
 from ._devices import Device
 from ._dtypes import DType, DTypeLike
@@ -19,7 +20,7 @@ from ._numbers import shape_of
 
 if TYPE_CHECKING:
     from ._history import Period
-    from ._operands import Axes, Operand
+    from ._operands import Operand
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_CPU = (1, 0)
@@ -63,22 +64,6 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
         return self
 
     return plain, _operator(name, reflected=True), in_place
-
-
-def _reduction(name: str) -> Callable[..., Array]:
-    """NumPy's functions call these methods, and pass `None` for the options that were left out."""
-
-    def method(self: Array, axis: Axes = None, **options: Any) -> Array:
-        if "ddof" in options:
-            options["correction"] = options.pop("ddof")
-        given = {key: option for key, option in options.items() if option is not None}
-        if name in ("mean", "std", "var") and "dtype" in given:
-            self = self.astype(given.pop("dtype"))
-        result: Array = getattr(fw, name)(self, axis=axis, **given)
-        return result
-
-    method.__name__, method.__doc__ = name, f"As `fusewire.{name}`."
-    return method
 
 
 class Array:
@@ -139,8 +124,20 @@ class Array:
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def real(self) -> Array:
+        return self.copy()
+
+    @property
+    def imag(self) -> Array:
+        return fw.imag(self)
 
     @property
     def T(self) -> Array:
@@ -174,6 +171,9 @@ class Array:
         host = numpy.empty(self.shape, self.dtype)
         value.read_bytes(host.reshape(-1).view(numpy.uint8))
         return host
+
+    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _ufuncs.apply(ufunc, method, inputs, options)
 
     def __dlpack__(
         self,
@@ -228,6 +228,10 @@ class Array:
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
         return self._read(KEEP_AN_ARRAY).tolist()
+
+    def tobytes(self, order: Literal["C", "F"] = "C") -> bytes:
+        """The elements' bytes, in the host's byte order."""
+        return self._read(KEEP_AN_ARRAY).tobytes(order)
 
     def _number(self, advice: str = KEEP_AN_ARRAY) -> Any:
         if self.ndim:
@@ -301,9 +305,20 @@ class Array:
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
 
-    sum, prod, min, max = map(_reduction, ("sum", "prod", "min", "max"))
-    mean, std, var = map(_reduction, ("mean", "std", "var"))
-    all, any, argmin, argmax = map(_reduction, ("all", "any", "argmin", "argmax"))
+    def __divmod__(self, other: Operand, /) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Operand, /) -> tuple[Array, Array]:
+        return fw.floor_divide(other, self), fw.remainder(other, self)
+
+    def __round__(self, ndigits: int | None = None, /) -> Any:
+        return round(self._number()) if ndigits is None else self.round(ndigits)
+
+    sum, prod, min, max = _methods.sum, _methods.prod, _methods.min, _methods.max
+    mean, std, var = _methods.mean, _methods.std, _methods.var
+    all, any, argmin, argmax = _methods.all, _methods.any, _methods.argmin, _methods.argmax
+    cumsum, cumprod, clip, round = _methods.cumsum, _methods.cumprod, _methods.clip, _methods.round
+    dot, squeeze, argsort, nonzero = _methods.dot, _methods.squeeze, _methods.argsort, _methods.nonzero
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
         """As `fusewire.astype`."""

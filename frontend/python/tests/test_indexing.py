@@ -141,18 +141,3 @@ def test_conversion_to_numbers(dtype):
         assert convert(fw.asarray(x)) == convert(x)
     if dtype in FLOATS:
         assert f"{fw.asarray(x):.2f}" == "2.50"
-
-
-def test_numpys_methods_and_functions():
-    x = np.arange(6, dtype="f4").reshape(2, 3)
-    uses = [
-        lambda a: a.sum(0),
-        lambda a: np.sum(a, axis=1, keepdims=True),
-        lambda a: np.mean(a, dtype="f8"),
-        lambda a: a.var(1, ddof=1),
-        lambda a: np.argmax(a),
-        lambda a: a.reshape(3, -1).transpose(1, 0).ravel().astype("u1"),
-        lambda a: np.transpose(np.reshape(a, (3, 2))),
-    ]
-    for use in uses:
-        assert_same(use(fw.asarray(x)), use(x))

@@ -1,0 +1,250 @@
+"""The methods of NumPy's arrays, with NumPy's parameters. Its functions call them, and so stay on the device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy
+
+import fusewire as fw
+
+if TYPE_CHECKING:
+    from ._array import Array
+    from ._dtypes import DTypeLike
+    from ._operands import Axes, Operand
+
+# An array of either library. It is assigned the result, and is returned in its place.
+Out: TypeAlias = Any
+
+
+def _into(out: Out, result: Array) -> Array:
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        raise ValueError(f"`out` must have the shape {result.shape}, not {out.shape}")
+    if not numpy.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"`out` is of {out.dtype}, which cannot take a result of {result.dtype}")
+    out[...] = result
+    return out  # type: ignore[no-any-return]
+
+
+def _mask(x: Array, where: Any) -> Array:
+    return fw.broadcast_to(fw.asarray(where, dtype=fw.bool, device=x.device), x.shape)
+
+
+def _masked(x: Array, where: Any, neutral: Operand) -> Array:
+    return x if where is True else fw.where(_mask(x, where), x, neutral)
+
+
+def _like(x: Array, number: Operand) -> Array:
+    return fw.asarray(number, dtype=x.dtype, device=x.device)
+
+
+def sum(
+    x: Array,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Any = True,
+) -> Array:
+    """As `fusewire.sum`."""
+    total = fw.sum(_masked(x, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
+    return _into(out, total if initial is None else total + _like(total, initial))
+
+
+def prod(
+    x: Array,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Any = True,
+) -> Array:
+    """As `fusewire.prod`."""
+    total = fw.prod(_masked(x, where, True), axis=axis, dtype=dtype, keepdims=keepdims)
+    return _into(out, total if initial is None else total * _like(total, initial))
+
+
+def _extreme(name: str, x: Array, axis: Axes, keepdims: bool, initial: Operand | None, where: Any) -> Array:
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{name} needs `initial` to go with `where`, which may leave no elements")
+        return (fw.min if name == "min" else fw.max)(x, axis=axis, keepdims=keepdims)
+    # It can stand for the identity, since taking it again changes nothing.
+    start, keep = _like(x, initial), fw.minimum if name == "min" else fw.maximum
+    result = keep(fw.reduce(_masked(x, where, start), start, keep, axis=axis, commutes=True), start)
+    return fw.expand_dims(result, range(x.ndim) if axis is None else axis) if keepdims else result
+
+
+def min(
+    x: Array,
+    /,
+    axis: Axes = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Any = True,
+) -> Array:
+    """As `fusewire.min`."""
+    return _into(out, _extreme("min", x, axis, keepdims, initial, where))
+
+
+def max(
+    x: Array,
+    /,
+    axis: Axes = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Any = True,
+) -> Array:
+    """As `fusewire.max`."""
+    return _into(out, _extreme("max", x, axis, keepdims, initial, where))
+
+
+def all(
+    x: Array, /, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    """As `fusewire.all`."""
+    return _into(out, fw.all(_masked(x, where, True), axis=axis, keepdims=keepdims))
+
+
+def any(
+    x: Array, /, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Any = True
+) -> Array:
+    """As `fusewire.any`."""
+    return _into(out, fw.any(_masked(x, where, False), axis=axis, keepdims=keepdims))
+
+
+def argmin(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
+    """As `fusewire.argmin`."""
+    return _into(out, fw.argmin(x, axis=axis, keepdims=keepdims))
+
+
+def argmax(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
+    """As `fusewire.argmax`."""
+    return _into(out, fw.argmax(x, axis=axis, keepdims=keepdims))
+
+
+def _floats(x: Array, dtype: DTypeLike | None) -> Array:
+    x = x if dtype is None else x.astype(dtype)
+    return x if x.dtype.kind == "f" else x.astype(x._device.real)
+
+
+def _masked_mean(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float = 0) -> Array:
+    count = fw.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(x.dtype) - _like(x, ddof)
+    return sum(x, axis, keepdims=keepdims, where=where) / fw.where(count > 0, count, fw.nan)
+
+
+def mean(
+    x: Array,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    """As `fusewire.mean`."""
+    x = _floats(x, dtype)
+    if where is True:
+        return _into(out, fw.mean(x, axis=axis, keepdims=keepdims))
+    return _into(out, _masked_mean(x, axis, keepdims, where))
+
+
+def var(
+    x: Array,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    """As `fusewire.var`, where `ddof` is the correction."""
+    x = _floats(x, dtype)
+    if where is True:
+        return _into(out, fw.var(x, axis=axis, correction=ddof, keepdims=keepdims))
+    squares = fw.square(x - _masked_mean(x, axis, True, where))
+    return _into(out, _masked_mean(squares, axis, keepdims, where, ddof))
+
+
+def std(
+    x: Array,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    """The square root of `var`."""
+    return _into(out, fw.sqrt(var(x, axis, dtype, None, ddof, keepdims, where=where)))
+
+
+def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
+    """As `fusewire.cumulative_sum`; with no axis, in row-major order."""
+    return _into(out, fw.cumulative_sum(x.ravel() if axis is None else x, axis=axis, dtype=dtype))
+
+
+def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
+    """As `fusewire.cumulative_prod`; with no axis, in row-major order."""
+    return _into(out, fw.cumulative_prod(x.ravel() if axis is None else x, axis=axis, dtype=dtype))
+
+
+def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Out = None) -> Array:
+    """As `fusewire.clip`, but the bounds take part in promotion."""
+    dtype = fw.result_type(x, *(bound for bound in (min, max) if bound is not None))  # type: ignore[arg-type]
+    return _into(out, fw.clip(x.astype(dtype, copy=False), min, max))
+
+
+def round(x: Array, /, decimals: int = 0, out: Out = None) -> Array:
+    """Rounds to some decimal places, half to even, by scaling as NumPy does."""
+    if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
+        return _into(out, fw.round(x))
+    scale = 10.0 ** abs(decimals)
+    result = fw.round(x * scale) / scale if decimals > 0 else fw.round(x / scale) * scale
+    return _into(out, result.astype(x.dtype, copy=False))
+
+
+def dot(x: Array, other: Any, /, out: Out = None) -> Array:
+    """The sum of products over the last axis of `x`, and the only or the last but one of `other`."""
+    other = other if isinstance(other, fw.Array) else fw.asarray(other, device=x.device)
+    if x.ndim == 0 or other.ndim == 0:
+        return _into(out, x * other)
+    return _into(out, x @ other if other.ndim <= 2 else fw.tensordot(x, other, axes=([-1], [-2])))
+
+
+def squeeze(x: Array, /, axis: Axes = None) -> Array:
+    """As `fusewire.squeeze`; with no axis, it drops all that have extent 1."""
+    return fw.squeeze(x, [n for n, extent in enumerate(x.shape) if extent == 1] if axis is None else axis)
+
+
+def argsort(
+    x: Array,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+) -> Array:
+    """As `fusewire.argsort`, which is stable whatever kind is asked for."""
+    if order is not None:
+        raise ValueError("there are no fields to order by")
+    return fw.argsort(x.ravel()) if axis is None or x.ndim == 0 else fw.argsort(x, axis=axis)
+
+
+def nonzero(x: Array, /) -> tuple[Array, ...]:
+    """As `fusewire.nonzero`."""
+    return fw.nonzero(x)

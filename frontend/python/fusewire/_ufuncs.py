@@ -1,0 +1,36 @@
+"""What NumPy's ufuncs do with these arrays. An operator with NumPy's array on its left arrives as one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+import fusewire as fw
+
+OPERATORS = {
+    getattr(numpy, name): name
+    for name in (
+        *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "pow", "matmul"),
+        *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"),
+        *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
+    )
+}
+
+
+def _on_host(x: Any) -> Any:
+    return numpy.asarray(x) if type(x) is fw.Array else x
+
+
+def apply(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """`host + x` stays on the device. The rest is NumPy's work, which lets `host += x` change its buffer."""
+    if method == "__call__" and not options and isinstance(inputs[0], numpy.ndarray | numpy.generic):
+        if ufunc in OPERATORS:
+            return getattr(fw, OPERATORS[ufunc])(*inputs)
+        if ufunc is numpy.divmod:
+            return inputs[1].__rdivmod__(inputs[0])
+    if any(type(x) is fw.Array for x in (inputs[:1] if method == "at" else options.get("out", ()))):
+        raise TypeError(
+            f"numpy.{ufunc.__name__} cannot write to this array; assign to it, as in `x[...] = result`"
+        )
+    return getattr(ufunc, method)(*map(_on_host, inputs), **{key: _on_host(x) for key, x in options.items()})
