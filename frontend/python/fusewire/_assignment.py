@@ -9,15 +9,15 @@ from ._core import Value
 from ._creation import asarray
 from ._devices import Device
 from ._history import lazy
-from ._indexing import Selection, Stride, broadcast_shapes_or_refuse, select, sole_mask
+from ._indexing import Selection, Stride, broadcast_shapes_or_refuse, checked_index, select, sole_mask
 from ._numbers import greatest, is_exactly, number_value, shape_of
-from ._operands import NUMBERS, array, positions, to_value
+from ._operands import array, is_number, positions, to_value
 
 
 def assigned(x: Array, key: Any, given: Any) -> Array:
     """What `x` is after `x[key] = given`."""
     device = x._device
-    if not isinstance(given, NUMBERS):
+    if not is_number(given):
         given = (
             array(given, device) if type(given) is Array else asarray(given, dtype=x.dtype, device=x.device)
         )
@@ -57,7 +57,7 @@ def _overlaid(selection: Selection, update: Value, device: Device) -> Value:
     for axis, (item, extent) in enumerate(zip(selection.items, shape_of(source), strict=True)):
         place = positions(extent, device, rank - 1 - axis)
         if not isinstance(item, Stride):
-            hit = place.binary("eq", number_value(item, place.dtype))
+            hit = place.binary("eq", checked_index(item, extent, device))
         elif item.is_whole:
             continue
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import numpy
@@ -15,9 +16,11 @@ from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
 from ._history import computed, lazy, stored, thread
 from ._manipulation import broadcast_arrays, reshape, stack
 from ._numbers import Number, greatest, is_exactly, number_value, to_extent
-from ._operands import NUMBERS, array, common, device_of, from_numpy, is_float, positions, to_shape
+from ._operands import array, common, device_of, from_numpy, is_float, is_number, positions, to_counts
 
 Shape = int | Sequence[int]
+
+MAX_NESTING = 64
 
 
 def _type_or(dtype: DTypeLike | None, default: DType) -> DType:
@@ -30,11 +33,25 @@ def _moved(x: Array, device: Device) -> Array:
     return stored(device.target.receive(computed(x)), device)
 
 
-def _holds_arrays(nested: object) -> bool:
-    if not isinstance(nested, list | tuple):
-        return isinstance(nested, Array | Number)
-    # Outside traced code NumPy can convert the rest, so a long list of numbers is not searched.
-    return any(map(_holds_arrays, nested if thread.period.traces else nested[:1]))
+def _arrays_within(nested: object) -> list[object]:
+    """The arrays and the stand-ins in lists and tuples. It takes a level at a time, to keep the loops in C."""
+    found: list[object] = []
+    level: Sequence[Any] = nested if isinstance(nested, list | tuple) else ()
+    for _ in range(MAX_NESTING):
+        kinds = set(map(type, level))
+        if Array in kinds or Number in kinds:
+            found += [item for item in level if type(item) in (Array, Number)]
+        nests = {kind for kind in kinds if issubclass(kind, list | tuple)}
+        if not nests:
+            break
+        level = list(chain.from_iterable(level if nests == kinds else (n for n in level if type(n) in nests)))
+    return found
+
+
+def _starts_with_an_array(nested: object) -> bool:
+    while isinstance(nested, list | tuple) and nested:
+        nested = nested[0]
+    return isinstance(nested, Array)
 
 
 def asarray(
@@ -51,12 +68,13 @@ def asarray(
         return converted
     if copy is False:
         raise ValueError(f"an array cannot be made from {type(obj).__name__} without a copy")
+    inner = _arrays_within(obj)
+    home = device_of(inner) if device is None else find(device)
     if type(obj) is Number:
-        return full((), obj, dtype=dtype, device=device)  # type: ignore[arg-type]
-    if _holds_arrays(obj):
-        name = device or device_of(obj).name
-        return stack([asarray(item, dtype=dtype, device=name) for item in obj])
-    home = find(device)
+        return array(obj, home) if dtype is None else lazy(obj.to_value(to_dtype(dtype)), home)
+    # Outside traced code NumPy is quicker at a long list of numbers that has a few arrays in it.
+    if inner and (thread.period.traces or _starts_with_an_array(obj)):
+        return stack([asarray(item, dtype=dtype, device=home.name) for item in obj])
     if isinstance(obj, numpy.ma.MaskedArray):
         return from_numpy(obj, home)
     host = numpy.asarray(
@@ -89,13 +107,13 @@ def full(
     shape: Shape, fill_value: float | Array, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """One value throughout a shape."""
-    if isinstance(fill_value, NUMBERS):
+    if is_number(fill_value):
         home = find(device)
         value = number_value(fill_value, _type_or(dtype, common([fill_value], home)))
-        extents = to_shape(shape)
+        extents = to_counts(shape)
         return lazy(value.resize("broadcast_to", extents) if extents else value, home)
     fill = asarray(fill_value, dtype=dtype, device=device)
-    return lazy(fill._value.resize("broadcast_to", to_shape(shape)), fill._device, fill)
+    return lazy(fill._value.resize("broadcast_to", to_counts(shape)), fill._device, fill)
 
 
 def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -189,7 +207,7 @@ def linspace(
     endpoint: bool = True,
 ) -> Array:
     """`num` numbers, evenly spaced from `start` to `stop`."""
-    home, num = find(device), to_extent(num)
+    home, (num,) = find(device), to_counts([num], "the number of samples")
     wanted, place = _type_or(dtype, home.real), positions(num, home)
     first, last = (number_value(_plain(end), home.real) for end in (start, stop))
     gaps = number_value(greatest(num - 1 if endpoint else num, 1), place.dtype)
@@ -221,7 +239,7 @@ def eye(
     device: str | None = None,
 ) -> Array:
     """A matrix with ones on the `k`th diagonal, and zeros elsewhere."""
-    home, (rows, columns) = find(device), to_shape((n_rows, n_rows if n_cols is None else n_cols))
+    home, (rows, columns) = find(device), to_counts((n_rows, n_rows if n_cols is None else n_cols))
     return lazy(_diagonals(rows, columns, k, "eq", home).cast(_type_or(dtype, home.real)), home)
 
 

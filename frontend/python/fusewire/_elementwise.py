@@ -12,7 +12,7 @@ from ._core import Value
 from ._devices import Device
 from ._dtypes import DType, bool_, float32, int8, int64, uint8, uint64
 from ._history import lazy
-from ._numbers import Number, shape_of
+from ._numbers import MAX_MULTIPLIED_POWER, Number, at_least, at_most, passes, shape_of
 from ._operands import Operand, array, common, to_value, together
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -90,8 +90,11 @@ def compared(how: str, a: Any, b: Any, device: Device) -> Value:
     if dtype.kind in "iu":
         limits = numpy.iinfo(dtype)
         for number, other in ((a, b), (b, a)):
+            if type(number) is Number and dtype == uint64:
+                signed = lazy(number.to_value(int64), device)
+                return compared(how, signed if number is a else a, b if number is a else signed, device)
             if type(number) is Number:
-                dtype = numpy.promote_types(dtype, int64) if dtype != uint64 else dtype
+                dtype = numpy.promote_types(dtype, int64)
             elif type(number) is int and not limits.min <= number <= limits.max and type(other) is Array:
                 side, zero = Value.constant(1 if number > 0 else -1, int8), Value.constant(0, int8)
                 outcome = side.binary(how, zero) if number is a else zero.binary(how, side)
@@ -201,9 +204,6 @@ less_equal = _comparison("less_equal", "le", "<=")
 greater = _comparison("greater", "gt", ">")
 greater_equal = _comparison("greater_equal", "ge", ">=")
 
-# Up to this power, multiplying is within the error that `pow` is allowed.
-MAX_MULTIPLIED_POWER = 8
-
 
 def imag(x: Operand, /) -> Array:
     """The imaginary part, which for a real number is 0."""
@@ -216,11 +216,16 @@ def pow(x1: Operand, x2: Operand, /) -> Array:
     device, (base, exponent) = together(x1, x2)
     dtype = _working_type("pow", _numbers, common((base, exponent), device), device)
     value = to_value(base, dtype)
-    if isinstance(exponent, int | float):
-        if exponent < 0 and dtype.kind != "f":
-            raise ValueError("an integer has no negative powers; convert it to a float first")
-        if exponent in range(-1, MAX_MULTIPLIED_POWER + 1):
-            return lazy(value.powi(int(exponent)), device, base)
+    given: Any = x2
+    is_traced = type(given) is Number
+    if dtype.kind != "f" and isinstance(x2, int | numpy.integer):
+        rule = "an integer has no negative powers; convert it to a float first"
+        if not passes(lambda number: number >= 0, x2):
+            raise ValueError(rule)
+        if is_traced and not given._observations:
+            value = value.ensure(given._value.binary("ge", 0), rule)
+    if not is_traced and isinstance(x2, int | float) and x2 in range(-1, MAX_MULTIPLIED_POWER + 1):
+        return lazy(value.powi(int(x2)), device, base)
     how = "pow" if dtype.kind == "f" else "wrapping_pow"
     return lazy(value.binary(how, to_value(exponent, dtype)), device, base, exponent)
 
@@ -232,7 +237,7 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
     for bound, keep, is_lower in ((min, maximum, True), (max, minimum, False)):
         if isinstance(bound, int) and x.dtype.kind in "iu":
             limits = numpy.iinfo(x.dtype)
-            bound = None if (bound <= limits.min if is_lower else bound >= limits.max) else bound
+            bound = at_least(bound, limits.min) if is_lower else at_most(bound, limits.max)
         if bound is not None:
             clipped = keep(clipped, bound)
     return clipped.astype(x.dtype) if clipped.dtype.kind == x.dtype.kind else clipped

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy
+
 from . import _core
 from ._array import Array
 from ._core import Value
@@ -16,7 +18,9 @@ from ._dtypes import DTypeLike, to_dtype, uint32
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
 from ._loops import Traced
-from ._operands import Operand, array, as_tuple, common, device_of, operand, to_shape, to_value
+from ._manipulation import shifted
+from ._numbers import plain, to_offset
+from ._operands import Operand, array, as_tuple, device_of, operand, to_counts, to_value
 
 # What a read outside an array gives: the nearest element, a repeat of the array, its reflection, or a number.
 Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | float
@@ -26,16 +30,16 @@ Indices: TypeAlias = Operand | tuple[Operand, ...]
 def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") -> Array:
     """The array moved so that `result[i] = x[i + offsets]`, with an offset for each axis."""
     x = array(x)
-    return lazy(x._value.shift(to_shape(offsets), edge), x._device, x)
+    return lazy(shifted(x._value, list(map(to_offset, as_tuple(offsets))), edge, x._device), x._device, x)
 
 
 def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0) -> Array:
     """The array with more elements at its ends: one number for all, or a pair for each axis."""
     x = array(x)
     pairs = (
-        [to_shape(pair) for pair in widths]
+        [to_counts(pair, "a width") for pair in widths]
         if isinstance(widths, Sequence)
-        else [to_shape((widths,) * 2)] * x.ndim
+        else [to_counts((widths,) * 2, "a width")] * x.ndim
     )
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError(f"the widths are one number, or a pair for each axis, not {widths}")
@@ -91,7 +95,7 @@ def histogram(
     and must commute.
     """
     device = device_of((*(indices if isinstance(indices, tuple) else (indices,)), values))
-    picks, extents = _indices(indices, device), to_shape(shape)
+    picks, extents = _indices(indices, device), to_counts(shape)
     places, is_sum = [each._value for each in picks], combine is add and identity == 0
     if values is None and is_sum and len(picks) == len(extents) == 1 and (places[0].elements or 0) < 2**32:
         return lazy(places[0].bincount(extents[0]).cast(device.integer), device, *picks)
@@ -117,29 +121,31 @@ class Random:
 
     def __init__(self, seed: int, *, device: str | None = None) -> None:
         self._seed, self._device = operator.index(seed), device
-        self._stream: Any = 0
+        self._path: tuple[Any, ...] = ()
         if not 0 <= self._seed < 2**64:
             raise ValueError(f"a seed is from 0 to 2^64 - 1, not {seed}")
 
     def stream(self, number: int | Array) -> Random:
-        """An independent stream of the same seed. The number may be a loop's counter or a function's argument."""
-        other = Random(self._seed, device=self._device)
-        other._stream = operand(number, device_of([number], find(self._device)))
-        if common([other._stream], find(self._device)).kind not in "iu" or (
-            type(number) is Array and number.ndim
-        ):
+        """An independent stream, which has streams of its own. The number may be a loop's counter or an argument."""
+        if isinstance(number, Array | numpy.ndarray):
+            is_integer = number.ndim == 0 and number.dtype.kind in "iu"
+        else:
+            is_integer = isinstance(number, int | numpy.integer) and not isinstance(number, bool)
+        if not is_integer:
             raise TypeError("a stream's number must be one integer")
+        other = Random(self._seed, device=self._device)
+        # A later `+=` on a counter must not reach this stream.
+        other._path = (*self._path, number.copy() if isinstance(number, Array | numpy.ndarray) else number)
         return other
 
     def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
-        device = find(self._device) if self._device else device_of([self._stream])
+        device = find(self._device) if self._device else device_of(self._path)
         wanted = device.real if dtype is None else to_dtype(dtype)
         if wanted.kind != "f" and name != "bits":
             raise TypeError(f"{name} numbers are floats, not {wanted}")
-        stream = array(self._stream, device) if type(self._stream) is Array else self._stream
-        return lazy(
-            Value.random(name, self._seed, to_value(stream, uint32), to_shape(shape), wanted), device, stream
-        )
+        path = [array(number, device) if type(number) is Array else number for number in self._path]
+        streams = [to_value(number, uint32) for number in path]
+        return lazy(Value.random(name, self._seed, streams, to_counts(shape), wanted), device, *path)
 
     def bits(self, shape: int | Sequence[int] = ()) -> Array:
         """Elements of uint32 in which every bit is random."""
@@ -152,6 +158,11 @@ class Random:
     def normal(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
         """Normal floats with mean 0 and variance 1."""
         return self._draw("normal", shape, dtype)
+
+
+def _setting(value: Any) -> Any:
+    """A setting is compiled into the filter, so traced code looks at it."""
+    return value.item() if isinstance(value, Array | numpy.generic) else plain(value)
 
 
 def apply_filter(
@@ -180,15 +191,20 @@ def apply_filter(
         raise ValueError(
             f"a filter cannot be repeated {repeat} times{' in traced code' if repeat > 1 else ''}"
         )
+    size = None if shape is None else to_counts(shape)
+    if size is not None and len(size) != 2:
+        raise ValueError(f"a filter's shape is a height and a width, not {shape}")
+    if not isinstance(edge, str):
+        raise TypeError(f"a filter's edge is 'clamp', 'wrap', 'mirror' or 'zero', not {edge!r}")
     home = device_of([image]) if device is None else find(device)
     picture = None if image is None else array(image, home)
     request = {
         "source": text,
-        "settings": list((settings or {}).items()),
+        "settings": [(name, _setting(value)) for name, value in (settings or {}).items()],
         "edge": edge,
-        "shape": None if shape is None else as_tuple(shape),
+        "shape": size,
         "dtype": None if dtype is None else to_dtype(dtype),
-        "repeat": repeat,
+        "repeat": operator.index(repeat),
     }
     return lazy(
         _core.apply_filter(home.target, None if picture is None else picture._value, request), home, picture

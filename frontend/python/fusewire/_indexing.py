@@ -71,7 +71,7 @@ class Selection:
                 for _ in range(strides - before if item.ndim else 0):
                     value = value.along("insert_axis", -1)
             else:
-                value = number_value(item, dtype)
+                value = checked_index(item, extent, device)
             coordinates.append(value)
         return coordinates
 
@@ -79,6 +79,13 @@ class Selection:
         for holds, message in self.checks:
             value = value.ensure(holds, message)
         return value
+
+
+def checked_index(index: Any, extent: int, device: Device) -> Value:
+    """An integer index as a value. If it or the extent is a formula, each call checks that it is in range."""
+    if type(index) is type(extent) is int:
+        return number_value(index, int64 if is_wide(extent, device) else int32)
+    return positions(extent, device).index_axis(0, index)
 
 
 def broadcast_shapes_or_refuse(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:

@@ -118,11 +118,9 @@ class Trace:
             return lazy(
                 form.resize("broadcast_to", leaf.shape) if sizes is None and leaf.ndim else form, self.device
             )
-        if not isinstance(leaf, int | float):
-            return lazy(form, self.device)
         if sizes is None:
-            return Number(form, operator.itemgetter(place), self.observations, frozenset([place]))
-        return from_size(form) if place in sizes else Number(form, _unreadable)
+            return Number(type(leaf), form, operator.itemgetter(place), self.observations, frozenset([place]))
+        return from_size(form) if place in sizes else Number(type(leaf), form, _unreadable)
 
     def _result(self, leaf: Any, for_module: bool) -> Any:
         """An array, or a function from the arguments to something else."""
@@ -164,7 +162,8 @@ class Trace:
 
 def _unreadable(_: Numbers) -> None:
     raise TypeError(
-        "a function that is saved cannot look at a float argument; choose between values with `where`"
+        "a function that is saved cannot look at a float or a NumPy number among its arguments; "
+        "use Fusewire's functions on it, such as `greater` and `where`"
     )
 
 

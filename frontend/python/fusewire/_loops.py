@@ -19,8 +19,15 @@ from ._operands import Axes, Operand, array, common, device_of, is_float, operan
 
 State = Any
 
+# Errors start with the names that the loops have in Rust.
+PYTHON_NAMES = {"repeat": "iterate", "repeat_while": "iterate_while", "reduce_commutative": "reduce"}
+
 
 def _members(state: State) -> list[Any]:
+    if isinstance(state, dict):
+        raise TypeError(
+            "state is an array, or a tuple or a list of them, not a dict; a named tuple has names too"
+        )
     return list(state) if isinstance(state, tuple | list) else [state]
 
 
@@ -74,8 +81,14 @@ class Traced:
         return lambda a, b: self.flatten(function(self.rebuild(a), self.rebuild(b)), "the combination")
 
     def run(self, operation: Callable[[], list[Value]]) -> State:
-        with tracing() as captured:
-            results = operation()
+        try:
+            with tracing() as captured:
+                results = operation()
+        except ValueError as error:
+            name, _, rule = str(error).partition(": ")
+            if name in PYTHON_NAMES:
+                error.args = (f"{PYTHON_NAMES[name]}: {rule}",)
+            raise
         return self.rebuild(results, *self.operands, *captured)
 
 

@@ -10,9 +10,10 @@ import numpy
 
 from ._array import Array
 from ._core import Value
+from ._devices import Device
 from ._dtypes import int32
 from ._history import lazy, settled, store_unless_tracing, thread
-from ._numbers import Number, from_size, is_exactly, shape_of, to_extent
+from ._numbers import from_size, is_exactly, is_size, number_value, shape_of, to_offset
 from ._operands import (
     Axes,
     array,
@@ -23,6 +24,7 @@ from ._operands import (
     result_type,
     to_axes,
     to_axis,
+    to_counts,
     to_shape,
 )
 
@@ -150,6 +152,19 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
     return lazy(x._value.resize("reshape", extents), x._device, x)
 
 
+def shifted(value: Value, offsets: Sequence[int], edge: str | float, device: Device) -> Value:
+    """`result[i] = value[i + offsets]`. An offset that is a module's argument is added by the kernel."""
+    if all(map(is_size, offsets)):
+        return value.shift(offsets, edge)
+    if len(offsets) != value.ndim:
+        raise ValueError(f"an array with {value.ndim} axes needs as many offsets, not {len(offsets)}")
+    places = (positions(extent, device, value.ndim - 1 - axis) for axis, extent in enumerate(shape_of(value)))
+    steps = (number_value(offset, device.integer) for offset in offsets)
+    return value.gather(
+        [place.cast(step.dtype) + step for place, step in zip(places, steps, strict=True)], edge
+    )
+
+
 def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array:
     """The elements moved to higher indices, and round to the start. With no axis, in row-major order."""
     x = array(x)
@@ -159,14 +174,14 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array
         raise ValueError(f"the shifts {shift} do not match the axes {axis}")
     offsets = [0] * value.ndim
     for pair in range(len(shifts) if len(axes) == 1 else len(axes)):
-        offsets[to_axis(axes[pair % len(axes)], value.ndim)] -= to_extent(shifts[pair % len(shifts)])
-    value = value.shift(offsets, "wrap")
+        offsets[to_axis(axes[pair % len(axes)], value.ndim)] -= to_offset(shifts[pair % len(shifts)])
+    value = shifted(value, offsets, "wrap", x._device)
     return lazy(value.resize("reshape", x.shape) if axis is None else value, x._device, x)
 
 
 def tile(x: Array, repetitions: Sequence[int], /) -> Array:
     """The whole array repeated some times along each axis."""
-    x, counts = array(x), to_shape(repetitions)
+    x, counts = array(x), to_counts(repetitions, "a count")
     value = expand_dims(x, range(len(counts) - x.ndim))._value
     return lazy(value.resize("replicate", (1,) * (x.ndim - len(counts)) + counts), x._device, x)
 
@@ -176,8 +191,8 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
     x = array(x)
     value = flatten(x) if axis is None else x._value
     axis = to_axis(axis or 0, value.ndim)
-    if isinstance(repeats, int | Number | numpy.integer):
-        counts = [to_extent(repeats) if other == axis else 1 for other in range(value.ndim)]
+    if isinstance(repeats, int | float | numpy.integer):
+        counts = to_counts([repeats if other == axis else 1 for other in range(value.ndim)], "a count")
         return lazy(value.resize("stretch", counts), x._device, x)
     given: Any = numpy.asarray(repeats) if isinstance(repeats, list | tuple) else repeats
     each, shape = array(given, x._device), shape_of(value)

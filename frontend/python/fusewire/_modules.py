@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy
@@ -21,8 +21,8 @@ from ._jit import Trace, flat_arguments
 from ._operands import array, common, device_of
 
 
-def save(path: str | os.PathLike[str], /, **entries: tuple[Any, ...]) -> None:
-    """Saves functions, each given with example arguments: `save("m.fwm", scale=(scale, x, 1.0))`.
+def save(path: str | os.PathLike[str], entries: Mapping[str, tuple[Any, ...]], /) -> None:
+    """Saves functions, each given with example arguments: `save("m.fwm", {"scale": (scale, x, 1.0)})`.
 
     The parameters are the arrays and the numbers among the examples, and the results are arrays. An entry takes
     other extents too, except for those that were 1 or that the function looked at. A Python float is a float64,
@@ -57,28 +57,44 @@ def _argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any
     return computed(x)
 
 
-def _entry(name: str, function: _core.Function, home: Device | None) -> Callable[..., Any]:
-    parameters = function.parameters
+class Entry:
+    """A loaded function. With no device, it runs on that of its arguments."""
 
-    def call(*args: Any) -> Array | tuple[Array, ...]:
+    def __init__(self, name: str, function: _core.Function, home: Device | None) -> None:
+        self._function, self._parameters, self._home = function, function.parameters, home
+        self.__name__, self.__doc__ = name, name + repr(function).removeprefix("fn")
+
+    def __call__(self, *args: Any) -> Any:
+        name, parameters = self.__name__, self._parameters
         if thread.period.traces:
             raise TypeError(f"the saved function {name!r} cannot be called in traced code")
         if len(args) != len(parameters):
             raise TypeError(f"{name} takes {len(parameters)} arguments, not {len(args)}")
-        device = home or device_of(args)
+        device = self._home or device_of(args)
         arguments = [
             _argument(given, *parameter, device) for given, parameter in zip(args, parameters, strict=True)
         ]
-        results = tuple(stored(value, device) for value in function.call(device.target, arguments))
+        results = tuple(stored(value, device) for value in self._function.call(device.target, arguments))
         return results[0] if len(results) == 1 else results
 
-    call.__name__ = call.__qualname__ = name
-    call.__doc__ = name + repr(function).removeprefix("fn")
-    return call
+    def __repr__(self) -> str:
+        return str(self.__doc__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The contents, since the file may have changed, or be on another machine.
+        with TemporaryDirectory() as folder:
+            _core.save(path := Path(folder, "entry.fwm"), [(self.__name__, self._function)])
+            return _unpickle, (path.read_bytes(), self.__name__, self._home and self._home.name)
+
+
+def _unpickle(contents: bytes, name: str, device: str | None) -> Callable[..., Any]:
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "entry.fwm")).write_bytes(contents)
+        return load(path, device=device)[name]
 
 
 class Module:
-    """Loaded functions. Each entry point is a method, and is also `module[name]`."""
+    """Loaded functions. Each entry point is a method, and is also `module[name]`. Iterating gives the names."""
 
     __module__ = "fusewire"
 
@@ -93,11 +109,17 @@ class Module:
     def __getitem__(self, name: str) -> Callable[..., Any]:
         return self.__entries[name]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__entries)
+
+    def __len__(self) -> int:
+        return len(self.__entries)
+
     def __dir__(self) -> list[str]:
         return list(self.__entries)
 
     def __repr__(self) -> str:
-        return f"Module({', '.join(inspect.getdoc(entry) or '' for entry in self.__entries.values())})"
+        return f"Module({', '.join(map(repr, self.__entries.values()))})"
 
 
 def load(path: str | os.PathLike[str], /, *, device: str | None = None) -> Module:
@@ -106,4 +128,4 @@ def load(path: str | os.PathLike[str], /, *, device: str | None = None) -> Modul
     An entry takes arrays, NumPy's included, and numbers. It gives an array, or a tuple of them.
     """
     home = None if device is None else find(device)
-    return Module({name: _entry(name, function, home) for name, function in _core.load(Path(path))})
+    return Module({name: Entry(name, function, home) for name, function in _core.load(Path(path))})

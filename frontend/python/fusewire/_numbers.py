@@ -1,4 +1,4 @@
-"""Stand-ins for Python's numbers while a function is traced.
+"""Stand-ins for Python's and NumPy's numbers while a function is traced.
 
 One behaves as its number would. Arithmetic on it is recorded, so that the function takes other numbers too. Anything
 else, such as a comparison or `range`, looks at the number, and the trace then serves only calls that would see the same.
@@ -14,10 +14,21 @@ from typing import Any, TypeVar, cast
 import numpy
 
 from ._core import Size, Value
-from ._dtypes import DType, float64, int64
+from ._dtypes import DType, float64, int64, to_dtype
 
 T = TypeVar("T")
 Numbers = Sequence[Any]
+SCALARS = (int, float, numpy.integer, numpy.floating, numpy.bool)
+# NumPy's number on the left of an operator calls these.
+REFLECTED: dict[numpy.ufunc, str] = {
+    numpy.add: "__radd__",
+    numpy.subtract: "__rsub__",
+    numpy.multiply: "__rmul__",
+    numpy.divide: "__rtruediv__",
+}
+
+# Up to this power, multiplying is within the error that `pow` is allowed.
+MAX_MULTIPLIED_POWER = 8
 
 
 class Observations:
@@ -37,11 +48,11 @@ class Observations:
 
 
 class Formula:
-    """Computes a number from a call's arguments, by an operation on the results of two computations."""
+    """Computes a number from a call's arguments, by an operation on the results of other computations."""
 
     __slots__ = ("function", "operands")
 
-    def __init__(self, function: Callable[[Any, Any], Any], *operands: Callable[[Numbers], Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *operands: Callable[[Numbers], Any]) -> None:
         self.function, self.operands = function, operands
 
     def __call__(self, arguments: Numbers) -> Any:
@@ -60,32 +71,43 @@ class Formula:
 
 
 class Number:
-    """An `int` or a `float` that may differ from call to call."""
+    """A number that may differ from call to call. `isinstance` takes it for one of its class, and `type` does not."""
 
-    __slots__ = ("_compute", "_observations", "_size", "_sources", "_value")
+    __slots__ = ("_class", "_compute", "_observations", "_size", "_sources", "_value")
 
     def __init__(
         self,
+        own_class: type,
         form: Value | Size,
         compute: Callable[[Numbers], Any],
         observations: Observations | None = None,
         sources: frozenset[int] = frozenset(),
     ) -> None:
+        self._class = own_class
         self._size = form if isinstance(form, Size) else None
         self._value = form.to_value(wide=True) if isinstance(form, Size) else form
         self._compute, self._observations, self._sources = compute, observations, sources
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._class
 
     @property
     def is_float(self) -> bool:
         return self._value.dtype.kind == "f"
 
     def to_value(self, dtype: DType) -> Value:
-        if self._observations and not self.is_float:
-            limits = numpy.iinfo(dtype if dtype.kind in "iu" else int64)
-            fitting = range(limits.min, min(limits.max + 1, 2**63))
-            if not self._observations.observe(lambda arguments: self._compute(arguments) in fitting):
-                return Value.literal(self._read(), dtype)
-        return self._value.cast(dtype)
+        value = self._value
+        if value.dtype.kind not in "iu" or self._size is not None:
+            return value.cast(dtype)
+        limits, own = numpy.iinfo(dtype if dtype.kind in "iu" else value.dtype), numpy.iinfo(value.dtype)
+        low, high = max(limits.min, own.min), min(limits.max, own.max)
+        if not passes(lambda number: low <= number <= high, self):
+            return Value.literal(self._read(), dtype)
+        if not self._observations and (low, high) != (own.min, own.max):
+            fits = value.binary("ge", low) & value.binary("le", high)
+            value = value.ensure(fits, f"an integer argument is out of bounds for {dtype}")
+        return value.cast(dtype)
 
     def _read(self) -> Any:
         return _look(lambda number: number, self)
@@ -93,10 +115,23 @@ class Number:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return numpy.asarray(self._read(), dtype)
 
+    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if (
+            ufunc in REFLECTED
+            and method == "__call__"
+            and not options
+            and isinstance(inputs[0], numpy.generic)
+        ):
+            result = getattr(self, REFLECTED[ufunc])(inputs[0]) if inputs[1] is self else NotImplemented
+            if result is not NotImplemented:
+                return result
+        # As an array it would have a type, which Python's number lacks.
+        return getattr(ufunc, method)(*map(plain, inputs), **options)
+
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(float if self.is_float else int, name):
+        if name.startswith("_") or not hasattr(self._class, name):
             raise AttributeError(name)
-        return getattr(self._read(), name)
+        return getattr(self._class(0) if name in ("dtype", "ndim", "shape") else self._read(), name)
 
     def __repr__(self) -> str:
         try:
@@ -104,8 +139,24 @@ class Number:
         except TypeError:
             return "_"
 
+    def __str__(self) -> str:
+        return str(self._read()) if isinstance(self, numpy.generic) else repr(self)
+
     def __neg__(self) -> Any:
+        if self._value.dtype.kind in "bu":
+            return _look(operator.neg, self)
         return _arithmetic("mul", operator.mul, self, -1)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __abs__(self) -> Any:
+        if self._size is not None:
+            return greatest(cast(int, self), -self)
+        if self._value.dtype.kind in "bu":
+            return self
+        formula = Formula(abs, self._compute)
+        return Number(self._class, self._value.unary("abs"), formula, self._observations, self._sources)
 
 
 def _computation(number: Any) -> Callable[[Numbers], Any]:
@@ -123,6 +174,19 @@ def _look(function: Callable[..., T], *numbers: Any) -> T:
         return question(())
     observations.read |= sources
     return observations.observe(question)
+
+
+def passes(test: Callable[..., object], *numbers: Any) -> bool:
+    """A test that does not make its numbers sizes. A module's numbers pass, since it has no Python to test them."""
+    observations, _ = _origin(numbers)
+    if any(type(number) is Number and not number._observations for number in numbers):
+        return True
+    computations = [_computation(number) for number in numbers]
+
+    def question(arguments: Numbers) -> bool:
+        return bool(test(*(compute(arguments) for compute in computations)))
+
+    return observations.observe(question) if observations else question(())
 
 
 def _origin(numbers: Numbers) -> tuple[Observations | None, frozenset[int]]:
@@ -146,36 +210,69 @@ def from_size(size: int | Size) -> int:
         except ValueError:
             raise TypeError("this extent depends on the data, so traced code cannot look at it") from None
 
-    return cast(int, Number(size, read))
+    return cast(int, Number(int, size, read))
+
+
+def _fits(*numbers: Any) -> bool:
+    return all(not isinstance(number, int) or abs(number) < 2**63 for number in numbers)
+
+
+def _recorded(
+    how: Callable[[Value, Value], Value], function: Callable[[Any, Any], Any], a: Any, b: Any
+) -> Any:
+    """An operation that the kernel does, in the type that Python or NumPy would."""
+    if not _fits(*(n for n in (a, b) if type(n) is not Number)) or numpy.bool in (a.__class__, b.__class__):
+        return _look(function, a, b)
+    result = type(function(*(n.__class__(1) if isinstance(n, numpy.generic) else _one(n) for n in (a, b))))
+    if result is int or issubclass(result, float):
+        # On a device that lacks 64 bits, the arguments are narrower.
+        kind, wide = (int, int64) if result is int else (float, float64)
+        own = (n._value.dtype for n in (a, b) if type(n) is Number and isinstance(n, kind) and not is_size(n))
+        dtype = next(own, wide)
+    else:
+        dtype = to_dtype(result)
+    # Python's integers may wrap on the way, since the final result is tested.
+    left, right = (
+        n._value.cast(dtype) if type(n) is Number and result is int else number_value(n, dtype)
+        for n in (a, b)
+    )
+    return Number(
+        result, how(left, right), Formula(function, _computation(a), _computation(b)), *_origin((a, b))
+    )
+
+
+def _one(number: Any) -> float:
+    return 1.0 if isinstance(number, float) else 1
 
 
 def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     divides = name in ("floor_div", "floor_mod")
     if is_size(a) and is_size(b) and name != "div" and not (divides and type(b) is int and b <= 0):
         return from_size(Size.combine(name, a, b))
-    if divides or any(isinstance(number, int) and abs(number) >= 2**63 for number in (a, b)):
+    if divides and not passes(lambda a, b: b != 0 and _fits(a, b), a, b):
         return _look(function, a, b)
-    traced = [number._value.dtype for number in (a, b) if type(number) is Number]
-    is_float = name == "div" or isinstance(a, float) or isinstance(b, float)
-    dtype = next((dtype for dtype in traced if dtype.kind == "f"), float64 if is_float else int64)
-    left, right = (
-        Value.literal(n, dtype)
-        if type(n) is not Number
-        else n._value
-        if dtype == int64
-        else n.to_value(dtype)
-        for n in (a, b)
-    )
-    formula = Formula(function, _computation(a), _computation(b))
-    return Number(left.binary(name, right), formula, *_origin((a, b)))
+    return _recorded(lambda left, right: left.binary(name, right), function, a, b)
+
+
+def _power(a: Any, b: Any) -> Any:
+    is_small = type(b) is int and 0 <= b <= MAX_MULTIPLIED_POWER
+    if is_small and is_size(a):
+        return math.prod([a] * b)
+    if is_small:
+        return _recorded(lambda base, _: base.powi(b), operator.pow, a, b)
+    # A power of integers may be a float, and a fractional one of a negative number is complex.
+    has_floats = any(isinstance(number, float | numpy.floating) for number in (a, b))
+    if has_floats and (isinstance(b, int | numpy.integer) or passes(lambda base: not base < 0, a)):
+        return _recorded(lambda base, exponent: base.binary("pow", exponent), operator.pow, a, b)
+    return _look(operator.pow, a, b)
 
 
 def _define_binary(method: str, apply: Callable[[Any, Any], Any], reflected: bool = True) -> None:
     def forward(self: Number, other: Any) -> Any:
-        return apply(self, other) if isinstance(other, int | float | Number) else NotImplemented
+        return apply(self, other) if isinstance(other, SCALARS) else NotImplemented
 
     def backward(self: Number, other: Any) -> Any:
-        return apply(other, self) if isinstance(other, int | float) else NotImplemented
+        return apply(other, self) if isinstance(other, SCALARS) else NotImplemented
 
     setattr(Number, f"__{method}__", forward)
     if reflected:
@@ -192,13 +289,14 @@ def _define_operators() -> None:
     renamed = {"truediv": "div", "floordiv": "floor_div", "mod": "floor_mod"}
     for method in ("add", "sub", "mul", *renamed):
         _define_binary(method, recording(renamed.get(method, method), getattr(operator, method)))
-    for method in ("pow", "lshift", "rshift", "and", "or", "xor"):
+    _define_binary("pow", _power)
+    for method in ("lshift", "rshift", "and", "or", "xor"):
         _define_binary(method, looking(getattr(operator, f"__{method}__")))
     _define_binary("divmod", looking(divmod))
     for method in ("eq", "ne", "lt", "le", "gt", "ge"):
         _define_binary(method, looking(getattr(operator, method)), reflected=False)
-    unary: list[Callable[..., Any]] = [bool, int, float, abs, round, hash, format, math.floor, math.ceil]
-    unary += [math.trunc, operator.index, operator.invert, operator.pos]
+    unary: list[Callable[..., Any]] = [bool, int, float, round, hash, format, math.floor, math.ceil]
+    unary += [math.trunc, operator.index, operator.invert]
     for function in unary:
         setattr(Number, f"__{function.__name__}__", looking(function))
 
@@ -209,6 +307,18 @@ _define_operators()
 def to_extent(number: Any) -> int:
     """An integer, or a size that stays a formula."""
     return cast(int, number) if is_size(number) else operator.index(number)
+
+
+def to_offset(number: Any) -> int:
+    """As `to_extent`, but a module's argument stays a stand-in, since a size could not be negative."""
+    if type(number) is not Number or is_size(number) or not isinstance(number, int):
+        return to_extent(number)
+    return number._observations.observe(number._compute) if number._observations else number
+
+
+def plain(number: Any) -> Any:
+    """Looks at a stand-in, and leaves anything else as it is."""
+    return number._read() if type(number) is Number else number
 
 
 def is_exactly(extent: int, number: int) -> bool:
@@ -222,6 +332,21 @@ def least(a: int, b: int) -> int:
 
 def greatest(a: int, b: int) -> int:
     return max(a, b) if type(a) is type(b) is int else from_size(Size.combine("maximum", a, b))
+
+
+def at_least(number: int, limit: int) -> int:
+    """As `greatest`, for any integer and a known limit."""
+    return _limited("maximum", max, number, limit)
+
+
+def at_most(number: int, limit: int) -> int:
+    return _limited("minimum", min, number, limit)
+
+
+def _limited(name: str, function: Callable[[int, int], int], number: Any, limit: int) -> int:
+    if type(number) is not Number or not passes(_fits, number):
+        return function(plain(number), limit)
+    return cast(int, _arithmetic(name, function, number, limit) if _fits(limit) else number)
 
 
 def shape_of(value: Value) -> tuple[int, ...]:

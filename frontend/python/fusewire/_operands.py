@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy
 from numpy.exceptions import AxisError
@@ -19,8 +19,15 @@ from ._numbers import Number, number_value, to_extent
 Operand: TypeAlias = Array | float | numpy.ndarray[Any, Any] | numpy.generic
 Axes: TypeAlias = int | Sequence[int] | None
 
-NUMBERS = (int, float, Number)
-OPERANDS = (Array, *NUMBERS, numpy.ndarray, numpy.generic)
+OPERANDS = (Array, int, float, numpy.ndarray, numpy.generic)
+
+
+def is_number(x: object) -> bool:
+    """Whether it is Python's number, which has no type yet. A `numpy.float64` has one, though it is a `float`."""
+    kind = type(x)
+    if kind is float or kind is int:
+        return True
+    return kind is not Array and isinstance(x, (int, float)) and not isinstance(x, numpy.generic)
 
 
 def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) -> Array:
@@ -47,8 +54,12 @@ def device_of(operands: Iterable[object], default: Device | None = None) -> Devi
 
 def operand(x: object, device: Device) -> Any:
     """An array, or a number that has no type yet."""
-    if type(x) is Array or isinstance(x, NUMBERS):
+    if type(x) is Array or is_number(x):
         return x
+    if isinstance(x, float):
+        return lazy(number_value(x, device.real), device)
+    if type(x) is Number:
+        return lazy(x._value, device)
     if isinstance(x, numpy.ndarray | numpy.generic):
         return from_numpy(x, device)
     raise TypeError(f"expected an array or a number, not {type(x).__name__}; convert it with `asarray`")
@@ -73,14 +84,14 @@ def array(x: object, device: Device | None = None) -> Array:
 
 
 def is_float(number: object) -> bool:
-    return isinstance(number, float) or (type(number) is Number and number.is_float)
+    return isinstance(number, float)
 
 
 def common(operands: Iterable[Any], device: Device) -> DType:
     """The promoted type. A number takes that of the arrays, unless they are of a lower kind."""
     dtype, numbers = None, []
     for x in operands:
-        if isinstance(x, NUMBERS):
+        if type(x) is not Array and is_number(x):
             numbers.append(x)
         else:
             own = x._value.dtype if type(x) is Array else x
@@ -100,14 +111,14 @@ def to_value(x: Any, dtype: DType) -> Value:
 
 def result_type(*arrays_and_dtypes: Array | DTypeLike | float) -> DType:
     """The type that promotion gives for some arrays, types and numbers."""
-    given = [x if isinstance(x, NUMBERS) else dtype_of(x) for x in arrays_and_dtypes]
+    given = [x if is_number(x) else dtype_of(cast(DTypeLike, x)) for x in arrays_and_dtypes]
     if not given:
         raise ValueError("result_type needs at least one array or type")
     devices = (x._device for x in arrays_and_dtypes if isinstance(x, Array))
-    types = [x for x in given if not isinstance(x, NUMBERS)]
+    types = [x for x in given if not is_number(x)]
     # Promotion across kinds is not associative, so NumPy gets all the types at once.
     promoted = [numpy.result_type(*types)] if types else []
-    return common(promoted + [x for x in given if isinstance(x, NUMBERS)], next(devices, None) or find(None))
+    return common(promoted + [x for x in given if is_number(x)], next(devices, None) or find(None))
 
 
 def to_axis(axis: int, rank: int) -> int:
@@ -132,6 +143,15 @@ def to_axes(axes: Axes, rank: int) -> list[int]:
 
 def to_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(map(to_extent, as_tuple(shape)))
+
+
+def to_counts(counts: int | Sequence[int], what: str = "an extent") -> tuple[int, ...]:
+    """As `to_shape`, where none may be negative."""
+    checked = to_shape(counts)
+    for count in checked:
+        if type(count) is int and count < 0:
+            raise ValueError(f"{what} cannot be negative, as {count} is")
+    return checked
 
 
 def is_wide(extent: int, device: Device) -> bool:

@@ -49,7 +49,7 @@ def test_page(page, tmp_path, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / PHOTO, name)
     np.save("row.npy", row := np.ones(3, "f4"))
-    fw.save("scale.fwm", scale=(fw.multiply, row, np.float32(1)))
+    fw.save("scale.fwm", {"scale": (fw.multiply, row, np.float32(1))})
     names = {}
     assert blocks(page)
     for language, code in blocks(page):

@@ -47,6 +47,15 @@ def test_other_sources():
     assert strict.from_dlpack(fw.asarray([1, 2]) * 2)[1] == 4
 
 
+def test_arrays_in_lists_give_the_device():
+    one = fw.ones((), device="reference")
+    for nested in ([[one]], [2.0, one], ([2, 3], (4, one)), [[one, 2], [3, 4]]):
+        assert fw.asarray(nested).device == "reference" and fw.asarray(nested, device="cpu").device == "cpu"
+        assert_same(fw.asarray(nested), np.array(nested))
+    with pytest.raises(ValueError, match="to_device"):
+        fw.asarray([1.0, one, fw.ones((), device="cpu")])
+
+
 def test_copies():
     x = fw.asarray([1, 2])
     assert fw.asarray(x) is fw.asarray(x, copy=False) is fw.astype(x, x.dtype, copy=False) is x
@@ -119,6 +128,17 @@ ERRORS = [
     ("fw.concat([])", ValueError, "at least one"),
     ("fw.repeat(x, fw.asarray([1, -1]), axis=0)", ValueError, "negative"),
     ("fw.zeros(-1)", ValueError, "negative"),
+    ("fw.repeat(x, -1)", ValueError, "^a count cannot be negative"),
+    ("fw.tile(x, (1, -1))", ValueError, "^a count cannot be negative"),
+    ("fw.pad(x, -1)", ValueError, "^a width cannot be negative"),
+    ("fw.eye(-1)", ValueError, "^an extent cannot be negative"),
+    ("fw.linspace(0, 1, -1)", ValueError, "^the number of samples cannot be negative"),
+    ("fw.iterate(2, x, lambda _, x: x[1:])", ValueError, "^iterate: "),
+    ("fw.iterate_while(2, x, lambda x: x > 0, abs)", ValueError, "^iterate_while: "),
+    ("fw.iterate(2, {'x': x}, lambda _, x: x)", TypeError, "not a dict"),
+    ("fw.apply_filter('1', shape=(4,))", ValueError, "a height and a width"),
+    ("fw.apply_filter('1', shape=(4, -1))", ValueError, "negative"),
+    ("fw.apply_filter('1', shape=(4, 4), edge=0)", TypeError, "'zero'"),
     ("fw.zeros(2.0)", TypeError, "integer"),
     ("fw.zeros((1,) * 33)", ValueError, "32 axes"),
     ("fw.zeros((2**40, 2**40))", ValueError, "2\\^56"),

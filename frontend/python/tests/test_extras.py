@@ -1,5 +1,6 @@
 """What is beyond the standard."""
 
+import functools
 import math
 import subprocess
 import sys
@@ -116,6 +117,18 @@ def test_random_streams():
     assert draw(1).tolist() == random.stream(1).uniform(4).tolist() != draw(2).tolist()
 
 
+def test_a_stream_has_streams():
+    def draw(*path):
+        return functools.reduce(fw.Random.stream, path, fw.Random(1)).bits(2)
+
+    paths = [(1,), (2,), (1, 2), (2, 1), (2, 2), (0, 2), (1, 2, 0)]
+    assert len({tuple(draw(*path).tolist()) for path in paths}) == len(paths)
+    assert_same(fw.jit(draw)(np.int64(1), fw.asarray(2)), draw(1, 2))
+    stream = fw.Random(1).stream(counter := fw.asarray(1))
+    counter += 1
+    assert_same(stream.bits(2), draw(1))
+
+
 IMAGE = np.random.default_rng(0).integers(0, 256, (6, 9, 3), "u1")
 
 
@@ -133,6 +146,15 @@ def test_filters(tmp_path):
     assert fused.launches == 1
     with pytest.raises(ValueError, match=r"line 1, column 5(.|\n)*\^"):
         fw.apply_filter("1 + )", image)
+
+
+def test_a_setting_may_be_traced_or_an_array():
+    def scaled(image, k):
+        return fw.apply_filter("k * pixel(row, col)", image, settings={"k": k})
+
+    image, f = fw.ones((2, 2, 3), dtype=fw.float32), fw.jit(scaled)
+    for k in (0.5, 0.25, 1, np.float32(0.75)):
+        assert f(image, k)[0, 0, 0].item() == scaled(image, fw.asarray(k))[0, 0, 0].item() == k
 
 
 def test_the_command_and_the_package_have_the_same_filters(tmp_path):

@@ -2,6 +2,8 @@
 
 import collections
 import math
+import numbers
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +57,87 @@ def test_numbers_behave_as_they_do_without_it():
         (got, number), (wanted, total) = f(fw.asarray(x), n, t), function(fw.asarray(x), n, t)
         assert_same(got, wanted)
         assert repr(number) == repr(total)
+
+
+NUMBERS = [3, 1.5, np.float64(1.5), np.float32(1.5), np.int64(3), np.uint8(3), np.True_]
+
+
+@pytest.mark.parametrize("number", NUMBERS, ids=repr)
+def test_a_traced_number_passes_for_its_class(number):
+    def classes(n):
+        kinds = (int, float, bool, numbers.Real, numbers.Integral, np.generic, np.floating, fw.Array)
+        return [str(n), np.isscalar(n), *(isinstance(n, kind) for kind in kinds)]
+
+    def function(n):
+        return [classes(each) for each in (n, n * 2, n / 2, n + 0.5, n * np.float32(2), n**2, abs(n))]
+
+    assert fw.jit(function)(number) == function(number)
+
+
+@pytest.mark.parametrize("kind", [int, float, np.float64, np.float32, np.int64, np.int8])
+def test_arithmetic_on_a_number_is_traced_once(kind):
+    def function(x, t):
+        terms = (
+            t,
+            t**2,
+            abs(t),
+            +t,
+            -t,
+            t // 2,
+            t % 4,
+            t * np.float64(0.5),
+            t + np.int16(1),
+            t / 4,
+            np.float32(3) - t,
+        )
+        return (*(x * term for term in terms), fw.asarray(t), fw.full(2, t), x.astype("i1") + t), terms
+
+    (f, traces), x = counting(function), fw.asarray([1, 2], dtype=fw.float32)
+    for t in map(kind, (3, -5.5, 0, 11)):
+        (got, terms), (wanted, own) = f(x, t), function(x, t)
+        assert_same(got, wanted)
+        assert repr(terms) == repr(own)
+    assert len(traces) == 1
+
+
+def test_numpy_takes_a_traced_number_as_the_number():
+    host = np.ones(2, "f4")
+    assert_same(
+        fw.jit(lambda t: fw.asarray(host * t + np.exp(t).item()))(0.5), host * 0.5 + np.exp(0.5).item()
+    )
+
+
+def test_powers_of_numbers():
+    f, traces = counting(lambda t: (fw.asarray(t**0.5), fw.asarray(2**t), fw.asarray(t**-3)))
+    for t in (4.0, 0.25, 9.0):
+        assert_same(f(t), (t**0.5, 2**t, t**-3), ulps=17)
+    assert len(traces) == 1
+    for a, b in [(2, -1), (2, 70), (-8.0, 0.5)]:
+        assert fw.jit(pow)(a, b) == a**b
+    with pytest.raises(ZeroDivisionError):
+        fw.jit(lambda n: fw.asarray(4 // n))(0)
+    assert fw.jit(lambda n: fw.asarray(n * n // 2**40))(2**40).item() == 2**40
+
+
+def test_numpys_numbers_may_be_looked_at():
+    f = fw.jit(lambda x, axis, n, flag: fw.sum(x, axis=axis) + (fw.ones(n) if flag else 0))
+    x = np.arange(6.0).reshape(2, 3)
+    assert_same(f(x, np.int64(1), np.int32(2), np.True_), x.sum(1) + 1)
+    assert_same(f(x, np.int64(0), np.int32(3), np.False_), x.sum(0))
+
+
+def test_functions_check_a_traced_number_as_they_do_any():
+    small, huge = np.array([0, 7, 255], "u1"), np.array([0, 2**64 - 1], "u8")
+    (clip, traces), less = counting(lambda x, n: fw.clip(x, -n, n)), fw.jit(fw.less)
+    for n in (5, 300):
+        assert_same(clip(small, n), np.clip(small, -n, n))
+        assert_same((less(huge, -n), less(-n, huge), less(huge, n)), (huge < -n, -n < huge, huge < n))
+    assert len(traces) == 1
+    power = fw.jit(lambda x, n: x**n)
+    assert power(fw.arange(4), 2).tolist() == [0, 1, 4, 9]
+    for n in (-1, np.int64(-1)):
+        with pytest.raises(ValueError, match="negative powers"):
+            power(fw.arange(4), n)
 
 
 def test_a_long_calculation_on_numbers():
@@ -226,7 +309,7 @@ def test_saved_functions_have_the_same_meaning(name, tmp_path):
             return call(getattr(fw, name), converted(arguments, lambda _, rest=iter(given): next(rest)))  # noqa: B008
 
         wanted = expected(name, arguments)
-        fw.save(tmp_path / "m.fwm", f=(function, *arrays))
+        fw.save(tmp_path / "m.fwm", {"f": (function, *arrays)})
         got = fw.load(tmp_path / "m.fwm").f(*arrays)
         if isinstance(wanted, tuple):
             got, wanted = got if isinstance(got, tuple) else (got,), tuple(wanted)
@@ -247,7 +330,7 @@ def ramp(length, top, xp=fw):
 
 @pytest.fixture
 def saved(tmp_path):
-    fw.save(tmp_path / "m.fwm", smooth=(smooth, np.ones((6, 2)), 1.0), ramp=(fw.jit(ramp), 4, 2))
+    fw.save(tmp_path / "m.fwm", {"smooth": (smooth, np.ones((6, 2)), 1.0), "ramp": (fw.jit(ramp), 4, 2)})
     return tmp_path / "m.fwm"
 
 
@@ -293,10 +376,65 @@ def test_errors_of_modules(saved, tmp_path):
     with pytest.raises(AttributeError, match="no entry 'other'"):
         _ = module.other
     with pytest.raises(TypeError, match="cannot look at a float"):
-        fw.save(saved, f=(lambda t: fw.ones(2) if t > 0 else fw.zeros(2), 1.0))
+        fw.save(saved, {"f": (lambda t: fw.ones(2) if t > 0 else fw.zeros(2), 1.0)})
     assert saved.read_bytes() == before
     with pytest.raises(FileNotFoundError):
         fw.load(tmp_path / "missing.fwm")
     saved.write_bytes(before[:-1])
     with pytest.raises(OSError, match=r"m\.fwm"):
         fw.load(saved)
+
+
+def test_a_module_lists_its_entries_and_pickles(saved):
+    module = fw.load(saved, device="reference")
+    saved.unlink()
+    assert "ramp" in module and "other" not in module and sorted(module) == dir(module) and len(module) == 2
+    twin, entry = pickle.loads(pickle.dumps((module, module.ramp)))
+    assert repr(twin) == repr(module) and entry(5, 1).device == "reference"
+    assert_same((twin.ramp(5, 1), entry(5, 1)), (ramp(5, 1, np),) * 2)
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def reload(*entry):
+        fw.save(tmp_path / "f.fwm", {"f": entry})
+        return fw.load(tmp_path / "f.fwm").f
+
+    return reload
+
+
+@pytest.mark.parametrize("key", [3, -4, (3, 1), (3, [0, 1]), (-4, [1]), (3, slice(1))], ids=str)
+def test_a_saved_index_is_checked_at_other_sizes(key, reloaded):
+    def write(x):
+        x = x.copy()
+        x[key] = 9
+        return x
+
+    for function in (write, lambda x: x[key]):
+        f, larger = reloaded(function, np.ones((4, 2))), np.arange(10.0).reshape(5, 2)
+        assert_same(f(larger), function(larger))
+        with pytest.raises(ValueError, match="not within"):
+            f(np.ones((3, 2)))
+
+
+def test_a_saved_integer_may_be_negative(reloaded):
+    def function(x, n):
+        shifts = (fw.shift(x, (1, n), edge=edge) for edge in ("clamp", "wrap", "mirror", 7))
+        return fw.roll(x, n), fw.roll(x, (n, 1), axis=(0, 1)), *shifts, x * (n // 2) + n % 3 + abs(n) + n**2
+
+    f, x = reloaded(function, np.ones((2, 2)), 1), fw.asarray(np.arange(15.0).reshape(3, 5))
+    for n in (-2, 0, 3, -17, 2**20 + 1):
+        assert_same(f(x, n), function(x, n))
+
+
+def test_a_saved_function_does_arithmetic_on_numbers_and_checks_them(reloaded):
+    x, small = np.arange(3.0), np.array([0, 7, 255], "u1")
+    f = reloaded(lambda x, t: x * t**2 + abs(t) + x.shape[0] ** 2, np.ones(2), 1.0)
+    assert_same(f(x, -1.5), x * 2.25 + 10.5)
+    assert_same(reloaded(fw.multiply, x.astype("f4"), np.float64(1))(x.astype("f4"), 1e300), x * 1e300)
+    assert_same(reloaded(lambda x, n: fw.clip(x, -n, n), small, 1)(small, 300), small)
+    for function, n, message in [(fw.add, 300, "out of bounds for uint8"), (fw.pow, -1, "negative|bounds")]:
+        with pytest.raises(IndexError, match=message):
+            reloaded(function, small, 1)(small, n)
+    with pytest.raises(IndexError, match="negative powers"):
+        reloaded(fw.pow, np.arange(3), 1)(np.arange(3), -1)

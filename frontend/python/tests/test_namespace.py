@@ -205,7 +205,7 @@ def test_promotion_is_numpys():
         for name in ("add", "divide", "less", "maximum"):
             got = getattr(fw, name)(fw.ones(1, dtype=a), fw.ones((), dtype=b))
             assert got.dtype == getattr(np, name)(np.ones(1, a), np.ones((), b)).dtype
-    for dtype, number in itertools.product(ALL, [True, 1, 1.0]):
+    for dtype, number in itertools.product(ALL, [True, 1, 1.0, np.float64(1), np.float32(1), np.int64(1)]):
         assert fw.result_type(dtype, number) == np.result_type(dtype, number)
         assert (fw.ones(1, dtype=dtype) * number).dtype == (np.ones(1, dtype) * number).dtype
 
