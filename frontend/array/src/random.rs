@@ -11,6 +11,9 @@ use crate::{Array, Element, Float, Numeric, Operand, Sizes};
 const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
+/// In place of a distribution's tag, it gives the key for the streams of a stream.
+const NESTING_TAG: u32 = u32::MAX;
+
 /// The four random words for each counter and key.
 pub fn philox(counter: [Array<u32>; 4], key: [Array<u32>; 2]) -> [Array<u32>; 4] {
     (0..10).fold(counter, |[a, b, c, d], round: u32| {
@@ -38,19 +41,26 @@ pub fn philox(counter: [Array<u32>; 4], key: [Array<u32>; 2]) -> [Array<u32>; 4]
 #[derive(Clone, Debug)]
 pub struct Random {
     key: [Array<u32>; 2],
-    stream: Array<u32>,
+    stream: Option<Array<u32>>,
 }
 
 impl Random {
     /// Stream 0 of a seed.
     pub fn new(seed: u64) -> Random {
-        Random { key: [seed as u32, (seed >> 32) as u32].map(Operand::into_array), stream: 0.into_array() }
+        Random { key: [seed as u32, (seed >> 32) as u32].map(Operand::into_array), stream: None }
     }
 
     /// An independent stream of the same seed. The number may be a loop's counter or a function's argument.
+    /// A stream has streams of its own, as for each step of each worker.
     #[must_use]
     pub fn stream(&self, number: impl Operand<u32>) -> Random {
-        Random { key: self.key.clone(), stream: number.into_array() }
+        let key = self.stream.as_ref().map_or(self.key.clone(), |outer| {
+            let counter =
+                [Array::constant(0), Array::constant(0), outer.clone(), Array::constant(NESTING_TAG)];
+            let [low, high, ..] = philox(counter, self.key.clone());
+            [low, high]
+        });
+        Random { key, stream: Some(number.into_array()) }
     }
 
     /// Each distribution has its own tag in the counter, so that they are independent of one another.
@@ -74,7 +84,8 @@ impl Random {
             b.operation(Operation::Position(word), &[], ty)
         };
         let [low, high] = [false, true].map(|high| Array::from_node(counter(high)));
-        philox([low, high, self.stream.clone(), Array::constant(tag)], self.key.clone())
+        let stream = self.stream.clone().unwrap_or_else(|| 0.into_array());
+        philox([low, high, stream, Array::constant(tag)], self.key.clone())
     }
 
     /// Words in which every bit is random.

@@ -113,11 +113,12 @@ impl Value {
     fn random(
         name: &str,
         seed: u64,
-        stream: &Value,
+        streams: Vec<Value>,
         shape: Vec<Extent>,
         dtype: NumpyType,
     ) -> PyResult<Value> {
-        let random = Random::new(seed).stream(stream.0.typed::<u32>());
+        let random =
+            streams.iter().fold(Random::new(seed), |outer, number| outer.stream(number.0.typed::<u32>()));
         match (name, dtype.0) {
             ("bits", DType::U32) => made(|| random.bits(shape)),
             ("uniform", DType::F32) => made(|| random.uniform::<f32>(shape)),

@@ -49,6 +49,16 @@ fn random_numbers_have_their_distribution_and_the_same_bits_everywhere() {
     }
 }
 
+#[test]
+fn the_streams_of_streams_all_differ() {
+    let outer = [0, 1, 2].map(|number| Random::new(7).stream(number));
+    let inner = outer.iter().flat_map(|stream| [0, 1, 2].map(|number| stream.stream(number)));
+    let words = outer.iter().cloned().chain(inner).flat_map(|random| random.bits([4]).to_vec().unwrap());
+    assert_eq!(words.collect::<std::collections::HashSet<_>>().len(), 12 * 4);
+    let nested = outer[1].stream(2).bits([5]);
+    assert_everywhere(&nested, &nested.to_vec().unwrap());
+}
+
 fn halvings<R: Real>(x: R) -> R {
     let step = |[x, count]: [R; 2]| [x * R::literal(0.5), count + R::literal(1.0)];
     let [rest, count] = R::iterate(20, [x.abs(), R::literal(0.0)], |[x, _]| R::literal(1.0).less(x), step);
