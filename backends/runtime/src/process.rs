@@ -32,14 +32,21 @@ impl Process {
         self.forks == FORKS.load(Relaxed)
     }
 
-    /// Refuses a forked child the target whose driver this process loaded. The child would wait for ever for
-    /// the driver's threads, or disturb its parent's work.
+    /// The process that first loaded a GPU's driver, which is this one if none has. Drivers share libraries
+    /// such as LLVM, so a child that loaded even another would wait at exit for threads that it lacks.
+    pub fn first_with_driver() -> Process {
+        static FIRST: std::sync::LazyLock<Process> = std::sync::LazyLock::new(Process::current);
+        *FIRST
+    }
+
+    /// Refuses a forked child a target with a driver, if this process loaded one. The child would wait for ever
+    /// for the driver's threads, or disturb its parent's work.
     pub fn check_driver(self, target: &str) -> Result<()> {
         if self.is_current() {
             return Ok(());
         }
         let message = format!(
-            "`{target}` cannot be used after `fork`, since the parent process had loaded its driver: \
+            "`{target}` cannot be used after `fork`, since the parent process had loaded a GPU driver: \
              use a CPU target, or start a new program"
         );
         Err(Error::new(ErrorKind::Unavailable, message))

@@ -1,6 +1,6 @@
 //! Finds wgpu's adapters and reads their limits.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use fusewire_ir::{Capabilities, DType, Family};
 use fusewire_runtime::{Device, Error, ErrorKind, Process, Result};
@@ -84,8 +84,7 @@ pub fn devices(api: Api) -> Result<Vec<Device>> {
 }
 
 pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
-    static LOADER: LazyLock<Process> = LazyLock::new(Process::current);
-    LOADER.check_driver(api.target_name())?;
+    Process::first_with_driver().check_driver(api.target_name())?;
     let adapters = pollster::block_on(api.instance().enumerate_adapters(Backends::all()));
     let mut found: Vec<Found> = adapters
         .into_iter()

@@ -65,6 +65,19 @@ fn after_a_fork_the_processor_works_and_a_driver_is_refused() {
     }
 }
 
+#[test]
+fn a_child_is_refused_even_a_driver_that_its_parent_did_not_load() {
+    if !in_own_process() {
+        return;
+    }
+    for (first, second) in [("wgpu", "opencl"), ("opencl", "wgpu")] {
+        fork((), |()| {
+            drop(Target::open(first));
+            fork((), |()| assert!(Target::open(second).unwrap_err().to_string().contains("`fork`")));
+        });
+    }
+}
+
 fn limit_address_space(spare_bytes: u64) {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let used = status.lines().find_map(|line| line.strip_prefix("VmSize:")).unwrap();
