@@ -18,6 +18,9 @@ use crate::{Capabilities, Family, Scalar};
 /// Work up to this many additions is no dearer than reading its result from memory.
 const READ_COST: f32 = 4.0;
 
+/// More stages than this cannot be counted on to merge, and so to share what they all need.
+const MAX_SHARING_STAGES: usize = 7;
+
 const MAX_INDEX_COMPLEXITY: usize = 64;
 
 pub(super) struct Plan {
@@ -199,7 +202,10 @@ pub(super) fn place(
         } else if !is_elementwise(node) {
             Some(Reason::NotElementwise)
         } else {
-            placer.too_dear(node, &demands, work[value.index()]).or_else(|| placer.too_large(value, &demands))
+            let Work { shared, longest } = work[value.index()];
+            let stages = demands.iter().map(|(stage, _)| stage).unique().count();
+            let work = if stages > MAX_SHARING_STAGES { shared.max(longest) } else { shared };
+            placer.too_dear(node, &demands, work).or_else(|| placer.too_large(value, &demands))
         };
         plan.refusals.extend(refusal.map(|reason| Refusal::Inline(value.node, reason)));
         plan.stored[value.index()] |= refusal.is_some();
@@ -229,19 +235,29 @@ fn skip_reshapes(graph: &Graph, mut value: Value, assumptions: &Assumptions) -> 
     value
 }
 
-/// Estimates the additions behind one element of each node. Users share an operand's work between them,
-/// so that a value used twice is not counted twice.
-fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<f32> {
-    let mut work: Vec<f32> = Vec::with_capacity(graph.len());
+/// Estimates of the additions behind one element of a node.
+#[derive(Clone, Copy)]
+struct Work {
+    /// Users share an operand's work between them, so that a value used twice is not counted twice.
+    shared: f32,
+    /// Along the longest chain, of which sharing hides all but the end if each link has another user.
+    longest: f32,
+}
+
+fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
+    let mut work: Vec<Work> = Vec::with_capacity(graph.len());
     let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
     for (value, node) in graph.nodes() {
-        let shares = graph.operands(value).into_iter().map(|used| work[used.index()] / users[used.index()]);
-        work.push(match node.operation {
+        let operands = graph.operands(value);
+        let shared: f32 = operands.iter().map(|used| work[used.index()].shared / users[used.index()]).sum();
+        let longest = operands.iter().map(|used| work[used.index()].longest).fold(0.0, f32::max);
+        let [shared, longest] = [shared, longest].map(|behind| match node.operation {
             _ if host.slot(value).is_some() => 0.0,
             _ if !is_elementwise(node) => 1.0,
-            Operation::View(_) => shares.sum::<f32>().max(1.0),
-            _ => own_cost(node) as f32 + shares.sum::<f32>(),
+            Operation::View(_) => behind.max(1.0),
+            _ => own_cost(node) as f32 + behind,
         });
+        work.push(Work { shared, longest });
     }
     work
 }

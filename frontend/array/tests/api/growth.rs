@@ -202,3 +202,14 @@ fn clearing_the_caches_frees_the_memory_that_was_kept() {
         assert_eq!(allocations(), first + 1, "{target:?}");
     }
 }
+
+#[test]
+fn a_sum_of_each_link_of_a_chain_takes_linear_work() {
+    assert_linear(96, |steps| {
+        let links = (0..steps).scan(Array::from(vec![1u32; 100]), |x, _| {
+            *x = &*x * 3;
+            Some(x.sum(0))
+        });
+        links.reduce(|total, link| total + link).unwrap()
+    });
+}
