@@ -43,6 +43,8 @@ pub struct Capabilities {
     pub max_group_size: u32,
     /// The most bytes in one group's shared arrays.
     pub max_shared_bytes: usize,
+    /// The least that an element of a shared array takes, whatever its type.
+    pub shared_element_bytes: usize,
     /// The most bytes in one buffer.
     pub max_buffer_bytes: u64,
     /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
@@ -70,12 +72,18 @@ impl Capabilities {
             max_scalars: if cpu { 512 } else { 64 },
             max_group_size: if cpu { 1 } else { 256 },
             max_shared_bytes: if cpu { 128 << 10 } else { 16 << 10 },
+            shared_element_bytes: if cpu { 1 } else { 4 },
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
             vector_bytes: 16,
             vector_registers: 16,
             grain_shift: 0,
         }
+    }
+
+    /// What one element takes of [`max_shared_bytes`](Capabilities::max_shared_bytes).
+    pub fn shared_bytes(&self, dtype: DType) -> usize {
+        dtype.bytes().max(self.shared_element_bytes)
     }
 
     /// A size at which work is split. At 2 or more, each split leaves less work than there was.

@@ -39,8 +39,7 @@ pub fn devices() -> Result<Vec<Device>> {
 }
 
 pub(crate) fn found() -> Result<&'static [Found]> {
-    static LOADER: LazyLock<Process> = LazyLock::new(Process::current);
-    LOADER.check_driver("opencl")?;
+    Process::first_with_driver().check_driver("opencl")?;
     FOUND.as_deref().map_err(Error::clone)
 }
 
@@ -87,6 +86,7 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     let first_axis = handle.max_work_item_sizes()?.first().copied().unwrap_or(1);
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;
+    capabilities.shared_element_bytes = 1;
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
     let takes_ptx = handle.extensions()?.contains("cl_nv_device_attribute_query");
     if takes_ptx {

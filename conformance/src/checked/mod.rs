@@ -68,7 +68,8 @@ impl Checked {
     fn admit(&self, kernel: &Kernel) -> Result<(), String> {
         kernel.verify().map_err(|error| error.to_string())?;
         let device = &self.device.capabilities;
-        let shared = kernel.shared.iter().map(|array| array.len as usize * array.dtype.bytes()).sum();
+        let shared =
+            kernel.shared.iter().map(|array| array.len as usize * device.shared_bytes(array.dtype)).sum();
         let limits = [
             ("buffers", kernel.buffers.len(), device.max_buffers),
             ("scalars", kernel.scalars.len(), device.max_scalars),

@@ -81,3 +81,17 @@ fn a_value_does_not_cancel_against_itself() {
         }
     }
 }
+
+#[test]
+fn tiles_of_narrow_elements_fit_where_each_takes_a_word() {
+    let offsets = (-1..=1).flat_map(|row| (-1..=1).map(move |column| [row, column, 0]));
+    let blur = |x: Array<u8>, _| {
+        offsets.clone().map(|by| x.shift(by, Edge::Mirror)).reduce(|a, b| a + b).unwrap() / 3
+    };
+    let pixels = Array::from_vec((0..70 * 80 * 3).map(|place| (place % 251) as u8).collect(), [70, 80, 3]);
+    let blurred = (0..3).fold(pixels.unwrap(), blur);
+    let wanted = Target::named("reference").unwrap().eval(&blurred).unwrap().to_vec();
+    for target in targets().chain(super::open("checked:gpu")) {
+        assert_eq!(target.eval(&blurred).and_then(|blurred| blurred.to_vec()), wanted, "{target:?}");
+    }
+}

@@ -85,7 +85,8 @@ pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Progra
 
 /// Fusion keeps within the limits, but it cannot split a loop's body or a user's kernel.
 fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
-    let shared = kernel.shared.iter().map(|array| array.len as usize * array.dtype.bytes()).sum();
+    let shared =
+        kernel.shared.iter().map(|array| array.len as usize * capabilities.shared_bytes(array.dtype)).sum();
     let limits = [
         ("arrays", kernel.buffers.len(), capabilities.max_buffers),
         ("scalars", kernel.scalars.len(), capabilities.max_scalars),

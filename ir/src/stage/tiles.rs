@@ -202,9 +202,8 @@ impl Block for Tiling {
             .filter(|array| array.placement == Placement::Memory);
         let mut longer = self.clone();
         longer.halos.push(halos.collect());
-        longer
-            .bytes
-            .push(channels(producer.domain()) * kept.map(|array| array.ty.dtype.bytes() as i64).sum::<i64>());
+        let bytes: usize = kept.map(|array| context.capabilities.shared_bytes(array.ty.dtype)).sum();
+        longer.bytes.push(channels(producer.domain()) * bytes as i64);
         longer.fit(context)
     }
 
