@@ -114,7 +114,10 @@ impl Layout {
 }
 
 fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
-    let expanded = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
+    let mut expanded = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
+    if profile.strict.is_none() {
+        expanded = legalise::split_wide_casts(&expanded);
+    }
     let mut kernel = legalise::hide_negations(&legalise::guard_wide_types(&expanded));
     if !device.capabilities.types.contains(&DType::U64) {
         kernel = legalise::split_mul_high(&kernel);

@@ -7,6 +7,7 @@ mod mul_high;
 mod narrow;
 mod negation;
 mod wide;
+mod wide_casts;
 
 pub use arithmetic::expand_arithmetic;
 pub use floats::{complete_floats, harden_floats};
@@ -15,3 +16,4 @@ pub use mul_high::split_mul_high;
 pub use narrow::widen_narrow_types;
 pub use negation::hide_negations;
 pub use wide::guard_wide_types;
+pub use wide_casts::split_wide_casts;

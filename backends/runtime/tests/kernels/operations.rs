@@ -3,8 +3,9 @@
 use std::fmt;
 
 use fusewire_ir::kernel::{Address, Builder, Kernel, Value};
-use fusewire_ir::legalise::split_mul_high;
+use fusewire_ir::legalise::{split_mul_high, split_wide_casts};
 use fusewire_ir::{DType, Op, Scalar};
+use fusewire_runtime::Backend;
 use itertools::{Itertools, iproduct};
 
 use super::{Mismatches, backend, global_id, ints, noise, run, strided, types};
@@ -336,5 +337,18 @@ fn mul_high_needs_no_wide_integers() {
     let Some(backend) = backend() else { return };
     let (terms, mut mismatches) = ([on_inputs(Op::MulHigh)], Mismatches::default());
     check(backend, &split_mul_high(&kernel(DType::U32, &terms)), DType::U32, &terms, &mut mismatches);
+    mismatches.assert_none();
+}
+
+#[test]
+fn a_float_becomes_a_wide_integer_by_halves() {
+    let Some(backend) = backend() else { return };
+    let (terms, mut mismatches) =
+        ([DType::I64, DType::U64].map(|to| on_inputs(Op::Cast(to))), Mismatches::default());
+    for float in [DType::F32, DType::F64] {
+        if [float, DType::U64].iter().all(|dtype| backend.device().capabilities.types.contains(dtype)) {
+            check(backend, &split_wide_casts(&kernel(float, &terms)), float, &terms, &mut mismatches);
+        }
+    }
     mismatches.assert_none();
 }
