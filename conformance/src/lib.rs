@@ -56,12 +56,21 @@ pub struct Suite {
     shrink_steps: usize,
     explain: bool,
     small: bool,
+    on_failure: fn(u64, &str),
 }
 
 impl Suite {
     /// The first 1,000 cases from a seed, as far as the first failure.
     pub fn new(seed: u64) -> Suite {
-        Suite { seed, cases: 0..1000, max_failures: 1, shrink_steps: 200, explain: false, small: false }
+        Suite {
+            seed,
+            cases: 0..1000,
+            max_failures: 1,
+            shrink_steps: 200,
+            explain: false,
+            small: false,
+            on_failure: |_, _| {},
+        }
     }
 
     /// Runs the cases with these numbers.
@@ -95,6 +104,12 @@ impl Suite {
         Suite { small, ..self }
     }
 
+    /// Gives a function the number and the mismatch of each case as it fails, since shrinking may take long.
+    #[must_use]
+    pub fn on_failure(self, on_failure: fn(u64, &str)) -> Suite {
+        Suite { on_failure, ..self }
+    }
+
     /// Runs the cases in parallel, and shrinks those that fail. It cannot empty the target's caches.
     pub fn run(&self, target: &Target) -> Report {
         self.run_with(target, &|| Ok(target.clone()))
@@ -116,7 +131,10 @@ impl Suite {
         wanted.par_bridge().for_each(|case| {
             match check(target, reopen, &self.case(target, case).current()) {
                 Ok(tally) => found.lock().0.add(tally),
-                Err(mismatch) => found.lock().1.push((case, mismatch)),
+                Err(mismatch) => {
+                    (self.on_failure)(case, &mismatch.description);
+                    found.lock().1.push((case, mismatch));
+                }
             }
         });
         let (mut passed, mut failed) = found.into_inner();

@@ -39,6 +39,9 @@ struct Arguments {
     /// Go on until this many cases have failed
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     failures: u16,
+    /// Try at most this many smaller programs for each failure, and then as many smaller graphs
+    #[arg(long, value_name = "STEPS", default_value_t = 200)]
+    shrink: usize,
     /// Keep inputs to a few thousand elements, as suits a simulator
     #[arg(long)]
     small: bool,
@@ -66,7 +69,7 @@ struct Arguments {
     accuracy: Option<u32>,
 }
 
-const CASE_OPTIONS: [&str; 7] = ["cases", "seed", "first", "failures", "coverage", "json", "save"];
+const CASE_OPTIONS: [&str; 8] = ["cases", "seed", "first", "failures", "shrink", "coverage", "json", "save"];
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -100,7 +103,10 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     let cases = u64::from(arguments.first)..u64::from(arguments.first) + u64::from(arguments.cases);
     let suite =
         Suite::new(seed).cases(cases).max_failures(arguments.failures.into()).explain(arguments.explain);
-    let suite = suite.small(arguments.small);
+    let mut suite = suite.small(arguments.small).shrink_steps(arguments.shrink);
+    if is_first {
+        suite = suite.on_failure(|case, mismatch| println!("case {case} has failed: {mismatch}"));
+    }
     let mut reports = Vec::new();
     for (name, target) in arguments.targets.iter().zip(targets) {
         // A driver may take the process down, so the seed comes first.
