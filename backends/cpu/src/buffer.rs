@@ -95,6 +95,7 @@ impl Drop for Buffer {
 }
 
 /// Asks for huge pages wherever a whole one fits, which saves 511 of every 512 page faults.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 fn advise_huge_pages(start: NonNull<u8>, len: usize) {
     let whole = len / HUGE_PAGE * HUGE_PAGE;
     if whole > 0 {

@@ -56,6 +56,7 @@ fn buffers_are_aligned_shared_in_place_or_refused() {
 }
 
 /// A different kernel for each number.
+#[cfg(target_os = "linux")]
 fn numbered(number: i32) -> Kernel {
     let mut b = Builder::new(DType::I32, 1);
     let (zero, value) = (b.constant(0i32), b.constant(number));
