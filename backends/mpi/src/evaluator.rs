@@ -143,7 +143,7 @@ impl Evaluator for Distributed {
         for (place, step) in plan.titled_steps("") {
             // An explanation needs only the arrays' sizes.
             let unread = |&(_, size): &(_, usize)| -> Data {
-                Arc::new(Unread::new(size, |_| {
+                Arc::new(Unread::new(size, &[], |_| {
                     Err(Error::new(ErrorKind::Internal, "it is only being explained"))
                 }))
             };

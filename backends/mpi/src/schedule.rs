@@ -114,13 +114,15 @@ impl Scheduler {
         let bytes =
             regions.map(|region| region.bytes(&plan.arrays[region.slot].1)).fold(0, u128::saturating_add);
         // They arrive in one buffer, and are copied to another.
-        let bytes = bytes.saturating_mul(2);
+        let whole = plan.whole_bytes.saturating_mul(self.neighbours.len() as u128);
+        let bytes = bytes.saturating_mul(2).max(whole);
         if bytes <= self.memory.into() {
             return Ok(());
         }
         let message = format!(
-            "out of memory: the ranks on one host would need {bytes} bytes to gather, and it has {}{}",
-            self.memory,
+            "out of memory: the ranks on one host would need {} MiB for what is not split, and it has {}{}",
+            bytes.div_ceil(1 << 20),
+            self.memory >> 20,
             plan.notes.iter().format_with("", |note, write| write(&format_args!("; {note}"))),
         );
         Err(Error::new(ErrorKind::OutOfMemory, message))

@@ -77,19 +77,27 @@ impl Job {
     }
 }
 
+/// The few bytes of a large array by which the ranks see that they have the same one.
+pub fn sample_ranges(size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..size).step_by(size.div_ceil(16).max(1)).map(move |start| start..size.min(start + 64))
+}
+
 /// An array in a file, of which a rank reads only the rows that it needs.
 pub struct Unread {
     size: usize,
+    digest: u64,
     read: Box<dyn Fn(Option<Range<usize>>) -> Result<HostData> + Send + Sync>,
 }
 
 impl Unread {
-    /// `read` gives some indices of the first axis that is longer than 1, or else all `size` bytes.
+    /// `read` gives some indices of the first axis that is longer than 1, or else all `size` bytes. `sample` is
+    /// the file's bytes at the [`sample_ranges`], which the ranks compare.
     pub fn new(
         size: usize,
+        sample: &[u8],
         read: impl Fn(Option<Range<usize>>) -> Result<HostData> + Send + Sync + 'static,
     ) -> Unread {
-        Unread { size, read: Box::new(read) }
+        Unread { size, digest: fingerprint(sample), read: Box::new(read) }
     }
 }
 
@@ -114,7 +122,7 @@ pub(crate) struct Imported {
 pub(crate) struct Taken {
     layout: Layout,
     pub share: Data,
-    /// For a small array from the host, something to compare between the ranks.
+    /// For an array from the host, something to compare between the ranks.
     pub digest: Option<u64>,
 }
 
@@ -154,12 +162,22 @@ pub(crate) fn take(job: &Job, local: &dyn Evaluator, data: &Data, layout: &Layou
     }
     let share = layout.axis.map(|_| layout.share(job, job.rank()));
     let data: Data = match (data.downcast_ref::<Unread>(), share) {
-        (Some(unread), share) => {
-            Arc::new((unread.read)(share.map(|(rows, _)| rows.start as usize..rows.end as usize))?)
+        (Some(unread), Some((rows, _))) => {
+            let own: Data = Arc::new((unread.read)(Some(rows.start as usize..rows.end as usize))?);
+            return Ok(taken(local.import(&own)?, Some(unread.digest)));
         }
-        (None, Some((_, bytes))) => return Ok(taken(local.upload(&data.to_host()?.bytes()[bytes])?, None)),
+        (Some(unread), None) => Arc::new((unread.read)(None)?),
+        (None, Some((_, bytes))) => {
+            let sample = |host: &HostData| {
+                fingerprint(sample_ranges(host.bytes().len()).map(|range| &host.bytes()[range]).collect_vec())
+            };
+            return Ok(taken(
+                local.upload(&data.to_host()?.bytes()[bytes])?,
+                data.downcast_ref().map(sample),
+            ));
+        }
         (None, None) => data.clone(),
     };
-    let compared = data.downcast_ref::<HostData>().filter(|_| layout.axis.is_none() && job.ranks() > 1);
+    let compared = data.downcast_ref::<HostData>().filter(|_| job.ranks() > 1);
     Ok(taken(local.import(&data)?, compared.map(|host| fingerprint(host.bytes()))))
 }

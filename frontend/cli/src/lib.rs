@@ -23,8 +23,8 @@ enum Command {
 
 /// Runs the command on a command line, which starts with the program's name, and gives its exit status.
 pub fn run(mut words: Vec<OsString>) -> u8 {
-    if words.get(1).is_some_and(|command| command == "run") {
-        words = words.into_iter().map(commands::run::shield_negative).collect();
+    if words.get(1).is_some_and(|command| command == "run" || command == "explain") {
+        words = words.into_iter().map(commands::values::shield_negative).collect();
     }
     let command = match Command::try_parse_from(words) {
         Ok(command) => command,

@@ -3,12 +3,11 @@
 //! A reduction or a scatter across the ranks becomes an array of partial results, with a row for each rank, and
 //! an ordinary reduction of those rows. So it keeps the ranks' order, and the rest of the pass sees only windows.
 
-use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Combiner, Graph, MAX_RANK, Node, Operation, Type, Value};
 use fusewire_ir::index::{self, Expr};
 use itertools::Itertools;
 
-use super::reach::{InLoop, Reach, reads_in_loop};
+use super::reach::{Given, InLoop, Reach, reads_in_loop};
 use super::reads::broadcast_axis;
 use super::window::Part;
 use super::{Splitter, bytes_of, shape_of};
@@ -48,15 +47,15 @@ struct Facts {
 pub(super) struct Axes<'a> {
     pub splitter: Splitter,
     pub graph: Graph,
-    parameters: &'a [Option<Scalar>],
+    given: Given<'a>,
     facts: Vec<Facts>,
     origin: Value,
 }
 
 impl<'a> Axes<'a> {
-    pub fn new(splitter: Splitter, graph: &Graph, parameters: &'a [Option<Scalar>]) -> Axes<'a> {
+    pub fn new(splitter: Splitter, graph: &Graph, given: Given<'a>) -> Axes<'a> {
         let origin = Value { node: 0, output: 0 };
-        let mut axes = Axes { splitter, graph: Graph::default(), parameters, facts: Vec::new(), origin };
+        let mut axes = Axes { splitter, graph: Graph::default(), given, facts: Vec::new(), origin };
         let mut renamed: Vec<Vec<Value>> = Vec::with_capacity(graph.len());
         let rename = |renamed: &[Vec<Value>], old: Value| renamed[old.index()][old.output as usize];
         for (value, node) in graph.nodes() {
@@ -71,7 +70,7 @@ impl<'a> Axes<'a> {
     }
 
     pub fn reach(&self) -> Reach<'_> {
-        Reach { graph: &self.graph, parameters: self.parameters }
+        Reach { graph: &self.graph, given: self.given }
     }
 
     /// The value in the graph as it was written that this one is, or is a step towards.

@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::axes::{Axes, Role};
 use super::local::{Local, StepBuilder};
+use super::reach::Given;
 use super::window::Part;
 use super::{Layout, Splitter, shape_of};
 
@@ -61,6 +62,8 @@ pub(crate) struct Plan {
     pub outputs: Vec<Slot>,
     pub checks: Vec<(Slot, Arc<str>)>,
     pub notes: Vec<String>,
+    /// The bytes of the largest array that each rank computes all of.
+    pub whole_bytes: u128,
 }
 
 impl Region {
@@ -78,7 +81,11 @@ impl Region {
 impl Splitter {
     /// Splits a verified graph whose sizes are numbers. The plan is valid only for the parameters that are given.
     pub fn split(self, graph: &Graph, parameters: &[Option<Scalar>]) -> Plan {
-        let axes = Axes::new(self, graph, parameters);
+        self.plan(graph, Given::Parameters(parameters))
+    }
+
+    fn plan(self, graph: &Graph, given: Given) -> Plan {
+        let axes = Axes::new(self, graph, given);
         let (graph, steps) = (&axes.graph, axes.steps());
         // Each slot's value and layout, and the step that fills it.
         let mut slots: IndexMap<(Value, Layout), Option<usize>> = IndexMap::new();
@@ -117,7 +124,7 @@ impl Splitter {
             let node = graph.node(value);
             let operands = graph.operands(value).iter().map(|&operand| at_home(operand)).collect();
             let results = (0..node.types.len()).map(|output| stored[&value.sibling(output)]).collect();
-            let body = self.split_body(node.operation.body().expect("a loop has a body"));
+            let body = self.split_body(&axes, value);
             (step, Loop { origin: axes.origin(value), operands, results, body })
         });
         let mut loops = loops.into_group_map();
@@ -131,22 +138,32 @@ impl Splitter {
             let step = builder.build(filled.get(&number).map_or(&[], Vec::as_slice));
             Step { loops: loops.remove(&number).unwrap_or_default(), ..step }
         });
-        Plan {
+        let mut plan = Plan {
             steps: built.collect(),
             arrays: arrays.into_iter().map(|(value, layout)| (axes.origin(value), layout)).collect(),
             inputs: inputs.into_iter().map(|((number, _), slot)| (number, slot)).collect(),
             outputs,
             checks,
             notes: steps.notes,
+            whole_bytes: steps.whole_bytes,
+        };
+        // An index may reach every row though it is bounded, as a reshape's does after a transpose.
+        if plan.notes.is_empty() {
+            plan.notes = plan.whole_fetches(self);
         }
+        plan
     }
 
-    fn split_body(self, body: &Graph) -> Plan {
-        let mut body = body.clone();
+    fn split_body(self, around: &Axes, repeat: Value) -> Plan {
+        let (node, operands) = (around.graph.node(repeat), around.graph.operands(repeat));
+        let inputs = operands[2..].iter().enumerate();
+        let invariants =
+            inputs.map(|(slot, &value)| (slot >= node.types.len()).then_some(value)).collect_vec();
+        let mut body = Graph::clone(node.operation.body().expect("a loop has a body"));
         let go_on = body.outputs.remove(0);
         if body.as_constant(go_on) != Some(true.into()) {
             body.outputs.push(go_on);
         }
-        self.split(&body, &[])
+        self.plan(&body, Given::Invariants(&around.reach(), &invariants))
     }
 }

@@ -17,6 +17,19 @@ impl Plan {
         self.notes.iter().cloned().chain(inside).collect()
     }
 
+    /// A note for each array that this rank fetches all of.
+    pub(super) fn whole_fetches(&self, splitter: Splitter) -> Vec<String> {
+        let regions = self.steps.iter().flat_map(|step| &step.regions);
+        let notes = regions.filter_map(|region| {
+            let (value, layout) = &self.arrays[region.slot];
+            let ty = type_with(layout.dtype, &layout.shape);
+            // Partial results have a row for each rank, and are no news.
+            let is_whole = region.rows.end > splitter.ranks as i64 && region.shape(layout) == layout.shape;
+            is_whole.then(|| format!("this rank gathers all of {value}: {ty}"))
+        });
+        notes.unique().collect()
+    }
+
     /// Each step with its title, those in loops too.
     pub fn titled_steps(&self, place: &str) -> Vec<(String, &Step)> {
         let mut titled = Vec::new();

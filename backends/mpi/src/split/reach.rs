@@ -62,8 +62,15 @@ fn window_of(index: &Expr, axes: &[Interval], extent: i64) -> Window {
 /// Answers for the nodes of one graph, whose sizes are numbers.
 pub(super) struct Reach<'a> {
     pub graph: &'a Graph,
-    /// The parameters whose values a plan may rely on.
-    pub parameters: &'a [Option<Scalar>],
+    pub given: Given<'a>,
+}
+
+/// What a plan may rely on, of its graph's arguments.
+#[derive(Clone, Copy)]
+pub(super) enum Given<'a> {
+    Parameters(&'a [Option<Scalar>]),
+    /// For each input of a loop's body that the loop does not change, its value in the graph around.
+    Invariants(&'a Reach<'a>, &'a [Option<Value>]),
 }
 
 impl Reach<'_> {
@@ -136,8 +143,17 @@ impl Reach<'_> {
         let operands = self.graph.operands(value);
         match &self.graph.node(value).operation {
             Operation::Const(constant) => Interval::of_scalar(*constant),
-            Operation::Parameter(slot) if let Some(&Some(known)) = self.parameters.get(*slot as usize) => {
+            Operation::Parameter(slot)
+                if let Given::Parameters(parameters) = self.given
+                    && let Some(&Some(known)) = parameters.get(*slot as usize) =>
+            {
                 Interval::of_scalar(known)
+            }
+            Operation::Input(slot)
+                if let Given::Invariants(around, values) = self.given
+                    && let Some(value) = values[*slot as usize] =>
+            {
+                around.element(value, &axes, visits)
             }
             Operation::Position(index) => Interval::of_index(index, &axes).wrapped_into(dtype),
             Operation::Map(op) => Interval::of_op(*op, dtype, |at| self.element(operands[at], &axes, visits)),

@@ -30,6 +30,8 @@ pub(super) struct Steps {
     pub timings: Vec<Timing>,
     /// What cannot be split, in words.
     pub notes: Vec<String>,
+    /// The bytes of the largest array that each rank computes all of.
+    pub whole_bytes: u128,
 }
 
 impl Steps {
@@ -59,7 +61,8 @@ impl Axes<'_> {
     }
 
     pub fn steps(&self) -> Steps {
-        let mut steps = Steps { timings: vec![Timing::default(); self.graph.len()], notes: Vec::new() };
+        let mut steps =
+            Steps { timings: vec![Timing::default(); self.graph.len()], notes: Vec::new(), whole_bytes: 0 };
         self.find_barriers(&mut steps);
         let mut chains: Vec<u32> = Vec::with_capacity(self.graph.len());
         for (value, node) in self.graph.nodes() {
@@ -106,6 +109,18 @@ impl Axes<'_> {
             if is_barrier || divided.is_none() {
                 axes = vec![divided];
             }
+            let is_written = node.operation.combiner().is_some() || node.operation == Operation::Sort;
+            let whole = match role {
+                Role::Partials(_) => Some((super::unstacked(&node.types[0]), "makes a whole partial result")),
+                Role::Plain if is_written && axes.contains(&None) => {
+                    Some((node.types[0].clone(), "is computed whole"))
+                }
+                _ => None,
+            };
+            if let Some((ty, how)) = whole.filter(|(ty, _)| self.splitter.is_large(ty)) {
+                steps.notes.push(format!("{} = {} {how} on each rank", self.origin(value), node.operation));
+                steps.whole_bytes = steps.whole_bytes.max(bytes_of(&ty));
+            }
             for axis in axes {
                 for (&operand, read) in operands.iter().zip(self.reads(value, Part::probe(axis, &shape))) {
                     let Some(part) = read.part() else { continue };
@@ -115,11 +130,6 @@ impl Axes<'_> {
                         steps.notes.extend(self.note_gather(value, operand));
                     }
                 }
-            }
-            if matches!(role, Role::Partials(_)) && self.splitter.is_large(&super::unstacked(&node.types[0]))
-            {
-                let (origin, operation) = (self.origin(value), &node.operation);
-                steps.notes.push(format!("{origin} = {operation} makes a whole partial result on each rank"));
             }
         }
         steps.notes = std::mem::take(&mut steps.notes).into_iter().rev().unique().collect();

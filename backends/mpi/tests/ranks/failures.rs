@@ -161,3 +161,22 @@ fn a_gather_that_cannot_fit_is_refused_before_any_work() {
     });
     all_fail_with(ErrorKind::OutOfMemory, "sort gathers all of", errors);
 }
+
+#[test]
+fn a_generated_array_that_cannot_fit_on_every_rank_is_refused() {
+    let errors = on_ranks(3, 64, |job| {
+        let sums = Random::new(1).bits([MEMORY as usize / 8 / 64, 64]).cumsum(1);
+        let rows = sums.take(0, &Array::from(vec![5, 1]), Edge::Clamp);
+        across(job, &Target::open("cpu").unwrap()).eval(rows).unwrap_err()
+    });
+    all_fail_with(ErrorKind::OutOfMemory, "is computed whole on each rank", errors);
+}
+
+#[test]
+fn ranks_with_different_large_arrays_are_told_so() {
+    let errors = on_ranks(3, 64, |job| {
+        let own = Array::from(vec![job.rank() as i32; 5000]);
+        across(job, &Target::open("cpu").unwrap()).eval(own + 1).unwrap_err()
+    });
+    all_fail_with(ErrorKind::Invalid, "different programs", errors);
+}

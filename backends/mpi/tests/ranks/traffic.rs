@@ -134,3 +134,18 @@ fn explain_tells_what_is_gathered() {
         "{stencil}"
     );
 }
+
+#[test]
+fn indices_that_a_loop_does_not_change_keep_their_bounds_in_it() {
+    sends(halos(5 * 3 * ROW), || {
+        let at = |axis| Array::<i32>::positions([SIDE, SIDE], axis);
+        let rows = at(0) + (numbers(&[SIDE, SIDE]) - 50).clamp(-3, 3);
+        repeat(5, grid(), |_, t| t.gather((&rows, at(1)), Edge::Clamp))
+    });
+}
+
+#[test]
+fn explain_tells_of_a_bounded_index_that_reaches_every_row() {
+    let (_, flattened) = sent(|| grid().transpose().reshape([SIDE * SIDE]));
+    assert!(flattened.contains("gathers all of %0: f32[64, 64]"), "{flattened}");
+}

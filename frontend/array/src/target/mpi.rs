@@ -36,6 +36,12 @@ impl MpiJob {
         Ok(MpiJob(&world::join()?.job))
     }
 
+    /// Joins the job, does this rank's work, and [ends](MpiJob::end) the job with its outcome.
+    pub fn run(work: impl FnOnce(MpiJob) -> Result<()>) -> Result<()> {
+        let job = MpiJob::join()?;
+        job.end(work(job))
+    }
+
     /// This rank's number, from 0.
     pub fn rank(&self) -> usize {
         self.0.rank()

@@ -1,9 +1,10 @@
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fusewire::{Array, Explanation, Module};
 
-use super::ranks;
+use super::{ranks, values};
 use crate::arguments::{FilterArguments, TargetArgument};
 use crate::module::{EntryArgument, without_own_place};
 use crate::picture::{Picture, check_size};
@@ -21,6 +22,10 @@ pub struct Explain {
     /// With -e or -f, the image to compile for [default: 8-bit RGB, of --size or 640x480]. Otherwise a module.
     #[arg(value_name = "INPUT | MODULE", required_unless_present = "source")]
     input: Option<PathBuf>,
+
+    /// The entry's arguments, as for `run` [default: like those that it was traced with].
+    #[arg(value_name = "ARG", conflicts_with = "source")]
+    arguments: Vec<OsString>,
 
     #[command(flatten)]
     entry: EntryArgument,
@@ -49,9 +54,11 @@ impl Explain {
     fn of_module(&self, path: &Path) -> Result<Explanation> {
         let module = Module::load(path)?;
         let entry = self.entry.choose(&module, path)?;
-        entry
-            .explain(&self.target.open()?, &entry.examples()[..])
-            .map_err(|error| without_own_place(error, file!()))
+        let arguments = match &self.arguments[..] {
+            [] => entry.examples(),
+            words => values::of_words(entry, words)?,
+        };
+        entry.explain(&self.target.open()?, &arguments[..]).map_err(|error| without_own_place(error, file!()))
     }
 
     fn of_filter(&self) -> Result<Explanation> {

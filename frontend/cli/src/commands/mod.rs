@@ -6,6 +6,7 @@ pub mod filter;
 mod ranks;
 pub mod run;
 pub mod targets;
+pub mod values;
 
 use std::io::{self, Write};
 

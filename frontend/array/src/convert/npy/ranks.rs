@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use fusewire_mpi::Unread;
+use fusewire_mpi::{Unread, sample_ranges};
 use fusewire_runtime::{HostData, Result};
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -19,28 +19,34 @@ use crate::file::{Replacement, cannot_write};
 use crate::{Array, DynArray, Kind, MpiJob, Target};
 
 impl MpiJob {
-    /// As [`DynArray::load_npy`], but it reads only the header now. An `mpi` target reads each rank's rows when it
-    /// first needs them, so the file must not be changed in place before then.
+    /// As [`DynArray::load_npy`], but it reads only the header and a sample now. An `mpi` target reads each rank's rows
+    /// when it first needs them, so the file must not be changed in place before then.
     pub fn load_npy(&self, path: impl AsRef<Path>) -> Result<DynArray> {
         let path = path.as_ref().to_owned();
         let file = Rows::open(&path).map_err(|error| cannot_read(&path, error))?;
         let description = file.description.clone();
+        let sample = file.sample().map_err(|error| cannot_read(&path, file_error(error)))?;
         let read = move |rows| file.read(rows).map_err(|error| cannot_read(&path, error));
-        Ok(description.array_of(Arc::new(Unread::new(description.bytes() as usize, read))))
+        Ok(description.array_of(Arc::new(Unread::new(description.bytes() as usize, &sample, read))))
     }
 
     /// Writes each array to its .npy file, each rank its own rows. No file appears until all are written.
     ///
-    /// The first rank's paths count, and must lead to the same folders on every host. An array that is still lazy is
-    /// evaluated on the device that its inputs live on, or else on `mpi`.
+    /// The first rank's paths count, and must lead to the same folders on every host. Arrays that are still lazy are
+    /// evaluated together, on the device that the first one's inputs live on, or else on `mpi`.
     pub fn save_npy<T: Kind>(&self, files: &[(impl AsRef<Path>, &Array<T>)]) -> Result<()> {
-        let mut drafts = Vec::new();
+        let is_lazy = |array: &&Array<T>| array.node().map_or(true, |node| node.source().is_none());
+        let lazy = files.iter().map(|(_, array)| *array).filter(is_lazy).collect_vec();
+        let computed = match lazy.first() {
+            Some(first) => {
+                Target::home_of(first.node()?)?.map_or_else(|| Target::named("mpi"), Ok)?.eval(&lazy)?
+            }
+            None => Vec::new(),
+        };
+        let (mut computed, mut drafts) = (computed.iter(), Vec::new());
         for (path, array) in files {
-            let (path, node) = (path.as_ref(), array.node()?);
-            let array = match node.source() {
-                Some(_) => Array::clone(array),
-                None => Target::home_of(node)?.map_or_else(|| Target::named("mpi"), Ok)?.eval(*array)?,
-            };
+            let (path, array) =
+                (path.as_ref(), is_lazy(array).then(|| computed.next()).flatten().unwrap_or(array));
             let (header, data) =
                 (header_of(array.dtype()?, array.shape()?)?, array.evaluated()?.data.clone());
             let start = || {
@@ -97,6 +103,14 @@ impl Rows {
             return Err(cut_off(&description.header));
         }
         Ok(Rows { file: Mutex::new(file), description, first_byte })
+    }
+
+    fn sample(&self) -> io::Result<Vec<u8>> {
+        let read = |range: Range<usize>| {
+            let mut bytes = vec![0; range.len()];
+            self.file.lock().read_exact_at(&mut bytes, self.first_byte + range.start as u64).map(|()| bytes)
+        };
+        sample_ranges(self.description.bytes() as usize).map(read).flatten_ok().collect()
     }
 
     /// Some indices of the first axis that is longer than 1, or else all.

@@ -54,7 +54,8 @@ fn a_damaged_file_is_refused_whichever_rank_has_the_damage() {
 #[test]
 fn ranks_with_different_programs_are_told_so() {
     let folder = Folder::with_grid([20, 10]);
-    for other in ["steps.fwm grid.npy 4", "heat.fwm grid.npy"] {
+    (super::noise([20, 10]) + 1.0).save_npy(folder.path("other.npy")).unwrap();
+    for other in ["steps.fwm grid.npy 4", "heat.fwm grid.npy", "steps.fwm other.npy 3"] {
         let line = format!("-n 1 fusewire run steps.fwm grid.npy 3 : -n 2 fusewire run {other}");
         folder.refuse_job(&line, "the ranks are running different programs");
     }

@@ -115,4 +115,6 @@ fn explain_is_printed_once_and_shows_the_halos() {
     let explanation = Folder::new().run_on(2, "explain -f blur");
     assert_eq!(explanation.matches("== split, on rank 0 of 2 ==").count(), 1);
     assert!(explanation.contains("240..242 of axis 0 (3840 bytes)"), "{explanation}");
+    let explanation = Folder::with_grid([50, 100]).run_on(2, "explain steps.fwm grid.npy -3");
+    assert!(explanation.contains("f32[50, 100], 25..26 of axis 0 (400 bytes)"), "{explanation}");
 }
