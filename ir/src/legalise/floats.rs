@@ -142,7 +142,8 @@ impl Hardener {
                 self.opaque.insert(args[position]);
             }
         }
-        if matches!(op, Op::Sub | Op::Div) && args[0] == args[1] {
+        // Any two variables may turn out to be one, and `x - x` and `x / x` may be NaN.
+        if matches!(op, Op::Sub | Op::Div) && args.iter().all(|&x| b.as_constant(x).is_none()) {
             args[1] = self.hider.hide_in_sum(b, args[1]);
         }
         b.apply(op, &args)
