@@ -45,6 +45,8 @@ pub struct Capabilities {
     pub max_shared_bytes: usize,
     /// The least that an element of a shared array takes, whatever its type.
     pub shared_element_bytes: usize,
+    /// Whether it can compare and exchange an element of a shared array. Schedules need that only for speed.
+    pub shared_compare_exchange: bool,
     /// The most bytes in one buffer.
     pub max_buffer_bytes: u64,
     /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
@@ -73,6 +75,7 @@ impl Capabilities {
             max_group_size: if cpu { 1 } else { 256 },
             max_shared_bytes: if cpu { 128 << 10 } else { 16 << 10 },
             shared_element_bytes: if cpu { 1 } else { 4 },
+            shared_compare_exchange: true,
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
             vector_bytes: 16,

@@ -1,5 +1,6 @@
 //! Finds wgpu's adapters and reads their limits.
 
+use std::env;
 use std::sync::OnceLock;
 
 use fusewire_ir::{Capabilities, DType, Family};
@@ -152,6 +153,9 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
     capabilities.max_group_size =
         limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
     capabilities.max_shared_bytes = limits.max_compute_workgroup_storage_size as usize;
+    // Wine's vkd3d gives such an exchange to the array's first element. Wine sets this variable in every process.
+    capabilities.shared_compare_exchange =
+        info.backend != wgpu::Backend::Dx12 || env::var_os("WINECONFIGDIR").is_none();
     capabilities.max_buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
     let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };

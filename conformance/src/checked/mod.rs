@@ -48,7 +48,10 @@ impl Checked {
             "checked:cpu" => {}
             "checked:gpu" => (device.compute_units, device.max_buffers, device.subgroup_size) = (4, 16, 32),
             "checked:tiny-cpu" => (device.max_buffers, device.max_scalars) = (8, 64),
-            "checked:tiny-gpu" => (device.max_group_size, device.max_shared_bytes) = (16, 5 << 10),
+            "checked:tiny-gpu" => {
+                (device.max_group_size, device.max_shared_bytes) = (16, 5 << 10);
+                device.shared_compare_exchange = false;
+            }
             "checked:tiny-subgroups" => (device.max_group_size, device.subgroup_size) = (16, 4),
             _ => return None,
         }

@@ -165,7 +165,7 @@ fn channels(g: &mut Generator) -> Option<DynArray> {
     let (dtype, count) = (g.working_type(), g.pick(&[2, 3, 3, 3, 4]));
     let [rows, columns] = g.sides(40 * count);
     let (stored, shape) = (g.pick(&[DType::U8, dtype]), [rows, columns, count]);
-    let stored = if g.types.contains(&stored) { stored } else { dtype };
+    let stored = if g.capabilities.types.contains(&stored) { stored } else { dtype };
     let image = g.tame(stored, &shape).cast_to(dtype);
     let image = g.touch(image, dtype, &shape);
     let channel = |number: usize| image.index_axis(-1, number % count);

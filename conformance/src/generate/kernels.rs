@@ -204,8 +204,10 @@ impl<const N: usize> Writer<'_, N> {
             let value = operand(g).cast(DType::I32).typed::<i32>();
             let update = match g.below(3) {
                 0 => shared.atomic_and(&own, value),
-                1 => shared.atomic_add(&own, value),
-                _ => shared.atomic_compare_exchange(&own, self.control(g, 3, false), value),
+                2 if g.capabilities.shared_compare_exchange => {
+                    shared.atomic_compare_exchange(&own, self.control(g, 3, false), value)
+                }
+                _ => shared.atomic_add(&own, value),
             };
             seen = seen * 5 + update.old;
         }

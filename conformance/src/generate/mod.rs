@@ -125,7 +125,7 @@ const BOOL: Class = |dtype| dtype == DType::Bool;
 /// The state of a program that is being written. Recipes draw their operands and arguments from it.
 struct Generator<'a> {
     case: &'a Case,
-    types: &'a [DType],
+    capabilities: &'a Capabilities,
     /// The most work-items in a tile of a user's kernel.
     max_tile: usize,
     rng: Rng,
@@ -144,10 +144,19 @@ impl<'a> Generator<'a> {
         let (outputs, inputs, operations, observations) = Default::default();
         let program = Program { outputs, inputs, operations, observations };
         let rng = Rng::with_seed(0);
-        let types = &capabilities.types;
         let on_gpu = capabilities.family == Family::Gpu;
         let max_tile = if on_gpu { MAX_TILE.min(capabilities.max_group_size as usize) } else { MAX_TILE };
-        Generator { case, types, max_tile, rng, pool: Vec::new(), tables: None, depth: 0, program, replay }
+        Generator {
+            case,
+            capabilities,
+            max_tile,
+            rng,
+            pool: Vec::new(),
+            tables: None,
+            depth: 0,
+            program,
+            replay,
+        }
     }
 
     fn run(mut self) -> Program {
@@ -277,7 +286,11 @@ impl<'a> Generator<'a> {
 
     fn dtype(&mut self, class: Class) -> DType {
         let favoured = [DType::F32, DType::F32, DType::F32, DType::I32, DType::I32, DType::F64];
-        let offered = self.types.iter().chain(favoured.iter().filter(|dtype| self.types.contains(dtype)));
+        let offered = self
+            .capabilities
+            .types
+            .iter()
+            .chain(favoured.iter().filter(|dtype| self.capabilities.types.contains(dtype)));
         let options: Vec<DType> = offered.copied().filter(|&dtype| class(dtype)).collect();
         self.pick(&options)
     }

@@ -161,7 +161,8 @@ fn shift_bits(g: &mut Generator, operation: fn(&DynArray, DynArray) -> DynArray)
 
 fn bitcast(g: &mut Generator) -> Option<DynArray> {
     let a = g.of(NUMBER);
-    let options: Vec<_> = g.types.iter().filter(|&&to| NUMBER(to) && to.bytes() == a.dtype.bytes()).collect();
+    let options: Vec<_> =
+        g.capabilities.types.iter().filter(|&&to| NUMBER(to) && to.bytes() == a.dtype.bytes()).collect();
     Some(with_type!(*g.pick(&options), T => a.bitcast::<T>().to_dyn();
         I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64))
 }

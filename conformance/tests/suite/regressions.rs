@@ -95,3 +95,18 @@ fn tiles_of_narrow_elements_fit_where_each_takes_a_word() {
         assert_eq!(target.eval(&blurred).and_then(|blurred| blurred.to_vec()), wanted, "{target:?}");
     }
 }
+
+#[test]
+fn a_device_that_cannot_compare_and_exchange_in_shared_arrays_refuses_to() {
+    let exchanged = fusewire::parallel_for_each(fusewire::Extent::new([4]).tiled([4]), |item| {
+        let (output, shared) = (item.output::<i32>([4]), item.shared::<i32>([4]));
+        drop(shared.atomic_compare_exchange(item.local(), 0, 5));
+        output.store(item.global(), shared.load(item.local()));
+        output
+    });
+    let eval = |name| super::open(name).unwrap().eval(&exchanged).and_then(|result| result.to_vec());
+    assert_eq!(eval("checked:tiny-subgroups"), Ok(vec![5; 4]));
+    let refusal = eval("checked:tiny-gpu").unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+    assert!(refusal.to_string().contains("compare and exchange"), "{refusal}");
+}

@@ -30,7 +30,7 @@ pub(crate) use self::rows::max_row;
 use crate::error::{Error, Result};
 use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
-use crate::kernel::{Builder, Kernel, coalesce};
+use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce, walk};
 use crate::lower::Lowering;
 use crate::program::{Buffer, Launch, Program, Step};
 use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Routine, Sink, Stages};
@@ -85,6 +85,10 @@ pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Progra
 
 /// Fusion keeps within the limits, but it cannot split a loop's body or a user's kernel.
 fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
+    if !capabilities.shared_compare_exchange && compares_and_exchanges_shared(kernel) {
+        let message = "the device's driver cannot compare and exchange an element of a shared array";
+        return Err(Error::Unsupported(message.into()));
+    }
     let shared =
         kernel.shared.iter().map(|array| array.len as usize * capabilities.shared_bytes(array.dtype)).sum();
     let limits = [
@@ -99,6 +103,16 @@ fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+fn compares_and_exchanges_shared(kernel: &Kernel) -> bool {
+    let mut found = false;
+    walk(&kernel.body, &mut |inst| {
+        if let Inst::Atomic { op: AtomicOp::CompareExchange { .. }, at, .. } = inst {
+            found |= matches!(at.memory, Memory::Shared(_));
+        }
+    });
+    found
 }
 
 impl Scheduler<'_> {

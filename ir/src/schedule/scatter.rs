@@ -193,6 +193,7 @@ fn on_gpu(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
         |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(&bins[0], len);
     let shared_len = SHARED_SIZES
         .into_iter()
+        .filter(|_| cells.native.is_some() || capabilities.shared_compare_exchange)
         .find(fits)
         .filter(|_| assumptions.at_most(&bins[0] * UPDATES_PER_ELEMENT, &count));
     let to_fill = i64::from(capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
