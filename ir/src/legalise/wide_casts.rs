@@ -1,19 +1,40 @@
-//! vkd3d, which runs DX12 on Vulkan, saturates a cast from a float at the limits of 32 bits even if the result has 64.
+//! The casts to 64-bit integers that vkd3d, which runs DX12 on Vulkan, gets wrong.
+//!
+//! It saturates a cast from a float at the limits of 32 bits. It widens a boolean into both halves, and DXC finds such a
+//! widening in a chain of casts, or in a choice between constants.
 
+use super::negation::Hider;
 use crate::kernel::{Builder, Kernel, Rewriter, Value};
 use crate::{DType, Op, Scalar};
 
-/// Gives a kernel that casts no float to a 64-bit integer, but to its two halves.
+/// Gives a kernel that casts no float to a 64-bit integer, but to its two halves, and visibly widens no boolean to one.
+///
+/// It may take one more argument, a `u32` that must be 0.
 pub fn split_wide_casts(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Halves)
+    kernel.rewrite(&mut Halves::default())
 }
 
-struct Halves;
+#[derive(Default)]
+struct Halves {
+    hider: Hider,
+}
 
 impl Rewriter for Halves {
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
-        match op {
-            Op::Cast(to @ (DType::I64 | DType::U64)) if dtype.is_float() => cast(b, args[0], to),
+        let is_wide = |dtype| matches!(dtype, DType::I64 | DType::U64);
+        match (op, args) {
+            (Op::Cast(to), &[x]) if is_wide(to) && dtype.is_float() => cast(b, x, to),
+            (Op::Cast(to), &[x]) if is_wide(to) && !is_wide(dtype) => {
+                let word = if dtype == DType::Bool { b.cast(x, DType::U32) } else { x };
+                let hidden = self.hider.hide(b, word);
+                b.cast(hidden, to)
+            }
+            (Op::Select, &[condition, then, otherwise])
+                if is_wide(b.type_of(then)) && b.as_constant(then).is_some() =>
+            {
+                let hidden = self.hider.hide(b, then);
+                b.select(condition, hidden, otherwise)
+            }
             _ => b.apply(op, args),
         }
     }
