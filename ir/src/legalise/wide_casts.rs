@@ -1,7 +1,7 @@
 //! The casts to 64-bit integers that vkd3d, which runs DX12 on Vulkan, gets wrong.
 //!
-//! It saturates a cast from a float at the limits of 32 bits. It widens a boolean into both halves, and DXC finds such a
-//! widening in a chain of casts, or in a choice between constants.
+//! It saturates a cast from a float at the limits of 32 bits. It widens a boolean into both halves, if that boolean is also
+//! widened to 32 bits; DXC can find such a widening in a chain of casts, or in a choice between constants.
 
 use super::negation::Hider;
 use crate::kernel::{Builder, Kernel, Rewriter, Value};
