@@ -1,11 +1,12 @@
 //! The elements of arrays: packed, in row-major order and the host's byte order.
 
 use std::any::Any;
+use std::slice;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, HostBlock, Result};
 
 trait Bytes: Send + Sync {
     fn bytes(&self) -> &[u8];
@@ -17,6 +18,19 @@ impl<T: Pod + Send + Sync> Bytes for Vec<T> {
     }
 }
 
+/// A block whose first `len` bytes are set.
+struct Copied {
+    block: HostBlock,
+    len: usize,
+}
+
+impl Bytes for Copied {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: `copy_of` set these bytes, and nothing writes them afterwards.
+        unsafe { slice::from_raw_parts(self.block.start().as_ptr(), self.len) }
+    }
+}
+
 /// Immutable elements in the host's memory. Clones share them.
 #[derive(Clone)]
 pub struct HostData(Arc<dyn Bytes>);
@@ -25,6 +39,14 @@ impl HostData {
     /// Takes the elements over, without a copy.
     pub fn new<T: Pod + Send + Sync>(elements: Vec<T>) -> HostData {
         HostData(Arc::new(elements))
+    }
+
+    /// Copies the bytes to a [`HostBlock`], which is aligned for any type, and quicker to read than a `Vec`.
+    pub fn copy_of(bytes: &[u8]) -> Result<HostData> {
+        let (block, len) = (HostBlock::new(bytes.len())?, bytes.len());
+        // SAFETY: the block is new, and has `len` bytes.
+        unsafe { block.start().as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), len) }
+        Ok(HostData(Arc::new(Copied { block, len })))
     }
 
     /// The elements' bytes. They are aligned for the type that they were given in.
@@ -87,4 +109,18 @@ pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
         let bytes = len as u128 * size_of::<T>() as u128;
         Error::new(ErrorKind::OutOfMemory, format!("out of memory: the host cannot allocate {bytes} bytes"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_any_size_is_whole_and_starts_on_a_cache_line() {
+        for len in [0, 1, 63, 1 << 16, (2 << 20) + 1] {
+            let bytes: Vec<u8> = (0..len).map(|place| (place % 251) as u8).collect();
+            let copy = HostData::copy_of(&bytes).unwrap();
+            assert_eq!((copy.bytes(), copy.bytes().as_ptr().addr() % 64), (&bytes[..], 0));
+        }
+    }
 }

@@ -5,6 +5,7 @@
 
 mod backend;
 mod binary;
+mod block;
 mod cache;
 mod compiler;
 mod data;
@@ -21,6 +22,7 @@ mod transfer;
 
 pub use backend::{Backend, Device};
 pub use binary::Binary;
+pub use block::HostBlock;
 pub use data::{Data, HostData, Storage, zeroed};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};

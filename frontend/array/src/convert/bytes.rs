@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use fusewire_ir::DType;
 use fusewire_ir::graph::Type;
 use fusewire_runtime::{HostData, Result, zeroed};
@@ -29,17 +28,7 @@ impl DynArray {
         let ty = Type { dtype, shape: b.shape(extents)? };
         let fits = ty.elements() * dtype.bytes() as i64 == bytes.len() as i64;
         b.ensure(fits, || format!("{ty} does not take {} bytes", bytes.len()))?;
-        let data = match (dtype, dtype.bytes()) {
-            (DType::Bool, _) => {
-                let mut flags = copy::<u8>(bytes)?;
-                flags.iter_mut().for_each(|flag| *flag = (*flag).min(1));
-                HostData::new(flags)
-            }
-            (_, 1) => HostData::new(copy::<u8>(bytes)?),
-            (_, 2) => HostData::new(copy::<u16>(bytes)?),
-            (_, 4) => HostData::new(copy::<u32>(bytes)?),
-            _ => HostData::new(copy::<u64>(bytes)?),
-        };
+        let data = if dtype == DType::Bool { flags(bytes) } else { HostData::copy_of(bytes) }?;
         Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty))))
     }
 }
@@ -56,8 +45,8 @@ impl<T: Kind> Array<T> {
     }
 }
 
-fn copy<T: Pod>(bytes: &[u8]) -> Result<Vec<T>> {
-    let mut elements = zeroed(bytes.len() / size_of::<T>())?;
-    bytemuck::cast_slice_mut(&mut elements).copy_from_slice(bytes);
-    Ok(elements)
+fn flags(bytes: &[u8]) -> Result<HostData> {
+    let mut flags = zeroed::<u8>(bytes.len())?;
+    flags.iter_mut().zip(bytes).for_each(|(flag, &byte)| *flag = byte.min(1));
+    Ok(HostData::new(flags))
 }
