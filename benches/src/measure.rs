@@ -168,7 +168,9 @@ impl<'a> Run<'a> {
             [_, .., last] => last,
             _ => self.loaded.sample(0, 1)?.seconds * 1e3,
         };
-        self.timed(1, ((CPU_SAMPLE_MS / once_ms) as u32).clamp(1, 10_000))
+        let calls = ((CPU_SAMPLE_MS / once_ms) as u32).clamp(1, 10_000);
+        // A loop holds two results at once, and the second one's memory must be warm too.
+        self.timed(calls.min(2), calls)
     }
 
     fn timed(mut self, warm_ups: u32, calls: u32) -> Result<Run<'a>> {
