@@ -16,9 +16,13 @@ fn text(x: f64, y: usize, style: &str, words: impl std::fmt::Display) -> String 
     format!(r#"<text x="{x:.0}" y="{y}" {style}>{words}</text>"#)
 }
 
+pub fn draws(table: Table) -> bool {
+    matches!(table, Table::First | Table::Second)
+}
+
 /// An SVG picture of the two main tables.
 pub fn svg(rows: &[Row]) -> String {
-    let rows = rows.iter().filter(|row| matches!(row.table, Table::First | Table::Second)).collect_vec();
+    let rows = rows.iter().filter(|row| draws(row.table)).collect_vec();
     let own = rows.iter().flat_map(|row| &row.timings).filter(|timing| !timing.is_rival);
     let targets = own.map(|timing| &timing.engine).unique().zip(COLOURS.into_iter().cycle()).collect_vec();
     let mut shapes = vec![text(10.0, 20, r#"font-weight="bold""#, "Times the speed of the best peer")];

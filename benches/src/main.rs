@@ -41,7 +41,7 @@ struct Options {
     /// Time each CPU target with each of these numbers of threads
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     threads: Vec<usize>,
-    /// Draw the speed-ups over the best peer, as SVG
+    /// Draw the first and second tables' speed-ups over the best peer, as SVG. It needs a peer
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// A table to run [default: all]
@@ -93,6 +93,16 @@ fn main() -> Result<()> {
         options.chart.is_none() || options.peers || !options.chosen_peers.is_empty(),
         "--chart needs a peer"
     );
+    let is_drawn = |workload: Workload| chart::draws(workload.table) && options.wants(&workload, false);
+    ensure!(
+        options.chart.is_none() || workloads::all().any(is_drawn),
+        "--chart needs a workload of the first or second table"
+    );
+    for path in [&options.json, &options.chart].into_iter().flatten() {
+        // A run takes minutes, which a wrong path would waste.
+        let opened = fs::File::options().append(true).create(true).open(path);
+        opened.with_context(|| format!("cannot write {}", path.display()))?;
+    }
     for (name, value) in COLD_START {
         // SAFETY: no other thread exists yet.
         unsafe { env::set_var(name, value) };
@@ -175,7 +185,7 @@ fn targets(options: &Options) -> Result<Vec<Compiled>> {
     let threads = if options.threads.is_empty() {
         vec![None]
     } else {
-        options.threads.iter().copied().map(Some).collect()
+        options.threads.iter().copied().unique().map(Some).collect()
     };
     names
         .iter()

@@ -159,7 +159,7 @@ impl<'a> Run<'a> {
         Run { loaded, ..self }.timed(0, 1)
     }
 
-    /// An untimed call comes first, since the other engines have had the caches and the cores.
+    /// Untimed calls come first, since the other engines have had the caches and the cores.
     fn sampled(mut self) -> Result<Run<'a>> {
         if self.engine.on_gpu() {
             return if self.case.uploads { self.timed(0, 1) } else { self.timed(1, GPU_CALLS) };

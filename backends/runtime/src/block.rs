@@ -41,13 +41,16 @@ impl HostBlock {
                 PLACES[TURN.fetch_add(1, Ordering::Relaxed) % PLACES.len()],
             ),
         };
+        // glibc maps a page-aligned block anew each time, so all but huge ones are aligned here, within some slack.
+        let (asked, slack) = if alignment == HUGE_PAGE { (HUGE_PAGE, 0) } else { (1, alignment) };
         let layout =
-            Layout::from_size_align(len.max(1).saturating_add(skipped), alignment).map_err(|_| refused())?;
-        // SAFETY: the size is not zero.
+            Layout::from_size_align(len.saturating_add(slack + skipped), asked).map_err(|_| refused())?;
+        // SAFETY: the size is not zero, since it has slack or a huge page.
         let allocation = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(refused)?;
-        advise_huge_pages(allocation, layout.size());
-        // SAFETY: the allocation has room for the skipped bytes too.
-        Ok(HostBlock { start: unsafe { allocation.add(skipped) }, allocation, layout })
+        advise_huge_pages(allocation, len);
+        let padding = allocation.addr().get().wrapping_neg() % alignment;
+        // SAFETY: the padding is within the slack, and the allocation has room for the skipped bytes too.
+        Ok(HostBlock { start: unsafe { allocation.add(padding + skipped) }, allocation, layout })
     }
 
     /// The first byte.

@@ -18,7 +18,7 @@ pub trait Evaluator: Send + Sync {
 
     /// A copy of some elements, in the storage that this evaluator computes with.
     fn upload(&self, bytes: &[u8]) -> Result<Data> {
-        self.import(&(Arc::new(HostData::new(bytes.to_vec())) as Data))
+        self.import(&(Arc::new(HostData::copy_of(bytes)?) as Data))
     }
 
     /// Starts to compute a graph's outputs. The graph need not have been verified.

@@ -28,7 +28,8 @@ impl DynArray {
         let ty = Type { dtype, shape: b.shape(extents)? };
         let fits = ty.elements() * dtype.bytes() as i64 == bytes.len() as i64;
         b.ensure(fits, || format!("{ty} does not take {} bytes", bytes.len()))?;
-        let data = if dtype == DType::Bool { flags(bytes) } else { HostData::copy_of(bytes) }?;
+        let has_odd_flags = dtype == DType::Bool && bytes.iter().fold(0, |all, byte| all | byte) > 1;
+        let data = if has_odd_flags { flags(bytes) } else { HostData::copy_of(bytes) }?;
         Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty))))
     }
 }
