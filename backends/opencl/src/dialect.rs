@@ -61,15 +61,13 @@ fn reciprocal_roots(kernel: &Kernel) -> HashMap<[Value; 2], Value> {
 
 /// Whether a loop loads from a buffer after its last store before a barrier, so as to work while the load is under way.
 fn prefetches(kernel: &Kernel) -> bool {
-    let mut found = false;
-    walk(&kernel.body, &mut |inst| {
-        let Inst::Loop(repeat) = inst else { return };
+    kernel.contains(|inst| {
+        let Inst::Loop(repeat) = inst else { return false };
         let earlier = repeat.body.iter().rev().skip_while(|inst| !matches!(inst, Inst::Barrier));
-        found |= earlier
+        earlier
             .take_while(|inst| !matches!(inst, Inst::Store { .. }))
-            .any(|inst| matches!(inst, Inst::Load { at: Address { memory: Memory::Buffer(_), .. }, .. }));
-    });
-    found
+            .any(|inst| matches!(inst, Inst::Load { at: Address { memory: Memory::Buffer(_), .. }, .. }))
+    })
 }
 
 /// The type of an element or an argument.

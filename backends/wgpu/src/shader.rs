@@ -126,12 +126,8 @@ fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
     floats(&legalise::widen_narrow_types(&kernel))
 }
 
-fn has_loop(kernel: &Kernel) -> bool {
-    let mut found = false;
-    walk(&kernel.body, &mut |inst| {
-        found |= matches!(inst, Inst::Loop(_) | Inst::Atomic { op: AtomicOp::CompareExchange { .. }, .. });
-    });
-    found
+fn is_loop(inst: &Inst) -> bool {
+    matches!(inst, Inst::Loop(_) | Inst::Atomic { op: AtomicOp::CompareExchange { .. }, .. })
 }
 
 impl Shader {
@@ -155,7 +151,7 @@ impl Shader {
         let interface = Interface {
             argument_words,
             immediate,
-            reports_cut_loops: profile.cuts_loops && has_loop(kernel),
+            reports_cut_loops: profile.cuts_loops && kernel.contains(is_loop),
         };
 
         let mut text = Text::default();
@@ -174,10 +170,8 @@ impl Shader {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         text.line(format!("@compute @workgroup_size({})", kernel.group_size));
-        let mut shuffles = false;
-        walk(&kernel.body, &mut |inst| shuffles |= matches!(inst, Inst::Shuffle { .. }));
         text.line("fn main(@builtin(workgroup_id) group: vec3<u32>,");
-        if shuffles {
+        if kernel.contains(|inst| matches!(inst, Inst::Shuffle { .. })) {
             // WGSL does not say which work-items make a subgroup, so they are numbered by it.
             text.line("@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) lane: u32) {");
             text.line(format!("let item = subgroup * {}u + lane;", device.capabilities.subgroup_size));

@@ -287,6 +287,13 @@ pub fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a Inst)) {
 }
 
 impl Kernel {
+    /// Whether any instruction, at any depth, passes a test.
+    pub fn contains(&self, test: impl Fn(&Inst) -> bool) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |inst| found |= test(inst));
+        found
+    }
+
     /// The type of a value.
     pub fn type_of(&self, value: Value) -> DType {
         self.types[value.index()]

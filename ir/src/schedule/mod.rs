@@ -30,7 +30,7 @@ pub(crate) use self::rows::max_row;
 use crate::error::{Error, Result};
 use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
-use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce, walk};
+use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce};
 use crate::lower::Lowering;
 use crate::program::{Buffer, Launch, Program, Step};
 use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Routine, Sink, Stages};
@@ -85,7 +85,7 @@ pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Progra
 
 /// Fusion keeps within the limits, but it cannot split a loop's body or a user's kernel.
 fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
-    if !capabilities.shared_compare_exchange && compares_and_exchanges_shared(kernel) {
+    if !capabilities.shared_compare_exchange && kernel.contains(compares_and_exchanges_shared) {
         let message = "the device's driver cannot compare and exchange an element of a shared array";
         return Err(Error::Unsupported(message.into()));
     }
@@ -105,14 +105,8 @@ fn check_limits(kernel: &Kernel, capabilities: &Capabilities) -> Result<()> {
     }
 }
 
-fn compares_and_exchanges_shared(kernel: &Kernel) -> bool {
-    let mut found = false;
-    walk(&kernel.body, &mut |inst| {
-        if let Inst::Atomic { op: AtomicOp::CompareExchange { .. }, at, .. } = inst {
-            found |= matches!(at.memory, Memory::Shared(_));
-        }
-    });
-    found
+fn compares_and_exchanges_shared(inst: &Inst) -> bool {
+    matches!(inst, Inst::Atomic { op: AtomicOp::CompareExchange { .. }, at, .. } if matches!(at.memory, Memory::Shared(_)))
 }
 
 impl Scheduler<'_> {
