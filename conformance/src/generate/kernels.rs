@@ -31,7 +31,7 @@ pub(super) fn kernel(g: &mut Generator) -> Option<DynArray> {
 }
 
 fn of_rank<const N: usize>(g: &mut Generator, source: &Value) -> Vec<DynArray> {
-    let (tiled, mut room) = (!g.one_in(4), g.max_tile);
+    let (tiled, mut room) = (!g.one_in(4), g.max_tile());
     let tile: [usize; N] = std::array::from_fn(|axis| {
         let side = g.pick(&[1, 2, 3, 4, 7, 8, 16, 16, 32, 33, 64, 256]).min(room);
         let side = if tiled { side.min(4 * source.shape[axis].max(1)) } else { 1 };

@@ -126,8 +126,6 @@ const BOOL: Class = |dtype| dtype == DType::Bool;
 struct Generator<'a> {
     case: &'a Case,
     capabilities: &'a Capabilities,
-    /// The most work-items in a tile of a user's kernel.
-    max_tile: usize,
     rng: Rng,
     /// Each value, and whether it has been used.
     pool: Vec<(Value, bool)>,
@@ -144,19 +142,13 @@ impl<'a> Generator<'a> {
         let (outputs, inputs, operations, observations) = Default::default();
         let program = Program { outputs, inputs, operations, observations };
         let rng = Rng::with_seed(0);
-        let on_gpu = capabilities.family == Family::Gpu;
-        let max_tile = if on_gpu { MAX_TILE.min(capabilities.max_group_size as usize) } else { MAX_TILE };
-        Generator {
-            case,
-            capabilities,
-            max_tile,
-            rng,
-            pool: Vec::new(),
-            tables: None,
-            depth: 0,
-            program,
-            replay,
-        }
+        Generator { case, capabilities, rng, pool: Vec::new(), tables: None, depth: 0, program, replay }
+    }
+
+    /// The most work-items in a tile of a user's kernel.
+    fn max_tile(&self) -> usize {
+        let on_gpu = self.capabilities.family == Family::Gpu;
+        if on_gpu { MAX_TILE.min(self.capabilities.max_group_size as usize) } else { MAX_TILE }
     }
 
     fn run(mut self) -> Program {
