@@ -6,7 +6,6 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy
@@ -82,15 +81,12 @@ class Entry:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The contents, since the file may have changed, or be on another machine.
-        with TemporaryDirectory() as folder:
-            _core.save(path := Path(folder, "entry.fwm"), [(self.__name__, self._function)])
-            return _unpickle, (path.read_bytes(), self.__name__, self._home and self._home.name)
+        contents = _core.to_bytes([(self.__name__, self._function)])
+        return _unpickle, (contents, self.__name__, self._home and self._home.name)
 
 
-def _unpickle(contents: bytes, name: str, device: str | None) -> Callable[..., Any]:
-    with TemporaryDirectory() as folder:
-        (path := Path(folder, "entry.fwm")).write_bytes(contents)
-        return load(path, device=device)[name]
+def _unpickle(contents: bytes, name: str, device: str | None) -> Entry:
+    return Entry(name, dict(_core.from_bytes(contents))[name], None if device is None else find(device))
 
 
 class Module:

@@ -91,19 +91,34 @@ impl Function {
     }
 }
 
+fn module_of(entries: &[(String, Py<Function>)]) -> fusewire::Result<Module> {
+    let mut module = Module::new();
+    entries.iter().try_for_each(|(name, entry)| module.add(name, &entry.get().function))?;
+    Ok(module)
+}
+
+fn entries_of(module: &Module) -> PyResult<Vec<(String, Function)>> {
+    guarded(|| Ok(module.entries().map(|(name, entry)| (name.into(), entry.clone().into())).collect()))
+}
+
 #[pyfunction]
 pub fn save(py: Python, path: PathBuf, entries: Vec<(String, Py<Function>)>) -> PyResult<()> {
-    evaluate(py, || {
-        let mut module = Module::new();
-        entries.iter().try_for_each(|(name, entry)| module.add(name, &entry.get().function))?;
-        module.save(path)
-    })
+    evaluate(py, || module_of(&entries)?.save(path))
+}
+
+#[pyfunction]
+pub fn to_bytes(py: Python, entries: Vec<(String, Py<Function>)>) -> PyResult<Vec<u8>> {
+    evaluate(py, || module_of(&entries)?.to_bytes())
 }
 
 #[pyfunction]
 pub fn load(py: Python, path: PathBuf) -> PyResult<Vec<(String, Function)>> {
     // This makes a missing file a `FileNotFoundError`.
     py.import("os")?.call_method1("stat", (path.as_os_str(),))?;
-    let module = evaluate(py, || Module::load(path))?;
-    guarded(|| Ok(module.entries().map(|(name, entry)| (name.into(), entry.clone().into())).collect()))
+    entries_of(&evaluate(py, || Module::load(path))?)
+}
+
+#[pyfunction]
+pub fn from_bytes(py: Python, contents: &[u8]) -> PyResult<Vec<(String, Function)>> {
+    entries_of(&evaluate(py, || Module::from_bytes(contents))?)
 }

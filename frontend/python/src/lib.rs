@@ -22,7 +22,7 @@ mod native {
         closures::{for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, shipped_filters},
-        function::{Function, load, save},
+        function::{Function, from_bytes, load, save, to_bytes},
         size::Size,
         target::Target,
         value::Value,
