@@ -1,4 +1,4 @@
-use crate::DType;
+use crate::{DType, Op};
 
 /// Which schedules suit a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +47,10 @@ pub struct Capabilities {
     pub shared_element_bytes: usize,
     /// Whether it can compare and exchange an element of a shared array. Schedules need that only for speed.
     pub shared_compare_exchange: bool,
+    /// The types besides `i32` and `u32` to which it can add atomically, in a buffer. That too is only for speed.
+    pub atomic_sum_types: Vec<DType>,
+    /// Whether storing part of a 32-bit word is slow, as after [`widen_narrow_types`](crate::legalise::widen_narrow_types).
+    pub stores_whole_words: bool,
     /// The most bytes in one buffer.
     pub max_buffer_bytes: u64,
     /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
@@ -76,6 +80,8 @@ impl Capabilities {
             max_shared_bytes: if cpu { 128 << 10 } else { 16 << 10 },
             shared_element_bytes: if cpu { 1 } else { 4 },
             shared_compare_exchange: true,
+            atomic_sum_types: Vec::new(),
+            stores_whole_words: false,
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
             vector_bytes: 16,
@@ -87,6 +93,11 @@ impl Capabilities {
     /// What one element takes of [`max_shared_bytes`](Capabilities::max_shared_bytes).
     pub fn shared_bytes(&self, dtype: DType) -> usize {
         dtype.bytes().max(self.shared_element_bytes)
+    }
+
+    /// Whether one atomic does a scatter's update, for elements that are no 32-bit integers.
+    pub(crate) fn sums_atomically(&self, op: Option<Op>, dtype: DType) -> bool {
+        op == Some(Op::Add) && self.atomic_sum_types.contains(&dtype)
     }
 
     /// A size at which work is split. At 2 or more, each split leaves less work than there was.

@@ -1,4 +1,4 @@
-//! Rewrites the scatters that a GPU's 32-bit atomics cannot do, in terms of other graph operations.
+//! Rewrites the scatters that a GPU's atomics cannot do, in terms of other graph operations.
 //!
 //! The updates are sorted by destination and scanned within each destination. The last of each then holds its total.
 
@@ -8,18 +8,26 @@ use itertools::Itertools;
 
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
-use crate::{DType, Op, Scalar};
+use crate::{Capabilities, DType, Op, Scalar};
 
 /// `None` if the graph has no such scatter.
-pub(crate) fn expand_wide_scatters(graph: &Graph, assumptions: &Assumptions) -> Option<Graph> {
-    let is_wide = |node: &Node| matches!(node.operation, Operation::Scatter(_)) && node.dtype().bytes() > 4;
+pub(crate) fn expand_wide_scatters(
+    graph: &Graph,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Option<Graph> {
+    let is_wide = |node: &Node| match node.operation {
+        Operation::Scatter(Combiner::Op(op)) if capabilities.sums_atomically(Some(op), node.dtype()) => false,
+        Operation::Scatter(_) => node.dtype().bytes() > 4,
+        _ => false,
+    };
     graph.nodes().any(|(_, node)| is_wide(node)).then(|| {
         graph.rebuild(|new, node, operands| {
             let countable = |updates: Expr| {
                 assumptions.at_most(1, &updates) && assumptions.at_most(updates, i64::from(i32::MAX))
             };
             (is_wide(node) && countable(new.type_of(operands[0]).elements()))
-                .then(|| expand(new, node, operands))
+                .then(|| expand(new, node, operands, assumptions))
         })
     })
 }
@@ -42,7 +50,7 @@ impl Elementwise<'_> {
     }
 }
 
-fn expand(graph: &mut Graph, node: &Node, operands: &[Value]) -> Value {
+fn expand(graph: &mut Graph, node: &Node, operands: &[Value], assumptions: &Assumptions) -> Value {
     let (dtype, bins) = (node.dtype(), node.shape());
     let (combined, indices) = operands.split_at(operands.len() - bins.len());
     let (shape, count) = (graph.type_of(operands[0]).shape.clone(), graph.type_of(operands[0]).elements());
@@ -59,21 +67,27 @@ fn expand(graph: &mut Graph, node: &Node, operands: &[Value]) -> Value {
         key = each.map(Op::Add, &[scaled, index]);
     }
     let key = each.map(Op::Select, &[inside, key, dropped]);
+    // A sort takes a pass for each byte of its keys.
+    let is_short = assumptions.at_most(node.types[0].elements(), i64::from(i32::MAX));
+    let key_type = if is_short { DType::I32 } else { DType::I64 };
+    let key = each.map(Op::Cast(key_type), &[key]);
 
     let mut each = Elementwise(graph, vec![count.clone()]);
     let as_row = Operation::View(unflatten(&Expr::axis(0), &shape));
-    let pairs = [each.add(as_row.clone(), &[key], DType::I64), each.add(as_row, &[operands[0]], dtype)];
-    let (positions, least) =
-        (each.add(Operation::Position(Expr::axis(0)), &[], DType::I32), each.constant(i64::MIN));
+    let pairs = [each.add(as_row.clone(), &[key], key_type), each.add(as_row, &[operands[0]], dtype)];
+    let (positions, least) = (
+        each.add(Operation::Position(Expr::axis(0)), &[], DType::I32),
+        each.constant(Scalar::lowest(key_type)),
+    );
     let combiner = node.operation.combiner().expect("a scatter has one");
     let identity = match combiner {
         Combiner::Op(op) => each.constant(op.identity(dtype).expect("verified")),
         Combiner::Custom { .. } => combined[1],
     };
     let types =
-        || [DType::I64, dtype].map(|dtype| Type { dtype, shape: vec![count.clone()] }).into_iter().collect();
+        || [key_type, dtype].map(|dtype| Type { dtype, shape: vec![count.clone()] }).into_iter().collect();
     let sorted = graph.add_node(Node { operation: Operation::Sort, types: types() }, &pairs);
-    let scan = Operation::Scan { combiner: segmented(combiner, dtype), axis: 0 };
+    let scan = Operation::Scan { combiner: segmented(combiner, key_type, dtype), axis: 0 };
     let scan_operands =
         [sorted, sorted.sibling(1), least, identity].into_iter().chain(combined.iter().copied().skip(2));
     let totals =
@@ -91,7 +105,7 @@ fn expand(graph: &mut Graph, node: &Node, operands: &[Value]) -> Value {
 }
 
 /// Combines (key, value) pairs: the greater key wins, and equal keys combine their values.
-fn segmented(combiner: &Combiner, dtype: DType) -> Combiner {
+fn segmented(combiner: &Combiner, key_type: DType, dtype: DType) -> Combiner {
     let mut body = match combiner {
         Combiner::Op(op) => {
             let mut body = Graph::default();
@@ -106,7 +120,7 @@ fn segmented(combiner: &Combiner, dtype: DType) -> Combiner {
     };
     let joined = body.outputs[0];
     let mut scalar = Elementwise(&mut body, Vec::new());
-    let [left_key, left, right_key, right] = [(0, DType::I64), (1, dtype), (2, DType::I64), (3, dtype)]
+    let [left_key, left, right_key, right] = [(0, key_type), (1, dtype), (2, key_type), (3, dtype)]
         .map(|(slot, dtype)| scalar.add(Operation::Input(slot), &[], dtype));
     let (rises, same) =
         (scalar.map(Op::Lt, &[left_key, right_key]), scalar.map(Op::Eq, &[left_key, right_key]));

@@ -49,7 +49,8 @@ impl Lowering<'_> {
     /// `place` ends each title that is observed.
     pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
         let on_gpu = self.capabilities.family == Family::Gpu;
-        let expanded = on_gpu.then(|| expand_wide_scatters(graph, self.assumptions)).flatten();
+        let expanded =
+            on_gpu.then(|| expand_wide_scatters(graph, self.capabilities, self.assumptions)).flatten();
         if let Some(expanded) = &expanded {
             expanded.verify()?;
             (self.observe)(&format!("after expanding 64-bit scatters{place}"), expanded);

@@ -88,9 +88,17 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;
     capabilities.shared_element_bytes = 1;
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
-    let takes_ptx = handle.extensions()?.contains("cl_nv_device_attribute_query");
+    let extensions = handle.extensions()?;
+    if extensions.contains("cl_khr_int64_base_atomics") {
+        capabilities.atomic_sum_types.extend([DType::I64, DType::U64]);
+    }
+    let takes_ptx = extensions.contains("cl_nv_device_attribute_query");
     if takes_ptx {
         capabilities.subgroup_size = handle.wrap_size_nv()?;
+        // The sum of doubles came with Pascal.
+        if handle.compute_capability_major_nv()? >= 6 && handle.address_bits()? == 64 {
+            capabilities.atomic_sum_types.extend([DType::F32, DType::F64]);
+        }
     }
     let hardware =
         handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0 && handle.dev_type()? & CL_DEVICE_TYPE_CPU == 0;

@@ -12,6 +12,8 @@ pub(crate) const ENTRY_POINT: &str = "fused";
 
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
 
+const FLOAT_SUM: &str = include_str!("float_sum.cl");
+
 /// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
 pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
     let kernel = &hide_negations(&expand_arithmetic(&serialise_lanes(kernel)));
@@ -20,6 +22,15 @@ pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
     let reciprocal_roots = if takes_ptx { reciprocal_roots(kernel) } else { HashMap::new() };
     if !reciprocal_roots.is_empty() {
         RECIPROCAL_ROOT.lines().for_each(|line| text.line(line.trim()));
+    }
+    let has_atomic = |dtype| {
+        kernel.contains(|inst| matches!(inst, Inst::Atomic { value, .. } if kernel.type_of(*value) == dtype))
+    };
+    if has_atomic(DType::F32) {
+        FLOAT_SUM.lines().for_each(|line| text.line(line.trim()));
+    }
+    if has_atomic(DType::I64) || has_atomic(DType::U64) {
+        text.line("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable");
     }
     // A load through a restricted pointer may be moved past a barrier.
     let restrict = if prefetches(kernel) { "" } else { "restrict " };
@@ -243,9 +254,19 @@ impl Dialect for OpenClC<'_> {
         format!("as_{dtype}({bits})")
     }
 
-    fn atomic(&self, _text: &mut Text, op: AtomicOp, at: &Address, value: Value, _result: Value) -> String {
-        let (element, value) = (element(at, 0), Name(value));
+    fn atomic(&self, text: &mut Text, op: AtomicOp, at: &Address, value: Value, result: Value) -> String {
+        let (dtype, element, value) = (self.kernel.type_of(value), element(at, 0), Name(value));
         let function = match op {
+            AtomicOp::Add if dtype == DType::F64 => {
+                let old = format!("{}_old", Name(result));
+                text.line(format!("double {old};"));
+                text.line(format!(
+                    r#"asm volatile("atom.global.add.f64 %0, [%1], %2;" : "=d"({old}) : "l"(&{element}), "d"({value}) : "memory");"#
+                ));
+                return old;
+            }
+            AtomicOp::Add if dtype.bytes() == 8 => return format!("atom_add(&{element}, {value})"),
+            AtomicOp::Add if dtype == DType::F32 => "add_float",
             AtomicOp::Add => "add",
             AtomicOp::Min => "min",
             AtomicOp::Max => "max",

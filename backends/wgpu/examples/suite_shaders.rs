@@ -65,6 +65,7 @@ fn main() {
     // Metal has no `f64`.
     capabilities.types.retain(|&dtype| dtype != DType::F64);
     (capabilities.max_buffers, capabilities.max_shared_bytes) = (30, 32 << 10);
+    capabilities.stores_whole_words = true;
     let device = Device::new("recorder", "a recorder of WGSL", false, capabilities);
     let target = Target::new(Pipeline::new(Recorder { device, folder, written: AtomicUsize::new(0) }));
     // Nothing is computed, so the verdicts mean nothing.

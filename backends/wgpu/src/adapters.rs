@@ -129,6 +129,18 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
         features.insert(Features::SUBGROUP);
         capabilities.subgroup_size = info.subgroup_min_size;
     }
+    let sums: [(_, &[_]); 2] = [
+        (Features::SHADER_FLOAT32_ATOMIC, &[DType::F32]),
+        (Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS, &[DType::I64, DType::U64]),
+    ];
+    // These have been checked only on Vulkan.
+    for (needed, types) in
+        sums.into_iter().filter(|&(needed, _)| strict.is_some() && offered.contains(needed))
+    {
+        features.insert(needed);
+        capabilities.atomic_sum_types.extend(types);
+    }
+    capabilities.stores_whole_words = true;
     capabilities.types.retain(|dtype| match dtype {
         DType::F64 => features.contains(Features::SHADER_F64),
         DType::I64 | DType::U64 => features.contains(Features::SHADER_INT64),

@@ -4,7 +4,7 @@ mod group;
 mod memory;
 
 use fusewire::ir::kernel::{Inst, Kernel, walk};
-use fusewire::ir::{Capabilities, Family};
+use fusewire::ir::{Capabilities, DType, Family};
 use fusewire::runtime::{Backend, Pipeline};
 use fusewire::{Device, Error, ErrorKind, Result, Scalar, Target};
 use group::Launch;
@@ -46,13 +46,19 @@ impl Checked {
         let mut device = Capabilities::new(if name.ends_with("cpu") { Family::Cpu } else { Family::Gpu });
         match name {
             "checked:cpu" => {}
-            "checked:gpu" => (device.compute_units, device.max_buffers, device.subgroup_size) = (4, 16, 32),
+            "checked:gpu" => {
+                (device.compute_units, device.max_buffers, device.subgroup_size) = (4, 16, 32);
+                device.stores_whole_words = true;
+            }
             "checked:tiny-cpu" => (device.max_buffers, device.max_scalars) = (8, 64),
             "checked:tiny-gpu" => {
                 (device.max_group_size, device.max_shared_bytes) = (16, 5 << 10);
-                device.shared_compare_exchange = false;
+                (device.shared_compare_exchange, device.stores_whole_words) = (false, true);
             }
-            "checked:tiny-subgroups" => (device.max_group_size, device.subgroup_size) = (16, 4),
+            "checked:tiny-subgroups" => {
+                (device.max_group_size, device.subgroup_size) = (16, 4);
+                device.atomic_sum_types = vec![DType::I64, DType::U64, DType::F32, DType::F64];
+            }
             _ => return None,
         }
         device.grain_shift = if name.contains("tiny") { TINY_GRAIN_SHIFT } else { 0 };
@@ -83,6 +89,8 @@ impl Checked {
             return Err(format!("it has {used} {what}, and the limit is {limit}"));
         }
         let shuffles = device.subgroup_size > 1 && kernel.group_size.is_multiple_of(device.subgroup_size);
+        let has_atomics =
+            |dtype| matches!(dtype, DType::I32 | DType::U32) || device.atomic_sum_types.contains(&dtype);
         let mut refusal = Ok(());
         walk(&kernel.body, &mut |inst| {
             let mut types = inst.results().into_iter().map(|result| kernel.type_of(result));
@@ -90,6 +98,8 @@ impl Checked {
                 refusal = Err(format!("{} needs {dtype}, which the device lacks", quote(kernel, inst)));
             } else if matches!(inst, Inst::Shuffle { .. }) && !shuffles {
                 refusal = Err(format!("{} is in a group that is not made of subgroups", quote(kernel, inst)));
+            } else if matches!(inst, Inst::Atomic { value, .. } if !has_atomics(kernel.type_of(*value))) {
+                refusal = Err(format!("{} is an atomic that the device lacks", quote(kernel, inst)));
             }
         });
         refusal

@@ -111,7 +111,8 @@ pub enum Inst {
     Load { results: SmallVec<[Value; 4]>, at: Address },
     /// Writes one to four consecutive elements, aligned as for `Load`.
     Store { at: Address, values: SmallVec<[Value; 4]> },
-    /// Updates one `i32` or `u32` element indivisibly, with no ordering, and gives its old value.
+    /// Updates one `i32` or `u32` element indivisibly, with no ordering, and gives its old value. In a buffer it may
+    /// also add to one of the [`atomic_sum_types`](crate::Capabilities::atomic_sum_types).
     Atomic { result: Value, op: AtomicOp, at: Address, value: Value },
     /// Waits for the whole group, after which its writes to shared arrays are visible to all of it.
     Barrier,

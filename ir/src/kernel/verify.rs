@@ -1,4 +1,4 @@
-use super::{Address, Block, Inst, Kernel, Lanes, Loop, Memory, Source, Value};
+use super::{Address, AtomicOp, Block, Inst, Kernel, Lanes, Loop, Memory, Source, Value};
 use crate::DType;
 use crate::error::{Result, ensure};
 
@@ -126,9 +126,14 @@ impl Verifier<'_> {
             }
             Inst::Load { results, at } => self.access(at, results, false),
             Inst::Store { at, values } => self.access(at, values, true),
-            Inst::Atomic { result, at, value, .. } => {
+            Inst::Atomic { result, op, at, value } => {
                 let dtype = kernel.type_of(*value);
-                ensure!(matches!(dtype, DType::I32 | DType::U32), "there are no atomics on {dtype}");
+                let is_sum =
+                    *op == AtomicOp::Add && matches!(at.memory, Memory::Buffer(_)) && dtype.bytes() >= 4;
+                ensure!(
+                    is_sum || matches!(dtype, DType::I32 | DType::U32),
+                    "there is no such atomic on {dtype}"
+                );
                 self.access(at, &[*result], true)?;
                 self.expect(&inst.operands()[1..], kernel.element_type(at.memory))
             }

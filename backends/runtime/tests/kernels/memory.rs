@@ -108,6 +108,28 @@ fn atomics_combine_within_a_group_and_across_groups() {
 }
 
 #[test]
+fn atomic_sums_of_other_types_are_exact() {
+    let Some(backend) = backend() else { return };
+    let (capabilities, mut mismatches) = (&backend.device().capabilities, Mismatches::default());
+    // A unit whose bits are 1 is a subnormal, and 3 << 31 carries into the upper half of an integer.
+    let cases = capabilities.atomic_sum_types.iter().flat_map(|&dtype| {
+        let smallest = !(dtype.is_float() && capabilities.rounding.flushes_subnormals);
+        [Scalar::from_int(dtype, 3 << 31)].into_iter().chain(smallest.then(|| Scalar::from_bits(dtype, 1)))
+    });
+    for unit in cases {
+        let (dtype, mut b) = (unit.dtype(), Builder::new(DType::I32, GROUP));
+        let (from, total) = (b.buffer(dtype, false), b.buffer(dtype, true));
+        let (id, zero) = (global_id(&mut b, GROUP), b.constant(0));
+        let value = b.load(Address::new(from, id));
+        b.atomic(AtomicOp::Add, Address::new(total, zero), value);
+        let values = vec![unit; 20 * GROUP as usize];
+        let wanted = values.iter().fold(unit, |sum, &value| Op::Add.evaluate(&[sum, value]));
+        mismatches.compare(unit, run(backend, &b.finish(), 20, &[&values, &[unit]], &[]), &[wanted]);
+    }
+    mismatches.assert_none();
+}
+
+#[test]
 fn exchanges_give_the_old_value_and_have_one_winner() {
     let Some(backend) = backend() else { return };
     let len = 20 * GROUP as usize;

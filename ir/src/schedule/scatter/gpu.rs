@@ -1,0 +1,206 @@
+//! Scatters on a GPU, by atomics. Copies of a small result, in shared memory or in a buffer, keep those from colliding.
+
+use super::UPDATES_PER_ELEMENT;
+use crate::error::{Error, Result};
+use crate::index::Expr;
+use crate::kernel::{Address, AtomicOp, Builder, Value};
+use crate::schedule::emit::Emitter;
+use crate::schedule::indexing::unknown;
+use crate::schedule::item::Item;
+use crate::schedule::nest::Nest;
+use crate::schedule::{Scheduler, gpu, nth_run};
+use crate::stage::ArrayId;
+use crate::{Capabilities, DType, Op};
+
+/// The most elements of a group's private copy. The small size leaves room for more groups at once.
+const SHARED_SIZES: [i64; 2] = [256, 4096];
+
+/// The most elements in all the copies in a buffer, which should stay in the cache.
+const MAX_COPIED: i64 = 1 << 17;
+
+/// The trips of a work-item's loop over updates.
+const MIN_TRIPS: i64 = 4;
+const MAX_TRIPS: i64 = 128;
+
+/// Elements as the type that atomics work on.
+struct Cells<'a> {
+    nest: &'a Nest,
+    dtype: DType,
+    cell: DType,
+    native: Option<AtomicOp>,
+    /// Whether a cell in a shared array can be updated.
+    may_be_shared: bool,
+}
+
+impl<'a> Cells<'a> {
+    fn new(nest: &'a Nest, dtype: DType, capabilities: &Capabilities) -> Result<Cells<'a>> {
+        let op = nest.combiners().next().expect("a scatter has one").op;
+        if capabilities.sums_atomically(op, dtype) {
+            return Ok(Cells { nest, dtype, cell: dtype, native: Some(AtomicOp::Add), may_be_shared: false });
+        }
+        if dtype.bytes() > 4 {
+            return Err(Error::Unsupported(
+                "a scatter of 64-bit elements is limited to 2^31 updates on a GPU".into(),
+            ));
+        }
+        // A narrow integer is widened, and wraps again when it is narrowed.
+        let native = match op.filter(|_| !dtype.is_float()) {
+            Some(Op::Add) => Some(AtomicOp::Add),
+            Some(Op::Min) => Some(AtomicOp::Min),
+            Some(Op::Max) => Some(AtomicOp::Max),
+            Some(Op::And) => Some(AtomicOp::And),
+            Some(Op::Or) => Some(AtomicOp::Or),
+            Some(Op::Xor) => Some(AtomicOp::Xor),
+            _ => None,
+        };
+        let cell = if dtype.is_signed() { DType::I32 } else { DType::U32 };
+        let may_be_shared = native.is_some() || capabilities.shared_compare_exchange;
+        Ok(Cells { nest, dtype, cell, native, may_be_shared })
+    }
+
+    fn convert(&self, b: &mut Builder, value: Value, to: DType) -> Value {
+        if self.cell == self.dtype {
+            return value;
+        }
+        b.apply(if self.dtype.is_float() { Op::Bitcast(to) } else { Op::Cast(to) }, &[value])
+    }
+
+    fn identity(&self, emitter: &mut Emitter, b: &mut Builder) -> Value {
+        let identity = emitter.identities(b, self.nest)[0];
+        self.convert(b, identity, self.cell)
+    }
+
+    fn update(&self, emitter: &mut Emitter, b: &mut Builder, at: Address, cell: Value) {
+        if let Some(op) = self.native {
+            b.atomic(op, at, cell);
+            return;
+        }
+        let (value, zero, yes) = (self.convert(b, cell, self.dtype), b.int(self.cell, 0), b.constant(true));
+        let (current, attempts) =
+            (b.atomic(AtomicOp::Or, at, zero), (b.constant(0i32), b.constant(i32::MAX - 1), 1));
+        b.repeat(attempts, &[current, yes], |b, _, state| {
+            let &[expected, pending] = state else { unreachable!("there are two variables") };
+            let old = self.convert(b, expected, self.dtype);
+            let new = emitter.combine(b, self.nest, &[old], &[value])[0];
+            let new = self.convert(b, new, self.cell);
+            // Most updates of a minimum or a maximum change nothing.
+            let changes = b.apply(Op::Ne, &[new, expected]);
+            let is_due = b.apply(Op::And, &[pending, changes]);
+            b.exit_unless(is_due);
+            let found = b.atomic(AtomicOp::CompareExchange { expected }, at, new);
+            vec![found, b.apply(Op::Ne, &[found, expected])]
+        });
+    }
+}
+
+struct Scatter<'a> {
+    cells: Cells<'a>,
+    item: Item,
+    /// The result's shape, and its number of elements.
+    shape: Vec<Expr>,
+    bins: Expr,
+    /// The length of a group's own copy, if it has one.
+    shared_len: Option<i64>,
+    /// The number of copies in the buffer.
+    copies: Expr,
+}
+
+pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) -> Result<()> {
+    let (assumptions, capabilities) = (scheduler.assumptions, scheduler.capabilities);
+    let ty = scheduler.arrays[result].ty.clone();
+    let (cells, item) = (Cells::new(nest, ty.dtype, capabilities)?, Item::new(scheduler, nest, true));
+    let bins = ty.elements();
+    let worthwhile = item.domain.iter().product::<Expr>().div_floor(&bins * UPDATES_PER_ELEMENT);
+    let fits =
+        |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(&bins, len);
+    let shared_len = SHARED_SIZES
+        .into_iter()
+        .filter(|_| cells.may_be_shared)
+        .find(fits)
+        .filter(|_| assumptions.at_most(1, &worthwhile));
+    let wanted = worthwhile.at_most(Expr::from(scheduler.grain(MAX_COPIED)).div_floor(&bins));
+    // Groups can all add their own copies to one by single atomics, but not by exchanges that are tried again.
+    let is_copied = (shared_len.is_none() || cells.native.is_none()) && !assumptions.at_most(&wanted, 1);
+    let copies = if is_copied { wanted } else { 1.into() };
+
+    let all = vec![&copies * &bins];
+    let elements = if is_copied { scheduler.temporary(result, None, all.clone()) } else { result };
+    let totals = if cells.cell == ty.dtype {
+        elements
+    } else {
+        scheduler.temporary(result, Some(cells.cell), all.clone())
+    };
+    scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+        let identity = cells.identity(emitter, b);
+        emitter.store(b, totals, &at[0], identity);
+    });
+    let scatter = Scatter { cells, item, shape: ty.shape, bins, shared_len, copies };
+    scatter.update(scheduler, totals);
+    let Scatter { cells, bins, copies, .. } = scatter;
+    if totals != elements {
+        scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+            let cell = emitter.load(b, totals, &at[0]);
+            let value = cells.convert(b, cell, ty.dtype);
+            emitter.store(b, elements, &at[0], value);
+        });
+    }
+    if is_copied {
+        scheduler.nest(nest.over_arrays(&[elements], &[result], vec![copies, bins], vec![true, false]));
+    }
+    Ok(())
+}
+
+impl Scatter<'_> {
+    fn update(&self, scheduler: &mut Scheduler, totals: ArrayId) {
+        let Scatter { cells, item, shape, .. } = self;
+        let (count, size): (Expr, _) =
+            (item.domain.iter().product(), gpu::group_size(scheduler.capabilities));
+        let to_fill = i64::from(scheduler.capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
+        let max_trips = if item.nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
+        let span = count.div_ceil(to_fill).at_least(MIN_TRIPS).at_most(max_trips) * size;
+        scheduler.launch(count.div_ceil(&span), size, |emitter, b| {
+            let [group, local] = gpu::ids(b);
+            let [span, count, bins, copies] =
+                [&span, &count, &self.bins, &self.copies].map(|size| emitter.index.size(b, size));
+            let identity = cells.identity(emitter, b);
+            let private = self.shared_len.map(|len| b.shared(cells.cell, len as u32));
+            let owner = if private.is_some() { group.clone() } else { &group * size + &local };
+            let copy = emitter.index.bind(b, &(owner.modulo(copies) * &bins));
+            let own_bins = (emitter.index.value(b, &local), emitter.index.value(b, &bins), size as u32);
+            if let Some(private) = private {
+                b.for_each(own_bins, |b, bin| {
+                    b.store(Address::new(private, bin), &[identity]);
+                });
+                b.barrier();
+            }
+            let [first, stop] = nth_run(&group, span, &count);
+            let range =
+                (emitter.index.value(b, &(first + local)), emitter.index.value(b, &stop), size as u32);
+            b.for_each(range, |b, element| {
+                let at = emitter.index.unflatten(b, &unknown(element), &item.domain);
+                for update in item.emit(emitter, b, &at).chunks(1 + shape.len()) {
+                    let (inside, offset) = emitter.index.locate(b, &update[1..], shape);
+                    b.when(inside, |b| {
+                        let at = match private {
+                            Some(private) => Address::new(private, emitter.index.value(b, &offset)),
+                            None => emitter.exact_address(b, totals, &(&copy + offset)),
+                        };
+                        let cell = cells.convert(b, update[0], cells.cell);
+                        cells.update(emitter, b, at, cell);
+                    });
+                }
+            });
+            if let Some(private) = private {
+                b.barrier();
+                b.for_each(own_bins, |b, bin| {
+                    let cell = b.load(Address::new(private, bin));
+                    let changed = b.apply(Op::Ne, &[cell, identity]);
+                    b.when(changed, |b| {
+                        let at = emitter.exact_address(b, totals, &(&copy + unknown(bin)));
+                        cells.update(emitter, b, at, cell);
+                    });
+                });
+            }
+        });
+    }
+}
