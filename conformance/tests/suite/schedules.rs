@@ -37,6 +37,9 @@ fn products_are_one_kernel_with_their_operands_and_epilogues() {
     launches(&a.matmul(&numbers([33, 20])));
     launches(&numbers([33, 21]).transpose().matmul(&numbers([40, 33]).transpose()));
     launches(&numbers([10, 1200]).matmul(&numbers([1200, 9])));
+    launches(&numbers([70, 40]).matmul(&numbers([40, 5])));
+    launches(&numbers([70, 300]).matmul(&numbers([300, 3])));
+    launches(&numbers([9, 8, 12]).matmul(&numbers([9, 12, 6])));
 }
 
 #[test]
@@ -91,10 +94,30 @@ fn a_chain_of_stencils_is_one_kernel() {
 
 #[test]
 fn transposes_pass_through_squares() {
-    for [m, n] in [[16, 16], [33, 70], [129, 65]] {
+    for [m, n] in [[16, 16], [33, 70], [129, 65], [5, 300], [301, 7], [132, 3], [2, 35]] {
         assert_eq!(launches(&(numbers([m, n]).transpose() + numbers([n, m]))), [1, 1]);
     }
     launches(&numbers([20, 3, 37]).transpose().reverse(0));
+}
+
+#[test]
+fn a_transpose_is_reduced_in_the_order_of_its_memory() {
+    let turned = numbers([37, 50]).transpose();
+    launches(&(turned.sum(1) + numbers([50])));
+    launches(&turned.argmax(0).cast());
+    launches(&turned.matmul(&numbers([37])));
+    launches(&numbers([6, 20, 17]).transpose().sum([0, 2]));
+    launches(&numbers([6, 20, 17]).transpose().sum(1));
+}
+
+#[test]
+fn short_rows_have_small_teams() {
+    for length in [5, 10, 17, 33, 64, 100] {
+        let a = numbers([70, length]);
+        assert_eq!(launches(&a.sum(1)), [1, 1]);
+        assert_eq!(launches(&a.cumsum(1)), [1, 1]);
+        launches(&(&a - a.max(1).insert_axis(1)));
+    }
 }
 
 #[test]
@@ -125,6 +148,36 @@ fn long_scans_sorts_and_histograms() {
         launches(&(&keys * 0.3).argsort(1).cast());
     }
     launches(&numbers([140_000]).cast::<i32>().bincount(6).cast());
+}
+
+#[test]
+fn copies_of_a_scatter_are_combined() {
+    let values = numbers([9000]);
+    for bins in [3, 40, 300] {
+        let indices = (values.shift([1], Edge::Wrap) * 17.0 + &values).cast::<i32>();
+        launches(&histogram([bins], &indices, &values, 0.0, |a, b| a + b));
+        launches(&histogram([bins], &indices, &values, -9.0, |a, b| a.maximum(b)));
+        launches(&histogram([bins], &indices, values.cast::<f64>(), 0.0, |a, b| a + b).cast());
+        launches(&histogram([bins], &indices, values.cast::<i8>(), 0, |a, b| a + b).cast());
+    }
+}
+
+fn stores_four(line: &str) -> bool {
+    line.trim_start().starts_with("store buffer") && line.matches(", v").count() == 4
+}
+
+#[test]
+fn rows_of_any_length_are_stored_in_whole_words() {
+    let (reference, target) = (open("reference").unwrap(), Target::open("checked:gpu").unwrap());
+    for image in [numbers([1001]), numbers([19, 261]), numbers([3, 35, 34]), numbers([35, 33, 3])] {
+        let smoothed = smooth(&smooth(&image, Edge::Clamp, 1), Edge::Clamp, 1);
+        let turned = if image.rank().unwrap() == 2 { image.transpose() } else { image.reverse(0) };
+        for bytes in [&image + 1.0, smoothed, turned].map(|result| result.cast::<i8>()) {
+            assert_eq!(target.eval(&bytes).unwrap().to_vec(), reference.eval(&bytes).unwrap().to_vec());
+            let explanation = target.explain(&bytes).unwrap().to_string();
+            assert!(explanation.lines().any(stores_four), "{explanation}");
+        }
+    }
 }
 
 #[test]

@@ -7,13 +7,19 @@ use super::indexing::unknown;
 use super::item::{Copies, Item, RUN, all};
 use super::nest::Nest;
 use super::team::Team;
+use super::transpose::{is_across, is_in_order};
+use super::words::Words;
 use super::{Scheduler, max_reductions, nth_run};
 use crate::Capabilities;
 use crate::index::Expr;
 use crate::kernel::{Builder, Source};
+use crate::stage::{MAX_SHORT_AXIS, long_axes};
 
 /// The work-items that a GPU runs in step.
 pub(super) const WARP: i64 = 32;
+
+/// The teams for rows that would leave most of a warp idle.
+pub(super) const SMALL_TEAMS: [i64; 2] = [4, 8];
 
 /// The most trips of one work-item's reduction loop, which bounds the growth of rounding errors.
 const MAX_TRIPS: i64 = 256;
@@ -60,25 +66,70 @@ fn runs_per_item(scheduler: &Scheduler, item: &Item, shares_reads: bool) -> i64 
 }
 
 fn map(scheduler: &mut Scheduler, nest: &Nest) {
+    if let Some(words) = Words::new(scheduler, nest).filter(|words| !words.has_aligned_rows) {
+        let pixels = long_axes(&nest.domain);
+        let columns = [0.into(), pixels[pixels.len() - 1].clone()];
+        return cover(
+            scheduler,
+            &words.runs(pixels),
+            |_, _| 1,
+            |emitter, b, at, _| {
+                let (run, row) = at.split_last().expect("there is an axis");
+                words.emit(emitter, b, (row, run), &columns);
+            },
+        );
+    }
     let item = Item::storing(scheduler, nest);
-    let size = group_size(scheduler.capabilities);
-    let (width, height) = (size.min(WARP), (size / WARP).max(1));
     let shape = &item.domain[..item.domain.len() - usize::from(nest.short_axis().is_some())];
-    let last = shape.len() - 1;
+    let emit = |emitter: &mut Emitter, b: &mut Builder, mut at: Vec<Expr>, copies: Copies| {
+        at.resize(item.domain.len(), 0.into());
+        item.emit_copies(emitter, b, &at, copies, (None, &shape[copies.axis]));
+    };
+    if let Some((axis, count)) = interleaved_planes(&item, shape.len()) {
+        let one_plane = [&shape[..axis], &[1.into()], &shape[axis + 1..]].concat();
+        return parallel(scheduler, &one_plane, |emitter, b, at| {
+            emit(emitter, b, at, Copies { axis, step: 1, count })
+        });
+    }
+    let count = |scheduler: &Scheduler, axis| {
+        runs_per_item(scheduler, &item, axis + 1 < shape.len() && item.typical().shares_reads(axis))
+    };
+    cover(scheduler, shape, count, emit);
+}
+
+/// A short axis, among the first `rank`, whose elements lie side by side in what is read, as a pixel's channels do
+/// when they become planes. One work-item should take all of it, or else each plane would read all of the memory.
+fn interleaved_planes(item: &Item, rank: usize) -> Option<(usize, i64)> {
+    (0..rank - 1).find_map(|axis| {
+        let count = item.domain[axis].as_constant().filter(|&count| count <= MAX_SHORT_AXIS)?;
+        let is_cheap =
+            item.nest.is_light() && count * item.run * item.pixels * item.nest.cost() <= MAX_ITEM_COST;
+        (is_cheap && item.nest.reads().any(|(_, index)| is_in_order(index, axis))).then_some((axis, count))
+    })
+}
+
+/// Launches a work-item for each index of a shape, or for as many as `count` wants along some axis.
+fn cover(
+    scheduler: &mut Scheduler,
+    shape: &[Expr],
+    count: impl FnOnce(&Scheduler, usize) -> i64,
+    body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>, Copies),
+) {
+    let (size, last) = (group_size(scheduler.capabilities), shape.len() - 1);
+    let (width, height) = (size.min(WARP), (size / WARP).max(1));
     // A group is a rectangle, since stencils and warps of an image read around each point.
     let is_image = last > 0
         && scheduler.assumptions.at_most(2 * height, &shape[last - 1])
         && scheduler.assumptions.at_most(2 * width, &shape[last]);
     let (copies, sides) = if is_image {
-        let count = runs_per_item(scheduler, &item, item.typical().shares_reads(last - 1));
+        let count = count(scheduler, last - 1);
         (Copies { axis: last - 1, step: 1, count }, vec![height * count, width])
     } else if last == 0 {
-        let count = runs_per_item(scheduler, &item, false);
+        let count = count(scheduler, 0);
         (Copies { axis: 0, step: size, count }, vec![size * count])
     } else {
-        return parallel(scheduler, shape, |emitter, b, mut at| {
-            at.resize(item.domain.len(), 0.into());
-            item.emit(emitter, b, &at);
+        return parallel(scheduler, shape, |emitter, b, at| {
+            body(emitter, b, at, Copies { axis: 0, step: 1, count: 1 })
         });
     };
     let first = shape.len() - sides.len();
@@ -98,8 +149,7 @@ fn map(scheduler: &mut Scheduler, nest: &Nest) {
         });
         let in_range = in_range.collect();
         let in_range = all(b, in_range);
-        at.resize(item.domain.len(), 0.into());
-        b.when(in_range, |b| item.emit_copies(emitter, b, &at, copies, &shape[copies.axis]));
+        b.when(in_range, |b| body(emitter, b, at, copies));
     });
 }
 
@@ -121,23 +171,37 @@ pub(super) fn parallel(
     });
 }
 
+/// The work-items for each of so many results, which each combine so many runs.
+fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> i64 {
+    let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
+    let along = nest.domain.len() - 1 - usize::from(nest.short_axis().is_some());
+    let walks_a_row = |index| {
+        is_in_order(index, along) && (0..along).any(|axis| !nest.reduced[axis] && is_across(index, axis))
+    };
+    let reads_rows = nest.reduced.last() == Some(&true)
+        || (nest.reduced[along] && nest.reads().any(|(_, index)| walks_a_row(index)));
+    // Where there is too little to fill the device, the length of a work-item's loop matters more than its order.
+    let to_fill = scheduler.grain(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT);
+    let is_little = || assumptions.at_most(results, 2) || assumptions.at_most(results * count, 2 * to_fill);
+    if assumptions.at_most(count, MIN_TRIPS) || !(reads_rows || is_little()) {
+        return 1;
+    }
+    let small = SMALL_TEAMS.into_iter().find(|&team| assumptions.at_most(count, team * MIN_TRIPS));
+    size.min(
+        small.unwrap_or_else(|| if assumptions.at_most(count, size * MIN_TRIPS / 2) { WARP } else { size }),
+    )
+}
+
 /// A team of work-items reduces one part of one result: each strides through the part, then they combine
 /// their totals as a tree. The team is one work-item where that reads memory in order, and at most a group.
 fn reduce(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
-    let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
+    let size = group_size(scheduler.capabilities);
     let along_rows = nest.reduced.last() == Some(&true);
     let has_room = nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities);
     let item = Item::new(scheduler, nest, along_rows || has_room);
     let (kept_shape, folded_shape) = (nest.kept(&item.domain), nest.folded(&item.domain));
     let (results, count): (Expr, Expr) = (kept_shape.iter().product(), folded_shape.iter().product());
-    let team = if assumptions.at_most(&count, MIN_TRIPS) || !(along_rows || assumptions.at_most(&results, 2))
-    {
-        1
-    } else if assumptions.at_most(&count, size * MIN_TRIPS / 2) {
-        size.min(WARP)
-    } else {
-        size
-    };
+    let team = team_size(scheduler, nest, &results, &count);
     // Some drivers cap the trips of all of a work-item's loops together.
     let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.max_chain(nest, MAX_TRIPS) };
     let min_trips = if team == 1 { 4 * MIN_TRIPS } else { MIN_TRIPS };

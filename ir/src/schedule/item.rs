@@ -46,11 +46,9 @@ impl Item {
 
     /// The item of a nest that only stores. If a pixel is not a whole number of words, it takes several.
     pub fn storing(scheduler: &Scheduler, nest: &Nest) -> Item {
-        let mut stored =
-            nest.results().filter(|&array| scheduler.arrays[array].placement == Placement::Memory);
         match nest.short_axis() {
             Some(run)
-                if stored.any(|array| run * scheduler.arrays[array].ty.dtype.bytes() as i64 % 4 != 0)
+                if stores_part_of_a_word(scheduler, nest, run)
                     && nest.is_light()
                     && scheduler.assumptions.divides(RUN, &nest.domain[nest.domain.len() - 2]) =>
             {
@@ -125,15 +123,15 @@ impl Item {
         })
     }
 
-    /// Runs those copies of the run at `at` that come before `end`, as the first does. Where all of them do, and are
-    /// in the interior, their code stands side by side and shares what it can.
+    /// Runs those copies of the run at `at` that are in a range, which they never precede if it has no start. Where all
+    /// of them are, and in the interior too, their code stands side by side and shares what it can.
     pub fn emit_copies(
         &self,
         emitter: &mut Emitter,
         b: &mut Builder,
         at: &[Expr],
         copies: Copies,
-        end: &Expr,
+        (start, end): (Option<&Expr>, &Expr),
     ) {
         let Copies { axis, step, count } = copies;
         if count == 1 {
@@ -142,10 +140,11 @@ impl Item {
         }
         let run_at = |index: Expr| self.positions(&[&at[..axis], &[index], &at[axis + 1..]].concat());
         let runs = (0..count).map(|copy| run_at(&at[axis] + copy * step)).collect_vec();
-        let tests = vec![
+        let mut tests = vec![
             emitter.index.less(b, &(&at[axis] + (count - 1) * step), end),
             self.are_inside(emitter, b, &runs),
         ];
+        tests.extend(start.map(|start| emitter.index.less(b, &(start - 1), &at[axis])));
         let usual = all(b, tests);
         b.branch(usual, |b, usual| {
             if usual {
@@ -153,7 +152,8 @@ impl Item {
                 let always = b.constant(true);
                 emitter.storing_if(b, always, |emitter, b| emitter.points(b, self.typical(), &runs.concat()));
             } else {
-                let [first, stop] = [at[axis].clone(), end.at_most(&at[axis] + count * step)]
+                let first = start.map_or(at[axis].clone(), |start| start.at_least(&at[axis]));
+                let [first, stop] = [first, end.at_most(&at[axis] + count * step)]
                     .map(|limit| emitter.index.value(b, &limit));
                 b.for_each((first, stop, step as u32), |b, index| {
                     _ = emitter.points(b, &self.nest, &run_at(unknown(index)))
@@ -162,6 +162,14 @@ impl Item {
             Vec::new()
         });
     }
+}
+
+/// Whether so many elements of one of a nest's results in memory are no whole number of 32-bit words.
+pub(super) fn stores_part_of_a_word(scheduler: &Scheduler, nest: &Nest, elements: i64) -> bool {
+    let mut results = nest.results().map(|array| &scheduler.arrays[array]);
+    results.any(|array| {
+        array.placement == Placement::Memory && elements * array.ty.dtype.bytes() as i64 % 4 != 0
+    })
 }
 
 pub(super) fn all(b: &mut Builder, conditions: Vec<Value>) -> Value {

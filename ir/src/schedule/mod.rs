@@ -20,6 +20,7 @@ mod team;
 mod tiled;
 mod tiles;
 mod transpose;
+mod words;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -144,9 +145,9 @@ impl Scheduler<'_> {
             } else if let Some(transposition) = transpose::Plan::new(self, &nest) {
                 return transposition.schedule(self, nest);
             } else if self.on_cpu() {
-                cpu::schedule(self, &nest)
+                cpu::schedule(self, &transpose::reduce_in_order(self, nest))
             } else {
-                gpu::schedule(self, &nest)
+                gpu::schedule(self, &transpose::reduce_in_order(self, nest))
             };
         }
     }

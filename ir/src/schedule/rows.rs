@@ -21,6 +21,9 @@ const MAX_CPU_ROW: i64 = 1 << 15;
 const MAX_PER_ITEM: i64 = 16;
 const MAX_ITEM_COST: i64 = 4000;
 
+/// A short row's team stays small until each member has this many runs.
+const FEW_RUNS: i64 = 4;
+
 const MAX_MEMBERS: u32 = 1024;
 
 fn per_item(capabilities: &Capabilities, cost: i64) -> i64 {
@@ -112,10 +115,11 @@ impl Rows {
         let run = if in_runs { RUN } else { 1 };
         let items = self.nests.iter().map(|nest| Item::with_run(scheduler, nest, run)).collect_vec();
         let count = self.length.div_floor(run);
-        // Up to a warp, more members read memory in order. Past that, more runs each save on combining.
+        // More members read memory in order, up to a warp, and more runs each save on combining.
         let (mut members, mut runs) = (1, 1);
         while !assumptions.at_most(&count, members * runs) {
-            let more_members = members < gpu::WARP.min(max_members(capabilities)) || runs * run == most;
+            let wanted = if runs < FEW_RUNS { gpu::SMALL_TEAMS[0] } else { gpu::WARP };
+            let more_members = members < wanted.min(max_members(capabilities)) || runs * run == most;
             *(if more_members { &mut members } else { &mut runs }) *= 2;
         }
         let size = members.max(gpu::group_size(capabilities));

@@ -14,13 +14,13 @@ use super::{Scheduler, cpu, gpu, max_reductions, nth_run};
 use crate::Op;
 use crate::index::{Expr, axes, flatten};
 use crate::kernel::{Builder, Value};
-use crate::stage::{ArrayId, Sink, Stage};
+use crate::stage::{ArrayId, MAX_SHORT_AXIS, Sink, Stage};
 
 /// The span that one lane or work-item scans alone.
 const SERIAL_SPAN: i64 = 128;
 
-/// A last axis up to this long is scanned by one lane or work-item.
-const SHORT_ROW: i64 = 16;
+/// A last axis up to this long is scanned by one lane.
+const SHORT_CPU_ROW: i64 = 16;
 
 /// The runs that each work-item of a team scans.
 const RUNS_PER_ITEM: i64 = 4;
@@ -50,8 +50,8 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
 fn scan_spans<'a>(scheduler: &mut Scheduler, nest: &'a Nest) -> Span<'a> {
     let axis = nest.reduced.iter().position(|&scanned| scanned).expect("one axis is marked");
     let extent = &nest.domain[axis];
-    let serial =
-        axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(extent, scheduler.grain(SHORT_ROW));
+    let short_row = scheduler.grain(if scheduler.on_cpu() { SHORT_CPU_ROW } else { MAX_SHORT_AXIS });
+    let serial = axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(extent, short_row);
     if serial {
         let span = Span::new(scheduler, nest, axis, scheduler.grain(SERIAL_SPAN));
         span.serially(scheduler);
@@ -75,9 +75,9 @@ fn scan_spans<'a>(scheduler: &mut Scheduler, nest: &'a Nest) -> Span<'a> {
     let room = (max_reductions(scheduler.capabilities) / nest.accumulated().count()) as i64;
     let runs = if nest.is_light() { room.clamp(1, scheduler.grain(RUNS_PER_ITEM)) } else { 1 };
     let size = gpu::group_size(scheduler.capabilities);
-    let small_team = size.min(gpu::WARP);
+    let mut teams = gpu::SMALL_TEAMS.into_iter().chain([gpu::WARP]).filter(|&team| team < size);
     let team =
-        if scheduler.assumptions.at_most(extent, small_team * runs * item.run) { small_team } else { size };
+        teams.find(|team| scheduler.assumptions.at_most(extent, team * runs * item.run)).unwrap_or(size);
     let span = Span::new(scheduler, nest, axis, (team * runs * item.run).max(2));
     span.by_team(scheduler, &item, (team, size));
     span

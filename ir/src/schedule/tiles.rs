@@ -7,6 +7,7 @@ use super::indexing::unknown;
 use super::item::{Copies, Item, all};
 use super::nest::{Layouts, Nest};
 use super::sweep::Sweep;
+use super::words::Words;
 use super::{Scheduler, cpu, gpu, nth_run};
 use crate::Op;
 use crate::index::{Expr, axes, flatten};
@@ -24,6 +25,7 @@ pub(super) type Ranges = Vec<[Expr; 2]>;
 pub(super) enum Phase {
     Cpu(Sweep),
     Gpu(Item, i64),
+    Words(Words, i64),
 }
 
 impl Phase {
@@ -31,10 +33,11 @@ impl Phase {
         if scheduler.on_cpu() {
             return Phase::Cpu(Sweep::storing(scheduler, nest));
         }
-        Phase::Gpu(
-            Item::new(scheduler, nest, nest.short_axis().is_some()),
-            gpu::group_size(scheduler.capabilities),
-        )
+        let size = gpu::group_size(scheduler.capabilities);
+        match Words::new(scheduler, nest) {
+            Some(words) => Phase::Words(words, size),
+            None => Phase::Gpu(Item::new(scheduler, nest, nest.short_axis().is_some()), size),
+        }
     }
 
     /// Has the whole group run a block, which is no larger than `sides`. Its writes are then visible to all of it.
@@ -68,27 +71,58 @@ impl Phase {
                     .zip(&steps)
                     .map(|(&side, step)| Expr::from(side).div_ceil(*step))
                     .collect_vec();
-                let own = (
-                    b.define(Source::LocalId),
-                    emitter.index.value(b, &slots.iter().product()),
-                    *size as u32,
-                );
-                b.for_each(own, |b, slot| {
-                    let within = emitter.index.unflatten(b, &unknown(slot), &slots);
-                    let (mut at, in_range): (Vec<_>, _) = izip!(ranges, within, &steps)
-                        .map(|([start, end], within, step)| {
-                            let index = emitter.index.bind(b, &(start + within * *step));
-                            (index.clone(), emitter.index.less(b, &index, end))
-                        })
-                        .unzip();
-                    at.resize(item.domain.len(), 0.into());
-                    let in_range = all(b, in_range);
-                    b.when(in_range, |b| item.emit_copies(emitter, b, &at, copies, &ranges[copies.axis][1]));
+                share_out((emitter, b), &slots, *size, |emitter, b, within| {
+                    let within =
+                        within.into_iter().zip(steps).map(|(index, step)| index * step).collect_vec();
+                    when_inside((emitter, b), ranges, &within, |emitter, b, mut at| {
+                        at.resize(item.domain.len(), 0.into());
+                        item.emit_copies(emitter, b, &at, copies, (None, &ranges[copies.axis][1]));
+                    });
                 });
-                b.barrier();
+            }
+            Phase::Words(words, size) => {
+                let (columns, rows) = ranges.split_last().expect("there is an axis");
+                let slots = words.runs(&sides.iter().copied().map_into().collect_vec());
+                share_out((emitter, b), &slots, *size, |emitter, b, within| {
+                    when_inside((emitter, b), rows, &within, |emitter, b, row| {
+                        words.emit(emitter, b, (&row, &within[row.len()]), columns);
+                    });
+                });
             }
         }
     }
+}
+
+/// Has the work-items of a group take turns at the indices of a shape, and then meet.
+fn share_out(
+    (emitter, b): (&mut Emitter, &mut Builder),
+    shape: &[Expr],
+    group_size: i64,
+    body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
+) {
+    let own = (b.define(Source::LocalId), emitter.index.value(b, &shape.iter().product()), group_size as u32);
+    b.for_each(own, |b, slot| {
+        let at = emitter.index.unflatten(b, &unknown(slot), shape);
+        body(emitter, b, at);
+    });
+    b.barrier();
+}
+
+/// Runs `body` at some offsets from the start of a block, unless that is past its end.
+fn when_inside(
+    (emitter, b): (&mut Emitter, &mut Builder),
+    ranges: &[[Expr; 2]],
+    offsets: &[Expr],
+    body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>),
+) {
+    let (at, tests): (Vec<_>, _) = izip!(ranges, offsets)
+        .map(|([start, end], offset)| {
+            let index = emitter.index.bind(b, &(start + offset));
+            (index.clone(), emitter.index.less(b, &index, end))
+        })
+        .unzip();
+    let is_inside = all(b, tests);
+    b.when(is_inside, |b| body(emitter, b, at));
 }
 
 /// Launches a task or a group for each tile of a domain, whose points take about `work` additions each.

@@ -1,5 +1,5 @@
-//! Element-wise work that reads across the rows of an array. A square of it is copied to shared memory first, so that
-//! both the reads and the writes of memory go in order.
+//! Work that reads across the rows of an array. For element-wise work a block of it is copied to shared memory first,
+//! so that both the reads and the writes of memory go in order. A reduction just takes its axes in another order.
 
 use itertools::Itertools;
 
@@ -8,18 +8,22 @@ use super::emit::Window;
 use super::nest::Nest;
 use super::tiles::{Phase, for_each_tile};
 use crate::index::{Expr, Var, axes};
-use crate::stage::{ArrayId, Code, Placement, Step};
+use crate::stage::{ArrayId, Code, MAX_SHORT_AXIS, Placement, Step};
 
 const SIDE: i64 = 64;
 
-/// Along a shorter axis, the caches serve as well.
+/// Along a shorter axis, a CPU's caches serve as well.
 const MIN_EXTENT: i64 = 16;
+
+/// A GPU's block is this many times narrower along an axis that fits it, and as many times longer along the other.
+const STRETCH: i64 = 4;
 
 pub(super) struct Plan {
     /// The axis along which the reads are in order.
     axis: usize,
     reads: Vec<(ArrayId, Expr)>,
-    side: i64,
+    /// The block's extents along that axis and along the last.
+    sides: [i64; 2],
 }
 
 /// Whether an index moves by one element with each step along an axis.
@@ -31,6 +35,39 @@ pub(super) fn is_in_order(index: &Expr, axis: usize) -> bool {
 pub(super) fn is_across(index: &Expr, axis: usize) -> bool {
     let stride = index.split_multiples(&Expr::axis(axis)).0;
     stride.as_constant().is_none() && stride.is_size()
+}
+
+/// The entries for some axes, with one and the last exchanged.
+fn swapped<T: Clone>(items: &[T], axis: usize) -> Vec<T> {
+    let (mut items, last) = (items.to_vec(), items.len() - 1);
+    items.swap(axis, last);
+    items
+}
+
+/// Makes the axis that a reduction reads in order its last, if that leaves its results and its terms in their order.
+pub(super) fn reduce_in_order(scheduler: &Scheduler, mut nest: Nest) -> Nest {
+    let last = nest.domain.len() - 1;
+    let Some(axis) = nest.reduced.iter().rposition(|&reduced| reduced != nest.reduced[last]) else {
+        return nest;
+    };
+    let depends = |index: &Expr, axis: usize| index.mentions(|var| var == Var::Axis(axis as u32));
+    let matrices =
+        nest.reads().map(|(_, index)| index).filter(|index| depends(index, axis) && depends(index, last));
+    let are_turned =
+        matrices.map(|index| is_in_order(index, axis) && is_across(index, last)).all_equal_value();
+    if are_turned == Ok(true)
+        && nest.combiners().count() == nest.stages.len()
+        && scheduler
+            .assumptions
+            .at_most(scheduler.grain(MIN_EXTENT).max(MAX_SHORT_AXIS + 1), &nest.domain[axis])
+    {
+        let mut renamed = axes(last + 1);
+        renamed[axis..].rotate_right(1);
+        nest.map_indices(|index| index.at(&renamed));
+        nest.domain[axis..].rotate_left(1);
+        nest.reduced[axis..].rotate_left(1);
+    }
+    nest
 }
 
 impl Plan {
@@ -52,21 +89,24 @@ impl Plan {
         let fits =
             |side: &i64| (side * (side + 1)) as usize * bytes * 2 <= scheduler.capabilities.max_shared_bytes;
         let side = [SIDE, SIDE / 2].map(|side| scheduler.grain(side).max(5)).into_iter().find(fits)?;
-        let is_long = |axis: usize| {
-            scheduler.assumptions.at_most(scheduler.grain(MIN_EXTENT).max(5), &nest.domain[axis])
+        let is_under = |axis: usize, extent: i64| {
+            !scheduler.assumptions.at_most(extent.max(MAX_SHORT_AXIS + 1), &nest.domain[axis])
         };
-        (is_long(axis) && is_long(last)).then_some(Plan { axis, reads, side })
+        let (narrow, wide) = (side / STRETCH, side * STRETCH);
+        let sides = match [axis, last].map(|axis| is_under(axis, scheduler.grain(MIN_EXTENT))) {
+            [false, false] => [side; 2],
+            _ if scheduler.on_cpu() || is_under(axis, 0) || is_under(last, 0) => return None,
+            [true, false] if is_under(axis, narrow + 1) && !is_under(last, wide) => [narrow, wide],
+            [false, true] if is_under(last, narrow + 1) && !is_under(axis, wide) => [wide, narrow],
+            _ => return None,
+        };
+        Some(Plan { axis, reads, sides })
     }
 
     pub fn schedule(self, scheduler: &mut Scheduler, mut nest: Nest) {
-        let (rank, side) = (nest.domain.len(), self.side);
-        let swapped = |items: &[Expr]| {
-            let mut items = items.to_vec();
-            items.swap(self.axis, rank - 1);
-            items
-        };
+        let (rank, [height, width]) = (nest.domain.len(), self.sides);
         // The rows are padded, so that a column lies in different banks or sets.
-        let layout = Expr::axis(rank - 1) * (side + 1) + Expr::axis(self.axis);
+        let layout = Expr::axis(rank - 1) * (height + 1) + Expr::axis(self.axis);
         let squares =
             self.reads.iter().map(|&(array, _)| scheduler.temporary(array, None, Vec::new())).collect_vec();
         squares.iter().for_each(|&square| scheduler.arrays[square].placement = Placement::Block);
@@ -77,29 +117,27 @@ impl Plan {
                 *step = Step::Read(squares[number], vec![layout.clone()]);
             }
         }
-        let turned = swapped(&axes(rank));
+        let turned = swapped(&axes(rank), self.axis);
         let steps =
             self.reads.iter().map(|(array, index)| Step::Read(*array, vec![index.at(&turned)])).collect_vec();
         let copy = Nest::storing(
             Code { results: (0..steps.len()).collect(), steps },
             &squares,
-            swapped(&nest.domain),
+            swapped(&nest.domain, self.axis),
         );
         let phases = [&copy, &nest].map(|nest| Phase::new(scheduler, nest));
-        let sides =
-            (0..rank).map(|axis| if axis == self.axis || axis == rank - 1 { side } else { 1 }).collect_vec();
+        let mut sides = vec![1; rank];
+        (sides[self.axis], sides[rank - 1]) = (height, width);
 
         for_each_tile(scheduler, (&nest.domain, &sides), nest.work() + 8, |emitter, b, tile| {
             let origin = layout.at(&tile.iter().map(|[start, _]| start.clone()).collect_vec());
             for &square in &squares {
-                let memory = b.shared(emitter.dtype(square), (side * (side + 1)) as u32);
+                let memory = b.shared(emitter.dtype(square), (width * (height + 1)) as u32);
                 emitter
                     .windows
                     .insert(square, Window { memory, layout: layout.at(&turned), origin: origin.clone() });
             }
-            let mut turned_tile = tile.clone();
-            turned_tile.swap(self.axis, rank - 1);
-            phases[0].run((emitter, b), &turned_tile, &sides);
+            phases[0].run((emitter, b), &swapped(&tile, self.axis), &swapped(&sides, self.axis));
             phases[1].run((emitter, b), &tile, &sides);
         });
     }

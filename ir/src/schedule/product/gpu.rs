@@ -37,8 +37,19 @@ impl Blocks {
         let [large, small] = [2, 1].map(|quads| Blocks { items, quads });
         let joins =
             contraction.product.inner.steps.iter().filter(|step| matches!(step, Step::Apply(..))).count();
-        let is_light =
-            joins <= 2 && bytes == 8 && contraction.total_bytes(scheduler).iter().sum::<usize>() <= 4;
+        let (operands, totals) =
+            (contraction.product.types.iter().flatten().count(), contraction.total_bytes(scheduler));
+        let is_light = joins <= 2 && operands == 2 && totals.iter().sum::<usize>() <= bytes / 2;
+        let is_within =
+            |side: usize, extent: i64| scheduler.assumptions.at_most(contraction.extent(side), extent);
+        // Many tiny products are better off with a work-item for each run of results.
+        let tiny = small.side() / 4;
+        if is_within(ROWS, tiny)
+            && is_within(COLUMNS, tiny)
+            && scheduler.assumptions.at_most(contraction.depth(), 2 * tiny)
+        {
+            return None;
+        }
         let fills = || {
             [ROWS, COLUMNS]
                 .iter()
@@ -51,7 +62,9 @@ impl Blocks {
         if is_light && fits(&large) && fills() {
             return Some(large);
         }
-        [small, Blocks { items: (items / 2).max(1), ..small }].into_iter().find(fits)
+        let half = Blocks { items: (items / 2).max(1), ..small };
+        let is_thin = is_within(ROWS, half.side()) || is_within(COLUMNS, half.side());
+        [small, half].into_iter().skip(is_thin.into()).find(fits)
     }
 
     fn size(self) -> i64 {

@@ -11,9 +11,9 @@ use super::emit::Emitter;
 use super::nest::Nest;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
-use crate::stage::Product;
+use crate::stage::{MAX_SHORT_AXIS, Product};
 
-/// With fewer rows, columns or terms, most of a block would be idle.
+/// With fewer rows, columns or terms, most of a block would be idle. A GPU gains even so, from reading in order.
 const MIN_EXTENT: i64 = 8;
 
 /// The most additions in a chain.
@@ -44,9 +44,10 @@ impl Plan {
         let [stage] = &nest.stages[..] else { return None };
         let terms = nest.reduced.iter().positions(|&reduced| reduced).exactly_one().ok()?;
         let product = Product::find(stage, &nest.domain, &nest.reduced, &scheduler.arrays)?;
-        let is_long =
-            |&axis: &usize| scheduler.assumptions.at_most(scheduler.grain(MIN_EXTENT), &nest.domain[axis]);
-        if !product.axes.iter().chain([&terms]).all(is_long) {
+        let reaches =
+            |axis: usize, least| scheduler.assumptions.at_most(scheduler.grain(least), &nest.domain[axis]);
+        let least_side = if scheduler.on_cpu() { MIN_EXTENT } else { MAX_SHORT_AXIS + 1 };
+        if !(product.axes.iter().all(|&axis| reaches(axis, least_side)) && reaches(terms, MIN_EXTENT)) {
             return None;
         }
         let contraction = Contraction { nest: nest.clone(), product, terms };

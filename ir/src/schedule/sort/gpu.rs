@@ -30,8 +30,9 @@ pub(super) fn tile(scheduler: &Scheduler, length: &Expr) -> i64 {
         .saturating_sub(DIGITS as usize * scheduler.index_type.bytes());
     let room = spare / ((KEYS_PER_ITEM + COUNTER_WORDS + 4) as usize * size_of::<u32>());
     let size = gpu::group_size(scheduler.capabilities).min(1 << room.max(1).ilog2());
-    let small = size.min(gpu::WARP);
-    KEYS_PER_ITEM * if scheduler.assumptions.at_most(length, small * KEYS_PER_ITEM) { small } else { size }
+    let mut smaller = (gpu::WARP.ilog2()..size.ilog2()).map(|power| 1 << power);
+    KEYS_PER_ITEM
+        * smaller.find(|team| scheduler.assumptions.at_most(length, team * KEYS_PER_ITEM)).unwrap_or(size)
 }
 
 impl Radix<'_> {
