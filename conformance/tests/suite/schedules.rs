@@ -98,6 +98,11 @@ fn transposes_pass_through_squares() {
         assert_eq!(launches(&(numbers([m, n]).transpose() + numbers([n, m]))), [1, 1]);
     }
     launches(&numbers([20, 3, 37]).transpose().reverse(0));
+    for image in [numbers([37, 70, 3]), numbers([40, 36, 2])] {
+        let turned = image.permute([1, 0, 2]).reverse(1);
+        assert_eq!(launches(&(turned.reverse(2) + 1.0)), [1, 1]);
+        launches(&turned.cast::<i8>().sort(2).cast());
+    }
 }
 
 #[test]
@@ -130,7 +135,7 @@ fn columns_and_channels_are_reduced_side_by_side() {
 
 #[test]
 fn work_items_take_several_rows_of_a_large_array() {
-    for image in [numbers([131, 260]), numbers([130, 259]), numbers([37, 128])] {
+    for image in [numbers([131, 260]), numbers([130, 259]), numbers([37, 128]), numbers([34, 1025])] {
         let cells = image.cast::<u8>();
         let around = cells.shift([1, 1], Edge::Wrap)
             + cells.shift([0, 1], Edge::Wrap)

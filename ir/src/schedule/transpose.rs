@@ -19,16 +19,21 @@ const MIN_EXTENT: i64 = 16;
 const STRETCH: i64 = 4;
 
 pub(super) struct Plan {
-    /// The axis along which the reads are in order.
-    axis: usize,
-    reads: Vec<(ArrayId, Expr)>,
-    /// The block's extents along that axis and along the last.
+    /// The axes along which the reads and the writes are in order, and the block's extents along them.
+    axes: [usize; 2],
     sides: [i64; 2],
+    /// The extent of a short axis after those, whose elements move together; 1 if there is none.
+    channels: i64,
+    reads: Vec<(ArrayId, Expr)>,
 }
 
 /// Whether an index moves by one element with each step along an axis.
 pub(super) fn is_in_order(index: &Expr, axis: usize) -> bool {
-    index.as_affine(Var::Axis(axis as u32)).is_some_and(|(slope, _)| slope.abs() == 1)
+    has_stride(index, axis, 1)
+}
+
+fn has_stride(index: &Expr, axis: usize, stride: i64) -> bool {
+    index.as_affine(Var::Axis(axis as u32)).is_some_and(|(slope, _)| slope.abs() == stride)
 }
 
 /// Whether an index moves by a size with each step along an axis.
@@ -37,10 +42,9 @@ pub(super) fn is_across(index: &Expr, axis: usize) -> bool {
     stride.as_constant().is_none() && stride.is_size()
 }
 
-/// The entries for some axes, with one and the last exchanged.
-fn swapped<T: Clone>(items: &[T], axis: usize) -> Vec<T> {
-    let (mut items, last) = (items.to_vec(), items.len() - 1);
-    items.swap(axis, last);
+fn swapped<T: Clone>(items: &[T], [first, second]: [usize; 2]) -> Vec<T> {
+    let mut items = items.to_vec();
+    items.swap(first, second);
     items
 }
 
@@ -75,7 +79,10 @@ impl Plan {
         if nest.reduced.contains(&true) || nest.has_loop() {
             return None;
         }
-        let last = nest.domain.len() - 1;
+        let channels = nest.short_axis().filter(|_| !scheduler.on_cpu());
+        let last = nest.domain.len() - 1 - usize::from(channels.is_some());
+        let channels = channels.unwrap_or(1);
+        let is_in_order = |index: &Expr, axis| has_stride(index, axis, channels);
         let across = nest.reads().filter(|&(array, index)| {
             let known_early = !index.mentions(|var| matches!(var, Var::Value(_)));
             known_early && is_across(index, last) && !nest.results().contains(&array)
@@ -86,8 +93,9 @@ impl Plan {
         let reads = reads.map(|(array, index)| (array, index.clone())).collect_vec();
         let bytes: usize =
             reads.iter().map(|&(array, _)| scheduler.arrays[array].ty.dtype.bytes().max(4)).sum();
-        let fits =
-            |side: &i64| (side * (side + 1)) as usize * bytes * 2 <= scheduler.capabilities.max_shared_bytes;
+        let fits = |side: &i64| {
+            (side * (side + 1) * channels) as usize * bytes * 2 <= scheduler.capabilities.max_shared_bytes
+        };
         let side = [SIDE, SIDE / 2].map(|side| scheduler.grain(side).max(5)).into_iter().find(fits)?;
         let is_under = |axis: usize, extent: i64| {
             !scheduler.assumptions.at_most(extent.max(MAX_SHORT_AXIS + 1), &nest.domain[axis])
@@ -100,13 +108,15 @@ impl Plan {
             [false, true] if is_under(last, narrow + 1) && !is_under(axis, wide) => [wide, narrow],
             _ => return None,
         };
-        Some(Plan { axis, reads, sides })
+        Some(Plan { axes: [axis, last], sides, channels, reads })
     }
 
     pub fn schedule(self, scheduler: &mut Scheduler, mut nest: Nest) {
-        let (rank, [height, width]) = (nest.domain.len(), self.sides);
+        let (rank, [axis, last], [height, width]) = (nest.domain.len(), self.axes, self.sides);
         // The rows are padded, so that a column lies in different banks or sets.
-        let layout = Expr::axis(rank - 1) * (height + 1) + Expr::axis(self.axis);
+        let (plane, channel) =
+            (width * (height + 1), if last + 1 < rank { Expr::axis(last + 1) } else { 0.into() });
+        let layout = channel * plane + Expr::axis(last) * (height + 1) + Expr::axis(axis);
         let squares =
             self.reads.iter().map(|&(array, _)| scheduler.temporary(array, None, Vec::new())).collect_vec();
         squares.iter().for_each(|&square| scheduler.arrays[square].placement = Placement::Block);
@@ -117,27 +127,28 @@ impl Plan {
                 *step = Step::Read(squares[number], vec![layout.clone()]);
             }
         }
-        let turned = swapped(&axes(rank), self.axis);
+        let turned = swapped(&axes(rank), self.axes);
         let steps =
             self.reads.iter().map(|(array, index)| Step::Read(*array, vec![index.at(&turned)])).collect_vec();
         let copy = Nest::storing(
             Code { results: (0..steps.len()).collect(), steps },
             &squares,
-            swapped(&nest.domain, self.axis),
+            swapped(&nest.domain, self.axes),
         );
         let phases = [&copy, &nest].map(|nest| Phase::new(scheduler, nest));
-        let mut sides = vec![1; rank];
-        (sides[self.axis], sides[rank - 1]) = (height, width);
+        let mut sides = vec![1; last + 1];
+        (sides[axis], sides[last]) = (height, width);
 
-        for_each_tile(scheduler, (&nest.domain, &sides), nest.work() + 8, |emitter, b, tile| {
-            let origin = layout.at(&tile.iter().map(|[start, _]| start.clone()).collect_vec());
+        for_each_tile(scheduler, (&nest.domain[..=last], &sides), nest.work() + 8, |emitter, b, tile| {
+            let origin =
+                layout.at(&tile.iter().map(|[start, _]| start.clone()).chain([0.into()]).collect_vec());
             for &square in &squares {
-                let memory = b.shared(emitter.dtype(square), (width * (height + 1)) as u32);
+                let memory = b.shared(emitter.dtype(square), (plane * self.channels) as u32);
                 emitter
                     .windows
                     .insert(square, Window { memory, layout: layout.at(&turned), origin: origin.clone() });
             }
-            phases[0].run((emitter, b), &swapped(&tile, self.axis), &swapped(&sides, self.axis));
+            phases[0].run((emitter, b), &swapped(&tile, self.axes), &swapped(&sides, self.axes));
             phases[1].run((emitter, b), &tile, &sides);
         });
     }
