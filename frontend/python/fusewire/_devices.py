@@ -53,12 +53,7 @@ def stats(device: str | None = None) -> dict[str, int]:
 def clear_caches(device: str | None = None) -> None:
     """Forgets the compiled code that a device holds in memory, or that all do."""
     for each in set(_opened.values()) if device is None else {find(device)}:
-        try:
-            each.target.clear_caches()
-        except RuntimeError as error:
-            # A GPU that the parent opened is not this process's to clear.
-            if device is not None or "after `fork`" not in str(error):
-                raise
+        each.target.clear_caches(missing_ok=device is None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use fusewire::ErrorKind;
 use pyo3::prelude::*;
 
 use crate::convert::NumpyType;
@@ -48,8 +49,12 @@ impl Target {
         evaluate(py, || self.0.finish())
     }
 
-    fn clear_caches(&self, py: Python) -> PyResult<()> {
-        evaluate(py, || self.0.finish().map(|()| self.0.clear_caches()))
+    fn clear_caches(&self, py: Python, missing_ok: bool) -> PyResult<()> {
+        evaluate(py, || match self.0.finish() {
+            // A GPU that the parent opened is not a forked child's to clear.
+            Err(error) if missing_ok && error.kind() == ErrorKind::Unavailable => Ok(()),
+            finished => finished.map(|()| self.0.clear_caches()),
+        })
     }
 
     fn stats(&self) -> BTreeMap<&str, u64> {
