@@ -194,6 +194,7 @@ impl Dialect for OpenClC<'_> {
             Source::Argument(slot) => format!("argument{slot}"),
             Source::GroupId => "get_group_id(0)".into(),
             Source::LocalId => "get_local_id(0)".into(),
+            other => unreachable!("the capabilities rule out {other:?}"),
         }
     }
 
@@ -277,6 +278,7 @@ impl Dialect for OpenClC<'_> {
             AtomicOp::CompareExchange { expected } => {
                 return format!("atomic_cmpxchg(&{element}, {}, {value})", Name(expected));
             }
+            other => unreachable!("the capabilities rule out {other:?}"),
         };
         format!("atomic_{function}(&{element}, {value})")
     }

@@ -149,6 +149,7 @@ impl<D: Domain> Tile<'_, '_, D> {
                     Update::CompareExchange(_) => {
                         domain.apply(Op::Select, &[domain.apply(Op::Eq, &[old, expected]), value, old])
                     }
+                    _ => unreachable!("the reference lacks {update:?}"),
                 };
                 (into, self.change(item, place, updated))
             }

@@ -80,6 +80,7 @@ impl Dialect for Wgsl<'_> {
             }
             Source::GroupId => format!("{} + {index}(group.y * {ROW}u + group.x)", argument(index, 0)),
             Source::LocalId => format!("{index}(item)"),
+            other => unreachable!("the capabilities rule out {other:?}"),
         }
     }
 

@@ -156,6 +156,7 @@ fn instruction(inst: Inst) -> Step {
             Source::Argument(slot) => *frame.of(result) = frame.scalars[slot as usize],
             Source::GroupId => frame.set_int(result, frame.group.into()),
             Source::LocalId => frame.set_int(result, 0),
+            other => unreachable!("the capabilities rule out {other:?}"),
         }),
         Inst::Apply { result, op, args } => step(move |frame| {
             let operands = [0, 1, 2].map(|k| *frame.of(args[k.min(args.len() - 1)]));

@@ -151,6 +151,7 @@ impl<'a> Launch<'a> {
                     Source::Argument(slot) => self.scalars[slot as usize],
                     Source::GroupId => Scalar::from_int(index_type, self.group.into()),
                     Source::LocalId => Scalar::from_int(index_type, item as i128),
+                    other => unreachable!("the capabilities rule out {other:?}"),
                 };
                 self.set(item, *result, value);
             }
@@ -201,6 +202,7 @@ impl<'a> Launch<'a> {
                 return self.agreed(inst, items, |item| self.get(item, *condition).bits() != 0);
             }
             Inst::Lanes(lanes) => self.lanes(lanes)?,
+            other => unreachable!("the capabilities rule out {other:?}"),
         }
         Ok(true)
     }
@@ -216,6 +218,7 @@ impl<'a> Launch<'a> {
             AtomicOp::Xor => combine(Op::Xor),
             AtomicOp::CompareExchange { expected } if self.get(item, expected) != old => old,
             AtomicOp::CompareExchange { .. } | AtomicOp::Exchange => operand,
+            other => unreachable!("the capabilities rule out {other:?}"),
         }
     }
 

@@ -62,6 +62,7 @@ pub struct Place {
 /// How an atomic changes an `i32` or `u32` element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Update {
     Add,
     Min,
@@ -88,6 +89,7 @@ pub struct Variable {
 /// One thing that a work-item does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Statement {
     Load {
         into: Register,

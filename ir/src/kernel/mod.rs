@@ -3,6 +3,8 @@
 //! A launch runs some number of groups, in any order or at once. Each group has
 //! [`Kernel::group_size`] work-items, which share arrays and may meet at barriers. Kernels for a CPU have
 //! one work-item per group, and hold their data parallelism in [`Lanes`] loops.
+//!
+//! A later release may add instructions, but gives them only to a back end whose capabilities ask for them.
 
 mod builder;
 mod coalesce;
@@ -102,6 +104,7 @@ impl Address {
 /// An instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Inst {
     /// Names a value that is there from the start. These stand in the kernel's outermost block.
     Define { result: Value, source: Source },
@@ -132,6 +135,7 @@ pub enum Inst {
 
 /// What a [`Inst::Define`] names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Source {
     /// A constant.
     Constant(Scalar),
@@ -146,6 +150,7 @@ pub enum Source {
 /// How an atomic combines the element with its operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum AtomicOp {
     Add,
     Min,

@@ -248,6 +248,7 @@ impl Emitter<'_> {
             AtomicOp::Or => AtomicRmwOp::Or,
             AtomicOp::Xor => AtomicRmwOp::Xor,
             AtomicOp::Exchange | AtomicOp::CompareExchange { .. } => AtomicRmwOp::Xchg,
+            other => unreachable!("the capabilities rule out {other:?}"),
         };
         let (values, expected) = (self.parts(value), expected.map(|expected| self.parts(expected)));
         let mut walk = None;

@@ -76,7 +76,8 @@ impl Interpreter {
                 Inst::Loop(repeat) => self.repeat(repeat),
                 Inst::ExitUnless(condition) if !self.get(*condition).is_true() => return false,
                 Inst::Lanes(lanes) => self.lanes(lanes),
-                Inst::Define { .. } | Inst::Barrier | Inst::Shuffle { .. } | Inst::ExitUnless(_) => {}
+                Inst::Define { .. } | Inst::Barrier | Inst::ExitUnless(_) => {}
+                other => unreachable!("the capabilities rule out {other:?}"),
             }
         }
         true
@@ -92,6 +93,7 @@ impl Interpreter {
             AtomicOp::And => Op::And,
             AtomicOp::Or => Op::Or,
             AtomicOp::Xor => Op::Xor,
+            other => unreachable!("the capabilities rule out {other:?}"),
         };
         op.evaluate(&[old, operand])
     }

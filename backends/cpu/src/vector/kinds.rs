@@ -131,11 +131,8 @@ impl<'a> Kinds<'a> {
                     self.block(&lanes.body);
                     self.lane_index = None;
                 }
-                Inst::Define { .. }
-                | Inst::Store { .. }
-                | Inst::Barrier
-                | Inst::Shuffle { .. }
-                | Inst::ExitUnless(_) => {}
+                Inst::Define { .. } | Inst::Store { .. } | Inst::Barrier | Inst::ExitUnless(_) => {}
+                other => unreachable!("the capabilities rule out {other:?}"),
             }
         }
     }

@@ -110,7 +110,6 @@ impl Vectoriser<'_> {
                 Inst::Store { at, values } => self.store(at, values),
                 Inst::Atomic { result, op, at, value } => self.atomic(*result, *op, at, *value),
                 Inst::Barrier => {}
-                Inst::Shuffle { .. } => unreachable!("a lone work-item does not shuffle"),
                 Inst::If { condition, then, otherwise, results } => {
                     self.branch(*condition, [then, otherwise], results);
                 }
@@ -120,6 +119,7 @@ impl Vectoriser<'_> {
                     self.exit_unless(condition);
                 }
                 Inst::Lanes(lanes) => self.lanes(lanes),
+                other => unreachable!("the capabilities rule out {other:?}"),
             }
         }
     }
@@ -131,6 +131,7 @@ impl Vectoriser<'_> {
             Source::Argument(slot) => Node::Argument(slot),
             Source::GroupId => Node::GroupId,
             Source::LocalId => Node::Constant(Scalar::zero(dtype)),
+            other => unreachable!("the capabilities rule out {other:?}"),
         };
         self.forms[result.index()] = Form::Whole(self.b.node(node, Shape { dtype, lanes: 1 }));
     }

@@ -180,6 +180,7 @@ impl<D: Dialect> Printer<'_, D> {
             Inst::Loop(repeat) => self.repeat(repeat),
             Inst::ExitUnless(condition) => self.text.line(format!("if (!{}) {{ break; }}", Name(*condition))),
             Inst::Lanes(_) => unreachable!("lanes are serialised before printing"),
+            other => unreachable!("the capabilities rule out {other:?}"),
         }
     }
 

@@ -214,6 +214,7 @@ impl Selector<'_> {
             AtomicOp::And => Op::And,
             AtomicOp::Or => Op::Or,
             AtomicOp::Xor => Op::Xor,
+            other => unreachable!("the capabilities rule out {other:?}"),
         };
         let (first, old) = (self.load_scalar(dtype, address), self.new_value(Class::General));
         self.cycle(&[first], &[old], |this| {
