@@ -89,10 +89,8 @@ fn main() -> Result<()> {
         let workload = workloads::all().find(|workload| workload.form == form).context("no such workload")?;
         return Compiled::print_first_result(&options.targets[0], &workload.case(&Scale::Cold)?);
     }
-    ensure!(
-        options.chart.is_none() || options.peers || !options.chosen_peers.is_empty(),
-        "--chart needs a peer"
-    );
+    let with_peers = options.peers || options.chosen_peers.iter().any(|name| name != Hand::NAME);
+    ensure!(options.chart.is_none() || with_peers, "--chart needs a peer other than `hand`");
     let is_drawn = |workload: Workload| chart::draws(workload.table) && options.wants(&workload, false);
     ensure!(
         options.chart.is_none() || workloads::all().any(is_drawn),
@@ -126,7 +124,6 @@ fn main() -> Result<()> {
             .then(|| Hand::new(on_gpu))
             .and_then(|hand| hand.inspect_err(|why| eprintln!("`hand` is left out: {why}")).ok());
         engines.extend(hand.iter().map(|hand| hand as &dyn Engine));
-        let with_peers = options.peers || options.chosen_peers.iter().any(|name| name != Hand::NAME);
         let peers = if with_peers { Peer::start_all(on_gpu, &options.chosen_peers)? } else { Vec::new() };
         engines.extend(peers.iter().map(|peer| peer as &dyn Engine));
         let scale = Scale::Times {

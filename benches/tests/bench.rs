@@ -64,6 +64,12 @@ fn an_unknown_name_is_refused() {
 }
 
 #[test]
+fn a_chart_with_nothing_to_compare_is_refused() {
+    let (output, _) = bench(&["--peer", "hand", "--chart", "unwritten.svg"]);
+    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("needs a peer"));
+}
+
+#[test]
 fn first_results_are_timed_for_each_number_of_threads() {
     let (output, timings) = bench(&["--target", "multicore", "--threads", "1,2", "--only", "cold/scan"]);
     assert!(output.status.success());
