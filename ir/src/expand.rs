@@ -16,9 +16,10 @@ pub(crate) fn expand_wide_scatters(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Graph> {
-    let is_wide = |node: &Node| match node.operation {
-        Operation::Scatter(Combiner::Op(op)) if capabilities.sums_atomically(Some(op), node.dtype()) => false,
-        Operation::Scatter(_) => node.dtype().bytes() > 4,
+    let is_wide = |node: &Node| match &node.operation {
+        Operation::Scatter(combiner) => {
+            node.dtype().bytes() > 4 && !capabilities.sums_atomically(combiner.lone_op(), node.dtype())
+        }
         _ => false,
     };
     graph.nodes().any(|(_, node)| is_wide(node)).then(|| {

@@ -1,5 +1,6 @@
 //! Programs that each special schedule should take, at sizes around its blocks. All their arithmetic is exact.
 
+use fusewire::DynArray;
 use fusewire::prelude::*;
 use fusewire_conformance::Checked;
 
@@ -164,7 +165,25 @@ fn copies_of_a_scatter_are_combined() {
         launches(&histogram([bins], &indices, &values, -9.0, |a, b| a.maximum(b)));
         launches(&histogram([bins], &indices, values.cast::<f64>(), 0.0, |a, b| a + b).cast());
         launches(&histogram([bins], &indices, values.cast::<i8>(), 0, |a, b| a + b).cast());
+        launches(&histogram([bins], &indices, values.cast::<i16>(), 9, |a, b| b.minimum(a)).cast());
+        launches(&numbers([bins]).cast::<i64>().scatter_add(&indices, values.cast::<i64>()).cast());
     }
+}
+
+#[test]
+fn a_combiner_of_one_operation_is_one_atomic() {
+    Checked::register();
+    let (target, values) = (Target::open("checked:tiny-subgroups").unwrap(), numbers([900]));
+    let (indices, wide) = (values.cast::<i32>(), values.cast::<u64>());
+    let is_direct = |array: DynArray| {
+        let explanation = target.explain(&array).unwrap().to_string();
+        !explanation.contains("atomic.exchange") && !explanation.contains("expanding 64-bit scatters")
+    };
+    assert!(is_direct(histogram([7], &indices, &values, 0.0, |a, b| b + a).to_dyn()));
+    assert!(is_direct(histogram([7], &indices, &indices, -9, |a, b| a.maximum(b)).to_dyn()));
+    assert!(is_direct(histogram([7], &indices, &wide, 0, |a, b| a + b).to_dyn()));
+    assert!(!is_direct(histogram([7], &indices, &indices, 0, |a, b| a + b + a * b).to_dyn()));
+    assert!(!is_direct(histogram([7], &indices, &wide, 0, |a, b| a ^ b).to_dyn()));
 }
 
 fn stores_four(line: &str) -> bool {

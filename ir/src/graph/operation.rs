@@ -91,6 +91,21 @@ pub enum Combiner {
     },
 }
 
+impl Combiner {
+    /// The commuting operation that it amounts to, however it was written.
+    pub(crate) fn lone_op(&self) -> Option<Op> {
+        let body = match self {
+            Combiner::Op(op) => return Some(*op),
+            Combiner::Custom { body, .. } => body,
+        };
+        let &[output] = &body.outputs[..] else { return None };
+        let Operation::Map(op) = body.node(output).operation else { return None };
+        let operands = body.operands(output);
+        let takes = |slot| operands.iter().any(|&value| body.node(value).operation == Operation::Input(slot));
+        (op.identity(body.type_of(output).dtype).is_some() && takes(0) && takes(1)).then_some(op)
+    }
+}
+
 /// One list gives both items, so the compiler sees to it that no kind is left out.
 macro_rules! kinds {
     ($($variant:ident $name:literal),+) => {

@@ -44,7 +44,8 @@ impl Item {
         Item::with_run(scheduler, nest, run)
     }
 
-    /// The item of a nest that only stores. If a pixel is not a whole number of words, it takes several.
+    /// The item of a nest that only stores. If a pixel is not a whole number of words, it takes several,
+    /// since wide accesses are faster even on a device that can store single bytes.
     pub fn storing(scheduler: &Scheduler, nest: &Nest) -> Item {
         match nest.short_axis() {
             Some(run)

@@ -165,6 +165,7 @@ impl<'a> Writer<'a> {
                 let combine = self.code(body, &body.outputs, 2 * identities.len(), captured);
                 Combiner {
                     op: None,
+                    lone_op: combiner.lone_op(),
                     commutes: *commutes,
                     identities: Code { steps: steps.0, results },
                     combine,

@@ -110,6 +110,7 @@ impl Combiner {
             Code { steps: vec![Step::Const(op.identity(dtype).expect("verified"))], results: vec![0] };
         let steps =
             vec![Step::Operand(0, dtype), Step::Operand(1, dtype), Step::Apply(op, [0, 1][..].into())];
-        Combiner { op: Some(op), commutes: true, identities, combine: Code { steps, results: vec![2] } }
+        let combine = Code { steps, results: vec![2] };
+        Combiner { op: Some(op), lone_op: Some(op), commutes: true, identities, combine }
     }
 }

@@ -98,6 +98,8 @@ pub(crate) struct Code {
 pub(crate) struct Combiner {
     /// The one operation that the code is, if it is a built-in one.
     pub op: Option<Op>,
+    /// The same, or that of a user's code, whose identity may not be the usual one.
+    pub lone_op: Option<Op>,
     pub commutes: bool,
     pub identities: Code,
     /// Its operands are the earlier elements, then the later.

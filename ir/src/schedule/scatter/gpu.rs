@@ -34,7 +34,7 @@ struct Cells<'a> {
 
 impl<'a> Cells<'a> {
     fn new(nest: &'a Nest, dtype: DType, capabilities: &Capabilities) -> Result<Cells<'a>> {
-        let op = nest.combiners().next().expect("a scatter has one").op;
+        let op = nest.combiners().next().expect("a scatter has one").lone_op;
         if capabilities.sums_atomically(op, dtype) {
             return Ok(Cells { nest, dtype, cell: dtype, native: Some(AtomicOp::Add), may_be_shared: false });
         }
