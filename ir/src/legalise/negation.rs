@@ -2,7 +2,12 @@
 //!
 //! NVIDIA's assembler for the H100 merges `min(min(-x, y), z)` into one instruction, and loses the sign. So a
 //! constant from which a negation could arise is made to depend on an argument. A subtraction from a
-//! register costs no more than a negation.
+//! register costs no more than a negation. A compiler also makes negations of its own, as for `x * -2` or `x - 2 * x`,
+//! so whatever could become one is hidden where it goes into a minimum or a maximum.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
 
 use crate::kernel::{Builder, Kernel, Rewriter, Value};
 use crate::{DType, Op};
@@ -12,7 +17,7 @@ use crate::{DType, Op};
 /// It may take one more argument, a `u32` that must be 0. The kernel must have been through
 /// [`expand_arithmetic`](super::expand_arithmetic).
 pub fn hide_negations(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Hider::default())
+    kernel.rewrite(&mut Negations::default())
 }
 
 /// Hides values behind an exclusive or with an argument that a compiler cannot know to be zero.
@@ -49,11 +54,51 @@ impl Hider {
         let hidden = b.apply(op, &[bits, zero]);
         b.apply(Op::Bitcast(dtype), &[hidden])
     }
+}
 
+#[derive(Default)]
+struct Negations {
+    hider: Hider,
+    /// Values that a compiler might rewrite as negations.
+    suspects: HashSet<Value>,
+}
+
+impl Negations {
     fn subtract(&mut self, b: &mut Builder, x: Value, y: Value) -> Value {
-        let hidden = self.hide(b, x);
+        let hidden = self.hider.hide(b, x);
         b.apply(Op::Sub, &[hidden, y])
     }
+
+    fn choose(&mut self, b: &mut Builder, op: Op, args: &[Value]) -> Value {
+        let cleared = |&arg: &Value| if self.suspects.contains(&arg) { self.hider.hide(b, arg) } else { arg };
+        let args = args.iter().map(cleared).collect_vec();
+        b.apply(op, &args)
+    }
+
+    fn copy(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
+        let is_negative = |&arg: &Value| {
+            b.as_constant(arg)
+                .is_some_and(|constant| constant.bits() >> (8 * constant.dtype().bytes() - 1) & 1 == 1)
+        };
+        let may_negate = match op {
+            Op::Add => false,
+            Op::Sub => b.as_constant(args[1]).is_none(),
+            Op::Shr => dtype.is_signed(),
+            _ => args.iter().any(is_negative),
+        };
+        let result = b.apply(op, args);
+        if b.type_of(result).is_integer()
+            && (may_negate || args.iter().any(|arg| self.suspects.contains(arg)))
+        {
+            self.suspects.insert(result);
+        }
+        result
+    }
+}
+
+/// Whether a choice is a minimum or a maximum in other words.
+fn compares_its_sides(b: &Builder, args: &[Value]) -> bool {
+    b.as_operation(args[0]).is_some_and(|(_, compared)| args[1..].iter().any(|side| compared.contains(side)))
 }
 
 /// Whether `sum` is an addition or a subtraction with `term` as an operand.
@@ -61,7 +106,7 @@ fn has_term(b: &Builder, sum: Value, term: Value) -> bool {
     matches!(b.as_operation(sum), Some((Op::Add | Op::Sub, terms)) if terms.contains(&term))
 }
 
-impl Rewriter for Hider {
+impl Rewriter for Negations {
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         if !dtype.is_integer() {
             return b.apply(op, args);
@@ -76,15 +121,17 @@ impl Rewriter for Hider {
             }
             Op::Abs if dtype.is_signed() => {
                 let negated = self.subtract(b, zero, x);
-                b.apply(Op::Max, &[x, negated])
+                self.choose(b, Op::Max, &[x, negated])
             }
             // `!x + 1` is a negation. These ones come from a sum, as exclusive ors would regroup to a complement.
             Op::Not | Op::Xor if op == Op::Not || y == ones => {
-                let zero = self.hide(b, zero);
+                let zero = self.hider.hide(b, zero);
                 let ones = b.apply(Op::Add, &[zero, ones]);
                 b.apply(Op::Xor, &[x, ones])
             }
-            _ => b.apply(op, args),
+            Op::Min | Op::Max => self.choose(b, op, args),
+            Op::Select if compares_its_sides(b, args) => self.choose(b, op, args),
+            _ => self.copy(b, op, dtype, args),
         }
     }
 }

@@ -308,6 +308,11 @@ fn a_negation_keeps_its_sign_in_a_chain_of_extremes_however_it_is_written() {
             of(Op::Sub, &int(5), &of(Op::Add, x, &int(5))),
             of(Op::Sub, y, &of(Op::Add, x, y)),
             of(Op::Sub, &of(Op::Sub, y, x), y),
+            of(Op::Mul, x, &int(-2)),
+            of(Op::Div, x, &int(-4)),
+            of(Op::Sub, x, &of(Op::Mul, x, &int(2))),
+            of(Op::Add, x, &of(Op::Mul, x, &int(-9))),
+            of(Op::Shr, &of(Op::Shl, x, &int(31)), &int(31)),
         ];
         let lesser = |x: &Term, y: &Term| Apply(Op::Select, vec![of(Op::Lt, x, y), x.clone(), y.clone()]);
         let chains = negations.iter().flat_map(|negated| {
