@@ -127,6 +127,19 @@ fn short_rows_have_small_teams() {
 }
 
 #[test]
+fn a_lone_row_is_not_compiled_for_each_size_of_team() {
+    Checked::register();
+    let target = Target::open("checked:gpu").unwrap();
+    let compiles = [40, 100, 200, 400].map(|length| {
+        let row = numbers([length]);
+        let (total, sums) = target.eval((row.sum(0), row.cumsum(0))).unwrap();
+        assert_eq!(total.to_scalar(), Ok(sums.to_vec().unwrap()[length - 1]));
+        target.stats().compiles
+    });
+    assert_eq!(compiles, [2; 4]);
+}
+
+#[test]
 fn columns_and_channels_are_reduced_side_by_side() {
     for columns in [3, 4, 7, 8, 260] {
         launches(&numbers([700, columns]).sum(0));

@@ -75,7 +75,9 @@ fn scan_spans<'a>(scheduler: &mut Scheduler, nest: &'a Nest) -> Span<'a> {
     let room = (max_reductions(scheduler.capabilities) / nest.accumulated().count()) as i64;
     let runs = if nest.is_light() { room.clamp(1, scheduler.grain(RUNS_PER_ITEM)) } else { 1 };
     let size = gpu::group_size(scheduler.capabilities);
-    let mut teams = gpu::SMALL_TEAMS.into_iter().chain([gpu::WARP]).filter(|&team| team < size);
+    let rows = nest.kept(&nest.domain).iter().product();
+    let small = gpu::SMALL_TEAMS.into_iter().filter(|_| gpu::fits_teams(scheduler, &rows));
+    let mut teams = small.chain([gpu::WARP]).filter(|&team| team < size);
     let team =
         teams.find(|team| scheduler.assumptions.at_most(extent, team * runs * item.run)).unwrap_or(size);
     let span = Span::new(scheduler, nest, axis, (team * runs * item.run).max(2));

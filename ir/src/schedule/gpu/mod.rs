@@ -33,6 +33,11 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     }
 }
 
+/// Whether it pays to fit a team closely to the length of so many rows. Each size of team is another compile.
+pub(super) fn fits_teams(scheduler: &Scheduler, rows: &Expr) -> bool {
+    !scheduler.assumptions.at_most(rows, 2)
+}
+
 /// The group's number, and the work-item's number in it.
 pub(super) fn ids(b: &mut Builder) -> [Expr; 2] {
     [Source::GroupId, Source::LocalId].map(|id| unknown(b.define(id)))

@@ -1,6 +1,6 @@
 //! Reductions along any axes.
 
-use super::{ITEMS_PER_UNIT, SMALL_TEAMS, WARP, group_size, items_to_fill};
+use super::{ITEMS_PER_UNIT, SMALL_TEAMS, WARP, fits_teams, group_size, items_to_fill};
 use crate::index::Expr;
 use crate::schedule::indexing::unknown;
 use crate::schedule::item::{Item, RUN};
@@ -30,7 +30,9 @@ fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -
     if assumptions.at_most(count, MIN_TRIPS) || !(reads_rows || is_little()) {
         return 1;
     }
-    let small = SMALL_TEAMS.into_iter().find(|&team| assumptions.at_most(count, team * MIN_TRIPS));
+    let small = SMALL_TEAMS
+        .into_iter()
+        .find(|&team| fits_teams(scheduler, results) && assumptions.at_most(count, team * MIN_TRIPS));
     size.min(
         small.unwrap_or_else(|| if assumptions.at_most(count, size * MIN_TRIPS / 2) { WARP } else { size }),
     )

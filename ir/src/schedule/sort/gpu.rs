@@ -23,14 +23,15 @@ const COUNTER_WORDS: i64 = 9;
 const PLACE_BITS: i64 = 16;
 
 /// The elements in a tile.
-pub(super) fn tile(scheduler: &Scheduler, length: &Expr) -> i64 {
+pub(super) fn tile(scheduler: &Scheduler, rows: &Expr, length: &Expr) -> i64 {
     let spare = scheduler
         .capabilities
         .max_shared_bytes
         .saturating_sub(DIGITS as usize * scheduler.index_type.bytes());
     let room = spare / ((KEYS_PER_ITEM + COUNTER_WORDS + 4) as usize * size_of::<u32>());
     let size = gpu::group_size(scheduler.capabilities).min(1 << room.max(1).ilog2());
-    let mut smaller = (gpu::WARP.ilog2()..size.ilog2()).map(|power| 1 << power);
+    let smaller = (gpu::WARP.ilog2()..size.ilog2()).map(|power| 1 << power);
+    let mut smaller = smaller.filter(|&team| team == gpu::WARP || gpu::fits_teams(scheduler, rows));
     KEYS_PER_ITEM
         * smaller.find(|team| scheduler.assumptions.at_most(length, team * KEYS_PER_ITEM)).unwrap_or(size)
 }

@@ -145,7 +145,11 @@ struct Radix<'a> {
 impl Radix<'_> {
     fn run(scheduler: &mut Scheduler, pass: &Pass, shift: u32, digits: i64) {
         let (on_cpu, index_type) = (scheduler.on_cpu(), scheduler.index_type);
-        let tile = if on_cpu { cpu::tile(scheduler, digits) } else { gpu::tile(scheduler, &pass.length) };
+        let tile = if on_cpu {
+            cpu::tile(scheduler, digits)
+        } else {
+            gpu::tile(scheduler, &pass.rows, &pass.length)
+        };
         let tiles = pass.length.div_ceil(tile);
         let shape = vec![pass.rows.clone(), &tiles * digits];
         let [counts, ends] =
