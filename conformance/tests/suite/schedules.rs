@@ -185,8 +185,7 @@ fn copies_of_a_scatter_are_combined() {
 
 #[test]
 fn a_combiner_of_one_operation_is_one_atomic() {
-    Checked::register();
-    let (target, values) = (Target::open("checked:tiny-subgroups").unwrap(), numbers([900]));
+    let (target, values) = (open("checked:tiny-subgroups").unwrap(), numbers([900]));
     let (indices, wide) = (values.cast::<i32>(), values.cast::<u64>());
     let is_direct = |array: DynArray| {
         let explanation = target.explain(&array).unwrap().to_string();

@@ -59,7 +59,7 @@ impl Hider {
 #[derive(Default)]
 struct Negations {
     hider: Hider,
-    /// Values that a compiler might rewrite as negations.
+    /// Values that a compiler might rewrite as negations. The results of loops and branches are never among them.
     suspects: HashSet<Value>,
 }
 
@@ -77,8 +77,7 @@ impl Negations {
 
     fn copy(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         let is_negative = |&arg: &Value| {
-            b.as_constant(arg)
-                .is_some_and(|constant| constant.bits() >> (8 * constant.dtype().bytes() - 1) & 1 == 1)
+            b.as_constant(arg).is_some_and(|constant| constant.bits() >> (constant.dtype().bits() - 1) == 1)
         };
         let may_negate = match op {
             Op::Add => false,
