@@ -51,6 +51,8 @@ pub struct Capabilities {
     pub atomic_sum_types: Vec<DType>,
     /// Whether storing part of a 32-bit word is slow, as after [`widen_narrow_types`](crate::legalise::widen_narrow_types).
     pub stores_whole_words: bool,
+    /// Whether long loops should [poll](crate::kernel::Inst::Poll), so that a launch can be abandoned in one.
+    pub polls_loops: bool,
     /// The most bytes in one buffer.
     pub max_buffer_bytes: u64,
     /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
@@ -82,6 +84,7 @@ impl Capabilities {
             shared_compare_exchange: true,
             atomic_sum_types: Vec::new(),
             stores_whole_words: false,
+            polls_loops: false,
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
             vector_bytes: 16,

@@ -3,7 +3,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
-use crate::expand::expand_wide_scatters;
+use crate::expand::{expand_float_products, expand_sorted_scatters};
 use crate::graph::Graph;
 use crate::index::Assumptions;
 use crate::passes::Passes;
@@ -21,6 +21,11 @@ pub fn lower(
     mut observe: impl FnMut(&str, &dyn Display),
 ) -> Result<Program> {
     let index_type = graph.check_sizes(sizes)?;
+    let expanded = expand_float_products(graph, capabilities);
+    if let Some(expanded) = &expanded {
+        expanded.verify()?;
+        observe("after expanding float products", expanded);
+    }
     let assumptions = Assumptions::new(sizes);
     let mut lowering = Lowering {
         fuse: passes.fuses(),
@@ -29,7 +34,7 @@ pub fn lower(
         index_type,
         observe: &mut observe,
     };
-    let mut program = lowering.program(graph, "")?;
+    let mut program = lowering.program(expanded.as_ref().unwrap_or(graph), "")?;
     program.guards = assumptions.into_guards();
     program.verify()?;
     observe("program", &program);
@@ -50,10 +55,10 @@ impl Lowering<'_> {
     pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
         let on_gpu = self.capabilities.family == Family::Gpu;
         let expanded =
-            on_gpu.then(|| expand_wide_scatters(graph, self.capabilities, self.assumptions)).flatten();
+            on_gpu.then(|| expand_sorted_scatters(graph, self.capabilities, self.assumptions)).flatten();
         if let Some(expanded) = &expanded {
             expanded.verify()?;
-            (self.observe)(&format!("after expanding 64-bit scatters{place}"), expanded);
+            (self.observe)(&format!("after expanding scatters{place}"), expanded);
         }
         let stages =
             Stages::new(expanded.as_ref().unwrap_or(graph), self.fuse, self.capabilities, self.assumptions);

@@ -69,7 +69,8 @@ impl Distributed {
         }
         arguments.check(graph)?;
         Ok(known.unwrap_or_else(|| {
-            let mut sized = graph.clone();
+            let expanded = fusewire_ir::expand_float_products(graph, &self.device.capabilities);
+            let mut sized = expanded.unwrap_or_else(|| graph.clone());
             sized.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
             let plan = self.job.splitter.split(&sized, &parameters);
             let known =

@@ -97,7 +97,7 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
         capabilities.subgroup_size = handle.wrap_size_nv()?;
         // The sum of doubles came with Pascal.
         if handle.compute_capability_major_nv()? >= 6 && handle.address_bits()? == 64 {
-            capabilities.atomic_sum_types.extend([DType::F32, DType::F64]);
+            capabilities.atomic_sum_types.push(DType::F64);
         }
     }
     let hardware =

@@ -12,8 +12,6 @@ pub(crate) const ENTRY_POINT: &str = "fused";
 
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
 
-const FLOAT_SUM: &str = include_str!("float_sum.cl");
-
 /// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
 pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
     let kernel = &hide_negations(&expand_arithmetic(&serialise_lanes(kernel)));
@@ -26,9 +24,6 @@ pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
     let has_atomic = |dtype| {
         kernel.contains(|inst| matches!(inst, Inst::Atomic { value, .. } if kernel.type_of(*value) == dtype))
     };
-    if has_atomic(DType::F32) {
-        FLOAT_SUM.lines().for_each(|line| text.line(line.trim()));
-    }
     if has_atomic(DType::I64) || has_atomic(DType::U64) {
         text.line("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable");
     }
@@ -267,7 +262,6 @@ impl Dialect for OpenClC<'_> {
                 return old;
             }
             AtomicOp::Add if dtype.bytes() == 8 => return format!("atom_add(&{element}, {value})"),
-            AtomicOp::Add if dtype == DType::F32 => "add_float",
             AtomicOp::Add => "add",
             AtomicOp::Min => "min",
             AtomicOp::Max => "max",

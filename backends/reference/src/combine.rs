@@ -16,11 +16,13 @@ struct Pairwise<E, F> {
     subtotals: Vec<Tuple<E>>,
     /// The identity, and then its combination with each run of subtotals from the first, as far as is known.
     prefixes: Vec<Tuple<E>>,
+    /// Whether the grouping shows in a result.
+    rounds: bool,
 }
 
 impl<E: Copy, F: FnMut(&[E], &[E]) -> Tuple<E>> Pairwise<E, F> {
-    fn new(identity: Tuple<E>, combine: F) -> Self {
-        Pairwise { combine, count: 0, subtotals: Vec::new(), prefixes: vec![identity] }
+    fn new(identity: Tuple<E>, rounds: bool, combine: F) -> Self {
+        Pairwise { combine, count: 0, subtotals: Vec::new(), prefixes: vec![identity], rounds }
     }
 }
 
@@ -41,6 +43,12 @@ impl<E: Copy, F: FnMut(&[E], &[E]) -> Tuple<E>> Total<E> for Pairwise<E, F> {
     }
 
     fn get(&mut self) -> Tuple<E> {
+        // From the latest back, as carries will group them. So a running sum does not move when only zeros carry.
+        if self.rounds {
+            let subtotals = self.prefixes[..1].iter().chain(&self.subtotals).rev().cloned();
+            let total = subtotals.reduce(|later, earlier| (self.combine)(&earlier, &later));
+            return total.expect("the identity is there");
+        }
         for known in self.prefixes.len() - 1..self.subtotals.len() {
             let prefix = (self.combine)(&self.prefixes[known], &self.subtotals[known]);
             self.prefixes.push(prefix);
@@ -62,24 +70,29 @@ impl<D: Domain> Interpreter<'_, D> {
         count: usize,
     ) -> Box<dyn Total<D::Element> + 'a> {
         let types: Vec<_> = operands[..count].iter().map(|array| array.dtype).collect();
+        let rounds = types.iter().any(|dtype| dtype.is_float());
         match (self.domain.total(combiner, &types), combiner) {
             (Some(total), _) => total,
             (None, &Combiner::Op(op)) => {
                 let identity = smallvec![op.identity(types[0]).expect("verified").into()];
                 let combine =
                     move |a: &[D::Element], b: &[D::Element]| smallvec![self.domain.apply(op, &[a[0], b[0]])];
-                Box::new(Pairwise::new(identity, combine))
+                Box::new(Pairwise::new(identity, rounds, combine))
             }
             (None, Combiner::Custom { body, .. }) => {
                 let identity = tuple_at(&operands[count..2 * count], 0);
                 let mut code = ScalarCode::new(self.domain, body, self.sizes);
                 let mut inputs = code.inputs(identity.repeat(2), &operands[2 * count..]);
-                Box::new(Pairwise::new(identity, move |earlier: &[D::Element], later: &[D::Element]| {
-                    for (input, &element) in inputs.iter_mut().zip(earlier.iter().chain(later)) {
-                        *input = Item::Element(element);
-                    }
-                    code.run(&inputs).into_iter().collect()
-                }))
+                Box::new(Pairwise::new(
+                    identity,
+                    rounds,
+                    move |earlier: &[D::Element], later: &[D::Element]| {
+                        for (input, &element) in inputs.iter_mut().zip(earlier.iter().chain(later)) {
+                            *input = Item::Element(element);
+                        }
+                        code.run(&inputs).into_iter().collect()
+                    },
+                ))
             }
         }
     }

@@ -5,6 +5,7 @@ use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::{Error, ErrorKind, Result, zeroed};
 use smallvec::SmallVec;
 
+use crate::product::{Product, WideFloat};
 use crate::scalar;
 
 /// One element of each of several arrays.
@@ -86,6 +87,11 @@ impl Domain for Concrete {
 
     fn anything(&self, _: DType) -> Scalar {
         unreachable!("a plain value leaves no choice")
+    }
+
+    fn total(&self, combiner: &Combiner, types: &[DType]) -> Option<Box<dyn Total<Scalar>>> {
+        let multiplies_floats = *combiner == Combiner::Op(Op::Mul) && types[0].is_float();
+        multiplies_floats.then(|| Box::new(Product(types[0], WideFloat::ONE)) as _)
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Graph, Node, Operation, Value};
 use fusewire_ir::index::{Expr, Var};
-use fusewire_runtime::{Arguments, Error, ErrorKind, Result};
+use fusewire_runtime::{Arguments, Error, ErrorKind, Result, check_interrupt};
 use smallvec::SmallVec;
 
 use crate::domain::{Domain, Store, unpack};
@@ -63,6 +63,7 @@ impl<D: Domain> Interpreter<'_, D> {
         let get =
             |results: &[Vec<Shared<D>>], value: Value| results[value.index()][value.output as usize].clone();
         for (value, node) in graph.nodes() {
+            check_interrupt()?;
             let operands: Vec<_> = graph.operands(value).iter().map(|&old| get(&results, old)).collect();
             results.push(match &node.operation {
                 Operation::Input(slot) => vec![input(*slot as usize, node)?],

@@ -7,6 +7,7 @@ mod combine;
 mod domain;
 mod interpret;
 mod kernel;
+mod product;
 mod scalar;
 mod scalar_code;
 mod sort;
@@ -20,6 +21,7 @@ use fusewire_ir::passes::Passes;
 use fusewire_ir::{Capabilities, Family};
 use fusewire_runtime::{Arguments, Data, Device, Evaluator, Explanation, HostData, Result, Stats};
 pub use interpret::{Outcome, interpret};
+pub use product::WideFloat;
 pub use scalar::apply;
 
 /// The interpreter. It ignores the passes.

@@ -48,7 +48,9 @@ impl Domain for Intervals {
         };
         match (op, combiner) {
             (Some(Op::Add), _) if types[0].is_float() => Some(Box::new(totals::Sum::new(types[0], self.0))),
-            (Some(Op::Mul), _) if types[0].is_float() => Some(Box::new(totals::Product::new(types[0]))),
+            (Some(Op::Mul), _) if types[0].is_float() => {
+                Some(Box::new(totals::Product::new(types[0], self.0, matches!(combiner, Combiner::Op(_)))))
+            }
             (_, Combiner::Custom { body, .. }) if rounds(body) => {
                 Some(Box::new(totals::Unbounded(types.into())))
             }

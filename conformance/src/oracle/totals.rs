@@ -2,7 +2,7 @@
 
 use fusewire::ir::Rounding;
 use fusewire::{DType, Scalar};
-use fusewire_reference::{Total, Tuple};
+use fusewire_reference::{Total, Tuple, WideFloat};
 use smallvec::smallvec;
 
 use super::interval::{Format, Interval};
@@ -126,38 +126,65 @@ impl Total<Interval> for Sum {
 
 pub(super) struct Product {
     dtype: DType,
+    rounding: Rounding,
+    /// Whether it is the built-in product, in which no partial result may leave the range.
+    is_scaled: bool,
     factors: u64,
     /// The least and the greatest magnitude.
-    ends: [f64; 2],
+    ends: [WideFloat; 2],
     /// The same for the product of any of the factors that are not zero.
     partial: [f64; 2],
     /// The product of the odd parts of the significands.
     odd_part: f64,
     /// Unless it is in doubt.
     negative: Option<bool>,
+    may_be_zero: bool,
+    may_be_infinite: bool,
     may_be_nan: bool,
     is_nan: bool,
 }
 
 impl Product {
-    pub fn new(dtype: DType) -> Product {
-        let (ends, partial, negative) = ([1.0; 2], [1.0; 2], Some(false));
+    pub fn new(dtype: DType, rounding: Rounding, is_scaled: bool) -> Product {
         Product {
             dtype,
+            rounding,
+            is_scaled,
             factors: 0,
-            ends,
-            partial,
+            ends: [WideFloat::ONE; 2],
+            partial: [1.0; 2],
             odd_part: 1.0,
-            negative,
+            negative: Some(false),
+            may_be_zero: false,
+            may_be_infinite: false,
             may_be_nan: false,
             is_nan: false,
         }
+    }
+
+    /// The least and the greatest magnitude after rounding, unless nothing bounds it.
+    fn magnitudes(&self, grows: f64) -> Option<(f64, f64)> {
+        let format = Format::of(self.dtype);
+        let (least, most) = (self.ends[0].times(1.0 / grows).get(), self.ends[1].times(grows).get());
+        if self.is_scaled {
+            let is_flushed = self.rounding.flushes_subnormals && least < format.least_normal;
+            let is_bounded = !(self.may_be_zero && self.may_be_infinite);
+            return is_bounded.then_some((if is_flushed { 0.0 } else { least }, most));
+        }
+        if self.partial[1] * grows >= format.greatest {
+            return None;
+        }
+        Some(match self.partial[0] / grows <= format.least_normal {
+            // What underflow does to a partial product, the other factors then magnify.
+            true => (0.0, most + self.factors as f64 * format.least_normal * self.partial[1] * grows),
+            false => (least, most),
+        })
     }
 }
 
 impl Total<Interval> for Product {
     fn clear(&mut self) {
-        *self = Product::new(self.dtype);
+        *self = Product::new(self.dtype, self.rounding, self.is_scaled);
     }
 
     fn push(&mut self, elements: Tuple<Interval>) {
@@ -165,12 +192,16 @@ impl Total<Interval> for Product {
         let Some([low, high]) = elements[0].float_ends() else { return self.is_nan = true };
         let one_sign = low.is_sign_negative() == high.is_sign_negative();
         let (least, most) = (if one_sign { low.abs().min(high.abs()) } else { 0.0 }, high.max(-low).abs());
+        let is_flushed = self.rounding.flushes_subnormals && least < Format::of(self.dtype).least_normal;
         self.factors += 1;
-        self.ends = [self.ends[0] * least, self.ends[1] * most];
+        self.ends = [self.ends[0].times(if is_flushed { 0.0 } else { least }), self.ends[1].times(most)];
+        self.may_be_zero |= is_flushed || least == 0.0;
+        self.may_be_infinite |= most == f64::INFINITY;
         self.negative = self.negative.filter(|_| one_sign).map(|so_far| so_far ^ low.is_sign_negative());
         if most != 0.0 {
             self.partial = [self.partial[0] * least.min(1.0), self.partial[1] * most.max(1.0)];
-            self.odd_part *= if low == high { most / lowest_bit(most) } else { f64::INFINITY };
+            self.odd_part *=
+                if low == high && most.is_finite() { most / lowest_bit(most) } else { f64::INFINITY };
         }
     }
 
@@ -181,26 +212,21 @@ impl Total<Interval> for Product {
             true => 0.0,
             false => (self.factors as f64 * (format.roundoff() + f64::EPSILON)).exp_m1(),
         };
-        let grows = 1.0 + drift;
         if self.is_nan {
             return smallvec![Scalar::from_float(self.dtype, f64::NAN).into()];
         }
-        if self.partial[1] * grows >= format.greatest {
+        let Some((least, most)) = self.magnitudes(1.0 + drift) else {
             return smallvec![Interval::anything(self.dtype)];
-        }
-        let (least, most) = match self.partial[0] / grows <= format.least_normal {
-            // What underflow does to a partial product, the other factors then magnify.
-            true => {
-                (0.0, (self.ends[1] + self.factors as f64 * format.least_normal * self.partial[1]) * grows)
-            }
-            false => (self.ends[0] / grows, self.ends[1] * grows),
         };
         let mut product = match self.negative {
             Some(false) => Interval::floats(self.dtype, least, most),
             Some(true) => Interval::floats(self.dtype, -most, -least),
             None => Interval::floats(self.dtype, -most, most),
         };
-        (product.nan, product.unrounded) = (self.may_be_nan, drift > 0.0);
+        // A fused sum may also take the last scaling unrounded, which matters outside the normal range.
+        let is_extreme = most >= format.greatest || (least < format.least_normal && !self.may_be_zero);
+        (product.nan, product.unrounded) =
+            (self.may_be_nan, drift > 0.0 || (is_extreme && !self.may_be_infinite));
         smallvec![product]
     }
 }

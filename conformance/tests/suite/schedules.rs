@@ -238,3 +238,28 @@ fn an_output_is_cleared_unless_the_kernel_fills_it() {
     assert_eq!(launches(&copied([10, 12], 1)), [2, 2]);
     assert_eq!(launches(&copied([13, 12], 0)), [2, 2]);
 }
+
+#[test]
+fn a_running_sum_never_falls_and_rests_at_a_zero_however_it_is_split() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for ([len, columns], name) in itertools::iproduct!([[37, 1], [9001, 1], [700, 2]], Checked::NAMES) {
+        let terms: Vec<f32> = (0..len * columns).map(|_| (random.f32() - 0.6).max(0.0)).collect();
+        let array = Array::from_vec(terms.clone(), [len, columns]).unwrap();
+        let sums = open(name).unwrap().eval(array.cumsum(0)).unwrap().to_vec().unwrap();
+        let is_wrong = |&at: &usize| {
+            sums[at] < sums[at - columns] || (terms[at] == 0.0 && sums[at] > sums[at - columns])
+        };
+        assert_eq!((columns..sums.len()).find(is_wrong), None, "along {len} on {name}");
+    }
+}
+
+#[test]
+fn a_float_scatter_is_sorted_where_its_cells_would_not_fit_a_buffer() {
+    let mut capabilities = fusewire::ir::Capabilities::new(fusewire::ir::Family::Gpu);
+    capabilities.max_buffer_bytes = 32 << 10;
+    capabilities.types.retain(|dtype| dtype.bytes() <= 4);
+    let target = Target::new(fusewire::runtime::Pipeline::new(Checked::new("small", capabilities)));
+    let sums = Array::full([5000], 0f32).scatter_add(Array::from(vec![7; 6000]), 0.1);
+    let sum = target.eval(sums).unwrap().to_vec().unwrap()[7];
+    assert!((sum - 600.0).abs() < 2e-4, "{sum}");
+}

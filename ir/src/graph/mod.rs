@@ -2,6 +2,7 @@
 //!
 //! Nodes are kept in an order where operands come first, so nothing here recurses on a graph's depth.
 
+mod cut;
 mod generalise;
 mod operation;
 mod parse;

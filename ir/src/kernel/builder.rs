@@ -368,6 +368,13 @@ impl Builder {
         }
     }
 
+    /// Whether the launch goes on.
+    pub fn poll(&mut self) -> Value {
+        let result = self.local(DType::Bool);
+        self.push(Inst::Poll { result });
+        result
+    }
+
     /// Ends the innermost loop, and gives the final values of its variables.
     pub fn close_loop(&mut self, open: OpenLoop, next: &[Value]) -> Vec<Value> {
         let body = self.leave();

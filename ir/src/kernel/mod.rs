@@ -129,6 +129,9 @@ pub enum Inst {
     Loop(Loop),
     /// Leaves the loop, in whose body this directly stands, if the value is false. A loop has at most one.
     ExitUnless(Value),
+    /// Gives `true`, unless the back end is abandoning the launch. It stands directly in a loop that may be long,
+    /// which it then ends, and only if the back end [asks](crate::Capabilities::polls_loops).
+    Poll { result: Value },
     /// A loop with independent iterations.
     Lanes(Lanes),
 }
@@ -247,7 +250,7 @@ impl Inst {
     /// The values that it reads before any block inside it runs.
     pub fn operands(&self) -> SmallVec<[Value; 4]> {
         match self {
-            Inst::Define { .. } | Inst::Barrier => SmallVec::new(),
+            Inst::Define { .. } | Inst::Barrier | Inst::Poll { .. } => SmallVec::new(),
             Inst::Apply { args, .. } => args.iter().copied().collect(),
             Inst::Load { at, .. } => smallvec::smallvec![at.index],
             Inst::Store { at, values } => values.iter().copied().chain([at.index]).collect(),
@@ -270,7 +273,8 @@ impl Inst {
             Inst::Define { result, .. }
             | Inst::Apply { result, .. }
             | Inst::Atomic { result, .. }
-            | Inst::Shuffle { result, .. } => {
+            | Inst::Shuffle { result, .. }
+            | Inst::Poll { result } => {
                 smallvec::smallvec![*result]
             }
             Inst::Load { results, .. } => results.clone(),

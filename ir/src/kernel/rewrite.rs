@@ -47,6 +47,11 @@ pub trait Rewriter {
     fn store(&mut self, builder: &mut Builder, at: Address, _dtype: DType, values: &[Value]) {
         builder.store(at, values);
     }
+
+    /// Replaces a poll.
+    fn poll(&mut self, builder: &mut Builder) -> Value {
+        builder.poll()
+    }
 }
 
 impl Kernel {
@@ -123,6 +128,7 @@ impl<R: Rewriter> Copier<'_, R> {
             Inst::Shuffle { value, from, .. } => {
                 results.push(builder.shuffle(self.get(*value), self.get(*from)))
             }
+            Inst::Poll { .. } => results.push(self.rewriter.poll(builder)),
             Inst::Barrier => builder.barrier(),
             Inst::ExitUnless(condition) => builder.exit_unless(self.get(*condition)),
             Inst::If { condition, then, otherwise, .. } => {

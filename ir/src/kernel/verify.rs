@@ -147,7 +147,9 @@ impl Verifier<'_> {
                 ensure!(!self.in_lanes, "a barrier is in a lanes loop");
                 Ok(())
             }
-            Inst::ExitUnless(condition) => self.expect(&[*condition], DType::Bool),
+            Inst::ExitUnless(condition) | Inst::Poll { result: condition } => {
+                self.expect(&[*condition], DType::Bool)
+            }
             Inst::If { condition, then, otherwise, results } => {
                 self.expect(&[*condition], DType::Bool)?;
                 [then, otherwise].into_iter().try_for_each(|side| {

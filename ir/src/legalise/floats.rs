@@ -15,7 +15,7 @@ use crate::{DType, Op, Scalar};
 /// Gives a kernel with no `Neg`, `Abs`, `Min`, `Max` or `Ne` of floats, and that does not depend on:
 /// - what a comparison makes of NaN;
 /// - what a cast to an integer makes of NaN, or of a float above the integer's range;
-/// - the sign of a zero that comes from rounding;
+/// - the sign of a zero that comes from rounding, or `Trunc` and `Round` of an `f64`;
 /// - the quotient by an `f32` whose reciprocal is subnormal.
 ///
 /// It may take one more argument, a `u32` that must be 0. Its `f64` operations need 64-bit integers. The
@@ -77,7 +77,7 @@ impl Rewriter for Hardener {
             Op::Neg => with_bits(b, Op::Xor, x, sign_bit(dtype)),
             Op::Min | Op::Max => extreme(b, op, x, args[1]),
             Op::Floor | Op::Ceil | Op::Trunc | Op::Round => {
-                let (rounded, sign) = (b.apply(op, args), with_bits(b, Op::And, x, sign_bit(dtype)));
+                let (rounded, sign) = (self.whole(b, op, x), with_bits(b, Op::And, x, sign_bit(dtype)));
                 let rounded = unsigned(b, rounded);
                 b.apply(Op::Or, &[rounded, sign])
             }
@@ -108,6 +108,28 @@ impl Hardener {
             }
             _ => b.apply(op, args),
         }
+    }
+
+    /// A rounding to a whole number, but for its sign. Without AVX-512, lavapipe truncates and rounds an `f64` with
+    /// the constants of an `f32`. Its floor is right, so those two are made of that.
+    fn whole(&mut self, b: &mut Builder, op: Op, x: Value) -> Value {
+        if b.type_of(x) != DType::F64 || matches!(op, Op::Floor | Op::Ceil) {
+            return b.apply(op, &[x]);
+        }
+        let size = self.apply(b, Op::Abs, DType::F64, &[x]);
+        let down = b.apply(Op::Floor, &[size]);
+        if op == Op::Trunc {
+            return down;
+        }
+        let [half, one] = [0.5f64, 1.0].map(|constant| b.constant(constant));
+        let fraction = self.arithmetic(b, Op::Sub, &[size, down]);
+        let halved = self.arithmetic(b, Op::Mul, &[down, half]);
+        let halved_down = b.apply(Op::Floor, &[halved]);
+        let is_odd = self.compare(b, Op::Lt, halved_down, halved);
+        let [is_past, is_at_least_half] = [Op::Lt, Op::Le].map(|op| self.compare(b, op, half, fraction));
+        let goes_up = b.select(is_odd, is_at_least_half, is_past);
+        let up = self.arithmetic(b, Op::Add, &[down, one]);
+        b.select(goes_up, up, down)
     }
 
     /// A device may multiply by the reciprocal, and flush that of a huge divisor to zero.

@@ -18,6 +18,8 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
             let unmoved = *indices == here || *indices == broadcast_position(&here, shape);
             (unmoved && new.type_of(operands[0]).shape == shape).then_some(operands[0])
         }
+        // It is expanded later, so that no partial product overflows.
+        Operation::Reduce { combiner: Combiner::Op(Op::Mul), .. } if node.dtype().is_float() => None,
         Operation::Reduce { combiner: Combiner::Op(op), axes } => {
             unroll_reduction(new, node, *op, axes, operands[0])
         }
@@ -54,20 +56,34 @@ fn unroll_reduction(
     reduced: &[usize],
     source: Value,
 ) -> Option<Value> {
-    let shape = graph.type_of(source).shape.clone();
+    let result = &node.types[0];
+    let elements = unrolled_elements(graph, result, reduced, source)?;
+    let identity = graph.add(Operation::Const(op.identity(result.dtype)?), &[], result.clone());
+    Some(
+        elements.into_iter().fold(identity, |total, element| {
+            graph.add(Operation::Map(op), &[total, element], result.clone())
+        }),
+    )
+}
+
+/// A view of each element that a reduction combines, in order, if there are only a few.
+pub(crate) fn unrolled_elements(
+    graph: &mut Graph,
+    result: &Type,
+    reduced: &[usize],
+    source: Value,
+) -> Option<Vec<Value>> {
+    let shape = &graph.type_of(source).shape;
     let extents: Vec<i64> = reduced.iter().map(|&axis| shape[axis].as_constant()).collect::<Option<_>>()?;
     if extents.iter().try_fold(1, |count: i64, &extent| count.checked_mul(extent))? > MAX_UNROLLED {
         return None;
     }
-    let result = &node.types[0];
-    let mut total = graph.add(Operation::Const(op.identity(result.dtype)?), &[], result.clone());
-    for position in extents.iter().map(|&extent| 0..extent).multi_cartesian_product() {
+    let elements = extents.iter().map(|&extent| 0..extent).multi_cartesian_product().map(|position| {
         let mut indices = axes(result.shape.len());
         for (&axis, index) in reduced.iter().zip(position) {
             indices.insert(axis, index.into());
         }
-        let element = graph.add(Operation::View(indices), &[source], result.clone());
-        total = graph.add(Operation::Map(op), &[total, element], result.clone());
-    }
-    Some(total)
+        graph.add(Operation::View(indices), &[source], result.clone())
+    });
+    Some(elements.collect())
 }

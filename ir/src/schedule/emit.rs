@@ -30,12 +30,26 @@ pub(super) struct Emitter<'a> {
     pub registers: FxHashMap<ArrayId, Value>,
     pub windows: FxHashMap<ArrayId, Window>,
     postponed_stores: Option<Vec<(ArrayId, Expr, Value)>>,
+    polls_loops: bool,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(arrays: &'a [Array]) -> Emitter<'a> {
+    pub fn new(arrays: &'a [Array], polls_loops: bool) -> Emitter<'a> {
         let (buffers, index, registers, windows) = Default::default();
-        Emitter { arrays, buffers, index, registers, windows, postponed_stores: None }
+        Emitter { arrays, buffers, index, registers, windows, postponed_stores: None, polls_loops }
+    }
+
+    /// Leaves a loop that may be long if the launch is being abandoned.
+    pub fn go_on(&self, b: &mut Builder) {
+        let always = b.constant(true);
+        self.go_on_if(b, always);
+    }
+
+    /// The same, or if the loop's own condition is false.
+    fn go_on_if(&self, b: &mut Builder, condition: Value) {
+        let is_running = if self.polls_loops { b.poll() } else { b.constant(true) };
+        let both = b.apply(Op::And, &[condition, is_running]);
+        b.exit_unless(both);
     }
 
     pub fn dtype(&self, array: ArrayId) -> DType {
@@ -269,7 +283,7 @@ impl<'a> Emitter<'a> {
                 }
                 Step::State(variable) => open_loops.last().expect("verified").current[*variable],
                 Step::ExitUnless(condition) => {
-                    b.exit_unless(values[*condition]);
+                    self.go_on_if(b, values[*condition]);
                     values[*condition]
                 }
                 Step::Leave(next) => {

@@ -31,13 +31,23 @@ pub(super) fn schedule(scheduler: &mut Scheduler, chain: Chain, lowering: &mut L
         scheduler.kernels.truncate(kernels);
         scheduler.steps.truncate(steps);
     }
+    widen(scheduler)?;
+    scheduler.chain(chain, lowering)
+}
+
+/// For a schedule that is about to make an array that may be longer than any in the graph.
+pub(super) fn widen_for(scheduler: &mut Scheduler, elements: Expr) -> Result<()> {
+    if scheduler.assumptions.at_most(elements, LIMIT) { Ok(()) } else { widen(scheduler) }
+}
+
+fn widen(scheduler: &mut Scheduler) -> Result<()> {
     if !scheduler.capabilities.types.contains(&DType::I64) {
         return Err(Error::Unsupported(
             "2^30 elements or more need i64 indices, which the device lacks".into(),
         ));
     }
     scheduler.index_type = DType::I64;
-    scheduler.chain(chain, lowering)
+    Ok(())
 }
 
 fn array_fits(scheduler: &Scheduler, array: &Array) -> bool {

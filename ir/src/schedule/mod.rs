@@ -28,6 +28,7 @@ use rustc_hash::FxBuildHasher;
 use self::emit::Emitter;
 use self::nest::Nest;
 pub(crate) use self::rows::max_row;
+pub(crate) use self::scatter::FloatSum;
 use crate::error::{Error, Result};
 use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
@@ -163,7 +164,7 @@ impl Scheduler<'_> {
     /// Builds a kernel and launches it.
     fn launch(&mut self, groups: Expr, group_size: i64, build: impl FnOnce(&mut Emitter, &mut Builder)) {
         let mut builder = Builder::new(self.index_type, group_size as u32);
-        let mut emitter = Emitter::new(&self.arrays);
+        let mut emitter = Emitter::new(&self.arrays, self.capabilities.polls_loops);
         build(&mut emitter, &mut builder);
         let mut kernel = builder.finish();
         coalesce(&mut kernel, if self.on_cpu() { &[4, 3, 2] } else { &[4, 2] });

@@ -85,19 +85,41 @@ impl Team {
         identities: &[Value],
         mut combine: impl FnMut(&mut Builder, &[Value], &[Value]) -> Vec<Value>,
     ) -> [Vec<Value>; 2] {
+        let (levels, total) = self.carries(b, values, identities, &mut combine);
+        [levels.iter().fold(identities.to_vec(), |later, carry| combine(b, carry, &later)), total]
+    }
+
+    /// Scans the members' values by Sklansky's network, in which blocks double at each level. Gives the carry that
+    /// this member gets at each, from the earlier half of its block, and the total of all.
+    pub fn carries(
+        &self,
+        b: &mut Builder,
+        values: Vec<Value>,
+        identities: &[Value],
+        mut combine: impl FnMut(&mut Builder, &[Value], &[Value]) -> Vec<Value>,
+    ) -> (Vec<Vec<Value>>, Vec<Value>) {
         if self.subgroup == 1 {
-            return self.scan_in_memory(b, values, identities, &mut combine);
+            let scratch = Scratch::new(b, &values, self.group_size);
+            return self.sklansky(b, values, (self.members, identities), &mut combine, |b, values, from| {
+                scratch.store(b, self.local, values);
+                b.barrier();
+                let theirs = scratch.load(b, from);
+                b.barrier();
+                theirs
+            });
         }
+        let shuffle = |b: &mut Builder, values: &[Value], from| self.shuffle(b, values, from);
         let width = self.members.min(self.subgroup);
-        let [before, totals] = self.scan_lanes(b, values, (width, identities), &mut combine);
+        let (mut levels, totals) = self.sklansky(b, values, (width, identities), &mut combine, shuffle);
         if width == self.members {
-            return [before, totals];
+            return (levels, totals);
         }
         let totals = self.exchange(b, &totals);
-        let [earlier, totals] = self.scan_lanes(b, totals, (self.members / width, identities), &mut combine);
+        let (outer, total) =
+            self.sklansky(b, totals, (self.members / width, identities), &mut combine, shuffle);
         let own = b.apply_int(Op::FloorDiv, self.member, width);
-        let earlier = self.shuffle(b, &earlier, own);
-        [combine(b, &earlier, &before), totals]
+        levels.extend(outer.iter().map(|carries| self.shuffle(b, carries, own)));
+        (levels, total)
     }
 
     /// Takes values of any type from a lane of the subgroup, whose number wraps.
@@ -142,27 +164,27 @@ impl Team {
         })
     }
 
-    /// As [`Team::scan`], in each aligned run of `width` lanes (Hillis and Steele, 1986).
-    fn scan_lanes(
+    /// As [`Team::carries`], in each aligned run of `width` work-items. `fetch` takes the values of another.
+    fn sklansky(
         &self,
         b: &mut Builder,
         mut values: Vec<Value>,
         (width, identities): (i64, &[Value]),
         combine: Combine,
-    ) -> [Vec<Value>; 2] {
-        let place = b.apply_int(Op::And, self.local, width - 1);
-        let pass_up = |b: &mut Builder, values: &[Value], distance: i64| {
-            let (partner, is_first) =
-                (b.apply_int(Op::Sub, self.local, distance), b.apply_int(Op::Lt, place, distance));
-            let theirs = self.shuffle(b, values, partner);
-            choose(b, is_first, identities, &theirs)
-        };
-        for level in 0..width.ilog2() {
-            let earlier = pass_up(b, &values, 1 << level);
-            values = combine(b, &earlier, &values);
+        fetch: impl Fn(&mut Builder, &[Value], Value) -> Vec<Value>,
+    ) -> (Vec<Vec<Value>>, Vec<Value>) {
+        let mut levels = Vec::new();
+        for half in (0..width.ilog2()).map(|level| 1 << level) {
+            let block = b.apply_int(Op::And, self.local, -2 * half);
+            let last_of_earlier_half = b.apply_int(Op::Or, block, half - 1);
+            let theirs = fetch(b, &values, last_of_earlier_half);
+            let is_later = b.apply(Op::Lt, &[last_of_earlier_half, self.local]);
+            let carry = choose(b, is_later, &theirs, identities);
+            values = combine(b, &carry, &values);
+            levels.push(carry);
         }
         let last = b.apply_int(Op::Or, self.local, width - 1);
-        [pass_up(b, &values, 1), self.shuffle(b, &values, last)]
+        (levels, fetch(b, &values, last))
     }
 
     /// Deals the totals of the team's subgroups out, in order, to the lanes of each.
@@ -206,31 +228,6 @@ impl Team {
         b.barrier();
         let first = b.apply(Op::Sub, &[self.local, self.member]);
         scratch.load(b, first)
-    }
-
-    fn scan_in_memory(
-        &self,
-        b: &mut Builder,
-        mut values: Vec<Value>,
-        identities: &[Value],
-        combine: Combine,
-    ) -> [Vec<Value>; 2] {
-        let scratch = Scratch::new(b, &values, self.group_size);
-        let pass_up = |b: &mut Builder, values: &[Value], distance: i64| {
-            scratch.store(b, self.local, values);
-            b.barrier();
-            let is_first = b.apply_int(Op::Lt, self.member, distance);
-            b.branch(is_first, |b, is_first| {
-                if is_first { identities.to_vec() } else { scratch.load_past(b, self.local, -distance) }
-            })
-        };
-        for level in 0..self.members.ilog2() {
-            let earlier = pass_up(b, &values, 1 << level);
-            values = combine(b, &earlier, &values);
-            b.barrier();
-        }
-        let (before, last) = (pass_up(b, &values, 1), b.apply_int(Op::Or, self.local, self.members - 1));
-        [before, scratch.load(b, last)]
     }
 }
 

@@ -237,6 +237,7 @@ impl Tile<'_> {
                     let range = (b.constant(0i32), self.formula(emitter, b, *trips), 1);
                     let initial = self.values(emitter, b, variables.iter().map(|variable| variable.initial));
                     let finals = b.repeat(range, &initial, |b, trip, current| {
+                        emitter.go_on(b);
                         self.registers[*counter] = Some(trip);
                         self.assign(variables, current);
                         self.block(emitter, b, block);
@@ -261,6 +262,7 @@ impl Tile<'_> {
                     let range = (b.constant(0i32), self.formula(emitter, b, *trips), 1);
                     self.update_variables(emitter, b, variables, |variable| variable.initial);
                     b.for_each(range, |b, trip| {
+                        emitter.go_on(b);
                         self.registers[*counter] = Some(trip);
                         self.cut(emitter, b, block);
                         self.update_variables(emitter, b, variables, |variable| variable.next);

@@ -41,6 +41,8 @@ struct Facts {
     origin: Value,
     role: Role,
     natural: Option<Natural>,
+    /// Whether it is a reduction that gives a rank's total for a scan.
+    ends_scan: bool,
 }
 
 /// A graph in which only the nodes with a role need ranks to work together. It is not valid IR.
@@ -82,6 +84,10 @@ impl<'a> Axes<'a> {
         self.facts[value.index()].role
     }
 
+    pub fn ends_scan(&self, value: Value) -> bool {
+        self.facts[value.index()].ends_scan
+    }
+
     /// `None` for what every rank that needs it computes whole.
     pub fn natural(&self, value: Value) -> Option<Natural> {
         let ty = self.graph.type_of(value);
@@ -99,7 +105,7 @@ impl<'a> Axes<'a> {
 
     fn add(&mut self, node: Node, operands: &[Value], role: Role) -> Vec<Value> {
         let (results, first) = (node.types.len(), self.graph.add_node(node, operands));
-        self.facts.push(Facts { origin: self.origin, role, natural: None });
+        self.facts.push(Facts { origin: self.origin, role, natural: None, ends_scan: false });
         if self.splitter.ranks > 1 && bytes_of(self.graph.type_of(first)) > 0 {
             self.facts[first.index()].natural = self.find_natural(first, operands);
         }
@@ -171,6 +177,7 @@ impl<'a> Axes<'a> {
                     let mut totals = Node { operation, ..node.clone() };
                     totals.types.iter_mut().for_each(|ty| _ = ty.shape.remove(*axis));
                     let totals = self.add_partials(&totals, operands, *axis);
+                    self.facts[totals[0].index()].ends_scan = true;
                     return self.add(node.clone(), &[operands, &totals].concat(), Role::Carried);
                 }
                 _ => Role::Plain,

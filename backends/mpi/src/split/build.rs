@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fusewire_ir::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
+use fusewire_ir::graph::{Graph, Node, Operation, Type, Value, broadcast_position};
 use fusewire_ir::index::{self, Atom, Expr, Function};
 use fusewire_ir::{DType, Op, Scalar};
 use indexmap::IndexMap;
@@ -181,7 +181,12 @@ impl Builder {
         joined.expect("a window has a piece")
     }
 
-    fn add(&mut self, node: Node, operands: &[Value]) -> Vec<Value> {
+    pub fn broadcast(&mut self, source: Value, shape: &[i64]) -> Value {
+        let indices = broadcast_position(&index::axes(shape.len()), &self.graph.type_of(source).shape);
+        self.view(source, indices, shape)
+    }
+
+    pub fn add(&mut self, node: Node, operands: &[Value]) -> Vec<Value> {
         let (count, first) = (node.types.len(), self.graph.add_node(node, operands));
         (0..count).map(|output| first.sibling(output)).collect()
     }
@@ -225,51 +230,16 @@ impl Builder {
             }
             (Operation::Map(Op::Select), ..) if reads[0].part().is_none() => {
                 let taken = operands[if reads[1].part().is_some() { 1 } else { 2 }];
-                let indices = broadcast_position(&index::axes(shape.len()), &self.graph.type_of(taken).shape);
-                return vec![self.view(taken, indices, &shape)];
+                return vec![self.broadcast(taken, &shape)];
             }
             (_, Role::Filtered, Part::Along(axis, window)) => {
                 let position = operands.len() - shape.len() + axis;
                 operands[position] = rebased(&mut self.graph, operands[position], window.start, window.len);
             }
             (_, Role::Carried, _) => return self.carried_scan(node, operands, axes.splitter.rank as i64),
+            _ if axes.ends_scan(value) => return self.scan_totals(node, &operands),
             _ => {}
         }
         self.add(node, &operands)
-    }
-
-    /// A scan of this rank's share that goes on from the totals of the `earlier` ranks.
-    fn carried_scan(&mut self, mut scan: Node, mut operands: Vec<Value>, earlier: i64) -> Vec<Value> {
-        let totals = operands.split_off(operands.len() - scan.types.len());
-        let Operation::Scan { combiner, axis } = scan.operation.clone() else {
-            unreachable!("only a scan is carried")
-        };
-        if earlier == 0 {
-            return self.add(scan, &operands);
-        }
-        let shape = extents(&scan.types[0]);
-        let with_len = |len| [&shape[..axis], &[len], &shape[axis + 1..]].concat();
-        let mut indices = index::axes(shape.len());
-        indices[..=axis].rotate_right(1);
-        let totals =
-            totals.into_iter().map(|all| self.view(all, indices.clone(), &with_len(earlier))).collect_vec();
-        if let Combiner::Op(op) = combiner {
-            let (ty, all) = (scan.types[0].clone(), Operation::Reduce { combiner, axes: vec![axis] });
-            let mut kept = ty.clone();
-            kept.shape.remove(axis);
-            let (carry, mut indices) = (self.graph.add(all, &totals, kept), index::axes(shape.len()));
-            indices.remove(axis);
-            let (carry, own) = (self.view(carry, indices, &with_len(1)), self.add(scan, &operands)[0]);
-            return vec![self.graph.add(Operation::Map(op), &[carry, own], ty)];
-        }
-        // Scalar code cannot be applied to arrays, so the totals are scanned ahead of the share, and then cut off.
-        let len = earlier + shape[axis];
-        for ((array, totals), ty) in operands.iter_mut().zip(totals).zip(&mut scan.types) {
-            *array = self.join(vec![(0..earlier, totals, 0), (earlier..len, *array, 0)], axis);
-            ty.shape[axis] = len.into();
-        }
-        let mut indices = index::axes(shape.len());
-        indices[axis] = Expr::axis(axis) + earlier;
-        self.add(scan, &operands).into_iter().map(|all| self.view(all, indices.clone(), &shape)).collect()
     }
 }

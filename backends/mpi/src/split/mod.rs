@@ -15,6 +15,7 @@ mod plan;
 mod print;
 mod reach;
 mod reads;
+mod scan;
 mod steps;
 mod window;
 

@@ -136,3 +136,26 @@ fn the_shipped_filters_are_exact_when_repeated() {
         assert_eq!(on_ranks(3, 200, |job| run(&across_cpus(job))), vec![run(&cpu); 3], "{name}");
     }
 }
+
+#[test]
+fn float_totals_do_not_show_where_the_shares_meet() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let terms: Vec<f32> = (0..3000).map(|_| (random.f32() - 0.9).max(0.0)).collect();
+    let there_and_back = [[2f32.powi(100); 20], [0.5f32.powi(100); 20]].concat();
+    for ranks in 2..=5 {
+        on_ranks(ranks, 1, |job| {
+            let (target, array) = (across(job, &Target::named("cpu").unwrap()), Array::from(terms.clone()));
+            for totals in [array.cumsum(0), (&array + 1.0).cumprod(0)] {
+                let totals = target.eval(totals).unwrap().to_vec().unwrap();
+                let steps = totals.windows(2).map(|pair| pair[1] - pair[0]).zip(&terms[1..]);
+                assert_eq!(
+                    steps.filter(|&(step, &term)| step < 0.0 || (term == 0.0 && step > 0.0)).count(),
+                    0
+                );
+            }
+            let factors = Array::from(there_and_back.clone());
+            let (whole, running) = target.eval((factors.product(0), factors.cumprod(0))).unwrap();
+            assert_eq!((whole.to_scalar().unwrap(), running.to_vec().unwrap()[39]), (1.0, 1.0));
+        });
+    }
+}

@@ -1,6 +1,7 @@
 //! Scatters on a GPU, by atomics. Copies of a small result, in shared memory or in a buffer, keep those from colliding.
 
-use super::UPDATES_PER_ELEMENT;
+use super::sum::FloatSum;
+use super::{UPDATES_PER_ELEMENT, fixed_point, total_cells};
 use crate::error::{Error, Result};
 use crate::index::Expr;
 use crate::kernel::{Address, AtomicOp, Builder, Value};
@@ -93,19 +94,21 @@ impl<'a> Cells<'a> {
     }
 }
 
-struct Scatter<'a> {
-    cells: Cells<'a>,
+struct Scatter {
     item: Item,
     /// The result's shape, and its number of elements.
     shape: Vec<Expr>,
     bins: Expr,
-    /// The length of a group's own copy, if it has one.
-    shared_len: Option<i64>,
     /// The number of copies in the buffer.
     copies: Expr,
 }
 
-pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) -> Result<()> {
+pub(super) fn schedule(
+    scheduler: &mut Scheduler,
+    nest: &Nest,
+    result: ArrayId,
+    sum: Option<FloatSum>,
+) -> Result<()> {
     let (assumptions, capabilities) = (scheduler.assumptions, scheduler.capabilities);
     let ty = scheduler.arrays[result].ty.clone();
     let (cells, item) = (Cells::new(nest, ty.dtype, capabilities)?, Item::new(scheduler, nest, true));
@@ -115,7 +118,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) 
         |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(&bins, len);
     let shared_len = SHARED_SIZES
         .into_iter()
-        .filter(|_| cells.may_be_shared)
+        .filter(|_| cells.may_be_shared && sum.is_none())
         .find(fits)
         .filter(|_| assumptions.at_most(1, &worthwhile));
     let wanted = worthwhile.at_most(Expr::from(scheduler.grain(MAX_COPIED)).div_floor(&bins));
@@ -123,84 +126,160 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) 
     let is_copied = (shared_len.is_none() || cells.native.is_none()) && !assumptions.at_most(&wanted, 1);
     let copies = if is_copied { wanted } else { 1.into() };
 
-    let all = vec![&copies * &bins];
-    let elements = if is_copied { scheduler.temporary(result, None, all.clone()) } else { result };
-    let totals = if cells.cell == ty.dtype {
-        elements
-    } else {
-        scheduler.temporary(result, Some(cells.cell), all.clone())
-    };
-    scheduler.parallel(&all, 1.into(), |emitter, b, at| {
-        let identity = cells.identity(emitter, b);
-        emitter.store(b, totals, &at[0], identity);
-    });
-    let scatter = Scatter { cells, item, shape: ty.shape, bins, shared_len, copies };
-    scatter.update(scheduler, totals);
-    let Scatter { cells, bins, copies, .. } = scatter;
-    if totals != elements {
-        scheduler.parallel(&all, 1.into(), |emitter, b, at| {
-            let cell = emitter.load(b, totals, &at[0]);
-            let value = cells.convert(b, cell, ty.dtype);
-            emitter.store(b, elements, &at[0], value);
-        });
+    let elements = if is_copied { scheduler.temporary(result, None, vec![&copies * &bins]) } else { result };
+    let scatter = Scatter { item, shape: ty.shape, bins, copies };
+    match sum {
+        Some(sum) => scatter.sum(scheduler, nest, sum, elements),
+        None => scatter.combine(scheduler, &cells, shared_len, elements),
     }
     if is_copied {
+        let Scatter { copies, bins, .. } = scatter;
         scheduler.nest(nest.over_arrays(&[elements], &[result], vec![copies, bins], vec![true, false]));
     }
     Ok(())
 }
 
-impl Scatter<'_> {
-    fn update(&self, scheduler: &mut Scheduler, totals: ArrayId) {
-        let Scatter { cells, item, shape, .. } = self;
-        let (count, size): (Expr, _) =
-            (item.domain.iter().product(), gpu::group_size(scheduler.capabilities));
-        let to_fill = i64::from(scheduler.capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
-        let max_trips = if item.nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
-        let span = count.div_ceil(to_fill).at_least(MIN_TRIPS).at_most(max_trips) * size;
-        scheduler.launch(count.div_ceil(&span), size, |emitter, b| {
-            let [group, local] = gpu::ids(b);
-            let [span, count, bins, copies] =
-                [&span, &count, &self.bins, &self.copies].map(|size| emitter.index.size(b, size));
-            let identity = cells.identity(emitter, b);
-            let private = self.shared_len.map(|len| b.shared(cells.cell, len as u32));
-            let owner = if private.is_some() { group.clone() } else { &group * size + &local };
-            let copy = emitter.index.bind(b, &(owner.modulo(copies) * &bins));
-            let own_bins = (emitter.index.value(b, &local), emitter.index.value(b, &bins), size as u32);
-            if let Some(private) = private {
-                b.for_each(own_bins, |b, bin| {
-                    b.store(Address::new(private, bin), &[identity]);
+impl Scatter {
+    /// The elements of all the copies in the buffer.
+    fn len(&self) -> Expr {
+        &self.copies * &self.bins
+    }
+
+    fn sum(&self, scheduler: &mut Scheduler, nest: &Nest, sum: FloatSum, elements: ArrayId) {
+        let all = vec![self.len() * sum.width()];
+        let cells = scheduler.temporary(elements, Some(sum.cell()), all.clone());
+        scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+            let zero = b.int(sum.cell(), 0);
+            emitter.store(b, cells, &at[0], zero);
+        });
+        let mut pass = |update: &dyn Fn(&mut Builder, Address, Value)| {
+            self.launch(scheduler, |emitter, b, share| {
+                let copy = self.copy_of(emitter, b, &share.work_item());
+                self.for_each_update(emitter, b, share, |emitter, b, bin, term| {
+                    let at = emitter.exact_address(b, cells, &((&copy + bin) * sum.width()));
+                    update(b, at, term);
                 });
-                b.barrier();
-            }
-            let [first, stop] = nth_run(&group, span, &count);
-            let range =
-                (emitter.index.value(b, &(first + local)), emitter.index.value(b, &stop), size as u32);
-            b.for_each(range, |b, element| {
-                let at = emitter.index.unflatten(b, &unknown(element), &item.domain);
-                for update in item.emit(emitter, b, &at).chunks(1 + shape.len()) {
-                    let (inside, offset) = emitter.index.locate(b, &update[1..], shape);
-                    b.when(inside, |b| {
-                        let at = match private {
-                            Some(private) => Address::new(private, emitter.index.value(b, &offset)),
-                            None => emitter.exact_address(b, totals, &(&copy + offset)),
-                        };
-                        let cell = cells.convert(b, update[0], cells.cell);
-                        cells.update(emitter, b, at, cell);
-                    });
-                }
             });
-            if let Some(private) = private {
-                b.barrier();
-                b.for_each(own_bins, |b, bin| {
-                    let cell = b.load(Address::new(private, bin));
-                    let changed = b.apply(Op::Ne, &[cell, identity]);
-                    b.when(changed, |b| {
-                        let at = emitter.exact_address(b, totals, &(&copy + unknown(bin)));
-                        cells.update(emitter, b, at, cell);
-                    });
+        };
+        if sum == FloatSum::FixedPoint {
+            pass(&fixed_point::note_exponent);
+        }
+        pass(&|b, at, term| sum.add(b, at, term, &mut |b, at, term| b.atomic(AtomicOp::Add, at, term)));
+        total_cells(scheduler, nest, sum, (cells, elements), self.len());
+    }
+
+    /// `shared_len` is the length of a group's own copy, if it has one.
+    fn combine(&self, scheduler: &mut Scheduler, cells: &Cells, shared_len: Option<i64>, elements: ArrayId) {
+        let all = vec![self.len()];
+        let totals = if cells.cell == cells.dtype {
+            elements
+        } else {
+            scheduler.temporary(elements, Some(cells.cell), all.clone())
+        };
+        scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+            let identity = cells.identity(emitter, b);
+            emitter.store(b, totals, &at[0], identity);
+        });
+        self.launch(scheduler, |emitter, b, share| match shared_len {
+            Some(len) => self.through_shared(emitter, b, share, cells, (len, totals)),
+            None => {
+                let copy = self.copy_of(emitter, b, &share.work_item());
+                self.for_each_update(emitter, b, share, |emitter, b, bin, value| {
+                    let at = emitter.exact_address(b, totals, &(&copy + bin));
+                    let cell = cells.convert(b, value, cells.cell);
+                    cells.update(emitter, b, at, cell);
                 });
             }
         });
+        if totals != elements {
+            scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+                let cell = emitter.load(b, totals, &at[0]);
+                let value = cells.convert(b, cell, cells.dtype);
+                emitter.store(b, elements, &at[0], value);
+            });
+        }
+    }
+
+    fn through_shared(
+        &self,
+        emitter: &mut Emitter,
+        b: &mut Builder,
+        share: &Share,
+        cells: &Cells,
+        (len, totals): (i64, ArrayId),
+    ) {
+        let (identity, private) = (cells.identity(emitter, b), b.shared(cells.cell, len as u32));
+        let (copy, bins) = (self.copy_of(emitter, b, &share.group), emitter.index.size(b, &self.bins));
+        let own_bins =
+            (emitter.index.value(b, &share.local), emitter.index.value(b, &bins), share.size as u32);
+        b.for_each(own_bins, |b, bin| b.store(Address::new(private, bin), &[identity]));
+        b.barrier();
+        self.for_each_update(emitter, b, share, |emitter, b, bin, value| {
+            let at = Address::new(private, emitter.index.value(b, &bin));
+            let cell = cells.convert(b, value, cells.cell);
+            cells.update(emitter, b, at, cell);
+        });
+        b.barrier();
+        b.for_each(own_bins, |b, bin| {
+            let cell = b.load(Address::new(private, bin));
+            let changed = b.apply(Op::Ne, &[cell, identity]);
+            b.when(changed, |b| {
+                let at = emitter.exact_address(b, totals, &(&copy + unknown(bin)));
+                cells.update(emitter, b, at, cell);
+            });
+        });
+    }
+
+    /// Where the copy of a group or a work-item starts.
+    fn copy_of(&self, emitter: &mut Emitter, b: &mut Builder, owner: &Expr) -> Expr {
+        let [bins, copies] = [&self.bins, &self.copies].map(|size| emitter.index.size(b, size));
+        emitter.index.bind(b, &(owner.modulo(copies) * bins))
+    }
+
+    fn launch(&self, scheduler: &mut Scheduler, body: impl FnOnce(&mut Emitter, &mut Builder, &Share)) {
+        let (count, size): (Expr, _) =
+            (self.item.domain.iter().product(), gpu::group_size(scheduler.capabilities));
+        let to_fill = i64::from(scheduler.capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
+        let max_trips = if self.item.nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
+        let span = count.div_ceil(to_fill).at_least(MIN_TRIPS).at_most(max_trips) * size;
+        scheduler.launch(count.div_ceil(&span), size, |emitter, b| {
+            let [group, local] = gpu::ids(b);
+            let [span, count] = [&span, &count].map(|size| emitter.index.size(b, size));
+            let runs = nth_run(&group, span, &count);
+            body(emitter, b, &Share { group, local, size, runs });
+        });
+    }
+
+    /// Gives `update` the bin and the value of each of a work-item's updates that is in range.
+    fn for_each_update(
+        &self,
+        emitter: &mut Emitter,
+        b: &mut Builder,
+        share: &Share,
+        update: impl Fn(&mut Emitter, &mut Builder, Expr, Value),
+    ) {
+        let [first, stop] = &share.runs;
+        let [first, stop] = [&(first + &share.local), stop].map(|limit| emitter.index.value(b, limit));
+        b.for_each((first, stop, share.size as u32), |b, run| {
+            let at = emitter.index.unflatten(b, &unknown(run), &self.item.domain);
+            for values in self.item.emit(emitter, b, &at).chunks(1 + self.shape.len()) {
+                let (inside, bin) = emitter.index.locate(b, &values[1..], &self.shape);
+                b.when(inside, |b| update(emitter, b, bin, values[0]));
+            }
+        });
+    }
+}
+
+/// The runs of updates at which a group's work-items take turns.
+struct Share {
+    group: Expr,
+    local: Expr,
+    size: i64,
+    runs: [Expr; 2],
+}
+
+impl Share {
+    fn work_item(&self) -> Expr {
+        &self.group * self.size + &self.local
     }
 }

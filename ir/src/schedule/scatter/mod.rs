@@ -2,20 +2,52 @@
 //! updates, and the copies are then combined.
 
 mod cpu;
+mod fixed_point;
 mod gpu;
+mod sum;
 
-use super::Scheduler;
+use itertools::Itertools;
+
+pub(crate) use self::sum::FloatSum;
 use super::nest::Nest;
+use super::{Scheduler, index_width};
 use crate::error::Result;
+use crate::index::Expr;
+use crate::stage::ArrayId;
 
 /// A private copy is worth its own filling and combining if it takes this many updates for each element.
 const UPDATES_PER_ELEMENT: i64 = 4;
 
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Result<()> {
     let result = nest.accumulated().next().expect("a scatter has a result");
-    if !scheduler.on_cpu() {
-        return gpu::schedule(scheduler, nest, result);
+    let (ty, op) =
+        (&scheduler.arrays[result].ty, nest.combiners().next().expect("a scatter has one").lone_op);
+    let updates = nest.domain.iter().product();
+    let sum = FloatSum::of((op, ty.dtype), &updates, scheduler.capabilities, scheduler.assumptions);
+    if let Some(sum) = sum {
+        // Private copies are made only of a result with fewer cells than there are updates.
+        index_width::widen_for(scheduler, ty.elements() * sum.width())?;
     }
-    cpu::schedule(scheduler, nest, result);
+    if !scheduler.on_cpu() {
+        return gpu::schedule(scheduler, nest, result, sum);
+    }
+    cpu::schedule(scheduler, nest, result, sum);
     Ok(())
+}
+
+/// Stores the total of each of `count` bins' cells.
+fn total_cells(
+    scheduler: &mut Scheduler,
+    nest: &Nest,
+    sum: FloatSum,
+    (cells, totals): (ArrayId, ArrayId),
+    count: Expr,
+) {
+    scheduler.parallel(&[count], 8.into(), |emitter, b, at| {
+        let own = (0..sum.width()).map(|cell| emitter.load(b, cells, &(&at[0] * sum.width() + cell)));
+        let own = own.collect_vec();
+        let (total, identities) = (sum.total(b, &own), emitter.identities(b, nest));
+        let total = emitter.combine(b, nest, &identities, &[total]);
+        emitter.store(b, totals, &at[0], total[0]);
+    });
 }

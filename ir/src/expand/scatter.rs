@@ -1,4 +1,5 @@
-//! Rewrites the scatters that a GPU's atomics cannot do, in terms of other graph operations.
+//! Rewrites the scatters that a GPU's atomics cannot do: those of 64-bit elements, and float sums whose cells would
+//! not fit in a buffer.
 //!
 //! The updates are sorted by destination and scanned within each destination. The last of each then holds its total.
 
@@ -6,62 +7,57 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::Elementwise;
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
+use crate::schedule::FloatSum;
 use crate::{Capabilities, DType, Op, Scalar};
 
 /// `None` if the graph has no such scatter.
-pub(crate) fn expand_wide_scatters(
+pub(crate) fn expand_sorted_scatters(
     graph: &Graph,
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Graph> {
-    let is_wide = |node: &Node| match &node.operation {
-        Operation::Scatter(combiner) => {
-            node.dtype().bytes() > 4 && !capabilities.sums_atomically(combiner.lone_op(), node.dtype())
-        }
-        _ => false,
+    let must_sort = |graph: &Graph, node: &Node, operands: &[Value]| {
+        let Operation::Scatter(combiner) = &node.operation else { return false };
+        let (op, dtype, updates) = (combiner.lone_op(), node.dtype(), graph.type_of(operands[0]).elements());
+        let lacks_atomics = match FloatSum::of((op, dtype), &updates, capabilities, assumptions) {
+            Some(sum) => {
+                let most_bins =
+                    capabilities.max_buffer_bytes / sum.cell().bytes() as u64 / sum.width() as u64;
+                !assumptions.at_most(node.types[0].elements(), most_bins as i64)
+            }
+            None => dtype.bytes() > 4 && !capabilities.sums_atomically(op, dtype),
+        };
+        lacks_atomics && assumptions.at_most(1, &updates) && assumptions.at_most(updates, i64::from(i32::MAX))
     };
-    graph.nodes().any(|(_, node)| is_wide(node)).then(|| {
+    let index_type = if capabilities.types.contains(&DType::I64) { DType::I64 } else { DType::I32 };
+    let scatters = || graph.nodes().filter(|(_, node)| matches!(node.operation, Operation::Scatter(_)));
+    scatters().any(|(value, node)| must_sort(graph, node, &graph.operands(value))).then(|| {
         graph.rebuild(|new, node, operands| {
-            let countable = |updates: Expr| {
-                assumptions.at_most(1, &updates) && assumptions.at_most(updates, i64::from(i32::MAX))
-            };
-            (is_wide(node) && countable(new.type_of(operands[0]).elements()))
-                .then(|| expand(new, node, operands, assumptions))
+            must_sort(new, node, operands).then(|| expand(new, node, operands, index_type, assumptions))
         })
     })
 }
 
-/// Adds element-wise nodes of one shape.
-struct Elementwise<'a>(&'a mut Graph, Vec<Expr>);
-
-impl Elementwise<'_> {
-    fn add(&mut self, operation: Operation, operands: &[Value], dtype: DType) -> Value {
-        self.0.add(operation, operands, Type { dtype, shape: self.1.clone() })
-    }
-
-    fn map(&mut self, op: Op, operands: &[Value]) -> Value {
-        self.add(Operation::Map(op), operands, op.returns(self.0.type_of(operands[operands.len() - 1]).dtype))
-    }
-
-    fn constant(&mut self, value: impl Into<Scalar>) -> Value {
-        let value: Scalar = value.into();
-        self.0.add(Operation::Const(value), &[], Type::scalar(value.dtype()))
-    }
-}
-
-fn expand(graph: &mut Graph, node: &Node, operands: &[Value], assumptions: &Assumptions) -> Value {
+fn expand(
+    graph: &mut Graph,
+    node: &Node,
+    operands: &[Value],
+    index_type: DType,
+    assumptions: &Assumptions,
+) -> Value {
     let (dtype, bins) = (node.dtype(), node.shape());
     let (combined, indices) = operands.split_at(operands.len() - bins.len());
     let (shape, count) = (graph.type_of(operands[0]).shape.clone(), graph.type_of(operands[0]).elements());
 
     let mut each = Elementwise(graph, shape.clone());
-    let (zero, dropped) = (each.constant(0i64), each.constant(-1i64));
+    let (zero, dropped) = (each.int(index_type, 0), each.int(index_type, -1));
     let (mut key, mut inside) = (zero, each.constant(true));
     for (&index, extent) in indices.iter().zip(bins) {
-        let index = each.map(Op::Cast(DType::I64), &[index]);
-        let extent = each.add(Operation::Position(extent.clone()), &[], DType::I64);
+        let index = each.map(Op::Cast(index_type), &[index]);
+        let extent = each.add(Operation::Position(extent.clone()), &[], index_type);
         let tests = [each.map(Op::Le, &[zero, index]), each.map(Op::Lt, &[index, extent])];
         inside = tests.into_iter().fold(inside, |inside, test| each.map(Op::And, &[inside, test]));
         let scaled = each.map(Op::Mul, &[key, extent]);

@@ -1,0 +1,263 @@
+//! Scans, by reduce-then-scan, so that no group ever waits for another.
+//!
+//! A long axis is cut into spans. The totals of all spans but the last are computed and scanned, and then each span is
+//! scanned on its own and combined with what came before it.
+//!
+//! Floats need care, since a running sum of probabilities must never fall, and must not change at a zero. So the
+//! blocks nest as in Sklansky's network ("Conditional-sum addition logic", 1960). At every level, an element's prefix is
+//! `carry + (its prefix within its own block)`, where the carry is the very value that the element before the block has
+//! at that level. Carries are never added to one another first, and a span's total comes from the code that scans it.
+
+mod carries;
+mod cpu;
+mod gpu;
+
+use itertools::Itertools;
+
+use self::carries::Carries;
+use super::emit::Emitter;
+use super::indexing::unknown;
+use super::nest::Nest;
+use super::{Scheduler, nth_run};
+use crate::Op;
+use crate::index::{Expr, axes, flatten};
+use crate::kernel::{Builder, Value};
+use crate::stage::{ArrayId, MAX_SHORT_AXIS, Sink, Stage, Step};
+
+/// The span that one lane or work-item scans alone.
+const SERIAL_SPAN: i64 = 128;
+
+/// A last axis up to this long is scanned by one lane.
+const SHORT_CPU_ROW: i64 = 16;
+
+/// A combiner of up to this many additions is cheap enough to apply once for each level of blocks.
+const MAX_CHEAP_COST: u32 = 16;
+
+/// How one span is scanned.
+enum Method {
+    Serial,
+    Lanes,
+    Team(Box<gpu::Plan>),
+}
+
+/// The spans of a scan.
+struct Spans<'a> {
+    nest: &'a Nest,
+    axis: usize,
+    length: i64,
+    /// Whether the grouping shows in the results, so that the blocks must nest as described above.
+    rounds: bool,
+}
+
+/// What a launch over the spans computes.
+#[derive(Clone, Copy)]
+enum Pass<'a> {
+    /// The total of each span but the last.
+    Totals(&'a Carries),
+    /// Each element's prefix, which goes on from the carries if they are given.
+    Prefixes(Option<&'a Carries>),
+}
+
+pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
+    let axis = nest.reduced.iter().position(|&scanned| scanned).expect("one axis is marked");
+    let (method, length) = Method::choose(scheduler, nest, axis);
+    let spans = Spans { nest, axis, length, rounds: rounds(scheduler, nest) };
+    if scheduler.assumptions.at_most(spans.extent(), length) {
+        return method.launch(scheduler, &spans, Pass::Prefixes(None));
+    }
+    let carries = Carries::new(scheduler, &spans);
+    if spans.rounds {
+        method.launch(scheduler, &spans, Pass::Totals(&carries));
+    } else {
+        spans.reduce(scheduler, &carries);
+    }
+    carries.scan(scheduler, &spans);
+    let reads = nest.stages.iter().flat_map(Stage::reads).map(|(array, _)| array).unique().count();
+    if reads + 2 * nest.accumulated().count() <= scheduler.capabilities.max_buffers {
+        method.launch(scheduler, &spans, Pass::Prefixes(Some(&carries)));
+    } else {
+        method.launch(scheduler, &spans, Pass::Prefixes(None));
+        spans.add_carries(scheduler, &carries);
+    }
+}
+
+fn is_cheap(nest: &Nest) -> bool {
+    let steps = nest.combiners().flat_map(|combiner| &combiner.combine.steps);
+    let costs = steps.map(|step| match step {
+        Step::Const(_) | Step::Operand(..) | Step::Host(..) => 0,
+        Step::Apply(op, _) => op.cost(crate::DType::F32),
+        _ => MAX_CHEAP_COST + 1,
+    });
+    costs.sum::<u32>() <= MAX_CHEAP_COST
+}
+
+fn rounds(scheduler: &Scheduler, nest: &Nest) -> bool {
+    nest.accumulated().any(|array| scheduler.arrays[array].ty.dtype.is_float())
+        && nest.combiners().all(|combiner| !matches!(combiner.lone_op, Some(Op::Min | Op::Max)))
+        && is_cheap(nest)
+}
+
+impl Method {
+    /// Also gives the length of a span.
+    fn choose(scheduler: &Scheduler, nest: &Nest, axis: usize) -> (Method, i64) {
+        let short_row = scheduler.grain(if scheduler.on_cpu() { SHORT_CPU_ROW } else { MAX_SHORT_AXIS });
+        if axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(&nest.domain[axis], short_row) {
+            (Method::Serial, scheduler.grain(SERIAL_SPAN))
+        } else if scheduler.on_cpu() {
+            (Method::Lanes, cpu::span_length(scheduler, nest))
+        } else {
+            let plan = gpu::Plan::new(scheduler, nest);
+            let length = plan.span_length();
+            (Method::Team(Box::new(plan)), length)
+        }
+    }
+
+    fn launch(&self, scheduler: &mut Scheduler, spans: &Spans, pass: Pass) {
+        match self {
+            Method::Serial => spans.launch_serially(scheduler, pass),
+            Method::Lanes => cpu::launch(scheduler, spans, pass),
+            Method::Team(plan) => plan.launch(scheduler, spans, pass),
+        }
+    }
+}
+
+impl Spans<'_> {
+    fn extent(&self) -> &Expr {
+        &self.nest.domain[self.axis]
+    }
+
+    /// A position or a shape, with another entry for the scanned axis.
+    fn along(&self, position: &[Expr], index: Expr) -> Vec<Expr> {
+        let mut position = position.to_vec();
+        position[self.axis] = index;
+        position
+    }
+
+    /// The spans that a pass covers.
+    fn shape(&self, pass: Pass) -> Vec<Expr> {
+        match pass {
+            Pass::Totals(carries) => carries.shape.clone(),
+            Pass::Prefixes(_) => self.along(&self.nest.domain, self.extent().div_ceil(self.length)),
+        }
+    }
+
+    /// The first index of the span at `at`, and the one past its last.
+    fn range(&self, at: &[Expr]) -> [Expr; 2] {
+        nth_run(&at[self.axis], self.length, self.extent())
+    }
+
+    fn work(&self) -> Expr {
+        self.extent().at_most(self.length) * (self.nest.work() + 8)
+    }
+
+    /// The carries that the span at `at` goes on from, innermost first.
+    fn carries(&self, emitter: &mut Emitter, b: &mut Builder, pass: Pass, at: &[Expr]) -> Vec<Vec<Value>> {
+        let Pass::Prefixes(Some(carries)) = pass else { return Vec::new() };
+        let levels = carries.load(emitter, b, self, at);
+        self.merged(emitter, b, levels)
+    }
+
+    /// Makes one carry of several, if the grouping cannot show.
+    fn merged(&self, emitter: &mut Emitter, b: &mut Builder, carries: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
+        match carries.split_first() {
+            Some((innermost, outer)) if !self.rounds => vec![self.after(emitter, b, outer, innermost)],
+            _ => carries,
+        }
+    }
+
+    /// A prefix with each of the carries put before it in turn.
+    fn after(
+        &self,
+        emitter: &mut Emitter,
+        b: &mut Builder,
+        carries: &[Vec<Value>],
+        prefix: &[Value],
+    ) -> Vec<Value> {
+        carries.iter().fold(prefix.to_vec(), |prefix, carry| emitter.combine(b, self.nest, carry, &prefix))
+    }
+
+    /// The prefixes of a few elements, whose values stand one after another.
+    fn prefixes(&self, emitter: &mut Emitter, b: &mut Builder, elements: &[Value]) -> Vec<Vec<Value>> {
+        let mut prefixes: Vec<Vec<Value>> = Vec::new();
+        for element in elements.chunks(self.nest.accumulated().count()) {
+            let earlier = prefixes.last();
+            let prefix =
+                earlier.map_or(element.to_vec(), |earlier| emitter.combine(b, self.nest, earlier, element));
+            prefixes.push(prefix);
+        }
+        prefixes
+    }
+
+    /// The totals of the spans, by an ordinary reduction.
+    fn reduce(&self, scheduler: &mut Scheduler, carries: &Carries) {
+        let (axis, mut reduction) = (self.axis, self.nest.clone());
+        reduction.domain.splice(axis..=axis, [carries.shape[axis].clone(), self.length.into()]);
+        reduction.reduced.insert(axis, false);
+        let mut position = axes(reduction.domain.len());
+        position[axis] = Expr::axis(axis) * self.length + position.remove(axis + 1);
+        reduction.map_indices(|index| index.at(&position));
+        let combiner = self.nest.combiners().next().expect("a scan has one");
+        let stage = &mut reduction.stages[0];
+        stage.sink = Sink::Reduce(combiner.clone(), reduction.reduced.clone());
+        stage.results.iter_mut().zip(&carries.arrays).for_each(|(result, &total)| result.1 = total);
+        scheduler.nest(reduction);
+    }
+
+    /// For when the kernel that scans has no room to bind the carries.
+    fn add_carries(&self, scheduler: &mut Scheduler, carries: &Carries) {
+        let shape = self.along(&self.nest.domain, self.extent() - self.length);
+        scheduler.parallel(&shape, 8.into(), |emitter, b, at| {
+            let position = self.along(&at, &at[self.axis] + self.length);
+            let span = self.along(&at, position[self.axis].div_floor(self.length));
+            let levels = carries.load(emitter, b, self, &span);
+            let offset = flatten(&position, &self.nest.domain);
+            let places =
+                self.nest.accumulated().map(|array| emitter.exact_address(b, array, &offset)).collect_vec();
+            let prefix = places.iter().map(|&at| b.load(at)).collect_vec();
+            let values = self.after(emitter, b, &levels, &prefix);
+            places.into_iter().zip(values).for_each(|(at, value)| b.store(at, &[value]));
+        });
+    }
+
+    fn launch_serially(&self, scheduler: &mut Scheduler, pass: Pass) {
+        let mut shape = self.shape(pass);
+        // The lanes must lie along an axis that is longer than one span.
+        let lone_span = self.axis > 0 && self.axis + 1 == shape.len();
+        shape.truncate(shape.len() - usize::from(lone_span));
+        scheduler.parallel(&shape, self.work(), |emitter, b, mut at| {
+            at.resize(self.nest.domain.len(), 0.into());
+            let [start, end] = self.range(&at).map(|limit| emitter.index.value(b, &limit));
+            let (carries, identities) =
+                (self.carries(emitter, b, pass, &at), emitter.identities(b, self.nest));
+            let total = b.repeat((start, end, 1), &identities, |b, index, prefix| {
+                let position = self.along(&at, unknown(index));
+                let values = emitter.point(b, self.nest, &position);
+                let prefix = emitter.combine(b, self.nest, prefix, &values);
+                if let Pass::Prefixes(_) = pass {
+                    let values = self.after(emitter, b, &carries, &prefix);
+                    store(
+                        emitter,
+                        b,
+                        self.nest.accumulated(),
+                        &flatten(&position, &self.nest.domain),
+                        values,
+                    );
+                }
+                prefix
+            });
+            if let Pass::Totals(carries) = pass {
+                carries.store_total(emitter, b, &at, total);
+            }
+        });
+    }
+}
+
+fn store(
+    emitter: &mut Emitter,
+    b: &mut Builder,
+    arrays: impl IntoIterator<Item = ArrayId>,
+    offset: &Expr,
+    values: Vec<Value>,
+) {
+    arrays.into_iter().zip(values).for_each(|(array, value)| emitter.store(b, array, offset, value));
+}
