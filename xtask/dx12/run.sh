@@ -24,7 +24,7 @@ export WINELOADER=$wine/wine WINESERVER=$wine/wineserver WINEPATH="Z:${folder//\
 export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' WINE_D3D_CONFIG=renderer=vulkan
 export VK_ICD_FILENAMES=/usr/share/vulkan/icd.d/lvp_icd.json VKD3D_DEBUG=${VKD3D_DEBUG:-err}
 # vkd3d refuses unoptimised shaders that have atomics on shared arrays.
-export WGPU_DX12_COMPILER=dxc WGPU_DEBUG=0
+export WGPU_DX12_COMPILER=dxc WGPU_DEBUG=0 FUSEWIRE_TEST_VKD3D=1
 mkdir -p "$HOME"
 # shellcheck disable=SC2016
 chroot "$root" dash -c 'cd; "$WINELOADER" "$@"; status=$?; "$WINESERVER" --wait; exit $status' wine "$program" "$@"

@@ -3,6 +3,8 @@
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
+use crate::abandon::Loops;
+
 pub type Native = unsafe extern "C" fn(arguments: *const u64, group: u64);
 
 /// Rust bridges to this convention where it is not the platform's own, as on Windows.
@@ -44,12 +46,20 @@ pub struct Code {
     pub(crate) streamed: Vec<usize>,
     /// How long a group took in the last launch of several, or 0 before the first.
     pub(crate) nanoseconds_per_group: AtomicU64,
+    /// What it takes to abandon the loops that may be long, if it has any.
+    pub(crate) loops: Option<Box<Loops>>,
     /// The lock is never taken. It is here because the memory's owner need not be `Sync`.
     _memory: Mutex<Box<dyn Send>>,
 }
 
 impl Code {
     pub(crate) fn new(entry: Entry, streamed: Vec<usize>, memory: impl Send + 'static) -> Code {
-        Code { entry, streamed, nanoseconds_per_group: 0.into(), _memory: Mutex::new(Box::new(memory)) }
+        Code {
+            entry,
+            streamed,
+            nanoseconds_per_group: 0.into(),
+            loops: None,
+            _memory: Mutex::new(Box::new(memory)),
+        }
     }
 }

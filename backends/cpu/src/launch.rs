@@ -6,8 +6,9 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -27,6 +28,9 @@ const WORTH_STARTING: Duration = Duration::from_micros(500);
 
 /// How long a thread polls before it sleeps: the caller for the last groups, and a worker for another launch.
 const PATIENCE: Duration = Duration::from_micros(150);
+
+/// How long the caller sleeps before it asks again whether to stop.
+const POLL: Duration = Duration::from_millis(20);
 
 pub struct Launcher {
     threads: NonZeroUsize,
@@ -68,6 +72,8 @@ struct Job {
     shares: Vec<Share>,
     batch: u64,
     unfinished: AtomicU64,
+    /// Once this is set, groups are counted as finished without being run.
+    abandoned: AtomicBool,
     caller: Thread,
 }
 
@@ -105,14 +111,22 @@ impl Launcher {
             .clone())
     }
 
+    /// `check` is asked between groups, and its error ends the launch.
+    ///
     /// # Safety
     /// The code must be safe to call with these arguments for every group, from several threads at once.
-    pub unsafe fn run(&self, code: &Code, arguments: &[u64], groups: u64) -> Result<()> {
+    pub unsafe fn run(
+        &self,
+        code: &Code,
+        arguments: &[u64],
+        groups: u64,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let call = |group| unsafe { code.entry.call(arguments.as_ptr(), group) };
+        let run_group = |group| unsafe { code.entry.call(arguments.as_ptr(), group) };
+        let call = |group| if group == 0 { Ok(()) } else { check() }.map(|()| run_group(group));
         if groups == 1 || self.threads.get() == 1 {
-            (0..groups).for_each(call);
-            return Ok(());
+            return (0..groups).try_for_each(call);
         }
         let (start, mut pace) = (Instant::now(), code.nanoseconds_per_group.load(Relaxed));
         let worthwhile = match self.awake() {
@@ -125,20 +139,15 @@ impl Launcher {
         while done < groups
             && (done + 1 == groups || Duration::from_nanos(pace.saturating_mul(groups - done)) < worthwhile)
         {
-            call(done);
+            call(done)?;
             done += 1;
             pace = start.elapsed().as_nanos() as u64 / done;
         }
         if done < groups {
             let job = self.post(code.entry, arguments, done..groups)?;
-            let (start, (own, _)) = (Instant::now(), job.work(0));
-            let idle = Instant::now();
+            let start = Instant::now();
+            let (own, idle) = job.lead(check)?;
             pace = ((idle - start).as_nanos() as u64).checked_div(own).unwrap_or(pace);
-            if !poll(idle, || job.unfinished.load(Acquire) == 0) {
-                while job.unfinished.load(Acquire) > 0 {
-                    thread::park();
-                }
-            }
         }
         code.nanoseconds_per_group.store(pace.max(1), Relaxed);
         Ok(())
@@ -155,6 +164,7 @@ impl Launcher {
             shares: (0..threads).map(|k| Share { next: boundary(k).into(), end: boundary(k + 1) }).collect(),
             batch: (count / threads / BATCHES_PER_SHARE).max(1),
             unfinished: count.into(),
+            abandoned: false.into(),
             caller: thread::current(),
         });
         *workers.board.latest.write().unwrap_or_else(PoisonError::into_inner) = Some(job.clone());
@@ -195,7 +205,7 @@ impl Board {
         loop {
             let seen = self.posted.load(SeqCst);
             let latest = self.latest.read().unwrap_or_else(PoisonError::into_inner).clone();
-            if let Some(job) = latest.filter(|job| job.work(own).1) {
+            if let Some(job) = latest.filter(|job| job.work(own, || {}).1) {
                 job.caller.unpark();
             }
             if !poll(Instant::now(), || self.posted.load(Relaxed) != seen) {
@@ -211,17 +221,42 @@ impl Board {
 }
 
 impl Job {
+    /// The caller's part: it works, and then waits for the workers' groups, also if `check` fails or panics. Tells
+    /// how many groups it ran, and when it found no more.
+    fn lead(&self, check: impl Fn() -> Result<()>) -> Result<(u64, Instant)> {
+        let mut outcome = Ok(Ok(()));
+        let mut ask = || {
+            if !self.abandoned.load(Relaxed) {
+                outcome = catch_unwind(AssertUnwindSafe(&check));
+                if !matches!(outcome, Ok(Ok(()))) {
+                    self.abandoned.store(true, Relaxed);
+                }
+            }
+        };
+        let (own, _) = self.work(0, &mut ask);
+        let (idle, is_done) = (Instant::now(), || self.unfinished.load(Acquire) == 0);
+        if !poll(idle, is_done) {
+            while !is_done() {
+                thread::park_timeout(POLL);
+                ask();
+            }
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic)).map(|()| (own, idle))
+    }
+
     /// Runs groups until none is left to claim. Tells how many, and whether this thread was the last to finish.
-    fn work(&self, own: usize) -> (u64, bool) {
+    fn work(&self, own: usize, mut after_group: impl FnMut()) -> (u64, bool) {
         let (mut done, (earlier, later)) = (0, self.shares.split_at(own % self.shares.len()));
         for share in later.iter().chain(earlier) {
             while share.next.load(Relaxed) < share.end {
                 let first = share.next.fetch_add(self.batch, Relaxed);
-                for group in first..share.end.min(first + self.batch) {
+                let end = share.end.min(first + self.batch);
+                for group in (first..end).take_while(|_| !self.abandoned.load(Relaxed)) {
                     // SAFETY: `run` does not return before this group is counted as finished, so its promise holds.
                     unsafe { self.entry.call(std::ptr::with_exposed_provenance(self.arguments), group) };
-                    done += 1;
+                    after_group();
                 }
+                done += end.saturating_sub(first);
             }
         }
         (done, done > 0 && self.unfinished.fetch_sub(done, Release) == done)

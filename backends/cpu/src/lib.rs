@@ -5,6 +5,7 @@
 //!           `vector`       `cranelift` or `x64`   `launch`
 //! ```
 
+mod abandon;
 mod buffer;
 mod code;
 mod cranelift;
@@ -15,12 +16,16 @@ mod vector;
 mod x64;
 
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::{Capabilities, Family, Scalar};
-use fusewire_runtime::{Backend, Device, Error, ErrorKind, HostData, Result};
+use fusewire_runtime::{
+    Backend, Device, Error, ErrorKind, HostData, Result, check_interrupt, is_interruptible,
+};
 use smallvec::SmallVec;
 
+use crate::abandon::{Loops, watch, without_polls};
 use crate::buffer::Buffer;
 use crate::code::{CACHE, Code, STREAM};
 use crate::cranelift::Compiler;
@@ -115,6 +120,7 @@ impl Multicore {
         capabilities.compute_units = threads.get().try_into().unwrap_or(u32::MAX);
         capabilities.vector_bytes = capabilities.vector_bytes.max(machine.register_bytes as u32);
         capabilities.vector_registers = machine.registers as u32;
+        capabilities.polls_loops = true;
         let plural = if threads.get() == 1 { "" } else { "s" };
         let device = Device::new(name, format!("{processor}, {threads} thread{plural}"), true, capabilities);
         Multicore { device, emitter, launcher: Launcher::new(threads) }
@@ -144,12 +150,15 @@ impl Backend for Multicore {
 
     fn compile(&self, kernel: &Kernel) -> Result<Code> {
         self.admit(kernel)?;
-        self.emitter.compile(kernel)
+        let Some(loops) = Loops::of(kernel) else { return self.emitter.compile(kernel) };
+        let mut code = self.emitter.compile(&without_polls(kernel))?;
+        code.loops = Some(Box::new(loops));
+        Ok(code)
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
         self.admit(kernel)?;
-        self.emitter.listing(kernel)
+        self.emitter.listing(Loops::of(kernel).map(|_| without_polls(kernel)).as_ref().unwrap_or(kernel))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Buffer> {
@@ -179,7 +188,19 @@ impl Backend for Multicore {
             && buffers.iter().map(|buffer| buffer.len()).sum::<usize>() >= CACHE_BYTES;
         arguments.push(if large { STREAM } else { CACHE });
         // SAFETY: the caller matched the arguments to the kernel, and `code` is borrowed throughout.
-        unsafe { self.launcher.run(code, &arguments, groups) }
+        let run = || unsafe { self.launcher.run(code, &arguments, groups, check_interrupt) };
+        let Some(loops) = code.loops.as_ref().filter(|_| is_interruptible()) else { return run() };
+        if !loops.may_run_long(scalars) {
+            return loops.timed(run);
+        }
+        let (code, flag) = (loops.polling(|kernel| self.emitter.compile(kernel))?, AtomicU32::new(0));
+        arguments.insert(buffers.len(), flag.as_ptr().expose_provenance() as u64);
+        let check = || match flag.load(Relaxed) {
+            0 => Ok(()),
+            _ => Err(Error::new(ErrorKind::Interrupted, "the launch was abandoned")),
+        };
+        // SAFETY: as above. This code also reads the flag, which outlives the launch.
+        loops.timed(|| watch(&flag, || unsafe { self.launcher.run(code, &arguments, groups, check) }))
     }
 
     fn finish(&self) -> Result<()> {

@@ -1,18 +1,21 @@
 //! Compiles and launches kernels on one in-order queue.
 
-use std::ptr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use fusewire_ir::Scalar;
 use fusewire_ir::kernel::Kernel;
-use fusewire_runtime::{Backend, Device, Error, ErrorKind, Result, Staging};
+use fusewire_runtime::{
+    Backend, Device, Error, ErrorKind, Result, Staging, check_interrupt, is_interruptible,
+};
 use itertools::Itertools;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::error_codes::{
     CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, CL_SUCCESS, ClError, DLOPEN_FUNCTION_NOT_AVAILABLE,
 };
-use opencl3::event::Event;
+use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
@@ -25,6 +28,14 @@ use crate::pinned::{PIECE_BYTES, Pinned};
 
 /// The host runs at most twice this many launches ahead, since each holds memory while it is queued.
 const LAUNCHES_PER_MARK: u64 = 1024;
+
+/// OpenCL cannot wait for a limited time, so such a wait asks again and again. Sleeps between the questions make it
+/// late, so for a real GPU they start only after this long.
+const SPIN_TIME: Duration = Duration::from_millis(5);
+const SLEEP: Duration = Duration::from_micros(200);
+
+/// A software device is left this long to compile a kernel before its first launch can be interrupted.
+const COMPILE_TIME: Duration = Duration::from_millis(500);
 
 /// An OpenCL device, as a [`Backend`].
 pub struct OpenCl {
@@ -106,16 +117,33 @@ impl OpenCl {
         Error::new(ErrorKind::OutOfMemory, message)
     }
 
+    /// An event that completes with all the work that is queued now.
+    fn mark(&self) -> Result<Held<Event>> {
+        // SAFETY: the list of events is empty.
+        let mark = unsafe { self.queue.enqueue_marker_with_wait_list(&[]) };
+        Ok(self.health.hold(mark.map_err(|error| self.health.refused("mark its queue", error))?, 0))
+    }
+
+    /// PoCL compiles for each range of sizes on its own threads, and crashes if the process exits meanwhile.
+    fn finish_first_launch(&self) -> Result<()> {
+        if !is_interruptible() {
+            return self.finish();
+        }
+        let mut time = COMPILE_TIME;
+        while !self.finish_within(time)? {
+            check_interrupt()?;
+            time = COMPILE_TIME / 10;
+        }
+        Ok(())
+    }
+
     fn keep_pace(&self) -> Result<()> {
         let mut progress = self.progress.lock();
         progress.0 += 1;
         if !progress.0.is_multiple_of(LAUNCHES_PER_MARK) {
             return Ok(());
         }
-        // SAFETY: the list of events is empty.
-        let mark = unsafe { self.queue.enqueue_marker_with_wait_list(&[]) };
-        let mark = mark.map_err(|error| self.health.refused("mark its queue", error))?;
-        let earlier = progress.1.replace(self.health.hold(mark, 0));
+        let earlier = progress.1.replace(self.mark()?);
         drop(progress);
         self.health.waited(earlier.as_ref().map_or(Ok(()), |earlier| earlier.wait()))
     }
@@ -292,17 +320,29 @@ impl Backend for OpenCl {
         let first = code.sizes_run & size == 0;
         code.sizes_run |= size;
         drop(code);
-        // PoCL compiles for each range of sizes on its own threads, and crashes if the process exits meanwhile.
-        self.health.waited(if first && !self.device().hardware {
-            self.queue.finish()
-        } else {
-            self.queue.flush()
-        })?;
+        if first && !self.device().hardware {
+            self.finish_first_launch()?;
+        }
+        self.health.waited(self.queue.flush())?;
         self.keep_pace()
     }
 
     fn finish(&self) -> Result<()> {
         self.health.waited(self.queue.finish())
+    }
+
+    fn finish_within(&self, time: Duration) -> Result<bool> {
+        let (start, mark) = (Instant::now(), self.mark()?);
+        self.health.waited(self.queue.flush())?;
+        // The states count down to completion, and errors are below it.
+        while mark.command_execution_status().is_ok_and(|state| state.0 > CL_COMPLETE) {
+            match start.elapsed() {
+                waited if waited >= time => return Ok(false),
+                waited if waited < SPIN_TIME && self.device().hardware => thread::yield_now(),
+                _ => thread::sleep(SLEEP),
+            }
+        }
+        self.health.waited(mark.wait()).map(|()| true)
     }
 }
 

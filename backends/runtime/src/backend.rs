@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::{Capabilities, Scalar};
 
@@ -91,7 +93,7 @@ pub trait Backend: Send + Sync + 'static {
     /// If that work failed, this is an error.
     fn read(&self, buffer: &Self::Buffer, bytes: &mut [u8]) -> Result<()>;
 
-    /// Runs `groups` groups, of which there is at least one.
+    /// Runs `groups` groups, of which there is at least one. One that takes long may [give up](crate::check_interrupt).
     ///
     /// # Safety
     /// The buffers and scalars match the kernel's, and every access that it makes with them is in range.
@@ -106,4 +108,13 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Waits for all earlier work, and reports whether it failed.
     fn finish(&self) -> Result<()>;
+
+    /// As [`Backend::finish`], but gives false if the work is not done in about this time. A back end that queues work
+    /// needs it for its waits to be [interruptible](crate::interruptible).
+    fn finish_within(&self, _time: Duration) -> Result<bool> {
+        self.finish().map(|()| true)
+    }
+
+    /// Tells that large buffers were dropped. A driver that would put off freeing them should do it now.
+    fn reclaim(&self) {}
 }

@@ -9,14 +9,20 @@ use fusewire_ir::Scalar;
 use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step};
 use itertools::Itertools;
 
+use crate::pace::Estimate;
 use crate::pool::{Pool, Resident};
-use crate::{Backend, Data, Error, ErrorKind, Result, Timing};
+use crate::{Backend, Data, Error, ErrorKind, Result, Timing, check_interrupt};
 
 /// The code for a program's kernels, and for those of each of its loops.
 pub(crate) struct Compiled<B: Backend> {
-    /// Each with its title.
-    pub kernels: Vec<(String, Arc<B::Code>)>,
+    pub kernels: Vec<CompiledKernel<B>>,
     pub loops: Vec<Compiled<B>>,
+}
+
+pub(crate) struct CompiledKernel<B: Backend> {
+    pub title: String,
+    pub code: Arc<B::Code>,
+    pub estimate: Arc<Estimate>,
 }
 
 /// One evaluation, at sizes that were checked against the program's graph and its guards.
@@ -76,10 +82,10 @@ impl<B: Backend> Run<'_, B> {
                     frame.buffers[*id] = Some(Arc::new(self.pool.allocate(bytes)?));
                 }
                 Step::Launch(launch) => {
-                    crate::interrupt::check()?;
-                    let (title, code) = &code.kernels[launch.kernel];
-                    let named = |error: Error| Error::new(error.kind(), format!("{title}: {error}"));
-                    self.timed(title, || self.launch(launch, code, &frame).map_err(named))?;
+                    check_interrupt()?;
+                    let kernel = &code.kernels[launch.kernel];
+                    let named = |error: Error| Error::new(error.kind(), format!("{}: {error}", kernel.title));
+                    self.timed(&kernel.title, || self.launch(launch, kernel, &frame).map_err(named))?;
                 }
                 Step::Repeat(repeat) => {
                     self.repeat(repeat, loops.next().expect("each loop was compiled"), &mut frame)?
@@ -103,6 +109,7 @@ impl<B: Backend> Run<'_, B> {
             .collect_vec();
         let trips = if frame.read(repeat.go)? == 0 { 0 } else { frame.read(repeat.bound)? };
         for trip in 0..trips {
+            check_interrupt()?;
             parameters[0] = trip.into();
             let mut outputs = self.program(&repeat.body, code, &inputs, &parameters)?.into_iter();
             inputs[..repeat.results.len()]
@@ -118,10 +125,10 @@ impl<B: Backend> Run<'_, B> {
 
     fn timed(&self, kernel: &str, launch: impl FnOnce() -> Result<()>) -> Result<()> {
         let Some(timings) = self.timings else { return launch() };
-        self.pool.backend.finish()?;
+        self.pool.finish()?;
         let start = Instant::now();
         launch()?;
-        self.pool.backend.finish()?;
+        self.pool.finish()?;
         let (time, mut timings) = (start.elapsed(), timings.borrow_mut());
         match timings.iter_mut().find(|timing| timing.kernel == kernel) {
             Some(timing) => (timing.launches, timing.time) = (timing.launches + 1, timing.time + time),
@@ -130,7 +137,7 @@ impl<B: Backend> Run<'_, B> {
         Ok(())
     }
 
-    fn launch(&self, launch: &Launch, code: &B::Code, frame: &Frame) -> Result<()> {
+    fn launch(&self, launch: &Launch, kernel: &CompiledKernel<B>, frame: &Frame) -> Result<()> {
         let buffers = launch.buffers.iter().map(|&id| {
             let resident = frame.held(id).downcast_ref::<Resident<B>>();
             resident.and_then(Resident::buffer).expect("kernels get resident arrays that are not empty")
@@ -138,9 +145,10 @@ impl<B: Backend> Run<'_, B> {
         let scalars =
             launch.scalars.iter().map(|argument| argument.evaluate(&frame.host, self.sizes)).collect_vec();
         let groups = launch.groups.evaluate(self.sizes) as u64;
+        self.pool.admit(&kernel.estimate, groups)?;
         self.launches.fetch_add(1, Relaxed);
         // SAFETY: the program's verifier matched the arguments to the kernel, and showed that it writes only
         // buffers that this run allocated. `Graph::check_sizes` and the guards keep its accesses in range.
-        unsafe { self.pool.backend.launch(code, groups, &buffers.collect_vec(), &scalars) }
+        unsafe { self.pool.backend.launch(&kernel.code, groups, &buffers.collect_vec(), &scalars) }
     }
 }

@@ -14,10 +14,12 @@ mod error;
 mod evaluator;
 mod execute;
 mod interrupt;
+mod pace;
 mod pipeline;
 mod pool;
 mod process;
 pub mod source;
+mod spare;
 mod transfer;
 
 pub use backend::{Backend, Device};
@@ -26,7 +28,7 @@ pub use block::HostBlock;
 pub use data::{Data, HostData, Storage, zeroed};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
-pub use interrupt::interruptible;
+pub use interrupt::{check_interrupt, interruptible, is_interruptible};
 pub use pipeline::Pipeline;
 pub use process::Process;
 #[doc(hidden)]

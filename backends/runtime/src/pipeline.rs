@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::cache::{Cache, ENTRY_WEIGHT, MAX_CACHE_WEIGHT};
 use crate::compiler::Compiler;
-use crate::execute::{Compiled, Run};
+use crate::execute::{Compiled, CompiledKernel, Run};
 use crate::pool::{Pool, Resident};
 use crate::{
     Arguments, Backend, Binary, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats, Timing,
@@ -120,7 +120,8 @@ impl<B: Backend> Pipeline<B> {
 
     fn compile_program(&self, program: &Program, place: &str) -> Result<Compiled<B>> {
         let kernels = program.kernels.iter().enumerate().map(|(number, kernel)| {
-            Ok((format!("kernel {number}{place}"), self.compiler.code(&self.pool.backend, kernel)?))
+            let code = self.compiler.code(&self.pool.backend, kernel)?;
+            Ok(CompiledKernel { title: format!("kernel {number}{place}"), code, estimate: Arc::default() })
         });
         let loops = program
             .loops()
@@ -241,8 +242,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     }
 
     fn finish(&self) -> Result<()> {
-        self.pool.check_process()?;
-        self.pool.backend.finish()
+        self.pool.finish()
     }
 
     fn stats(&self) -> Stats {

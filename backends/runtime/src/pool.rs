@@ -1,27 +1,32 @@
 //! Keeps released buffers, so that a steady loop asks the device for nothing.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
 
+use fusewire_ir::Family;
 use parking_lot::Mutex;
 
+use crate::pace::{Estimate, Pace};
+use crate::process::between_forks;
+use crate::spare::Spare;
 use crate::{Backend, Error, ErrorKind, HostData, Process, Result, Storage};
 
-/// The pool keeps this much, or as much as was ever live at once if that is more.
-const MIN_KEPT_BYTES: usize = 64 << 20;
-const MAX_KEPT_BUFFERS: usize = 256;
+/// How often a thread looks for unused buffers, for as long as the pool holds an excess.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A back end and its memory.
 pub(crate) struct Pool<B: Backend> {
     state: Mutex<State<B::Buffer>>,
     pub backend: B,
+    pace: Pace,
     opener: Process,
 }
 
 struct State<Buffer> {
-    /// Capacities and buffers, the most recently released last.
-    free: VecDeque<(usize, Buffer)>,
-    free_bytes: usize,
+    spare: Spare<Buffer>,
+    /// The process in which a thread is sweeping. A forked child needs its own.
+    sweeper: Option<Process>,
     live_bytes: usize,
     peak_bytes: usize,
     allocations: u64,
@@ -46,8 +51,26 @@ fn capacity_for(size: usize, limit: usize) -> usize {
 impl<B: Backend> Pool<B> {
     pub fn new(backend: B) -> Arc<Pool<B>> {
         let state =
-            State { free: VecDeque::new(), free_bytes: 0, live_bytes: 0, peak_bytes: 0, allocations: 0 };
-        Arc::new(Pool { backend, state: Mutex::new(state), opener: Process::current() })
+            State { spare: Spare::new(), sweeper: None, live_bytes: 0, peak_bytes: 0, allocations: 0 };
+        Arc::new(Pool {
+            backend,
+            state: Mutex::new(state),
+            pace: Pace::default(),
+            opener: Process::current(),
+        })
+    }
+
+    /// To be called before each launch. A CPU queues nothing.
+    pub fn admit(&self, kernel: &Arc<Estimate>, groups: u64) -> Result<()> {
+        match self.backend.device().capabilities.family {
+            Family::Cpu => Ok(()),
+            Family::Gpu => self.pace.admit(&self.backend, kernel, groups),
+        }
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        self.check_process()?;
+        self.pace.finish(&self.backend)
     }
 
     /// Fails in a forked child, unless the back end may be used there.
@@ -70,7 +93,9 @@ impl<B: Backend> Pool<B> {
         if self.check_process().is_ok() {
             let mut state = self.state.lock();
             state.peak_bytes = state.live_bytes;
-            state.trim(0);
+            state.spare.clear();
+            drop(state);
+            self.backend.reclaim();
         }
     }
 
@@ -90,9 +115,11 @@ impl<B: Backend> Pool<B> {
             return Ok(Resident { buffer: None, size, capacity: 0, pool });
         }
         let capacity = capacity_for(size, limit);
-        let mut buffer = self.reuse(capacity).map_or_else(|| self.fresh(capacity), Ok)?;
+        let reused = self.state.lock().spare.take(capacity);
+        let mut buffer = reused.map_or_else(|| self.fresh(capacity), Ok)?;
         self.backend.assign(&mut buffer, size);
         let mut state = self.state.lock();
+        state.spare.note_use(capacity, Instant::now);
         state.live_bytes += capacity;
         state.peak_bytes = state.peak_bytes.max(state.live_bytes);
         Ok(Resident { buffer: Some(buffer), size, capacity, pool })
@@ -120,30 +147,55 @@ impl<B: Backend> Pool<B> {
         Ok(resident)
     }
 
-    fn reuse(&self, capacity: usize) -> Option<B::Buffer> {
-        let mut state = self.state.lock();
-        let position = state.free.iter().rposition(|(free, _)| *free == capacity)?;
-        state.free_bytes -= capacity;
-        state.free.remove(position).map(|(_, buffer)| buffer)
-    }
-
     fn fresh(&self, capacity: usize) -> Result<B::Buffer> {
         self.state.lock().allocations += 1;
         match self.backend.allocate(capacity) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.state.lock().trim(0);
+                self.state.lock().spare.clear();
                 self.backend.finish()?;
                 self.backend.allocate(capacity)
             }
             outcome => outcome,
         }
     }
+
+    fn take_back(self: &Arc<Self>, buffer: B::Buffer, capacity: usize) {
+        let mut state = self.state.lock();
+        state.live_bytes -= capacity;
+        let peak = state.peak_bytes;
+        let gave_back = state.spare.put(buffer, capacity, peak, Instant::now);
+        if state.spare.has_excess() && !state.sweeper.is_some_and(Process::is_current) {
+            let pool = Arc::downgrade(self);
+            let sweeper = thread::Builder::new().name("fusewire-sweeper".into());
+            // If no thread can start, the next release tries again.
+            state.sweeper = sweeper.spawn(move || sweep(&pool)).ok().map(|_| Process::current());
+        }
+        drop(state);
+        if gave_back {
+            self.backend.reclaim();
+        }
+    }
+
+    /// Gives back what has lain unused, and tells whether an excess is left.
+    fn expire(&self) -> bool {
+        let mut state = self.state.lock();
+        let gave_back = state.spare.expire(Instant::now());
+        let has_excess = state.spare.has_excess();
+        state.sweeper.take_if(|_| !has_excess);
+        drop(state);
+        if gave_back {
+            self.backend.reclaim();
+        }
+        has_excess
+    }
 }
 
-impl<Buffer> State<Buffer> {
-    fn trim(&mut self, bytes: usize) {
-        while self.free_bytes > bytes || self.free.len() > MAX_KEPT_BUFFERS {
-            self.free_bytes -= self.free.pop_front().map_or(0, |(capacity, _)| capacity);
+/// The program may never call again, so a thread has to notice that memory is unused.
+fn sweep<B: Backend>(pool: &Weak<Pool<B>>) {
+    loop {
+        thread::sleep(SWEEP_INTERVAL);
+        if !between_forks(|| pool.upgrade().is_some_and(|pool| pool.expire())) {
+            return;
         }
     }
 }
@@ -166,7 +218,8 @@ impl<B: Backend> Storage for Resident<B> {
     fn read(&self, bytes: &mut [u8]) -> Result<()> {
         assert_eq!(bytes.len(), self.size, "the destination has the wrong size");
         self.pool.check_process()?;
-        self.buffer.as_ref().map_or(Ok(()), |buffer| self.pool.backend.read(buffer, bytes))
+        let Pool { backend, pace, .. } = &*self.pool;
+        self.buffer.as_ref().map_or(Ok(()), |buffer| pace.wait(backend, || backend.read(buffer, bytes)))
     }
 }
 
@@ -175,12 +228,7 @@ impl<B: Backend> Drop for Resident<B> {
         if self.pool.check_process().is_err() {
             std::mem::forget((self.buffer.take(), self.pool.clone()));
         } else if let Some(buffer) = self.buffer.take_if(|_| self.capacity > 0) {
-            let mut state = self.pool.state.lock();
-            state.live_bytes -= self.capacity;
-            state.free_bytes += self.capacity;
-            state.free.push_back((self.capacity, buffer));
-            let kept = state.peak_bytes.max(MIN_KEPT_BYTES);
-            state.trim(kept);
+            self.pool.take_back(buffer, self.capacity);
         }
     }
 }

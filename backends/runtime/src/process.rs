@@ -1,10 +1,51 @@
 //! Notices `fork`, whose child has the parent's memory but none of its other threads.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::{Error, ErrorKind, Result};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// A lock that a child can release, whatever threads were waiting for it in the parent.
+static GATE: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn close_gate() {
+    while GATE.swap(true, Acquire) {
+        std::thread::yield_now();
+    }
+}
+
+extern "C" fn open_gate() {
+    GATE.store(false, Release);
+}
+
+/// For a thread that the program does not know of. A `fork` waits for its work, so that no child inherits a lock that
+/// it holds. So does the process's exit, after which drivers must not be called.
+pub(crate) fn between_forks<T>(work: impl FnOnce() -> T) -> T {
+    struct Reopen;
+
+    impl Drop for Reopen {
+        fn drop(&mut self) {
+            open_gate();
+        }
+    }
+
+    #[cfg(unix)]
+    {
+        static WATCHING: AtomicBool = AtomicBool::new(false);
+        if !WATCHING.swap(true, Relaxed) {
+            // SAFETY: the handlers only change an atomic and yield, which they may do during a fork or an exit.
+            unsafe {
+                libc::pthread_atfork(Some(close_gate), Some(open_gate), Some(open_gate));
+                libc::atexit(close_gate);
+            }
+        }
+    }
+    close_gate();
+    let _reopen = Reopen;
+    work()
+}
 
 /// The process in which something was made. Asking about it takes no system call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

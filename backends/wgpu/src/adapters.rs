@@ -35,7 +35,10 @@ impl Api {
 
     fn advice(self) -> &'static str {
         match self {
-            Api::Dx12 => "DX12 needs Windows 10 or later; install your GPU's driver there",
+            Api::Dx12 => {
+                "DX12 needs Windows 10 or later; install your GPU's driver there. Under Wine use `vulkan`, since its \
+                 DX12 miscompiles some loops"
+            }
             Api::Metal => "Metal needs macOS or iOS",
             Api::Any | Api::Vulkan => {
                 "install your GPU's driver, or lavapipe to run on the CPU (Debian: libvulkan1 and mesa-vulkan-drivers)"
@@ -111,6 +114,12 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
         return None;
     }
     let info = adapter.get_info();
+    // Wine sets this variable in every process. Its vkd3d can read a loop's variable one trip late after the loop, so
+    // it is used only to test the rest of the DX12 path.
+    let is_vkd3d = info.backend == wgpu::Backend::Dx12 && env::var_os("WINECONFIGDIR").is_some();
+    if is_vkd3d && env::var_os("FUSEWIRE_TEST_VKD3D").is_none() {
+        return None;
+    }
     // Behind a translation layer lavapipe calls itself a GPU, but keeps its name.
     let cuts_loops = info.device_type == DeviceType::Cpu || info.name.contains("llvmpipe");
     let hardware = !cuts_loops && info.device_type != DeviceType::Other;
@@ -129,16 +138,11 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
         features.insert(Features::SUBGROUP);
         capabilities.subgroup_size = info.subgroup_min_size;
     }
-    let sums: [(_, &[_]); 2] = [
-        (Features::SHADER_FLOAT32_ATOMIC, &[DType::F32]),
-        (Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS, &[DType::I64, DType::U64]),
-    ];
     // These have been checked only on Vulkan.
-    for (needed, types) in
-        sums.into_iter().filter(|&(needed, _)| strict.is_some() && offered.contains(needed))
-    {
-        features.insert(needed);
-        capabilities.atomic_sum_types.extend(types);
+    let wide_atomics = Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS;
+    if strict.is_some() && offered.contains(wide_atomics) {
+        features.insert(wide_atomics);
+        capabilities.atomic_sum_types.extend([DType::I64, DType::U64]);
     }
     capabilities.stores_whole_words = true;
     capabilities.types.retain(|dtype| match dtype {
@@ -165,9 +169,8 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
     capabilities.max_group_size =
         limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
     capabilities.max_shared_bytes = limits.max_compute_workgroup_storage_size as usize;
-    // Wine's vkd3d gives such an exchange to the array's first element. Wine sets this variable in every process.
-    capabilities.shared_compare_exchange =
-        info.backend != wgpu::Backend::Dx12 || env::var_os("WINECONFIGDIR").is_none();
+    // vkd3d gives such an exchange to the array's first element.
+    capabilities.shared_compare_exchange = !is_vkd3d;
     capabilities.max_buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
     let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };

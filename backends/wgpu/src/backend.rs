@@ -1,6 +1,7 @@
 //! Compiles kernels to pipelines, and turns launches into dispatches.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::kernel::Kernel;
@@ -77,7 +78,10 @@ impl Wgpu {
         let found = examine(adapter, device.features(), &device.limits())
             .filter(|found| found.device.capabilities.max_group_size > 0)
             .ok_or_else(|| {
-                Error::new(ErrorKind::Unavailable, "the wgpu device cannot run compute shaders")
+                Error::new(
+                    ErrorKind::Unavailable,
+                    "the wgpu device cannot run compute shaders, or is DX12 under Wine",
+                )
             })?;
         let health = Health::new(&found.device.name);
         Wgpu::new(found, device.clone(), queue.clone(), health)
@@ -330,7 +334,15 @@ impl Backend for Wgpu {
     }
 
     fn finish(&self) -> Result<()> {
-        self.queue.finish()
+        self.queue.finish_within(None).map(drop)
+    }
+
+    fn finish_within(&self, time: Duration) -> Result<bool> {
+        self.queue.finish_within(Some(time))
+    }
+
+    fn reclaim(&self) {
+        self.queue.reclaim();
     }
 }
 

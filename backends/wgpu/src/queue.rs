@@ -101,26 +101,41 @@ impl Queue {
     }
 
     pub fn wait(&self, submission: SubmissionIndex) -> Result<()> {
+        self.wait_within(submission, None).map(drop)
+    }
+
+    /// Tells whether the submission was done in time.
+    fn wait_within(&self, submission: SubmissionIndex, time: Option<Duration>) -> Result<bool> {
         self.health.check()?;
         let start = Instant::now();
         loop {
-            let timeout = (start.elapsed() < self.poll_time).then_some(Duration::ZERO);
+            let polls = start.elapsed() < self.poll_time;
+            let timeout = if polls { Some(Duration::ZERO) } else { time };
             let wait = wgpu::wgt::PollType::Wait { submission_index: Some(submission), timeout };
             match self.device.as_core().expect(NATIVE).poll(wait) {
-                Ok(_) => return self.health.check(),
-                Err(WaitIdleError::Timeout) if timeout.is_some() => std::thread::yield_now(),
+                Ok(_) => return self.health.check().map(|()| true),
+                Err(WaitIdleError::Timeout) if polls => std::thread::yield_now(),
+                Err(WaitIdleError::Timeout) if time.is_some() => return Ok(false),
                 Err(error) => return Err(self.health.fail(error)),
             }
         }
     }
 
-    pub fn finish(&self) -> Result<()> {
+    /// Tells whether all the work was done in time.
+    pub fn finish_within(&self, time: Option<Duration>) -> Result<bool> {
         let mut batch = self.batch();
         batch.flush()?;
         batch.rest();
         let last = batch.state.in_flight.back().copied();
         drop(batch);
-        last.map_or_else(|| self.health.check(), |last| self.wait(last))
+        last.map_or_else(|| self.health.check().map(|()| true), |last| self.wait_within(last, time))
+    }
+
+    /// wgpu frees a dropped buffer when it next polls, if no bind group and no pending work holds it.
+    pub fn reclaim(&self) {
+        self.batch().forget_bindings();
+        // A failure shows again at the next wait.
+        _ = self.device.as_core().expect(NATIVE).poll(wgpu::wgt::PollType::Poll);
     }
 }
 

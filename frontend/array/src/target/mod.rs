@@ -116,8 +116,8 @@ impl Target {
         self.evaluator.finish()
     }
 
-    /// Forgets the plans and the code that are held in memory, and frees the memory that was kept for later arrays,
-    /// which may be as much as arrays have ever held at once. The disk cache stays.
+    /// Forgets the plans and the code that are held in memory, and frees the memory that was kept for later arrays.
+    /// The disk cache stays.
     pub fn clear_caches(&self) {
         self.evaluator.clear_caches();
     }

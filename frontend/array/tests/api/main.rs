@@ -8,6 +8,7 @@ mod failures;
 mod functions;
 mod fusion;
 mod growth;
+mod interrupts;
 mod kernels;
 mod modules;
 mod numpy;
@@ -16,6 +17,7 @@ mod passes;
 mod processes;
 mod scale;
 mod thresholds;
+mod totals;
 mod values;
 
 use fusewire::prelude::*;

@@ -7,7 +7,7 @@ use fusewire::ir::Family;
 use fusewire::prelude::*;
 use itertools::Itertools;
 
-use crate::{fresh_cpu_targets, fresh_targets, in_own_process};
+use crate::{assert_everywhere, fresh_cpu_targets, fresh_targets, in_own_process};
 
 /// Runs `work` on the child's copy of `state`. A child that hangs is ended by an alarm.
 fn fork<T>(state: T, work: impl FnOnce(T)) -> T {
@@ -78,10 +78,58 @@ fn a_child_is_refused_even_a_driver_that_its_parent_did_not_load() {
     }
 }
 
-fn limit_address_space(spare_bytes: u64) {
+/// One of the process's amounts of memory, in bytes.
+fn memory(field: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let used = status.lines().find_map(|line| line.strip_prefix("VmSize:")).unwrap();
-    let used = used.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10;
+    let used = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    used.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+}
+
+#[test]
+fn memory_that_lies_unused_goes_back_to_the_system() {
+    if !in_own_process() {
+        return;
+    }
+    const BYTES: u64 = 120 << 20;
+    let is_held = |before| memory("VmRSS:") > before + BYTES / 2;
+    for target in fresh_targets() {
+        let large = |bytes: u64| {
+            let array = target.eval(Array::<i32>::positions([bytes / 4], 0)).unwrap();
+            target.finish().map(|()| array).unwrap()
+        };
+        drop(large(1 << 20));
+        let before = memory("VmRSS:");
+        drop(large(BYTES));
+        assert!(!is_held(before), "{target:?} kept an array that was made once");
+
+        drop(large(BYTES));
+        let allocations = target.stats().allocations;
+        (0..3).for_each(|_| drop(large(BYTES)));
+        assert_eq!(target.stats().allocations, allocations, "{target:?}");
+        let mut waits = (0..600).map(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
+        assert!(waits.any(|()| !is_held(before)), "{target:?} kept a loop's memory for good");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn doubles_round_on_a_driver_that_lacks_wide_vectors() {
+    if !in_own_process() {
+        return;
+    }
+    // SAFETY: no other test runs in this process, and no driver has started its threads.
+    unsafe { std::env::set_var("GALLIUM_OVERRIDE_CPU_CAPS", "avx") };
+    let numbers =
+        [1.5, 2.5, -3.5, 0.49999999999999994, 20000000.7, -20000000.5, 2f64.powi(52) + 1.0, f64::INFINITY];
+    let array = Array::from(numbers.to_vec());
+    assert_everywhere(&array.round(), &numbers.map(f64::round_ties_even));
+    assert_everywhere(&array.trunc(), &numbers.map(f64::trunc));
+    assert_everywhere(&array.ceil(), &numbers.map(f64::ceil));
+    assert_everywhere(&Array::from(vec![5000000.37]).floor_div(0.1), &[50000003.0]);
+}
+
+fn limit_address_space(spare_bytes: u64) {
+    let used = memory("VmSize:");
     let limit = libc::rlimit { rlim_cur: used.saturating_add(spare_bytes), rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the pointer is to a whole `rlimit`.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
