@@ -50,7 +50,7 @@ impl Size {
                 (Some(a), Some(b)) => Size::constant(exact(a.into(), b.into())),
                 _ => {
                     symbols.extend(&theirs);
-                    Size(Ok((symbolic(a, b), symbols)))
+                    Size(Ok((symbols.shortened(symbolic(a, b)), symbols)))
                 }
             },
             (Err(error), _) | (_, Err(error)) => Size(Err(error)),

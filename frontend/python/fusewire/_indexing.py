@@ -101,7 +101,8 @@ def _users_line() -> str:
     frame: FrameType = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    # A module may save this, so it names no folder.
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def _stride(given: slice, extent: int) -> Stride:

@@ -152,6 +152,7 @@ impl Function {
         let (sizes, bindings) = self.traced.resolve(b, target, &flat(arguments))?;
         let program = &self.traced.program;
         let counts = program.counts.iter().zip(self.traced.examples.sizes.len()..);
+        let counts = counts.filter(|&(&count, _)| program.formula(count).is_none());
         let counting = counts.map(|(&count, known)| program.counting(count, known).at(&sizes[..known]));
         Ok((counting.chain([program.clone().at(&sizes)]).collect::<Result<_>>()?, bindings))
     }
@@ -203,6 +204,11 @@ impl Traced {
         captured: Vec<Arc<Source>>,
     ) -> Traced {
         Traced { parameters, examples, program, captured, latest: Mutex::default() }
+    }
+
+    /// How many of the graph's inputs come before the captured arrays.
+    pub fn array_parameters(&self) -> usize {
+        self.parameters.iter().filter(|parameter| matches!(parameter, Parameter::Array(..))).count()
     }
 
     /// Checks the arguments, and gives every size, counts included.

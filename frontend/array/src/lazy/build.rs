@@ -2,15 +2,16 @@
 
 use std::fmt::Display;
 use std::panic::Location;
+use std::path::Path;
 use std::sync::Arc;
 
 use fusewire_ir::graph::{self, MAX_RANK, Operation, Type};
-use fusewire_ir::index::Expr;
+use fusewire_ir::index::{Expr, Function};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
 use super::node::History;
-use super::{Node, Recipe, Requirement, Symbols};
+use super::{Node, Recipe, Requirement, Symbol, Symbols};
 use crate::{Array, Axes, Kind, Size, Sizes};
 
 /// An array holds at most this many elements, so that no arithmetic on its indices overflows.
@@ -40,12 +41,15 @@ impl Build {
     }
 
     /// A broken rule, with the operation and the place of its call.
-    pub fn message(&self, rule: impl Display) -> String {
-        format!("{}: {rule} (at {})", self.name, self.caller)
+    pub fn error(&self, rule: impl Display) -> Error {
+        Error::new(ErrorKind::Invalid, format!("{}: {rule} (at {})", self.name, self.caller))
     }
 
-    pub fn error(&self, rule: impl Display) -> Error {
-        Error::new(ErrorKind::Invalid, self.message(rule))
+    /// The same for a rule that is checked later. A module may save it, so it names no folder of this machine.
+    pub fn message(&self, rule: impl Display) -> String {
+        let file = Path::new(self.caller.file());
+        let file = file.file_name().filter(|_| file.is_absolute()).map_or(file, Path::new).display();
+        format!("{}: {rule} (at {file}:{}:{})", self.name, self.caller.line(), self.caller.column())
     }
 
     pub fn ensure(&self, holds: bool, rule: impl FnOnce() -> String) -> Result<()> {
@@ -77,6 +81,20 @@ impl Build {
         }
         self.require(a, b, &rule)?;
         self.require(b, a, rule)
+    }
+
+    /// Whether an extent is 1 at the examples of the function that is being traced, so that it must be able to stretch.
+    pub fn may_be_one(&self, extent: &Expr) -> bool {
+        self.symbols.value(extent, Symbol::example) == Some(1)
+    }
+
+    /// Demands that an extent is 1 or the wanted one.
+    pub fn require_stretch(&mut self, own: &Expr, wanted: &Expr, rule: impl Fn() -> String) -> Result<()> {
+        if own == wanted {
+            return Ok(());
+        }
+        let distance = |other: &Expr| (own - other).at_least(other - own);
+        self.require(distance(&1.into()).at_most(distance(wanted)), 0, rule)
     }
 
     /// An operand's node, or the error that it carries.
@@ -136,17 +154,32 @@ impl Build {
         };
         for operand in operands {
             for (common, own) in shape.iter_mut().rev().zip(operand.ty.shape.iter().rev()) {
-                if *common == 1 {
-                    *common = own.clone();
-                } else if *own != 1 {
-                    let known = common.as_constant().and(own.as_constant()).is_some();
-                    let caveat =
-                        if known { "" } else { "; one that depends on an argument or on data must be equal" };
-                    self.require_equal(common, own, || rule() + caveat)?;
-                }
+                *common = self.common_extent(common, own, rule)?;
             }
         }
         Ok(shape)
+    }
+
+    fn common_extent(&mut self, a: &Expr, b: &Expr, rule: impl Fn() -> String) -> Result<Expr> {
+        if *a == 1 || a == b {
+            return Ok(b.clone());
+        }
+        if *b == 1 {
+            return Ok(a.clone());
+        }
+        let common = match (self.may_be_one(a), self.may_be_one(b)) {
+            (true, true) => self.symbols.shortened(a + (a - 1).call(Function::Inside, 1) * (b - a)),
+            (true, false) => b.clone(),
+            (false, true) => a.clone(),
+            (false, false) => {
+                let known = a.as_constant().and(b.as_constant()).is_some();
+                let caveat =
+                    if known { "" } else { "; one that depends on an argument or on data must be equal" };
+                return self.require_equal(a, b, || rule() + caveat).map(|()| a.clone());
+            }
+        };
+        [a, b].into_iter().try_for_each(|own| self.require_stretch(own, &common, &rule))?;
+        Ok(common)
     }
 
     fn check_limits(&self, shape: &[Expr]) -> Result<()> {
@@ -159,9 +192,10 @@ impl Build {
     }
 
     /// Makes a node, which takes on the requirements so far.
-    pub fn node(&mut self, recipe: Recipe, operands: &[Arc<Node>], ty: Type) -> Result<Arc<Node>> {
+    pub fn node(&mut self, recipe: Recipe, operands: &[Arc<Node>], mut ty: Type) -> Result<Arc<Node>> {
         self.check_limits(&ty.shape)?;
         operands.iter().for_each(|operand| self.symbols.extend(&operand.symbols));
+        ty.shape.iter_mut().for_each(|extent| *extent = self.symbols.shortened(std::mem::take(extent)));
         let scope = operands.iter().map(|operand| operand.scope).max().unwrap_or(0);
         let history = History {
             recipe,
@@ -197,7 +231,7 @@ impl Build {
     }
 
     /// Adds the requirements of nodes that became part of a body.
-    pub(super) fn inherit(&mut self, symbols: &Symbols, requirements: impl IntoIterator<Item = Requirement>) {
+    pub fn inherit(&mut self, symbols: &Symbols, requirements: impl IntoIterator<Item = Requirement>) {
         self.symbols.extend(symbols);
         self.requirements.extend(requirements);
     }

@@ -3,6 +3,7 @@
 mod build;
 mod capture;
 mod closure;
+mod formula;
 mod node;
 mod program;
 mod source;

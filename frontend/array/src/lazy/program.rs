@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Graph, Operation, Type, Value};
-use fusewire_ir::index::{Expr, Var};
+use fusewire_ir::index::Expr;
+use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{Arguments, Error, ErrorKind, Evaluator, Result};
 
 use rustc_hash::FxHashMap;
@@ -18,7 +18,8 @@ use crate::{Array, Target};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Program {
     pub graph: Graph,
-    /// The `i32` values that are sizes. Each depends only on earlier sizes.
+    /// The values that are sizes: an `i32` that is computed, or an `i64` position that names a formula. Each depends
+    /// only on earlier sizes.
     pub counts: Vec<Value>,
     pub requirements: Vec<Requirement>,
 }
@@ -39,12 +40,14 @@ pub(crate) struct Fixed {
     pub counts: Vec<(Arc<Symbol>, u64)>,
 }
 
+type Counted = Vec<(Arc<Symbol>, usize)>;
+
 impl Program {
     /// The program that computes some arrays. Any counts that their shapes need are computed on `target`.
     pub fn fix(results: &[Arc<Node>], target: &Target) -> Result<(Fixed, Bindings)> {
         let (program, bindings, counted) = Program::capture(results, Leaves::default(), &[])?;
         let sizes = program.with_counts(Vec::new(), target, &bindings)?;
-        let counts = counted.into_iter().zip(sizes.iter().copied()).collect();
+        let counts = counted.into_iter().map(|(symbol, number)| (symbol, sizes[number])).collect();
         Ok((Fixed { counts, ..program.at(&sizes)? }, bindings))
     }
 
@@ -67,49 +70,84 @@ impl Program {
         Program::capture(results, leaves, symbols).map(|(program, bindings, _)| (program, bindings))
     }
 
-    /// Also gives the symbols of the program's sizes, which start with `given`.
+    /// The program's sizes start with `given`. Also gives the symbols that are counts, each with its size's number.
     fn capture(
         results: &[Arc<Node>],
         mut leaves: Leaves,
         given: &[Arc<Symbol>],
-    ) -> Result<(Program, Bindings, Vec<Arc<Symbol>>)> {
+    ) -> Result<(Program, Bindings, Counted)> {
         let mut capture = Capture::default();
         capture.graph.outputs =
             results.iter().map(|result| capture.add(result, &mut leaves)).collect::<Result<_>>()?;
-        let (mut symbols, mut counts) = (given.to_vec(), Vec::new());
         let mut meanings: FxHashMap<u32, Expr> =
             given.iter().enumerate().map(|(number, symbol)| (symbol.id, Expr::size(number))).collect();
-        for symbol in
-            capture.symbols.clone().iter().filter(|symbol| !given.iter().any(|own| own.id == symbol.id))
-        {
-            let meaning = match symbol.pending_count() {
-                Some(count) => {
-                    counts.push(capture.add(&count, &mut leaves)?);
-                    symbols.push(symbol.clone());
-                    Expr::size(symbols.len() - 1)
-                }
-                None => (symbol.fixed().ok_or_else(escaped)? as i64).into(),
-            };
-            meanings.insert(symbol.id, meaning);
+        let (symbols, mut counts) = (capture.symbols.clone(), Vec::new());
+        for symbol in symbols.iter().filter(|symbol| !given.iter().any(|own| own.id == symbol.id)) {
+            match symbol.pending_count() {
+                Some(count) => counts.push((symbol.id, capture.add(&count, &mut leaves)?, Some(symbol))),
+                None => _ = meanings.insert(symbol.id, (symbol.fixed().ok_or_else(escaped)? as i64).into()),
+            }
         }
-        let mut program = Program {
-            graph: capture.graph,
-            counts,
-            requirements: capture.requirements.into_iter().collect(),
-        };
-        if !meanings.is_empty() {
-            program
-                .requirements
-                .iter_mut()
-                .for_each(|rule| rule.substitute_sizes(&mut |id| meanings.get(&id).cloned()));
-            program.graph.substitute_sizes(|id| meanings[&id].clone());
+        let requirements = capture.requirements.into_iter().collect();
+        let mut program = Program { graph: capture.graph, counts: Vec::new(), requirements };
+        if symbols.iter().next().is_none() {
+            return Ok((program, leaves.bindings, Vec::new()));
         }
-        Ok((program, leaves.bindings, symbols))
+        for (id, formula) in symbols.formulas_behind(program.mentioned_sizes()) {
+            let named = Operation::Position(formula.expr.clone());
+            counts.push((id, program.graph.add(named, &[], Type::scalar(DType::I64)), None));
+        }
+        counts.sort_by_key(|&(id, ..)| id);
+        let mut counted = Vec::new();
+        for ((id, count, symbol), number) in counts.into_iter().zip(given.len()..) {
+            program.counts.push(count);
+            meanings.insert(id, Expr::size(number));
+            counted.extend(symbol.map(|symbol| (symbol.clone(), number)));
+        }
+        program
+            .requirements
+            .iter_mut()
+            .for_each(|rule| rule.substitute_sizes(&mut |id| meanings.get(&id).cloned()));
+        program.graph.substitute_sizes(|id| meanings[&id].clone());
+        Ok((program, leaves.bindings, counted))
+    }
+
+    fn mentioned_sizes(&self) -> Vec<u32> {
+        let mut ids = Vec::new();
+        let mut note = |id| Expr::size(*ids.push_mut(id) as usize);
+        self.graph.clone().substitute_sizes(&mut note);
+        self.requirements.iter().for_each(|rule| rule.clone().substitute_sizes(&mut |id| Some(note(id))));
+        ids
+    }
+
+    /// The formula that a count names, if it is one.
+    pub fn formula(&self, count: Value) -> Option<&Expr> {
+        let node = self.graph.node(count);
+        match &node.operation {
+            Operation::Position(formula) if node.types[0] == Type::scalar(DType::I64) => Some(formula),
+            _ => None,
+        }
+    }
+
+    /// The first requirement that these sizes break, among those that need no data.
+    pub fn broken_without_data(&self, mut sizes: Vec<u64>) -> Option<String> {
+        for formula in self.counts.iter().map_while(|&count| self.formula(count)) {
+            sizes.push(formula.evaluate(&sizes).try_into().ok()?);
+        }
+        let mut decided = self.requirements.iter().filter(|rule| rule.is_decided_by(sizes.len()));
+        decided.find(|rule| rule.slack.evaluate(&sizes) < 0).map(|rule| rule.explain(&sizes))
     }
 
     /// Computes each count in turn, and appends it to the sizes.
     pub fn with_counts(&self, mut sizes: Vec<u64>, target: &Target, bindings: &Bindings) -> Result<Vec<u64>> {
         for &count in &self.counts {
+            if let Some(formula) = self.formula(count) {
+                let value = formula.evaluate(&sizes);
+                let too_large =
+                    || Error::new(ErrorKind::Invalid, format!("the size {value} is not from 0 to 2^60"));
+                sizes.push(u64::try_from(value).ok().filter(|&size| size <= 1 << 60).ok_or_else(too_large)?);
+                continue;
+            }
             let part = self.counting(count, sizes.len());
             let value = Array::<i32>::from_node(Ok(target.run(&part.at(&sizes)?, bindings)?.remove(0)))
                 .to_scalar()?;
@@ -122,10 +160,10 @@ impl Program {
 
     /// The part that computes a count, from the first `known` sizes.
     pub fn counting(&self, count: Value, known: usize) -> Program {
-        let applies = |rule: &&Requirement| !rule.slack.mentions(|var| var >= Var::Size(known as u32));
         let mut graph = self.graph.clone();
         (graph.outputs, graph.checks) = (vec![count], Vec::new());
-        let requirements = self.requirements.iter().filter(applies).cloned().collect();
+        let requirements =
+            self.requirements.iter().filter(|rule| rule.is_decided_by(known)).cloned().collect();
         Program { graph: graph.pruned(), counts: Vec::new(), requirements }
     }
 

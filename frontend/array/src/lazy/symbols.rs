@@ -10,11 +10,18 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Node;
+use super::formula::Formulas;
 
 pub(crate) struct Symbol {
     /// A count's id is higher than those of the symbols that it depends on.
     pub id: u32,
     meaning: Mutex<Meaning>,
+    pub(super) formulas: Mutex<Formulas>,
+}
+
+pub(super) fn next_id() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 enum Meaning {
@@ -31,8 +38,7 @@ enum Meaning {
 
 impl Symbol {
     fn new(meaning: Meaning) -> Arc<Symbol> {
-        static NEXT: AtomicU32 = AtomicU32::new(0);
-        Arc::new(Symbol { id: NEXT.fetch_add(1, Relaxed), meaning: Mutex::new(meaning) })
+        Arc::new(Symbol { id: next_id(), meaning: Mutex::new(meaning), formulas: Mutex::default() })
     }
 
     pub fn traced(example: u64) -> Arc<Symbol> {
@@ -64,6 +70,11 @@ impl Symbol {
         }
     }
 
+    /// The value that it has at a traced function's examples.
+    pub fn example(&self) -> Option<u64> {
+        if let Meaning::Traced { example, .. } = *self.meaning.lock() { Some(example) } else { None }
+    }
+
     /// The value as a number, which fixes it.
     pub fn read(&self) -> Option<u64> {
         if let Meaning::Traced { was_read, .. } = &mut *self.meaning.lock() {
@@ -87,6 +98,11 @@ impl Symbols {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Symbol>> {
         self.0.iter().flat_map(|symbols| symbols.iter())
+    }
+
+    pub(super) fn get(&self, id: u32) -> Option<&Symbol> {
+        let symbols = self.0.as_deref()?;
+        symbols.binary_search_by_key(&id, |symbol| symbol.id).ok().map(|position| &*symbols[position])
     }
 
     /// Lets go of the symbols, but hands over the arrays of the counts that go with them.
@@ -114,10 +130,11 @@ impl Symbols {
     /// The value of a size, if `value_of` knows each symbol in it.
     pub fn value(&self, size: &Expr, value_of: fn(&Symbol) -> Option<u64>) -> Option<i64> {
         let mut substitute = |id| {
-            self.iter()
-                .find(|symbol| symbol.id == id)
-                .and_then(|symbol| value_of(symbol))
-                .map_or(Var::Size(id).into(), |value| Expr::from(value as i64))
+            let value = match self.get(id) {
+                Some(symbol) => value_of(symbol).map(|value| value as i64),
+                None => self.formula_value(id, value_of),
+            };
+            value.map_or(Var::Size(id).into(), Expr::from)
         };
         size.substitute_sizes(&mut substitute).as_constant()
     }
@@ -148,6 +165,11 @@ impl Requirement {
         self.slack =
             self.slack.substitute_sizes(&mut |symbol| size(symbol).expect("a rule keeps its symbols"));
         self.message = self.message_with(size).into();
+    }
+
+    /// Whether it mentions only the first `known` sizes.
+    pub fn is_decided_by(&self, known: usize) -> bool {
+        !self.slack.mentions(|var| var >= Var::Size(known as u32))
     }
 
     /// The message, with numbers for the sizes that are known.

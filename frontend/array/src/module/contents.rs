@@ -42,7 +42,7 @@ pub(super) fn encode(module: &Module) -> Result<Vec<u8>> {
     let (mut entries, mut sources) = (Vec::new(), IndexMap::new());
     for (name, function) in module.entries() {
         let Traced { parameters, examples, program, captured, .. } = function.traced();
-        let first = parameters.iter().filter(|parameter| matches!(parameter, Parameter::Array(..))).count();
+        let first = function.traced().array_parameters();
         let dtypes = input_types(&program.graph);
         let captured = captured
             .iter()
@@ -82,7 +82,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Module, String> {
     for entry in contents.entries {
         let name = entry.name.clone();
         let function = entry.into_function(&arrays).map_err(|why| format!("in the entry {name:?}, {why}"))?;
-        module.add(&name, &function).map_err(|error| error.to_string())?;
+        module.insert(&name, function).map_err(|error| error.to_string())?;
     }
     Ok(module)
 }
@@ -157,8 +157,12 @@ fn verify_sizes(program: &Program, given: usize) -> Result<(), String> {
     let known = program.requirements.iter().all(|rule| !rule.slack.mentions(foreign));
     ensure(known, "a requirement uses a size that does not exist")?;
     program.counts.iter().zip(given..).try_for_each(|(&count, earlier)| {
-        let is_i32 =
-            program.graph.contains(count) && *program.graph.type_of(count) == Type::scalar(DType::I32);
+        ensure(program.graph.contains(count), "a count is not in the graph")?;
+        if let Some(formula) = program.formula(count) {
+            let is_later = |var| !matches!(var, Var::Size(symbol) if (symbol as usize) < earlier);
+            return ensure(!formula.mentions(is_later), "a formula depends on a later size");
+        }
+        let is_i32 = *program.graph.type_of(count) == Type::scalar(DType::I32);
         ensure(is_i32, "a count is not one i32")?;
         ensure(
             sizes_used(program.counting(count, earlier).graph) <= earlier,

@@ -1,5 +1,6 @@
 //! Traced functions, saved ahead of time. `docs/modules.md` describes the file.
 
+mod captured;
 mod contents;
 mod envelope;
 
@@ -46,11 +47,25 @@ impl Module {
     }
 
     /// Adds an entry point, whose name must be new. Its results become a list of untyped arrays.
+    ///
+    /// What it computes from its captured arrays alone is computed now, on the CPU, where that is smaller than they are.
+    /// A function whose own examples break its rules about sizes is refused.
     pub fn add<R: Arrays<Owned = R>>(&mut self, name: &str, function: &Function<R>) -> Result<()> {
+        let function = function.to_dyn();
+        let traced = function.traced();
+        if let Some(rule) = traced.program.broken_without_data(traced.examples.sizes.clone()) {
+            let message = format!("the entry {name:?} cannot run at the sizes of its examples: {rule}");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let reduced = captured::reduced(traced)?;
+        self.insert(name, reduced.map_or(function, Function::untyped))
+    }
+
+    fn insert(&mut self, name: &str, function: Function) -> Result<()> {
         if self.entries.contains_key(name) {
             return Err(Error::new(ErrorKind::Invalid, format!("the module already has an entry {name:?}")));
         }
-        self.entries.insert(name.into(), function.to_dyn());
+        self.entries.insert(name.into(), function);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Operation, Type, broadcast_position};
-use fusewire_ir::index::{self, Expr};
+use fusewire_ir::index::{self, Expr, Function};
 use fusewire_runtime::Result;
 
 use crate::lazy::{Build, Node, build};
@@ -29,10 +29,20 @@ impl Build {
         let own = &source.ty.shape;
         let rule = || format!("the shape {own:?} does not broadcast to {shape:?}");
         self.ensure(own.len() <= shape.len(), rule)?;
-        for (own, wanted) in own.iter().rev().zip(shape.iter().rev()).filter(|(own, _)| **own != 1) {
-            self.require_equal(own, wanted, rule)?;
+        self.inherit(&source.symbols, []);
+        let mut indices = broadcast_position(&index::axes(shape.len()), own);
+        for ((own, index), wanted) in own.iter().zip(&mut indices).rev().zip(shape.iter().rev()) {
+            if *own == 1 || own == wanted {
+                continue;
+            }
+            if self.may_be_one(own) {
+                self.require_stretch(own, wanted, rule)?;
+                *index = index.call(Function::Clamp, own);
+            } else {
+                self.require_equal(own, wanted, rule)?;
+            }
         }
-        self.view(source, broadcast_position(&index::axes(shape.len()), own), shape)
+        self.view(source, indices, shape)
     }
 
     pub(crate) fn insert_axis(&mut self, source: &Arc<Node>, axis: isize) -> Result<Arc<Node>> {

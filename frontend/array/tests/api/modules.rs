@@ -306,3 +306,70 @@ fn extents_that_must_be_equal_need_not_have_one_formula() -> Result<(), Error> {
     }
     Ok(())
 }
+
+fn saved<R: fusewire::Arrays<Owned = R>>(function: fusewire::Result<Function<R>>) -> Vec<u8> {
+    let mut module = Module::new();
+    module.add("f", &function.unwrap()).unwrap();
+    module.to_bytes().unwrap()
+}
+
+fn call(bytes: &[u8], argument: &Array<f32>) -> fusewire::Result<Vec<f32>> {
+    let results = Module::from_bytes(bytes)?.entry("f")?.call(&Target::named("cpu")?, argument)?;
+    results[0].typed::<f32>().to_vec()
+}
+
+#[test]
+fn an_extent_that_is_one_at_the_examples_stretches() {
+    let first_column = |a: &Array<f32>| a.section(1, 0, a.size(1).min(1), 1);
+    for columns in [2, 3] {
+        let bytes = saved(Function::trace(ramp([3, columns]), |a| {
+            let spread = first_column(&a).broadcast_to(a.sizes().unwrap());
+            (a.slice(1, 1..) - first_column(&a)).sum(1) + (&a - spread).sum(1)
+        }));
+        assert_eq!(call(&bytes, &ramp([2, 4])), Ok(vec![12.0, 12.0]));
+        assert_eq!(call(&bytes, &ramp([2, 2])), Ok(vec![2.0, 2.0]));
+    }
+}
+
+#[test]
+fn a_function_that_cannot_run_on_its_own_examples_is_not_saved() {
+    let function = Function::trace((ramp([3]), ramp([4])), |(a, b)| a + b).unwrap();
+    let error = Module::new().add("sum", &function).unwrap_err().to_string();
+    assert!(
+        error.contains("cannot run at the sizes of its examples") && error.contains("[3] and [4]"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_module_grows_in_step_with_a_chain_of_slices() {
+    // As NumPy's `u[2:]`, whose length mentions that of `u` twice.
+    let shorten = |u: Array<f32>| u.section(0, u.size(0).min(2), u.size(0) - u.size(0).min(2), 1) + 1.0;
+    let chain = |rounds| saved(Function::trace(ramp([1000]), |u| (0..rounds).fold(u, |u, _| shorten(u))));
+    let (short, long) = (chain(20), chain(200));
+    assert!(short.len() < 30_000 && long.len() < 12 * short.len(), "{} and {}", short.len(), long.len());
+    assert_eq!(call(&long, &ramp([402])), Ok(vec![600.0, 601.0]));
+    assert_eq!(call(&long, &ramp([7])), Ok(vec![]));
+
+    let kept = ramp([100]).filter(&ramp([100]).lt(82.0));
+    assert_eq!((0..40).fold(kept, |u, _| shorten(u)).to_vec(), Ok(vec![120.0, 121.0]));
+}
+
+#[test]
+fn a_module_holds_the_least_of_what_a_function_captures() {
+    let (data, row) = (Array::from(vec![2f32; 100_000]), ramp([300]));
+    let size_of = |body: &dyn Fn(Array<f32>) -> Array<f32>, wanted: f32| {
+        let bytes = saved(Function::trace(ramp([2]), body));
+        assert_eq!(call(&bytes, &Array::from(vec![1.0, 1.0, 1.0])), Ok(vec![wanted; 3]));
+        bytes.len()
+    };
+    let at = |x: &Array<f32>| x.cast::<i32>();
+    assert!(size_of(&|x| x - data.mean(..), -1.0) < 500);
+    assert!(size_of(&|x| x + data.gather(Array::from(vec![5, 6]), Edge::Error).sum(0), 5.0) < 500);
+    // The row is smaller than its outer product, and the data than two slices of it.
+    let outer = row.insert_axis(1) * &row * data.max(..);
+    assert!(size_of(&|x| outer.gather((at(&x), at(&x)), Edge::Clamp), 2.0) < 3000);
+    let ends = [data.slice(0, 1..), data.slice(0, ..-1)];
+    let both = |x: Array<f32>| ends[0].gather(at(&x), Edge::Clamp) + ends[1].gather(at(&x), Edge::Clamp);
+    assert!((400_000..402_000).contains(&size_of(&both, 4.0)));
+}

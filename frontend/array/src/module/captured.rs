@@ -1,0 +1,102 @@
+//! Cuts what a function captures down to what it needs, so that a module of `x - mean(data)` holds the mean alone.
+
+use std::sync::Arc;
+
+use fusewire_ir::graph::{Graph, Operation, Value};
+use fusewire_runtime::Result;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::Target;
+use crate::function::Traced;
+use crate::lazy::{Bindings, Program, Source};
+
+/// The function with the smallest results of its captured arrays in their place. `None` if those are smallest.
+pub(super) fn reduced(function: &Traced) -> Result<Option<Traced>> {
+    if function.captured.is_empty() {
+        return Ok(None);
+    }
+    let Program { graph, counts, requirements } = &function.program;
+    let roots = graph.roots().chain(counts.iter().copied()).collect_vec();
+    let is_stored = graph.smallest_cut(function.array_parameters() as u32, &roots);
+    let is_input = |value: Value| matches!(graph.node(value).operation, Operation::Input(_));
+    if graph.nodes().all(|(value, _)| !is_stored[value.index()] || is_input(value)) {
+        return Ok(None);
+    }
+    let (renamed, stored) = Default::default();
+    let mut rest =
+        Rest { old: graph, graph: Graph::default(), renamed, stored, first: function.array_parameters() };
+    rest.copy_needed(&roots, &is_stored);
+    let counts = counts.iter().map(|count| rest.renamed[count]).collect();
+    rest.graph.outputs = graph.outputs.iter().map(|output| rest.renamed[output]).collect();
+    rest.graph.checks = graph.checks.clone();
+    rest.graph.checks.iter_mut().for_each(|check| check.holds = rest.renamed[&check.holds]);
+
+    let captured = compute(function, &rest.stored)?;
+    let program = Program { graph: rest.graph, counts, requirements: requirements.clone() };
+    Ok(Some(Traced::new(function.parameters.clone(), function.examples.clone(), program, captured)))
+}
+
+/// The part of a graph that is left to compute at each call.
+struct Rest<'a> {
+    old: &'a Graph,
+    graph: Graph,
+    renamed: FxHashMap<Value, Value>,
+    /// The values of the old graph that are its inputs from `first` on.
+    stored: Vec<Value>,
+    first: usize,
+}
+
+impl Rest<'_> {
+    fn copy_needed(&mut self, roots: &[Value], is_stored: &[bool]) {
+        let mut needed = vec![Vec::new(); self.old.len()];
+        roots.iter().for_each(|&root| needed[root.index()].push(root));
+        for (value, _) in self.old.nodes().rev() {
+            if !needed[value.index()].is_empty() && !is_stored[value.index()] {
+                self.old
+                    .operands(value)
+                    .into_iter()
+                    .for_each(|operand| needed[operand.index()].push(operand));
+            }
+        }
+        for ((value, node), results) in self.old.nodes().zip(needed) {
+            if is_stored[value.index()] {
+                results.into_iter().unique().for_each(|result| self.store(result));
+            } else if !results.is_empty() {
+                let operands =
+                    self.old.operands(value).iter().map(|operand| self.renamed[operand]).collect_vec();
+                let copy = self.graph.add_node(node.clone(), &operands);
+                self.renamed.extend(results.into_iter().map(|old| (old, copy.sibling(old.output as usize))));
+            }
+        }
+    }
+
+    fn store(&mut self, value: Value) {
+        let input = Operation::Input((self.first + self.stored.len()) as u32);
+        self.renamed.insert(value, self.graph.add(input, &[], self.old.type_of(value).clone()));
+        self.stored.push(value);
+    }
+}
+
+/// Values that depend only on the captured arrays. Those that are such arrays stay shared with other functions.
+fn compute(function: &Traced, values: &[Value]) -> Result<Vec<Arc<Source>>> {
+    let (mut graph, first) = (function.program.graph.clone(), function.array_parameters());
+    let captured = |value: Value| match function.program.graph.node(value).operation {
+        Operation::Input(slot) => Some(function.captured[slot as usize - first].clone()),
+        _ => None,
+    };
+    graph.outputs = values.iter().copied().filter(|&value| captured(value).is_none()).collect();
+    graph.checks.clear();
+    let graph = graph.pruned().rebuild(|new, node, _| match node.operation {
+        Operation::Input(slot) => {
+            Some(new.add(Operation::Input(slot - first as u32), &[], node.types[0].clone()))
+        }
+        _ => None,
+    });
+    let program = Program { graph, counts: Vec::new(), requirements: Vec::new() }.at(&[])?;
+    let target = Target::named(if cfg!(feature = "cpu") { "cpu" } else { "reference" })?;
+    let results =
+        target.run(&program, &Bindings { arrays: function.captured.clone(), scalars: Vec::new() })?;
+    let mut results = results.iter().filter_map(|result| result.source());
+    Ok(values.iter().filter_map(|&value| captured(value).or_else(|| results.next())).collect())
+}
