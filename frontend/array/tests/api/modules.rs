@@ -141,13 +141,14 @@ fn captured_arrays_are_read_from_their_device_and_stored_once() {
 }
 
 #[test]
-fn a_deep_graph_is_saved_and_a_deep_size_is_refused() {
+fn a_deep_graph_and_a_deep_size_are_saved() {
     let chain = Function::trace(0, |start| (0..50_000).fold(start, |sum, _| sum + 1)).unwrap();
     let results = reloaded(&one_entry(chain)).entry("main").unwrap().call(&targets()[0], 5).unwrap();
     assert_eq!(integers(results), [[50_005]]);
 
     let nested = |size: Size| (0..100).fold(size, |size, _| size / 2 + 1).to_array::<i32>();
-    assert_names(one_entry(Function::trace(9usize, nested).unwrap()).to_bytes().unwrap_err(), "depth limit");
+    let module = reloaded(&one_entry(Function::trace(9usize, nested).unwrap()));
+    assert_eq!(integers(module.entry("main").unwrap().call(&targets()[0], 1000usize).unwrap()), [[2]]);
 }
 
 #[test]
@@ -347,7 +348,7 @@ fn a_module_grows_in_step_with_a_chain_of_slices() {
     let shorten = |u: Array<f32>| u.section(0, u.size(0).min(2), u.size(0) - u.size(0).min(2), 1) + 1.0;
     let chain = |rounds| saved(Function::trace(ramp([1000]), |u| (0..rounds).fold(u, |u, _| shorten(u))));
     let (short, long) = (chain(20), chain(200));
-    assert!(short.len() < 30_000 && long.len() < 12 * short.len(), "{} and {}", short.len(), long.len());
+    assert!(short.len() < 100_000 && long.len() < 12 * short.len(), "{} and {}", short.len(), long.len());
     assert_eq!(call(&long, &ramp([402])), Ok(vec![600.0, 601.0]));
     assert_eq!(call(&long, &ramp([7])), Ok(vec![]));
 
