@@ -26,7 +26,7 @@ from ._elementwise import (
 from ._extras import Random, apply_filter, eval, explain, gather, histogram, pad, scatter, scatter_add, shift
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
-from ._jit import jit
+from ._jit.cache import jit
 from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
 from ._manipulation import (
     broadcast_arrays, broadcast_shapes, broadcast_to, concat, expand_dims, flip, moveaxis, permute_dims,

@@ -16,6 +16,7 @@ from ._core import Value
 from ._devices import Device
 from ._dtypes import DType, DTypeLike
 from ._locks import lock_of
+from ._looks import looks
 from ._numbers import shape_of
 
 if TYPE_CHECKING:
@@ -203,6 +204,7 @@ class Array:
     def __repr__(self) -> str:
         details = f"dtype={self.dtype}, device={self.device!r}"
         if self._depth and self._period.traces:
+            looks.count += 1
             extents = ", ".join(str(size) if isinstance(size, int) else "_" for size in self._value.sizes)
             return f"Array(traced, shape=[{extents}], {details})"
         elements = numpy.array2string(self.__array__(), separator=", ", prefix="Array(")

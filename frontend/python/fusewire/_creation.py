@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 from itertools import chain
 from typing import Any, Literal
 
@@ -41,7 +41,7 @@ def _arrays_within(nested: object) -> list[object]:
         kinds = set(map(type, level))
         if Array in kinds or Number in kinds:
             found += [item for item in level if type(item) in (Array, Number)]
-        nests = {kind for kind in kinds if issubclass(kind, list | tuple)}
+        nests = {kind for kind in kinds if issubclass(kind, MutableSequence | tuple)}
         if not nests:
             break
         level = list(chain.from_iterable(level if nests == kinds else (n for n in level if type(n) in nests)))
@@ -75,7 +75,7 @@ def asarray(
     # Outside traced code NumPy is quicker at a long list of numbers that has a few arrays in it.
     if inner and (thread.period.traces or _starts_with_an_array(obj)):
         return stack([asarray(item, dtype=dtype, device=home.name) for item in obj])
-    if isinstance(obj, numpy.ma.MaskedArray):
+    if isinstance(obj, numpy.ma.MaskedArray) or (hasattr(type(obj), "_to_device") and dtype is None):
         return from_numpy(obj, home)
     host = numpy.asarray(
         memoryview(obj) if isinstance(obj, bytes) else obj, None if dtype is None else to_dtype(dtype)

@@ -4,6 +4,7 @@ import os
 
 from . import _core
 from ._dtypes import float32, float64, int32, int64
+from ._looks import looks
 
 
 class Device:
@@ -45,6 +46,7 @@ def stats(device: str | None = None) -> dict[str, int]:
 
     The keys are `plans`, `compiles`, `loads`, `launches`, `allocations` and `bytes_live`.
     """
+    looks.count += 1
     devices = {find("cpu"), *_opened.values()} if device is None else {find(device)}
     counts = [each.target.stats() for each in devices]
     return {key: sum(count[key] for count in counts) for key in counts[0]}
@@ -52,6 +54,7 @@ def stats(device: str | None = None) -> dict[str, int]:
 
 def clear_caches(device: str | None = None) -> None:
     """Forgets the compiled code that a device holds in memory, or that all do."""
+    looks.count += 1
     for each in set(_opened.values()) if device is None else {find(device)}:
         each.target.clear_caches(missing_ok=device is None)
 

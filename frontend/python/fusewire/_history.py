@@ -24,6 +24,7 @@ from weakref import ref
 from ._array import Array
 from ._core import Value
 from ._devices import Device
+from ._looks import StandInError
 
 # A cut is made at a known place from this depth or this many large inputs, and anywhere from twice that.
 DEPTH = 64
@@ -134,7 +135,7 @@ def _adopt(x: Array, period: Period) -> None:
     if not period.traces:
         x._period, x._is_stale = period, True
         _list(x, period)
-    elif period.is_function and not x._period.traces and _is_storable(x):
+    elif period.is_function and not x._period.traces and is_storable(x):
         # The function would otherwise repeat its history on each call.
         _force([x])
     else:
@@ -146,13 +147,13 @@ def _is_within(x: Array, scale: int) -> bool:
     return elements is not None and elements <= max(2 * scale, ALWAYS_STORABLE_ELEMENTS)
 
 
-def _is_storable(x: Array) -> bool:
+def is_storable(x: Array) -> bool:
     return _is_within(x, x._largest)
 
 
 def _consider_cut(x: Array) -> None:
     fullness = max(x._depth / DEPTH, len(x._large_inputs) / LARGE_INPUTS)
-    if fullness <= 4 and not _is_storable(x):
+    if fullness <= 4 and not is_storable(x):
         return
     frame: FrameType | None = sys._getframe(2)
     calls: list[object] = []
@@ -192,14 +193,14 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCH
         except ValueError as error:
             if "traced closure" not in str(error):
                 raise
-            raise TypeError(
+            raise StandInError(
                 f"this array is a stand-in in traced code, so it has no value to look at; {advice}"
             ) from None
     thread.period = Period()
     known, devices = {id(x) for x in wanted}, {x._device for x in wanted}
     others = [x for x in _held(period) if id(x) not in known and x._device in devices]
     scale = max(max(x._largest, x._value.elements or 0) for x in wanted) if is_cut else 0
-    others = [x for x in others if (x._is_stale or (is_cut and _is_within(x, scale))) and _is_storable(x)]
+    others = [x for x in others if (x._is_stale or (is_cut and _is_within(x, scale))) and is_storable(x)]
     try:
         _force(wanted + others)
     except (IndexError, MemoryError, RuntimeError, ValueError):

@@ -16,7 +16,8 @@ from ._creation import asarray
 from ._devices import Device, find
 from ._dtypes import DType
 from ._history import computed, stored, thread
-from ._jit import Trace, flat_arguments
+from ._jit.export import export
+from ._looks import looks
 from ._operands import array, common, device_of
 
 
@@ -27,17 +28,12 @@ def save(path: str | os.PathLike[str], entries: Mapping[str, tuple[Any, ...]], /
     other extents too, except for those that were 1 or that the function looked at. A Python float is a float64,
     and an int is a size if the function uses it as one, and otherwise an int64.
     """
+    looks.count += 1
     functions = []
     for name, entry in entries.items():
         if not (isinstance(entry, tuple) and entry and callable(entry[0])):
             raise TypeError(f"the entry {name!r} must be a tuple of a function and its example arguments")
-        structure, leaves = flat_arguments(entry[1:], {})
-        # The first trace finds ill-formed operations at their own lines, and the integers that are sizes.
-        fixed = Trace(entry[0], structure, leaves)
-        if fixed.changed:
-            raise ValueError(f"the entry {name!r} assigns to an argument; return the array instead")
-        sizes = {place for place in fixed.observations.read if type(leaves[place]) is int}
-        functions.append((name, Trace(entry[0], structure, leaves, sizes).function))
+        functions.append((name, export(name, entry[0], entry[1:])))
     _core.save(path, functions)
 
 
@@ -123,5 +119,6 @@ def load(path: str | os.PathLike[str], /, *, device: str | None = None) -> Modul
 
     An entry takes arrays, NumPy's included, and numbers. It gives an array, or a tuple of them.
     """
+    looks.count += 1
     home = None if device is None else find(device)
     return Module({name: Entry(name, function, home) for name, function in _core.load(Path(path))})

@@ -7,6 +7,7 @@ else, such as a comparison or `range`, looks at the number, and the trace then s
 from __future__ import annotations
 
 import math
+import numbers as abstract
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -15,9 +16,11 @@ import numpy
 
 from ._core import Size, Value
 from ._dtypes import DType, float64, int64, to_dtype
+from ._looks import StandInError
 
 T = TypeVar("T")
 Numbers = Sequence[Any]
+Computation = Callable[[Numbers], Any]
 SCALARS = (int, float, numpy.integer, numpy.floating, numpy.bool)
 # NumPy's number on the left of an operator calls these.
 REFLECTED: dict[numpy.ufunc, str] = {
@@ -32,18 +35,23 @@ MAX_MULTIPLIED_POWER = 8
 
 
 class Observations:
-    """What a traced function has seen of the numbers among its arguments."""
+    """What a traced function has seen of the numbers among its parameters."""
 
     def __init__(self, arguments: Numbers) -> None:
         self.arguments = arguments
-        self.guards: list[Callable[[Numbers], bool]] = []
+        self.seen: list[tuple[Computation, Any]] = []
         self.read: set[int] = set()
+        # If a question raised, no answer says when it would again.
+        self.has_failed = False
+        self._known: dict[object, Any] = {}
 
-    def observe(self, question: Callable[[Numbers], T]) -> T:
-        answer = question(self.arguments)
-        # The text tells -0.0 from 0.0, and lets NaN equal itself.
-        text = repr(answer)
-        self.guards.append(lambda arguments: repr(question(arguments)) == text)
+    def observe(self, question: Computation) -> Any:
+        try:
+            answer = Formula.fold(question, self.arguments, self._known, operator.call)
+        except Exception:
+            self.has_failed = True
+            raise
+        self.seen.append((question, answer))
         return answer
 
 
@@ -52,26 +60,36 @@ class Formula:
 
     __slots__ = ("function", "operands")
 
-    def __init__(self, function: Callable[..., Any], *operands: Callable[[Numbers], Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *operands: Computation) -> None:
         self.function, self.operands = function, operands
 
     def __call__(self, arguments: Numbers) -> Any:
-        # A loop in traced code makes formulas that are deep, and that share their parts.
-        known: dict[object, Any] = {}
-        pending: list[Callable[[Numbers], Any]] = [self]
+        return Formula.fold(self, arguments, {}, operator.call)
+
+    @staticmethod
+    def fold(
+        last: Computation, arguments: Numbers, known: dict[object, Any], apply: Callable[..., Any]
+    ) -> Any:
+        """Applies each function that is not yet `known`, in order.
+
+        A loop in traced code makes formulas that are deep, and that share their parts.
+        """
+        pending = [last]
         while pending:
             step = pending.pop()
+            if step in known:
+                continue
             if not isinstance(step, Formula):
                 known[step] = step(arguments)
             elif missing := [operand for operand in step.operands if operand not in known]:
                 pending += [step, *missing]
             else:
-                known[step] = step.function(*(known[operand] for operand in step.operands))
-        return known[self]
+                known[step] = apply(step.function, *(known[operand] for operand in step.operands))
+        return known[last]
 
 
 class Number:
-    """A number that may differ from call to call. `isinstance` takes it for one of its class, and `type` does not."""
+    """A number that may differ from call to call. `isinstance` takes it for one of its class."""
 
     __slots__ = ("_class", "_compute", "_observations", "_size", "_sources", "_value")
 
@@ -79,7 +97,7 @@ class Number:
         self,
         own_class: type,
         form: Value | Size,
-        compute: Callable[[Numbers], Any],
+        compute: Computation,
         observations: Observations | None = None,
         sources: frozenset[int] = frozenset(),
     ) -> None:
@@ -142,6 +160,12 @@ class Number:
     def __str__(self) -> str:
         return str(self._read()) if isinstance(self, numpy.generic) else repr(self)
 
+    def __copy__(self) -> Number:
+        return self
+
+    def __deepcopy__(self, _: object) -> Number:
+        return self
+
     def __neg__(self) -> Any:
         if self._value.dtype.kind in "bu":
             return _look(operator.neg, self)
@@ -159,34 +183,27 @@ class Number:
         return Number(self._class, self._value.unary("abs"), formula, self._observations, self._sources)
 
 
-def _computation(number: Any) -> Callable[[Numbers], Any]:
+def _computation(number: Any) -> Computation:
     return number._compute if type(number) is Number else lambda _: number
 
 
+def _ask(function: Callable[..., T], numbers: Numbers) -> T:
+    question, (observations, _) = Formula(function, *map(_computation, numbers)), _origin(numbers)
+    return cast(T, observations.observe(question) if observations else question(()))
+
+
 def _look(function: Callable[..., T], *numbers: Any) -> T:
-    computations = [_computation(number) for number in numbers]
-
-    def question(arguments: Numbers) -> T:
-        return function(*(compute(arguments) for compute in computations))
-
     observations, sources = _origin(numbers)
-    if observations is None:
-        return question(())
-    observations.read |= sources
-    return observations.observe(question)
+    if observations:
+        observations.read |= sources
+    return _ask(function, numbers)
 
 
 def passes(test: Callable[..., object], *numbers: Any) -> bool:
     """A test that does not make its numbers sizes. A module's numbers pass, since it has no Python to test them."""
-    observations, _ = _origin(numbers)
     if any(type(number) is Number and not number._observations for number in numbers):
         return True
-    computations = [_computation(number) for number in numbers]
-
-    def question(arguments: Numbers) -> bool:
-        return bool(test(*(compute(arguments) for compute in computations)))
-
-    return observations.observe(question) if observations else question(())
+    return _ask(lambda *given: bool(test(*given)), numbers)
 
 
 def _origin(numbers: Numbers) -> tuple[Observations | None, frozenset[int]]:
@@ -208,7 +225,7 @@ def from_size(size: int | Size) -> int:
         try:
             return size.get()
         except ValueError:
-            raise TypeError("this extent depends on the data, so traced code cannot look at it") from None
+            raise StandInError("this extent depends on the data, so traced code cannot look at it") from None
 
     return cast(int, Number(int, size, read))
 
@@ -245,11 +262,26 @@ def _one(number: Any) -> float:
     return 1.0 if isinstance(number, float) else 1
 
 
+def _are_pythons(*numbers: Any) -> bool:
+    """Python raises where NumPy and a kernel give an infinity."""
+    return not any(isinstance(number, numpy.generic) for number in numbers)
+
+
+def _has_power(base: float, exponent: float) -> bool:
+    try:
+        pow(base, exponent)
+    except ArithmeticError:
+        return False
+    return True
+
+
 def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     divides = name in ("floor_div", "floor_mod")
     if is_size(a) and is_size(b) and name != "div" and not (divides and type(b) is int and b <= 0):
         return from_size(Size.combine(name, a, b))
     if divides and not passes(lambda a, b: b != 0 and _fits(a, b), a, b):
+        return _look(function, a, b)
+    if name == "div" and _are_pythons(a, b) and not passes(bool, b):
         return _look(function, a, b)
     return _recorded(lambda left, right: left.binary(name, right), function, a, b)
 
@@ -258,6 +290,8 @@ def _power(a: Any, b: Any) -> Any:
     is_small = type(b) is int and 0 <= b <= MAX_MULTIPLIED_POWER
     if is_small and is_size(a):
         return math.prod([a] * b)
+    if _are_pythons(a, b) and (isinstance(a, float) or isinstance(b, float)) and not passes(_has_power, a, b):
+        return _look(operator.pow, a, b)
     if is_small:
         return _recorded(lambda base, _: base.powi(b), operator.pow, a, b)
     # A power of integers may be a float, and a fractional one of a negative number is complex.
@@ -268,11 +302,19 @@ def _power(a: Any, b: Any) -> Any:
 
 
 def _define_binary(method: str, apply: Callable[[Any, Any], Any], reflected: bool = True) -> None:
+    function = getattr(operator, f"__{method}__", divmod)
+
+    def either(a: Any, b: Any, other: Any) -> Any:
+        if isinstance(other, SCALARS):
+            return apply(a, b)
+        # Such as a complex number, which does not know a stand-in.
+        return function(plain(a), plain(b)) if isinstance(other, abstract.Number) else NotImplemented
+
     def forward(self: Number, other: Any) -> Any:
-        return apply(self, other) if isinstance(other, SCALARS) else NotImplemented
+        return either(self, other, other)
 
     def backward(self: Number, other: Any) -> Any:
-        return apply(other, self) if isinstance(other, SCALARS) else NotImplemented
+        return either(other, self, other)
 
     setattr(Number, f"__{method}__", forward)
     if reflected:
@@ -313,7 +355,7 @@ def to_offset(number: Any) -> int:
     """As `to_extent`, but a module's argument stays a stand-in, since a size could not be negative."""
     if type(number) is not Number or is_size(number) or not isinstance(number, int):
         return to_extent(number)
-    return number._observations.observe(number._compute) if number._observations else number
+    return cast(int, number._observations.observe(number._compute) if number._observations else number)
 
 
 def plain(number: Any) -> Any:

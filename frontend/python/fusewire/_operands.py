@@ -34,6 +34,9 @@ def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) ->
     """A copy, whatever the layout and the byte order."""
     if isinstance(host, numpy.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; convert it with its `filled` method")
+    if hasattr(type(host), "_to_device"):
+        # The twin that `jit` gives a captured array.
+        return cast(Array, cast(Any, host)._to_device(device))
     dtype = to_dtype(host.dtype)
     if host.ndim == 0:
         return lazy(Value.literal(host.item(), dtype), device)

@@ -15,12 +15,7 @@ from cases import CASES
 from checks import Counted, assert_same
 from hypothesis import given, settings
 from test_namespace import CREATORS, call, compare, converted, expected
-
-
-def counting(function):
-    """The compiled function, and a list with an item for each time that it was traced."""
-    traces = []
-    return fw.jit(lambda *args, **kwargs: traces.append(1) or function(*args, **kwargs)), traces
+from traces import counting
 
 
 def test_one_trace_for_each_signature(any_device):
@@ -43,7 +38,7 @@ def test_what_makes_a_signature():
         assert f(x, "negate").tolist() == f(x, mode="negate").tolist() == [-1, -2]
         assert f(x[:1]).shape == (1,) and f(x.astype("i1")).dtype == fw.int8
         assert f(x.to_device("reference")).device == "reference"
-    assert len(traces) == 6
+    assert len(traces) == 7
 
 
 def test_numbers_behave_as_they_do_without_it():
@@ -211,32 +206,23 @@ def test_an_array_that_is_passed_twice_is_one_array():
         mine, theirs = [fw.zeros(2), fw.ones(2)], [np.zeros(2), np.ones(2)]
         assert_same(f(*(mine[n] for n in places)), both(*(theirs[n] for n in places)))
         assert_same(tuple(mine), tuple(theirs))
-    assert len(traces) == 3
+    assert len(traces) == 2
     (f, traces), x = counting(fw.subtract), fw.ones(1)
     assert (f(x, x).item(), f(x, x + 1).item(), len(traces)) == (0, -1, 1)
 
 
-@pytest.mark.parametrize(
-    "statement", ["d['u'] = d['u'] + 1", "d['v'] = 1", "d['rest'][0] += 1", "d['rest'].pop()", "del d['u']"]
-)
-def test_a_change_to_a_container_is_refused(statement):
-    with pytest.raises(TypeError, match="cannot change a list or a dict"):
-        fw.jit(lambda d: exec(statement, {"d": d}))({"u": fw.ones(2), "rest": [1.0]})  # noqa: S102
-
-
-def test_an_assignment_reaches_into_a_container_but_not_into_numpy():
+def test_an_assignment_reaches_into_a_container_and_into_numpy():
     @fw.jit
     def bump(d):
         d["u"] += 1
 
-    d = {"u": fw.ones(2)}
-    bump(d=d)
-    assert d["u"].tolist() == [2, 2]
-    with pytest.raises(TypeError, match="cannot assign to a NumPy array"):
-        bump(d={"u": np.ones(2)})
+    for u in (fw.ones(2), np.ones(2)):
+        bump(d={"u": u})
+        bump(d={"u": u})
+        assert u.tolist() == [3, 3]
 
 
-def test_an_assignment_to_a_captured_array_is_refused():
+def test_a_loop_cannot_assign_to_an_array_that_it_captures():
     def add(target, x):
         target += x
         return target
@@ -244,8 +230,6 @@ def test_an_assignment_to_a_captured_array_is_refused():
     x = fw.asarray([1.0, 2.0])
     for captured in (x.copy(), x * 1):
         for traced in (
-            lambda c: fw.jit(lambda x: add(c, x))(x),
-            lambda c: fw.jit(lambda x: c.__setitem__(0, x[1]))(x),
             lambda c: fw.iterate(2, x, lambda _, x: add(c, x)),
             fw.jit(lambda c: fw.iterate(2, x, lambda _, x: add(c, x))),
         ):
@@ -283,15 +267,9 @@ def test_errors_in_traced_code():
             fw.jit(function)(x)
     with pytest.raises(TypeError, match="depends on the data"):
         fw.jit(lambda x: len(x[x > 0]))(x)
-    with pytest.raises(TypeError, match="cannot be a set"):
-        fw.jit(lambda x, _: x)(x, set())
     with pytest.raises(ValueError, match="broadcast") as raised:
         fw.jit(lambda x: x + fw.zeros(3))(x)
     assert sum(entry.path == Path(__file__) for entry in raised.traceback) == 2
-    escaped = []
-    fw.jit(lambda x: escaped.append(x) or x)(x)
-    with pytest.raises(ValueError, match="used outside"):
-        fw.eval(escaped[0] + 1)
     assert (x + 1).tolist() == [2, 3]
 
 

@@ -1,0 +1,127 @@
+"""The arrays and the numbers that a trace takes as parameters.
+
+A compiled function's parameters are fixed before it is traced, but only running it shows what it reads. So an
+attempt uses the value of anything that was not foreseen, and the next attempt has a stand-in for it.
+"""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from .._array import Array
+from .._devices import Device
+from .._history import lazy, thread
+from .._numbers import Number, Observations
+from .._operands import device_of, from_numpy
+from .purity import same
+from .script import Script, Source
+
+MAX_REMEMBERED = 1 << 16
+
+
+class Role(enum.Enum):
+    """How something was reached. A number that is not a parameter from the start becomes one once it changes."""
+
+    # Directly or through containers. Each number is a parameter, and NumPy's arrays are converted.
+    ARGUMENT = enum.auto()
+    # Of an object. Each float is a parameter, whereas an integer is more often an extent or an axis.
+    ATTRIBUTE = enum.auto()
+    CAPTURED = enum.auto()
+
+
+def is_parameter(x: object) -> bool:
+    """Whether it is a number that a kernel can take."""
+    kind = type(x)
+    if kind is int:
+        return -(2**63) <= x < 2**63  # type: ignore[operator]
+    return kind is float or (issubclass(kind, numpy.generic) and is_supported(x.dtype))  # type: ignore[attr-defined]
+
+
+def is_supported(dtype: numpy.dtype[Any]) -> bool:
+    return dtype.kind in "biu" or dtype.char in "fd"
+
+
+def example(x: Any, device: Device) -> object:
+    """What `Function` takes for a parameter."""
+    if type(x) is Array:
+        return x._value
+    if isinstance(x, numpy.ndarray):
+        return from_numpy(x, device)._value
+    return x, device.real if isinstance(x, float) else device.integer if type(x) is int else x.dtype
+
+
+def stand_in(place: int, x: Any, form: Any, device: Device, observations: Observations) -> Any:
+    if isinstance(x, Array | numpy.ndarray):
+        # Known extents let an ill-formed operation fail at its own line.
+        return lazy(form.resize("broadcast_to", x.shape) if x.ndim else form, device)
+    return Number(type(x), form, operator.itemgetter(place), observations, frozenset([place]))
+
+
+class Changes:
+    """Which of the constants that a function reads have been seen to change."""
+
+    def __init__(self) -> None:
+        self._first: dict[object, Any] = {}
+        self._changed: set[object] = set()
+
+    def has_changed(self, source: Source) -> bool:
+        if len(self._first) >= MAX_REMEMBERED:
+            self._first.clear()
+        if not same(source.value, self._first.setdefault(source.path, source.value)):
+            self._changed.add(source.path)
+        return source.path in self._changed
+
+
+class Inputs:
+    """Those of one attempt. `foreseen` has a value for the path of each parameter."""
+
+    def __init__(self, script: Script, foreseen: dict[object, Any], changes: Changes) -> None:
+        self.script, self.foreseen, self.changes = script, foreseen, changes
+        self.device = device_of([x for x in foreseen.values() if type(x) is Array][:1])
+        self.observations = Observations(list(foreseen.values()))
+        self.used: dict[object, Source] = {}
+        # Each array's source, twin and first value, by its path.
+        self.arrays: dict[object, tuple[Source, Array, object]] = {}
+        self._stand_ins: dict[object, Any] = {}
+
+    def start(self, forms: Sequence[Any]) -> None:
+        self._scope = thread.period.scope
+        for place, ((path, x), form) in enumerate(zip(self.foreseen.items(), forms, strict=True)):
+            self._stand_ins[path] = stand_in(place, x, form, self.device, self.observations)
+
+    def number(self, source: Source, role: Role) -> Any:
+        x, script = source.value, self.script
+        is_expected = role is Role.ARGUMENT or (
+            role is Role.ATTRIBUTE and isinstance(x, float | numpy.floating)
+        )
+        if not (is_expected or source.path in self.foreseen or self.changes.has_changed(source)):
+            return script.pin(source)
+        script.require("type({}) is {}", source, type(x))
+        if type(x) is int:
+            script.require("-2**63 <= {} < 2**63", source)
+        self.used[source.path] = source
+        return self._stand_ins.get(source.path, x)
+
+    def array(self, source: Source) -> Array:
+        """For an array of either library, whose type and shape have been required."""
+        if source.path not in self.arrays:
+            x, twin = source.value, self._stand_ins.get(source.path)
+            if twin is None:
+                twin = x.copy() if type(x) is Array else from_numpy(x, self.device)
+                twin._scope = self._scope
+            self.used[source.path] = source
+            self.arrays[source.path] = source, twin, twin._value
+        return self.arrays[source.path][1]
+
+    def assigned(self) -> list[tuple[Source, Array]]:
+        return [(source, twin) for source, twin, value in self.arrays.values() if twin._value is not value]
+
+    def clear(self) -> None:
+        self.foreseen, self.observations.arguments = {}, ()
+        self.arrays.clear()
+        self._stand_ins.clear()

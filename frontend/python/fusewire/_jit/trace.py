@@ -1,0 +1,133 @@
+"""Runs a function on twins until its parameters are known, and gives the script."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy
+
+from .._array import Array
+from .._core import Function, Value
+from .._history import evaluate, tracing
+from .._looks import StandInError, looks
+from .inputs import Changes, Inputs, Role, example, is_parameter
+from .outcome import Formulas, Outcome
+from .script import Run, Script, Untraceable
+from .world import World
+
+# Two are usual, and three if it matters that an array is reached twice.
+MAX_ATTEMPTS = 6
+
+
+class Traced(NamedTuple):
+    run: Run
+    # Why the script runs the function as it is, if it does.
+    refusal: str | None = None
+
+
+class Attempt:
+    """One run on twins. `foreseen` has the value of each parameter, by its path."""
+
+    def __init__(self, script: Script, foreseen: dict[object, Any], changes: Changes, shares: bool) -> None:
+        self.script, self.inputs = script, Inputs(script, foreseen, changes)
+        self.world = World(script, self.inputs, shares)
+        self.outcome: Outcome | None = None
+        self.formulas: Formulas | None = None
+
+    def run(self) -> Function:
+        inputs = self.inputs
+        evaluate([x for x in inputs.foreseen.values() if type(x) is Array])
+        with tracing(is_function=True):
+            return Function([example(x, inputs.device) for x in inputs.foreseen.values()], self._body)
+
+    def _body(self, forms: list[Any]) -> list[Value]:
+        script, world, looks_before = self.script, self.world, looks.count
+        self.inputs.start(forms)
+        args, kwargs = arguments(script)
+        given = [world.enter(source, Role.ARGUMENT) for source in args]
+        named = {name: world.enter(source, Role.ARGUMENT) for name, source in kwargs.items()}
+        returned = world.enter(script.function, Role.CAPTURED)(*given, **named)
+        if looks.count != looks_before or self.inputs.observations.has_failed:
+            script.refuse(
+                "it prints a stand-in, catches an error that comes of one, or uses Fusewire's own state"
+            )
+        if script.refusal:
+            script.refuse(script.refusal)
+        if not self.is_complete():
+            return []
+        self.formulas = Formulas(world)
+        # These come first, since a formula for a result may be safe to compute only if they hold.
+        self.formulas.require_observations()
+        self.outcome = Outcome(world, self.formulas, returned)
+        return self.outcome.values()
+
+    def is_complete(self) -> bool:
+        """Whether just the parameters that were used had stand-ins, and no array had two that could be told apart."""
+        return self.inputs.used.keys() == self.inputs.foreseen.keys() and not self.needs_sharing()
+
+    def _tells_arrays_apart(self) -> bool:
+        return self.world.compares_identities or bool(self.inputs.assigned())
+
+    def _arrays(self) -> list[Any]:
+        """The sources of the arrays that have a twin each."""
+        return [source for source, _ in self.world.arrays.values()]
+
+    def needs_sharing(self) -> bool:
+        arrays = self._arrays()
+        return self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays)
+
+    def finish(self, function: Function) -> Traced:
+        assert self.outcome is not None
+        if self._tells_arrays_apart():
+            self.script.require_distinct(self._arrays())
+        self.world.require_distinct(self.outcome.has_effects)
+        self.outcome.write(function)
+        return Traced(self.script.finish(self.outcome.result))
+
+    def give_up(self, reason: str) -> Traced:
+        if self.formulas is None and self.inputs.used.keys() >= self.inputs.foreseen.keys():
+            Formulas(self.world).require_observations()
+        return Traced(self.script.finish_plainly(), self.script.refusal or reason)
+
+
+def arguments(script: Script) -> tuple[list[Any], dict[str, Any]]:
+    """Their sources."""
+    count, names = len(script.args.value), tuple(script.kwargs.value)
+    script.require("len(args) == {} and " + ("tuple(kwargs) == {}" if names else "not kwargs"), count, names)
+    args = [script.read("{}[{}]", script.args, place) for place in range(count)]
+    return args, {name: script.read("{}[{}]", script.kwargs, name) for name in names}
+
+
+def trace(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], changes: Changes
+) -> Traced:
+    script = Script(function, args, kwargs)
+    positional, named = arguments(script)
+    given = (*positional, *named.values())
+    foreseen = {
+        each.path: each.value
+        for each in given
+        if isinstance(each.value, Array | numpy.ndarray) or is_parameter(each.value)
+    }
+    shares, number = False, 0
+    while True:
+        attempt = Attempt(Script(function, args, kwargs), foreseen, changes, shares)
+        try:
+            try:
+                compiled, failure = attempt.run(), None
+            except (Exception, Untraceable) as error:
+                # Only an argument is known to be a stand-in. Any other array may be there to be looked at.
+                if number == 0 and isinstance(error, StandInError) and not attempt.script.refusal:
+                    raise
+                # The function itself will raise it again, unless it came of a twin.
+                failure = f"its trace raised {type(error).__name__}"
+            if failure is None and attempt.is_complete():
+                return attempt.finish(compiled)
+            used = {path: source.value for path, source in attempt.inputs.used.items()}
+            if (failure and used.keys() <= foreseen.keys()) or number == MAX_ATTEMPTS - 1:
+                return attempt.give_up(failure or "it reads other things each time that it is traced")
+            shares |= attempt.needs_sharing()
+            foreseen, number = {**foreseen, **used} if failure else used, number + 1
+        finally:
+            attempt.world.close()
