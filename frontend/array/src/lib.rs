@@ -49,7 +49,7 @@ pub use generic::{Numeric, Real};
 pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
 pub use module::Module;
 pub use ops::*;
-pub use random::{Random, philox};
+pub use random::{Random, Words, philox};
 pub use size::{Axes, Size, Sizes};
 pub use target::*;
 

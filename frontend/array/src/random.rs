@@ -5,8 +5,8 @@ use fusewire_ir::graph::{Operation, Type};
 use fusewire_ir::index::{self, Expr};
 use fusewire_ir::{DType, Op};
 
-use crate::lazy::Build;
-use crate::{Array, Element, Float, Numeric, Operand, Sizes};
+use crate::lazy::{Build, build};
+use crate::{Array, DynArray, Element, Float, Integer, Numeric, Operand, Scalar, Sizes};
 
 const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
@@ -27,6 +27,41 @@ pub fn philox(counter: [Array<u32>; 4], key: [Array<u32>; 2]) -> [Array<u32>; 4]
     })
 }
 
+/// An integer of any type, in parts that every device can hold.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct Words {
+    pub low: Array<u32>,
+    pub high: Array<u32>,
+    /// This tells -1 from 2^64 - 1.
+    pub negative: Array<bool>,
+}
+
+impl Words {
+    #[track_caller]
+    pub fn of<T: Integer>(number: impl Operand<T>) -> Words {
+        let number: DynArray = build("Random", |b| {
+            let node = b.operand(&number.into_array())?;
+            b.ensure(node.ty.dtype.is_integer(), || format!("it needs an integer, not {}", node.ty.dtype))?;
+            Ok(node)
+        });
+        // A plain number is split here, so that the device need not have its type.
+        if let Some(whole) = number.plain_number().map(Scalar::to_int) {
+            let [low, high] = [whole as u32, (whole >> 32) as u32].map(Operand::into_array);
+            return Words { low, high, negative: (whole < 0).into_array() };
+        }
+        let dtype = number.dtype().unwrap_or(DType::U32);
+        let negative =
+            if dtype.is_signed() { number.lt(number.constant_like(0.0)) } else { Array::constant(false) };
+        let high = if dtype.bits() > 32 {
+            (&number >> number.constant_like(32.0)).cast()
+        } else {
+            negative.cast::<u32>() * Array::constant(u32::MAX)
+        };
+        Words { low: number.cast(), high, negative }
+    }
+}
+
 /// A source of random arrays. It has no state: an element depends only on the seed, the stream and its row-major
 /// position, so the same call gives the same array, and uniform values have the same bits on every target.
 ///
@@ -41,26 +76,61 @@ pub fn philox(counter: [Array<u32>; 4], key: [Array<u32>; 2]) -> [Array<u32>; 4]
 #[derive(Clone, Debug)]
 pub struct Random {
     key: [Array<u32>; 2],
-    stream: Option<Array<u32>>,
+    stream: Option<Words>,
 }
 
 impl Random {
     /// Stream 0 of a seed.
     pub fn new(seed: u64) -> Random {
-        Random { key: [seed as u32, (seed >> 32) as u32].map(Operand::into_array), stream: None }
+        Random::from_seed(seed)
     }
 
-    /// An independent stream of the same seed. The number may be a loop's counter or a function's argument.
-    /// A stream has streams of its own, as for each step of each worker.
+    /// As [`Random::new`], for a seed of any integer type, which may be a function's argument.
+    /// Evaluation fails if it is negative.
+    #[track_caller]
+    pub fn from_seed<T: Integer>(seed: impl Operand<T>) -> Random {
+        Random::from_words(Words::of(seed.into_array().not_negative("a seed cannot be negative")), [])
+    }
+
+    /// The stream at the end of a path of stream numbers.
+    #[doc(hidden)]
+    pub fn from_words(seed: Words, path: impl IntoIterator<Item = Words>) -> Random {
+        let root = Random { key: [seed.low, seed.high], stream: None };
+        path.into_iter().fold(root, |outer, number| outer.inner(number))
+    }
+
+    /// An independent stream of the same seed. Each integer, of any type or sign, names its own, and may be a
+    /// loop's counter or a function's argument. A stream has streams of its own, as for each step of each worker.
     #[must_use]
-    pub fn stream(&self, number: impl Operand<u32>) -> Random {
-        let key = self.stream.as_ref().map_or(self.key.clone(), |outer| {
-            let counter =
-                [Array::constant(0), Array::constant(0), outer.clone(), Array::constant(NESTING_TAG)];
-            let [low, high, ..] = philox(counter, self.key.clone());
+    #[track_caller]
+    pub fn stream<T: Integer>(&self, number: impl Operand<T>) -> Random {
+        self.inner(Words::of(number))
+    }
+
+    fn inner(&self, number: Words) -> Random {
+        let key = self.stream.as_ref().map_or(self.key.clone(), |_| {
+            let [low, high, ..] = self.block([Array::constant(0), Array::constant(0)], NESTING_TAG);
             [low, high]
         });
-        Random { key, stream: Some(number.into_array()) }
+        Random { key, stream: Some(number) }
+    }
+
+    /// The four random words at a position of this stream.
+    ///
+    /// The stream's low word has a word of the counter to itself. Its other 33 bits go where the counter has room:
+    /// a position is under 2^56, and tags differ in their lowest 7 bits. So no two streams share a counter.
+    fn block(&self, [low, high]: [Array<u32>; 2], tag: u32) -> [Array<u32>; 4] {
+        let tag = Array::constant(tag);
+        let counter = match &self.stream {
+            None => [low, high, 0.into_array(), tag],
+            Some(stream) => {
+                let beside_position = &stream.high & Array::constant(0xFF00_0000);
+                let beside_tag = (&stream.high << Array::constant(8))
+                    | (stream.negative.cast::<u32>() << Array::constant(7));
+                [low, high | beside_position, stream.low.clone(), tag ^ beside_tag]
+            }
+        };
+        philox(counter, self.key.clone())
     }
 
     /// Each distribution has its own tag in the counter, so that they are independent of one another.
@@ -83,9 +153,7 @@ impl Random {
             };
             b.operation(Operation::Position(word), &[], ty)
         };
-        let [low, high] = [false, true].map(|high| Array::from_node(counter(high)));
-        let stream = self.stream.clone().unwrap_or_else(|| 0.into_array());
-        philox([low, high, stream, Array::constant(tag)], self.key.clone())
+        self.block([false, true].map(|high| Array::from_node(counter(high))), tag)
     }
 
     /// Words in which every bit is random.

@@ -23,7 +23,8 @@ from ._elementwise import (
     positive, pow, real, reciprocal, remainder, round, sign, signbit, sin, sinh, sqrt, square, subtract,
     tan, tanh, trunc, where,
 )
-from ._extras import Random, apply_filter, eval, explain, gather, histogram, pad, scatter, scatter_add, shift
+from ._errors import CheckError
+from ._extras import apply_filter, eval, explain, gather, histogram, pad, scatter, scatter_add, shift
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
 from ._jit import jit
@@ -35,6 +36,7 @@ from ._manipulation import (
 from ._modules import Module, load, save
 from ._operands import result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
+from ._random import Random
 from ._searching import (
     argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse, unique_values,
 )
@@ -49,7 +51,7 @@ __array_api_version__ = "2025.12"
 newaxis = None
 
 __all__ = [  # noqa: RUF022
-    "Array", "Module", "Random", "__array_api_version__", "__array_namespace_info__", "__version__",
+    "Array", "CheckError", "Module", "Random", "__array_api_version__", "__array_namespace_info__", "__version__",
     "abs", "acos", "acosh", "add", "all", "any", "apply_filter", "arange", "argmax", "argmin", "argsort",
     "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays",

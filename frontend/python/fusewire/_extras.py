@@ -1,4 +1,4 @@
-"""What Fusewire has beyond the standard: edge rules, scatters, random numbers, filters, and evaluation."""
+"""What Fusewire has beyond the standard: edge rules, scatters, filters, and evaluation."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from . import _core
 from ._array import Array
 from ._core import Value
 from ._devices import Device, find
-from ._dtypes import DTypeLike, to_dtype, uint32
+from ._dtypes import DTypeLike, to_dtype
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
 from ._loops import Traced
@@ -109,55 +109,6 @@ def histogram(
         lambda: _core.histogram(extents, places, updates, neutral, given.combiner(combine))
     )
     return result
-
-
-class Random:
-    """A source of random arrays. It has no state: the same call gives the same array, so use a stream for each.
-
-    Uniform values have the same bits on every device, and as in Rust.
-    """
-
-    __module__ = "fusewire"
-
-    def __init__(self, seed: int, *, device: str | None = None) -> None:
-        self._seed, self._device = operator.index(seed), device
-        self._path: tuple[Any, ...] = ()
-        if not 0 <= self._seed < 2**64:
-            raise ValueError(f"a seed is from 0 to 2^64 - 1, not {seed}")
-
-    def stream(self, number: int | Array) -> Random:
-        """An independent stream, which has streams of its own. The number may be a loop's counter or an argument."""
-        if isinstance(number, Array | numpy.ndarray):
-            is_integer = number.ndim == 0 and number.dtype.kind in "iu"
-        else:
-            is_integer = isinstance(number, int | numpy.integer) and not isinstance(number, bool)
-        if not is_integer:
-            raise TypeError("a stream's number must be one integer")
-        other = Random(self._seed, device=self._device)
-        # A later `+=` on a counter must not reach this stream.
-        other._path = (*self._path, number.copy() if isinstance(number, Array | numpy.ndarray) else number)
-        return other
-
-    def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
-        device = find(self._device) if self._device else device_of(self._path)
-        wanted = device.real if dtype is None else to_dtype(dtype)
-        if wanted.kind != "f" and name != "bits":
-            raise TypeError(f"{name} numbers are floats, not {wanted}")
-        path = [array(number, device) if type(number) is Array else number for number in self._path]
-        streams = [to_value(number, uint32) for number in path]
-        return lazy(Value.random(name, self._seed, streams, to_counts(shape), wanted), device, *path)
-
-    def bits(self, shape: int | Sequence[int] = ()) -> Array:
-        """Elements of uint32 in which every bit is random."""
-        return self._draw("bits", shape, uint32)
-
-    def uniform(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
-        """Floats spread evenly from 0 up to but not including 1."""
-        return self._draw("uniform", shape, dtype)
-
-    def normal(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
-        """Normal floats with mean 0 and variance 1."""
-        return self._draw("normal", shape, dtype)
 
 
 def _setting(value: Any) -> Any:

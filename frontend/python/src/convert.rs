@@ -4,12 +4,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fusewire::{DType, Edge, Error, ErrorKind, Scalar};
 use pyo3::exceptions::{
-    PyIndexError, PyMemoryError, PyOSError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError,
+    PyMemoryError, PyOSError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError,
 };
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyInt;
 use pyo3::{Borrowed, intern};
+
+pyo3::import_exception!(fusewire._errors, CheckError);
 
 /// Python's traceback shows the user's line, so the message loses the Rust line that it names.
 pub fn exception(error: Error) -> PyErr {
@@ -18,7 +20,7 @@ pub fn exception(error: Error) -> PyErr {
     let message = own_place.map_or(&text[..], |(rule, _)| rule).to_owned();
     match error.kind() {
         ErrorKind::Invalid => PyValueError::new_err(message),
-        ErrorKind::Check => PyIndexError::new_err(message),
+        ErrorKind::Check => CheckError::new_err(message),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         ErrorKind::File => PyOSError::new_err(message),
         _ => PyRuntimeError::new_err(message),

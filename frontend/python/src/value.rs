@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use fusewire::{Array, DType, DynArray, Kind, Operand, Random, concatenate, cond};
+use fusewire::{Array, DType, DynArray, Kind, Operand, Random, Words, concatenate, cond};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
@@ -109,16 +109,26 @@ impl Value {
         }
     }
 
+    /// An integer in the form that `random` takes.
+    fn words(&self) -> PyResult<Vec<Value>> {
+        let Words { low, high, negative } = Words::of(&self.0);
+        values(vec![low.to_dyn(), high.to_dyn(), negative.to_dyn()])
+    }
+
     #[staticmethod]
     fn random(
         name: &str,
-        seed: u64,
-        streams: Vec<Value>,
+        seed: [Value; 3],
+        path: Vec<[Value; 3]>,
         shape: Vec<Extent>,
         dtype: NumpyType,
     ) -> PyResult<Value> {
-        let random =
-            streams.iter().fold(Random::new(seed), |outer, number| outer.stream(number.0.typed::<u32>()));
+        let words = |[low, high, negative]: [Value; 3]| Words {
+            low: low.0.typed(),
+            high: high.0.typed(),
+            negative: negative.0.typed(),
+        };
+        let random = Random::from_words(words(seed), path.into_iter().map(words));
         match (name, dtype.0) {
             ("bits", DType::U32) => made(|| random.bits(shape)),
             ("uniform", DType::F32) => made(|| random.uniform::<f32>(shape)),

@@ -1,6 +1,5 @@
 """What is beyond the standard."""
 
-import functools
 import math
 import subprocess
 import sys
@@ -98,35 +97,6 @@ def test_scatters_and_histograms():
     assert_same(fw.histogram(places, 3, values * 0.5), [3.0, 0.0, 6.0])
     assert_same(fw.histogram(places, 3, values, identity=-1, combine=fw.maximum), [6, -1, 7])
     assert_same(fw.histogram((places % 2, places), (2, 3)), [[1, 0, 2], [0, 0, 0]])
-
-
-def test_random_numbers(any_device):
-    uniform = fw.Random(7, device=any_device).stream(1).uniform(10_000, dtype=fw.float32)
-    assert uniform.device == any_device
-    assert_same(uniform, fw.Random(7, device="reference").stream(1).uniform(10_000, dtype=fw.float32))
-    assert np.asarray(uniform).min() >= 0 and abs(np.asarray(uniform).mean() - 0.5) < 0.01
-
-
-def test_random_streams():
-    random = fw.Random(0)
-    # The first word of Philox4x32-10 for a counter and a key of zeros.
-    assert int(random.bits()) == 0x6627E8D5
-    normal = np.asarray(random.normal((100, 100)))
-    assert abs(normal.mean()) < 0.03 and abs(normal.std() - 1) < 0.03
-    draw = fw.jit(lambda step: random.stream(step).uniform(4))
-    assert draw(1).tolist() == random.stream(1).uniform(4).tolist() != draw(2).tolist()
-
-
-def test_a_stream_has_streams():
-    def draw(*path):
-        return functools.reduce(fw.Random.stream, path, fw.Random(1)).bits(2)
-
-    paths = [(1,), (2,), (1, 2), (2, 1), (2, 2), (0, 2), (1, 2, 0)]
-    assert len({tuple(draw(*path).tolist()) for path in paths}) == len(paths)
-    assert_same(fw.jit(draw)(np.int64(1), fw.asarray(2)), draw(1, 2))
-    stream = fw.Random(1).stream(counter := fw.asarray(1))
-    counter += 1
-    assert_same(stream.bits(2), draw(1))
 
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (6, 9, 3), "u1")

@@ -49,7 +49,7 @@ impl Recorder {
         let (statements, formulas, outputs, first_error) = Default::default();
         Recorder(RefCell::new(Some(Recording {
             build,
-            scope: Scope::new(),
+            scope: Scope::infallible(),
             statements,
             formulas,
             outputs,

@@ -34,11 +34,15 @@ pub(crate) struct Captured {
 
 thread_local! {
     static OPEN: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+    /// Those of the open closures that cannot fail.
+    static INFALLIBLE: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        OPEN.with_borrow_mut(|open| open.retain(|&id| id != self.id));
+        for list in [&OPEN, &INFALLIBLE] {
+            list.with_borrow_mut(|open| open.retain(|&id| id != self.id));
+        }
     }
 }
 
@@ -48,6 +52,18 @@ impl Scope {
         let id = NEXT.fetch_add(1, Relaxed);
         OPEN.with_borrow_mut(|open| open.push(id));
         Scope { id, arguments: 0 }
+    }
+
+    /// For a closure that cannot hold a check: a combiner or a kernel.
+    pub fn infallible() -> Scope {
+        let scope = Scope::new();
+        INFALLIBLE.with_borrow_mut(|open| open.push(scope.id));
+        scope
+    }
+
+    /// Whether a node is computed outside all closures that cannot fail.
+    pub fn allows_check_on(node: &Node) -> bool {
+        INFALLIBLE.with_borrow(|open| open.iter().all(|&id| node.scope < id))
     }
 
     /// Whether no other closure is being traced inside this one.

@@ -8,7 +8,7 @@ use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 use itertools::Itertools;
 
-use crate::lazy::{Build, Node, Recipe, build};
+use crate::lazy::{Build, Node, Recipe, Scope, build};
 use crate::{Array, Axes, Float, Integer, Kind, Number, Operand, cond, while_each};
 
 impl Build {
@@ -150,18 +150,41 @@ impl<T: Number> Array<T> {
 }
 
 impl<T: Integer> Array<T> {
-    /// Each element to the power of `exponent`, wrapped into the type. A negative power is truncated towards 0.
+    /// The value, if this is a number that the program wrote as an operand or a constant.
+    pub(crate) fn plain_number(&self) -> Option<Scalar> {
+        match self.node().ok()?.history().recipe {
+            Recipe::Literal(value) | Recipe::Operation(Operation::Const(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The same array, whose evaluation fails with `rule` if an element is negative.
+    /// What a combiner or a kernel computes passes unchecked, since those cannot fail.
+    #[track_caller]
+    pub(crate) fn not_negative(&self, rule: &str) -> Array<T> {
+        let can_be_checked = |node: &Arc<Node>| node.ty.dtype.is_signed() && Scope::allows_check_on(node);
+        let is_natural = self.plain_number().is_some_and(|value| value.to_int() >= 0);
+        if is_natural || !self.node().is_ok_and(can_be_checked) {
+            return self.clone();
+        }
+        self.ensure(&self.ge(self.constant_like(0.0)), rule)
+    }
+
+    /// Each element to the power of `exponent`, wrapped into the type. Evaluation fails if an exponent is
+    /// negative. A combiner or a kernel cannot fail, so there such a power is truncated towards 0.
     ///
     /// ```
     /// # use fusewire::prelude::*;
-    /// let powers = Array::from(vec![3i8, 2, -1, 5]).wrapping_pow(Array::from(vec![4, 7, -3, -1]));
-    /// assert_eq!(powers.to_vec()?, [81, -128, -1, 0]);
+    /// let powers = Array::from(vec![3i8, 2, -1, 5]).wrapping_pow(Array::from(vec![4, 7, 3, 0]));
+    /// assert_eq!(powers.to_vec()?, [81, -128, -1, 1]);
     /// # fusewire::Result::<()>::Ok(())
     /// ```
     #[track_caller]
     pub fn wrapping_pow(&self, exponent: impl Operand<T>) -> Array<T> {
-        let (exponent, [zero, one]) =
-            (exponent.into_array(), [0.0, 1.0].map(|value| self.constant_like(value)));
+        let exponent = exponent
+            .into_array()
+            .not_negative("an integer has no negative powers; convert it to a float first");
+        let [zero, one] = [0.0, 1.0].map(|value| self.constant_like(value));
         let negative = exponent.lt(&zero);
         let (power, _, _) = while_each(
             Array::constant(64),

@@ -135,7 +135,7 @@ impl Build {
         let shape = self.broadcast(&combined)?;
         let combined = self.all_to(&combined, &shape)?;
 
-        let mut scope = Scope::new();
+        let mut scope = Scope::infallible();
         let [earlier, later] = [(); 2].map(|()| {
             from_nodes(
                 arrays,

@@ -100,7 +100,9 @@ impl Build {
         let elements =
             body.captured.iter().filter(|captured| !captured.whole).map(|captured| captured.node.clone());
         let shape = self.broadcast(&operands.iter().cloned().chain(elements).collect_vec())?;
-        let message = body.graph.checks.first().map(|check| check.message.clone());
+        // The checks share one flag, so a failure could be that of any of them.
+        let messages = body.graph.checks.iter().map(|check| check.message.clone()).unique();
+        let message = messages.reduce(|earlier, later| format!("{earlier}, or {later}").into());
         if message.is_some() {
             body.graph = with_checks_as_state(&body.graph, states, body.checks_so_far[0]);
             operands.push(self.constant(true.into())?);

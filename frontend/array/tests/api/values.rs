@@ -59,6 +59,48 @@ fn the_streams_of_streams_all_differ() {
     assert_everywhere(&nested, &nested.to_vec().unwrap());
 }
 
+#[test]
+fn a_stream_number_counts_with_all_its_bits_and_its_sign() {
+    let random = Random::new(7);
+    let numbers = [5, (1 << 32) + 5, (1 << 56) + 5, i64::MIN + 5, -1, u32::MAX.into()];
+    let draws = |stream: Random| concatenate([stream.bits([2]), stream.stream(0).bits([2])], 0);
+    let mut words = draws(random.stream(u64::MAX)).to_vec().unwrap();
+    assert_everywhere(&draws(random.stream(Array::from(vec![u64::MAX]))), &words);
+    for number in numbers {
+        let plain = draws(random.stream(number)).to_vec().unwrap();
+        assert_eq!(draws(random.stream(Array::from(vec![number]))).to_vec().unwrap(), plain);
+        words.extend(plain);
+    }
+    assert_eq!(words.iter().collect::<std::collections::HashSet<_>>().len(), 7 * 4);
+    assert_everywhere(&draws(random.stream(Array::from(vec![-1i8]))), &words[5 * 4..6 * 4]);
+    // A small stream is the third word of the counter, and nothing else.
+    let [first, ..] = philox([0, 0, 5, 0].map(Array::constant), [7, 0].map(Array::constant));
+    assert_eq!(first.to_scalar().unwrap(), words[4]);
+}
+
+#[test]
+fn a_seed_may_be_data() {
+    let from_data = Random::from_seed(Array::from(vec![u64::MAX - 3]));
+    assert_everywhere(&from_data.bits([3]), &Random::new(u64::MAX - 3).bits([3]).to_vec().unwrap());
+    let error = Random::from_seed(Array::from(vec![-1])).bits([3]).to_vec().unwrap_err();
+    assert_eq!(error.to_string(), "a seed cannot be negative");
+}
+
+#[test]
+fn an_integer_has_no_negative_powers() {
+    let (bases, exponents) = (Array::from(vec![2, 3]), Array::from(vec![1, -1]));
+    let in_a_loop = for_each(3, &bases, |trip, x| x.wrapping_pow(1 - trip));
+    for target in targets() {
+        for power in [bases.wrapping_pow(&exponents), bases.wrapping_pow(-1), in_a_loop.clone()] {
+            assert!(target.eval(power).unwrap_err().to_string().contains("no negative powers"));
+        }
+    }
+    let digits = (Array::from(vec![4, 0, 7]), Array::full([3], 1));
+    let ten = Array::constant(10);
+    let (number, _) = reduce(digits, 0, (0, 0), |(a, m), (b, n)| (a * ten.wrapping_pow(n) + b, m + n));
+    assert_everywhere(&number, &[407]);
+}
+
 fn halvings<R: Real>(x: R) -> R {
     let step = |[x, count]: [R; 2]| [x * R::literal(0.5), count + R::literal(1.0)];
     let [rest, count] = R::iterate(20, [x.abs(), R::literal(0.0)], |[x, _]| R::literal(1.0).less(x), step);
