@@ -17,6 +17,7 @@ from ._devices import Device, find
 from ._dtypes import DTypeLike, to_dtype
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
+from ._looks import looks
 from ._loops import Traced
 from ._manipulation import shifted
 from ._numbers import plain, to_offset
@@ -179,5 +180,6 @@ def eval(*arrays: Array | Sequence[Array]) -> None:
 
 def explain(*arrays: Array | Sequence[Array]) -> str:
     """How some lazy arrays would be computed: the graph around each pass, refused fusions, kernels and code."""
+    looks.count += 1
     wanted = _leaves(arrays)
     return device_of(wanted).target.explain([x._value for x in wanted])

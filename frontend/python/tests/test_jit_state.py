@@ -369,12 +369,14 @@ def shared_objects(jit):
         yield f(a, b), a.u, b.u
 
 
-@scene(4)
-def identity_of_arrays(jit):
+@scene(7)
+def identities(jit):
     f, x = jit(lambda a, b: a * 2 if a is b else a + b + 1), vector()
     yield f(x, vector()), f(x, x), f(x, vector())
     g, host = jit(lambda a, b: (a is b, fw.asarray(a).__array_namespace__() is fw)), np.ones(2)
     yield g(host, host), g(host, host + 1)
+    h = jit(lambda fill: fill is np.nan)
+    yield h(1.0), h(np.nan), h(float("nan"))
 
 
 @scene(60)
@@ -480,11 +482,11 @@ def what_needs_the_values(jit):
         except ArithmeticError:
             return -x
 
-    flag = fw.asarray(1.0)
-    for function in (guarded, lambda x: f"{x}", lambda x: x if flag > 0 else -x, lambda x: lambda: x):
+    flags = fw.ones(1)
+    for function in (guarded, lambda x: f"{x}", lambda x: x if flags[0] > 0 else -x, lambda x: lambda: x):
         f = jit(function)
         for x in (vector(), -vector()):
-            flag *= -1
+            flags[0] *= -1
             yield result() if callable(result := f(x)) else result
     f = jit(divided)
     yield [f(vector(), t) for t in (1.0, 0.0, 1e9, 2.0)]

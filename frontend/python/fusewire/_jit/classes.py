@@ -32,7 +32,7 @@ NOT_COPIED = {
 }
 CODE = (types.FunctionType, staticmethod, classmethod, property)
 # What reads a field of a named tuple.
-FIELD = type(collections.namedtuple("Sample", "field").field)
+FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
 STORAGE = (collections.OrderedDict, dict, list, tuple)
 # Bases whose instances have no state but their attributes, and what `STORAGE` names.
 PLAIN_BASES = (object, types.SimpleNamespace, collections.UserDict, collections.UserList, *STORAGE)
@@ -166,7 +166,7 @@ def dict_of(x: object) -> dict[str, Any] | None:
 
 def _instance(twin: object) -> Instance | None:
     link = link_of(type(twin))
-    return link and link.world.instances.get(id(twin))
+    return link.world.instances.get(id(twin)) if link else None
 
 
 class Root:

@@ -58,9 +58,10 @@ class HostTwin:
         if self._copy is None:
             script = self._world.script
             script.pin(script.read("{}({})", _digest, self._source))
-            object.__setattr__(self, "_copy", self._source.value.copy("K"))
+            copy = self._source.value.copy("K")
             # A write is then an error, after which the function is run as it is.
-            self._copy.flags.writeable = False
+            copy.flags.writeable = False
+            object.__setattr__(self, "_copy", copy)
         return self._copy
 
     def _is_intact(self) -> bool:
@@ -91,7 +92,7 @@ class HostTwin:
 
     def __getitem__(self, key: Any) -> Any:
         """A basic index picks a number or a view, which can be a parameter too."""
-        templates, operands = [], []
+        templates, operands = [], list[Any]()
         for item in key if type(key) is tuple else (key,):
             is_slice = type(item) is slice
             operands += map(plain, (item.start, item.stop, item.step) if is_slice else (item,))

@@ -7,6 +7,7 @@ attempt uses the value of anything that was not foreseen, and the next attempt h
 from __future__ import annotations
 
 import enum
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -101,7 +102,11 @@ class Inputs:
         )
         if not (is_expected or source.path in self.foreseen or self.changes.has_changed(source)):
             return script.pin(source)
-        script.require("type({}) is {}", source, type(x))
+        if type(x) is float and math.isnan(x):
+            # Programs test for it with `is`, which a stand-in would fail.
+            script.require("({} is {}) is {}", source, numpy.nan, x is numpy.nan)
+            return script.pin(source)
+        script.require("type({0}) is {1}" + (" and {0} == {0}" if type(x) is float else ""), source, type(x))
         if type(x) is int:
             script.require("-2**63 <= {} < 2**63", source)
         self.used[source.path] = source

@@ -31,9 +31,9 @@ IMPURE = {
 FOLLOWED_MODULES = {"argparse", "contextlib"}
 
 # For these, equal values of one type cannot be told apart.
-ATOMS = {type(None), type(...), type(NotImplemented), bool, int, str, bytes}
+ATOMS = {type(None), type(...), type(NotImplemented), bool, int, str, bytes, re.Pattern}
 # Nor can these, if they also print the same.
-PRINTED = {float, complex, range, decimal.Decimal, fractions.Fraction, re.Pattern, numpy.finfo, numpy.iinfo}
+PRINTED = {float, complex, range, decimal.Decimal, fractions.Fraction, numpy.finfo, numpy.iinfo}
 UNBOUND_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 DISPATCHER = type(numpy.sum)
 
@@ -54,6 +54,8 @@ def same(a: Any, b: Any) -> bool:
     kind = type(b)
     if a is b or type(a) is not kind:
         return a is b
+    if kind is float and a == b != 0:
+        return True
     if kind is tuple or kind is frozenset:
         return len(a) == len(b) and all(map(same, a, b))
     if kind is slice:

@@ -35,7 +35,7 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
 
 
 class _Type(type):
-    def __call__(cls, x: Any) -> Any:  # type: ignore[override]
+    def __call__(cls, x: Any) -> Any:
         kind = type(x)
         if kind in (Number, HostTwin) or issubclass(kind, ContainerTwin | Opaque | types.ModuleType):
             return x.__class__
@@ -43,6 +43,9 @@ class _Type(type):
 
     def __instancecheck__(cls, x: Any) -> bool:
         return isinstance(x, type)
+
+    def __subclasscheck__(cls, other: Any) -> bool:
+        return other is cls or issubclass(other, type)
 
 
 class Type(metaclass=_Type):
@@ -197,7 +200,7 @@ class World:
                 script.require("(not {0}._depth or {1}({0})) is {2}", source, is_storable, is_fit)
                 if not is_fit:
                     script.refuse("it uses a lazy array that is too large to store")
-            twin = self._inputs.array(source)
+            twin: Any = self._inputs.array(source)
         else:
             template = "type({0}) is {1} and {0}.shape == {2} and {0}.dtype == {3}"
             script.require(template, source, type(x), x.shape, x.dtype)
