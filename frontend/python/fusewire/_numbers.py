@@ -1,7 +1,8 @@
 """Stand-ins for Python's and NumPy's numbers while a function is traced.
 
-One behaves as its number would. Arithmetic on it is recorded, so that the function takes other numbers too. Anything
-else, such as a comparison or `range`, looks at the number, and the trace then serves only calls that would see the same.
+One behaves as its number would. Arithmetic and `math` on it are recorded, so that the function takes other numbers
+too. Anything else, such as a comparison or `range`, looks at the number, and the trace then serves only calls that
+would see the same.
 """
 
 from __future__ import annotations
@@ -43,15 +44,21 @@ class Observations:
         self.read: set[int] = set()
         # If a question raised, no answer says when it would again.
         self.has_failed = False
+        # Makes a formula, which now has some value, one more parameter. A module has no Python to compute one.
+        self.derive: Callable[[Computation, Any], Value] | None = None
         self._known: dict[object, Any] = {}
+        # The computations that need an extent that depends on the data, which only the kernels know.
+        self.on_device: set[Computation] = set()
 
-    def observe(self, question: Computation) -> Any:
+    def answer(self, question: Computation) -> Any:
         try:
-            answer = Formula.fold(question, self.arguments, self._known, operator.call)
+            return Formula.fold(question, self.arguments, self._known, operator.call)
         except Exception:
             self.has_failed = True
             raise
-        self.seen.append((question, answer))
+
+    def observe(self, question: Computation) -> Any:
+        self.seen.append((question, answer := self.answer(question)))
         return answer
 
 
@@ -143,6 +150,8 @@ class Number:
             result = getattr(self, REFLECTED[ufunc])(inputs[0]) if inputs[1] is self else NotImplemented
             if result is not NotImplemented:
                 return result
+        if method == "__call__" and not options and all(isinstance(each, SCALARS) for each in inputs):
+            return in_python(ufunc, *inputs)
         # As an array it would have a type, which Python's number lacks.
         return getattr(ufunc, method)(*map(plain, inputs), **options)
 
@@ -180,6 +189,8 @@ class Number:
         if self._value.dtype.kind in "bu":
             return self
         formula = Formula(abs, self._compute)
+        if self._observations and not _is_known(self):
+            self._observations.on_device.add(formula)
         return Number(self._class, self._value.unary("abs"), formula, self._observations, self._sources)
 
 
@@ -197,6 +208,17 @@ def _look(function: Callable[..., T], *numbers: Any) -> T:
     if observations:
         observations.read |= sources
     return _ask(function, numbers)
+
+
+def in_python(function: Callable[..., Any], *numbers: Any) -> Any:
+    """Applies a pure function. If it gives a float, each call computes that and passes it to the kernels."""
+    observations, sources = _origin(numbers)
+    if observations and observations.derive:
+        formula = Formula(function, *map(_computation, numbers))
+        answer = observations.answer(formula)
+        if type(answer) in (float, numpy.float32, numpy.float64):
+            return Number(type(answer), observations.derive(formula, answer), formula, observations, sources)
+    return _look(function, *numbers)
 
 
 def passes(test: Callable[..., object], *numbers: Any) -> bool:
@@ -230,8 +252,8 @@ def from_size(size: int | Size) -> int:
     return cast(int, Number(int, size, read))
 
 
-def _fits(*numbers: Any) -> bool:
-    return all(not isinstance(number, int) or abs(number) < 2**63 for number in numbers)
+def _fits(*numbers: Any, bits: int = 64) -> bool:
+    return all(not isinstance(number, int) or abs(number) < 2 ** (bits - 1) for number in numbers)
 
 
 def _recorded(
@@ -246,6 +268,8 @@ def _recorded(
         kind, wide = (int, int64) if result is int else (float, float64)
         own = (n._value.dtype for n in (a, b) if type(n) is Number and isinstance(n, kind) and not is_size(n))
         dtype = next(own, wide)
+        if kind is float and _is_narrow(a, b):
+            return in_python(function, a, b)
     else:
         dtype = to_dtype(result)
     # Python's integers may wrap on the way, since the final result is tested.
@@ -253,9 +277,23 @@ def _recorded(
         n._value.cast(dtype) if type(n) is Number and result is int else number_value(n, dtype)
         for n in (a, b)
     )
-    return Number(
-        result, how(left, right), Formula(function, _computation(a), _computation(b)), *_origin((a, b))
-    )
+    formula, (observations, sources) = Formula(function, _computation(a), _computation(b)), _origin((a, b))
+    if observations and not _is_known(a, b):
+        observations.on_device.add(formula)
+    return Number(result, how(left, right), formula, observations, sources)
+
+
+def _is_known(*numbers: Any) -> bool:
+    """Whether each call's Python can compute them."""
+    traced = (n for n in numbers if type(n) is Number)
+    return all(n._observations and n._compute not in n._observations.on_device for n in traced)
+
+
+def _is_narrow(*numbers: Any) -> bool:
+    """Whether the device has one in fewer bits than Python does, so that its arithmetic would round otherwise."""
+    traced = (n for n in numbers if type(n) is Number and n._observations and n._observations.derive)
+    wide = (n for n in traced if n._class in (int, float, numpy.float64))
+    return any(n._value.dtype.itemsize < 8 for n in wide) and _is_known(*numbers)
 
 
 def _one(number: Any) -> float:
@@ -263,8 +301,8 @@ def _one(number: Any) -> float:
 
 
 def _are_pythons(*numbers: Any) -> bool:
-    """Python raises where NumPy and a kernel give an infinity."""
-    return not any(isinstance(number, numpy.generic) for number in numbers)
+    """Whether Python computes with them, and so raises where NumPy and a kernel give an infinity."""
+    return _is_known(*numbers) and not any(isinstance(number, numpy.generic) for number in numbers)
 
 
 def _has_power(base: float, exponent: float) -> bool:
@@ -279,7 +317,9 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) 
     divides = name in ("floor_div", "floor_mod")
     if is_size(a) and is_size(b) and name != "div" and not (divides and type(b) is int and b <= 0):
         return from_size(Size.combine(name, a, b))
-    if divides and not passes(lambda a, b: b != 0 and _fits(a, b), a, b):
+    # Unlike a sum or a product, a quotient is wrong if an operand has wrapped.
+    bits = 32 if _is_narrow(a, b) else 64
+    if divides and not passes(lambda a, b: b != 0 and _fits(a, b, bits=bits), a, b):
         return _look(function, a, b)
     if name == "div" and _are_pythons(a, b) and not passes(bool, b):
         return _look(function, a, b)

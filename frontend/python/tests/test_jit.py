@@ -255,6 +255,17 @@ def test_shapes_that_depend_on_data():
     assert len(traces) == 1
 
 
+def test_numbers_that_depend_on_data():
+    def function(x, t):
+        count = x[x > 0].shape[0]
+        return x * (t / (count * t)) ** 2, count, count * t
+
+    f, traces = counting(function)
+    for x in (fw.asarray([2, -1, 4]), fw.asarray([2, -1, -4])):
+        assert repr(f(x, 0.5)) == repr(function(x, 0.5))
+    assert len(traces) == 1
+
+
 def test_errors_in_traced_code():
     x = fw.asarray([1.0, 2.0])
     for function, advice in [

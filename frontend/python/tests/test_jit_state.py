@@ -310,7 +310,12 @@ def other_containers(jit):
         counts[name] += 1
         groups[name].append(x * counts[name])
         window.appendleft(window[0] * 2)
-        return x * sum(window) * by_owner[owner], name in tags, sorted(tags)
+        return (
+            x * sum(window) * by_owner[owner],
+            name in tags,
+            sorted(tags),
+            f"{tags == {'a'}} {counts.total()}",
+        )
 
     f = jit(function)
     for name in "aabb":
@@ -375,7 +380,7 @@ def identities(jit):
     yield f(x, vector()), f(x, x), f(x, vector())
     g, host = jit(lambda a, b: (a is b, fw.asarray(a).__array_namespace__() is fw)), np.ones(2)
     yield g(host, host), g(host, host + 1)
-    h = jit(lambda fill: fill is np.nan)
+    h = jit(lambda fill: fill is np.nan)  # noqa: PLW0177
     yield h(1.0), h(np.nan), h(float("nan"))
 
 
@@ -545,9 +550,33 @@ def test_a_large_table_is_read_only_where_it_is_used():
 
 
 def test_a_number_that_is_looked_at_and_always_changes_is_seldom_traced():
-    (f, traces), x = counting(lambda x, t: x * math.sin(t)), vector()
-    assert [f(x, n / 8)[0].item() for n in range(100)] == [math.sin(n / 8) for n in range(100)]
+    (f, traces), x = counting(lambda x, t: x * float(t)), vector()
+    assert [f(x, n / 8)[0].item() for n in range(100)] == [n / 8 for n in range(100)]
     assert len(traces) == 11
+
+
+def test_python_computes_functions_of_numbers_on_each_call():
+    def step(model, x):
+        model.t += 0.25
+        return x * math.sin(model.t) + np.exp(-model.t) * math.sqrt(3 - model.t), math.floor(model.t / 8)
+
+    (f, traces), mine, theirs = counting(step), Box(t=0.0), Box(t=0.0)
+    for _ in range(12):
+        assert described(f(mine, vector())) == described(step(theirs, vector()))
+    assert len(traces) == 1
+    with pytest.raises(ValueError, match="domain|nonnegative"):
+        counting(step, refusals=[])[0](mine, vector())
+
+
+def test_numbers_keep_their_precision_on_a_device_of_32_bits(monkeypatch):
+    device = fw.ones(1)._device
+    monkeypatch.setattr(device, "real", fw.float32)
+    monkeypatch.setattr(device, "integer", fw.int32)
+    f, traces = counting(lambda x, now, start, n: x * (now - start) + n * n // 2**20)
+    for now in (0.25, 0.5):
+        assert f(fw.ones(1), 1e9 + now, 1e9, 2**10).item() == now + 1
+    assert len(traces) == 1
+    assert f(fw.ones(1), 0.0, 0.0, 2**20).item() == 2**20
 
 
 def test_printing_and_clocks_run_on_each_call(capsys, caplog):

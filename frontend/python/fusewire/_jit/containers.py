@@ -181,7 +181,7 @@ def whole(x: Any) -> Any:
 
 def _forwarded(kind: type, name: str) -> Callable[..., Any]:
     # An operator also gives the other operand its turn.
-    function = getattr(operator, name, None) or getattr(kind, name)
+    function = vars(operator).get(name) or getattr(kind, name)
 
     def method(self: ContainerTwin, *others: Any) -> Any:
         own = self._whole()

@@ -10,14 +10,15 @@ import enum
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
 from .._array import Array
+from .._core import Value
 from .._devices import Device
 from .._history import lazy, thread
-from .._numbers import Number, Observations
+from .._numbers import Computation, Number, Observations
 from .._operands import device_of, from_numpy
 from .purity import same
 from .script import Script, Source
@@ -88,7 +89,10 @@ class Inputs:
         self.used: dict[object, Source] = {}
         # Each array's source, twin and first value, by its path.
         self.arrays: dict[object, tuple[Source, Array, object]] = {}
+        # The parameters that a script computes from the others.
+        self.derived: dict[object, Computation] = {}
         self._stand_ins: dict[object, Any] = {}
+        self.observations.derive = self._derive
 
     def start(self, forms: Sequence[Any]) -> None:
         self._scope = thread.period.scope
@@ -104,13 +108,20 @@ class Inputs:
             return script.pin(source)
         if type(x) is float and math.isnan(x):
             # Programs test for it with `is`, which a stand-in would fail.
-            script.require("({} is {}) is {}", source, numpy.nan, x is numpy.nan)
+            script.require("({} is {}) is {}", source, numpy.nan, x is numpy.nan)  # noqa: PLW0177
             return script.pin(source)
         script.require("type({0}) is {1}" + (" and {0} == {0}" if type(x) is float else ""), source, type(x))
         if type(x) is int:
             script.require("-2**63 <= {} < 2**63", source)
         self.used[source.path] = source
         return self._stand_ins.get(source.path, x)
+
+    def _derive(self, formula: Computation, x: Any) -> Value:
+        path = len(self.derived), type(x)
+        self.derived[path], self.used[path] = formula, Source("", path, x)
+        if path in self._stand_ins:
+            return cast(Value, self._stand_ins[path]._value)
+        return Value.literal(float(x), self.device.real if isinstance(x, float) else x.dtype)
 
     def array(self, source: Source) -> Array:
         """For an array of either library, whose type and shape have been required."""
@@ -127,6 +138,6 @@ class Inputs:
         return [(source, twin) for source, twin, value in self.arrays.values() if twin._value is not value]
 
     def clear(self) -> None:
-        self.foreseen, self.observations.arguments = {}, ()
+        self.foreseen, self.observations.arguments, self.observations.derive = {}, (), None
         self.arrays.clear()
         self._stand_ins.clear()

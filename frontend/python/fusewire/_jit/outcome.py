@@ -42,6 +42,12 @@ class Formulas:
     def _step(self, function: Callable[..., Any], *operands: Any) -> Source:
         return self.script.compute("{}(" + "{}, " * len(operands) + ")", function, *operands)
 
+    def arguments(self) -> list[Source]:
+        """The source of each parameter, including those that are computed."""
+        for path, formula in self.inputs.derived.items():
+            self.inputs.used[path].name = self.source(formula).name
+        return [self.inputs.used[path] for path in self.inputs.foreseen]
+
     def require_observations(self) -> None:
         for question, answer in self.inputs.observations.seen:
             self.script.require_same(self.source(question), answer)
@@ -168,7 +174,7 @@ class Outcome:
         return [lazy(x._value, self.device, x)._value for _, x in self.outputs]
 
     def write(self, function: Function) -> None:
-        script, parameters = self.script, self.formulas.parameters
+        script, parameters = self.script, self.formulas.arguments()
         if self.assigned:
             self._call_and_assign(function, parameters)
         elif self.outputs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import decimal
 import enum
 import fractions
+import operator
 import re
 import sys
 import types
@@ -57,7 +58,7 @@ def same(a: Any, b: Any) -> bool:
     if kind is float and a == b != 0:
         return True
     if kind is tuple or kind is frozenset:
-        return len(a) == len(b) and all(map(same, a, b))
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(same, a, b)))
     if kind is slice:
         return same((a.start, a.stop, a.step), (b.start, b.stop, b.step))
     if kind in ATOMS or issubclass(kind, numpy.dtype):

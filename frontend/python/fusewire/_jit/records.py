@@ -85,6 +85,9 @@ class Record:
 
     def original(self, key: Any) -> Any:
         """The twin of what the original has, whatever has been written since."""
+        if self.source.value is None:
+            # The trace is over, but a twin class lasts until it is collected, and `__subclasses__` finds it.
+            return ABSENT
         if key not in self.read:
             source = self.world.script.read("{}({}, {}, {})", self.access.get, self.source, key, ABSENT)
             self.read[key] = self.world.enter(source, self.role)
@@ -102,7 +105,10 @@ class Record:
     def load_all(self) -> None:
         """For entries with constant keys. They take the original's order."""
         script = self.world.script
-        keys = script.pin(script.read("tuple({})", self.source))
+        if keys := tuple(self.source.value):
+            script.pin(script.read("tuple({})", self.source))
+        else:
+            script.require("not {}", self.source)
         for key in keys:
             self.load_to_remove(key)
         for key in [*keys, *(key for key in list(self.held) if self.original(key) is ABSENT)]:

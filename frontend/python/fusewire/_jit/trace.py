@@ -16,8 +16,8 @@ from .outcome import Formulas, Outcome
 from .script import Run, Script, Untraceable
 from .world import World
 
-# Two are usual, and three if it matters that an array is reached twice.
-MAX_ATTEMPTS = 6
+# Two are usual. A number that Python computes takes one more, as does an array that must be known to be reached twice.
+MAX_ATTEMPTS = 8
 
 
 class Traced(NamedTuple):

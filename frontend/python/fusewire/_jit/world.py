@@ -13,14 +13,14 @@ import fusewire as fw
 
 from .._array import Array
 from .._history import is_storable
-from .._numbers import Number
+from .._numbers import SCALARS, Number, in_python
 from . import classes, functions
 from .containers import TWIN_CLASSES, ContainerTwin, container_twin
 from .hosts import HostTwin
 from .inputs import Inputs, Role, is_parameter
 from .purity import is_constant, is_followed, is_pure
 from .records import Contents, Record
-from .script import ABSENT, Script, Source
+from .script import ABSENT, MAX_READS, Script, Source
 
 # A longer tuple of constants is checked as one, until it changes.
 FEW_MEMBERS = 32
@@ -50,6 +50,18 @@ class _Type(type):
 
 class Type(metaclass=_Type):
     """The twin of `type`, which sees through twins and stand-ins."""
+
+
+class MathTwin:
+    """That of a function of `math`, which would otherwise look at a number."""
+
+    def __init__(self, function: Any) -> None:
+        self.function, self.__name__ = function, function.__name__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or not all(isinstance(x, SCALARS) for x in args):
+            return self.function(*args, **kwargs)
+        return in_python(self.function, *args)
 
 
 class Opaque:
@@ -144,6 +156,8 @@ class World:
         if x is ABSENT or x is fw or (is_pure(x) and x is not types.SimpleNamespace):
             script.require("{} is {}", source, x)
             self.compares_identities |= x is operator.is_ or x is operator.is_not
+            if kind is types.BuiltinFunctionType and x.__module__ == "math":
+                return self.recall(source) or self.remember(source, MathTwin(x), x)
             return Type if x is type else x
         if (known := self.recall(source)) is not None:
             return known
@@ -178,6 +192,9 @@ class World:
         is_long = len(x) > FEW_MEMBERS and is_constant(x)
         if not x or (is_long and not (self._inputs and self._inputs.changes.has_changed(source))):
             return script.pin(source)
+        if len(x) > MAX_READS:
+            script.require("len({}) > {}", source, MAX_READS)
+            script.refuse(f"it reads more than {MAX_READS} values")
         script.require("type({0}) is tuple and len({0}) == {1}", source, len(x))
         twin = tuple(self.enter(script.read("{}[{}]", source, place), role) for place in range(len(x)))
         # A NumPy array in it may have been converted.
