@@ -597,6 +597,14 @@ def test_printing_and_clocks_run_on_each_call(capsys, caplog):
     assert "since it uses perf_counter_ns" in caplog.text
 
 
+def test_arguments_that_no_kernel_takes():
+    f, traces = counting(lambda a, b: (a * 2, b * 2), refusals=(refusals := []))
+    assert f(np.array([1j]), vector())[0].tolist() == [2j]
+    assert f(np.ma.array([1, 2], mask=[0, 1]), vector())[0].tolist() == [2, None]
+    assert [x.device for x in f(vector().to_device("reference"), vector())] == ["reference", "cpu"]
+    assert f(vector(), vector())[0].tolist() == [2, 4] and (len(traces), len(refusals)) == (4, 3)
+
+
 def test_a_call_that_raises_leaves_no_stand_in():
     def function(model, x, is_branching):
         model.u, model.t = x * 2, model.t + 1

@@ -67,20 +67,22 @@ class Cache:
                 self.latest, variants.misses = run, 0
                 return result
         # The next call then comes here, and ends the count of misses if it is served.
-        self.latest = _no_script
-        variants.misses += 1
-        if variants.misses > MAX_MISSES and variants.misses.bit_count() > 1:
+        self.latest, name = _no_script, getattr(function, "__qualname__", "a function")
+        if key not in self.variants and len(self.variants) >= MAX_SIGNATURES:
+            self.variants.pop(next(iter(self.variants.copy())), None)
+        self.variants[key], misses = variants, variants.misses + 1
+        if misses > MAX_MISSES and misses.bit_count() > 1:
+            variants.misses = misses
+            log.info("%s is run as it is, since what it looks at keeps changing", name)
             return function(*args, **kwargs)
         run, refusal = trace(function, args, kwargs, self.changes)
+        variants.misses = misses
         if refusal:
-            log.info("%s is run as it is, since %s", getattr(function, "__qualname__", "a function"), refusal)
+            log.info("%s is run as it is, since %s", name, refusal)
         # A call that raises leaves no script, since one that runs the function as it is would serve good calls too.
         if (result := run(function, args, kwargs)) is MISS:
             return function(*args, **kwargs)
-        if key not in self.variants and len(self.variants) >= MAX_SIGNATURES:
-            self.variants.pop(next(iter(self.variants.copy())), None)
         variants.scripts = [run, *variants.scripts][:MAX_VARIANTS]
-        self.variants[key] = variants
         return result
 
 

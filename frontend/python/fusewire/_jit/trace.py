@@ -34,6 +34,7 @@ class Attempt:
         self.world = World(script, self.inputs, shares)
         self.outcome: Outcome | None = None
         self.formulas: Formulas | None = None
+        self.has_begun = False
 
     def run(self) -> Function:
         inputs = self.inputs
@@ -44,6 +45,7 @@ class Attempt:
     def _body(self, forms: list[Any]) -> list[Value]:
         script, world, looks_before = self.script, self.world, looks.count
         self.inputs.start(forms)
+        self.has_begun = True
         args, kwargs = arguments(script)
         given = [world.enter(source, Role.ARGUMENT) for source in args]
         named = {name: world.enter(source, Role.ARGUMENT) for name, source in kwargs.items()}
@@ -86,7 +88,10 @@ class Attempt:
         return Traced(self.script.finish(self.outcome.result))
 
     def give_up(self, reason: str) -> Traced:
-        if self.formulas is None and self.inputs.used.keys() >= self.inputs.foreseen.keys():
+        if not self.has_begun:
+            # A parameter could not be made, and there are no checks to say for which calls that is so.
+            self.script.require("False")
+        elif self.formulas is None and self.inputs.used.keys() >= self.inputs.foreseen.keys():
             Formulas(self.world).require_observations()
         return Traced(self.script.finish_plainly(), self.script.refusal or reason)
 
