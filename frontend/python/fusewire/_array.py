@@ -81,6 +81,7 @@ class Array:
         "_is_stale",
         "_large_inputs",
         "_largest",
+        "_may_fail",
         "_period",
         "_scope",
         "_value",
@@ -99,6 +100,8 @@ class Array:
     # Only a lazy array has these.
     _period: Period
     _is_stale: bool
+    # Whether the history has a check that has not been made yet.
+    _may_fail: bool
 
     def __new__(cls, *_: object, **__: object) -> Self:
         raise TypeError("make an array with `asarray`, `zeros` or another function")

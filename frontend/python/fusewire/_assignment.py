@@ -11,13 +11,13 @@ from ._devices import Device
 from ._history import lazy
 from ._indexing import Selection, Stride, broadcast_shapes_or_refuse, checked_index, select, sole_mask
 from ._numbers import greatest, is_exactly, number_value, shape_of
-from ._operands import array, is_number, positions, to_value
+from ._operands import array, is_scalar, positions, to_value
 
 
 def assigned(x: Array, key: Any, given: Any) -> Array:
     """What `x` is after `x[key] = given`."""
     device = x._device
-    if not is_number(given):
+    if not is_scalar(given):
         given = (
             array(given, device) if type(given) is Array else asarray(given, dtype=x.dtype, device=x.device)
         )

@@ -11,12 +11,23 @@ import numpy
 
 from ._array import Array
 from ._core import Value
+from ._counters import Counter, is_number, is_within, limits
 from ._devices import Device, find
 from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
 from ._history import computed, lazy, stored, thread
 from ._manipulation import broadcast_arrays, reshape, stack
 from ._numbers import Number, greatest, is_exactly, number_value, to_extent
-from ._operands import array, common, device_of, from_numpy, is_float, is_number, positions, to_counts
+from ._operands import (
+    array,
+    common,
+    device_of,
+    from_numpy,
+    is_float,
+    is_scalar,
+    positions,
+    to_counts,
+    to_value,
+)
 
 Shape = int | Sequence[int]
 
@@ -39,8 +50,8 @@ def _arrays_within(nested: object) -> list[object]:
     level: Sequence[Any] = nested if isinstance(nested, list | tuple) else ()
     for _ in range(MAX_NESTING):
         kinds = set(map(type, level))
-        if Array in kinds or Number in kinds:
-            found += [item for item in level if type(item) in (Array, Number)]
+        if own := kinds & {Array, Counter, Number}:
+            found += [item for item in level if type(item) in own]
         nests = {kind for kind in kinds if issubclass(kind, list | tuple)}
         if not nests:
             break
@@ -61,6 +72,8 @@ def asarray(
 
     The elements are copied, so later changes to `obj` do not reach the array.
     """
+    if type(obj) is Counter and dtype is not None:
+        obj = lazy(to_value(obj, to_dtype(dtype)), obj._device)
     if isinstance(obj, Array):
         converted = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=device)
         if copy is False and converted is not obj:
@@ -71,18 +84,27 @@ def asarray(
     inner = _arrays_within(obj)
     home = device_of(inner) if device is None else find(device)
     if type(obj) is Number:
-        return array(obj, home) if dtype is None else lazy(obj.to_value(to_dtype(dtype)), home)
+        return array(obj, home) if dtype is None else element(obj, dtype, home)
     # Outside traced code NumPy is quicker at a long list of numbers that has a few arrays in it.
     if inner and (thread.period.traces or _starts_with_an_array(obj)):
-        return stack([asarray(item, dtype=dtype, device=home.name) for item in obj])
+        return stack([element(item, dtype, home) for item in obj])
     if isinstance(obj, numpy.ma.MaskedArray):
         return from_numpy(obj, home)
     host = numpy.asarray(
         memoryview(obj) if isinstance(obj, bytes) else obj, None if dtype is None else to_dtype(dtype)
     )
     if dtype is None and isinstance(obj, int | float | list | tuple | range):
-        host = host.astype({float64: home.real, int64: home.integer}.get(host.dtype, host.dtype), copy=False)
+        usual = {float64: home.real, int64: home.integer}.get(host.dtype, host.dtype)
+        # Converting the numbers again refuses those that the device's integers cannot hold.
+        host = host if usual == host.dtype else numpy.asarray(obj, usual)
     return from_numpy(host, home)
+
+
+def element(given: Any, dtype: DTypeLike | None, device: Device) -> Array:
+    """As `asarray`, for what goes into an array. There NumPy's number must fit the type, as Python's must."""
+    if dtype is not None and is_scalar(given):
+        return lazy(to_value(given, to_dtype(dtype)), device)
+    return asarray(given, dtype=dtype, device=device.name)
 
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Array:
@@ -107,9 +129,9 @@ def full(
     shape: Shape, fill_value: float | Array, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """One value throughout a shape."""
-    if is_number(fill_value):
-        home = find(device)
-        value = number_value(fill_value, _type_or(dtype, common([fill_value], home)))
+    if is_number(fill_value) or (dtype is not None and is_scalar(fill_value)):
+        home = device_of([fill_value]) if device is None else find(device)
+        value = to_value(fill_value, common([fill_value], home) if dtype is None else to_dtype(dtype))
         extents = to_counts(shape)
         return lazy(value.resize("broadcast_to", extents) if extents else value, home)
     fill = asarray(fill_value, dtype=dtype, device=device)
@@ -174,7 +196,8 @@ def arange(
     if stride == 0:
         raise ZeroDivisionError("arange needs a step that is not 0")
     if has_floats:
-        count = max(math.ceil((end - first) / stride), 0)
+        # The quotient of a range that is far shorter than its step may round to 0.
+        count = max(math.ceil((end - first) / stride), int(first < end if stride > 0 else first > end))
     else:
         span = end - first if stride > 0 else first - end
         count = greatest(to_extent((span + abs(stride) - 1) // abs(stride)), 0)
@@ -182,14 +205,15 @@ def arange(
         for number in (first, first + (count - 1) * stride):
             number_value(number, wanted)
     if has_floats:
-        working = home.real
+        working, stride = home.real, stride if count > 1 else 0
     elif wanted.kind in "iu":
         # The type's own arithmetic wraps to the right result.
         working, modulus = wanted, 1 << 8 * wanted.itemsize
         lowest = int(numpy.iinfo(wanted).min)
         first, stride = ((n - lowest) % modulus + lowest if type(n) is int else n for n in (first, stride))
     else:
-        working = home.integer
+        is_huge = any(type(n) is int and not is_within(n, limits(home.integer)) for n in (first, end, stride))
+        working = home.real if is_huge else home.integer
     value = positions(count, home)
     if not (is_exactly(first, 0) and is_exactly(stride, 1)):
         value = value.cast(working) * number_value(stride, working) + number_value(first, working)

@@ -9,11 +9,12 @@ import numpy
 
 from ._array import Array
 from ._core import Value
+from ._counters import Counter, combined, is_within, kind_of, narrowest
 from ._devices import Device
 from ._dtypes import DType, bool_, float32, int8, int64, uint8, uint64
-from ._history import lazy
+from ._history import CHECKED, lazy, thread
 from ._numbers import MAX_MULTIPLIED_POWER, Number, at_least, at_most, passes, shape_of
-from ._operands import Operand, array, common, to_value, together
+from ._operands import Operand, array, common, operand, to_value, together
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -87,6 +88,8 @@ def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | Non
 def compared(how: str, a: Any, b: Any, device: Device) -> Value:
     """Integers compare exactly, even where no type holds both."""
     dtype = common((a, b), device)
+    if dtype.kind in "iu" and any(type(x) is Counter and kind_of(x) == "i" for x in (a, b)):
+        return compared(how, narrowest(a), narrowest(b), device)
     if dtype.kind in "iu":
         limits = numpy.iinfo(dtype)
         for number, other in ((a, b), (b, a)):
@@ -211,36 +214,67 @@ def imag(x: Operand, /) -> Array:
     return lazy(Value.constant(0, x.dtype).resize("broadcast_to", x.shape), x._device)
 
 
+def _is_natural(exponent: Any, x2: Any) -> bool:
+    """Whether an integer exponent, which was given as `x2`, is known not to be negative. It raises if it is."""
+    if isinstance(x2, int | numpy.integer):
+        is_negative = not passes(lambda number: number >= 0, x2)
+    elif type(exponent) is Array and exponent.dtype.kind == "i":
+        if thread.period.traces:
+            return False
+        negative = exponent._value.binary("lt", 0).reduce("any", range(exponent.ndim))
+        is_negative = bool(lazy(negative, exponent._device, exponent))
+    else:
+        is_negative = False
+    if is_negative:
+        raise ValueError("an integer has no negative powers; convert it to a float first")
+    return type(x2) not in (Counter, Number) or is_within(x2, (0, 2**64))
+
+
 def pow(x1: Operand, x2: Operand, /) -> Array:
-    """`x1 ** x2`. An integer to a negative power in an array is truncated towards 0."""
+    """`x1 ** x2`. An integer to a negative power is a `ValueError`."""
     device, (base, exponent) = together(x1, x2)
     dtype = _working_type("pow", _numbers, common((base, exponent), device), device)
-    value = to_value(base, dtype)
+    value, is_natural = to_value(base, dtype), dtype.kind != "f" and _is_natural(exponent, x2)
     given: Any = x2
-    is_traced = type(given) is Number
-    if dtype.kind != "f" and isinstance(x2, int | numpy.integer):
-        rule = "an integer has no negative powers; convert it to a float first"
-        if not passes(lambda number: number >= 0, x2):
-            raise ValueError(rule)
-        if is_traced and not given._observations:
-            value = value.ensure(given._value.binary("ge", 0), rule)
-    if not is_traced and isinstance(x2, int | float) and x2 in range(-1, MAX_MULTIPLIED_POWER + 1):
+    if (
+        type(given) is not Number
+        and isinstance(x2, int | float)
+        and x2 in range(-1, MAX_MULTIPLIED_POWER + 1)
+    ):
         return lazy(value.powi(int(x2)), device, base)
-    how = "pow" if dtype.kind == "f" else "wrapping_pow"
-    return lazy(value.binary(how, to_value(exponent, dtype)), device, base, exponent)
+    count = to_value(exponent, dtype)
+    if dtype.kind == "f":
+        return lazy(value.binary("pow", count), device, base, exponent)
+    if not is_natural:
+        return lazy(value.binary("wrapping_pow", count), device, base, exponent, CHECKED)
+    # Unsigned powers have the same bits, and nothing to check.
+    unsigned = numpy.dtype(f"u{dtype.itemsize}")
+    power = value.cast(unsigned).binary("wrapping_pow", count.cast(unsigned))
+    return lazy(power.cast(dtype), device, base, exponent)
 
 
 def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) -> Array:
-    """Each element brought between two bounds. NaN propagates."""
+    """Each element brought between two bounds. NaN propagates. Floats keep their type, and integers are promoted."""
     x = array(x)
-    clipped = x
-    for bound, keep, is_lower in ((min, maximum, True), (max, minimum, False)):
-        if isinstance(bound, int) and x.dtype.kind in "iu":
-            limits = numpy.iinfo(x.dtype)
-            bound = at_least(bound, limits.min) if is_lower else at_most(bound, limits.max)
+    bounds = [None if bound is None else operand(bound, x._device) for bound in (min, max)]
+    dtype = common([x, *(bound for bound in bounds if bound is not None)], x._device)
+    clipped = x if dtype is x.dtype else x.astype(dtype)
+    for bound, keep in zip(bounds, (maximum, minimum), strict=True):
         if bound is not None:
-            clipped = keep(clipped, bound)
-    return clipped.astype(x.dtype) if clipped.dtype.kind == x.dtype.kind else clipped
+            clipped = keep(clipped, _within_type(bound, dtype, is_lower=keep is maximum))
+    return clipped.astype(x.dtype if x.dtype.kind == "f" else dtype)
+
+
+def _within_type(bound: Any, dtype: DType, is_lower: bool) -> Any:
+    """Python's integer need not fit the type if it is on the side where it clips nothing."""
+    if dtype.kind not in "iu" or type(bound) is Array:
+        return bound
+    limits = numpy.iinfo(dtype)
+    if type(bound) is not Counter:
+        return at_least(bound, limits.min) if is_lower else at_most(bound, limits.max)
+    if is_lower:
+        return combined("maximum", bound, limits.min)
+    return bound if dtype.itemsize >= bound.itemsize else combined("minimum", bound, limits.max)
 
 
 def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:

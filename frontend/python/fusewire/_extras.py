@@ -13,14 +13,25 @@ import numpy
 from . import _core
 from ._array import Array
 from ._core import Value
+from ._counters import narrowest
 from ._devices import Device, find
 from ._dtypes import DTypeLike, to_dtype
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
 from ._loops import Traced
 from ._manipulation import shifted
-from ._numbers import plain, to_offset
-from ._operands import Operand, array, as_tuple, device_of, operand, to_counts, to_value
+from ._numbers import plain
+from ._operands import (
+    Operand,
+    array,
+    as_tuple,
+    device_of,
+    is_scalar,
+    operand,
+    to_counts,
+    to_distance,
+    to_value,
+)
 
 # What a read outside an array gives: the nearest element, a repeat of the array, its reflection, or a number.
 Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | float
@@ -30,7 +41,7 @@ Indices: TypeAlias = Operand | tuple[Operand, ...]
 def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") -> Array:
     """The array moved so that `result[i] = x[i + offsets]`, with an offset for each axis."""
     x = array(x)
-    return lazy(shifted(x._value, list(map(to_offset, as_tuple(offsets))), edge, x._device), x._device, x)
+    return lazy(shifted(x._value, list(map(to_distance, as_tuple(offsets))), edge, x._device), x._device, x)
 
 
 def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0) -> Array:
@@ -47,7 +58,9 @@ def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0)
 
 
 def _indices(indices: Indices, device: Device) -> list[Array]:
-    arrays = [array(each, device) for each in (indices if isinstance(indices, tuple) else (indices,))]
+    arrays = [
+        array(narrowest(each), device) for each in (indices if isinstance(indices, tuple) else (indices,))
+    ]
     if any(each.dtype.kind not in "iu" for each in arrays):
         raise TypeError("the indices must be integers")
     return arrays
@@ -65,7 +78,7 @@ def _scattered(
 ) -> Array:
     x = array(x)
     device = device_of((x, values))
-    picks, updates = _indices(indices, device), operand(values, device)
+    picks, updates = _indices(indices, device), values if is_scalar(values) else operand(values, device)
     result = how(x._value, [each._value for each in picks], to_value(updates, x.dtype))
     return lazy(result, device, x, updates, *picks)
 

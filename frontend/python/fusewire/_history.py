@@ -36,9 +36,12 @@ MIN_LISTED = 1024
 
 BRANCHING = "choose between values with `where`, and loop with `iterate_while`"
 
+# Among an array's operands, it tells that the operation has a check.
+CHECKED = object()
+
 
 class Period:
-    __slots__ = ("captured", "is_function", "lazy", "room", "scope", "traces")
+    __slots__ = ("can_check", "captured", "is_function", "lazy", "may_fail", "room", "scope", "traces")
 
     def __init__(self, traces: bool = False, is_function: bool = False) -> None:
         self.traces, self.is_function = traces, is_function
@@ -47,6 +50,8 @@ class Period:
         self.lazy: list[ref[Array]] = []
         self.room = MIN_LISTED
         self.captured: list[Array] = []
+        # For traced code: whether it may have checks, which a combiner may not, and whether it has any.
+        self.can_check, self.may_fail = True, False
 
 
 class _Thread(threading.local):
@@ -76,21 +81,27 @@ def _forget_history(x: Array) -> None:
 def lazy(value: Value, device: Device, *operands: object) -> Array:
     """An array that was made from some operands. Those that are not arrays do not count."""
     period, depth, largest, inputs, is_stale = thread.period, 0, 0, _NOTHING, False
+    may_fail = False
     for operand in operands:
-        if type(operand) is Array:
+        if isinstance(operand, Array):
             if operand._depth:
                 if operand._period is not period:
                     _adopt(operand, period)
                 is_stale |= operand._is_stale
+                may_fail |= operand._may_fail
                 depth = max(depth, operand._depth)
             largest = max(largest, operand._largest)
             if operand._large_inputs:
                 inputs |= operand._large_inputs
+        elif operand is CHECKED:
+            may_fail = True
     x = _new(Array)
     x._value, x._device, x._depth, x._large_inputs = value, device, depth + 1, inputs
     x._largest = largest if largest > 1 else value.elements or 0
-    x._period, x._is_stale, x._scope = period, is_stale, period.scope
-    if not period.traces:
+    x._period, x._is_stale, x._may_fail, x._scope = period, is_stale, may_fail, period.scope
+    if period.traces:
+        period.may_fail |= may_fail
+    else:
         _list(x, period)
         if depth >= DEPTH or len(inputs) > LARGE_INPUTS:
             _consider_cut(x)
@@ -102,7 +113,7 @@ def replace(x: Array, result: Array) -> None:
     x._value, x._depth = result._value, result._depth
     x._largest, x._large_inputs = result._largest, result._large_inputs
     if result._depth:
-        x._period, x._is_stale = result._period, result._is_stale
+        x._period, x._is_stale, x._may_fail = result._period, result._is_stale, result._may_fail
         if not x._period.traces:
             _list(x, x._period)
 
@@ -115,7 +126,28 @@ def assign(x: Array, result: Array) -> None:
             "traced code cannot assign to an array that it captures; "
             "pass the array as an argument or as a loop's state, or assign to a copy"
         )
+    if result._depth and result._may_fail and not period.traces:
+        _make_checks(result)
     replace(x, result)
+
+
+def _make_checks(x: Array) -> None:
+    """Raises now if a check in the history fails. Later, the array that it replaces would have been lost."""
+    if is_storable(x):
+        return evaluate([x])
+    # A part with no elements still has all the checks.
+    x._device.target.force([x._value.section(0, 0, 0, 1)])
+    x._may_fail = False
+
+
+def ensured(value: Value, holds: Value, message: str) -> Value:
+    """A value that fails unless `holds` is true throughout, except in a combiner, which cannot fail.
+
+    Outside traced code, its array needs `CHECKED` among its operands.
+    """
+    period = thread.period
+    period.may_fail |= period.can_check
+    return value.ensure(holds, message) if period.can_check else value
 
 
 def _list(x: Array, period: Period) -> None:
@@ -134,7 +166,7 @@ def _adopt(x: Array, period: Period) -> None:
     if not period.traces:
         x._period, x._is_stale = period, True
         _list(x, period)
-    elif period.is_function and not x._period.traces and _is_storable(x):
+    elif period.is_function and not x._period.traces and is_storable(x):
         # The function would otherwise repeat its history on each call.
         _force([x])
     else:
@@ -146,13 +178,13 @@ def _is_within(x: Array, scale: int) -> bool:
     return elements is not None and elements <= max(2 * scale, ALWAYS_STORABLE_ELEMENTS)
 
 
-def _is_storable(x: Array) -> bool:
+def is_storable(x: Array) -> bool:
     return _is_within(x, x._largest)
 
 
 def _consider_cut(x: Array) -> None:
     fullness = max(x._depth / DEPTH, len(x._large_inputs) / LARGE_INPUTS)
-    if fullness <= 4 and not _is_storable(x):
+    if fullness <= 4 and not is_storable(x):
         return
     frame: FrameType | None = sys._getframe(2)
     calls: list[object] = []
@@ -199,7 +231,7 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCH
     known, devices = {id(x) for x in wanted}, {x._device for x in wanted}
     others = [x for x in _held(period) if id(x) not in known and x._device in devices]
     scale = max(max(x._largest, x._value.elements or 0) for x in wanted) if is_cut else 0
-    others = [x for x in others if (x._is_stale or (is_cut and _is_within(x, scale))) and _is_storable(x)]
+    others = [x for x in others if (x._is_stale or (is_cut and _is_within(x, scale))) and is_storable(x)]
     try:
         _force(wanted + others)
     except (IndexError, MemoryError, RuntimeError, ValueError):
@@ -244,6 +276,7 @@ def tracing(is_function: bool = False) -> Iterator[list[Array]]:
     """Nothing is cut while stand-ins are about. Gives the list of lazy arrays that are used from outside."""
     outer = thread.period
     thread.period = Period(traces=True, is_function=is_function or outer.is_function)
+    thread.period.can_check = outer.can_check
     try:
         yield thread.period.captured
     finally:

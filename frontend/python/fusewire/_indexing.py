@@ -13,9 +13,10 @@ import numpy
 
 from ._array import Array
 from ._core import Value
+from ._counters import narrowest
 from ._devices import Device
-from ._dtypes import int32, int64
-from ._history import lazy, settled, store_unless_tracing
+from ._dtypes import bool_, int32, int64
+from ._history import CHECKED, lazy, settled, store_unless_tracing
 from ._manipulation import broadcast_shapes
 from ._numbers import Number, greatest, is_exactly, is_size, least, number_value, shape_of, to_extent
 from ._operands import array, flatten, from_numpy, is_wide, positions, to_axis
@@ -43,7 +44,7 @@ class Selection:
     new_axes: list[int]
     # Whether the axes of the index arrays come first in the result, as they do when other items part them.
     leads: bool
-    operands: list[Array]
+    operands: list[object]
     # Tests that index arrays are in range, each with its message.
     checks: list[tuple[Value, str]]
 
@@ -139,8 +140,8 @@ def _index_array(item: Any, axis: int, extent: int, device: Device, selection: S
                 raise _out_of_range(end, axis, extent)
         indices = item.astype(int64 if is_wide(extent, device) else int32)
         return from_numpy(numpy.where(indices < 0, indices + extent, indices), device)._value
-    given = array(item, device)
-    selection.operands.append(given)
+    given = array(narrowest(item), device)
+    selection.operands += [given, CHECKED]
     value = given._value
     if is_exactly(extent, 0) and not is_exactly(given.size, 0):
         raise _out_of_range("of an array", axis, extent)
@@ -181,10 +182,13 @@ def _is_mask(item: object) -> bool:
 def _mask(item: Any, extents: tuple[int, ...], device: Device) -> Array:
     mask = array(item, device)
     if mask.ndim > len(extents) or any(
-        type(own) is type(extent) is int and own != extent
+        type(own) is type(extent) is int and own not in (extent, 0)
         for own, extent in zip(mask.shape, extents, strict=False)
     ):
         raise IndexError(f"a mask of shape {mask.shape} does not match axes of the extents {extents}")
+    if mask._value.elements == 0:
+        # As in NumPy, an empty axis of a mask matches any extent.
+        return lazy(Value.constant(False, bool_).resize("broadcast_to", extents[: mask.ndim]), device)
     if mask._value.elements is None or any(type(extent) is not int for extent in extents):
         return lazy(mask._value.resize("broadcast_to", extents[: mask.ndim]), device, mask)
     return mask

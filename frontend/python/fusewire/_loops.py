@@ -1,26 +1,32 @@
 """Loops and combiners. Their bodies are traced: called once, on stand-ins, and compiled.
 
 State is an array, or a tuple or list of them. A Python number in it takes the default type, except that a float
-takes that of the floats in the state's arrays.
+takes that of the floats in the state's arrays. A trip's number acts as Python's `int` does.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy
 
 from . import _core
 from ._array import Array
 from ._core import Value
+from ._counters import Counter, Whole, counter, is_within, limits, narrowed, narrowest
 from ._devices import Device
 from ._dtypes import DType, bool_, int32
-from ._history import lazy, tracing
+from ._history import CHECKED, ensured, lazy, thread, tracing
 from ._operands import Axes, Operand, array, common, device_of, is_float, operand, to_axes, to_axis, to_value
 
 State = Any
 
 # Errors start with the names that the loops have in Rust.
 PYTHON_NAMES = {"repeat": "iterate", "repeat_while": "iterate_while", "reduce_commutative": "reduce"}
+
+MAX_TRIPS = 2**31 - 1
+TOO_MANY_TRIPS = "a loop makes at most 2^31 - 1 trips; nest two loops to make more"
 
 
 def _members(state: State) -> list[Any]:
@@ -58,7 +64,7 @@ class Traced:
         x = operand(given, self.device)
         if (x.dtype if type(x) is Array else common([dtype, x], self.device)) != dtype:
             raise TypeError(
-                f"{what} must be {dtype}, not {x.dtype if type(x) is Array else type(x).__name__}"
+                f"{what} must be {dtype}, not {x.dtype if isinstance(x, Array) else type(x).__name__}"
             )
         # Using it notes an array from outside the closure.
         return lazy(
@@ -71,39 +77,115 @@ class Traced:
     def step(self, function: Callable[[State], State]) -> Callable[[list[Value]], list[Value]]:
         return lambda state: self.flatten(function(self.rebuild(state)), "the next state")
 
-    def counted_step(self, function: Callable[[Array, State], State]) -> Callable[..., list[Value]]:
+    def counted_step(
+        self, function: Callable[[Array, State], State], most: int
+    ) -> Callable[..., list[Value]]:
         def body(trip: list[Value], state: list[Value]) -> list[Value]:
-            return self.flatten(function(lazy(trip[0], self.device), self.rebuild(state)), "the next state")
+            number = counter(Whole(trip[0], (0, max(most - 1, 0))), self.device)
+            members = _members(function(number, self.rebuild(state)))
+            converted = map(self.converted, members, self.dtypes)
+            return self.flatten([*converted, *members[len(self.dtypes) :]], "the next state")
 
         return body
 
+    def converted(self, x: Any, dtype: DType) -> Any:
+        """A member of the next state in the state's type, if that loses nothing.
+
+        A counter has no type, so `where(mask, i, 0)` has the default one even where the state is narrower.
+        """
+        if type(x) is not Array or x.dtype == dtype:
+            return x
+        if x.dtype.kind in "iu" and dtype.kind in "iu":
+            return lazy(narrowed(x._value, dtype, "the next state"), x._device, x)
+        return x.astype(dtype) if x.dtype.kind == "f" and numpy.can_cast(x.dtype, dtype) else x
+
     def combiner(self, function: Callable[[State, State], State]) -> Callable[..., list[Value]]:
-        return lambda a, b: self.flatten(function(self.rebuild(a), self.rebuild(b)), "the combination")
+        def body(a: list[Value], b: list[Value]) -> list[Value]:
+            thread.period.can_check = False
+            return self.flatten(function(self.rebuild(a), self.rebuild(b)), "the combination")
+
+        return body
 
     def run(self, operation: Callable[[], list[Value]]) -> State:
         try:
             with tracing() as captured:
                 results = operation()
+                checks = [CHECKED] if thread.period.may_fail else []
         except ValueError as error:
             name, _, rule = str(error).partition(": ")
             if name in PYTHON_NAMES:
                 error.args = (f"{PYTHON_NAMES[name]}: {rule}",)
             raise
-        return self.rebuild(results, *self.operands, *captured)
+        return self.rebuild(results, *self.operands, *captured, *checks)
 
 
-def _trips(trips: Operand, device: Device) -> Value:
+class Trips(NamedTuple):
+    """A number of trips, brought into the range of a loop's counter."""
+
+    bound: Value
+    most: int
+    # Where that has not cut it, unless it is known not to have.
+    is_uncut: Value | None = None
+
+
+def _trips(trips: Operand, device: Device) -> Trips:
     given = operand(trips, device)
     if common([given], device).kind not in "iu":
         raise TypeError("the number of trips must be an integer")
-    if type(given) is Array and given.dtype != int32:
-        given = (
-            given
-            if given.dtype.itemsize < 4
-            else lazy(given._value.binary("minimum", 2**31 - 1), device, given)
+    if type(given) is int:
+        most = min(max(given, 0), MAX_TRIPS)
+        return Trips(to_value(most, int32), most, None if given <= most else Value.constant(False, bool_))
+    if type(given) is not Array and is_within(given, (-MAX_TRIPS - 1, MAX_TRIPS)):
+        whole = given._whole if type(given) is Counter else None
+        return Trips(to_value(given, int32), whole.bounds[1] if whole else MAX_TRIPS)
+    value = array(narrowest(given), device)._value
+    if limits(value.dtype)[1] <= MAX_TRIPS:
+        return Trips(value.cast(int32), limits(value.dtype)[1])
+    bound = value.binary("minimum", MAX_TRIPS).binary("maximum", 0).cast(int32)
+    return Trips(bound, MAX_TRIPS, value.binary("le", MAX_TRIPS))
+
+
+def _counted(
+    how: Callable[..., list[Value]], trips: Operand, state: State, step: Callable[[Array, State], State]
+) -> State:
+    loop = Traced(state, trips)
+    bound, most, is_uncut = _trips(trips, loop.device)
+    if type(trips) is int and trips > MAX_TRIPS:
+        raise OverflowError(TOO_MANY_TRIPS)
+
+    def operation() -> list[Value]:
+        # A loop that is going to fail makes no trips first.
+        checked = bound if is_uncut is None else ensured(is_uncut.select(bound, 0), is_uncut, TOO_MANY_TRIPS)
+        return how(checked, loop.values, loop.counted_step(step, most))
+
+    return loop.run(operation)
+
+
+def _conditional(
+    how: Callable[..., list[Value]],
+    max_trips: Operand,
+    state: State,
+    condition: Callable[[State], Array],
+    step: Callable[[State], State],
+) -> State:
+    loop = Traced(state, max_trips)
+    bound, _, is_uncut = _trips(max_trips, loop.device)
+    goes_on, advance = loop.condition(condition), loop.step(step)
+
+    def operation() -> list[Value]:
+        if is_uncut is None:
+            return how(bound, loop.values, goes_on, advance)
+        # A bound may be of any size, so long as the loop ends before it has to be cut.
+        *results, made = how(
+            bound,
+            [*loop.values, Value.constant(0, int32)],
+            lambda values: goes_on(values[:-1]),
+            lambda values: [*advance(values[:-1]), values[-1] + 1],
         )
-        return given._value.binary("maximum", 0).cast(int32)
-    return to_value(given, int32)
+        has_ended = is_uncut.binary("or", made.binary("lt", MAX_TRIPS))
+        return [ensured(result, has_ended, TOO_MANY_TRIPS) for result in results]
+
+    return loop.run(operation)
 
 
 def while_each(
@@ -114,34 +196,24 @@ def while_each(
     The functions see single elements. An array that they capture stands for its element at the same position,
     unless they index it with integer arrays.
     """
-    loop = Traced(state, max_trips)
-    bound = _trips(max_trips, loop.device)
-    return loop.run(lambda: _core.while_each(bound, loop.values, loop.condition(condition), loop.step(step)))
+    return _conditional(_core.while_each, max_trips, state, condition, step)
 
 
 def for_each(trips: Operand, state: State, step: Callable[[Array, State], State]) -> State:
     """For each element, applies `step` to the trip's number and the state `trips` times, as in `while_each`."""
-    loop = Traced(state, trips)
-    bound = _trips(trips, loop.device)
-    return loop.run(lambda: _core.for_each(bound, loop.values, loop.counted_step(step)))
+    return _counted(_core.for_each, trips, state, step)
 
 
 def iterate(trips: Operand, state: State, step: Callable[[Array, State], State]) -> State:
     """Applies `step` to the trip's number and to whole arrays, `trips` times. It must keep their shapes."""
-    loop = Traced(state, trips)
-    bound = _trips(trips, loop.device)
-    return loop.run(lambda: _core.repeat(bound, loop.values, loop.counted_step(step)))
+    return _counted(_core.repeat, trips, state, step)
 
 
 def iterate_while(
     max_trips: Operand, state: State, condition: Callable[[State], Array], step: Callable[[State], State]
 ) -> State:
     """As `iterate`, while `condition` gives an array of rank 0 that is true."""
-    loop = Traced(state, max_trips)
-    bound = _trips(max_trips, loop.device)
-    return loop.run(
-        lambda: _core.repeat_while(bound, loop.values, loop.condition(condition), loop.step(step))
-    )
+    return _conditional(_core.repeat_while, max_trips, state, condition, step)
 
 
 def reduce(

@@ -13,7 +13,7 @@ from ._core import Value
 from ._devices import Device
 from ._dtypes import int32
 from ._history import lazy, settled, store_unless_tracing, thread
-from ._numbers import from_size, is_exactly, is_size, number_value, shape_of, to_offset
+from ._numbers import from_size, is_exactly, is_size, shape_of
 from ._operands import (
     Axes,
     array,
@@ -25,7 +25,9 @@ from ._operands import (
     to_axes,
     to_axis,
     to_counts,
+    to_distance,
     to_shape,
+    to_value,
 )
 
 # Each element of a join costs a read from every part, so more parts than this are joined in stored groups.
@@ -153,13 +155,13 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
 
 
 def shifted(value: Value, offsets: Sequence[int], edge: str | float, device: Device) -> Value:
-    """`result[i] = value[i + offsets]`. An offset that is a module's argument is added by the kernel."""
+    """`result[i] = value[i + offsets]`. The kernel adds an offset that is a module's argument or a loop's counter."""
     if all(map(is_size, offsets)):
         return value.shift(offsets, edge)
     if len(offsets) != value.ndim:
         raise ValueError(f"an array with {value.ndim} axes needs as many offsets, not {len(offsets)}")
     places = (positions(extent, device, value.ndim - 1 - axis) for axis, extent in enumerate(shape_of(value)))
-    steps = (number_value(offset, device.integer) for offset in offsets)
+    steps = (to_value(offset, device.integer) for offset in offsets)
     return value.gather(
         [place.cast(step.dtype) + step for place, step in zip(places, steps, strict=True)], edge
     )
@@ -174,7 +176,7 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array
         raise ValueError(f"the shifts {shift} do not match the axes {axis}")
     offsets = [0] * value.ndim
     for pair in range(len(shifts) if len(axes) == 1 else len(axes)):
-        offsets[to_axis(axes[pair % len(axes)], value.ndim)] -= to_offset(shifts[pair % len(shifts)])
+        offsets[to_axis(axes[pair % len(axes)], value.ndim)] -= to_distance(shifts[pair % len(shifts)])
     value = shifted(value, offsets, "wrap", x._device)
     return lazy(value.resize("reshape", x.shape) if axis is None else value, x._device, x)
 

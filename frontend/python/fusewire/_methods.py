@@ -28,6 +28,12 @@ def _into(out: Out, result: Array) -> Array:
     return out  # type: ignore[no-any-return]
 
 
+def _total_type(x: Array, dtype: DTypeLike | None, out: Out) -> DTypeLike | None:
+    """As in NumPy, a total that goes into floats is computed in them, so it overflows only if they do."""
+    is_floats = dtype is None and out is not None and out.dtype.kind == "f"
+    return fw.result_type(x, out) if is_floats else dtype
+
+
 def _mask(x: Array, where: Any) -> Array:
     return fw.broadcast_to(fw.asarray(where, dtype=fw.bool, device=x.device), x.shape)
 
@@ -37,7 +43,7 @@ def _masked(x: Array, where: Any, neutral: Operand) -> Array:
 
 
 def _like(x: Array, number: Operand) -> Array:
-    return fw.asarray(number, dtype=x.dtype, device=x.device)
+    return fw.full((), number, dtype=x.dtype, device=x.device)  # type: ignore[arg-type]
 
 
 def sum(
@@ -51,7 +57,7 @@ def sum(
     where: Any = True,
 ) -> Array:
     """As `fusewire.sum`."""
-    total = fw.sum(_masked(x, where, False), axis=axis, dtype=dtype, keepdims=keepdims)
+    total = fw.sum(_masked(x, where, False), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
     return _into(out, total if initial is None else total + _like(total, initial))
 
 
@@ -66,7 +72,7 @@ def prod(
     where: Any = True,
 ) -> Array:
     """As `fusewire.prod`."""
-    total = fw.prod(_masked(x, where, True), axis=axis, dtype=dtype, keepdims=keepdims)
+    total = fw.prod(_masked(x, where, True), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
     return _into(out, total if initial is None else total * _like(total, initial))
 
 
@@ -152,7 +158,7 @@ def mean(
     where: Any = True,
 ) -> Array:
     """As `fusewire.mean`."""
-    x = _floats(x, dtype)
+    x = _floats(x, _total_type(x, dtype, out))
     if where is True:
         return _into(out, fw.mean(x, axis=axis, keepdims=keepdims))
     return _into(out, _masked_mean(x, axis, keepdims, where))
@@ -170,7 +176,7 @@ def var(
     where: Any = True,
 ) -> Array:
     """As `fusewire.var`, where `ddof` is the correction."""
-    x = _floats(x, dtype)
+    x = _floats(x, _total_type(x, dtype, out))
     if where is True:
         return _into(out, fw.var(x, axis=axis, correction=ddof, keepdims=keepdims))
     squares = fw.square(x - _masked_mean(x, axis, True, where))
@@ -189,21 +195,25 @@ def std(
     where: Any = True,
 ) -> Array:
     """The square root of `var`."""
-    return _into(out, fw.sqrt(var(x, axis, dtype, None, ddof, keepdims, where=where)))
+    return _into(out, fw.sqrt(var(x, axis, _total_type(x, dtype, out), None, ddof, keepdims, where=where)))
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_sum`; with no axis, in row-major order."""
-    return _into(out, fw.cumulative_sum(x.ravel() if axis is None else x, axis=axis, dtype=dtype))
+    return _into(
+        out, fw.cumulative_sum(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
+    )
 
 
 def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_prod`; with no axis, in row-major order."""
-    return _into(out, fw.cumulative_prod(x.ravel() if axis is None else x, axis=axis, dtype=dtype))
+    return _into(
+        out, fw.cumulative_prod(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
+    )
 
 
 def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Out = None) -> Array:
-    """As `fusewire.clip`, but the bounds take part in promotion."""
+    """As `fusewire.clip`, but floats too are promoted."""
     dtype = fw.result_type(x, *(bound for bound in (min, max) if bound is not None))  # type: ignore[arg-type]
     return _into(out, fw.clip(x.astype(dtype, copy=False), min, max))
 
@@ -212,7 +222,7 @@ def round(x: Array, /, decimals: int = 0, out: Out = None) -> Array:
     """Rounds to some decimal places, half to even, by scaling as NumPy does."""
     if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
         return _into(out, fw.round(x))
-    scale = 10.0 ** abs(decimals)
+    scale = 10.0 ** abs(int(decimals))
     result = fw.round(x * scale) / scale if decimals > 0 else fw.round(x / scale) * scale
     return _into(out, result.astype(x.dtype, copy=False))
 

@@ -11,10 +11,11 @@ from numpy.exceptions import AxisError
 
 from ._array import Array
 from ._core import Value
+from ._counters import Counter, counter_value, is_number, is_within, kind_of, limits, narrowed
 from ._devices import Device, find
 from ._dtypes import DType, DTypeLike, bool_, dtype_of, to_dtype
 from ._history import lazy, stored
-from ._numbers import Number, number_value, to_extent
+from ._numbers import SCALARS, Number, is_size, number_value, passes, plain, to_extent, to_offset
 
 Operand: TypeAlias = Array | float | numpy.ndarray[Any, Any] | numpy.generic
 Axes: TypeAlias = int | Sequence[int] | None
@@ -22,12 +23,9 @@ Axes: TypeAlias = int | Sequence[int] | None
 OPERANDS = (Array, int, float, numpy.ndarray, numpy.generic)
 
 
-def is_number(x: object) -> bool:
-    """Whether it is Python's number, which has no type yet. A `numpy.float64` has one, though it is a `float`."""
-    kind = type(x)
-    if kind is float or kind is int:
-        return True
-    return kind is not Array and isinstance(x, (int, float)) and not isinstance(x, numpy.generic)
+def is_scalar(x: object) -> bool:
+    """Whether it is one number, of Python's or NumPy's. Unlike an array's element, it must fit what it is put in."""
+    return is_number(x) or isinstance(x, SCALARS)
 
 
 def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) -> Array:
@@ -44,7 +42,7 @@ def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) ->
 def device_of(operands: Iterable[object], default: Device | None = None) -> Device:
     device = None
     for x in operands:
-        if type(x) is Array and x._device is not device:
+        if isinstance(x, Array) and x._device is not device:
             if device is not None:
                 names = f"{device.name!r} and {x._device.name!r}"
                 raise ValueError(f"the arrays are on {names}; move one with its `to_device` method")
@@ -74,6 +72,8 @@ def array(x: object, device: Device | None = None) -> Array:
     """An argument that must be an array. A number gets its default type."""
     if type(x) is Array and (device is None or x._device is device):
         return x
+    if type(x) is Counter:
+        return array(lazy(x._value, x._device), device)
     if device is not None and type(x) is Array:
         raise ValueError(
             f"the arrays are on {device.name!r} and {x.device!r}; move one with its `to_device` method"
@@ -84,7 +84,7 @@ def array(x: object, device: Device | None = None) -> Array:
 
 
 def is_float(number: object) -> bool:
-    return isinstance(number, float)
+    return kind_of(number) == "f"
 
 
 def common(operands: Iterable[Any], device: Device) -> DType:
@@ -100,13 +100,34 @@ def common(operands: Iterable[Any], device: Device) -> DType:
     for number in numbers:
         if dtype.kind != "f" and is_float(number):
             dtype = device.real
-        elif dtype.kind == "b" and type(number) is not bool:
+        elif dtype.kind == "b" and kind_of(number) != "b":
             dtype = device.integer
     return dtype
 
 
 def to_value(x: Any, dtype: DType) -> Value:
-    return x._value.cast(dtype) if type(x) is Array else number_value(x, dtype)
+    if type(x) is Array:
+        return x._value.cast(dtype)
+    if type(x) is Counter:
+        return counter_value(x, dtype)
+    if type(x) is Number and dtype.kind in "iu" and (x.is_float or is_size(x)):
+        return _fitted_stand_in(x, dtype)
+    return number_value(x, dtype)
+
+
+def _fitted_stand_in(number: Number, dtype: DType) -> Value:
+    """A float or a size in an integer type, which it must fit as a plain number must."""
+    low, high = limits(dtype)
+    if is_within(number, (low, high)):
+        return number._value.cast(dtype)
+    if passes(lambda given: low <= given <= high, number):
+        return narrowed(number._value, dtype, "a number")
+    return number_value(plain(number), dtype)
+
+
+def to_distance(offset: Any) -> Any:
+    """How far to move an array: an integer, or a stand-in for one."""
+    return offset if type(offset) is Counter and kind_of(offset) == "i" else to_offset(offset)
 
 
 def result_type(*arrays_and_dtypes: Array | DTypeLike | float) -> DType:

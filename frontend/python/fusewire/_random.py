@@ -9,11 +9,12 @@ import numpy
 
 from ._array import Array
 from ._core import Value
+from ._counters import Counter, is_number, is_within, limits, narrowest
 from ._devices import Device, find
 from ._dtypes import DTypeLike, to_dtype, uint32
-from ._history import lazy
+from ._history import CHECKED, ensured, lazy
 from ._numbers import Number, passes, plain
-from ._operands import array, device_of, is_number, to_counts, to_value
+from ._operands import array, device_of, to_counts, to_value
 
 
 def _kept(number: Any, what: str, lowest: int) -> Any:
@@ -26,30 +27,41 @@ def _kept(number: Any, what: str, lowest: int) -> Any:
         raise TypeError(f"{what} must be one integer")
     if isinstance(number, Array):
         # A later `+=` on the array must not reach the stream.
-        return number.copy()
+        return number if type(number) is Counter else number.copy()
     if not passes(lambda given: lowest <= int(given) < 2**64, number):
         raise ValueError(f"{what} is from {lowest} to 2^64 - 1, not {number}")
     return number if type(number) is Number else _split(int(number))
 
 
 def _split(number: int) -> tuple[Any, ...]:
-    """The low word, the high word and the sign. Their types are on every device, and are the same for all
-    numbers, so one trace serves them all."""
+    """The low word, the high word and the sign.
+
+    Their types are on every device, and are the same for all numbers, so one trace serves them all.
+    """
     return numpy.uint32(number % 2**32), numpy.uint32((number >> 32) % 2**32), numpy.bool(number < 0)
 
 
-def _parts(number: Any, device: Device) -> list[Array]:
-    """A kept number as one array, or as one for each of its words."""
-    if is_number(number):
-        limits = numpy.iinfo(device.integer)
-        if passes(lambda given: limits.min <= given <= limits.max, number):
-            return [lazy(to_value(number, device.integer), device)]
-        number = _split(plain(number))
-    return [array(part, device) for part in (number if isinstance(number, tuple) else (number,))]
+def _words(number: Any, device: Device) -> list[Value]:
+    """A kept number in the form that `_split` gives, as values."""
+    if isinstance(number, tuple):
+        return [
+            word._value if type(word) in (Array, Number) else Value.literal(word, word.dtype)
+            for word in number
+        ]
+    number = narrowest(number)
+    if not is_number(number):
+        return array(number, device)._value.words()
+    low, high = limits(device.integer)
+    if passes(lambda given: low <= given <= high, number):
+        return to_value(number, device.integer).words()
+    return _words(_split(plain(number)), device)
 
 
-def _words(parts: list[Array]) -> list[Value]:
-    return parts[0]._value.words() if len(parts) == 1 else [part._value for part in parts]
+def _is_natural(seed: Any) -> bool:
+    """Whether it is known not to be negative."""
+    if type(seed) is Array:
+        return seed.dtype.kind == "u"
+    return isinstance(seed, tuple) or is_within(seed, (0, 2**64))
 
 
 class Random:
@@ -76,13 +88,17 @@ class Random:
         return other
 
     def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
-        device = find(self._device) if self._device else device_of((self._seed, *self._path))
+        device = find(self._device) if self._device else device_of(self._path, device_of([self._seed]))
         wanted = device.real if dtype is None else to_dtype(dtype)
         if wanted.kind != "f" and name != "bits":
             raise TypeError(f"{name} numbers are floats, not {wanted}")
-        seed, path = _parts(self._seed, device), [_parts(number, device) for number in self._path]
-        value = Value.random(name, _words(seed), list(map(_words, path)), to_counts(shape), wanted)
-        return lazy(value, device, *seed, *(part for parts in path for part in parts))
+        seed = self._seed.to_device(device.name) if type(self._seed) is Array else self._seed
+        words, path = _words(seed, device), [_words(number, device) for number in self._path]
+        operands = [seed, *self._path]
+        if not _is_natural(seed):
+            words[0] = ensured(words[0], words[2].unary("not"), "a seed cannot be negative")
+            operands.append(CHECKED)
+        return lazy(Value.random(name, words, path, to_counts(shape), wanted), device, *operands)
 
     def bits(self, shape: int | Sequence[int] = ()) -> Array:
         """Elements of uint32 in which every bit is random."""

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy
 
 from ._array import Array
 from ._core import Value
-from ._dtypes import bool_, int32, uint8
+from ._counters import Counter, limits, narrowest
+from ._devices import Device
+from ._dtypes import bool_, finfo, float32, int32, uint8
 from ._elementwise import compared
 from ._history import all_settled, lazy, settled, store_unless_tracing
-from ._numbers import is_exactly, number_value, shape_of
+from ._numbers import is_exactly, number_value, passes, shape_of
 from ._operands import Operand, array, common, flatten, positions, to_axis, to_value, together
 
 
@@ -81,15 +85,43 @@ def searchsorted(
     device, (table, wanted) = together(x1, x2)
     table = array(table, device)
     table = table if sorter is None else table[sorter]
-    dtype = common((table, wanted), device)
     how = "lower_bound" if side == "left" else "upper_bound"
-    places = ordered(to_value(table, dtype)).binary(how, ordered(to_value(wanted, dtype)))
+    if table.dtype.kind != "f" and common([wanted], device).kind != "f":
+        places = _integer_places(ordered(table._value), how, narrowest(wanted), device)
+    else:
+        dtype = common((table, _kept_finite(wanted, table)), device)
+        places = to_value(table, dtype).binary(how, to_value(wanted, dtype))
     return lazy(places.cast(device.integer), device, table, wanted)
+
+
+def _kept_finite(x: Any, other: Any) -> Any:
+    """A number that would be an infinity among the floats of `other` gets a type of its own."""
+    if type(x) is Array or type(other) is not Array or other.dtype != float32:
+        return x
+    is_huge = type(x) is not Counter and not passes(lambda number: not abs(number) > finfo(float32).max, x)
+    return lazy(to_value(x, other._device.real), other._device) if is_huge else x
+
+
+def _integer_places(table: Value, how: str, sought: Any, device: Device) -> Value:
+    """Searches in the table's own type. What that cannot hold goes before all the elements, or after them."""
+    low, high = limits(table.dtype)
+    if type(sought) is int:
+        if not low <= sought <= high:
+            how, sought = ("lower_bound", low) if sought < low else ("upper_bound", high)
+        return table.binary(how, number_value(sought, table.dtype))
+    sought = array(sought, device)
+    places = table.binary(how, sought._value.cast(table.dtype))
+    if numpy.can_cast(sought.dtype, table.dtype):
+        return places
+    is_low, is_high = compared("lt", sought, low, device), compared("gt", sought, high, device)
+    end = is_high.select(number_value(shape_of(table)[0], int32), places)
+    return is_low.select(Value.constant(0, int32), end)
 
 
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     """Where an element of `x1` is among those of `x2`, or with `invert` where it is not."""
     device, (wanted, known) = together(x1, x2)
+    wanted, known = _kept_finite(wanted, known), _kept_finite(known, wanted)
     if type(known) is not Array:
         found = compared("eq", wanted, known, device)
     elif type(wanted) is not Array:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy
+
 from ._array import Array
 from ._core import Value
 from ._dtypes import DType, DTypeLike, bool_, to_dtype, uint32, uint64
@@ -115,6 +117,8 @@ def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bo
     x = array(x)
     value, axes = _to_float(x), to_axes(axis, x.ndim)
     distance = value - _with_axes(value.reduce("mean", axes), axes)
+    # NumPy's small integers would make the difference wrap.
+    correction = int(correction) if isinstance(correction, numpy.integer) else correction
     divisor = number_value(math.prod(x.shape[each] for each in axes) - correction, value.dtype)
     value = (
         (distance * distance)

@@ -19,7 +19,7 @@ OPERATORS = {
 
 
 def _on_host(x: Any) -> Any:
-    return numpy.asarray(x) if type(x) is fw.Array else x
+    return numpy.asarray(x) if isinstance(x, fw.Array) else x
 
 
 def apply(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -29,7 +29,7 @@ def apply(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dic
             return getattr(fw, OPERATORS[ufunc])(*inputs)
         if ufunc is numpy.divmod:
             return inputs[1].__rdivmod__(inputs[0])
-    if any(type(x) is fw.Array for x in (inputs[:1] if method == "at" else options.get("out", ()))):
+    if any(isinstance(x, fw.Array) for x in (inputs[:1] if method == "at" else options.get("out", ()))):
         raise TypeError(
             f"numpy.{ufunc.__name__} cannot write to this array; assign to it, as in `x[...] = result`"
         )

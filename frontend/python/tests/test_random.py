@@ -19,6 +19,7 @@ def test_random_streams():
     random = fw.Random(0)
     # The first word of Philox4x32-10 for a counter and a key of zeros.
     assert int(random.bits()) == 0x6627E8D5
+    assert fw.Random(2**64 - 1).stream(2**32 - 1).stream(7).bits(2).tolist() == [1092347917, 4293818471]
     normal = np.asarray(random.normal((100, 100)))
     assert abs(normal.mean()) < 0.03 and abs(normal.std() - 1) < 0.03
     draw = fw.jit(lambda step: random.stream(step).uniform(4))
@@ -67,6 +68,6 @@ def test_a_seed_may_be_an_array_or_an_argument():
         assert counted.compiles == 0
         assert got.tolist() == draw(seed).tolist() == draw(fw.asarray(seed)).tolist()
     assert_same(draw(fw.asarray(2**64 - 1)), draw(2**64 - 1))
-    for negative in (lambda: draw(-1), lambda: traced(-1)):
+    for negative in (lambda: draw(-1), lambda: traced(-1), lambda: draw(fw.asarray(-1)).tolist()):
         with pytest.raises(ValueError, match="a seed"):
             negative()
