@@ -37,9 +37,12 @@ MIN_LISTED = 1024
 
 BRANCHING = "choose between values with `where`, and loop with `iterate_while`"
 
+# Among an array's operands, it tells that the operation has a check.
+CHECKED = object()
+
 
 class Period:
-    __slots__ = ("captured", "is_function", "lazy", "room", "scope", "traces")
+    __slots__ = ("can_check", "captured", "is_function", "lazy", "may_fail", "room", "scope", "traces")
 
     def __init__(self, traces: bool = False, is_function: bool = False) -> None:
         self.traces, self.is_function = traces, is_function
@@ -48,6 +51,8 @@ class Period:
         self.lazy: list[ref[Array]] = []
         self.room = MIN_LISTED
         self.captured: list[Array] = []
+        # For traced code: whether it may have checks, which a combiner may not, and whether it has any.
+        self.can_check, self.may_fail = True, False
 
 
 class _Thread(threading.local):
@@ -77,21 +82,27 @@ def _forget_history(x: Array) -> None:
 def lazy(value: Value, device: Device, *operands: object) -> Array:
     """An array that was made from some operands. Those that are not arrays do not count."""
     period, depth, largest, inputs, is_stale = thread.period, 0, 0, _NOTHING, False
+    may_fail = False
     for operand in operands:
-        if type(operand) is Array:
+        if isinstance(operand, Array):
             if operand._depth:
                 if operand._period is not period:
                     _adopt(operand, period)
                 is_stale |= operand._is_stale
+                may_fail |= operand._may_fail
                 depth = max(depth, operand._depth)
             largest = max(largest, operand._largest)
             if operand._large_inputs:
                 inputs |= operand._large_inputs
+        elif operand is CHECKED:
+            may_fail = True
     x = _new(Array)
     x._value, x._device, x._depth, x._large_inputs = value, device, depth + 1, inputs
     x._largest = largest if largest > 1 else value.elements or 0
-    x._period, x._is_stale, x._scope = period, is_stale, period.scope
-    if not period.traces:
+    x._period, x._is_stale, x._may_fail, x._scope = period, is_stale, may_fail, period.scope
+    if period.traces:
+        period.may_fail |= may_fail
+    else:
         _list(x, period)
         if depth >= DEPTH or len(inputs) > LARGE_INPUTS:
             _consider_cut(x)
@@ -103,7 +114,7 @@ def replace(x: Array, result: Array) -> None:
     x._value, x._depth = result._value, result._depth
     x._largest, x._large_inputs = result._largest, result._large_inputs
     if result._depth:
-        x._period, x._is_stale = result._period, result._is_stale
+        x._period, x._is_stale, x._may_fail = result._period, result._is_stale, result._may_fail
         if not x._period.traces:
             _list(x, x._period)
 
@@ -116,7 +127,28 @@ def assign(x: Array, result: Array) -> None:
             "traced code cannot assign to an array that it captures; "
             "pass the array as an argument or as a loop's state, or assign to a copy"
         )
+    if result._depth and result._may_fail and not period.traces:
+        _make_checks(result)
     replace(x, result)
+
+
+def _make_checks(x: Array) -> None:
+    """Raises now if a check in the history fails. Later, the array that it replaces would have been lost."""
+    if is_storable(x):
+        return evaluate([x])
+    # A part with no elements still has all the checks.
+    x._device.target.force([x._value.section(0, 0, 0, 1)])
+    x._may_fail = False
+
+
+def ensured(value: Value, holds: Value, message: str) -> Value:
+    """A value that fails unless `holds` is true throughout, except in a combiner, which cannot fail.
+
+    Outside traced code, its array needs `CHECKED` among its operands.
+    """
+    period = thread.period
+    period.may_fail |= period.can_check
+    return value.ensure(holds, message) if period.can_check else value
 
 
 def _list(x: Array, period: Period) -> None:
@@ -245,6 +277,7 @@ def tracing(is_function: bool = False) -> Iterator[list[Array]]:
     """Nothing is cut while stand-ins are about. Gives the list of lazy arrays that are used from outside."""
     outer = thread.period
     thread.period = Period(traces=True, is_function=is_function or outer.is_function)
+    thread.period.can_check = outer.can_check
     try:
         yield thread.period.captured
     finally:
