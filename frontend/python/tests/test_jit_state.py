@@ -314,7 +314,7 @@ def other_containers(jit):
             x * sum(window) * by_owner[owner],
             name in tags,
             sorted(tags),
-            f"{tags == {'a'}} {counts.total()}",
+            f"{window} {counts.total()}",
         )
 
     f = jit(function)

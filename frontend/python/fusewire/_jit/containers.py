@@ -141,6 +141,12 @@ class SetTwin(ContainerTwin):
             return bool(self._ask("{1} in {0}", item))
         return item in self._whole()
 
+    def __iter__(self) -> Any:
+        # A copy might have another order.
+        if self._is_untouched() and all(map(is_constant, self._source.value)):
+            return iter(self._ask("tuple({})"))
+        return iter(self._whole())
+
 
 class MappingTwin(ContainerTwin):
     __slots__ = ()
