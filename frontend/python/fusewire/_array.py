@@ -16,6 +16,7 @@ from ._core import Value
 from ._devices import Device
 from ._dtypes import DType, DTypeLike
 from ._locks import lock_of
+from ._looks import looks
 from ._numbers import shape_of
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Array:
         "_is_stale",
         "_large_inputs",
         "_largest",
+        "_may_fail",
         "_period",
         "_scope",
         "_value",
@@ -99,6 +101,8 @@ class Array:
     # Only a lazy array has these.
     _period: Period
     _is_stale: bool
+    # Whether the history has a check that has not been made yet.
+    _may_fail: bool
 
     def __new__(cls, *_: object, **__: object) -> Self:
         raise TypeError("make an array with `asarray`, `zeros` or another function")
@@ -203,6 +207,7 @@ class Array:
     def __repr__(self) -> str:
         details = f"dtype={self.dtype}, device={self.device!r}"
         if self._depth and self._period.traces:
+            looks.count += 1
             extents = ", ".join(str(size) if isinstance(size, int) else "_" for size in self._value.sizes)
             return f"Array(traced, shape=[{extents}], {details})"
         elements = numpy.array2string(self.__array__(), separator=", ", prefix="Array(")

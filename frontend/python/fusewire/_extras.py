@@ -1,4 +1,4 @@
-"""What Fusewire has beyond the standard: edge rules, scatters, random numbers, filters, and evaluation."""
+"""What Fusewire has beyond the standard: edge rules, scatters, filters, and evaluation."""
 
 from __future__ import annotations
 
@@ -13,14 +13,26 @@ import numpy
 from . import _core
 from ._array import Array
 from ._core import Value
+from ._counters import narrowest
 from ._devices import Device, find
-from ._dtypes import DTypeLike, to_dtype, uint32
+from ._dtypes import DTypeLike, to_dtype
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
+from ._looks import looks
 from ._loops import Traced
 from ._manipulation import shifted
-from ._numbers import plain, to_offset
-from ._operands import Operand, array, as_tuple, device_of, operand, to_counts, to_value
+from ._numbers import plain
+from ._operands import (
+    Operand,
+    array,
+    as_tuple,
+    device_of,
+    is_scalar,
+    operand,
+    to_counts,
+    to_distance,
+    to_value,
+)
 
 # What a read outside an array gives: the nearest element, a repeat of the array, its reflection, or a number.
 Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | float
@@ -30,7 +42,7 @@ Indices: TypeAlias = Operand | tuple[Operand, ...]
 def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") -> Array:
     """The array moved so that `result[i] = x[i + offsets]`, with an offset for each axis."""
     x = array(x)
-    return lazy(shifted(x._value, list(map(to_offset, as_tuple(offsets))), edge, x._device), x._device, x)
+    return lazy(shifted(x._value, list(map(to_distance, as_tuple(offsets))), edge, x._device), x._device, x)
 
 
 def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0) -> Array:
@@ -47,7 +59,9 @@ def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0)
 
 
 def _indices(indices: Indices, device: Device) -> list[Array]:
-    arrays = [array(each, device) for each in (indices if isinstance(indices, tuple) else (indices,))]
+    arrays = [
+        array(narrowest(each), device) for each in (indices if isinstance(indices, tuple) else (indices,))
+    ]
     if any(each.dtype.kind not in "iu" for each in arrays):
         raise TypeError("the indices must be integers")
     return arrays
@@ -65,7 +79,7 @@ def _scattered(
 ) -> Array:
     x = array(x)
     device = device_of((x, values))
-    picks, updates = _indices(indices, device), operand(values, device)
+    picks, updates = _indices(indices, device), values if is_scalar(values) else operand(values, device)
     result = how(x._value, [each._value for each in picks], to_value(updates, x.dtype))
     return lazy(result, device, x, updates, *picks)
 
@@ -109,55 +123,6 @@ def histogram(
         lambda: _core.histogram(extents, places, updates, neutral, given.combiner(combine))
     )
     return result
-
-
-class Random:
-    """A source of random arrays. It has no state: the same call gives the same array, so use a stream for each.
-
-    Uniform values have the same bits on every device, and as in Rust.
-    """
-
-    __module__ = "fusewire"
-
-    def __init__(self, seed: int, *, device: str | None = None) -> None:
-        self._seed, self._device = operator.index(seed), device
-        self._path: tuple[Any, ...] = ()
-        if not 0 <= self._seed < 2**64:
-            raise ValueError(f"a seed is from 0 to 2^64 - 1, not {seed}")
-
-    def stream(self, number: int | Array) -> Random:
-        """An independent stream, which has streams of its own. The number may be a loop's counter or an argument."""
-        if isinstance(number, Array | numpy.ndarray):
-            is_integer = number.ndim == 0 and number.dtype.kind in "iu"
-        else:
-            is_integer = isinstance(number, int | numpy.integer) and not isinstance(number, bool)
-        if not is_integer:
-            raise TypeError("a stream's number must be one integer")
-        other = Random(self._seed, device=self._device)
-        # A later `+=` on a counter must not reach this stream.
-        other._path = (*self._path, number.copy() if isinstance(number, Array | numpy.ndarray) else number)
-        return other
-
-    def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
-        device = find(self._device) if self._device else device_of(self._path)
-        wanted = device.real if dtype is None else to_dtype(dtype)
-        if wanted.kind != "f" and name != "bits":
-            raise TypeError(f"{name} numbers are floats, not {wanted}")
-        path = [array(number, device) if type(number) is Array else number for number in self._path]
-        streams = [to_value(number, uint32) for number in path]
-        return lazy(Value.random(name, self._seed, streams, to_counts(shape), wanted), device, *path)
-
-    def bits(self, shape: int | Sequence[int] = ()) -> Array:
-        """Elements of uint32 in which every bit is random."""
-        return self._draw("bits", shape, uint32)
-
-    def uniform(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
-        """Floats spread evenly from 0 up to but not including 1."""
-        return self._draw("uniform", shape, dtype)
-
-    def normal(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
-        """Normal floats with mean 0 and variance 1."""
-        return self._draw("normal", shape, dtype)
 
 
 def _setting(value: Any) -> Any:
@@ -228,5 +193,6 @@ def eval(*arrays: Array | Sequence[Array]) -> None:
 
 def explain(*arrays: Array | Sequence[Array]) -> str:
     """How some lazy arrays would be computed: the graph around each pass, refused fusions, kernels and code."""
+    looks.count += 1
     wanted = _leaves(arrays)
     return device_of(wanted).target.explain([x._value for x in wanted])

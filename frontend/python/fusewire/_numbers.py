@@ -1,12 +1,14 @@
 """Stand-ins for Python's and NumPy's numbers while a function is traced.
 
-One behaves as its number would. Arithmetic on it is recorded, so that the function takes other numbers too. Anything
-else, such as a comparison or `range`, looks at the number, and the trace then serves only calls that would see the same.
+One behaves as its number would. Arithmetic and `math` on it are recorded, so that the function takes other numbers
+too. Anything else, such as a comparison or `range`, looks at the number, and the trace then serves only calls that
+would see the same.
 """
 
 from __future__ import annotations
 
 import math
+import numbers as abstract
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -15,9 +17,11 @@ import numpy
 
 from ._core import Size, Value
 from ._dtypes import DType, float64, int64, to_dtype
+from ._looks import StandInError
 
 T = TypeVar("T")
 Numbers = Sequence[Any]
+Computation = Callable[[Numbers], Any]
 SCALARS = (int, float, numpy.integer, numpy.floating, numpy.bool)
 # NumPy's number on the left of an operator calls these.
 REFLECTED: dict[numpy.ufunc, str] = {
@@ -32,18 +36,29 @@ MAX_MULTIPLIED_POWER = 8
 
 
 class Observations:
-    """What a traced function has seen of the numbers among its arguments."""
+    """What a traced function has seen of the numbers among its parameters."""
 
     def __init__(self, arguments: Numbers) -> None:
         self.arguments = arguments
-        self.guards: list[Callable[[Numbers], bool]] = []
+        self.seen: list[tuple[Computation, Any]] = []
         self.read: set[int] = set()
+        # If a question raised, no answer says when it would again.
+        self.has_failed = False
+        # Makes a formula, which now has some value, one more parameter. A module has no Python to compute one.
+        self.derive: Callable[[Computation, Any], Value] | None = None
+        self._known: dict[object, Any] = {}
+        # The computations that need an extent that depends on the data, which only the kernels know.
+        self.on_device: set[Computation] = set()
 
-    def observe(self, question: Callable[[Numbers], T]) -> T:
-        answer = question(self.arguments)
-        # The text tells -0.0 from 0.0, and lets NaN equal itself.
-        text = repr(answer)
-        self.guards.append(lambda arguments: repr(question(arguments)) == text)
+    def answer(self, question: Computation) -> Any:
+        try:
+            return Formula.fold(question, self.arguments, self._known, operator.call)
+        except Exception:
+            self.has_failed = True
+            raise
+
+    def observe(self, question: Computation) -> Any:
+        self.seen.append((question, answer := self.answer(question)))
         return answer
 
 
@@ -52,26 +67,36 @@ class Formula:
 
     __slots__ = ("function", "operands")
 
-    def __init__(self, function: Callable[..., Any], *operands: Callable[[Numbers], Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *operands: Computation) -> None:
         self.function, self.operands = function, operands
 
     def __call__(self, arguments: Numbers) -> Any:
-        # A loop in traced code makes formulas that are deep, and that share their parts.
-        known: dict[object, Any] = {}
-        pending: list[Callable[[Numbers], Any]] = [self]
+        return Formula.fold(self, arguments, {}, operator.call)
+
+    @staticmethod
+    def fold(
+        last: Computation, arguments: Numbers, known: dict[object, Any], apply: Callable[..., Any]
+    ) -> Any:
+        """Applies each function that is not yet `known`, in order.
+
+        A loop in traced code makes formulas that are deep, and that share their parts.
+        """
+        pending = [last]
         while pending:
             step = pending.pop()
+            if step in known:
+                continue
             if not isinstance(step, Formula):
                 known[step] = step(arguments)
             elif missing := [operand for operand in step.operands if operand not in known]:
                 pending += [step, *missing]
             else:
-                known[step] = step.function(*(known[operand] for operand in step.operands))
-        return known[self]
+                known[step] = apply(step.function, *(known[operand] for operand in step.operands))
+        return known[last]
 
 
 class Number:
-    """A number that may differ from call to call. `isinstance` takes it for one of its class, and `type` does not."""
+    """A number that may differ from call to call. `isinstance` takes it for one of its class."""
 
     __slots__ = ("_class", "_compute", "_observations", "_size", "_sources", "_value")
 
@@ -79,7 +104,7 @@ class Number:
         self,
         own_class: type,
         form: Value | Size,
-        compute: Callable[[Numbers], Any],
+        compute: Computation,
         observations: Observations | None = None,
         sources: frozenset[int] = frozenset(),
     ) -> None:
@@ -125,6 +150,8 @@ class Number:
             result = getattr(self, REFLECTED[ufunc])(inputs[0]) if inputs[1] is self else NotImplemented
             if result is not NotImplemented:
                 return result
+        if method == "__call__" and not options and all(isinstance(each, SCALARS) for each in inputs):
+            return in_python(ufunc, *inputs)
         # As an array it would have a type, which Python's number lacks.
         return getattr(ufunc, method)(*map(plain, inputs), **options)
 
@@ -142,6 +169,12 @@ class Number:
     def __str__(self) -> str:
         return str(self._read()) if isinstance(self, numpy.generic) else repr(self)
 
+    def __copy__(self) -> Number:
+        return self
+
+    def __deepcopy__(self, _: object) -> Number:
+        return self
+
     def __neg__(self) -> Any:
         if self._value.dtype.kind in "bu":
             return _look(operator.neg, self)
@@ -156,37 +189,43 @@ class Number:
         if self._value.dtype.kind in "bu":
             return self
         formula = Formula(abs, self._compute)
+        if self._observations and not _is_known(self):
+            self._observations.on_device.add(formula)
         return Number(self._class, self._value.unary("abs"), formula, self._observations, self._sources)
 
 
-def _computation(number: Any) -> Callable[[Numbers], Any]:
+def _computation(number: Any) -> Computation:
     return number._compute if type(number) is Number else lambda _: number
 
 
+def _ask(function: Callable[..., T], numbers: Numbers) -> T:
+    question, (observations, _) = Formula(function, *map(_computation, numbers)), _origin(numbers)
+    return cast(T, observations.observe(question) if observations else question(()))
+
+
 def _look(function: Callable[..., T], *numbers: Any) -> T:
-    computations = [_computation(number) for number in numbers]
-
-    def question(arguments: Numbers) -> T:
-        return function(*(compute(arguments) for compute in computations))
-
     observations, sources = _origin(numbers)
-    if observations is None:
-        return question(())
-    observations.read |= sources
-    return observations.observe(question)
+    if observations:
+        observations.read |= sources
+    return _ask(function, numbers)
+
+
+def in_python(function: Callable[..., Any], *numbers: Any) -> Any:
+    """Applies a pure function. If it gives a float, each call computes that and passes it to the kernels."""
+    observations, sources = _origin(numbers)
+    if observations and observations.derive:
+        formula = Formula(function, *map(_computation, numbers))
+        answer = observations.answer(formula)
+        if type(answer) in (float, numpy.float32, numpy.float64):
+            return Number(type(answer), observations.derive(formula, answer), formula, observations, sources)
+    return _look(function, *numbers)
 
 
 def passes(test: Callable[..., object], *numbers: Any) -> bool:
     """A test that does not make its numbers sizes. A module's numbers pass, since it has no Python to test them."""
-    observations, _ = _origin(numbers)
     if any(type(number) is Number and not number._observations for number in numbers):
         return True
-    computations = [_computation(number) for number in numbers]
-
-    def question(arguments: Numbers) -> bool:
-        return bool(test(*(compute(arguments) for compute in computations)))
-
-    return observations.observe(question) if observations else question(())
+    return _ask(lambda *given: bool(test(*given)), numbers)
 
 
 def _origin(numbers: Numbers) -> tuple[Observations | None, frozenset[int]]:
@@ -208,13 +247,13 @@ def from_size(size: int | Size) -> int:
         try:
             return size.get()
         except ValueError:
-            raise TypeError("this extent depends on the data, so traced code cannot look at it") from None
+            raise StandInError("this extent depends on the data, so traced code cannot look at it") from None
 
     return cast(int, Number(int, size, read))
 
 
-def _fits(*numbers: Any) -> bool:
-    return all(not isinstance(number, int) or abs(number) < 2**63 for number in numbers)
+def _fits(*numbers: Any, bits: int = 64) -> bool:
+    return all(not isinstance(number, int) or abs(number) < 2 ** (bits - 1) for number in numbers)
 
 
 def _recorded(
@@ -229,6 +268,8 @@ def _recorded(
         kind, wide = (int, int64) if result is int else (float, float64)
         own = (n._value.dtype for n in (a, b) if type(n) is Number and isinstance(n, kind) and not is_size(n))
         dtype = next(own, wide)
+        if kind is float and _is_narrow(a, b):
+            return in_python(function, a, b)
     else:
         dtype = to_dtype(result)
     # Python's integers may wrap on the way, since the final result is tested.
@@ -236,20 +277,51 @@ def _recorded(
         n._value.cast(dtype) if type(n) is Number and result is int else number_value(n, dtype)
         for n in (a, b)
     )
-    return Number(
-        result, how(left, right), Formula(function, _computation(a), _computation(b)), *_origin((a, b))
-    )
+    formula, (observations, sources) = Formula(function, _computation(a), _computation(b)), _origin((a, b))
+    if observations and not _is_known(a, b):
+        observations.on_device.add(formula)
+    return Number(result, how(left, right), formula, observations, sources)
+
+
+def _is_known(*numbers: Any) -> bool:
+    """Whether each call's Python can compute them."""
+    traced = (n for n in numbers if type(n) is Number)
+    return all(n._observations and n._compute not in n._observations.on_device for n in traced)
+
+
+def _is_narrow(*numbers: Any) -> bool:
+    """Whether the device has one in fewer bits than Python does, so that its arithmetic would round otherwise."""
+    traced = (n for n in numbers if type(n) is Number and n._observations and n._observations.derive)
+    wide = (n for n in traced if n._class in (int, float, numpy.float64))
+    return any(n._value.dtype.itemsize < 8 for n in wide) and _is_known(*numbers)
 
 
 def _one(number: Any) -> float:
     return 1.0 if isinstance(number, float) else 1
 
 
+def _are_pythons(*numbers: Any) -> bool:
+    """Whether Python computes with them, and so raises where NumPy and a kernel give an infinity."""
+    return _is_known(*numbers) and not any(isinstance(number, numpy.generic) for number in numbers)
+
+
+def _has_power(base: float, exponent: float) -> bool:
+    try:
+        pow(base, exponent)
+    except ArithmeticError:
+        return False
+    return True
+
+
 def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     divides = name in ("floor_div", "floor_mod")
     if is_size(a) and is_size(b) and name != "div" and not (divides and type(b) is int and b <= 0):
         return from_size(Size.combine(name, a, b))
-    if divides and not passes(lambda a, b: b != 0 and _fits(a, b), a, b):
+    # Unlike a sum or a product, a quotient is wrong if an operand has wrapped.
+    bits = 32 if _is_narrow(a, b) else 64
+    if divides and not passes(lambda a, b: b != 0 and _fits(a, b, bits=bits), a, b):
+        return _look(function, a, b)
+    if name == "div" and _are_pythons(a, b) and not passes(bool, b):
         return _look(function, a, b)
     return _recorded(lambda left, right: left.binary(name, right), function, a, b)
 
@@ -258,6 +330,8 @@ def _power(a: Any, b: Any) -> Any:
     is_small = type(b) is int and 0 <= b <= MAX_MULTIPLIED_POWER
     if is_small and is_size(a):
         return math.prod([a] * b)
+    if _are_pythons(a, b) and (isinstance(a, float) or isinstance(b, float)) and not passes(_has_power, a, b):
+        return _look(operator.pow, a, b)
     if is_small:
         return _recorded(lambda base, _: base.powi(b), operator.pow, a, b)
     # A power of integers may be a float, and a fractional one of a negative number is complex.
@@ -268,11 +342,19 @@ def _power(a: Any, b: Any) -> Any:
 
 
 def _define_binary(method: str, apply: Callable[[Any, Any], Any], reflected: bool = True) -> None:
+    function = getattr(operator, f"__{method}__", divmod)
+
+    def either(a: Any, b: Any, other: Any) -> Any:
+        if isinstance(other, SCALARS):
+            return apply(a, b)
+        # Such as a complex number, which does not know a stand-in.
+        return function(plain(a), plain(b)) if isinstance(other, abstract.Number) else NotImplemented
+
     def forward(self: Number, other: Any) -> Any:
-        return apply(self, other) if isinstance(other, SCALARS) else NotImplemented
+        return either(self, other, other)
 
     def backward(self: Number, other: Any) -> Any:
-        return apply(other, self) if isinstance(other, SCALARS) else NotImplemented
+        return either(other, self, other)
 
     setattr(Number, f"__{method}__", forward)
     if reflected:
@@ -313,7 +395,7 @@ def to_offset(number: Any) -> int:
     """As `to_extent`, but a module's argument stays a stand-in, since a size could not be negative."""
     if type(number) is not Number or is_size(number) or not isinstance(number, int):
         return to_extent(number)
-    return number._observations.observe(number._compute) if number._observations else number
+    return cast(int, number._observations.observe(number._compute) if number._observations else number)
 
 
 def plain(number: Any) -> Any:
