@@ -67,7 +67,7 @@ impl fmt::Display for Type {
             Type::Int => f.write_str("an int"),
             Type::Float => f.write_str("a float"),
             Type::Matrix { rows, columns } => write!(f, "a {rows} by {columns} matrix"),
-            Type::Rgba => f.write_str("an `rgba`, which can only end a filter"),
+            Type::Rgba => f.write_str("an `rgba` or a `blend`, which can only end a filter"),
         }
     }
 }
@@ -77,6 +77,8 @@ pub(crate) struct Checked {
     types: Vec<Type>,
     /// A place where the filter reads its input.
     pub read: Option<Span>,
+    /// Whether the output has alpha even if the input has none.
+    pub adds_alpha: bool,
 }
 
 impl Checked {
@@ -87,11 +89,12 @@ impl Checked {
 
 pub(crate) fn check(tree: &Tree, settings: &BTreeMap<String, Scalar>) -> Result<Checked> {
     let mut checker = Checker {
-        checked: Checked { types: vec![Type::Float; tree.expressions], read: None },
+        checked: Checked { types: vec![Type::Float; tree.expressions], read: None, adds_alpha: false },
         scope: Scope::new(),
         settings,
         settable: BTreeSet::new(),
         loops: 0,
+        pixel_reads: 0,
     };
     GEOMETRY.into_iter().for_each(|name| checker.scope.bind(name, Type::Int));
     for (name, default) in &tree.parameters {
@@ -130,6 +133,7 @@ struct Checker<'a> {
     /// The parameters, and the settings that were used as free names.
     settable: BTreeSet<&'a str>,
     loops: usize,
+    pixel_reads: usize,
 }
 
 fn mismatch(span: Span, wanted: impl fmt::Display, found: Type) -> Error {
@@ -242,7 +246,7 @@ impl<'a> Checker<'a> {
     }
 
     fn call(&mut self, function: Function, arguments: &'a [Expr], span: Span) -> Result<Type> {
-        let mut widest = Type::Int;
+        let (mut widest, earlier_reads) = (Type::Int, self.pixel_reads);
         for argument in arguments {
             if let Function::Read(_) = function {
                 self.checked.read.get_or_insert(span);
@@ -251,11 +255,19 @@ impl<'a> Checker<'a> {
                 widest = Type::Float;
             }
         }
+        match function {
+            Function::Read(channel) => self.pixel_reads = earlier_reads + usize::from(channel.is_none()),
+            Function::Rgba => self.checked.adds_alpha = true,
+            Function::Blend if self.pixel_reads == earlier_reads => {
+                return Err(span.error("`blend` mixes the calls of `pixel` inside it, but there are none"));
+            }
+            _ => {}
+        }
         Ok(match function {
             Function::Numeric(_) | Function::Rgb => widest,
             Function::Floor => Type::Int,
             Function::Real(_) | Function::Read(_) => Type::Float,
-            Function::Rgba => Type::Rgba,
+            Function::Rgba | Function::Blend => Type::Rgba,
         })
     }
 

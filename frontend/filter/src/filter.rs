@@ -29,6 +29,11 @@ impl Filter {
         Ok(Filter { tree: parse(source).map_err(|error| error.quoting(source))?, source: source.into() })
     }
 
+    /// The source in a file's bytes, which are UTF-8, or UTF-16 with a byte-order mark.
+    pub fn decode(saved: &[u8]) -> String {
+        encoding_rs::UTF_8.decode(saved).0.into_owned()
+    }
+
     /// Finds errors in names, types and settings, without an image.
     pub fn check(&self, options: &Options) -> Result<()> {
         self.checked(options).map(drop)
@@ -73,7 +78,7 @@ impl Filter {
         if let (None, Some(read)) = (input, checked.read) {
             return Err(read.error("this reads the input image, but there is none").quoting(&self.source));
         }
-        let canvas = Canvas::new(input, options, checked.type_of(&self.tree.body), sample_type)?;
+        let canvas = Canvas::new(input, options, checked.adds_alpha, sample_type)?;
         compile(&self.tree, checked, &options.settings, &canvas).map_err(|error| error.quoting(&self.source))
     }
 }

@@ -121,12 +121,14 @@ pub(crate) enum Function {
     Read(Option<i32>),
     Rgb,
     Rgba,
+    /// Mixes whole pixels, alpha and all.
+    Blend,
 }
 
 pub(crate) const ALPHA: i32 = 3;
 
 impl Function {
-    pub const ALL: [(&str, Function); 18] = [
+    pub const ALL: [(&str, Function); 19] = [
         ("min", Function::Numeric(Op::Min)),
         ("max", Function::Numeric(Op::Max)),
         ("abs", Function::Numeric(Op::Abs)),
@@ -145,6 +147,7 @@ impl Function {
         ("pixel", Function::Read(None)),
         ("rgb", Function::Rgb),
         ("rgba", Function::Rgba),
+        ("blend", Function::Blend),
     ];
 
     pub fn named(name: &str) -> Option<Function> {
@@ -154,7 +157,7 @@ impl Function {
     pub fn arity(self) -> usize {
         match self {
             Function::Numeric(op) | Function::Real(op) => op.arity(),
-            Function::Floor => 1,
+            Function::Floor | Function::Blend => 1,
             Function::Read(_) => 2,
             Function::Rgb => 3,
             Function::Rgba => 4,

@@ -185,8 +185,7 @@ def apply_filter(
     if isinstance(source, str):
         text = dict(_core.shipped_filters()).get(source, source)
     else:
-        saved = Path(source).read_bytes()
-        text = saved.decode("utf-16" if saved[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        text = _core.decode_filter(Path(source).read_bytes())
     if repeat < 1 or (repeat > 1 and thread.period.traces):
         raise ValueError(
             f"a filter cannot be repeated {repeat} times{' in traced code' if repeat > 1 else ''}"

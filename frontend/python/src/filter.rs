@@ -79,6 +79,11 @@ pub fn apply_filter(py: Python, target: &Target, image: Option<Value>, request: 
 }
 
 #[pyfunction]
+pub fn decode_filter(saved: &[u8]) -> String {
+    Filter::decode(saved)
+}
+
+#[pyfunction]
 pub fn shipped_filters() -> Vec<(&'static str, &'static str)> {
     SHIPPED.to_vec()
 }

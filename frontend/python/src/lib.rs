@@ -21,7 +21,7 @@ mod native {
     use super::{
         closures::{for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         evaluation::{after_fork, before_fork},
-        filter::{apply_filter, shipped_filters},
+        filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
         size::Size,
         target::Target,

@@ -148,6 +148,12 @@ def test_filters(tmp_path):
         fw.apply_filter("1 + )", image)
 
 
+def test_shipped_filters_mix_alpha_with_the_colours():
+    white_on_clear_red = np.array([[[255, 0, 0, 0], [255] * 4]], "u1")
+    zoomed = fw.apply_filter("zoom", white_on_clear_red, settings={"factor": 2.0})
+    assert_same(zoomed, np.array([[[255, 255, 255, 64], [255, 255, 255, 191]]], "u1"))
+
+
 def test_a_setting_may_be_traced_or_an_array():
     def scaled(image, k):
         return fw.apply_filter("k * pixel(row, col)", image, settings={"k": k})

@@ -6,7 +6,6 @@
 use fusewire::{Array, DType, DynArray, Scalar, Size, cond};
 
 use super::value::{Known, Value, Varies};
-use crate::check::Type;
 use crate::error::{Error, Result};
 use crate::syntax::ALPHA;
 use crate::{Edge, Options, limits};
@@ -24,7 +23,7 @@ impl<'a> Canvas<'a> {
     pub fn new(
         input: Option<&'a DynArray>,
         options: &Options,
-        result: Type,
+        adds_alpha: bool,
         sample_type: DType,
     ) -> Result<Self> {
         let input_shape = match (input.map(DynArray::shape).transpose()?.as_deref(), options.size) {
@@ -38,7 +37,7 @@ impl<'a> Canvas<'a> {
             (None, None) => return Err(Error::new("with no input image, the output's size must be given")),
         };
         let [height, width] = options.size.unwrap_or([input_shape[0], input_shape[1]]);
-        let output_shape = [height, width, if result == Type::Rgba { 4 } else { input_shape[2] }];
+        let output_shape = [height, width, if adds_alpha { 4 } else { input_shape[2] }];
         for [height, width, _] in [input_shape, output_shape] {
             if !(1..=limits::PIXELS).contains(&(height as u64).saturating_mul(width as u64)) {
                 let limit = limits::PIXELS;
@@ -68,6 +67,11 @@ impl<'a> Canvas<'a> {
         Size::from(self.input_shape[axis]).to_array()
     }
 
+    /// Whether the output has that channel.
+    pub(super) fn has_alpha(&self) -> bool {
+        self.output_shape[2] == 4
+    }
+
     /// Whether this is the channel that is being computed.
     pub(super) fn is_channel(&self, channel: i32) -> Value {
         Value::varying(
@@ -84,7 +88,7 @@ impl<'a> Canvas<'a> {
         let array = match channel {
             Some(ALPHA) if lacks_alpha => self.opaque(&at),
             Some(channel) => self.sample(&at, &Array::constant(channel)),
-            None if lacks_alpha && self.output_shape[2] == 4 => {
+            None if lacks_alpha && self.has_alpha() => {
                 let is_alpha = self.is_channel(ALPHA).array.typed::<bool>();
                 cond(is_alpha, self.opaque(&at), self.sample(&at, &self.positions[2]))
             }
@@ -129,7 +133,7 @@ impl<'a> Canvas<'a> {
 
     /// Puts the input's alpha beside a colour, if the output has that channel.
     pub(super) fn with_input_alpha(&self, colour: Value) -> Value {
-        if self.output_shape[2] == 3 {
+        if !self.has_alpha() {
             return colour;
         }
         let [row, col, ..] = self.geometry();

@@ -1,5 +1,6 @@
 //! Compiles a checked filter by evaluating it on lazy arrays. Whatever is constant is computed on the way.
 
+mod blend;
 mod canvas;
 mod guard;
 mod loops;
@@ -7,6 +8,7 @@ mod value;
 
 use std::collections::BTreeMap;
 
+use blend::Reading;
 pub(crate) use canvas::Canvas;
 use fusewire::ir::Op;
 use fusewire::{Array, DType, DynArray, Edge, Scalar};
@@ -44,6 +46,7 @@ pub(crate) fn compile(
         unrolling: Unrolling::default(),
         terms: 1,
         paths: Vec::new(),
+        reading: Reading::Colour,
     };
     match compiler.widened(&tree.body, Type::Rgba) {
         Ok(samples) => canvas.finish(&samples),
@@ -74,6 +77,7 @@ struct Compiler<'a> {
     terms: u64,
     /// What it takes to reach each enclosing branch or loop body, outermost first.
     paths: Vec<Necessary>,
+    reading: Reading,
 }
 
 impl<'a> Compiler<'a> {
@@ -97,6 +101,8 @@ impl<'a> Compiler<'a> {
                     Ok(self.apply(operator.op, if operator.swapped { [right, left] } else { [left, right] }))
                 })
             }
+            Form::Call(Function::Blend, arguments) => self.blend(&arguments[0]),
+            Form::Call(Function::Read(channel), arguments) => self.read(*channel, arguments),
             Form::Call(function, arguments) => self.call(*function, arguments, result),
             Form::If(cases, otherwise) => self.conditional(cases, otherwise, result),
             Form::Let(bindings, body) => {
@@ -156,10 +162,7 @@ impl<'a> Compiler<'a> {
                 let floored = self.apply(Op::Floor, values);
                 self.apply(Op::Cast(DType::I32), [floored])
             }
-            Function::Read(channel) => {
-                self.operations += 1;
-                self.canvas.read(channel, &values[0], &values[1])
-            }
+            Function::Read(_) | Function::Blend => unreachable!("they choose how their arguments read"),
             Function::Rgb | Function::Rgba => {
                 let last = values.pop().expect("the arity is checked");
                 values.into_iter().enumerate().rfold(last, |later, (channel, value)| {

@@ -18,8 +18,8 @@ fn loops_and_reads(filter: &Filter, image: &DynArray, options: &Options) -> (usi
 
 #[test]
 fn the_gradient_is_one_kernel_with_its_loops_gone() {
-    // Its six weights that are not zero need a read each, and so does alpha.
-    for (channels, reads) in [(3, 6), (4, 7)] {
+    // Its six weights that are not zero need a read each, with another for any alpha. So does the alpha that is kept.
+    for (channels, reads) in [(3, 6), (4, 13)] {
         let (target, image) = (MulticoreTarget::new().unwrap(), noise([427, 640, channels]));
         let _ = shipped("gradient").run(&target, Some(&image), &Options::new()).unwrap();
         assert_eq!((target.stats().compiles, target.stats().launches), (1, 1));

@@ -45,6 +45,8 @@ fn each_fault_is_named_and_marked() {
         ("[1 2][0, 7]", "7", "the index 7 is outside"),
         ("rgba(1, 1, 1, 1) / 2", "rgba(1, 1, 1, 1)", "can only end a filter"),
         ("let c = rgba(1, 1, 1, 1) in c", "rgba(1, 1, 1, 1)", "can only end a filter"),
+        ("1 - blend(pixel(0, 0))", "blend(pixel(0, 0))", "can only end a filter"),
+        ("let p = pixel(0, 0) in blend(p)", "blend(p)", "calls of `pixel` inside it"),
         ("1 + param a = 1 in a", "param", "only at the start"),
         ("param a = 1 in param a = 2 in a", "a", "twice"),
         ("loop x = 0 while true do x = 1 in x", "do", "expected `atmost`"),

@@ -1,5 +1,6 @@
 //! The filter language, from source to pixels.
 
+mod alpha;
 mod counts;
 mod errors;
 mod guards;
