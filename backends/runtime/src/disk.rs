@@ -11,6 +11,8 @@ use std::time::SystemTime;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use crate::draft::Draft;
+
 const MAX_BYTES: u64 = 256 << 20;
 
 /// No entry counts as less than this, which bounds their number too.
@@ -65,10 +67,14 @@ impl DiskCache {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         folder.recursive(true).create(&self.folder)?;
-        let mut file = tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.folder)?;
+        let draft = Draft::new(&self.folder, &format!(".{EXTENSION}"))?;
+        let mut file = draft.file();
+        #[cfg(unix)]
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         file.write_all(&crc32fast::hash(&rest).to_le_bytes())?;
         file.write_all(&rest)?;
-        let bytes = file.persist(self.path(key))?.metadata()?.len().max(MIN_ENTRY_BYTES);
+        let bytes = file.metadata()?.len().max(MIN_ENTRY_BYTES);
+        draft.persist(&self.path(key))?;
 
         let mut allowance = self.allowance.lock();
         *allowance = match allowance.checked_sub(bytes) {

@@ -10,6 +10,8 @@ mod cache;
 mod compiler;
 mod data;
 mod disk;
+#[doc(hidden)]
+pub mod draft;
 mod error;
 mod evaluator;
 mod execute;

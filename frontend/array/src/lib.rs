@@ -20,7 +20,8 @@ mod array;
 mod arrays;
 mod convert;
 mod element;
-mod file;
+#[doc(hidden)]
+pub mod file;
 mod function;
 mod generic;
 mod kernel;

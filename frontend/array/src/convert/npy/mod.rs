@@ -33,7 +33,7 @@ const MAX_HEADER_BRACKETS: usize = 6;
 const FIRST_READ_ELEMENTS: usize = 1 << 16;
 
 impl DynArray {
-    /// Reads a .npy file of version 1 to 3, in C or Fortran order and either byte order.
+    /// Reads a .npy file of version 1 to 3, in C or Fortran order and either byte order. Any byte but 0 is `true`.
     ///
     /// ```
     /// # use fusewire::{Array, DynArray};
@@ -167,18 +167,18 @@ impl Description {
 
     fn read_elements(&self, reader: &mut dyn Read) -> Result<HostData> {
         let Description { header, dtype, swapped } = self;
-        let data = match dtype.bytes() {
-            1 => read_elements::<u8>(reader, header, *swapped),
-            2 => read_elements::<u16>(reader, header, *swapped),
-            4 => read_elements::<u32>(reader, header, *swapped),
-            _ => read_elements::<u64>(reader, header, *swapped),
-        }?;
-        if *dtype == DType::Bool
-            && let Some(byte) = data.bytes().iter().find(|&&byte| byte > 1)
-        {
-            return Err(file_error(format!("it holds the byte {byte} as a bool, which must be 0 or 1")));
-        }
-        Ok(data)
+        Ok(match dtype.bytes() {
+            1 => {
+                let mut bytes = read_elements::<u8>(reader, header, *swapped)?;
+                if *dtype == DType::Bool {
+                    bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+                }
+                HostData::new(bytes)
+            }
+            2 => HostData::new(read_elements::<u16>(reader, header, *swapped)?),
+            4 => HostData::new(read_elements::<u32>(reader, header, *swapped)?),
+            _ => HostData::new(read_elements::<u64>(reader, header, *swapped)?),
+        })
     }
 
     fn array_of(&self, data: Data) -> DynArray {
@@ -251,11 +251,7 @@ fn lacking(name: impl Display) -> Error {
 }
 
 /// Reads elements as wide as `W`. Memory grows only as they arrive, whatever the header declares.
-fn read_elements<W: Pod + Send + Sync>(
-    reader: &mut dyn Read,
-    header: &Header,
-    swapped: bool,
-) -> Result<HostData> {
+fn read_elements<W: Pod>(reader: &mut dyn Read, header: &Header, swapped: bool) -> Result<Vec<W>> {
     let (count, mut words) = (header.shape.iter().product::<usize>(), Vec::<W>::new());
     while words.len() < count {
         let done = words.len();
@@ -275,5 +271,5 @@ fn read_elements<W: Pod + Send + Sync>(
     if header.layout.is_fortran() {
         words = row_major(&ArrayViewD::from_shape(header.shape.clone().f(), &words).map_err(file_error)?)?;
     }
-    Ok(HostData::new(words))
+    Ok(words)
 }

@@ -63,6 +63,14 @@ fn an_array_longer_than_one_read_is_whole() -> Result<()> {
 }
 
 #[test]
+fn any_byte_but_0_is_true() -> Result<()> {
+    let mask = DynArray::read_npy(&file("|b1", "(4,)", &[0, 255, 1, 2])[..])?;
+    assert_eq!(mask.cast::<u8>().to_vec()?, [0, 1, 1, 1]);
+    assert_eq!((!mask.typed::<bool>()).to_vec()?, [true, false, false, false]);
+    Ok(())
+}
+
+#[test]
 fn a_file_that_cannot_be_an_array_is_named_with_the_cause() {
     let cases = [
         ("float16.npy", "is float16"),
@@ -95,7 +103,6 @@ fn a_header_is_not_trusted() {
         (file("<f8", "(-1,)", &[]), "header is damaged"),
         (file("|u1", &format!("({})", "1,".repeat(33)), &[0]), "33 axes"),
         (file("|u1", &"(".repeat(4000), &[]), "structured"),
-        (file("|b1", "(3,)", &[0, 1, 2]), "the byte 2"),
         ([MAGIC, &[2, 0], &[255; 4]].concat(), "4294967295 bytes"),
         ([MAGIC, &[4, 0], &[0; 4]].concat(), "version is 4.0"),
     ];
