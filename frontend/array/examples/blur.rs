@@ -29,7 +29,7 @@ fn roughness(pixels: &Array<f32>) -> Array<f32> {
 struct Options {
     #[command(flatten)]
     target: common::TargetOption,
-    /// A PNG, JPEG or PNM file [default: the sample photo]
+    /// An image file [default: the sample photo]
     picture: Option<PathBuf>,
     /// How many times to blur
     #[arg(long, default_value_t = 5)]

@@ -47,7 +47,7 @@ fn trace_frame(pixels: &Array<f32>, sampling: Sampling) -> fusewire::Result<Func
 struct Options {
     #[command(flatten)]
     target: common::TargetOption,
-    /// A PNG, JPEG or PNM file [default: the sample photo]
+    /// An image file [default: the sample photo]
     picture: Option<PathBuf>,
     /// Degrees clockwise
     #[arg(long, default_value_t = 30.0, allow_negative_numbers = true)]

@@ -62,6 +62,11 @@ impl FilterArguments {
         self.expression.is_some() || self.file.is_some()
     }
 
+    /// The filter's file, unless it is an expression or a shipped one.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref().filter(|path| path.is_file())
+    }
+
     /// The width and the height.
     pub fn size(&self) -> Option<(usize, usize)> {
         self.size
@@ -103,7 +108,7 @@ fn read_source(path: &Path) -> Result<String> {
     // Even as UTF-16 this much is past the limit, so nothing is cut off in silence.
     let (mut bytes, enough) = (Vec::new(), 4 * limits::SOURCE_BYTES as u64);
     match File::open(path).and_then(|file| file.take(enough).read_to_end(&mut bytes)) {
-        Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
+        Ok(_) => Ok(Filter::decode(&bytes)),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             bail!("there is no filter file {}; the shipped filters are {}", path.display(), shipped_names())
         }

@@ -3,8 +3,8 @@
 mod arguments;
 mod commands;
 mod module;
+mod outputs;
 mod picture;
-mod staging;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -33,6 +33,7 @@ pub fn run(mut words: Vec<OsString>) -> u8 {
             return help_or_error.exit_code() as u8;
         }
     };
+    fusewire::runtime::draft::watch_signals();
     let outcome = match command {
         Command::Targets(command) => command.run(),
         Command::Filter(command) => command.run(),

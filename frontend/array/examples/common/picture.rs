@@ -15,17 +15,24 @@ pub fn load(target: &Target, path: Option<&Path>, for_window: bool) -> Result<Ar
         _ => super::default_size(target, 900, 200),
     };
     let path = path.unwrap_or(Path::new(SAMPLE));
-    let decode = || -> image::ImageResult<DynamicImage> {
+    let decode = || -> Result<DynamicImage> {
         let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
-        let orientation = decoder.orientation()?;
+        let (orientation, (width, height)) = (decoder.orientation()?, decoder.dimensions());
+        // The `image` crate aborts if it cannot allocate, so a size that cannot fit is found first.
+        std::hint::black_box(fusewire::runtime::zeroed::<[f32; 8]>(width as usize * height as usize)?);
         let mut image = DynamicImage::from_decoder(decoder)?;
         image.apply_orientation(orientation);
-        let fits = image.width().max(image.height()) <= longest_side;
+        if image.has_alpha() {
+            // This comes before shrinking, which would mix in the colours of clear pixels.
+            let mut pixels = image.into_rgba32f();
+            pixels.pixels_mut().for_each(|pixel| (0..3).for_each(|channel| pixel[channel] *= pixel[3]));
+            image = pixels.into();
+        }
+        let fits = width.max(height) <= longest_side;
         Ok(if fits { image } else { image.thumbnail(longest_side, longest_side) })
     };
     let image = decode().with_context(|| format!("cannot read {}", path.display()))?;
-    let pixels = Array::from_image_as_float4(&image)?;
-    Ok(target.eval(&pixels * pixels.slice(2, 3..))?)
+    Ok(target.eval(Array::from_image_as_float4(&image)?)?)
 }
 
 /// Float4 pixels as packed colours.

@@ -2,6 +2,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use fusewire::runtime::zeroed;
 use fusewire::{Array, Explanation, Module};
 
 use super::{ranks, values};
@@ -69,7 +70,7 @@ impl Explain {
             None => {
                 let (width, height) = self.filter.size().unwrap_or(STAND_IN);
                 check_size(width as u64, height as u64)?;
-                Array::from_vec(vec![0u8; height * width * 3], [height, width, 3])?.to_dyn()
+                Array::from_vec(zeroed::<u8>(height * width * 3)?, [height, width, 3])?.to_dyn()
             }
         };
         Ok(target.explain(filter.apply(Some(&input), &options)?)?)

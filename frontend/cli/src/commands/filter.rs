@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf, is_separator};
 
 use anyhow::{Context, Result, bail, ensure};
 use fusewire::DType;
+use fusewire::file::{Replacement, resolve};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 
 use super::ranks;
 use crate::arguments::{FilterArguments, TargetArgument};
-use crate::picture::{Format, Picture};
-use crate::staging::Staging;
+use crate::outputs::{self, Sources};
+use crate::picture::{Encoding, Format, Picture};
 
 /// Applies a filter to images, or draws one from nothing.
 #[derive(clap::Args)]
@@ -18,13 +19,16 @@ pub struct Filter {
     #[command(flatten)]
     filter: FilterArguments,
 
-    /// PNG, JPEG or PNM images. With none, give --size.
+    /// PNG, JPEG, TIFF, WebP, BMP, GIF or PNM images. With none, give --size.
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
-    /// The image to write (.png, .jpg, .ppm or .pam), or the folder for several inputs.
+    /// The image to write (.png, .jpg, .tif, .webp, .bmp, .gif, .ppm or .pam), or the folder for several inputs.
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+
+    #[command(flatten)]
+    encoding: Encoding,
 
     #[command(flatten)]
     target: TargetArgument,
@@ -56,11 +60,14 @@ impl Filter {
             !self.inputs.is_empty() || self.filter.size().is_some(),
             "there is no input image; give one, or give the output's size with --size WxH"
         );
-        let (jobs, folder) = self.plan()?;
-        let (outputs, mut staging) = (jobs.iter().map(|job| job.output.clone()).collect_vec(), None);
-        let stage = || Staging::new(folder, outputs.iter().map(PathBuf::as_path));
-        // This only tries the outputs, so that a process that is killed at work leaves nothing behind.
-        ranks::is_first().then(stage).transpose()?;
+        let (jobs, into_folder) = self.plan()?;
+        let start = if into_folder { Replacement::making_folders } else { Replacement::new };
+        if ranks::is_first() {
+            // An output that cannot be written is found before any work is done.
+            jobs.iter().try_for_each(|job| start(&job.output).map(drop))?;
+            self.sources(into_folder).check(&jobs.iter().map(|job| job.output.as_path()).collect_vec())?;
+        }
+        let mut written = Vec::new();
         let target = self.target.open()?;
         let progress = if ranks::is_first() { progress_bar(jobs.len()) } else { ProgressBar::hidden() };
         for Job { input, output } in jobs {
@@ -73,16 +80,31 @@ impl Filter {
             drop(samples);
             let picture = Picture { samples: filtered, colours: colours.unwrap_or_default() };
             if ranks::is_first() {
-                let started = staging.take().map_or_else(stage, Ok)?;
-                staging.insert(started).write(&output, |file| picture.write(format, file))?;
+                written.push(outputs::write(start(&output)?, &output, |file| {
+                    picture.write(format, &self.encoding, file)
+                })?);
             }
             progress.inc(1);
         }
-        staging.map_or(Ok(()), Staging::commit)
+        Ok(Replacement::commit_all(written)?)
     }
 
-    /// Decides where each result goes, and gives their folder if they go into one.
-    fn plan(&self) -> Result<(Vec<Job<'_>>, Option<&PathBuf>)> {
+    /// Only an output that is named outright may replace its input.
+    fn sources(&self, into_folder: bool) -> Sources<'_> {
+        let inputs = self.inputs.iter().map(PathBuf::as_path);
+        let filter = self.filter.file().map(|file| ("filter", file)).into_iter();
+        if into_folder {
+            Sources {
+                kept: filter.chain(inputs.map(|input| ("input", input))).collect(),
+                replaceable: Vec::new(),
+            }
+        } else {
+            Sources { kept: filter.collect(), replaceable: inputs.collect() }
+        }
+    }
+
+    /// Decides where each result goes, and whether that is into a folder.
+    fn plan(&self) -> Result<(Vec<Job<'_>>, bool)> {
         let names_folder = self.output.is_dir() || self.output.to_string_lossy().ends_with(is_separator);
         let into_folder = self.inputs.len() > 1 || (names_folder && !self.inputs.is_empty());
         let jobs = if into_folder {
@@ -93,31 +115,32 @@ impl Filter {
                 "{} is a folder; with no input, name the image to write",
                 self.output.display()
             );
-            Format::of(&self.output)?;
+            ensure!(
+                Format::of(&self.output)? == Format::Jpeg || self.encoding.quality.is_none(),
+                "--quality is for a JPEG; the format of {} has no such setting",
+                self.output.display()
+            );
             vec![Job { input: self.inputs.first().map(PathBuf::as_path), output: self.output.clone() }]
         };
-        Ok((jobs, into_folder.then_some(&self.output)))
+        Ok((jobs, into_folder))
     }
 
     fn jobs_in_folder(&self) -> Result<Vec<Job<'_>>> {
         let folder = &self.output;
+        let real = resolve(folder).with_context(|| format!("cannot write {}", folder.display()))?;
         ensure!(
-            folder.is_dir() || !folder.exists(),
+            real.is_dir() || !real.exists(),
             "{} is a file, but several inputs need a folder to go into",
             folder.display()
         );
         ensure!(
-            folder.exists() || Format::of(folder).is_err(),
+            real.exists() || Format::of(folder).is_err(),
             "{} is named like an image, but the results go into a folder; choose another name, or make the folder first",
             folder.display()
         );
-        let mut originals = HashMap::new();
-        for input in &self.inputs {
-            input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
-            originals.extend(input.canonicalize().map(|real| (real, input)));
-        }
         let (mut jobs, mut claimed) = (Vec::new(), HashMap::new());
         for input in &self.inputs {
+            input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
             let name = input.file_name().with_context(|| format!("{} is not an image", input.display()))?;
             let mut output = folder.join(name);
             if Format::of(&output).is_err() {
@@ -131,9 +154,6 @@ impl Filter {
                     input.display(),
                     output.display()
                 );
-            }
-            if let Some(original) = output.canonicalize().ok().and_then(|real| originals.get(&real)) {
-                bail!("writing into {} would replace the input {}", folder.display(), original.display());
             }
             jobs.push(Job { input: Some(input), output });
         }

@@ -1,14 +1,15 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use fusewire::Module;
+use fusewire::file::Replacement;
 use itertools::Itertools;
 
 use super::{ranks, values};
 use crate::arguments::TargetArgument;
 use crate::module::{EntryArgument, without_own_place};
-use crate::staging::Staging;
+use crate::outputs::{self, Sources};
 
 /// Runs an entry point of a saved module.
 #[derive(clap::Args)]
@@ -44,10 +45,13 @@ impl Run {
         let module = Module::load(&self.module)?;
         let entry = self.entry.choose(&module, &self.module)?;
         let arguments = values::of_words(entry, &self.arguments)?;
-        ensure!(self.outputs.iter().all_unique(), "two results cannot go to one file");
-        let stage = || Staging::new(None, self.outputs.iter().map(PathBuf::as_path));
-        // This only tries the outputs, so that a process that is killed at work leaves nothing behind.
-        ranks::is_first().then(stage).transpose()?;
+        if ranks::is_first() {
+            // An output that cannot be written is found before any work is done.
+            self.outputs.iter().try_for_each(|output| Replacement::new(output).map(drop))?;
+            let replaceable = self.arguments.iter().map(Path::new).filter(|word| word.is_file()).collect();
+            let sources = Sources { kept: vec![("module", &self.module)], replaceable };
+            sources.check(&self.outputs.iter().map(PathBuf::as_path).collect_vec())?;
+        }
 
         let target = self.target.open()?;
         if self.trust {
@@ -70,10 +74,9 @@ impl Run {
         if let Some(saved) = ranks::save_npy(&self.outputs, &results) {
             return saved;
         }
-        let mut staging = stage()?;
-        for (result, path) in results.iter().zip(&self.outputs) {
-            staging.write(path, |file| Ok(result.write_npy(file)?))?;
-        }
-        staging.commit()
+        let written = results.iter().zip(&self.outputs).map(|(result, path)| {
+            outputs::write(Replacement::new(path)?, path, |file| Ok(result.write_npy(file)?))
+        });
+        Ok(Replacement::commit_all(written.try_collect()?)?)
     }
 }

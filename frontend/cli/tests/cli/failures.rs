@@ -30,7 +30,7 @@ fn bad_arguments_are_refused() {
         ("-f blur in.png --edge round", "possible values"),
         ("-f blur in.png --repeat 0", "a number of passes from 1"),
         ("-f blur missing.png", "cannot read missing.png"),
-        ("-f blur faulty.filter", "not a PNG, JPEG or PNM image"),
+        ("-f blur faulty.filter", "not a PNG, JPEG, TIFF"),
         ("-f blur --size 4x4", "reads the input image, but there is none"),
         ("-f mandelbrot", "--size"),
         ("-f mandelbrot --size 0x4", "above 0"),
@@ -45,7 +45,7 @@ fn outputs_that_cannot_be_written_are_refused() {
     let folder = Folder::new();
     folder.refuse("filter -e 1 in.png -o nowhere/out.png", "its folder does not exist");
     folder.refuse("filter -e 1 in.png -o photo.jpg/out.png", "cannot write photo.jpg/out.png");
-    folder.refuse("filter -e 1 in.png -o out.gif", "extension must be");
+    folder.refuse("filter -e 1 in.png -o out.avif", "extension must be");
     folder.refuse("filter -e 1 --size 2x2 -o .", "is a folder");
     folder.refuse("filter -e 1 --size 70000x1 -o photo.jpg", "cannot write photo.jpg");
     let message = folder.command("filter -e 1 --size 70000x1 -o x.jpg").output().unwrap().stderr;
@@ -79,8 +79,11 @@ fn several_inputs_are_written_together_or_not_at_all() {
 fn an_image_that_is_cut_off_anywhere_is_refused() {
     let folder = Folder::new();
     pattern(64, 48).save(folder.path("whole.png")).unwrap();
-    folder.run(&format!("filter -e {COPY} whole.png -o whole.ppm"));
-    for name in ["photo.jpg", "whole.png", "whole.ppm"] {
+    let copies = ["whole.ppm", "whole.tif", "whole.webp", "whole.bmp", "whole.gif"];
+    for name in copies {
+        folder.run(&format!("filter -e {COPY} whole.png -o {name}"));
+    }
+    for name in ["photo.jpg", "whole.png"].into_iter().chain(copies) {
         let bytes = folder.read(name);
         for length in (1..20).map(|part| bytes.len() * part / 20).chain([bytes.len() - 30]) {
             folder.write("cut", &bytes[..length]);
@@ -88,7 +91,7 @@ fn an_image_that_is_cut_off_anywhere_is_refused() {
         }
     }
     folder.write("empty.png", "");
-    folder.refuse("filter -e 1 empty.png -o out.png", "not a PNG, JPEG or PNM image");
+    folder.refuse("filter -e 1 empty.png -o out.png", "not a PNG, JPEG, TIFF");
 }
 
 #[test]

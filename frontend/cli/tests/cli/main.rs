@@ -1,19 +1,26 @@
 //! The `fusewire` command, end to end.
 
+#[cfg(target_os = "linux")]
+mod claims;
 mod commands;
 mod failures;
 mod files;
+#[cfg(unix)]
+mod links;
 mod mandelbrot;
 mod modules;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod pictures;
+#[cfg(unix)]
+mod signals;
+mod tiff_files;
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use image::{DynamicImage, RgbImage};
+use image::{DynamicImage, ImageFormat, RgbImage};
 use tempfile::TempDir;
 
 const PHOTO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sample/rocket.jpg");
@@ -24,6 +31,17 @@ struct Folder(TempDir);
 
 fn pattern(width: u32, height: u32) -> RgbImage {
     RgbImage::from_fn(width, height, |x, y| [x * 13 + y, y * 29 + 7, x * y].map(|level| level as u8).into())
+}
+
+fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image.write_to(&mut bytes, format).unwrap();
+    bytes.into_inner()
+}
+
+fn png_chunk(name: &[u8], data: &[u8]) -> Vec<u8> {
+    let named = [name, data].concat();
+    [&(data.len() as u32).to_be_bytes()[..], &named, &crc32fast::hash(&named).to_be_bytes()].concat()
 }
 
 impl Folder {
@@ -55,6 +73,16 @@ impl Folder {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fusewire"));
         command.args(line.split(' ')).current_dir(&self.0).env_remove("FUSEWIRE_TARGET");
         command
+    }
+
+    /// The same program and arguments, under one of `ulimit`'s limits.
+    #[cfg(unix)]
+    fn limited(&self, limit: &str, command: &Command) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"ulimit -c 0; ulimit {limit}; exec "$0" "$@""#)]);
+        shell.arg(command.get_program()).args(command.get_args());
+        shell.current_dir(&self.0).env_remove("FUSEWIRE_TARGET");
+        shell
     }
 
     /// Runs a command that must succeed, and gives what it printed.

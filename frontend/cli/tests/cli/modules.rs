@@ -8,7 +8,7 @@ use fusewire::prelude::*;
 use crate::Folder;
 
 /// `one.fwm` has only `scale`. `row.npy` holds 1, 2, 4.
-fn folder() -> Folder {
+pub fn folder() -> Folder {
     let (folder, mut module) = (Folder::new(), Module::new());
     let scale = Function::trace((Array::from(vec![0.0f32; 777]), 1.0f32), |(a, factor)| a * factor);
     module.add("scale", &scale.unwrap()).unwrap();
@@ -24,7 +24,7 @@ fn folder() -> Folder {
     folder
 }
 
-fn read<T: fusewire::Element>(folder: &Folder, name: &str) -> Vec<T> {
+pub fn read<T: fusewire::Element>(folder: &Folder, name: &str) -> Vec<T> {
     DynArray::load_npy(folder.path(name)).unwrap().typed().to_vec().unwrap()
 }
 

@@ -32,10 +32,11 @@ fn an_error_on_one_rank_ends_all_with_its_message() {
     folder.refuse_job(&with(run("grid.npy", "mpi:abacus")), "rank 2: there is no target named `abacus`");
     folder
         .refuse_job("-n 2 fusewire run steps.fwm grid.npy 3 -o absent/out.npy", "its folder does not exist");
+    folder.refuse_job("-n 2 fusewire run heat.fwm grid.npy -o out.npy -o ./out.npy", "cannot go to one file");
 }
 
 #[test]
-fn a_damaged_file_is_refused_whichever_rank_has_the_damage() {
+fn a_cut_file_is_refused_and_any_byte_but_0_is_true() {
     let folder = Folder::new();
     let flags = noise([20, 10]).lt(0.5);
     folder.save_module("not.fwm", &flags, |flags| !flags);
@@ -43,12 +44,10 @@ fn a_damaged_file_is_refused_whichever_rank_has_the_damage() {
     flags.write_npy(&mut bytes).unwrap();
     bytes.pop();
     folder.write("short.npy", &bytes);
-    folder.write("wrong.npy", [bytes, vec![7]].concat());
     folder.refuse_job("-n 3 fusewire run not.fwm short.npy -o out.npy", "it is cut off");
-    folder.refuse_job(
-        "-n 3 fusewire run not.fwm wrong.npy -o out.npy",
-        "rank 2: cannot read wrong.npy: it holds the byte 7",
-    );
+    folder.write("seven.npy", [bytes, vec![7]].concat());
+    folder.run_on(3, "run not.fwm seven.npy -o out.npy");
+    assert_eq!(folder.read("out.npy").last(), Some(&0));
 }
 
 #[test]
