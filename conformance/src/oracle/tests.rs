@@ -88,13 +88,19 @@ fn a_total_holds_every_order() {
         let flavour = if rng.bool() { Flavour::any(&mut rng, 9) } else { Flavour::Factors };
         let mut terms: Vec<f32> =
             (0..rng.usize(..9)).map(|_| flavour.element(&mut rng, DType::F32).to_float() as f32).collect();
-        let [sum, product] = [Op::Add, Op::Mul].map(|op| total(op, &terms));
+        let [sum, built_in] = [Op::Add, Op::Mul].map(|op| total(op, &terms));
+        let mut by_closure = totals::Product::new(DType::F32, Rounding::default(), false);
+        terms.iter().for_each(|&term| by_closure.push(smallvec![Scalar::from(term).into()]));
+        let product = by_closure.get()[0];
         rng.shuffle(&mut terms);
         let blocks = terms.chunks(rng.usize(1..5));
         let added: f32 = blocks.clone().map(|block| block.iter().sum::<f32>()).sum();
         let multiplied: f32 = blocks.map(|block| block.iter().product::<f32>()).product();
         assert!(sum.contains(added.into()), "{terms:?} add to {added}, not {sum}");
         assert!(product.contains(multiplied.into()), "{terms:?} multiply to {multiplied}, not {product}");
+        // In an `f64` these few factors do not overflow on the way.
+        let wide = terms.iter().map(|&term| f64::from(term)).product::<f64>() as f32;
+        assert!(built_in.contains(wide.into()), "{terms:?} multiply to {wide}, not {built_in}");
     }
 }
 

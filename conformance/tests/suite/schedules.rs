@@ -189,7 +189,7 @@ fn a_combiner_of_one_operation_is_one_atomic() {
     let (indices, wide) = (values.cast::<i32>(), values.cast::<u64>());
     let is_direct = |array: DynArray| {
         let explanation = target.explain(&array).unwrap().to_string();
-        !explanation.contains("atomic.exchange") && !explanation.contains("expanding 64-bit scatters")
+        !explanation.contains("atomic.exchange") && !explanation.contains("expanding scatters")
     };
     assert!(is_direct(histogram([7], &indices, &values, 0.0, |a, b| b + a).to_dyn()));
     assert!(is_direct(histogram([7], &indices, &indices, -9, |a, b| a.maximum(b)).to_dyn()));
