@@ -98,6 +98,11 @@ impl Capabilities {
         dtype.bytes().max(self.shared_element_bytes)
     }
 
+    /// The widest signed integer that it has.
+    pub(crate) fn widest_index(&self) -> DType {
+        if self.types.contains(&DType::I64) { DType::I64 } else { DType::I32 }
+    }
+
     /// Whether one atomic does a scatter's update, for elements that are no 32-bit integers.
     pub(crate) fn sums_atomically(&self, op: Option<Op>, dtype: DType) -> bool {
         op == Some(Op::Add) && self.atomic_sum_types.contains(&dtype)

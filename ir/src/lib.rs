@@ -23,6 +23,6 @@ mod wire;
 
 pub use capabilities::{Capabilities, Family, Rounding};
 pub use error::{Error, Result};
-pub use expand::expand_float_products;
+pub use expand::{expand_float_products, expand_updates};
 pub use lower::lower;
 pub use scalar::{DType, Maths, Op, Scalar};

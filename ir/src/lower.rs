@@ -1,9 +1,10 @@
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
-use crate::expand::{expand_float_products, expand_sorted_scatters};
+use crate::expand::{expand_float_products, expand_sorted_scatters, plan_updates, unroll_inner_reductions};
 use crate::graph::Graph;
 use crate::index::Assumptions;
 use crate::passes::Passes;
@@ -53,15 +54,21 @@ pub(crate) struct Lowering<'a> {
 impl Lowering<'_> {
     /// `place` ends each title that is observed.
     pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
-        let on_gpu = self.capabilities.family == Family::Gpu;
-        let expanded =
-            on_gpu.then(|| expand_sorted_scatters(graph, self.capabilities, self.assumptions)).flatten();
-        if let Some(expanded) = &expanded {
-            expanded.verify()?;
-            (self.observe)(&format!("after expanding scatters{place}"), expanded);
+        type Rewrite = fn(&Graph, &Capabilities, &Assumptions) -> Option<Graph>;
+        let rewrites: [(&str, Rewrite, bool); 3] = [
+            ("expanding scatters", expand_sorted_scatters, self.capabilities.family == Family::Gpu),
+            ("unrolling inner reductions", unroll_inner_reductions, self.fuse),
+            ("planning updates", plan_updates, true),
+        ];
+        let mut graph = Cow::Borrowed(graph);
+        for (title, rewrite, _) in rewrites.into_iter().filter(|&(.., applies)| applies) {
+            if let Some(rewritten) = rewrite(&graph, self.capabilities, self.assumptions) {
+                rewritten.verify()?;
+                (self.observe)(&format!("after {title}{place}"), &rewritten);
+                graph = Cow::Owned(rewritten);
+            }
         }
-        let stages =
-            Stages::new(expanded.as_ref().unwrap_or(graph), self.fuse, self.capabilities, self.assumptions);
+        let stages = Stages::new(&graph, self.fuse, self.capabilities, self.assumptions);
         stages.verify()?;
         (self.observe)(&format!("{}{place}", if self.fuse { "after fuse" } else { "stages" }), &stages);
         let refusals: &dyn Display =

@@ -72,6 +72,7 @@ impl Distributed {
             let expanded = fusewire_ir::expand_float_products(graph, &self.device.capabilities);
             let mut sized = expanded.unwrap_or_else(|| graph.clone());
             sized.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
+            let sized = fusewire_ir::expand_updates(&sized, &self.device.capabilities).unwrap_or(sized);
             let plan = self.job.splitter.split(&sized, &parameters);
             let known =
                 Arc::new(Known { graph: graph.clone(), sizes, parameters, plan, schedule: Mutex::default() });

@@ -114,6 +114,9 @@ impl<D: Domain> Interpreter<'_, D> {
             Operation::Gather(rule) => fill(results, |at| {
                 operands[0].gather(domain, *rule, operands[1..].iter().map(|index| index.broadcast(at)))
             }),
+            Operation::Slice => self.slice(operands, &mut results[0]),
+            Operation::Update { steps } => self.update(steps, operands, &mut results[0]),
+            Operation::Put => self.put(operands, &mut results[0]),
             Operation::While(body) => self.each_loop(body, operands, results),
             Operation::Reduce { combiner, axes } => self.reduce(combiner, axes, operands, results),
             Operation::Scan { combiner, axis } => self.scan(combiner, *axis, operands, results),

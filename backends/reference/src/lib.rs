@@ -12,6 +12,7 @@ mod scalar;
 mod scalar_code;
 mod sort;
 mod tensor;
+mod update;
 
 use std::sync::Arc;
 

@@ -26,6 +26,13 @@ pub trait Evaluator: Send + Sync {
     /// If the graph has checks, this waits for them, and fails with the message of the first that is false.
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>>;
 
+    /// As [`Evaluator::evaluate`], where an update may write over the first array. The caller sees to it that nothing
+    /// reads that array meanwhile, or expects its old elements afterwards.
+    #[doc(hidden)]
+    fn evaluate_over(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        self.evaluate(graph, arguments, passes)
+    }
+
     /// Evaluates a graph, and tells where the time went. By default there is one entry for all of it.
     fn profile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Timing>> {
         let start = Instant::now();

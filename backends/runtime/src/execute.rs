@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use fusewire_ir::Scalar;
-use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step};
+use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step, Take};
 use itertools::Itertools;
 
 use crate::pace::Estimate;
@@ -30,6 +30,8 @@ pub(crate) struct Run<'a, B: Backend> {
     pub pool: &'a Arc<Pool<B>>,
     pub sizes: &'a [u64],
     pub launches: &'a AtomicU64,
+    /// An input that may be written over, though the caller holds it too.
+    pub donated: Option<&'a Data>,
     /// If this is there, each launch is waited for and timed.
     pub timings: Option<&'a RefCell<Vec<Timing>>>,
 }
@@ -64,7 +66,7 @@ impl<B: Backend> Run<'_, B> {
         &self,
         program: &Program,
         code: &Compiled<B>,
-        inputs: &[Data],
+        inputs: Vec<Data>,
         parameters: &[Scalar],
     ) -> Result<Vec<Data>> {
         let buffers = program
@@ -72,26 +74,19 @@ impl<B: Backend> Run<'_, B> {
             .iter()
             .map(|buffer| buffer.input.map(|slot| inputs[slot as usize].clone()))
             .collect();
+        drop(inputs);
         let mut frame = Frame { host: program.host_scalars(parameters, self.sizes), buffers };
         let mut loops = code.loops.iter();
         for step in &program.steps {
             match step {
-                Step::Allocate(id) => {
-                    let buffer = &program.buffers[*id];
-                    let bytes = buffer.len.evaluate(self.sizes) as u128 * buffer.dtype.bytes() as u128;
-                    frame.buffers[*id] = Some(Arc::new(self.pool.allocate(bytes)?));
-                }
-                Step::Launch(launch) => {
-                    check_interrupt()?;
-                    let kernel = &code.kernels[launch.kernel];
-                    let named = |error: Error| Error::new(error.kind(), format!("{}: {error}", kernel.title));
-                    self.timed(&kernel.title, || self.launch(launch, kernel, &frame).map_err(named))?;
-                }
+                Step::Allocate(id) => self.allocate(program, *id, &mut frame)?,
+                Step::Launch(launch) => self.start(launch, code, &frame)?,
+                Step::Take(take) => self.take(program, take, code, &mut frame)?,
                 Step::Repeat(repeat) => {
                     self.repeat(repeat, loops.next().expect("each loop was compiled"), &mut frame)?
                 }
-                Step::Require(id, message) => {
-                    if read(frame.held(*id))? == 0 {
+                Step::Require(holds, message) => {
+                    if frame.read(*holds)? == 0 {
                         return Err(Error::new(ErrorKind::Check, message));
                     }
                 }
@@ -101,25 +96,59 @@ impl<B: Backend> Run<'_, B> {
         Ok(program.outputs.iter().map(|&id| frame.held(id).clone()).collect())
     }
 
+    fn allocate(&self, program: &Program, id: BufferId, frame: &mut Frame) -> Result<()> {
+        let buffer = &program.buffers[id];
+        let bytes = buffer.len.evaluate(self.sizes) as u128 * buffer.dtype.bytes() as u128;
+        frame.buffers[id] = Some(Arc::new(self.pool.allocate(bytes)?));
+        Ok(())
+    }
+
+    fn start(&self, launch: &Launch, code: &Compiled<B>, frame: &Frame) -> Result<()> {
+        check_interrupt()?;
+        let kernel = &code.kernels[launch.kernel];
+        let named = |error: Error| Error::new(error.kind(), format!("{}: {error}", kernel.title));
+        self.timed(&kernel.title, || self.launch(launch, kernel, frame).map_err(named))
+    }
+
+    fn take(&self, program: &Program, take: &Take, code: &Compiled<B>, frame: &mut Frame) -> Result<()> {
+        let from = frame.held(take.from);
+        let is_donated = || {
+            let names = frame.buffers.iter().flatten().filter(|held| Arc::ptr_eq(held, from));
+            self.donated.is_some_and(|donated| Arc::ptr_eq(donated, from)) && names.count() == 1
+        };
+        let is_unshared = take.is_last_use && (Arc::strong_count(from) == 1 || is_donated());
+        if is_unshared && from.downcast_ref::<Resident<B>>().is_some_and(Resident::is_writable) {
+            frame.buffers[take.to] = frame.buffers[take.from].take();
+            return Ok(());
+        }
+        self.allocate(program, take.to, frame)?;
+        self.start(&take.copy, code, frame)?;
+        frame.buffers[take.from].take_if(|_| take.is_last_use);
+        Ok(())
+    }
+
     fn repeat(&self, repeat: &Repeat, code: &Compiled<B>, frame: &mut Frame) -> Result<()> {
-        let mut inputs = repeat.inputs.iter().map(|&id| frame.held(id).clone()).collect_vec();
         let mut parameters = [Scalar::from(0)]
             .into_iter()
             .chain(repeat.scalars.iter().map(|&slot| frame.host[slot]))
             .collect_vec();
         let trips = if frame.read(repeat.go)? == 0 { 0 } else { frame.read(repeat.bound)? };
+        let mut state = repeat.inputs.iter().map(|&id| frame.held(id).clone()).collect_vec();
+        let captured = state.split_off(repeat.results.len());
+        repeat.last_uses.iter().for_each(|&id| frame.buffers[id] = None);
+        // The state is moved through the body, which can then update it in place.
+        let body = Run { donated: None, ..*self };
         for trip in 0..trips {
             check_interrupt()?;
             parameters[0] = trip.into();
-            let mut outputs = self.program(&repeat.body, code, &inputs, &parameters)?.into_iter();
-            inputs[..repeat.results.len()]
-                .iter_mut()
-                .for_each(|state| *state = outputs.next().expect("verified"));
-            if outputs.next().map(|go_on| read(&go_on)).transpose()? == Some(0) {
+            state.extend(captured.iter().cloned());
+            state = body.program(&repeat.body, code, state, &parameters)?;
+            let go_on = state.drain(repeat.results.len()..).next();
+            if go_on.map(|go_on| read(&go_on)).transpose()? == Some(0) {
                 break;
             }
         }
-        repeat.results.iter().zip(inputs).for_each(|(&id, state)| frame.buffers[id] = Some(state));
+        repeat.results.iter().zip(state).for_each(|(&id, state)| frame.buffers[id] = Some(state));
         Ok(())
     }
 
@@ -148,7 +177,7 @@ impl<B: Backend> Run<'_, B> {
         self.pool.admit(&kernel.estimate, groups)?;
         self.launches.fetch_add(1, Relaxed);
         // SAFETY: the program's verifier matched the arguments to the kernel, and showed that it writes only
-        // buffers that this run allocated. `Graph::check_sizes` and the guards keep its accesses in range.
+        // buffers that this run allocated or took over. `Graph::check_sizes` and the guards keep its accesses in range.
         unsafe { self.pool.backend.launch(&kernel.code, groups, &buffers.collect_vec(), &scalars) }
     }
 }

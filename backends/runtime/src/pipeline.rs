@@ -135,13 +135,14 @@ impl<B: Backend> Pipeline<B> {
         graph: &Graph,
         arguments: &Arguments,
         passes: &Passes,
-        timings: Option<&RefCell<Vec<Timing>>>,
+        (donated, timings): (Option<&Data>, Option<&RefCell<Vec<Timing>>>),
     ) -> Result<Vec<Data>> {
         let plan = self.plan(&*self.optimise(graph, arguments, passes)?, arguments)?;
         let inputs: Vec<Data> =
             arguments.arrays.iter().map(|data| self.import(data)).collect::<Result<_>>()?;
-        let run = Run { pool: &self.pool, sizes: &arguments.sizes, launches: &self.launches, timings };
-        run.program(&plan.program, &plan.code, &inputs, &arguments.scalars)
+        let run =
+            Run { pool: &self.pool, sizes: &arguments.sizes, launches: &self.launches, donated, timings };
+        run.program(&plan.program, &plan.code, inputs, &arguments.scalars)
     }
 
     fn list_kernels(
@@ -192,12 +193,16 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     }
 
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
-        self.run(graph, arguments, passes, None)
+        self.run(graph, arguments, passes, (None, None))
+    }
+
+    fn evaluate_over(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        self.run(graph, arguments, passes, (arguments.arrays.first(), None))
     }
 
     fn profile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Timing>> {
         let timings = RefCell::default();
-        self.run(graph, arguments, passes, Some(&timings))?;
+        self.run(graph, arguments, passes, (None, Some(&timings)))?;
         Ok(timings.into_inner())
     }
 

@@ -205,6 +205,11 @@ impl<B: Backend> Resident<B> {
         self.buffer.as_ref()
     }
 
+    /// False for memory that is shared with the program.
+    pub fn is_writable(&self) -> bool {
+        self.capacity > 0
+    }
+
     pub fn belongs_to(&self, pool: &Arc<Pool<B>>) -> bool {
         Arc::ptr_eq(&self.pool, pool)
     }

@@ -7,6 +7,7 @@ mod kernels;
 mod library;
 mod loops;
 mod recipes;
+mod updates;
 mod values;
 mod views;
 

@@ -3,7 +3,9 @@
 use fusewire::{DynArray, Scalar, cond};
 
 use super::values::with_type;
-use super::{ANY, BITS, BOOL, FLOAT, Generator, INTEGER, NUMBER, collective, kernels, library, loops, views};
+use super::{
+    ANY, BITS, BOOL, FLOAT, Generator, INTEGER, NUMBER, collective, kernels, library, loops, updates, views,
+};
 
 /// Applies an operation to operands from the generator. `None`, or an ill-formed result, is tried again.
 pub(super) type Recipe = fn(&mut Generator) -> Option<DynArray>;
@@ -87,6 +89,10 @@ pub(super) const ARRAY_RECIPES: &[(&str, usize, Recipe)] = &[
     ("insert_axis", 2, |g| g.over_axis(ANY, DynArray::insert_axis)),
     ("permute", 7, views::permute),
     ("shift", 12, views::shift),
+    ("window", 3, updates::window),
+    ("update", 7, updates::update),
+    ("put", 2, updates::put),
+    ("fill_in_a_loop", 2, updates::fill_in_a_loop),
     ("transpose", 2, |g| g.unary(ANY, DynArray::transpose)),
     ("reverse", 3, |g| g.over_axes(ANY, DynArray::reverse)),
     ("index_axis", 2, |g| g.over_axis(ANY, |a, axis| a.index_axis(axis, a.size(axis) / 2))),

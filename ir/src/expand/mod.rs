@@ -1,10 +1,15 @@
 //! Rewrites operations that a device cannot do well as they stand, in terms of other graph operations.
 
+mod nested;
 mod product;
 mod scatter;
+mod update;
 
+pub(crate) use nested::unroll_inner_reductions;
 pub use product::expand_float_products;
 pub(crate) use scatter::expand_sorted_scatters;
+pub use update::expand_updates;
+pub(crate) use update::plan_updates;
 
 use crate::graph::{Graph, Operation, Type, Value};
 use crate::index::Expr;

@@ -30,8 +30,7 @@ struct Scaled {
 pub fn expand_float_products(graph: &Graph, capabilities: &Capabilities) -> Option<Graph> {
     let mut found = false;
     graph.for_each_node(&mut |node| found |= is_float_product(node));
-    let exponent_type = if capabilities.types.contains(&DType::I64) { DType::I64 } else { DType::I32 };
-    found.then(|| expand_throughout(graph, exponent_type))
+    found.then(|| expand_throughout(graph, capabilities.widest_index()))
 }
 
 fn is_float_product(node: &Node) -> bool {

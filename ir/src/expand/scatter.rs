@@ -32,7 +32,7 @@ pub(crate) fn expand_sorted_scatters(
         };
         lacks_atomics && assumptions.at_most(1, &updates) && assumptions.at_most(updates, i64::from(i32::MAX))
     };
-    let index_type = if capabilities.types.contains(&DType::I64) { DType::I64 } else { DType::I32 };
+    let index_type = capabilities.widest_index();
     let scatters = || graph.nodes().filter(|(_, node)| matches!(node.operation, Operation::Scatter(_)));
     scatters().any(|(value, node)| must_sort(graph, node, &graph.operands(value))).then(|| {
         graph.rebuild(|new, node, operands| {

@@ -54,7 +54,8 @@ impl Graph {
             return;
         }
         *self = self.rebuild(|new, node, operands| {
-            let reads = matches!(node.operation, Operation::View(_) | Operation::Gather(_));
+            let reads =
+                matches!(node.operation, Operation::View(_) | Operation::Gather(_) | Operation::Slice);
             let zeros = Operation::Const(Scalar::zero(node.dtype()));
             (reads && new.type_of(operands[0]).elements() == 0)
                 .then(|| new.add(zeros, &[], node.types[0].clone()))

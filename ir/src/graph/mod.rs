@@ -9,6 +9,7 @@ mod parse;
 mod print;
 mod sizes;
 pub mod tiled;
+mod updates;
 mod verify;
 
 use std::hash::{Hash, Hasher};
@@ -93,6 +94,16 @@ impl Node {
     /// The element type of the first result.
     pub fn dtype(&self) -> DType {
         self.types[0].dtype
+    }
+
+    /// Whether it takes its operands whole, from memory.
+    pub(crate) fn is_routine(&self) -> bool {
+        matches!(self.operation, Operation::Sort | Operation::Repeat(_) | Operation::Kernel { .. })
+    }
+
+    /// Whether it computes each element on its own, so that its users could compute it instead.
+    pub(crate) fn is_elementwise(&self) -> bool {
+        !self.is_routine() && !self.operation.is_update() && self.operation.combiner().is_none()
     }
 }
 

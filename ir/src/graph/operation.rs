@@ -37,6 +37,18 @@ pub enum Operation {
     /// The first operand read at one integer operand per axis, brought into range by this edge rule:
     /// `Clamp`, `Wrap` or `Mirror`.
     Gather(Function),
+    /// A window of the first operand, which starts at one integer of rank 0 for each axis. A start is moved as little
+    /// as lets the window fit.
+    Slice,
+    /// The first operand, with the second written over a window of it: element `i` goes to `start + i * step` along
+    /// each axis. The starts follow, as for `Slice`.
+    Update {
+        /// One for each axis. None is 0.
+        steps: Vec<u64>,
+    },
+    /// The first operand, with the elements of the second written at one integer operand per axis, which broadcast to
+    /// the second. Those that are out of range are dropped, and the last for an element wins. There are under 2^31.
+    Put,
     /// Arrays of one shape combined in row-major order along some axes, which the results lack.
     Reduce {
         /// How.
@@ -125,8 +137,13 @@ impl Operation {
     kinds!(
         Input "input", Parameter "parameter", Const "const", Position "position", Map "map", While "while",
         View "view", Gather "gather", Reduce "reduce", Scan "scan", Scatter "scatter", Sort "sort",
-        Repeat "repeat", Kernel "kernel"
+        Repeat "repeat", Kernel "kernel", Slice "slice", Update "update", Put "put"
     );
+
+    /// Whether its result is its first operand with some elements changed.
+    pub fn is_update(&self) -> bool {
+        matches!(self, Operation::Update { .. } | Operation::Put)
+    }
 
     /// The combiner, if it has one.
     pub fn combiner(&self) -> Option<&Combiner> {

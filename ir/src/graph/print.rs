@@ -44,6 +44,9 @@ impl fmt::Display for Operation {
             Operation::Reduce { combiner, axes } => write!(f, "reduce.{combiner}{axes:?}"),
             Operation::Scan { combiner, axis } => write!(f, "scan.{combiner}[{axis}]"),
             Operation::Scatter(combiner) => write!(f, "scatter.{combiner}"),
+            Operation::Slice => write!(f, "slice"),
+            Operation::Update { steps } => write!(f, "update{steps:?}"),
+            Operation::Put => write!(f, "put"),
             Operation::Sort => write!(f, "sort"),
             Operation::Repeat(_) => write!(f, "repeat"),
             Operation::Kernel { extent, statements, .. } => {

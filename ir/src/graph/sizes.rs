@@ -33,8 +33,11 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn graph(&mut self, graph: &Graph) -> Result<()> {
         for (value, node) in graph.nodes() {
-            let source = graph.operands(value).first().map_or(&[][..], |&first| &graph.type_of(first).shape);
-            self.node(node, source)
+            let operands = graph.operands(value);
+            let shape =
+                |position: usize| operands.get(position).map_or(&[][..], |&it| &graph.type_of(it).shape);
+            self.node(node, shape(0))
+                .and_then(|()| self.window(node, shape(0), shape(1)))
                 .map_err(|error| error.within(format_args!("{value} = {}", node.operation)))?;
         }
         Ok(())
@@ -89,6 +92,32 @@ impl Checker<'_> {
                 operation.body().map_or(Ok(()), |body| self.graph(body))
             }
         }
+    }
+
+    /// Checks that the window of a slice or an update fits its base, wherever it starts.
+    fn window(&mut self, node: &Node, base: &[Expr], values: &[Expr]) -> Result<()> {
+        let (counts, steps) = match &node.operation {
+            Operation::Slice => (node.shape(), &[][..]),
+            Operation::Update { steps } => (values, &steps[..]),
+            Operation::Put => {
+                ensure!(self.elements(values)? <= i32::MAX.into(), "it has 2^31 values or more");
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        if self.elements(counts)? == 0 {
+            return Ok(());
+        }
+        for (axis, (count, extent)) in counts.iter().zip(base).enumerate() {
+            let step = steps.get(axis).map_or(1, |&step| i128::from(step));
+            let span = (count.evaluate(self.sizes) - 1).saturating_mul(step).saturating_add(1);
+            ensure!(
+                span <= extent.evaluate(self.sizes),
+                "its window spans {span}, and does not fit axis {axis}"
+            );
+            self.magnitude = self.magnitude.max(step);
+        }
+        Ok(())
     }
 
     /// Checks the operands of every function in an index; polynomials may wrap on the way to a result.

@@ -88,6 +88,22 @@ pub(super) fn verify_node(node: &Node, operands: &[&Type]) -> Result<()> {
         {
             verify_indices(indices, shape).map(|()| one(source.dtype))?
         }
+        (Operation::Slice, [source, starts @ ..])
+            if [starts.len(), shape.len()] == [source.shape.len(); 2] =>
+        {
+            verify_indices(starts, &[]).map(|()| one(source.dtype))?
+        }
+        (Operation::Update { steps }, [base, values, starts @ ..])
+            if [steps.len(), values.shape.len(), starts.len()] == [base.shape.len(); 3] =>
+        {
+            ensure!(values.dtype == base.dtype, "the values are of another type");
+            ensure!(steps.iter().all(|step| (1..=1 << 56).contains(step)), "a step is not from 1 to 2^56");
+            verify_indices(starts, &[]).map(|()| vec![(*base).clone()])?
+        }
+        (Operation::Put, [base, values, indices @ ..]) if indices.len() == base.shape.len() => {
+            ensure!(values.dtype == base.dtype, "the values are of another type");
+            verify_indices(indices, &values.shape).map(|()| vec![(*base).clone()])?
+        }
         (Operation::While(body), [bound, rest @ ..])
             if bound.dtype == DType::I32 && rest.len() >= results =>
         {

@@ -22,7 +22,7 @@ fn constant(graph: &Graph, node: &Node, operands: &[Value]) -> Option<Scalar> {
                 operands.iter().map(|&operand| graph.as_constant(operand)).collect();
             Some(op.evaluate(&constants?))
         }
-        Operation::View(_) | Operation::Gather(_) => graph.as_constant(operands[0]),
+        Operation::View(_) | Operation::Gather(_) | Operation::Slice => graph.as_constant(operands[0]),
         Operation::Position(expr) => Some(Scalar::from_int(node.dtype(), expr.as_constant()?.into())),
         _ => None,
     }

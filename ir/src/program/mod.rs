@@ -101,6 +101,21 @@ pub struct Repeat {
     pub inputs: Vec<BufferId>,
     /// The final state. These buffers need no `Allocate`.
     pub results: Vec<BufferId>,
+    /// The inputs that no later step uses. The loop takes them over, and they get no `Release`.
+    pub last_uses: Vec<BufferId>,
+}
+
+/// Gives a buffer, which needs no `Allocate`, the elements of another.
+#[derive(Clone, Debug)]
+pub struct Take {
+    /// The buffer that has them.
+    pub from: BufferId,
+    /// The buffer that gets them.
+    pub to: BufferId,
+    /// What copies them, unless this is the last use of `from` and nothing else holds its memory.
+    pub copy: Launch,
+    /// Whether no later step uses `from`, which then gets no `Release`.
+    pub is_last_use: bool,
 }
 
 /// One thing that the host does.
@@ -112,8 +127,10 @@ pub enum Step {
     Launch(Launch),
     /// Runs another program again and again.
     Repeat(Box<Repeat>),
-    /// Reads a buffer of one `bool`, and fails with this message if it is false.
-    Require(BufferId, Arc<str>),
+    /// Hands an array on to be updated.
+    Take(Take),
+    /// Reads one `bool`, and fails with this message if it is false.
+    Require(Reading, Arc<str>),
     /// Gives a buffer's memory back for reuse.
     Release(BufferId),
 }
@@ -130,7 +147,11 @@ impl Step {
                 });
                 read.chain(repeat.inputs.iter().chain(&repeat.results).copied()).unique().collect()
             }
-            Step::Allocate(buffer) | Step::Require(buffer, _) | Step::Release(buffer) => vec![*buffer],
+            Step::Take(take) => vec![take.from, take.to],
+            Step::Require(Reading::Host(_), _) => Vec::new(),
+            Step::Allocate(buffer) | Step::Require(Reading::Buffer(buffer), _) | Step::Release(buffer) => {
+                vec![*buffer]
+            }
         }
     }
 }
@@ -174,8 +195,10 @@ impl Program {
         self.outputs.iter().for_each(|&output| last_use[output] = usize::MAX);
         let mut held: Vec<bool> = self.buffers.iter().map(|buffer| buffer.input.is_some()).collect();
         for step in &work {
-            if let Step::Repeat(repeat) = step {
-                repeat.results.iter().for_each(|&result| held[result] = true);
+            match step {
+                Step::Repeat(repeat) => repeat.results.iter().for_each(|&result| held[result] = true),
+                Step::Take(take) => held[take.to] = true,
+                _ => {}
             }
         }
         let mut allocate = |steps: &mut Vec<Step>, buffers: &[BufferId]| {
@@ -186,14 +209,19 @@ impl Program {
                     .map(|&id| Step::Allocate(id)),
             );
         };
-        for (position, step) in work.into_iter().enumerate() {
-            let used = step.buffers();
-            allocate(&mut self.steps, &used);
-            let done =
-                used.iter().filter(|&&id| last_use[id] == position && self.buffers[id].input.is_none());
-            let releases: Vec<Step> = done.map(|&id| Step::Release(id)).collect();
+        for (position, mut step) in work.into_iter().enumerate() {
+            let mut done = step.buffers();
+            allocate(&mut self.steps, &done);
+            done.retain(|&id| last_use[id] == position);
+            match &mut step {
+                Step::Repeat(repeat) => {
+                    repeat.last_uses = done.extract_if(.., |id| repeat.inputs.contains(id)).collect()
+                }
+                Step::Take(take) => take.is_last_use = done.extract_if(.., |id| *id == take.from).count() > 0,
+                _ => {}
+            }
             self.steps.push(step);
-            self.steps.extend(releases);
+            self.steps.extend(done.into_iter().map(Step::Release));
         }
         // No kernel touches an empty output.
         allocate(&mut self.steps, &self.outputs);

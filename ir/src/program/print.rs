@@ -70,7 +70,11 @@ impl fmt::Display for Program {
                     repeat.body.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
                     writeln!(f, "}}")
                 }
-                Step::Require(id, message) => writeln!(f, "require array{id} {message:?}"),
+                Step::Take(take) => {
+                    let how = if take.is_last_use { "take over, or copy" } else { "copy" };
+                    writeln!(f, "array{} = {how} array{} by kernel {}", take.to, take.from, take.copy.kernel)
+                }
+                Step::Require(holds, message) => writeln!(f, "require {holds} {message:?}"),
                 Step::Release(id) => writeln!(f, "release array{id}"),
             }?;
         }

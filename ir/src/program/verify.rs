@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{Argument, HostStep, Launch, Program, Step};
+use super::{Argument, HostStep, Launch, Program, Reading, Step};
 use crate::DType;
 use crate::error::{Error, Result, ensure};
 
@@ -38,9 +38,23 @@ impl Program {
                             "a loop cannot use array{id} yet, or any more"
                         );
                     }
+                    repeat.last_uses.iter().for_each(|&id| states[id] = State::Absent);
                     repeat.results.iter().for_each(|&id| states[id] = State::Filled);
                 }
-                Step::Require(id, _) => {
+                Step::Take(ref take) => {
+                    let [from, to] = [take.from, take.to].map(|id| &self.buffers[id]);
+                    let is_new = states[take.to] == State::Absent && from.dtype == to.dtype;
+                    ensure!(is_new, "array{} cannot take array{} over", take.to, take.from);
+                    states[take.to] = State::Allocated;
+                    self.verify_launch(&take.copy, &host, &mut states)?;
+                    if take.is_last_use {
+                        states[take.from] = State::Absent;
+                    }
+                }
+                Step::Require(Reading::Host(slot), _) => {
+                    ensure!(host.get(slot) == Some(&DType::Bool), "host{slot} is no condition");
+                }
+                Step::Require(Reading::Buffer(id), _) => {
                     let one_bool = self.buffers[id].dtype == DType::Bool;
                     ensure!(one_bool && states[id] == State::Filled, "array{id} holds no condition");
                 }

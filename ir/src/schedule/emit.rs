@@ -10,7 +10,7 @@ use super::nest::Nest;
 use crate::index::{Atom, Expr, Var, flatten};
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::program::Argument;
-use crate::stage::{Array, ArrayId, Code, Placement, Sink, Stage, Step};
+use crate::stage::{Array, ArrayId, Code, Overwrite, Place, Placement, Sink, Stage, Step};
 use crate::{DType, Op};
 
 /// The part of an array that a kernel keeps in shared memory.
@@ -231,10 +231,16 @@ impl<'a> Emitter<'a> {
                             b.store(at, &[values[step]]);
                         }
                     }
+                    Sink::Update(Overwrite { place: Place::Window(offset), .. }) => {
+                        let offset = resolved(&stage.steps[offset].indices()[0], position, &values);
+                        self.store(b, array, &offset, values[step]);
+                    }
                     _ => to_combine.push(values[step]),
                 }
             }
-            if let Sink::Scatter(_, indices) = &stage.sink {
+            if let Sink::Scatter(_, indices)
+            | Sink::Update(Overwrite { place: Place::Indices(indices), .. }) = &stage.sink
+            {
                 to_combine.extend(indices.iter().map(|&step| values[step]));
             }
         }
@@ -253,13 +259,7 @@ impl<'a> Emitter<'a> {
         let (mut open_loops, mut finals) = (Vec::new(), Vec::new());
         for step in steps {
             let of = |used: &[usize]| used.iter().map(|&step| values[step]).collect_vec();
-            let here = |index: &Expr| {
-                index.rewrite(&mut |atom| match *atom {
-                    Atom::Var(Var::Axis(axis)) => Some(position[axis as usize].clone()),
-                    Atom::Var(Var::Value(step)) => Some(unknown(values[step as usize])),
-                    _ => None,
-                })
-            };
+            let here = |index: &Expr| resolved(index, position, &values);
             let value = match step {
                 Step::Const(constant) => b.constant(*constant),
                 Step::Host(slot, dtype) => self.index.argument(b, Argument::Host(*slot), *dtype),
@@ -296,6 +296,15 @@ impl<'a> Emitter<'a> {
         }
         values
     }
+}
+
+/// A stage's index at a position, in terms of the kernel's values for its steps.
+fn resolved(index: &Expr, position: &[Expr], values: &[Value]) -> Expr {
+    index.rewrite(&mut |atom| match *atom {
+        Atom::Var(Var::Axis(axis)) => Some(position[axis as usize].clone()),
+        Atom::Var(Var::Value(step)) => Some(unknown(values[step as usize])),
+        _ => None,
+    })
 }
 
 /// One shared array of `len` elements for each value.

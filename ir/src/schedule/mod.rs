@@ -20,6 +20,7 @@ mod team;
 mod tiled;
 mod tiles;
 mod transpose;
+mod update;
 mod words;
 
 use indexmap::IndexSet;
@@ -34,8 +35,8 @@ use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
 use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce};
 use crate::lower::Lowering;
-use crate::program::{Buffer, Launch, Program, Step};
-use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Routine, Sink, Stages};
+use crate::program::{Buffer, Launch, Program, Reading, Step};
+use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Routine, Sink, Stages, Verdict};
 use crate::{Capabilities, DType, Family};
 
 /// The most reductions that one kernel has room for.
@@ -72,7 +73,10 @@ pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Progra
     chains.into_iter().try_for_each(|chain| index_width::schedule(&mut scheduler, chain, lowering))?;
     let Scheduler { arrays, kernels, mut steps, .. } = scheduler;
     kernels.iter().try_for_each(|kernel| check_limits(kernel, capabilities))?;
-    steps.extend(checks.into_iter().map(|(array, message)| Step::Require(array, message)));
+    steps.extend(checks.into_iter().map(|(verdict, message)| match verdict {
+        Verdict::Host(slot) => Step::Require(Reading::Host(slot), message),
+        Verdict::Array(array) => Step::Require(Reading::Buffer(array), message),
+    }));
     let buffers = arrays.iter().map(|array| Buffer {
         dtype: array.ty.dtype,
         len: array.ty.elements(),
@@ -131,6 +135,10 @@ impl Scheduler<'_> {
             }
             Sink::Scan(..) => scan::schedule(self, &Nest::new(group, &self.arrays)),
             Sink::Scatter(..) => scatter::schedule(self, &Nest::new(group, &self.arrays))?,
+            Sink::Update(overwrite) => {
+                let overwrite = overwrite.clone();
+                update::schedule(self, &Nest::new(group, &self.arrays), &overwrite);
+            }
             Sink::Store | Sink::Reduce(..) => self.nest(Nest::new(group, &self.arrays)),
         }
         Ok(())

@@ -36,5 +36,13 @@ pub(super) fn schedule(stage: &Stage, body: &Graph, lowering: &mut Lowering) -> 
     let (bound, go) = (reading(&stage.steps[0]), reading(&stage.steps[1]));
     let results = stage.results.iter().map(|&(_, array)| array).collect();
     let body = lowering.program(&body, " in a loop")?;
-    Ok(program::Step::Repeat(Box::new(Repeat { bound, go, body, scalars, inputs, results })))
+    Ok(program::Step::Repeat(Box::new(Repeat {
+        bound,
+        go,
+        body,
+        scalars,
+        inputs,
+        results,
+        last_uses: Vec::new(),
+    })))
 }

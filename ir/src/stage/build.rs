@@ -7,10 +7,14 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Captured, Steps};
 use super::host::HostScalars;
-use super::place::{Domain, Plan, Reader, is_routine, is_state, own_cost, split_operands};
-use super::{Array, ArrayId, Code, Combiner, Placement, Routine, Sink, Stage, Stages, Step, StepId};
+use super::place::{Domain, Plan, Reader, is_state, own_cost, split_operands};
+use super::{
+    Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, Routine, Sink, Stage, Stages, Step, StepId,
+    Verdict,
+};
+use crate::DType;
 use crate::graph::{self, Graph, Node, Operation, Value};
-use crate::index::{Assumptions, Expr};
+use crate::index::{Assumptions, Expr, flatten};
 
 /// A value of the graph at a position.
 type Element = (Value, Vec<Expr>);
@@ -25,6 +29,8 @@ pub(super) fn build(
     let reader = Reader { graph, assumptions };
     let (mut stages, mut each) = (Stages::default(), Vec::new());
     let mut arrays: FxHashMap<Value, ArrayId> = FxHashMap::default();
+    // For each array, a result of each stage that has read it so far.
+    let mut readers: FxHashMap<ArrayId, Vec<ArrayId>> = FxHashMap::default();
     for (value, node) in graph.nodes() {
         let placement = match node.operation {
             Operation::Input(slot) => Placement::Input(slot),
@@ -38,13 +44,23 @@ pub(super) fn build(
             node: value.node,
         }));
         if placement == Placement::Memory && !node.types.iter().all(|ty| reader.is_empty(&ty.shape)) {
-            each.push(Writer::new(&reader, &host, &arrays).stage(value, first));
+            let mut stage = Writer::new(&reader, &host, &arrays).stage(value, first);
+            let mut read = stage.reads().map(|(array, _)| array).unique().collect_vec();
+            if let Sink::Update(overwrite) = &mut stage.sink {
+                overwrite.after = readers.remove(&overwrite.base).unwrap_or_default();
+                read.retain(|&array| array != overwrite.base);
+            }
+            read.into_iter().for_each(|array| readers.entry(array).or_default().push(first));
+            each.push(stage);
         }
         arrays.extend((0..node.types.len()).map(|output| (value.sibling(output), first + output)));
     }
-    let mut roots = plan.roots.iter().map(|root| arrays[root]);
-    stages.outputs = roots.by_ref().take(graph.outputs.len()).collect();
-    stages.checks = roots.zip(graph.checks.iter().map(|check| check.message.clone())).collect();
+    let (outputs, checked) = plan.roots.split_at(graph.outputs.len());
+    stages.outputs = outputs.iter().map(|output| arrays[output]).collect();
+    let verdict =
+        |holds: &Value| host.slot(*holds).map_or_else(|| Verdict::Array(arrays[holds]), Verdict::Host);
+    stages.checks =
+        checked.iter().map(verdict).zip(graph.checks.iter().map(|check| check.message.clone())).collect();
     (Stages { host: host.steps, refusals: plan.refusals, ..stages }, each)
 }
 
@@ -83,10 +99,12 @@ impl<'a> Writer<'a> {
     fn stage(mut self, root: Value, first_array: ArrayId) -> Stage {
         let graph = self.reader.graph;
         let (node, operands) = (graph.node(root), graph.operands(root));
-        let (sink, results) = if is_routine(node) {
+        let (sink, results) = if node.is_routine() {
             (Sink::Routine(self.routine(node, &operands)), vec![0; node.types.len()])
         } else if let Some(combiner) = node.operation.combiner() {
             self.combine(node, combiner, &operands)
+        } else if node.operation.is_update() {
+            self.update(root, &operands)
         } else {
             let at = self.enter(node.shape());
             (
@@ -210,6 +228,23 @@ impl<'a> Writer<'a> {
         (sink.unwrap_or(Sink::Store), elements)
     }
 
+    /// Writes the values of an update, which has some, and where they go.
+    fn update(&mut self, update: Value, operands: &[Value]) -> (Sink, Vec<StepId>) {
+        let (reader, graph) = (self.reader, self.reader.graph);
+        let at = self.enter(&graph.type_of(operands[1]).shape);
+        let written =
+            operands[1..].iter().map(|&operand| self.write(reader.element(operand, &at))).collect_vec();
+        let place = if graph.node(update).operation == Operation::Put {
+            Place::Indices(written[1..].to_vec())
+        } else {
+            let element = self.indices_of(&(update, at)).expect("the starts have been written");
+            let offset = flatten(&element, graph.node(update).shape());
+            Place::Window(self.steps.push(Step::Position(offset, DType::I32)))
+        };
+        let base = self.arrays[&graph.without_reshapes(operands[0], reader.assumptions)];
+        (Sink::Update(Overwrite { base, place, after: Vec::new() }), vec![written[0]])
+    }
+
     /// Writes an element after all that it needs. The stack is explicit, since a stage may be deep.
     fn write(&mut self, wanted: Element) -> StepId {
         let mut pending = vec![wanted.clone()];
@@ -257,8 +292,8 @@ impl<'a> Writer<'a> {
             (Operation::View(indices), ..) => {
                 return Ok(self.require([(operands[0], reader.view(indices, at, &self.domain))])?[0]);
             }
-            (Operation::Gather(_), ..) => {
-                let indices = self.gather_indices(element)?;
+            (Operation::Gather(_) | Operation::Slice, ..) => {
+                let indices = self.indices_of(element)?;
                 self.require([(operands[0], indices)])?[0]
             }
             (Operation::While(body), ..) => {
@@ -282,23 +317,22 @@ impl<'a> Writer<'a> {
         Ok(step)
     }
 
-    fn gather_indices(&mut self, element: &Element) -> Result<Vec<Expr>, Vec<Element>> {
+    /// Where a gather or a slice reads its first operand, or an update writes it.
+    fn indices_of(&mut self, element: &Element) -> Result<Vec<Expr>, Vec<Element>> {
         if let Some(indices) = self.indices.get(element) {
             return Ok(indices.clone());
         }
-        let (reader, graph, (value, at)) = (self.reader, self.reader.graph, element);
-        let Operation::Gather(edge) = graph.node(*value).operation else { unreachable!("not a gather") };
-        let operands = graph.operands(*value);
-        let known = reader.gather(*value, at, &self.domain);
-        let unknown = operands[1..].iter().zip(&known).filter(|(_, known)| known.is_none());
+        let (reader, (value, at)) = (self.reader, element);
+        let (ranges, known) = (reader.ranges(*value), reader.known_indices(*value, at, &self.domain));
+        let unknown = ranges.iter().zip(&known).filter(|(_, known)| known.is_none());
         let mut computed =
-            self.require(unknown.map(|(&operand, _)| reader.element(operand, at)))?.into_iter();
-        let indices = known.into_iter().zip(&graph.type_of(operands[0]).shape).map(|(known, extent)| {
+            self.require(unknown.map(|(&(.., operand), _)| reader.element(operand, at)))?.into_iter();
+        let indices = known.into_iter().zip(ranges).map(|(known, (edge, extent, _))| {
             known.unwrap_or_else(|| {
-                self.steps.index(Step::Index(computed.next().expect("one for each"), edge, extent.clone()))
+                self.steps.index(Step::Index(computed.next().expect("one for each"), edge, extent))
             })
         });
-        let indices = indices.collect_vec();
+        let indices = reader.element_at(*value, at, indices.collect());
         self.indices.insert(element.clone(), indices.clone());
         Ok(indices)
     }

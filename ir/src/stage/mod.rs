@@ -7,6 +7,7 @@
 mod build;
 mod chain;
 mod code;
+mod hazards;
 mod host;
 mod limits;
 mod merge;
@@ -116,8 +117,35 @@ pub(crate) enum Sink {
     Scan(Combiner, Vec<bool>),
     /// Combined into the element whose indices these steps give.
     Scatter(Combiner, Vec<StepId>),
+    /// Written over some elements of another array, which then is the result.
+    Update(Overwrite),
     /// The stage has no domain. Its steps only name its operands, each as a scalar or as a read with no indices.
     Routine(Routine),
+}
+
+/// How a stage updates an array.
+#[derive(Clone, Debug)]
+pub(crate) struct Overwrite {
+    pub base: ArrayId,
+    pub place: Place,
+    /// The results of the earlier stages that read the base. It waits for them, so that it is the base's last use.
+    pub after: Vec<ArrayId>,
+}
+
+/// Where an update's value goes.
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    /// To the offset that is the expression of this `Position` step. No two points have the same.
+    Window(StepId),
+    /// To the element whose indices these steps give, if there is one.
+    Indices(Vec<StepId>),
+}
+
+/// What tells whether a check holds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Verdict {
+    Host(usize),
+    Array(ArrayId),
 }
 
 /// Work that takes its operands whole, from memory, and that fuses with nothing.
@@ -134,7 +162,7 @@ impl Sink {
             Sink::Reduce(combiner, _) | Sink::Scan(combiner, _) | Sink::Scatter(combiner, _) => {
                 Some(combiner)
             }
-            Sink::Store | Sink::Routine(_) => None,
+            Sink::Store | Sink::Update(_) | Sink::Routine(_) => None,
         }
     }
 
@@ -190,7 +218,7 @@ pub(crate) struct Stages {
     pub host: Vec<HostStep>,
     pub chains: Vec<Chain>,
     pub outputs: Vec<ArrayId>,
-    pub checks: Vec<(ArrayId, Arc<str>)>,
+    pub checks: Vec<(Verdict, Arc<str>)>,
     pub refusals: Vec<Refusal>,
 }
 
@@ -208,6 +236,7 @@ pub(crate) enum Reason {
     SwitchedOff,
     NotElementwise,
     ReadWhole,
+    Overwritten,
     Alone,
     RepeatedLoop,
     CheaperStored,
@@ -230,10 +259,11 @@ impl fmt::Display for Reason {
             Reason::SwitchedOff => "fusion is switched off",
             Reason::NotElementwise => "its elements are not computed one by one",
             Reason::Alone => {
-                "a scan, a scatter, a sort, a whole-array loop or a user's kernel shares no kernel"
+                "a scan, a scatter, an update, a sort, a whole-array loop or a user's kernel shares no kernel"
             }
             Reason::RepeatedLoop => "its loop would run more than once for an element",
-            Reason::ReadWhole => "a loop, a combiner, a sort or a user's kernel needs all of it",
+            Reason::ReadWhole => "a loop, a combiner, an update, a sort or a user's kernel needs all of it",
+            Reason::Overwritten => "it reads an array that an update then writes over",
             Reason::CheaperStored => "recomputing it would cost more than storing it",
             Reason::ComplexIndex => "its indices would grow too complex",
             Reason::TooLong => "the kernel would grow too long",
@@ -269,7 +299,11 @@ impl Stages {
 
     /// The arrays that are needed after the last kernel.
     fn roots(&self) -> impl Iterator<Item = ArrayId> {
-        self.outputs.iter().copied().chain(self.checks.iter().map(|&(array, _)| array))
+        let checked = self.checks.iter().filter_map(|(verdict, _)| match verdict {
+            Verdict::Array(array) => Some(*array),
+            Verdict::Host(_) => None,
+        });
+        self.outputs.iter().copied().chain(checked)
     }
 }
 
@@ -292,11 +326,16 @@ impl Stage {
         self.steps.iter().chain(combiner.flat_map(|code| &code.steps))
     }
 
+    /// What an update waits for is among them, with no indices.
     pub fn reads(&self) -> impl Iterator<Item = (ArrayId, &[Expr])> {
-        self.all_steps().filter_map(|step| match step {
+        let overwrite = if let Sink::Update(overwrite) = &self.sink { Some(overwrite) } else { None };
+        let awaited =
+            overwrite.into_iter().flat_map(|overwrite| overwrite.after.iter().chain([&overwrite.base]));
+        let read = self.all_steps().filter_map(|step| match step {
             Step::Read(array, indices) => Some((*array, &indices[..])),
             _ => None,
-        })
+        });
+        read.chain(awaited.map(|&array| (array, &[][..])))
     }
 
     pub fn indices(&self) -> impl Iterator<Item = &Expr> {

@@ -7,12 +7,13 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::hazards::Hazards;
 use super::host::HostScalars;
 use super::limits::scalar_budget;
 use super::tiles::reaches;
 use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
 use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
-use crate::index::{Assumptions, Atom, Expr, Var, axes, flatten};
+use crate::index::{Assumptions, Atom, Expr, Function, Var, axes};
 use crate::{Capabilities, Family, Scalar};
 
 /// Work up to this many additions is no dearer than reading its result from memory.
@@ -67,36 +68,53 @@ impl Reader<'_> {
         indices.iter().map(|index| self.assumptions.simplify(&index.at(at), domain)).collect()
     }
 
-    /// Each index of a gather, where the position alone decides it.
-    pub fn gather(&self, gather: Value, at: &[Expr], domain: &[Expr]) -> Vec<Option<Expr>> {
-        let Operation::Gather(edge) = self.graph.node(gather).operation else { unreachable!("not a gather") };
-        let operands = self.graph.operands(gather);
-        let indices = operands[1..].iter().zip(&self.graph.type_of(operands[0]).shape);
-        indices
-            .map(|(&operand, extent)| {
-                let node = self.graph.node(operand);
-                let index = match &node.operation {
-                    Operation::Const(constant) => i64::try_from(constant.to_int()).ok()?.into(),
-                    Operation::Position(expr) => expr.at(&broadcast_position(at, node.shape())),
-                    _ => return None,
-                };
-                // The operand wraps into its type, and the index must fit the narrowest index type.
-                let [low, high] = [Scalar::lowest, Scalar::highest]
-                    .map(|limit| limit(node.dtype()).to_int().clamp(-1 << 30, 1 << 30) as i64);
-                let exact = self.assumptions.within(&index, domain, low, high);
-                exact.then(|| self.assumptions.simplify(&index.call(edge, extent), domain))
-            })
-            .collect()
+    /// For each index of a gather, or start of a slice or an update: the edge rule that brings it into range, the
+    /// extent of that range, and its operand.
+    pub fn ranges(&self, reader: Value) -> Vec<(Function, Expr, Value)> {
+        let (node, operands) = (self.graph.node(reader), self.graph.operands(reader));
+        let extents = &self.graph.type_of(operands[0]).shape;
+        let indices = operands[operands.len() - extents.len()..].iter().zip(extents).enumerate();
+        let ranges = indices.map(|(axis, (&index, extent))| match &node.operation {
+            Operation::Gather(edge) => (*edge, extent.clone(), index),
+            Operation::Update { steps } => {
+                let count = &self.graph.type_of(operands[1]).shape[axis];
+                (Function::Clamp, extent - (count - 1) * steps[axis] as i64, index)
+            }
+            _ => (Function::Clamp, extent - &node.shape()[axis] + 1, index),
+        });
+        ranges.collect()
     }
-}
 
-/// Whether a node computes each element on its own, so that its users could compute it instead.
-fn is_elementwise(node: &Node) -> bool {
-    !is_routine(node) && node.operation.combiner().is_none()
-}
+    /// Each of those indices or starts, where the position alone decides it.
+    pub fn known_indices(&self, reader: Value, at: &[Expr], domain: &[Expr]) -> Vec<Option<Expr>> {
+        let known = self.ranges(reader).into_iter().map(|(edge, extent, operand)| {
+            let node = self.graph.node(operand);
+            let index: Expr = match &node.operation {
+                _ if extent == 1 => 0.into(),
+                Operation::Const(constant) => i64::try_from(constant.to_int()).ok()?.into(),
+                Operation::Position(expr) => expr.at(&broadcast_position(at, node.shape())),
+                _ => return None,
+            };
+            // The operand wraps into its type, and the index must fit the narrowest index type.
+            let [low, high] = [Scalar::lowest, Scalar::highest]
+                .map(|limit| limit(node.dtype()).to_int().clamp(-1 << 30, 1 << 30) as i64);
+            let exact = self.assumptions.within(&index, domain, low, high);
+            exact.then(|| self.assumptions.simplify(&index.call(edge, extent), domain))
+        });
+        known.collect()
+    }
 
-pub(super) fn is_routine(node: &Node) -> bool {
-    matches!(node.operation, Operation::Sort | Operation::Repeat(_) | Operation::Kernel { .. })
+    /// The element of its first operand that such a node reads or writes at a position, given its indices or starts.
+    pub fn element_at(&self, reader: Value, at: &[Expr], indices: Vec<Expr>) -> Vec<Expr> {
+        let starts = indices.iter().zip(at);
+        match &self.graph.node(reader).operation {
+            Operation::Slice => starts.map(|(start, index)| start + index).collect(),
+            Operation::Update { steps } => {
+                starts.zip(steps).map(|((start, index), &step)| start + index * step as i64).collect()
+            }
+            _ => indices,
+        }
+    }
 }
 
 /// Whether an operand is the initial state of a whole-array loop. That changes, so even a scalar is in memory.
@@ -129,6 +147,7 @@ pub(super) fn own_cost(node: &Node) -> u32 {
 /// What a stage has taken on so far.
 #[derive(Default)]
 struct Draft {
+    node: u32,
     domain: Vec<Expr>,
     walk: Walk,
     cost: u32,
@@ -172,9 +191,13 @@ pub(super) fn place(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Plan {
-    let roots = graph.roots().map(|root| if fuse { skip_reshapes(graph, root, assumptions) } else { root });
+    let roots = graph.roots().map(|root| if fuse { graph.without_reshapes(root, assumptions) } else { root });
     let mut plan = Plan { stored: vec![false; graph.len()], roots: roots.collect(), refusals: Vec::new() };
-    plan.roots.iter().for_each(|root| plan.stored[root.index()] = true);
+    for (number, root) in plan.roots.iter().enumerate() {
+        // The host makes a check on its own scalars itself.
+        plan.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
+    }
+    let hazards = Hazards::new(graph, assumptions);
     let work = work_per_element(graph, host);
     let mut placer = Placer {
         reader: Reader { graph, assumptions },
@@ -199,8 +222,10 @@ pub(super) fn place(
             continue;
         } else if !fuse {
             Some(Reason::SwitchedOff)
-        } else if !is_elementwise(node) {
+        } else if !node.is_elementwise() {
             Some(Reason::NotElementwise)
+        } else if hazards.must_store(value, demands.iter().map(|(stage, _)| placer.drafts[*stage].node)) {
+            Some(Reason::Overwritten)
         } else {
             let Work { shared, longest } = work[value.index()];
             let stages = demands.iter().map(|(stage, _)| stage).unique().count();
@@ -221,20 +246,6 @@ pub(super) fn place(
     plan
 }
 
-fn skip_reshapes(graph: &Graph, mut value: Value, assumptions: &Assumptions) -> Value {
-    while let Operation::View(indices) = &graph.node(value).operation {
-        let operand = graph.operands(value)[0];
-        let (own, source) = (graph.type_of(value), graph.type_of(operand));
-        let here = Domain::of(&own.shape).position;
-        let in_order = flatten(indices, &source.shape).at(&here) == flatten(&here, &own.shape);
-        if !(in_order && assumptions.equal(&own.elements(), &source.elements())) {
-            break;
-        }
-        value = operand;
-    }
-    value
-}
-
 /// Estimates of the additions behind one element of a node.
 #[derive(Clone, Copy)]
 struct Work {
@@ -253,8 +264,8 @@ fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
         let longest = operands.iter().map(|used| work[used.index()].longest).fold(0.0, f32::max);
         let [shared, longest] = [shared, longest].map(|behind| match node.operation {
             _ if host.slot(value).is_some() => 0.0,
-            _ if !is_elementwise(node) => 1.0,
-            Operation::View(_) => behind.max(1.0),
+            _ if !node.is_elementwise() => 1.0,
+            Operation::View(_) | Operation::Slice => behind.max(1.0),
             _ => own_cost(node) as f32 + behind,
         });
         work.push(Work { shared, longest });
@@ -267,20 +278,24 @@ impl Placer<'_> {
         let graph = self.reader.graph;
         let node = graph.node(value);
         let operands = graph.operands(value);
+        let base = node
+            .operation
+            .is_update()
+            .then(|| [graph.without_reshapes(operands[0], self.reader.assumptions)]);
         let [combined, extra, indices] = match node.operation.combiner() {
+            None if let Some(base) = &base => [&operands[1..2], base, &operands[2..]],
             Some(_) => split_operands(node, &operands),
-            None if is_routine(node) => [&[][..], &operands, &[]],
+            None if node.is_routine() => [&[][..], &operands, &[]],
             None => [&[][..]; 3],
         };
         // A sort's operands have rank 1 or more. Other scalars come from the host.
-        let in_memory = extra
-            .iter()
-            .enumerate()
-            .filter(|&(position, &operand)| is_state(node, position) || self.host.slot(operand).is_none());
+        let in_memory = extra.iter().enumerate().filter(|&(position, &operand)| {
+            base.is_some() || is_state(node, position) || self.host.slot(operand).is_none()
+        });
         let in_memory = in_memory.map(|(_, &operand)| operand).collect_vec();
         in_memory.iter().for_each(|operand| self.read_whole[operand.index()] = true);
         let shape = &graph.type_of(*combined.first().unwrap_or(&value)).shape;
-        if is_routine(node) || self.reader.is_empty(shape) {
+        if node.is_routine() || self.reader.is_empty(shape) {
             return;
         }
         let Domain { extents, position } = Domain::of(shape);
@@ -293,6 +308,7 @@ impl Placer<'_> {
             _ => Walk::Other,
         };
         self.drafts.push(Draft {
+            node: value.node,
             domain: extents,
             walk,
             buffers: in_memory.into_iter().collect(),
@@ -322,8 +338,8 @@ impl Placer<'_> {
             Operation::View(indices) => {
                 needs.push((operands[0], self.reader.view(indices, at, &draft.domain)))
             }
-            Operation::Gather(_) => {
-                let known = self.reader.gather(value, at, &draft.domain);
+            Operation::Gather(_) | Operation::Slice => {
+                let known = self.reader.known_indices(value, at, &draft.domain);
                 let indices = known.into_iter().zip(&operands[1..]).map(|(known, &operand)| {
                     known.unwrap_or_else(|| {
                         needs.push(self.reader.element(operand, at));
@@ -332,7 +348,7 @@ impl Placer<'_> {
                     })
                 });
                 let indices = indices.collect();
-                needs.push((operands[0], indices));
+                needs.push((operands[0], self.reader.element_at(value, at, indices)));
             }
             Operation::While(body) => {
                 for (operand, whole) in body.loop_operands(&operands) {
@@ -365,7 +381,8 @@ impl Placer<'_> {
     /// Weighs the repeated work of recomputing against the traffic of storing.
     fn too_dear(&self, node: &Node, demands: &Demands, work: f32) -> Option<Reason> {
         let is_loop = matches!(node.operation, Operation::While(_));
-        if matches!(node.operation, Operation::View(_)) || (work <= READ_COST && !is_loop) {
+        if matches!(node.operation, Operation::View(_) | Operation::Slice) || (work <= READ_COST && !is_loop)
+        {
             return None;
         }
         let elements = node.types[0].elements();
@@ -454,7 +471,7 @@ fn sizes_in(graph: &Graph, value: Value) -> Vec<HostValue> {
     let source = || graph.type_of(graph.operands(value)[0]).shape.iter();
     let exprs: Vec<&Expr> = match &graph.node(value).operation {
         Operation::View(indices) => indices.iter().chain(source()).collect(),
-        Operation::Gather(_) => source().collect(),
+        Operation::Gather(_) | Operation::Slice => source().collect(),
         Operation::Position(expr) => vec![expr],
         _ => return Vec::new(),
     };

@@ -2,7 +2,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Blocking, Placement, Refusal, Routine, Sink, Stage, Stages, Step, StepId};
+use super::{Blocking, Overwrite, Place, Placement, Refusal, Routine, Sink, Stage, Stages, Step, StepId};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -63,6 +63,12 @@ impl fmt::Display for Stage {
             Sink::Reduce(_, axes) => writeln!(f, "reduce.{how}{:?} {}", marked(axes), list(&steps)),
             Sink::Scan(_, axes) => writeln!(f, "scan.{how}{:?} {}", marked(axes), list(&steps)),
             Sink::Scatter(_, indices) => writeln!(f, "scatter.{how}[{}] {}", list(indices), list(&steps)),
+            Sink::Update(Overwrite { base, place, .. }) => match place {
+                Place::Window(offset) => writeln!(f, "array{base} with {} at v{offset}", list(&steps)),
+                Place::Indices(indices) => {
+                    writeln!(f, "array{base} with {} at [{}]", list(&steps), list(indices))
+                }
+            },
             Sink::Routine(Routine::Sort) => writeln!(f, "sort"),
             Sink::Routine(Routine::Repeat(_)) => writeln!(f, "repeat"),
             Sink::Routine(Routine::Kernel { extent, .. }) => writeln!(f, "kernel{extent:?}"),

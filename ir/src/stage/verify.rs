@@ -58,7 +58,7 @@ impl Stages {
             );
             let shape = match stage.sink {
                 Sink::Routine(_) => continue,
-                Sink::Scatter(..) => None,
+                Sink::Scatter(..) | Sink::Update(_) => None,
                 Sink::Reduce(..) => kept.as_ref(),
                 Sink::Store | Sink::Scan(..) => Some(&stage.domain),
             };

@@ -11,7 +11,7 @@ use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
 use super::node::History;
-use super::{Node, Recipe, Requirement, Symbol, Symbols};
+use super::{Node, Recipe, Requirement, Symbol, Symbols, Weight};
 use crate::{Array, Axes, Kind, Size, Sizes};
 
 /// An array holds at most this many elements, so that no arithmetic on its indices overflows.
@@ -198,9 +198,11 @@ impl Build {
         ty.shape.iter_mut().for_each(|extent| *extent = self.symbols.shortened(std::mem::take(extent)));
         let scope = operands.iter().map(|operand| operand.scope).max().unwrap_or(0);
         let history = History {
+            weight: Weight::new(&recipe, &ty, operands),
             recipe,
             operands: operands.into(),
             requirements: std::mem::take(&mut self.requirements),
+            is_prepared: false,
         };
         Ok(Node::new(ty, self.symbols.clone(), scope, history))
     }

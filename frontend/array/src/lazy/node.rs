@@ -1,11 +1,14 @@
+use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{self, Operation, Type};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Requirement, Source, Symbols};
+use super::{Requirement, Source, Symbols, Weight};
 
 /// How a node gets its value.
 #[derive(Clone)]
@@ -31,6 +34,9 @@ pub(crate) struct History {
     pub recipe: Recipe,
     pub operands: SmallVec<[Arc<Node>; 3]>,
     pub requirements: Vec<Requirement>,
+    pub weight: Weight,
+    /// Whether it is the reshape of an update that only has to be written.
+    pub is_prepared: bool,
 }
 
 pub(crate) struct Node {
@@ -40,11 +46,36 @@ pub(crate) struct Node {
     pub scope: u64,
     /// `force` replaces it.
     history: Mutex<History>,
+    /// How many of its references are other nodes' operands.
+    uses: AtomicUsize,
+    /// The period between two evaluations in which it was tracked, or 0.
+    period: AtomicU64,
+}
+
+/// A node's history, which no other thread can read meanwhile.
+pub(crate) struct LockedHistory<'a>(MutexGuard<'a, History>);
+
+impl Deref for LockedHistory<'_> {
+    type Target = History;
+
+    fn deref(&self) -> &History {
+        &self.0
+    }
+}
+
+impl LockedHistory<'_> {
+    pub fn replace(mut self, history: History) {
+        history.count_uses();
+        let mut old = std::mem::replace(&mut *self.0, history);
+        drop(self);
+        drop(old.take_operands());
+    }
 }
 
 impl Node {
     pub fn new(ty: Type, symbols: Symbols, scope: u64, history: History) -> Arc<Node> {
-        Arc::new(Node { ty, symbols, scope, history: Mutex::new(history) })
+        history.count_uses();
+        Arc::new(Node { ty, symbols, scope, history: Mutex::new(history), uses: 0.into(), period: 0.into() })
     }
 
     pub fn leaf(recipe: Recipe, ty: Type) -> Arc<Node> {
@@ -55,30 +86,84 @@ impl Node {
         self.history.lock().clone()
     }
 
+    /// `look` may lock the histories of the operands, but no others.
+    pub fn with_history<R>(&self, look: impl FnOnce(&History) -> R) -> R {
+        look(&self.history.lock())
+    }
+
+    pub fn lock_history(&self) -> LockedHistory<'_> {
+        LockedHistory(self.history.lock())
+    }
+
     pub fn source(&self) -> Option<Arc<Source>> {
         if let Recipe::Source(source) = &self.history.lock().recipe { Some(source.clone()) } else { None }
     }
 
-    pub fn replace_history(&self, source: Arc<Source>) {
-        let old = std::mem::replace(&mut *self.history.lock(), History::leaf(Recipe::Source(source)));
-        drop(old);
+    /// The number, if the program wrote one here.
+    pub fn literal(&self) -> Option<Scalar> {
+        match self.history.lock().recipe {
+            Recipe::Literal(value)
+            | Recipe::Parameter(value)
+            | Recipe::Operation(Operation::Const(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn set_history(&self, history: History) {
+        self.lock_history().replace(history);
+    }
+
+    /// The references to it that are not operands: the program's arrays, and the caller's own.
+    pub fn handles(node: &Arc<Node>) -> usize {
+        Arc::strong_count(node).saturating_sub(node.uses.load(Relaxed))
+    }
+
+    pub fn period(&self) -> u64 {
+        self.period.load(Relaxed)
+    }
+
+    pub fn set_period(&self, period: u64) {
+        self.period.store(period, Relaxed);
+    }
+
+    pub fn depends_on(node: &Arc<Node>, other: &Arc<Node>) -> bool {
+        let (mut seen, mut pending) = (FxHashSet::default(), vec![node.clone()]);
+        while let Some(node) = pending.pop() {
+            if Arc::ptr_eq(&node, other) {
+                return true;
+            }
+            if seen.insert(Arc::as_ptr(&node)) {
+                node.with_history(|history| pending.extend(history.operands.iter().cloned()));
+            }
+        }
+        false
     }
 }
 
 impl History {
     pub fn leaf(recipe: Recipe) -> History {
-        History { recipe, operands: SmallVec::new(), requirements: Vec::new() }
+        let (operands, requirements, weight) = Default::default();
+        History { recipe, operands, requirements, weight, is_prepared: false }
+    }
+
+    fn count_uses(&self) {
+        self.operands.iter().for_each(|operand| _ = operand.uses.fetch_add(1, Relaxed));
+    }
+
+    fn take_operands(&mut self) -> SmallVec<[Arc<Node>; 3]> {
+        self.operands.iter().for_each(|operand| _ = operand.uses.fetch_sub(1, Relaxed));
+        std::mem::take(&mut self.operands)
     }
 }
 
 /// A long chain would overflow the stack if each node dropped the next.
 impl Drop for Node {
     fn drop(&mut self) {
-        let mut orphans = std::mem::take(&mut self.history.get_mut().operands);
+        let mut orphans = self.history.get_mut().take_operands();
         self.symbols.release(&mut orphans);
         while let Some(operand) = orphans.pop() {
             if let Some(mut last_holder) = Arc::into_inner(operand) {
-                orphans.append(&mut last_holder.history.get_mut().operands);
+                orphans.append(&mut last_holder.history.get_mut().take_operands());
                 last_holder.symbols.release(&mut orphans);
             }
         }

@@ -37,6 +37,13 @@ impl Source {
         Ok(download)
     }
 
+    /// Whether nothing but this one reference can reach the elements.
+    pub fn is_sole_owner(source: &Arc<Source>) -> bool {
+        let own_copies =
+            source.copies.lock().iter().filter(|(_, copy)| Arc::ptr_eq(copy, &source.data)).count();
+        Arc::strong_count(source) == 1 && Arc::strong_count(&source.data) == 1 + own_copies
+    }
+
     /// The elements for an evaluator. Those on the host are uploaded once.
     pub fn data_for(&self, evaluator: &Arc<dyn Evaluator>) -> Result<Data> {
         match &self.device {

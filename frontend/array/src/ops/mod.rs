@@ -14,6 +14,7 @@ mod repeat;
 mod scatter;
 mod search;
 mod sort;
+mod update;
 mod view;
 
 pub use arithmetic::select;

@@ -74,7 +74,7 @@ impl Build {
 
 impl<T: Kind> Array<T> {
     /// This array with `values` written at `indices`, which are as for [`histogram`]. Among updates of one element,
-    /// the last in row-major order wins.
+    /// the last in row-major order wins. A few values are written in place, as by [`Array::update`].
     ///
     /// ```
     /// # use fusewire::prelude::*;
@@ -88,15 +88,9 @@ impl<T: Kind> Array<T> {
             let (base, values, indices) =
                 (b.operand(self)?, b.operand(&values.into_array())?, nodes(&indices)?);
             let updates = b.updates(&base.ty, &indices, &values)?;
-            let (shape, count) = (&updates.ty.shape, updates.ty.elements());
-            let winners = b.last_sent(base.ty.shape.clone(), &indices, shape)?;
-            let row = b.view(&updates, index::unflatten(&Expr::axis(0), shape), vec![count])?;
-            let (zero, written) = (
-                b.constant(0i32.into())?,
-                b.operation(Operation::Gather(Function::Clamp), &[row, winners.clone()], base.ty.clone())?,
-            );
-            let was_sent = b.map(Op::Le, &[zero, winners])?;
-            b.map(Op::Select, &[was_sent, written, base])
+            let rule = || format!("values of shape {:?} are more than an i32 can count", updates.ty.shape);
+            b.require(updates.ty.elements(), i64::from(i32::MAX), rule)?;
+            b.operation(Operation::Put, &[vec![base.clone(), updates], indices].concat(), base.ty.clone())
         })
     }
 

@@ -1,10 +1,12 @@
 //! Targets: where arrays are computed.
 
+mod assign;
 mod built_in;
 mod memory;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod pending;
+mod policy;
 mod registry;
 #[cfg(feature = "wgpu")]
 mod shared_wgpu;
@@ -24,7 +26,7 @@ pub use shared_wgpu::{SharedWgpuTarget, WgpuBuffer};
 
 use crate::Arrays;
 use crate::arrays::{from_nodes, nodes};
-use crate::lazy::{Bindings, Fixed, Node, Program, Recipe, Source};
+use crate::lazy::{Bindings, Fixed, History, Node, Program, Recipe, Source};
 
 /// A handle to an evaluator. Clones share its device and its caches, and any thread may use it.
 #[derive(Clone)]
@@ -85,8 +87,13 @@ impl Target {
         let mut lazy = Vec::new();
         arrays.flatten(&mut lazy);
         lazy.retain(|array| !array.node().is_ok_and(|node| node.source().is_some()));
+        if lazy.is_empty() || (lazy.len() == 1 && self.write_in_place(lazy[0].node()?)?) {
+            return Ok(());
+        }
         for (lazy, computed) in nodes(&lazy)?.iter().zip(nodes(&self.eval(&lazy)?)?) {
-            lazy.replace_history(computed.source().expect("a result has no history"));
+            lazy.set_history(History::leaf(Recipe::Source(
+                computed.source().expect("a result has no history"),
+            )));
         }
         Ok(())
     }

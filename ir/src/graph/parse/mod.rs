@@ -155,6 +155,9 @@ fn operation(cursor: &mut Cursor, dtype: DType) -> Result<Operation> {
         ("position", _) => Operation::Position(only(cursor, expression)?),
         ("while", _) => Operation::While(Arc::default()),
         ("view", _) => Operation::View(cursor.bracketed(expression)?),
+        ("slice", _) => Operation::Slice,
+        ("update", _) => Operation::Update { steps: cursor.bracketed(Cursor::number)? },
+        ("put", _) => Operation::Put,
         ("sort", _) => Operation::Sort,
         ("repeat", _) => Operation::Repeat(Arc::default()),
         ("kernel", _) => {

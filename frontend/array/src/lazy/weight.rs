@@ -1,0 +1,97 @@
+//! What a history would cost to keep and to compute, as far as that decides when it is computed.
+
+use std::sync::{Arc, Weak};
+
+use fusewire_ir::graph::{Operation, Type};
+use smallvec::SmallVec;
+
+use super::{Node, Recipe};
+
+/// A stored array with this many elements matters to memory.
+const LARGE_ELEMENTS: u64 = 1 << 20;
+
+/// A history follows no more large arrays than this. It is cut well before.
+const MAX_LARGE_INPUTS: usize = 40;
+
+/// A guess at the additions behind an element of a loop's, a sort's or a kernel's result.
+const OPAQUE_WORK: u32 = 64;
+
+/// It is taken when the node is made, so it may count work that has since been stored.
+#[derive(Clone, Default)]
+pub(crate) struct Weight {
+    /// The operations in the longest chain.
+    pub depth: u32,
+    /// The additions behind one element, along the dearest chain.
+    pub work: u32,
+    /// The most elements in an array that the history starts from.
+    pub largest_input: u64,
+    /// The large stored arrays that it keeps alive.
+    pub large_inputs: SmallVec<[Weak<Node>; 2]>,
+    /// Whether it holds a check on the data.
+    pub may_fail: bool,
+}
+
+/// `None` if that depends on data or on a function's argument.
+pub(crate) fn known_elements(ty: &Type) -> Option<u64> {
+    ty.shape.iter().try_fold(1u64, |count, extent| Some(count.saturating_mul(extent.as_constant()? as u64)))
+}
+
+impl Weight {
+    pub fn new(recipe: &Recipe, ty: &Type, operands: &[Arc<Node>]) -> Weight {
+        let mut weight = Weight::default();
+        for operand in operands {
+            operand.with_history(|history| match history.recipe {
+                Recipe::Source(_) => weight.add_input(operand),
+                _ => weight.add(&history.weight),
+            });
+        }
+        let operation = match recipe {
+            Recipe::Operation(operation) => operation,
+            Recipe::Several(node) => &node.operation,
+            Recipe::Checked(_) => return Weight { may_fail: true, ..weight },
+            _ => return weight,
+        };
+        weight.depth += 1;
+        weight.work = match operation {
+            Operation::Map(op) => weight.work.saturating_add(op.cost(ty.dtype)),
+            Operation::Reduce { .. } => {
+                let [terms, results] = [&operands[0].ty, ty].map(|ty| known_elements(ty).unwrap_or(1).max(1));
+                (weight.work + 1).saturating_mul((terms / results).min(1 << 16) as u32)
+            }
+            Operation::View(_) | Operation::Const(_) | Operation::Position(_) => weight.work,
+            Operation::Gather(_) | Operation::Slice | Operation::Update { .. } => weight.work + 1,
+            _ => weight.work + OPAQUE_WORK,
+        }
+        .min(1 << 24);
+        weight.may_fail |= operation.body().is_some_and(has_checks);
+        weight
+    }
+
+    fn add_input(&mut self, stored: &Arc<Node>) {
+        let elements = known_elements(&stored.ty).unwrap_or(0);
+        self.largest_input = self.largest_input.max(elements);
+        if elements >= LARGE_ELEMENTS {
+            self.keep(&Arc::downgrade(stored));
+        }
+    }
+
+    fn add(&mut self, other: &Weight) {
+        self.depth = self.depth.max(other.depth);
+        self.work = self.work.max(other.work);
+        self.largest_input = self.largest_input.max(other.largest_input);
+        self.may_fail |= other.may_fail;
+        other.large_inputs.iter().for_each(|input| self.keep(input));
+    }
+
+    fn keep(&mut self, input: &Weak<Node>) {
+        if self.large_inputs.len() < MAX_LARGE_INPUTS
+            && !self.large_inputs.iter().any(|own| own.ptr_eq(input))
+        {
+            self.large_inputs.push(input.clone());
+        }
+    }
+}
+
+fn has_checks(body: &fusewire_ir::graph::Graph) -> bool {
+    !body.checks.is_empty() || body.nodes().any(|(_, node)| node.operation.body().is_some_and(has_checks))
+}

@@ -1,0 +1,216 @@
+//! Chooses how each update is done, and rewrites those that are not done in place.
+//!
+//! In place, an update costs what it changes, but it is a kernel of its own, and its base must be in memory. As a
+//! select over the whole base it fuses with the work around it. That is better where it changes much of the base, or
+//! where every element of the base has to be computed anyway.
+
+use itertools::{Itertools, izip};
+use rustc_hash::FxHashMap;
+
+use super::Elementwise;
+use crate::graph::{Combiner, Graph, Node, Operation, Type, Value};
+use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
+use crate::{Capabilities, DType, Op, Scalar};
+
+/// A pass over this many elements takes about as long as a launch.
+const SMALL_BASE: i64 = 4096;
+
+/// Each select adds work to every element, so only this many updates in a row ride on a pass that is made anyway.
+const MAX_RIDING: u32 = 8;
+
+/// Indexed writes go one by one, so they are done in place only if the base has this many elements for each.
+const ELEMENTS_PER_PUT: i64 = 8;
+
+/// Rewrites every `Slice`, `Update` and `Put`, in loops too, as gathers, scatters and selects. `None` if there is none.
+///
+/// It is for an evaluator that has no better way to do them.
+pub fn expand_updates(graph: &Graph, capabilities: &Capabilities) -> Option<Graph> {
+    let mut found = false;
+    graph
+        .for_each_node(&mut |node| found |= node.operation.is_update() || node.operation == Operation::Slice);
+    found.then(|| expand_throughout(graph, capabilities.widest_index()))
+}
+
+fn expand_throughout(graph: &Graph, index_type: DType) -> Graph {
+    let mut expanded = graph.rebuild(|new, node, operands| {
+        let is_empty = |value: Value| new.type_of(value).elements() == 0;
+        match &node.operation {
+            update if update.is_update() && operands[..2].iter().copied().any(is_empty) => Some(operands[0]),
+            Operation::Slice => Some(gather_slice(new, node, operands, index_type)),
+            Operation::Update { steps } => Some(select_window(new, node, operands, steps, index_type)),
+            Operation::Put => Some(select_sent(new, node, operands)),
+            _ => None,
+        }
+    });
+    expanded.map_bodies(|body| expand_throughout(body, index_type));
+    expanded
+}
+
+/// Rewrites the updates that are better not done in place, and puts the others after whatever else is ready, so that
+/// their bases' other readers go first. `None` if the graph has no update.
+pub(crate) fn plan_updates(
+    graph: &Graph,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Option<Graph> {
+    graph.nodes().find(|(_, node)| node.operation.is_update())?;
+    let mut riding: FxHashMap<Value, u32> = FxHashMap::default();
+    let planned = graph.rebuild(|new, node, operands| {
+        let (&base, &values) =
+            operands.first().zip(operands.get(1)).filter(|_| node.operation.is_update())?;
+        let [elements, changed] = [base, values].map(|array| new.type_of(array).elements());
+        if assumptions.at_most(elements.at_most(&changed), 0) {
+            return Some(base);
+        }
+        let is_small = || assumptions.at_most(&elements, capabilities.grain(SMALL_BASE));
+        let Operation::Update { steps } = &node.operation else {
+            let is_sparse = !is_small() && assumptions.at_most(changed * ELEMENTS_PER_PUT, &elements);
+            return (!is_sparse).then(|| select_sent(new, node, operands));
+        };
+        let starts: Vec<Expr> =
+            operands[2..].iter().map(|&start| known_start(new, start, assumptions)).collect::<Option<_>>()?;
+        let earlier = riding.get(&base).copied().unwrap_or(0);
+        let source = new.node(new.without_reshapes(base, assumptions));
+        let is_computed =
+            !matches!(source.operation, Operation::Input(_) | Operation::While(_)) && source.is_elementwise();
+        let fuses = assumptions.at_most(&elements, changed * 2)
+            || (earlier < MAX_RIDING && (is_computed || is_small()));
+        fuses.then(|| {
+            let selected = select_known_window(new, node, [base, values], (steps, &starts), assumptions);
+            riding.insert(selected, earlier + 1);
+            selected
+        })
+    });
+    Some(planned.with_updates_last())
+}
+
+/// A start that the sizes decide.
+fn known_start(graph: &Graph, start: Value, assumptions: &Assumptions) -> Option<Expr> {
+    let node = graph.node(start);
+    match &node.operation {
+        Operation::Const(constant) => Some((constant.to_int().clamp(0, 1 << 60) as i64).into()),
+        Operation::Position(size) => {
+            let highest = Scalar::highest(node.dtype()).to_int().min(1 << 60) as i64;
+            assumptions.within(size, &[], 0, highest).then(|| size.clone())
+        }
+        _ => None,
+    }
+}
+
+/// As a padded view, whose interior a schedule can split off.
+fn select_known_window(
+    graph: &mut Graph,
+    node: &Node,
+    [base, values]: [Value; 2],
+    (steps, starts): (&[u64], &[Expr]),
+    assumptions: &Assumptions,
+) -> Value {
+    let counts = graph.type_of(values).shape.clone();
+    let (mut indices, mut inside) = (Vec::new(), Expr::from(1));
+    for (position, extent, count, &step, start) in
+        izip!(axes(counts.len()), node.shape(), &counts, steps, starts)
+    {
+        if step == 1 && count == extent {
+            indices.push(position);
+            continue;
+        }
+        let (step, span) = (step as i64, (count - 1) * step as i64 + 1);
+        let last_start = extent - &span;
+        let offset = position - if assumptions.at_most(start, &last_start) { start } else { &last_start };
+        inside = inside * offset.call(Function::Inside, &span);
+        if step > 1 {
+            inside = inside * offset.modulo(step).call(Function::Inside, 1);
+        }
+        indices.push(offset.call(Function::Clamp, span).div_floor(step));
+    }
+    let mut each = Elementwise(graph, node.shape().to_vec());
+    let spread = each.add(Operation::View(indices), &[values], node.dtype());
+    if inside == 1 {
+        return spread;
+    }
+    let flag = each.add(Operation::Position(inside), &[], DType::I32);
+    let is_inside = each.map(Op::Cast(DType::Bool), &[flag]);
+    each.map(Op::Select, &[is_inside, spread, base])
+}
+
+/// A start of any integer type, brought into `0..=last`.
+fn clamped(graph: &mut Graph, start: Value, last: Expr, index_type: DType) -> Value {
+    let mut scalar = Elementwise(graph, Vec::new());
+    let highest = Scalar::highest(scalar.dtype(start)).to_int().min(1 << 60) as i64;
+    let last = scalar.add(Operation::Position(last.at_most(highest)), &[], scalar.dtype(start));
+    let start = scalar.map(Op::Min, &[start, last]);
+    let start = scalar.map_int(Op::Max, start, 0);
+    scalar.map(Op::Cast(index_type), &[start])
+}
+
+/// The positions along one axis of a shape, in an array that broadcasts to it.
+fn positions<'a>(
+    graph: &'a mut Graph,
+    shape: &[Expr],
+    axis: usize,
+    dtype: DType,
+) -> (Elementwise<'a>, Value) {
+    let column = (axis..shape.len()).map(|other| if other == axis { shape[axis].clone() } else { 1.into() });
+    let mut each = Elementwise(graph, column.collect());
+    let positions = each.add(Operation::Position(Expr::axis(0)), &[], dtype);
+    (each, positions)
+}
+
+fn gather_slice(graph: &mut Graph, node: &Node, operands: &[Value], index_type: DType) -> Value {
+    let (mut gathered, extents) = (vec![operands[0]], graph.type_of(operands[0]).shape.clone());
+    for (axis, &start) in operands[1..].iter().enumerate() {
+        let start = clamped(graph, start, &extents[axis] - &node.shape()[axis], index_type);
+        let (mut each, positions) = positions(graph, node.shape(), axis, index_type);
+        let is_whole = extents[axis] == node.shape()[axis];
+        gathered.push(if is_whole { positions } else { each.map(Op::Add, &[positions, start]) });
+    }
+    graph.add(Operation::Gather(Function::Clamp), &gathered, node.types[0].clone())
+}
+
+fn select_window(
+    graph: &mut Graph,
+    node: &Node,
+    operands: &[Value],
+    steps: &[u64],
+    index_type: DType,
+) -> Value {
+    let (mut gathered, mut tests) = (vec![operands[1]], Vec::new());
+    let counts = graph.type_of(operands[1]).shape.clone();
+    for (axis, (&start, &step)) in operands[2..].iter().zip(steps).enumerate() {
+        let span = (&counts[axis] - 1) * step as i64 + 1;
+        let start = clamped(graph, start, &node.shape()[axis] - &span, index_type);
+        let (mut each, positions) = positions(graph, node.shape(), axis, index_type);
+        if counts[axis] == node.shape()[axis] {
+            gathered.push(positions);
+            continue;
+        }
+        let offset = each.map(Op::Sub, &[positions, start]);
+        let index = each.map_int(Op::FloorDiv, offset, step as i64);
+        let last = each.add(Operation::Position(&counts[axis] - 1), &[], index_type);
+        let index = each.map(Op::Min, &[index, last]);
+        let index = each.map_int(Op::Max, index, 0);
+        let written = each.map_int(Op::Mul, index, step as i64);
+        tests.push(each.map(Op::Eq, &[written, offset]));
+        gathered.push(index);
+    }
+    let mut each = Elementwise(graph, node.shape().to_vec());
+    let spread = each.add(Operation::Gather(Function::Clamp), &gathered, node.dtype());
+    let is_inside = tests.into_iter().reduce(|all, test| each.map(Op::And, &[all, test]));
+    is_inside.map_or(spread, |is_inside| each.map(Op::Select, &[is_inside, spread, operands[0]]))
+}
+
+/// Each element finds the position of the last value that is sent to it, and fetches that.
+fn select_sent(graph: &mut Graph, node: &Node, operands: &[Value]) -> Value {
+    let Type { dtype, shape } = graph.type_of(operands[1]).clone();
+    let order = Operation::Position(flatten(&axes(shape.len()), &shape));
+    let order = graph.add(order, &[], Type { dtype: DType::I32, shape: shape.clone() });
+    let row = Type { dtype, shape: vec![shape.iter().product()] };
+    let row = graph.add(Operation::View(unflatten(&Expr::axis(0), &shape)), &operands[1..2], row);
+
+    let mut each = Elementwise(graph, node.shape().to_vec());
+    let sent = [order].into_iter().chain(operands[2..].iter().copied()).collect_vec();
+    let last = each.add(Operation::Scatter(Combiner::Op(Op::Max)), &sent, DType::I32);
+    let written = each.add(Operation::Gather(Function::Clamp), &[row, last], dtype);
+    let is_untouched = each.map_int(Op::Lt, last, 0);
+    each.map(Op::Select, &[is_untouched, operands[0], written])
+}
