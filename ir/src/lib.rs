@@ -8,6 +8,7 @@
 mod capabilities;
 mod error;
 mod expand;
+mod float_sum;
 pub mod graph;
 pub mod index;
 pub mod kernel;

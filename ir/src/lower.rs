@@ -9,7 +9,7 @@ use crate::graph::Graph;
 use crate::index::Assumptions;
 use crate::passes::Passes;
 use crate::program::Program;
-use crate::schedule::schedule;
+use crate::schedule::{ROOM, schedule};
 use crate::stage::Stages;
 use crate::{Capabilities, DType, Family};
 
@@ -44,7 +44,7 @@ pub fn lower(
 
 /// What the lowering of a graph shares with that of the loops inside it.
 pub(crate) struct Lowering<'a> {
-    fuse: bool,
+    pub fuse: bool,
     pub capabilities: &'a Capabilities,
     pub assumptions: &'a Assumptions,
     pub index_type: DType,
@@ -68,7 +68,7 @@ impl Lowering<'_> {
                 graph = Cow::Owned(rewritten);
             }
         }
-        let stages = Stages::new(&graph, self.fuse, self.capabilities, self.assumptions);
+        let stages = Stages::new(&graph, self.fuse, self.capabilities, ROOM, self.assumptions);
         stages.verify()?;
         (self.observe)(&format!("{}{place}", if self.fuse { "after fuse" } else { "stages" }), &stages);
         let refusals: &dyn Display =

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use fusewire_ir::kernel::{Address, AtomicOp, Inst, Kernel, Memory, Source, Value, walk};
-use fusewire_ir::legalise::{expand_arithmetic, hide_negations, serialise_lanes};
 use fusewire_ir::{DType, Op, Scalar};
+use fusewire_runtime::Quirks;
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
 use itertools::Itertools;
 
@@ -14,7 +14,9 @@ pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
 
 /// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
 pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
-    let kernel = &hide_negations(&expand_arithmetic(&serialise_lanes(kernel)));
+    let mut quirks = Quirks::default();
+    quirks.loses_negations = true;
+    let kernel = &quirks.legalise(kernel);
     let mut text = Text::default();
     text.line("#pragma OPENCL FP_CONTRACT OFF");
     let reciprocal_roots = if takes_ptx { reciprocal_roots(kernel) } else { HashMap::new() };

@@ -114,6 +114,8 @@ pub struct Stats {
     pub launches: u64,
     /// Buffers that the pool had to get from the device.
     pub allocations: u64,
+    /// Bytes of all the arrays that were made, in new memory or reused. An update in place makes none.
+    pub bytes_made: u64,
     /// Bytes of the device's memory that arrays hold now.
     pub bytes_live: u64,
     /// The most that `bytes_live` has been since the caches were cleared.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fusewire_ir::Scalar;
 use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step, Take};
@@ -12,6 +12,10 @@ use itertools::Itertools;
 use crate::pace::Estimate;
 use crate::pool::{Pool, Resident};
 use crate::{Backend, Data, Error, ErrorKind, Result, Timing, check_interrupt};
+
+/// A run of light trips starts at this many, and grows while it is short. An interruption waits for its end.
+const FIRST_RUN: i32 = 64;
+const SHORT_RUN: Duration = Duration::from_millis(1);
 
 /// The code for a program's kernels, and for those of each of its loops.
 pub(crate) struct Compiled<B: Backend> {
@@ -138,14 +142,24 @@ impl<B: Backend> Run<'_, B> {
         repeat.last_uses.iter().for_each(|&id| frame.buffers[id] = None);
         // The state is moved through the body, which can then update it in place.
         let body = Run { donated: None, ..*self };
-        for trip in 0..trips {
+        let (mut trip, mut run) = (0, if repeat.in_runs { FIRST_RUN } else { 1 });
+        parameters.extend(repeat.in_runs.then(|| Scalar::from(0)));
+        while trip < trips {
             check_interrupt()?;
             parameters[0] = trip.into();
+            trip = trips.min(trip.saturating_add(run));
+            let start = repeat.in_runs.then(Instant::now);
+            if let ([.., stop], true) = (&mut parameters[..], repeat.in_runs) {
+                *stop = trip.into();
+            }
             state.extend(captured.iter().cloned());
             state = body.program(&repeat.body, code, state, &parameters)?;
             let go_on = state.drain(repeat.results.len()..).next();
             if go_on.map(|go_on| read(&go_on)).transpose()? == Some(0) {
                 break;
+            }
+            if start.is_some_and(|start| start.elapsed() < SHORT_RUN) {
+                run = run.saturating_mul(4);
             }
         }
         repeat.results.iter().zip(state).for_each(|(&id, state)| frame.buffers[id] = Some(state));

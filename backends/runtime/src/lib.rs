@@ -23,6 +23,7 @@ mod process;
 pub mod source;
 mod spare;
 mod transfer;
+mod workarounds;
 
 pub use backend::{Backend, Device};
 pub use binary::Binary;
@@ -35,3 +36,4 @@ pub use pipeline::Pipeline;
 pub use process::Process;
 #[doc(hidden)]
 pub use transfer::Staging;
+pub use workarounds::{Floats, Quirks};

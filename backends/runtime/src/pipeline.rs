@@ -251,10 +251,9 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     }
 
     fn stats(&self) -> Stats {
-        let (allocations, bytes_live, bytes_peak) = self.pool.usage();
         let [plans, compiles, loads, launches] =
             [&self.plans, &self.compiler.compiles, &self.compiler.loads, &self.launches]
                 .map(|count| count.load(Relaxed));
-        Stats { plans, compiles, loads, launches, allocations, bytes_live, bytes_peak }
+        Stats { plans, compiles, loads, launches, ..self.pool.usage() }
     }
 }

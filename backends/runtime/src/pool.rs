@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::pace::{Estimate, Pace};
 use crate::process::between_forks;
 use crate::spare::Spare;
-use crate::{Backend, Error, ErrorKind, HostData, Process, Result, Storage};
+use crate::{Backend, Error, ErrorKind, HostData, Process, Result, Stats, Storage};
 
 /// How often a thread looks for unused buffers, for as long as the pool holds an excess.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -27,6 +27,7 @@ struct State<Buffer> {
     spare: Spare<Buffer>,
     /// The process in which a thread is sweeping. A forked child needs its own.
     sweeper: Option<Process>,
+    made_bytes: u64,
     live_bytes: usize,
     peak_bytes: usize,
     allocations: u64,
@@ -50,8 +51,14 @@ fn capacity_for(size: usize, limit: usize) -> usize {
 
 impl<B: Backend> Pool<B> {
     pub fn new(backend: B) -> Arc<Pool<B>> {
-        let state =
-            State { spare: Spare::new(), sweeper: None, live_bytes: 0, peak_bytes: 0, allocations: 0 };
+        let state = State {
+            spare: Spare::new(),
+            sweeper: None,
+            made_bytes: 0,
+            live_bytes: 0,
+            peak_bytes: 0,
+            allocations: 0,
+        };
         Arc::new(Pool {
             backend,
             state: Mutex::new(state),
@@ -82,10 +89,17 @@ impl<B: Backend> Pool<B> {
         }
     }
 
-    /// The allocations so far, the bytes in use, and the most that ever were.
-    pub fn usage(&self) -> (u64, u64, u64) {
+    /// The counts that concern memory.
+    pub fn usage(&self) -> Stats {
         let state = self.state.lock();
-        (state.allocations, state.live_bytes as u64, state.peak_bytes as u64)
+        let [bytes_live, bytes_peak] = [state.live_bytes, state.peak_bytes].map(|bytes| bytes as u64);
+        Stats {
+            allocations: state.allocations,
+            bytes_made: state.made_bytes,
+            bytes_live,
+            bytes_peak,
+            ..Stats::default()
+        }
     }
 
     /// Gives the free buffers back to the device, and keeps fewer from now on.
@@ -120,6 +134,7 @@ impl<B: Backend> Pool<B> {
         self.backend.assign(&mut buffer, size);
         let mut state = self.state.lock();
         state.spare.note_use(capacity, Instant::now);
+        state.made_bytes += size as u64;
         state.live_bytes += capacity;
         state.peak_bytes = state.peak_bytes.max(state.live_bytes);
         Ok(Resident { buffer: Some(buffer), size, capacity, pool })

@@ -1,9 +1,9 @@
 //! A kernel as a WGSL module: its legalisation, its bindings and the layout of its scalars.
 
 use fusewire_ir::kernel::{AtomicOp, Inst, Kernel, Memory, walk};
-use fusewire_ir::{DType, Scalar, legalise};
+use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::source::{Name, Text};
-use fusewire_runtime::{Device, Error, ErrorKind, Result};
+use fusewire_runtime::{Device, Error, ErrorKind, Floats, Quirks, Result};
 
 use crate::dialect::Wgsl;
 use crate::vulkan::Strict;
@@ -114,16 +114,14 @@ impl Layout {
 }
 
 fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
-    let mut expanded = legalise::expand_arithmetic(&legalise::serialise_lanes(kernel));
-    if profile.strict.is_none() {
-        expanded = legalise::split_wide_casts(&expanded);
-    }
-    let mut kernel = legalise::hide_negations(&legalise::guard_wide_types(&expanded));
-    if !device.capabilities.types.contains(&DType::U64) {
-        kernel = legalise::split_mul_high(&kernel);
-    }
-    let floats = if profile.strict.is_some() { legalise::complete_floats } else { legalise::harden_floats };
-    floats(&legalise::widen_narrow_types(&kernel))
+    let mut quirks = Quirks::default();
+    quirks.loses_negations = true;
+    quirks.mishandles_wide_types = true;
+    quirks.mishandles_wide_casts = profile.strict.is_none();
+    quirks.lacks_mul_high = !device.capabilities.types.contains(&DType::U64);
+    quirks.lacks_narrow_types = true;
+    quirks.floats = if profile.strict.is_some() { Floats::Incomplete } else { Floats::Loose };
+    quirks.legalise(kernel)
 }
 
 fn is_loop(inst: &Inst) -> bool {

@@ -184,3 +184,19 @@ fn a_sweep_measures_a_planted_error() {
         );
     }
 }
+
+#[test]
+fn an_update_that_takes_over_a_base_which_is_read_later() {
+    let description = failure(|graph| {
+        let mut taken = std::collections::HashMap::new();
+        graph.rebuild(|new, node, operands| {
+            let seen: Vec<Value> =
+                operands.iter().map(|operand| *taken.get(operand).unwrap_or(operand)).collect();
+            let result = (seen != operands || node.operation.is_update())
+                .then(|| new.add_node(node.clone(), &seen))?;
+            taken.extend(node.operation.is_update().then(|| (operands[0], result)));
+            Some(result)
+        })
+    });
+    assert!(description.contains("and should be"), "{description}");
+}

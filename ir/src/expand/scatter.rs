@@ -8,9 +8,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Elementwise;
+use crate::float_sum::FloatSum;
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
-use crate::schedule::FloatSum;
 use crate::{Capabilities, DType, Op, Scalar};
 
 /// `None` if the graph has no such scatter.

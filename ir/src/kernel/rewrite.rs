@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Address, AtomicOp, Binding, Block, Builder, Inst, Kernel, Shared, Source, Value};
+use super::{Address, AtomicOp, Binding, Block, Builder, Inst, Kernel, Memory, Shared, Source, Value};
 use crate::{DType, Op};
 
 /// What to build in place of each part of a kernel. The defaults copy. Values are those of the new kernel.
@@ -64,8 +64,40 @@ impl Kernel {
             builder.argument(rewriter.argument_type(dtype));
         }
         let renamed = vec![Value(u32::MAX); self.types.len()];
-        Copier { kernel: self, rewriter, renamed }.block(&mut builder, &self.body);
+        Copier { kernel: self, rewriter, renamed, memories: None }.block(&mut builder, &self.body);
         builder.finish()
+    }
+
+    /// Copies the work of a launch of one group, with one work-item, into another kernel.
+    pub(crate) fn inline(
+        &self,
+        builder: &mut Builder,
+        buffers: &[Memory],
+        shared: &[Memory],
+        scalars: &[Value],
+    ) {
+        let renamed = vec![Value(u32::MAX); self.types.len()];
+        Copier {
+            kernel: self,
+            rewriter: &mut LoneItem { scalars },
+            renamed,
+            memories: Some([buffers, shared]),
+        }
+        .block(builder, &self.body);
+    }
+}
+
+struct LoneItem<'a> {
+    scalars: &'a [Value],
+}
+
+impl Rewriter for LoneItem<'_> {
+    fn define(&mut self, builder: &mut Builder, source: Source, dtype: DType) -> Value {
+        match source {
+            Source::Argument(slot) => self.scalars[slot as usize],
+            Source::GroupId | Source::LocalId => builder.int(dtype, 0),
+            Source::Constant(constant) => builder.constant(constant),
+        }
     }
 }
 
@@ -73,6 +105,8 @@ struct Copier<'a, R> {
     kernel: &'a Kernel,
     rewriter: &'a mut R,
     renamed: Vec<Value>,
+    /// What stands for the buffers and for the shared arrays, if the kernel is being inlined.
+    memories: Option<[&'a [Memory]; 2]>,
 }
 
 impl<R: Rewriter> Copier<'_, R> {
@@ -85,7 +119,21 @@ impl<R: Rewriter> Copier<'_, R> {
     }
 
     fn address(&self, at: &Address) -> Address {
-        Address { index: self.get(at.index), ..*at }
+        let memory = match (at.memory, self.memories) {
+            (Memory::Buffer(slot), Some([list, _])) | (Memory::Shared(slot), Some([_, list])) => {
+                list[slot as usize]
+            }
+            (memory, None) => memory,
+        };
+        Address { memory, index: self.get(at.index), ..*at }
+    }
+
+    /// Whether inlining has shown that a loop makes one trip, which then needs no loop.
+    fn is_single(&self, builder: &Builder, start: Value, end: Value, body: &Block) -> bool {
+        let [start, end] = [start, end].map(|limit| builder.as_constant(self.get(limit)));
+        self.memories.is_some()
+            && start.zip(end).is_some_and(|(start, end)| end.to_int() - start.to_int() == 1)
+            && !body.iter().any(|inst| matches!(inst, Inst::ExitUnless(_)))
     }
 
     fn block(&mut self, builder: &mut Builder, block: &Block) {
@@ -137,6 +185,20 @@ impl<R: Rewriter> Copier<'_, R> {
                     self.block(builder, &side.body);
                     self.all(&side.yields)
                 }));
+            }
+            Inst::Loop(repeat) if self.is_single(builder, repeat.start, repeat.end, &repeat.body) => {
+                self.renamed[repeat.index.index()] = self.get(repeat.start);
+                for variable in &repeat.carried {
+                    self.renamed[variable.current.index()] = self.get(variable.initial);
+                }
+                self.block(builder, &repeat.body);
+                results.extend(repeat.carried.iter().map(|variable| self.get(variable.next)));
+            }
+            Inst::Lanes(lanes)
+                if lanes.folds.is_empty() && self.is_single(builder, lanes.start, lanes.end, &lanes.body) =>
+            {
+                self.renamed[lanes.index.index()] = self.get(lanes.start);
+                self.block(builder, &lanes.body);
             }
             Inst::Loop(repeat) => {
                 let initial: Vec<Value> =

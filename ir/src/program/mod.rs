@@ -95,6 +95,8 @@ pub struct Repeat {
     /// One trip. Its parameters are the trip's number and then `scalars`, and its inputs are `inputs`. Its outputs
     /// are the next state, and then, unless every trip is made, whether to make another.
     pub body: Program,
+    /// Whether the body makes a run of trips. Its last parameter is then the number of the trip before which it stops.
+    pub in_runs: bool,
     /// Entries of [`Program::host`].
     pub scalars: Vec<usize>,
     /// The initial state, and then whatever else the body reads.
@@ -167,6 +169,14 @@ impl Program {
         self.steps
             .iter()
             .filter_map(|step| if let Step::Repeat(repeat) = step { Some(&repeat.body) } else { None })
+    }
+
+    /// What it requires, each with the message for when that is false.
+    pub(crate) fn checks(&self) -> impl Iterator<Item = (Reading, &Arc<str>)> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Require(holds, message) => Some((*holds, message)),
+            _ => None,
+        })
     }
 
     /// Computes [`Program::host`].

@@ -59,10 +59,11 @@ impl fmt::Display for Program {
                     )
                 }
                 Step::Repeat(repeat) => {
+                    let runs = if repeat.in_runs { ", in runs," } else { "" };
                     let (results, inputs) = (named("array", &repeat.results), named("array", &repeat.inputs));
                     writeln!(
                         f,
-                        "{results} = repeat up to {} times if {}, with ({inputs}; {}) {{",
+                        "{results} = repeat up to {} times{runs} if {}, with ({inputs}; {}) {{",
                         repeat.bound,
                         repeat.go,
                         named("host", &repeat.scalars)

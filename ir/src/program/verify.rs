@@ -69,7 +69,7 @@ impl Program {
         Ok(())
     }
 
-    fn host_types(&self) -> Result<Vec<DType>> {
+    pub(crate) fn host_types(&self) -> Result<Vec<DType>> {
         let mut types: Vec<DType> = Vec::with_capacity(self.host.len());
         for step in &self.host {
             types.push(match step {

@@ -1,46 +1,38 @@
 //! Turns groups of stages into kernels and launches. There is one family of schedules for CPUs and one for GPUs.
 
-mod band;
-mod cpu;
-mod effects;
-mod emit;
-mod gpu;
-mod index_width;
-mod indexing;
-mod item;
-mod nest;
+mod chain;
+mod common;
+mod map;
 mod product;
+mod reduce;
 mod repeat;
-mod rows;
 mod scan;
 mod scatter;
 mod sort;
-mod sweep;
-mod team;
-mod tiled;
-mod tiles;
-mod transpose;
 mod update;
-mod words;
+mod user_kernel;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use self::emit::Emitter;
-use self::nest::Nest;
-pub(crate) use self::rows::max_row;
-pub(crate) use self::scatter::FloatSum;
+use self::chain::{rows, tiles};
+use self::common::emit::Emitter;
+use self::common::nest::Nest;
+use self::common::{cpu, gpu, index_width};
+use self::map::transpose;
 use crate::error::{Error, Result};
 use crate::graph::Type;
 use crate::index::{Assumptions, Expr};
 use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce};
 use crate::lower::Lowering;
 use crate::program::{Buffer, Launch, Program, Reading, Step};
-use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Routine, Sink, Stages, Verdict};
+use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Room, Routine, Sink, Stages, Verdict};
 use crate::{Capabilities, DType, Family};
 
-/// The most reductions that one kernel has room for.
-pub(crate) fn max_reductions(capabilities: &Capabilities) -> usize {
+/// What these schedules can hold, for fusion to keep within.
+pub(crate) const ROOM: Room = Room { max_reductions, max_row: rows::max_row };
+
+fn max_reductions(capabilities: &Capabilities) -> usize {
     let accumulators = match capabilities.family {
         Family::Cpu => capabilities.grain(cpu::COLUMNS),
         Family::Gpu => gpu::group_size(capabilities),
@@ -61,18 +53,10 @@ struct Scheduler<'a> {
 /// The program has no guards yet.
 pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Program> {
     let Stages { arrays, host, chains, outputs, checks, .. } = stages;
-    let Lowering { capabilities, assumptions, index_type, .. } = *lowering;
-    let mut scheduler = Scheduler {
-        capabilities,
-        assumptions,
-        index_type,
-        arrays,
-        kernels: IndexSet::default(),
-        steps: Vec::new(),
-    };
+    let mut scheduler = Scheduler::new(arrays, lowering);
     chains.into_iter().try_for_each(|chain| index_width::schedule(&mut scheduler, chain, lowering))?;
     let Scheduler { arrays, kernels, mut steps, .. } = scheduler;
-    kernels.iter().try_for_each(|kernel| check_limits(kernel, capabilities))?;
+    kernels.iter().try_for_each(|kernel| check_limits(kernel, lowering.capabilities))?;
     steps.extend(checks.into_iter().map(|(verdict, message)| match verdict {
         Verdict::Host(slot) => Step::Require(Reading::Host(slot), message),
         Verdict::Array(array) => Step::Require(Reading::Buffer(array), message),
@@ -115,7 +99,19 @@ fn compares_and_exchanges_shared(inst: &Inst) -> bool {
     matches!(inst, Inst::Atomic { op: AtomicOp::CompareExchange { .. }, at, .. } if matches!(at.memory, Memory::Shared(_)))
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    fn new(arrays: Vec<Array>, lowering: &Lowering<'a>) -> Scheduler<'a> {
+        let Lowering { capabilities, assumptions, index_type, .. } = *lowering;
+        Scheduler {
+            capabilities,
+            assumptions,
+            index_type,
+            arrays,
+            kernels: IndexSet::default(),
+            steps: Vec::new(),
+        }
+    }
+
     fn chain(&mut self, mut chain: Chain, lowering: &mut Lowering) -> Result<()> {
         match &chain.blocking {
             Blocking::Whole => return self.group(chain.groups.remove(0), lowering),
@@ -131,7 +127,7 @@ impl Scheduler<'_> {
             Sink::Routine(Routine::Repeat(body)) => self.steps.push(repeat::schedule(stage, body, lowering)?),
             Sink::Routine(Routine::Sort) => sort::schedule(self, stage),
             Sink::Routine(Routine::Kernel { extent, statements, formulas }) => {
-                tiled::schedule(self, stage, extent, statements, formulas)
+                user_kernel::schedule(self, stage, extent, statements, formulas)
             }
             Sink::Scan(..) => scan::schedule(self, &Nest::new(group, &self.arrays)),
             Sink::Scatter(..) => scatter::schedule(self, &Nest::new(group, &self.arrays))?,
@@ -153,10 +149,10 @@ impl Scheduler<'_> {
                 product.schedule(self)
             } else if let Some(transposition) = transpose::Plan::new(self, &nest) {
                 return transposition.schedule(self, nest);
-            } else if self.on_cpu() {
-                cpu::schedule(self, &transpose::reduce_in_order(self, nest))
+            } else if nest.reduced.contains(&true) {
+                reduce::schedule(self, &transpose::reduce_in_order(self, nest))
             } else {
-                gpu::schedule(self, &transpose::reduce_in_order(self, nest))
+                return map::schedule(self, &transpose::reduce_in_order(self, nest));
             };
         }
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::limits::check_limits;
+use super::limits::{Room, check_limits};
 use super::rows::Rows;
 use super::tiles::Tiling;
 use super::{Array, ArrayId, Blocking, Chain, Group, Placement, Reason, Refusal, Stage, Stages};
@@ -18,6 +18,7 @@ use crate::index::Assumptions;
 pub(super) struct Context<'a> {
     pub arrays: &'a [Array],
     pub capabilities: &'a Capabilities,
+    pub room: Room,
     pub assumptions: &'a Assumptions,
 }
 
@@ -50,10 +51,11 @@ pub(super) fn chain(
     all: &mut Stages,
     groups: Vec<Group>,
     capabilities: &Capabilities,
+    room: Room,
     assumptions: &Assumptions,
 ) {
     let mut chainer = Chainer {
-        context: Context { arrays: &all.arrays, capabilities, assumptions },
+        context: Context { arrays: &all.arrays, capabilities, room, assumptions },
         groups: &groups,
         producers: FxHashMap::default(),
         readers: vec![Vec::new(); all.arrays.len()],
@@ -152,7 +154,12 @@ impl Chainer<'_> {
         let longer = block.with(producer, members, &self.context)?;
         let stages: Vec<&Stage> =
             members.iter().copied().chain([producer]).flat_map(Group::all_stages).collect();
-        check_limits(&stages, |array| self.escapes(array, last), self.context.capabilities)?;
+        check_limits(
+            &stages,
+            |array| self.escapes(array, last),
+            self.context.capabilities,
+            self.context.room,
+        )?;
         Ok(longer)
     }
 }

@@ -6,7 +6,14 @@ use rustc_hash::FxHashSet;
 use super::{ArrayId, MAX_KERNEL_COST, Reason, Stage, Step};
 use crate::Capabilities;
 use crate::index::{Atom, Var};
-use crate::schedule::max_reductions;
+
+/// What the schedules can hold in one kernel on a device.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    pub max_reductions: fn(&Capabilities) -> usize,
+    /// The longest row of a chain that costs so much, and keeps so many bytes, for each element.
+    pub max_row: fn(&Capabilities, i64, usize) -> i64,
+}
 
 /// The scalars that a kernel's stages may use. The rest are for its schedule's own sizes.
 pub(super) fn scalar_budget(capabilities: &Capabilities) -> usize {
@@ -18,6 +25,7 @@ pub(super) fn check_limits(
     stages: &[&Stage],
     escapes: impl Fn(ArrayId) -> bool,
     capabilities: &Capabilities,
+    room: Room,
 ) -> Result<(), Reason> {
     let stages = || stages.iter().copied();
     if stages().map(|stage| stage.cost).sum::<u32>() > MAX_KERNEL_COST {
@@ -25,7 +33,7 @@ pub(super) fn check_limits(
     }
     let reducing = stages().filter(|stage| stage.reduced_axes().is_some());
     let reductions = reducing.map(|stage| stage.results.len()).sum::<usize>();
-    if reductions > max_reductions(capabilities) {
+    if reductions > (room.max_reductions)(capabilities) {
         return Err(Reason::TooManyReductions);
     }
     let own: FxHashSet<ArrayId> =

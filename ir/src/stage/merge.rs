@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::limits::check_limits;
+use super::limits::{Room, check_limits};
 use super::{Array, ArrayId, Group, Placement, Product, Reason, Refusal, Sink, Stage, Stages, select_axes};
 use crate::Capabilities;
 use crate::index::{Expr, axes, flatten};
@@ -30,6 +30,7 @@ impl Members {
 struct Merger<'a> {
     arrays: &'a [Array],
     capabilities: &'a Capabilities,
+    room: Room,
     stages: Vec<Stage>,
     producers: FxHashMap<ArrayId, usize>,
     readers: Vec<Vec<usize>>,
@@ -38,10 +39,16 @@ struct Merger<'a> {
     groups: Vec<Members>,
 }
 
-pub(super) fn merge(all: &mut Stages, stages: Vec<Stage>, capabilities: &Capabilities) -> Vec<Group> {
+pub(super) fn merge(
+    all: &mut Stages,
+    stages: Vec<Stage>,
+    capabilities: &Capabilities,
+    room: Room,
+) -> Vec<Group> {
     let mut merger = Merger {
         arrays: &all.arrays,
         capabilities,
+        room,
         producers: FxHashMap::default(),
         readers: vec![Vec::new(); all.arrays.len()],
         roots: all.roots().collect(),
@@ -122,6 +129,7 @@ impl Merger<'_> {
             &stages,
             |array| self.escapes(array, |reader| joined.all().contains(&reader)),
             self.capabilities,
+            self.room,
         )?;
         if self.has_detour(first, second) || self.has_detour(second, first) {
             return Err(Reason::Cycle);

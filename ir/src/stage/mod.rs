@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(crate) use self::limits::Room;
 pub(crate) use self::product::Product;
 pub(crate) use self::tiles::{Tiling, long_axes};
 use crate::graph::tiled::Statements;
@@ -282,13 +283,19 @@ impl fmt::Display for Reason {
 
 impl Stages {
     /// Lowers a verified graph.
-    pub fn new(graph: &Graph, fuse: bool, capabilities: &Capabilities, assumptions: &Assumptions) -> Stages {
+    pub fn new(
+        graph: &Graph,
+        fuse: bool,
+        capabilities: &Capabilities,
+        room: Room,
+        assumptions: &Assumptions,
+    ) -> Stages {
         let host = host::HostScalars::new(graph);
         let plan = place::place(graph, &host, fuse, capabilities, assumptions);
         let (mut stages, each) = build::build(graph, host, plan, assumptions);
         if fuse {
-            let groups = merge::merge(&mut stages, each, capabilities);
-            chain::chain(&mut stages, groups, capabilities, assumptions);
+            let groups = merge::merge(&mut stages, each, capabilities, room);
+            chain::chain(&mut stages, groups, capabilities, room, assumptions);
         } else {
             let groups = each.into_iter().map(|stage| Group { stages: vec![stage], epilogue: Vec::new() });
             stages.chains =

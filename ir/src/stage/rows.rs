@@ -4,7 +4,6 @@ use super::chain::{Block, Context};
 use super::{Blocking, Group, Reason, Sink};
 use crate::Family;
 use crate::index::{axes, flatten};
-use crate::schedule::max_row;
 
 /// A shorter row does not fill a CPU's vectors.
 const MIN_CPU_ROW: i64 = 24;
@@ -55,7 +54,7 @@ impl Block for Rows {
         let cost = stages.map(|stage| i64::from(stage.cost)).sum();
         let least = if capabilities.family == Family::Cpu { capabilities.grain(MIN_CPU_ROW) } else { 0 };
         let fits = assumptions.at_most(least, length)
-            && assumptions.at_most(length, max_row(capabilities, cost, kept_bytes));
+            && assumptions.at_most(length, (context.room.max_row)(capabilities, cost, kept_bytes));
         if fits { Ok(Rows { kept_bytes }) } else { Err(Reason::RowLength) }
     }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use fusewire_ir::kernel::{Address, Builder, Kernel, Value};
-use fusewire_ir::legalise::{split_mul_high, split_wide_casts};
+use fusewire_ir::legalise::split_mul_high;
 use fusewire_ir::{DType, Op, Scalar};
-use fusewire_runtime::Backend;
+use fusewire_runtime::{Backend, Quirks};
 use itertools::{Itertools, iproduct};
 
 use super::{Mismatches, backend, global_id, ints, noise, run, strided, types};
@@ -350,9 +350,11 @@ fn a_float_becomes_a_wide_integer_by_halves() {
     let Some(backend) = backend() else { return };
     let (terms, mut mismatches) =
         ([DType::I64, DType::U64].map(|to| on_inputs(Op::Cast(to))), Mismatches::default());
+    let mut quirks = Quirks::default();
+    quirks.mishandles_wide_casts = true;
     for float in [DType::F32, DType::F64] {
         if [float, DType::U64].iter().all(|dtype| backend.device().capabilities.types.contains(dtype)) {
-            check(backend, &split_wide_casts(&kernel(float, &terms)), float, &terms, &mut mismatches);
+            check(backend, &quirks.legalise(&kernel(float, &terms)), float, &terms, &mut mismatches);
         }
     }
     mismatches.assert_none();

@@ -13,11 +13,13 @@ mod kernels;
 mod modules;
 mod numpy;
 mod passes;
+mod policy;
 #[cfg(target_os = "linux")]
 mod processes;
 mod scale;
 mod thresholds;
 mod totals;
+mod updates;
 mod values;
 
 use fusewire::prelude::*;

@@ -6,11 +6,12 @@ use itertools::Itertools;
 use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
 use crate::Op;
 use crate::index::{Expr, Var, axes, flatten};
-use crate::schedule::emit::Scratch;
-use crate::schedule::indexing::unknown;
-use crate::schedule::nest::Nest;
-use crate::schedule::transpose::is_across;
-use crate::schedule::{Scheduler, Split, cpu, nth_run};
+use crate::schedule::common::cpu;
+use crate::schedule::common::emit::Scratch;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::nest::Nest;
+use crate::schedule::map::transpose::is_across;
+use crate::schedule::{Scheduler, Split, nth_run};
 use crate::stage::{Code, Stage, Step};
 
 const STRIP: i64 = 6;

@@ -6,12 +6,13 @@ use itertools::Itertools;
 use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
-use crate::schedule::emit::{Emitter, Scratch};
-use crate::schedule::indexing::unknown;
-use crate::schedule::item::{RUN, all};
-use crate::schedule::nest::Nest;
-use crate::schedule::transpose::is_in_order;
-use crate::schedule::{Scheduler, Split, gpu, nth_run};
+use crate::schedule::common::emit::{Emitter, Scratch};
+use crate::schedule::common::gpu;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::item::{RUN, all};
+use crate::schedule::common::nest::Nest;
+use crate::schedule::map::transpose::is_in_order;
+use crate::schedule::{Scheduler, Split, nth_run};
 use crate::stage::{Product, Step};
 
 /// The fewest terms in a chunk, and in a part of a product that is split to fill the device.

@@ -6,11 +6,11 @@ mod gpu;
 
 use itertools::Itertools;
 
-use super::Scheduler;
-use super::emit::Emitter;
-use super::nest::Nest;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
+use crate::schedule::Scheduler;
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::nest::Nest;
 use crate::stage::{MAX_SHORT_AXIS, Product};
 
 /// With fewer rows, columns or terms, most of a block would be idle. A GPU gains even so, from reading in order.

@@ -10,9 +10,9 @@ use super::{Spans, is_cheap, store};
 use crate::index::{Expr, flatten};
 use crate::kernel::{Builder, Value};
 use crate::program::Argument;
-use crate::schedule::emit::Emitter;
-use crate::schedule::indexing::unknown;
-use crate::schedule::team::choose;
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::team::choose;
 use crate::schedule::{Scheduler, nth_run};
 use crate::stage::ArrayId;
 

@@ -8,10 +8,11 @@ use itertools::Itertools;
 use super::{Pass, Spans, store};
 use crate::index::{Expr, flatten};
 use crate::kernel::{Builder, Value};
-use crate::schedule::emit::{Emitter, Scratch};
-use crate::schedule::indexing::unknown;
-use crate::schedule::nest::Nest;
-use crate::schedule::{Scheduler, cpu};
+use crate::schedule::Scheduler;
+use crate::schedule::common::cpu;
+use crate::schedule::common::emit::{Emitter, Scratch};
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::nest::Nest;
 
 /// The widest stride that the lanes load and store by shuffles.
 const QUAD: i64 = 4;

@@ -8,12 +8,13 @@ use super::{Pass, Spans, store};
 use crate::Op;
 use crate::index::{Expr, flatten};
 use crate::kernel::{Builder, Value};
-use crate::schedule::emit::Emitter;
-use crate::schedule::indexing::unknown;
-use crate::schedule::item::Item;
-use crate::schedule::nest::Nest;
-use crate::schedule::team::Team;
-use crate::schedule::{Scheduler, gpu, max_reductions};
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::gpu;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::item::Item;
+use crate::schedule::common::nest::Nest;
+use crate::schedule::common::team::Team;
+use crate::schedule::{Scheduler, max_reductions};
 
 /// The runs that each member scans.
 const RUNS_PER_MEMBER: i64 = 4;

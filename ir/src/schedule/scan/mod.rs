@@ -15,13 +15,13 @@ mod gpu;
 use itertools::Itertools;
 
 use self::carries::Carries;
-use super::emit::Emitter;
-use super::indexing::unknown;
-use super::nest::Nest;
-use super::{Scheduler, nth_run};
 use crate::Op;
 use crate::index::{Expr, axes, flatten};
 use crate::kernel::{Builder, Value};
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::nest::Nest;
+use crate::schedule::{Scheduler, nth_run};
 use crate::stage::{ArrayId, MAX_SHORT_AXIS, Sink, Stage, Step};
 
 /// The span that one lane or work-item scans alone.

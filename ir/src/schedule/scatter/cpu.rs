@@ -2,15 +2,16 @@
 
 use itertools::Itertools;
 
-use super::sum::FloatSum;
 use super::{UPDATES_PER_ELEMENT, total_cells};
 use crate::Op;
+use crate::float_sum::FloatSum;
 use crate::index::Expr;
 use crate::kernel::{Address, Builder, Memory, Value};
-use crate::schedule::emit::Emitter;
-use crate::schedule::indexing::unknown;
-use crate::schedule::nest::Nest;
-use crate::schedule::{Scheduler, cpu, gpu, nth_run};
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::nest::Nest;
+use crate::schedule::common::{cpu, gpu};
+use crate::schedule::{Scheduler, nth_run};
 use crate::stage::ArrayId;
 
 const MIN_UPDATES_PER_TASK: i64 = 1 << 16;

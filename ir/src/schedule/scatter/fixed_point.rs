@@ -8,9 +8,6 @@ use super::sum::cell;
 use crate::kernel::{Address, AtomicOp, Builder, Value};
 use crate::{DType, Op};
 
-/// The greatest exponent field, and then the words of the sum, lowest first.
-pub(super) const CELLS: i64 = 4;
-
 const FRACTION_BITS: i64 = 23;
 const BIAS: i64 = 127;
 

@@ -1,15 +1,16 @@
 //! Scatters on a GPU, by atomics. Copies of a small result, in shared memory or in a buffer, keep those from colliding.
 
-use super::sum::FloatSum;
 use super::{UPDATES_PER_ELEMENT, fixed_point, total_cells};
 use crate::error::{Error, Result};
+use crate::float_sum::FloatSum;
 use crate::index::Expr;
 use crate::kernel::{Address, AtomicOp, Builder, Value};
-use crate::schedule::emit::Emitter;
-use crate::schedule::indexing::unknown;
-use crate::schedule::item::Item;
-use crate::schedule::nest::Nest;
-use crate::schedule::{Scheduler, gpu, nth_run};
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::gpu;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::item::Item;
+use crate::schedule::common::nest::Nest;
+use crate::schedule::{Scheduler, nth_run};
 use crate::stage::ArrayId;
 use crate::{Capabilities, DType, Op};
 

@@ -8,11 +8,12 @@ mod sum;
 
 use itertools::Itertools;
 
-pub(crate) use self::sum::FloatSum;
-use super::nest::Nest;
-use super::{Scheduler, index_width};
 use crate::error::Result;
+use crate::float_sum::FloatSum;
 use crate::index::Expr;
+use crate::schedule::Scheduler;
+use crate::schedule::common::index_width;
+use crate::schedule::common::nest::Nest;
 use crate::stage::ArrayId;
 
 /// A private copy is worth its own filling and combining if it takes this many updates for each element.

@@ -3,9 +3,10 @@
 use super::{DIGIT_BITS, Radix};
 use crate::Op;
 use crate::index::Expr;
-use crate::schedule::emit::Scratch;
-use crate::schedule::indexing::unknown;
-use crate::schedule::{Scheduler, cpu, nth_run};
+use crate::schedule::common::cpu;
+use crate::schedule::common::emit::Scratch;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::{Scheduler, nth_run};
 
 /// A wider digit saves a pass in four, but its counters pay only in a long row.
 const WIDE_DIGIT_BITS: u32 = 11;

@@ -6,10 +6,11 @@ use itertools::Itertools;
 use super::{DIGIT_BITS, Radix};
 use crate::index::Expr;
 use crate::kernel::{Address, AtomicOp, Builder, Value};
-use crate::schedule::emit::{Emitter, Scratch};
-use crate::schedule::indexing::unknown;
-use crate::schedule::team::Team;
-use crate::schedule::{Scheduler, gpu};
+use crate::schedule::Scheduler;
+use crate::schedule::common::emit::{Emitter, Scratch};
+use crate::schedule::common::gpu;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::team::Team;
 use crate::{DType, Op};
 
 const DIGITS: i64 = 1 << DIGIT_BITS;

@@ -9,13 +9,13 @@ mod gpu;
 
 use itertools::Itertools;
 
-use super::emit::Emitter;
-use super::indexing::unknown;
-use super::nest::Nest;
-use super::{Scheduler, scan};
 use crate::index::{Expr, flatten};
 use crate::kernel::{Builder, Value};
 use crate::program::Argument;
+use crate::schedule::common::emit::Emitter;
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::nest::Nest;
+use crate::schedule::{Scheduler, scan};
 use crate::stage::{ArrayId, Combiner, Sink, Stage};
 use crate::{DType, Op, Scalar};
 

@@ -1,0 +1,59 @@
+//! Keeps a kernel clear of the faults of GPU drivers. docs/architecture.md lists them.
+
+mod floats;
+mod negation;
+mod wide;
+mod wide_casts;
+
+use fusewire_ir::kernel::Kernel;
+use fusewire_ir::legalise::{expand_arithmetic, serialise_lanes, split_mul_high, widen_narrow_types};
+
+/// What a driver lacks or may get wrong. By default that is nothing.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Quirks {
+    /// It may lose an integer's negation.
+    pub loses_negations: bool,
+    /// It has no shared arrays of 64-bit elements, or may misjudge a part of a 64-bit integer.
+    pub mishandles_wide_types: bool,
+    /// It gets casts from floats and booleans to 64-bit integers wrong.
+    pub mishandles_wide_casts: bool,
+    /// It has no `MulHigh`.
+    pub lacks_mul_high: bool,
+    /// It has no 8- or 16-bit values, so their buffers are packed into words.
+    pub lacks_narrow_types: bool,
+    /// What its compiler does with floats.
+    pub floats: Floats,
+}
+
+/// How far a driver's compiler follows the semantics of floats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Floats {
+    /// Fully.
+    #[default]
+    Exact,
+    /// It does each operation as written, but a shading language leaves some undefined for NaN.
+    Incomplete,
+    /// It may assume that there is no NaN, infinity or negative zero, and regroup.
+    Loose,
+}
+
+impl Quirks {
+    /// Gives a kernel that such a driver runs rightly, with no `Lanes` and nothing that [`expand_arithmetic`] expands.
+    /// It may take more arguments, each a `u32` that a launch must set to 0.
+    pub fn legalise(&self, kernel: &Kernel) -> Kernel {
+        type Rewrite = fn(&Kernel) -> Kernel;
+        let rewrites: [(bool, Rewrite); 7] = [
+            (self.mishandles_wide_casts, wide_casts::split_wide_casts),
+            (self.mishandles_wide_types, wide::guard_wide_types),
+            (self.loses_negations, negation::hide_negations),
+            (self.lacks_mul_high, split_mul_high),
+            (self.lacks_narrow_types, widen_narrow_types),
+            (self.floats == Floats::Incomplete, floats::complete_floats),
+            (self.floats == Floats::Loose, floats::harden_floats),
+        ];
+        let needed = rewrites.into_iter().filter_map(|(is_needed, rewrite)| is_needed.then_some(rewrite));
+        needed.fold(expand_arithmetic(&serialise_lanes(kernel)), |kernel, rewrite| rewrite(&kernel))
+    }
+}

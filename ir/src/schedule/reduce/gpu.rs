@@ -1,0 +1,102 @@
+//! A team of work-items shares each result.
+
+use crate::index::Expr;
+use crate::schedule::common::gpu::{
+    ITEMS_PER_UNIT, SMALL_TEAMS, WARP, fits_teams, group_size, items_to_fill,
+};
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::common::item::{Item, RUN};
+use crate::schedule::common::nest::Nest;
+use crate::schedule::common::team::Team;
+use crate::schedule::map::transpose::{is_across, is_in_order};
+use crate::schedule::{Scheduler, max_reductions, nth_run};
+
+/// The most trips of one work-item's reduction loop, which bounds the growth of rounding errors.
+const MAX_TRIPS: i64 = 256;
+
+/// A reduction is split to fill the device only while each work-item keeps this many trips.
+const MIN_TRIPS: i64 = 8;
+
+/// The work-items for each of so many results, which each combine so many runs.
+fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> i64 {
+    let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
+    let along = nest.domain.len() - 1 - usize::from(nest.short_axis().is_some());
+    let walks_a_row = |index| {
+        is_in_order(index, along) && (0..along).any(|axis| !nest.reduced[axis] && is_across(index, axis))
+    };
+    let reads_rows = nest.reduced.last() == Some(&true)
+        || (nest.reduced[along] && nest.reads().any(|(_, index)| walks_a_row(index)));
+    // Where there is too little to fill the device, the length of a work-item's loop matters more than its order.
+    let to_fill = items_to_fill(scheduler);
+    let is_little = || assumptions.at_most(results, 2) || assumptions.at_most(results * count, 2 * to_fill);
+    if assumptions.at_most(count, MIN_TRIPS) || !(reads_rows || is_little()) {
+        return 1;
+    }
+    let small = SMALL_TEAMS
+        .into_iter()
+        .find(|&team| fits_teams(scheduler, results) && assumptions.at_most(count, team * MIN_TRIPS));
+    size.min(
+        small.unwrap_or_else(|| if assumptions.at_most(count, size * MIN_TRIPS / 2) { WARP } else { size }),
+    )
+}
+
+/// A team of work-items reduces one part of one result: each strides through the part, then they combine
+/// their totals as a tree. The team is one work-item where that reads memory in order, and at most a group.
+pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
+    let size = group_size(scheduler.capabilities);
+    let along_rows = nest.reduced.last() == Some(&true);
+    let has_room = nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities);
+    let item = Item::new(scheduler, nest, along_rows || has_room);
+    let (kept_shape, folded_shape) = (nest.kept(&item.domain), nest.folded(&item.domain));
+    let (results, count): (Expr, Expr) = (kept_shape.iter().product(), folded_shape.iter().product());
+    let team = team_size(scheduler, nest, &results, &count);
+    // Some drivers cap the trips of all of a work-item's loops together.
+    let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.max_chain(nest, MAX_TRIPS) };
+    let min_trips = if team == 1 { 4 * MIN_TRIPS } else { MIN_TRIPS };
+    let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / team)
+        .div_floor(results);
+    let parts = to_fill.at_most(count.div_floor(team * min_trips)).at_least(count.div_ceil(team * max_trips));
+    // An even span repeats the count, which over many passes would grow exponentially.
+    let even = count.complexity() < 100;
+    let span = if even { count.div_ceil(parts).div_ceil(team) * team } else { (team * max_trips).into() };
+    let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || team == 1);
+    let slot_shape = split.arrange(split.parts.clone(), kept_shape);
+
+    Team::launch(scheduler, &slot_shape, (team, size), |emitter, b, team| {
+        let mut kept = team.at.clone();
+        let part = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
+        let [share, count, parts] =
+            [&span.div_floor(team.members), &count, &split.parts].map(|size| emitter.index.size(b, size));
+        let member = unknown(team.member);
+        // Members take turns, or a stretch each if order matters. Lone work-items take turns with the other parts.
+        let takes_turns = team.members == 1 && nest.commutes();
+        let ([first, stop], step) = if takes_turns {
+            ([0.into(), (count - &part).div_ceil(&parts)], 1)
+        } else if nest.commutes() {
+            let [first, stop] = nth_run(&part, share * team.members, &count);
+            ([first + member, stop], team.members)
+        } else {
+            (nth_run(&(&part * team.members + member), share, &count), 1)
+        };
+        let [first, stop] = [first, stop].map(|limit| emitter.index.value(b, &limit));
+        let (stop, identities) = (b.select(team.busy, stop, first), emitter.identities(b, nest));
+        let side_by_side = if along_rows { 1 } else { item.run as usize };
+        let totals =
+            b.repeat((first, stop, step as u32), &identities.repeat(side_by_side), |b, trip, totals| {
+                let element = if takes_turns { unknown(trip) * &parts + &part } else { unknown(trip) };
+                let folded = emitter.index.unflatten(b, &element, &folded_shape);
+                let values = item.emit(emitter, b, &nest.position(&kept, &folded));
+                emitter.accumulate(b, nest, totals, &values)
+            });
+        let totals =
+            team.reduce(b, totals, nest.commutes(), |b, left, right| emitter.combine(b, nest, left, right));
+        let reports = team.leads(b);
+        b.when(reports, |b| {
+            let positions = item.positions(&nest.position(&kept, &[]));
+            for (position, totals) in positions.iter().zip(totals.chunks(identities.len())) {
+                emitter.finish(b, &item.nest, &split, (&nest.kept(position), &part), totals);
+            }
+        });
+    });
+    nest.second_pass(&split)
+}
