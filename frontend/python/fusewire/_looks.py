@@ -8,6 +8,8 @@ import threading
 
 class _Looks(threading.local):
     count = 0
+    # Whether traced code has asked what would tell an array from one of NumPy's.
+    class_of_array = False
 
 
 looks = _Looks()

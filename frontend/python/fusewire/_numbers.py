@@ -296,6 +296,12 @@ def _is_narrow(*numbers: Any) -> bool:
     return any(n._value.dtype.itemsize < 8 for n in wide) and _is_known(*numbers)
 
 
+def _is_computed_by_python(*numbers: Any) -> bool:
+    observations, _ = _origin(numbers)
+    has_floats = any(isinstance(number, float | numpy.floating) for number in numbers)
+    return has_floats and bool(observations and observations.derive) and _is_known(*numbers)
+
+
 def _one(number: Any) -> float:
     return 1.0 if isinstance(number, float) else 1
 
@@ -303,6 +309,11 @@ def _one(number: Any) -> float:
 def _are_pythons(*numbers: Any) -> bool:
     """Whether Python computes with them, and so raises where NumPy and a kernel give an infinity."""
     return _is_known(*numbers) and not any(isinstance(number, numpy.generic) for number in numbers)
+
+
+def _divides_as_floats(a: float, b: float) -> bool:
+    """Python divides long integers exactly, and only then rounds."""
+    return b != 0 and _fits(a, b, bits=54)
 
 
 def _has_power(base: float, exponent: float) -> bool:
@@ -321,7 +332,7 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) 
     bits = 32 if _is_narrow(a, b) else 64
     if divides and not passes(lambda a, b: b != 0 and _fits(a, b, bits=bits), a, b):
         return _look(function, a, b)
-    if name == "div" and _are_pythons(a, b) and not passes(bool, b):
+    if name == "div" and _are_pythons(a, b) and not passes(_divides_as_floats, a, b):
         return _look(function, a, b)
     return _recorded(lambda left, right: left.binary(name, right), function, a, b)
 
@@ -332,6 +343,10 @@ def _power(a: Any, b: Any) -> Any:
         return math.prod([a] * b)
     if _are_pythons(a, b) and (isinstance(a, float) or isinstance(b, float)) and not passes(_has_power, a, b):
         return _look(operator.pow, a, b)
+    # A kernel's power may differ from Python's in the last bit, except for a square.
+    if _is_computed_by_python(a, b) and not (is_small and b <= 2):
+        is_real = isinstance(b, int | numpy.integer) or passes(lambda base: not base < 0, a)
+        return in_python(operator.pow, a, b) if is_real else _look(operator.pow, a, b)
     if is_small:
         return _recorded(lambda base, _: base.powi(b), operator.pow, a, b)
     # A power of integers may be a float, and a fractional one of a negative number is complex.

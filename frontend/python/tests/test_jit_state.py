@@ -705,3 +705,15 @@ def test_a_function_that_reads_state_is_saved_as_it_is_now(tmp_path):
     assert described(model) == described(Model())
     model.gain, module = 5.0, fw.load(tmp_path / "m.fwm")
     assert module.bound(vector()).tolist() == module.unbound(vector()).tolist() == [3, 9]
+
+
+def test_state_that_starts_as_a_default_is_not_saved(tmp_path):
+    class Model:
+        u = 1
+
+        def step(self, x):
+            self.u = self.u * 2
+            return x * self.u
+
+    with pytest.raises(TypeError, match="changes state that it reads"):
+        fw.save(tmp_path / "m.fwm", {"step": (Model().step, vector())})

@@ -30,6 +30,11 @@ NOT_COPIED = {
     *("__abstractmethods__", "__classcell__", "__del__", "__dict__", "__init_subclass__", "__slots__"),
     *("__weakref__", "_abc_impl"),
 }
+# Python and its library read these from a class's own dict, and they describe it rather than hold its state.
+DESCRIPTIONS = (
+    *("__annotat", "__dataclass_", "__doc__", "__firstlineno__", "__match_args__", "__module__"),
+    *("__orig_bases__", "__parameters__", "__slotnames__", "__static_attributes__", "__type_params__"),
+)
 CODE = (types.FunctionType, staticmethod, classmethod, property)
 # What reads a field of a named tuple.
 FIELD = type(vars(collections.namedtuple("Sample", "field"))["field"])
@@ -242,7 +247,7 @@ def storage_of(cls: type) -> Any:
 def _attribute(link: Link, name: str, member: Any) -> Any:
     kind = type(member)
     is_data = name.startswith("__") and name.endswith("__") and not (kind in CODE or callable(member))
-    if is_data or kind is FIELD:
+    if (is_data and (member is None or name.startswith(DESCRIPTIONS))) or kind is FIELD:
         return member
     return (LazyData if hasattr(kind, "__set__") else Lazy)(link.record, name)
 
@@ -251,6 +256,8 @@ def class_twin(world: World, cls: type) -> Any:
     if (known := world.classes.get(id(cls))) is not None:
         return known
     link = Link(world, cls)
+    # Python looks a special method up without asking, so one that is added later would go unseen.
+    world.script.require("len({}.__dict__) == {}", link.record.source, len(vars(cls)))
     namespace: dict[str, Any] = {"__qualname__": cls.__qualname__, "__module__": cls.__module__}
     if cls is types.SimpleNamespace:
         bases: list[type] = [cls]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -14,6 +15,7 @@ from .._history import evaluate, lazy, tracing
 from .._looks import StandInError
 from .._numbers import Number, Numbers, Observations, from_size
 from .._operands import array, device_of, from_numpy
+from .classes import Instance, original_class
 from .inputs import Role, example, is_parameter, stand_in
 from .script import ABSENT, Script, Untraceable
 from .world import World
@@ -28,7 +30,19 @@ def _unreadable(_: Numbers) -> None:
 
 def _changes_what_it_reads(world: World) -> bool:
     rewritten = (record.read.get(key, ABSENT) for record in world.records for key, _ in record.changes())
-    return any(old is not ABSENT for old in rewritten) or any(each.is_changed() for each in world.contents)
+    return (
+        any(old is not ABSENT for old in rewritten)
+        or any(each.is_changed() for each in world.contents)
+        or any(map(_hides_a_default_that_it_read, world.instances.values()))
+    )
+
+
+def _hides_a_default_that_it_read(instance: Instance) -> bool:
+    record, cls = instance.entries, original_class(instance.mirror)
+    if record is None:
+        return False
+    defaults = (getattr(cls, key, ABSENT) for key, _ in record.changes() if key in record.read)
+    return any(each is not ABSENT and type(each) is not functools.cached_property for each in defaults)
 
 
 class Export:

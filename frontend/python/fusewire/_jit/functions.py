@@ -97,11 +97,15 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _habits(code: types.CodeType) -> tuple[bool, bool]:
-    """Whether it deletes a global, and whether it uses `is` other than with a constant."""
-    names = [instruction.opname for instruction in _instructions(code)]
+def _habits(code: types.CodeType) -> tuple[str | None, bool]:
+    """What it does that no trace can follow, and whether it uses `is` other than with a constant."""
+    instructions = list(_instructions(code))
+    names = [instruction.opname for instruction in instructions]
+    # These methods of NumPy's arrays have no twins.
+    writes = any(each.argval in ("dump", "tofile") for each in instructions if each.opcode in dis.hasname)
+    obstacle = "deletes a global" if "DELETE_GLOBAL" in names else "may write a file" if writes else None
     pairs = zip(names, names[1:], strict=False)  # noqa: RUF007
-    return "DELETE_GLOBAL" in names, any(name == "IS_OP" and before != "LOAD_CONST" for before, name in pairs)
+    return obstacle, any(name == "IS_OP" and before != "LOAD_CONST" for before, name in pairs)
 
 
 def _cell_twin(world: World, source: Source, unread: list[Record]) -> types.CellType:
@@ -130,9 +134,9 @@ def function_twin(world: World, source: Source) -> Any:
     if is_jitted(function):
         twin = _passed_on(world, source)
     else:
-        deletes, compares = _habits(code)
-        if deletes:
-            script.refuse(f"{function.__qualname__} deletes a global")
+        obstacle, compares = _habits(code)
+        if obstacle:
+            script.refuse(f"{function.__qualname__} {obstacle}")
         world.compares_identities |= compares
         places = range(len(code.co_freevars))
         cells = [_cell_twin(world, script.read("{}.__closure__[{}]", source, n), unread) for n in places]

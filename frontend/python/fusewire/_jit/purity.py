@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import decimal
 import enum
 import fractions
 import operator
@@ -15,7 +14,7 @@ import numpy
 
 # Each comes with its submodules, except for those that are listed as impure.
 PURE_MODULES = {
-    *("abc", "bisect", "builtins", "cmath", "collections", "copy", "dataclasses", "decimal", "enum"),
+    *("abc", "bisect", "builtins", "cmath", "collections", "copy", "dataclasses", "enum"),
     *("fractions", "functools", "itertools", "math", "numbers", "operator", "re", "statistics", "string"),
     *("types", "typing", "_abc", "_bisect", "_collections", "_collections_abc", "_functools", "_operator"),
     *("einops", "fusewire", "numpy", "scipy.special"),
@@ -25,8 +24,14 @@ IMPURE = {
     *(f"builtins.{name}" for name in ("globals", "id", "input", "open", "print")),
     *(f"numpy.{name}" for name in ("datetime64", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt")),
     *(f"numpy.{name}" for name in ("memmap", "random", "save", "savetxt", "savez", "savez_compressed")),
-    *(f"numpy.{name}" for name in ("lib.format", "set_printoptions", "seterr", "testing")),
-    *("decimal.getcontext", "decimal.setcontext", "statistics.NormalDist"),
+    *(f"numpy.{name}" for name in ("ctypeslib", "f2py", "lib.format", "lib.npyio", "matlib", "testing")),
+    *(f"numpy.{name}" for name in ("get_printoptions", "getbufsize", "geterr", "geterrcall")),
+    *(f"numpy.{name}" for name in ("printoptions", "set_printoptions", "setbufsize", "seterr", "seterrcall")),
+    *(
+        f"numpy.{name}"
+        for name in ("info", "lib._datasource", "lib._npyio_impl", "show_config", "show_runtime")
+    ),
+    "statistics.NormalDist",
 }
 # The rest of the standard library mostly deals with the world outside, but these only arrange the program's own code.
 FOLLOWED_MODULES = {"argparse", "contextlib"}
@@ -34,7 +39,7 @@ FOLLOWED_MODULES = {"argparse", "contextlib"}
 # For these, equal values of one type cannot be told apart.
 ATOMS = {type(None), type(...), type(NotImplemented), bool, int, str, bytes, re.Pattern}
 # Nor can these, if they also print the same.
-PRINTED = {float, complex, range, decimal.Decimal, fractions.Fraction, numpy.finfo, numpy.iinfo}
+PRINTED = {float, complex, range, fractions.Fraction, numpy.finfo, numpy.iinfo}
 UNBOUND_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 DISPATCHER = type(numpy.sum)
 
@@ -48,6 +53,10 @@ def is_constant(x: Any) -> bool:
     if kind is slice:
         return is_constant((x.start, x.stop, x.step))
     return issubclass(kind, enum.Enum) and is_pure(kind) and is_constant(x._value_)
+
+
+def _has_state(member: enum.Enum) -> bool:
+    return not all(name.startswith("_") and name.endswith("_") for name in vars(member))
 
 
 def same(a: Any, b: Any) -> bool:
@@ -95,7 +104,9 @@ def is_pure(x: Any) -> bool:
         return any("O" not in loop for loop in x.types) or not x.types
     if issubclass(kind, enum.EnumType):
         members = (member for base in x.__mro__ for member in vars(base).values())
-        return all(is_pure(member) for member in members if _is_code(member))
+        is_plain = all(name.startswith("_") or name in x.__members__ for name in vars(x))
+        is_plain &= not any(map(_has_state, x.__members__.values()))
+        return is_plain and all(is_pure(member) for member in members if _is_code(member))
     if kind is DISPATCHER or issubclass(kind, type):
         return _is_pure_name(x.__module__, x.__name__)
     # What is left are annotations, and objects such as `numpy.s_` that only turn an index into a value.

@@ -45,15 +45,17 @@ class Attempt:
     def _body(self, forms: list[Any]) -> list[Value]:
         script, world, looks_before = self.script, self.world, looks.count
         self.inputs.start(forms)
-        self.has_begun = True
+        self.has_begun, looks.class_of_array = True, False
         args, kwargs = arguments(script)
         given = [world.enter(source, Role.ARGUMENT) for source in args]
         named = {name: world.enter(source, Role.ARGUMENT) for name, source in kwargs.items()}
         returned = world.enter(script.function, Role.CAPTURED)(*given, **named)
         if looks.count != looks_before or self.inputs.observations.has_failed:
             script.refuse(
-                "it prints a stand-in, catches an error that comes of one, or uses Fusewire's own state"
+                "it prints a stand-in, awaits an error that comes of one, or uses Fusewire's own state"
             )
+        if world.converts and looks.class_of_array:
+            script.refuse("it asks for the class of an array that may be NumPy's")
         if script.refusal:
             script.refuse(script.refusal)
         if not self.is_complete():
@@ -76,6 +78,8 @@ class Attempt:
         return [source for source, _ in self.world.arrays.values()]
 
     def needs_sharing(self) -> bool:
+        if self.world.compares_identities and self.world.splits_a_number:
+            return True
         arrays = self._arrays()
         return self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays)
 
@@ -83,6 +87,8 @@ class Attempt:
         assert self.outcome is not None
         if self._tells_arrays_apart():
             self.script.require_distinct(self._arrays())
+        if self.world.compares_identities:
+            self.world.require_distinct_numbers()
         self.world.require_distinct(self.outcome.has_effects)
         self.outcome.write(function)
         return Traced(self.script.finish(self.outcome.result))

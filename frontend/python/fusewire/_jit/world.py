@@ -13,6 +13,7 @@ import fusewire as fw
 
 from .._array import Array
 from .._history import is_storable
+from .._looks import looks
 from .._numbers import SCALARS, Number, in_python
 from . import classes, functions
 from .containers import TWIN_CLASSES, ContainerTwin, container_twin
@@ -37,6 +38,7 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
 class _Type(type):
     def __call__(cls, x: Any) -> Any:
         kind = type(x)
+        looks.class_of_array |= kind is Array
         if kind in (Number, HostTwin) or issubclass(kind, ContainerTwin | Opaque | types.ModuleType):
             return x.__class__
         return cls if kind in (type, classes.Mirror) else kind
@@ -50,6 +52,24 @@ class _Type(type):
 
 class Type(metaclass=_Type):
     """The twin of `type`, which sees through twins and stand-ins."""
+
+
+def _isinstance(x: Any, classes: Any) -> bool:
+    answer = isinstance(x, classes)
+    if type(x) is Array:
+        kinds = (numpy.ndarray, numpy.float64) if x.ndim == 0 else (numpy.ndarray,)
+        looks.class_of_array |= any(issubclass(kind, classes) is not answer for kind in kinds)
+    return answer
+
+
+def _errstate(**handlers: Any) -> Any:
+    """A kernel cannot raise where NumPy would."""
+    looks.count += any(handler in ("call", "raise") for handler in handlers.values())
+    return numpy.errstate(**handlers)
+
+
+# What traced code gets in place of these.
+SUBSTITUTES = {id(type): Type, id(isinstance): _isinstance, id(numpy.errstate): _errstate}
 
 
 class MathTwin:
@@ -97,6 +117,12 @@ class World:
     def __init__(self, script: Script, inputs: Inputs | None, shares: bool) -> None:
         self.script, self._inputs, self.shares = script, inputs, shares
         self.compares_identities = False
+        # Whether a NumPy argument has one of Fusewire's arrays for its twin.
+        self.converts = False
+        # Whether one number, reached by two names, has two twins.
+        self.splits_a_number = False
+        # By the number's id: its first source, and its twin.
+        self._numbers: dict[int, tuple[Source, Any]] = {}
         # By the original's id: its first source, its twin, and a group of those that it could be mistaken for.
         self._twins: dict[int, tuple[Source, Any, object]] = {}
         # By the twin's id.
@@ -140,6 +166,21 @@ class World:
         for sources in groups.values():
             self.script.require_distinct(sources)
 
+    def _number(self, source: Source, role: Role) -> Any:
+        first, twin = self._numbers.get(id(source.value), (None, None))
+        if first is not None and first is not source and self.shares:
+            self.script.require("{} is {}", source, first)
+            return twin
+        own = self.inputs.number(source, role)
+        self.splits_a_number |= first is not None and own is not twin
+        self._numbers.setdefault(id(source.value), (source, own))
+        return own
+
+    def require_distinct_numbers(self) -> None:
+        """A stand-in is no other number, so `is` on one is right only while its number is no other either."""
+        if any(type(twin) is Number for _, twin in self._numbers.values()):
+            self.script.require_distinct([source for source, _ in self._numbers.values()])
+
     def is_opaque(self, twin: Any) -> bool:
         return issubclass(type(twin), Opaque)
 
@@ -148,7 +189,7 @@ class World:
         x, script = source.value, self.script
         kind = type(x)
         if is_parameter(x) and self._inputs:
-            return self._inputs.number(source, role)
+            return self._number(source, role)
         if kind is tuple:
             return self._tuple(source, role)
         if is_constant(x):
@@ -158,14 +199,10 @@ class World:
             self.compares_identities |= x is operator.is_ or x is operator.is_not
             if kind is types.BuiltinFunctionType and x.__module__ == "math":
                 return self.recall(source) or self.remember(source, MathTwin(x), x)
-            return Type if x is type else x
+            return SUBSTITUTES.get(id(x), x)
         if (known := self.recall(source)) is not None:
             return known
-        if (
-            kind is Array
-            or kind is numpy.ndarray
-            or (role is Role.ARGUMENT and issubclass(kind, numpy.ndarray))
-        ):
+        if kind is Array or kind is numpy.ndarray or (role is Role.ARGUMENT and kind is numpy.memmap):
             return self._array(source, role)
         if issubclass(kind, type) and classes.has_twin(x):
             script.require("{} is {}", source, script.weakly(x))
@@ -197,9 +234,7 @@ class World:
             script.refuse(f"it reads more than {MAX_READS} values")
         script.require("type({0}) is tuple and len({0}) == {1}", source, len(x))
         twin = tuple(self.enter(script.read("{}[{}]", source, place), role) for place in range(len(x)))
-        # A NumPy array in it may have been converted.
-        if role is not Role.ARGUMENT:
-            self.origins[id(twin)] = source, twin
+        self.origins[id(twin)] = source, twin
         return twin
 
     def _array(self, source: Source, role: Role) -> Any:
@@ -224,12 +259,11 @@ class World:
             if x.dtype.hasobject:
                 script.refuse("it uses a NumPy array of objects")
             twin = self._inputs.array(source) if role is Role.ARGUMENT else HostTwin(self, source)
+            self.converts |= role is Role.ARGUMENT
         self.arrays[source.path] = source, twin
         if self.shares:
             self._twins[id(x)] = source, twin, Array
-        # NumPy's array that was converted is not the same thing as its twin.
-        if type(x) is Array or type(twin) is HostTwin:
-            self.origins[id(twin)] = source, twin
+        self.origins[id(twin)] = source, twin
         return twin
 
     def _built_in(self, source: Source) -> Any:
@@ -281,7 +315,7 @@ class World:
             record.clear()  # type: ignore[attr-defined]
         for container in self.containers:
             container._added.clear()
-        for table in (self._twins, self.origins, self.arrays, self.instances, self.classes):
+        for table in (self._twins, self.origins, self.arrays, self.instances, self.classes, self._numbers):
             table.clear()
         if self._inputs:
             self._inputs.clear()
