@@ -4,11 +4,11 @@
 //! trip. It runs on another thread, since only the calling one can be told to stop.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{OnceLock, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fusewire_ir::kernel::{Address, Block, Builder, Inst, Kernel, Memory, Rewriter, Source, Value};
 use fusewire_ir::{DType, Op, Scalar};
@@ -19,9 +19,6 @@ use crate::code::Code;
 /// With this many trips, a group takes about a tenth of a second.
 const MANY_TRIPS: u64 = 1 << 14;
 
-/// Where data bounds the trips, a launch is expected to be over this soon if the last one was.
-const QUICK: Duration = Duration::from_millis(50);
-
 const POLL: Duration = Duration::from_millis(20);
 
 /// What a kernel that has users' loops needs in order to be abandoned.
@@ -29,7 +26,6 @@ pub struct Loops {
     kernel: Kernel,
     /// For each loop, its bound and those of the loops around it. `None` is one that the kernel computes.
     nests: Vec<Vec<Option<Source>>>,
-    was_quick: AtomicBool,
     polling: OnceLock<Result<Code>>,
 }
 
@@ -77,26 +73,17 @@ impl Loops {
             });
             let mut nests = Vec::new();
             find_nests(&kernel.body, &sources.collect(), &[], &mut nests);
-            Loops { kernel: kernel.clone(), nests, was_quick: false.into(), polling: OnceLock::new() }
+            Loops { kernel: kernel.clone(), nests, polling: OnceLock::new() }
         })
     }
 
     pub fn may_run_long(&self, scalars: &[Scalar]) -> bool {
-        let was_quick = self.was_quick.load(Relaxed);
         let trips = |bound: &Option<Source>| match *bound {
             Some(Source::Constant(bound)) => bound.to_int().max(0) as u64,
             Some(Source::Argument(slot)) => scalars[slot as usize].to_int().max(0) as u64,
-            _ if was_quick => 1,
             _ => u64::MAX,
         };
         self.nests.iter().any(|nest| nest.iter().map(trips).fold(1, u64::saturating_mul) > MANY_TRIPS)
-    }
-
-    /// Runs a launch, and notes how long it took.
-    pub fn timed(&self, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (start, outcome) = (Instant::now(), launch());
-        self.was_quick.store(outcome.is_ok() && start.elapsed() < QUICK, Relaxed);
-        outcome
     }
 
     /// The code that takes the flag's address after the other buffers'.

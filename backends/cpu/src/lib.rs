@@ -189,10 +189,11 @@ impl Backend for Multicore {
         arguments.push(if large { STREAM } else { CACHE });
         // SAFETY: the caller matched the arguments to the kernel, and `code` is borrowed throughout.
         let run = || unsafe { self.launcher.run(code, &arguments, groups, check_interrupt) };
-        let Some(loops) = code.loops.as_ref().filter(|_| is_interruptible()) else { return run() };
-        if !loops.may_run_long(scalars) {
-            return loops.timed(run);
-        }
+        let Some(loops) =
+            code.loops.as_ref().filter(|loops| is_interruptible() && loops.may_run_long(scalars))
+        else {
+            return run();
+        };
         let (code, flag) = (loops.polling(|kernel| self.emitter.compile(kernel))?, AtomicU32::new(0));
         arguments.insert(buffers.len(), flag.as_ptr().expose_provenance() as u64);
         let check = || match flag.load(Relaxed) {
@@ -200,7 +201,7 @@ impl Backend for Multicore {
             _ => Err(Error::new(ErrorKind::Interrupted, "the launch was abandoned")),
         };
         // SAFETY: as above. This code also reads the flag, which outlives the launch.
-        loops.timed(|| watch(&flag, || unsafe { self.launcher.run(code, &arguments, groups, check) }))
+        watch(&flag, || unsafe { self.launcher.run(code, &arguments, groups, check) })
     }
 
     fn finish(&self) -> Result<()> {

@@ -14,6 +14,7 @@ needs_linux = pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason=
 ENDLESS = {
     "a loop that launches nothing": "fw.iterate(2**31 - 1, x[0], lambda _, s: fw.iterate(2**31 - 1, s, lambda _, s: s))",
     "one long kernel": "fw.sum(fw.abs(x[:, None] - x) ** 0.3)",
+    "a loop that was short before": "count(3), count(3), count(2**31 - 1)",
 }
 
 
@@ -25,6 +26,13 @@ def test_ctrl_c_stops_work_that_is_not_many_launches(work):
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x = fw.asarray(numpy.arange(10**7, dtype="f4"), device="cpu")
+
+        def count(trips):
+            trips = fw.max(fw.asarray([trips] * 5, dtype=fw.int32))
+            result = fw.for_each(trips, x[:999], lambda _, s: fw.sin(s) + 1)
+            fw.eval(result)
+            return result
+
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             fw.eval({work})
@@ -83,3 +91,11 @@ def test_a_module_holds_neither_reduced_data_nor_folders(tmp_path):
     assert len(file) < 10_000
     assert os.fsencode(Path(__file__).parent) not in file
     assert function(np.arange(3.0), np.array([2])).tolist() == [2 - 49_999.5]
+
+
+@pytest.mark.parametrize("pick", [lambda data: data[data > 49_999], fw.unique_values], ids=["mask", "unique"])
+def test_a_module_holds_no_data_that_only_decides_a_size(tmp_path, pick):
+    data = fw.asarray(np.arange(10.0**5))
+    function, file = saved(tmp_path, lambda x: x - fw.mean(pick(data)), np.ones(5))
+    assert len(file) < 10_000
+    assert function(np.zeros(1)).tolist() == [-float(fw.mean(pick(data)))]

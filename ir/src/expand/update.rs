@@ -37,7 +37,8 @@ fn expand_throughout(graph: &Graph, index_type: DType) -> Graph {
         match &node.operation {
             update if update.is_update() && operands[..2].iter().copied().any(is_empty) => Some(operands[0]),
             Operation::Slice => Some(gather_slice(new, node, operands, index_type)),
-            Operation::Update { steps } => Some(select_window(new, node, operands, steps, index_type)),
+            Operation::Update { steps } => select_fixed_window(new, node, operands, steps)
+                .or_else(|| Some(select_window(new, node, operands, steps, index_type))),
             Operation::Put => Some(select_sent(new, node, operands)),
             _ => None,
         }
@@ -95,6 +96,19 @@ fn known_start(graph: &Graph, start: Value, assumptions: &Assumptions) -> Option
         }
         _ => None,
     }
+}
+
+/// `None` unless the window is all numbers. Then it takes no gather, and `mpi` can see which ranks it touches.
+fn select_fixed_window(graph: &mut Graph, node: &Node, operands: &[Value], steps: &[u64]) -> Option<Value> {
+    let extents = node.shape().iter().chain(&graph.type_of(operands[1]).shape);
+    extents.map(Expr::as_constant).collect::<Option<Vec<_>>>()?;
+    let no_sizes = Assumptions::new(&[]);
+    let fixed = |&start: &Value| match &graph.node(start).operation {
+        Operation::Position(size) if size.as_constant().is_none() => None,
+        _ => known_start(graph, start, &no_sizes),
+    };
+    let starts: Vec<Expr> = operands[2..].iter().map(fixed).collect::<Option<_>>()?;
+    Some(select_known_window(graph, node, [operands[0], operands[1]], (steps, &starts), &no_sizes))
 }
 
 /// As a padded view, whose interior a schedule can split off.

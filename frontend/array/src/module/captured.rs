@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use fusewire_ir::graph::{Graph, Operation, Value};
+use fusewire_ir::DType;
+use fusewire_ir::graph::{Graph, Operation, Type, Value};
+use fusewire_ir::index::Expr;
 use fusewire_runtime::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -16,7 +18,7 @@ pub(super) fn reduced(function: &Traced) -> Result<Option<Traced>> {
     if function.captured.is_empty() {
         return Ok(None);
     }
-    let Program { graph, counts, requirements } = &function.program;
+    let Program { graph, counts, requirements } = &with_settled_counts(function)?;
     let roots = graph.roots().chain(counts.iter().copied()).collect_vec();
     let is_stored = graph.smallest_cut(function.array_parameters() as u32, &roots);
     let is_input = |value: Value| matches!(graph.node(value).operation, Operation::Input(_));
@@ -32,9 +34,48 @@ pub(super) fn reduced(function: &Traced) -> Result<Option<Traced>> {
     rest.graph.checks = graph.checks.clone();
     rest.graph.checks.iter_mut().for_each(|check| check.holds = rest.renamed[&check.holds]);
 
-    let captured = compute(function, &rest.stored)?;
+    let captured = compute(function, graph, &rest.stored)?;
     let program = Program { graph: rest.graph, counts, requirements: requirements.clone() };
     Ok(Some(Traced::new(function.parameters.clone(), function.examples.clone(), program, captured)))
+}
+
+/// The program with a number for each size that the captured arrays alone decide, as a mask of one does.
+fn with_settled_counts(function: &Traced) -> Result<Program> {
+    let mut program = function.program.clone();
+    if program.counts.iter().all(|&count| program.formula(count).is_some()) {
+        return Ok(program);
+    }
+    for (place, id) in (0..program.counts.len()).zip(function.examples.sizes.len() as u32..) {
+        let count = program.counts[place];
+        if depends_on_arguments(program.counting(count, 0).graph, function.array_parameters()) {
+            continue;
+        }
+        let value = match program.formula(count) {
+            Some(formula) => formula.evaluate(&[]),
+            None => compute(function, &program.graph, &[count])?[0].data.to_vec::<i32>()?[0].into(),
+        };
+        let Ok(value) = u32::try_from(value).map(|value| Expr::from(i64::from(value))) else { continue };
+        let mut settled = |other: u32| if other == id { value.clone() } else { Expr::size(other as usize) };
+        program.graph.substitute_sizes(&mut settled);
+        program
+            .requirements
+            .iter_mut()
+            .for_each(|rule| rule.substitute_sizes(&mut |other| (other == id).then(|| value.clone())));
+        program.counts[place] = program.graph.add(Operation::Position(value), &[], Type::scalar(DType::I64));
+    }
+    Ok(program)
+}
+
+fn depends_on_arguments(mut graph: Graph, array_parameters: usize) -> bool {
+    let mut depends = graph.nodes().any(|(_, node)| match node.operation {
+        Operation::Input(slot) => (slot as usize) < array_parameters,
+        ref other => matches!(other, Operation::Parameter(_)),
+    });
+    graph.substitute_sizes(|id| {
+        depends = true;
+        Expr::size(id as usize)
+    });
+    depends
 }
 
 /// The part of a graph that is left to compute at each call.
@@ -79,9 +120,9 @@ impl Rest<'_> {
 }
 
 /// Values that depend only on the captured arrays. Those that are such arrays stay shared with other functions.
-fn compute(function: &Traced, values: &[Value]) -> Result<Vec<Arc<Source>>> {
-    let (mut graph, first) = (function.program.graph.clone(), function.array_parameters());
-    let captured = |value: Value| match function.program.graph.node(value).operation {
+fn compute(function: &Traced, whole: &Graph, values: &[Value]) -> Result<Vec<Arc<Source>>> {
+    let (mut graph, first) = (whole.clone(), function.array_parameters());
+    let captured = |value: Value| match whole.node(value).operation {
         Operation::Input(slot) => Some(function.captured[slot as usize - first].clone()),
         _ => None,
     };

@@ -45,6 +45,10 @@ impl Run {
         let module = Module::load(&self.module)?;
         let entry = self.entry.choose(&module, &self.module)?;
         let arguments = values::of_words(entry, &self.arguments)?;
+        for output in &self.outputs {
+            let is_picture = image::ImageFormat::from_path(output).is_ok();
+            ensure!(!is_picture, "{} is named as a picture, but results are .npy files", output.display());
+        }
         if ranks::is_first() {
             // An output that cannot be written is found before any work is done.
             self.outputs.iter().try_for_each(|output| Replacement::new(output).map(drop))?;

@@ -49,6 +49,7 @@ fn an_input_is_replaced_only_under_its_own_name() {
     folder.refuse("filter -e 1 in.png -o hard.png", "would replace the input in.png");
     folder.refuse("filter -e 1 soft.png -o in.png", "would replace the input soft.png");
     folder.refuse("run one.fwm row.npy 2 -o soft.npy", "would replace the input row.npy");
+    folder.refuse("run one.fwm row.npy 2 -o row.jpg", "is named as a picture");
     folder.run("run one.fwm row.npy 2 -o ./row.npy");
     assert_eq!(modules::read::<f32>(&folder, "row.npy"), [2.0, 4.0, 8.0]);
 }
