@@ -7,6 +7,8 @@
 once the inputs are resident and nothing is compiled. A request {warm_ups, calls, transfers} is answered with
 {seconds, outputs}, where an output is its {shape}, and then with the bytes of the float64 values at the positions that
 were asked for.
+
+`main.py loops TARGET SAMPLES SHARE` prints the table `loops`, with that share of each program's steps.
 """
 
 import importlib
@@ -128,5 +130,7 @@ if __name__ == "__main__":
             print(json.dumps([install(name, Path(folder), device) for name in names]))
         case ["serve", name, device]:
             serve(name, device)
+        case ["loops", target, samples, share]:
+            importlib.import_module("programs").print_table(target, int(samples), float(share))
         case _:
             sys.exit(__doc__)

@@ -105,6 +105,16 @@ fn main() -> Result<()> {
         // SAFETY: no other thread exists yet.
         unsafe { env::set_var(name, value) };
     }
+    if options.tables.contains(&Table::Loops) {
+        let share = 1.0 / options.shrink.get() as f64;
+        let named = options.targets.iter().map(String::as_str);
+        for target in named.chain(options.targets.is_empty().then_some("cpu")) {
+            Peer::print_loops(target, options.samples.get(), share)?;
+        }
+        if options.only.is_empty() && options.tables.iter().all(|&table| table == Table::Loops) {
+            return Ok(());
+        }
+    }
     let (targets, mut rows) = (targets(&options)?, Vec::new());
     for on_gpu in [false, true] {
         let mut engines = targets

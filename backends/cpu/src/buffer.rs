@@ -44,6 +44,12 @@ impl Buffer {
         self.start.as_ptr().expose_provenance() as u64
     }
 
+    pub(crate) fn bytes(&self, len: usize) -> &[u8] {
+        assert!(len <= self.len, "the read is larger than the buffer");
+        // SAFETY: the buffer is large enough, and the caller of a launch that writes it promises no other use.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), len) }
+    }
+
     pub(crate) fn write(&mut self, bytes: &[u8]) {
         assert!(matches!(self.owner, Owner::Own { .. }), "shared host data is read-only");
         assert!(bytes.len() <= self.len, "the write is larger than the buffer");

@@ -169,6 +169,10 @@ impl Backend for Multicore {
         Some(Buffer::share(data))
     }
 
+    fn on_host<'a>(&self, buffer: &'a Buffer, len: usize) -> Option<&'a [u8]> {
+        Some(buffer.bytes(len))
+    }
+
     fn write(&self, buffer: &mut Buffer, bytes: &[u8]) -> Result<()> {
         buffer.write(bytes);
         Ok(())

@@ -86,6 +86,11 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
+    /// The first `len` bytes of a buffer that has been written, if the host can read them in place.
+    fn on_host<'a>(&self, _buffer: &'a Self::Buffer, _len: usize) -> Option<&'a [u8]> {
+        None
+    }
+
     /// Copies bytes, which are not empty, to the start of a buffer that is large enough.
     fn write(&self, buffer: &mut Self::Buffer, bytes: &[u8]) -> Result<()>;
 

@@ -31,6 +31,14 @@ impl Bytes for Copied {
     }
 }
 
+struct Lent<T>(Arc<T>);
+
+impl<T: AsRef<[u8]> + Send + Sync> Bytes for Lent<T> {
+    fn bytes(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
 /// Immutable elements in the host's memory. Clones share them.
 #[derive(Clone)]
 pub struct HostData(Arc<dyn Bytes>);
@@ -39,6 +47,11 @@ impl HostData {
     /// Takes the elements over, without a copy.
     pub fn new<T: Pod + Send + Sync>(elements: Vec<T>) -> HostData {
         HostData(Arc::new(elements))
+    }
+
+    /// Shares bytes that are aligned for their elements. Once `owner` is the last holder again, it may change them.
+    pub fn shared(owner: Arc<impl AsRef<[u8]> + Send + Sync + 'static>) -> HostData {
+        HostData(Arc::new(Lent(owner)))
     }
 
     /// Copies the bytes to a [`HostBlock`], which is aligned for any type, and quicker to read than a `Vec`.
@@ -62,6 +75,11 @@ pub trait Storage: Any + Send + Sync {
 
     /// Waits until they are computed, and copies them all into `bytes`, which has the same size.
     fn read(&self, bytes: &mut [u8]) -> Result<()>;
+
+    /// The elements where they are, if that is in the host's memory.
+    fn on_host(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// A shared handle to elements.
@@ -75,6 +93,10 @@ impl Storage for HostData {
     fn read(&self, bytes: &mut [u8]) -> Result<()> {
         bytes.copy_from_slice(self.bytes());
         Ok(())
+    }
+
+    fn on_host(&self) -> Option<&[u8]> {
+        Some(self.bytes())
     }
 }
 

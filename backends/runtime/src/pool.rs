@@ -221,6 +221,10 @@ impl<B: Backend> Storage for Resident<B> {
         let Pool { backend, pace, .. } = &*self.pool;
         self.buffer.as_ref().map_or(Ok(()), |buffer| pace.wait(backend, || backend.read(buffer, bytes)))
     }
+
+    fn on_host(&self) -> Option<&[u8]> {
+        self.buffer.as_ref().map_or(Some(&[]), |buffer| self.pool.backend.on_host(buffer, self.size))
+    }
 }
 
 impl<B: Backend> Drop for Resident<B> {

@@ -21,7 +21,7 @@ use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
 const SCRIPT: &str = "main.py";
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     (SCRIPT, include_str!("../../peers/main.py")),
     ("peer.py", include_str!("../../peers/peer.py")),
     ("arrays.py", include_str!("../../peers/arrays.py")),
@@ -29,6 +29,7 @@ const SOURCES: [(&str, &str); 7] = [
     ("loops.py", include_str!("../../peers/loops.py")),
     ("package.py", include_str!("../../peers/package.py")),
     ("pipelines.py", include_str!("../../peers/pipelines.py")),
+    ("programs.py", include_str!("../../peers/programs.py")),
 ];
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
@@ -68,7 +69,22 @@ fn scripts() -> Result<Rc<TempDir>> {
     Ok(Rc::new(folder))
 }
 
+fn package_python() -> PathBuf {
+    env::var_os("FUSEWIRE_PYTHON").unwrap_or(PYTHON.into()).into()
+}
+
 impl Peer {
+    /// Prints the table `loops`. Its programs exist only in Python, so one process there times and checks them.
+    pub fn print_loops(target: &str, samples: usize, share: f64) -> Result<()> {
+        let (folder, python) = (scripts()?, package_python());
+        let mut command = Command::new(&python);
+        command.arg(folder.path().join(SCRIPT)).args(["loops", target, &samples.to_string(), &share.to_string()]);
+        command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
+        let status = command.status().with_context(|| format!("the table `loops` needs {}", python.display()))?;
+        ensure!(status.success(), "the table `loops` failed");
+        Ok(())
+    }
+
     /// The engine `python/T` is Fusewire's own package on the target `T`.
     pub const PACKAGE: &str = "python";
 
@@ -77,7 +93,7 @@ impl Peer {
         let installed = Installed {
             name: format!("{}/{}", Peer::PACKAGE, target.name()),
             version: "the Python package".into(),
-            python: env::var_os("FUSEWIRE_PYTHON").unwrap_or(PYTHON.into()).into(),
+            python: package_python(),
             target: Some(target.name().into()),
         };
         let (folder, on_gpu) = (scripts()?, target.on_gpu());

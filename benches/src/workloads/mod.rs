@@ -52,6 +52,8 @@ pub enum Table {
     Process,
     /// Small arrays, and a filter
     Other,
+    /// Whole programs in plain Python, against NumPy. It is run only if it is named
+    Loops,
 }
 
 impl Table {
@@ -63,6 +65,7 @@ impl Table {
             Table::Cold => "first results",
             Table::Process => "new processes",
             Table::Other => "other workloads",
+            Table::Loops => "loops",
         }
     }
 }

@@ -85,6 +85,14 @@ impl Size {
         self.0.as_ref().ok().and_then(|(expr, symbols)| symbols.value(expr, Symbol::fixed))
     }
 
+    /// The size at a traced function's examples, without fixing it. A count that depends on the data is taken as
+    /// 5,040, which most small numbers divide.
+    #[doc(hidden)]
+    pub fn typical(&self) -> Option<i64> {
+        let (expr, symbols) = self.0.as_ref().ok()?;
+        symbols.value(expr, |symbol| symbol.fixed().or(symbol.example()).or(Some(5040)))
+    }
+
     /// The size as an array of rank 0, wrapped into its type.
     #[track_caller]
     pub fn to_array<T: Element + Integer>(&self) -> Array<T> {

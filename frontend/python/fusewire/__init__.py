@@ -4,12 +4,12 @@
 # ruff: noqa: I001
 from math import e, inf, nan, pi
 
-from ._array import Array
+from ._interface import Array
 from ._creation import (
     arange, asarray, astype, empty, empty_like, eye, from_dlpack, full, full_like, linspace, meshgrid,
     ones, ones_like, tril, triu, zeros, zeros_like,
 )
-from ._devices import clear_caches, stats, targets
+from ._devices import clear_caches, default_device, stats, targets
 from ._dtypes import (
     can_cast, finfo, float32, float64, iinfo, int8, int16, int32, int64, isdtype, uint8, uint16, uint32,
     uint64,
@@ -25,14 +25,12 @@ from ._elementwise import (
 )
 from ._errors import CheckError
 from ._extras import apply_filter, eval, explain, gather, histogram, pad, scatter, scatter_add, shift
+from ._history import deferred
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
 from ._jit.cache import jit
 from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
-from ._manipulation import (
-    broadcast_arrays, broadcast_shapes, broadcast_to, concat, expand_dims, flip, moveaxis, permute_dims,
-    repeat, reshape, roll, squeeze, stack, tile, unstack,
-)
+from ._manipulation import concat, repeat, roll, stack, tile
 from ._modules import Module, load, save
 from ._operands import result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
@@ -43,6 +41,10 @@ from ._searching import (
 from ._statistics import (
     all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, diff, max, mean, min, prod,
     std, sum, var,
+)
+from ._views import (
+    broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, moveaxis, permute_dims, reshape,
+    squeeze, unstack,
 )
 from ._core import VERSION as __version__
 from ._dtypes import bool_ as bool
@@ -56,8 +58,8 @@ __all__ = [  # noqa: RUF022
     "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays",
     "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clear_caches", "clip", "concat", "conj",
-    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "diff", "divide",
-    "e", "empty", "empty_like", "equal", "erf", "eval", "exp", "exp2", "expand_dims", "explain", "expm1",
+    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "default_device",
+    "deferred", "diff", "divide", "e", "empty", "empty_like", "equal", "erf", "eval", "exp", "exp2", "expand_dims", "explain", "expm1",
     "eye", "finfo", "flip", "float32", "float64", "floor", "floor_divide", "for_each", "from_dlpack",
     "full", "full_like", "gather", "greater", "greater_equal", "histogram", "hypot", "iinfo", "imag",
     "inf", "int16", "int32", "int64", "int8", "isdtype", "isfinite", "isin", "isinf", "isnan", "iterate",

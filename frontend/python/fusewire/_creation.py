@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy
 
 from ._array import Array
-from ._core import Value
+from ._core import Value, cast_now, full_now
 from ._counters import Counter, is_number, is_within, limits
 from ._devices import Device, find
 from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
-from ._history import computed, lazy, stored, thread
-from ._manipulation import broadcast_arrays, reshape, stack
+from ._history import lazy, moved, thread
+from ._manipulation import stack
 from ._numbers import Number, greatest, is_exactly, number_value, to_extent
 from ._operands import (
     array,
@@ -24,10 +24,12 @@ from ._operands import (
     from_numpy,
     is_float,
     is_scalar,
+    number_array,
     positions,
     to_counts,
     to_value,
 )
+from ._views import broadcast_arrays, reshape
 
 Shape = int | Sequence[int]
 
@@ -36,12 +38,6 @@ MAX_NESTING = 64
 
 def _type_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else to_dtype(dtype)
-
-
-def _moved(x: Array, device: Device) -> Array:
-    if x._device is device:
-        return x
-    return stored(device.target.receive(computed(x)), device)
 
 
 def _arrays_within(nested: object) -> list[object]:
@@ -72,17 +68,27 @@ def asarray(
 
     The elements are copied, so later changes to `obj` do not reach the array.
     """
+    return converted(obj, dtype, None if device is None else find(device), copy)
+
+
+def converted(obj: Any, dtype: DTypeLike | None, device: Device | None, copy: bool | None = None) -> Array:
+    """As `asarray`. The result is never a scalar."""
     if type(obj) is Counter and dtype is not None:
         obj = lazy(to_value(obj, to_dtype(dtype)), obj._device)
     if isinstance(obj, Array):
-        converted = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy), device=device)
-        if copy is False and converted is not obj:
+        result = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy))
+        result = result if device is None else moved(result, device)
+        if copy is False and result is not obj:
             raise ValueError("another type or device needs a copy")
-        return converted
+        return (result.copy() if result is obj else result)._as_scalar(False) if result._is_scalar else result
     if copy is False:
         raise ValueError(f"an array cannot be made from {type(obj).__name__} without a copy")
+    return _from_outside(obj, dtype, device)._as_scalar(False)
+
+
+def _from_outside(obj: Any, dtype: DTypeLike | None, device: Device | None) -> Array:
     inner = _arrays_within(obj)
-    home = device_of(inner) if device is None else find(device)
+    home = device or device_of(inner)
     if type(obj) is Number:
         return array(obj, home) if dtype is None else element(obj, dtype, home)
     # Outside traced code NumPy is quicker at a long list of numbers that has a few arrays in it.
@@ -103,16 +109,18 @@ def asarray(
 def element(given: Any, dtype: DTypeLike | None, device: Device) -> Array:
     """As `asarray`, for what goes into an array. There NumPy's number must fit the type, as Python's must."""
     if dtype is not None and is_scalar(given):
-        return lazy(to_value(given, to_dtype(dtype)), device)
-    return asarray(given, dtype=dtype, device=device.name)
+        return number_array(given, to_dtype(dtype), device)
+    return converted(given, dtype, device)
 
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Array:
     """Converts each element. Integers wrap, and a float truncates and saturates, with NaN giving 0."""
     x, dtype = array(x), to_dtype(dtype)
-    converted = x if dtype == x.dtype else lazy(x._value.cast(dtype), x._device, x)
-    moved = converted if device is None else _moved(converted, find(device))
-    return x.copy() if copy and moved is x else moved
+    result = x if dtype == x.dtype else cast_now(x, dtype)
+    if result is None:
+        result = lazy(x._value.cast(dtype), x._device, x)._as_scalar(x._is_scalar)
+    result = result if device is None else moved(result, find(device))
+    return x.copy() if copy and result is x else result
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
@@ -129,13 +137,20 @@ def full(
     shape: Shape, fill_value: float | Array, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """One value throughout a shape."""
+    return _full(shape, fill_value, dtype, None if device is None else find(device))
+
+
+def _full(shape: Shape, fill_value: Any, dtype: DTypeLike | None, device: Device | None) -> Array:
+    extents = to_counts(shape)
     if is_number(fill_value) or (dtype is not None and is_scalar(fill_value)):
-        home = device_of([fill_value]) if device is None else find(device)
-        value = to_value(fill_value, common([fill_value], home) if dtype is None else to_dtype(dtype))
-        extents = to_counts(shape)
-        return lazy(value.resize("broadcast_to", extents) if extents else value, home)
-    fill = asarray(fill_value, dtype=dtype, device=device)
-    return lazy(fill._value.resize("broadcast_to", to_counts(shape)), fill._device, fill)
+        home = device or device_of([fill_value])
+        wanted = common([fill_value], home) if dtype is None else to_dtype(dtype)
+        if (small := full_now(extents, fill_value, wanted, home)) is not None:
+            return small
+        value = to_value(fill_value, wanted)
+        return lazy(value.resize("broadcast_to", extents) if extents else value, home)._as_scalar(False)
+    fill = converted(fill_value, dtype, device)
+    return lazy(fill._value.resize("broadcast_to", extents), fill._device, fill)._as_scalar(False)
 
 
 def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -158,7 +173,7 @@ def full_like(
 ) -> Array:
     """One value, in the shape, the type and the device of `x`."""
     x = array(x)
-    return full(x.shape, fill_value, dtype=_type_or(dtype, x.dtype), device=device or x.device)
+    return _full(x.shape, fill_value, _type_or(dtype, x.dtype), x._device if device is None else find(device))
 
 
 def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -292,4 +307,4 @@ def meshgrid(*arrays: Array, indexing: Literal["xy", "ij"] = "xy") -> tuple[Arra
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shapes = ([-1 if other == axis else 1 for other in range(len(arrays))] for axis in axes)
-    return broadcast_arrays(*map(reshape, arrays, shapes))
+    return tuple(x.copy() for x in broadcast_arrays(*map(reshape, arrays, shapes)))

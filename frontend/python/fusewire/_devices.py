@@ -1,6 +1,9 @@
 """Devices. Users know one by its target's name."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from . import _core
 from ._dtypes import float32, float64, int32, int64
@@ -8,17 +11,22 @@ from ._looks import looks
 
 
 class Device:
-    """An open target. There is one for each, whatever name it was asked for by."""
+    """An open target. There are two for each, whatever name it was asked for by.
 
-    __slots__ = ("integer", "name", "real", "target")
+    The one that roams is for arrays that were given no device. They join the device of any array that they meet.
+    """
 
-    def __init__(self, name: str, target: _core.Target) -> None:
-        self.name, self.target = name, target
+    __slots__ = ("integer", "name", "real", "roaming", "roams", "target")
+
+    def __init__(self, name: str, target: _core.Target, roams: bool = False) -> None:
+        self.name, self.target, self.roams = name, target, roams
         self.real = float64 if float64 in target.dtypes else float32
         self.integer = int64 if int64 in target.dtypes else int32
+        self.roaming: Device = self if roams else Device(name, target, roams=True)
 
 
 _opened: dict[str | None, Device] = {}
+chosen_default: ContextVar[Device | None] = ContextVar("fusewire.default_device", default=None)
 
 
 def _usual_name(name: str) -> str:
@@ -26,14 +34,38 @@ def _usual_name(name: str) -> str:
 
 
 def find(name: str | None) -> Device:
-    """With no name, the one that FUSEWIRE_TARGET names when it is first asked for, or else the CPU."""
+    """With no name: that of `default_device`, or the one that FUSEWIRE_TARGET names, or else the CPU."""
     if name is not None and not isinstance(name, str):
         raise TypeError(f"a device is a name such as 'cpu' or 'opencl', not {name!r}")
+    if name is None and (chosen := chosen_default.get()):
+        return chosen
     if name not in _opened:
         target = _core.Target(name)
         usual = _usual_name(target.name)
-        _opened[name] = _opened.setdefault(usual, Device(usual, target))
-    return _opened[name]
+        device = _opened.setdefault(usual, Device(usual, target))
+        if usual == "cpu":
+            _core.set_cpu(device.target, device, device.roaming)
+        _opened[name] = device
+    return _opened[name].roaming if name is None else _opened[name]
+
+
+def joined(a: Device, b: Device) -> Device:
+    """Where work on arrays of two devices is done."""
+    if a is b or b.roams:
+        return a
+    if a.roams:
+        return b
+    raise ValueError(f"the arrays are on {a.name!r} and {b.name!r}; move one with its `to_device` method")
+
+
+@contextmanager
+def default_device(device: str) -> Iterator[None]:
+    """Within a `with` block, arrays that are made with no `device=` are on this one. It holds for one thread or task."""
+    token = chosen_default.set(find(device))
+    try:
+        yield
+    finally:
+        chosen_default.reset(token)
 
 
 def targets() -> list[str]:

@@ -17,6 +17,7 @@ ALL: tuple[DType, ...] = tuple(
     map(numpy.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
 )
 bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64 = ALL
+_IDENTITIES = frozenset(map(id, ALL))
 
 _KINDS = {
     "bool": "b",
@@ -31,6 +32,8 @@ _KINDS = {
 
 def to_dtype(like: DTypeLike) -> DType:
     """The element type that NumPy takes this for, in the host's byte order."""
+    if id(like) in _IDENTITIES:
+        return like  # type: ignore[return-value]
     dtype = numpy.dtype(like).newbyteorder("=")
     if dtype not in ALL:
         raise TypeError(f"there are no arrays of {dtype}; the types are {', '.join(map(str, ALL))}")

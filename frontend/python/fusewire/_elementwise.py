@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar
 import numpy
 
 from ._array import Array
-from ._core import Value
-from ._counters import Counter, combined, is_within, kind_of, narrowest
+from ._core import Value, binary_now, unary_now, where_now
+from ._counters import Counter, is_within, kind_of, narrowest
 from ._devices import Device
 from ._dtypes import DType, bool_, float32, int8, int64, uint8, uint64
 from ._history import CHECKED, lazy, thread
@@ -68,21 +68,35 @@ def _working_type(name: str, working: Working, promoted: DType, device: Device) 
 
 def _unary(name: str, working: Working, how: str | Callable[[Value], Value], doc: str) -> Unary:
     def function(x: Operand, /) -> Array:
-        x = array(x)
-        value = x._value.cast(_working_type(name, working, x._value.dtype, x._device))
+        if type(x) is not Array:
+            x = array(x)
+        if (small := unary_now(name, x)) is not None:
+            return small
+        value = x._value.cast(_working_type(name, working, x.dtype, x._device))
         return lazy(value.unary(how) if isinstance(how, str) else how(value), x._device, x)
 
     return _named(function, name, doc)
 
 
-def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | None = None) -> Binary:
+def _on_pair(name: str, doc: str, graph: Callable[[Any, Any, Device], Value]) -> Binary:
     def function(x1: Operand, x2: Operand, /) -> Array:
+        if (small := binary_now(name, x1, x2)) is not None:
+            return small
         device, (a, b) = together(x1, x2)
-        dtype = _working_type(name, working, common((a, b), device), device)
-        operation = on_bools if on_bools and dtype.kind == "b" else how
-        return lazy(to_value(a, dtype).binary(operation, to_value(b, dtype)), device, a, b)
+        if (a is not x1 or b is not x2) and (small := binary_now(name, a, b)) is not None:
+            return small
+        return lazy(graph(a, b, device), device, a, b)
 
     return _named(function, name, doc)
+
+
+def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | None = None) -> Binary:
+    def graph(a: Any, b: Any, device: Device) -> Value:
+        dtype = _working_type(name, working, common((a, b), device), device)
+        operation = on_bools if on_bools and dtype.kind == "b" else how
+        return to_value(a, dtype).binary(operation, to_value(b, dtype))
+
+    return _on_pair(name, doc, graph)
 
 
 def compared(how: str, a: Any, b: Any, device: Device) -> Value:
@@ -111,11 +125,7 @@ def compared(how: str, a: Any, b: Any, device: Device) -> Value:
 
 
 def _comparison(name: str, how: str, symbol: str) -> Binary:
-    def function(x1: Operand, x2: Operand, /) -> Array:
-        device, (a, b) = together(x1, x2)
-        return lazy(compared(how, a, b, device), device, a, b)
-
-    return _named(function, name, f"Where `x1 {symbol} x2`.")
+    return _on_pair(name, f"Where `x1 {symbol} x2`.", lambda a, b, device: compared(how, a, b, device))
 
 
 def _on(kinds: str, how: str, otherwise: bool | None = None) -> Callable[[Value], Value]:
@@ -172,7 +182,6 @@ positive = _unary("positive", _numbers, _same, "`+x`.")
 sign = _unary("sign", _numbers, "sign", "-1, 0 or 1, for an element below, at or above zero. NaN stays.")
 square = _unary("square", _numbers, lambda x: x * x, "`x * x`.")
 conj = _unary("conj", _numbers, _same, "The complex conjugate, which for a real number is itself.")
-real = _unary("real", _numbers, _same, "The real part, which for a real number is itself.")
 bitwise_invert = _unary("bitwise_invert", _bits, "not", "`~x`.")
 logical_not = _unary("logical_not", _truths, "not", "Where the element is false.")
 
@@ -208,6 +217,13 @@ greater = _comparison("greater", "gt", ">")
 greater_equal = _comparison("greater_equal", "ge", ">=")
 
 
+def real(x: Operand, /) -> Array:
+    """The real part, which for a real array is that array."""
+    x = array(x)
+    _working_type("real", _numbers, x.dtype, x._device)
+    return x
+
+
 def imag(x: Operand, /) -> Array:
     """The imaginary part, which for a real number is 0."""
     x = array(x)
@@ -233,6 +249,8 @@ def _is_natural(exponent: Any, x2: Any) -> bool:
 def pow(x1: Operand, x2: Operand, /) -> Array:
     """`x1 ** x2`. An integer to a negative power is a `ValueError`."""
     device, (base, exponent) = together(x1, x2)
+    if (small := binary_now("pow", base, x2 if isinstance(x2, float) else exponent)) is not None:
+        return small
     dtype = _working_type("pow", _numbers, common((base, exponent), device), device)
     value, is_natural = to_value(base, dtype), dtype.kind != "f" and _is_natural(exponent, x2)
     given: Any = x2
@@ -273,12 +291,17 @@ def _within_type(bound: Any, dtype: DType, is_lower: bool) -> Any:
     if type(bound) is not Counter:
         return at_least(bound, limits.min) if is_lower else at_most(bound, limits.max)
     if is_lower:
-        return combined("maximum", bound, limits.min)
-    return bound if dtype.itemsize >= bound.itemsize else combined("minimum", bound, limits.max)
+        return Counter._combined("maximum", bound, limits.min)
+    return bound if dtype.itemsize >= bound.itemsize else Counter._combined("minimum", bound, limits.max)
 
 
 def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
     """`x1` where the condition is true, and `x2` elsewhere. Both are computed."""
+    if (small := where_now(condition, x1, x2)) is not None:
+        return small
     device, (mask, a, b) = together(condition, x1, x2)
+    if (small := where_now(mask, a, b)) is not None:
+        return small
     dtype = common((a, b), device)
-    return lazy(to_value(mask, bool_).select(to_value(a, dtype), to_value(b, dtype)), device, mask, a, b)
+    chosen = to_value(mask, bool_).select(to_value(a, dtype), to_value(b, dtype))
+    return lazy(chosen, device, mask, a, b)._as_scalar(False)

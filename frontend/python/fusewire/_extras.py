@@ -38,6 +38,11 @@ from ._operands import (
 Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | float
 Indices: TypeAlias = Operand | tuple[Operand, ...]
 
+ALREADY_COMPUTED = """These arrays have been computed already, as small ones on a CPU are at once.
+To see their kernels, make them within `with fusewire.deferred():`.
+
+"""
+
 
 def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") -> Array:
     """The array moved so that `result[i] = x[i + offsets]`, with an offset for each axis."""
@@ -186,12 +191,13 @@ def eval(*arrays: Array | Sequence[Array]) -> None:
     """Computes some arrays together, keeps the results in them, and waits for their devices."""
     wanted = _leaves(arrays)
     evaluate(wanted)
-    for device in {x._device for x in wanted}:
-        device.target.finish()
+    for target in {x._device.target for x in wanted}:
+        target.finish()
 
 
 def explain(*arrays: Array | Sequence[Array]) -> str:
     """How some lazy arrays would be computed: the graph around each pass, refused fusions, kernels and code."""
     looks.count += 1
     wanted = _leaves(arrays)
-    return device_of(wanted).target.explain([x._value for x in wanted])
+    explanation = device_of(wanted).target.explain([x._value for x in wanted])
+    return ALREADY_COMPUTED + explanation if wanted and not any(x._is_lazy for x in wanted) else explanation

@@ -10,6 +10,8 @@ A thread's work falls into periods, each of which ends with an evaluation. Two r
 
 Neither stores an array that is far larger than what it was made from, such as all the pairs of some points. Nor
 does a cut store one that is far larger than anything in the history that is cut.
+
+A view has no history of its own: it is its base that is lazy or stored.
 """
 
 from __future__ import annotations
@@ -18,12 +20,14 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy as copy_of
+from dataclasses import dataclass
 from types import FrameType
 from weakref import ref
 
 from ._array import Array
-from ._core import Value
-from ._devices import Device
+from ._core import Value, cast_now, defer, is_deferring
+from ._devices import Device, joined
 from ._looks import StandInError
 
 # A cut is made at a known place from this depth or this many large inputs, and anywhere from twice that.
@@ -62,44 +66,64 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
-_new = object.__new__
 _NOTHING: frozenset[object] = frozenset()
 
 
+@dataclass(slots=True)
+class History:
+    """What a base's value was made from."""
+
+    # It is 0 for a stored one.
+    depth: int
+    # Of the arrays that it starts from: the most elements in one, and a token for each large one.
+    largest: int
+    large_inputs: frozenset[object]
+    period: Period | None = None
+    is_stale: bool = False
+    # Whether it has a check that has not been made yet.
+    may_fail: bool = False
+    # How many small assignments it ends with.
+    patches: int = 0
+
+
+def history_of(x: Array) -> History:
+    if history := x._history:
+        return history
+    elements = x._base._elements or 0
+    history = History(0, elements, _NOTHING if elements < LARGE_ELEMENTS else frozenset([object()]))
+    # Another thread may have assigned to it meanwhile.
+    if history.large_inputs and x._history is None:
+        x._note(history, False, False)
+    return history
+
+
 def stored(value: Value, device: Device) -> Array:
-    """An array that has no history."""
-    x = _new(Array)
-    x._value, x._device, x._scope = value, device, thread.period.scope
-    _forget_history(x)
-    return x
-
-
-def _forget_history(x: Array) -> None:
-    x._depth, x._largest = 0, x._value.elements or 0
-    x._large_inputs = _NOTHING if x._largest < LARGE_ELEMENTS else frozenset([object()])
+    """An array that has no history. One of rank 0 is a scalar."""
+    return Array._holding(value, device, thread.period.scope)
 
 
 def lazy(value: Value, device: Device, *operands: object) -> Array:
-    """An array that was made from some operands. Those that are not arrays do not count."""
+    """An array that was made from some operands, of which only arrays count. One of rank 0 is a scalar."""
     period, depth, largest, inputs, is_stale = thread.period, 0, 0, _NOTHING, False
-    may_fail = False
+    may_fail, is_due = False, not is_deferring()
     for operand in operands:
         if isinstance(operand, Array):
-            if operand._depth:
-                if operand._period is not period:
-                    _adopt(operand, period)
-                is_stale |= operand._is_stale
-                may_fail |= operand._may_fail
-                depth = max(depth, operand._depth)
-            largest = max(largest, operand._largest)
-            if operand._large_inputs:
-                inputs |= operand._large_inputs
+            if operand._is_lazy and history_of(operand).period is not period:
+                _adopt(operand._base, period)
+            elif period.traces and operand._scope is not period.scope:
+                period.captured.append(operand)
+            history, device = history_of(operand), joined(device, operand._device)
+            is_stale |= history.is_stale
+            may_fail |= history.may_fail
+            is_due = is_due and operand._is_small
+            depth, largest = max(depth, history.depth), max(largest, history.largest)
+            if history.large_inputs:
+                inputs |= history.large_inputs
         elif operand is CHECKED:
             may_fail = True
-    x = _new(Array)
-    x._value, x._device, x._depth, x._large_inputs = value, device, depth + 1, inputs
-    x._largest = largest if largest > 1 else value.elements or 0
-    x._period, x._is_stale, x._may_fail, x._scope = period, is_stale, may_fail, period.scope
+    x = Array._holding(value, device, period.scope)
+    largest = largest if largest > 1 else x._elements or 0
+    x._note(History(depth + 1, largest, inputs, period, is_stale, may_fail), True, is_due)
     if period.traces:
         period.may_fail |= may_fail
     else:
@@ -109,25 +133,36 @@ def lazy(value: Value, device: Device, *operands: object) -> Array:
     return x
 
 
+def is_traced(x: Array) -> bool:
+    """Whether traced code made its value."""
+    period = history_of(x).period
+    return period is not None and period.traces
+
+
 def replace(x: Array, result: Array) -> None:
-    """Makes an array hold another's value, which is all that changing it in place amounts to."""
-    x._value, x._depth = result._value, result._depth
-    x._largest, x._large_inputs = result._largest, result._large_inputs
-    if result._depth:
-        x._period, x._is_stale, x._may_fail = result._period, result._is_stale, result._may_fail
-        if not x._period.traces:
-            _list(x, x._period)
+    """Makes a base hold the value of another, which is all that changing it lazily amounts to."""
+    x._hold(result)
+    history = history_of(x)
+    if history.period:
+        x._note(copy_of(history), True, result._is_small)
+        if not history.period.traces:
+            _list(x, history.period)
+
+
+def copy(x: Array) -> Array:
+    """It costs nothing unless it is small."""
+    if not x._is_lazy and (twin := cast_now(x, None)) is not None:
+        return twin
+    if x._base is not x:
+        return lazy(x._value, x._device, x)._as_scalar(False)
+    twin = stored(x._value, x._device)._as_scalar(x._is_scalar)
+    replace(twin, x)
+    return twin
 
 
 def assign(x: Array, result: Array) -> None:
-    """As `replace`, for the program's own assignments. The caller holds the array's lock."""
-    period = thread.period
-    if period.traces and x._scope is not period.scope:
-        raise TypeError(
-            "traced code cannot assign to an array that it captures; "
-            "pass the array as an argument or as a loop's state, or assign to a copy"
-        )
-    if result._depth and result._may_fail and not period.traces:
+    """As `replace`, for the program's own assignments. It is the caller's turn at the base."""
+    if history_of(result).may_fail and not thread.period.traces:
         _make_checks(result)
     replace(x, result)
 
@@ -138,7 +173,7 @@ def _make_checks(x: Array) -> None:
         return evaluate([x])
     # A part with no elements still has all the checks.
     x._device.target.force([x._value.section(0, 0, 0, 1)])
-    x._may_fail = False
+    history_of(x).may_fail = False
 
 
 def ensured(value: Value, holds: Value, message: str) -> Value:
@@ -160,14 +195,15 @@ def _list(x: Array, period: Period) -> None:
 
 def _held(period: Period) -> list[Array]:
     alive = (reference() for reference in period.lazy)
-    return list({id(x): x for x in alive if x is not None and x._depth}.values())
+    return list({id(x): x for x in alive if x is not None and x._is_lazy}.values())
 
 
 def _adopt(x: Array, period: Period) -> None:
     if not period.traces:
-        x._period, x._is_stale = period, True
+        history = history_of(x)
+        history.period, history.is_stale = period, True
         _list(x, period)
-    elif period.is_function and not x._period.traces and is_storable(x):
+    elif period.is_function and not is_traced(x) and is_storable(x):
         # The function would otherwise repeat its history on each call.
         _force([x])
     else:
@@ -175,16 +211,17 @@ def _adopt(x: Array, period: Period) -> None:
 
 
 def _is_within(x: Array, scale: int) -> bool:
-    elements = x._value.elements
+    elements = x._elements
     return elements is not None and elements <= max(2 * scale, ALWAYS_STORABLE_ELEMENTS)
 
 
 def is_storable(x: Array) -> bool:
-    return _is_within(x, x._largest)
+    return _is_within(x, history_of(x).largest)
 
 
 def _consider_cut(x: Array) -> None:
-    fullness = max(x._depth / DEPTH, len(x._large_inputs) / LARGE_INPUTS)
+    history = history_of(x)
+    fullness = max(history.depth / DEPTH, len(history.large_inputs) / LARGE_INPUTS)
     if fullness <= 4 and not is_storable(x):
         return
     frame: FrameType | None = sys._getframe(2)
@@ -201,14 +238,20 @@ def _consider_cut(x: Array) -> None:
 
 
 def _force(arrays: Sequence[Array]) -> None:
-    for device in dict.fromkeys(x._device for x in arrays):
-        here = [x for x in arrays if x._device is device]
+    for target in dict.fromkeys(x._device.target for x in arrays):
+        here = [x for x in arrays if x._device.target is target]
         values = [x._value for x in here]
-        device.target.force(values)
+        target.force(values)
         for x, value in zip(here, values, strict=True):
             # Another thread may have assigned to it meanwhile.
             if x._value is value:
-                _forget_history(x)
+                x._note(None, False, False)
+
+
+def _to_store(x: Array) -> Array:
+    """The base, or a copy of a view if the base is far larger."""
+    base = x._base
+    return base if base is x or _is_within(base, x._elements or 0) else lazy(x._value, x._device, x)
 
 
 def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCHING) -> None:
@@ -216,7 +259,7 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCH
 
     The advice is for a program that asks this of a stand-in.
     """
-    wanted, period = [x for x in arrays if x._depth], thread.period
+    wanted, period = [_to_store(x) for x in arrays if x._is_lazy], thread.period
     if not wanted:
         return
     if period.traces:
@@ -229,10 +272,11 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCH
                 f"this array is a stand-in in traced code, so it has no value to look at; {advice}"
             ) from None
     thread.period = Period()
-    known, devices = {id(x) for x in wanted}, {x._device for x in wanted}
-    others = [x for x in _held(period) if id(x) not in known and x._device in devices]
-    scale = max(max(x._largest, x._value.elements or 0) for x in wanted) if is_cut else 0
-    others = [x for x in others if (x._is_stale or (is_cut and _is_within(x, scale))) and is_storable(x)]
+    known, targets = {id(x) for x in wanted}, {x._device.target for x in wanted}
+    others = [x for x in _held(period) if id(x) not in known and x._device.target in targets]
+    scale = max(max(history_of(x).largest, x._elements or 0) for x in wanted) if is_cut else 0
+    others = [x for x in others if history_of(x).is_stale or (is_cut and _is_within(x, scale))]
+    others = list(filter(is_storable, others))
     try:
         _force(wanted + others)
     except (IndexError, MemoryError, RuntimeError, ValueError):
@@ -246,11 +290,23 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCH
 
 def computed(x: Array, advice: str = BRANCHING) -> Value:
     """The stored value of an array, even while other threads assign to it."""
+    if x._is_lazy and _is_within(x._base, x._elements or 0):
+        evaluate([x], advice=advice)
+    if value := x._stored:
+        return value
+    x = x if x._base is x else lazy(x._value, x._device, x)
     evaluate([x], advice=advice)
-    value, is_lazy = x._value, x._depth
-    if is_lazy:
+    value = x._value
+    if x._is_lazy:
         x._device.target.force([value])
     return value
+
+
+def moved(x: Array, device: Device) -> Array:
+    """The array itself if it is on that device's target, and otherwise a copy there."""
+    if x._device.target is device.target:
+        return x
+    return stored(device.target.receive(computed(x)), device)._as_scalar(x._is_scalar)
 
 
 def settled(value: Value, device: Device, *operands: object) -> Array:
@@ -263,7 +319,7 @@ def all_settled(values: Sequence[Value], device: Device, *operands: object) -> l
     if thread.period.traces:
         return arrays
     evaluate(arrays)
-    return [stored(device.target.receive(x._value), device) for x in arrays]
+    return [stored(x._device.target.receive(x._value), x._device) for x in arrays]
 
 
 def store_unless_tracing(*arrays: Array) -> None:
@@ -274,11 +330,23 @@ def store_unless_tracing(*arrays: Array) -> None:
 
 @contextmanager
 def tracing(is_function: bool = False) -> Iterator[list[Array]]:
-    """Nothing is cut while stand-ins are about. Gives the list of lazy arrays that are used from outside."""
+    """Nothing is cut while stand-ins are about. Gives the list of the arrays that are used from outside."""
     outer = thread.period
     thread.period = Period(traces=True, is_function=is_function or outer.is_function)
     thread.period.can_check = outer.can_check
+    was_deferring = defer(True)
     try:
         yield thread.period.captured
     finally:
         thread.period = outer
+        defer(was_deferring)
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """Within a `with` block, this thread leaves even small work lazy, so that `explain` can show it."""
+    was_deferring = defer(True)
+    try:
+        yield
+    finally:
+        defer(was_deferring)

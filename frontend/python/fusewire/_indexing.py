@@ -7,20 +7,22 @@ import os
 import sys
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
 from ._array import Array
-from ._core import Value
-from ._counters import narrowest
+from ._core import Value, gather_now, is_deferring
+from ._counter_operators import distance
+from ._counters import Counter, kind_of, narrowest
 from ._devices import Device
 from ._dtypes import bool_, int32, int64
-from ._history import CHECKED, lazy, settled, store_unless_tracing
-from ._manipulation import broadcast_shapes
+from ._history import CHECKED, lazy, settled, store_unless_tracing, thread
+from ._looks import StandInError
 from ._numbers import Number, greatest, is_exactly, is_size, least, number_value, shape_of, to_extent
 from ._operands import array, flatten, from_numpy, is_wide, positions, to_axis
 from ._searching import nonzero
+from ._views import Pick, broadcast_shapes, moveaxis, window
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -72,7 +74,7 @@ class Selection:
                 for _ in range(strides - before if item.ndim else 0):
                     value = value.along("insert_axis", -1)
             else:
-                value = checked_index(item, extent, device)
+                value = _checked_index(item, extent, device)
             coordinates.append(value)
         return coordinates
 
@@ -82,7 +84,7 @@ class Selection:
         return value
 
 
-def checked_index(index: Any, extent: int, device: Device) -> Value:
+def _checked_index(index: Any, extent: int, device: Device) -> Value:
     """An integer index as a value. If it or the extent is a formula, each call checks that it is in range."""
     if type(index) is type(extent) is int:
         return number_value(index, int64 if is_wide(extent, device) else int32)
@@ -201,28 +203,173 @@ def sole_mask(x: Array, key: Any) -> Array | None:
     return _mask(item, x.shape, x._device) if _is_mask(item) else None
 
 
-def select(x: Array, key: Any) -> Selection:
+def _is_pick(item: object) -> bool:
+    return not (item is None or item is ... or isinstance(item, slice))
+
+
+def _is_integer(item: object) -> bool:
+    """As in NumPy, a scalar is one, whereas an array of rank 0 makes a copy."""
+    if isinstance(item, Array):
+        return item._is_scalar and item.dtype.kind != "b"
+    return type(item) in (int, Number)
+
+
+class Key(NamedTuple):
+    """An index, with exactly one ellipsis, which stands for `skipped` axes."""
+
+    items: list[Any]
+    skipped: int
+    # Whether the axes of its index arrays come first in the result, as they do when other items part them.
+    leads: bool
+    gives_scalar: bool
+
+    @property
+    def is_basic(self) -> bool:
+        return all(_is_integer(item) or not _is_pick(item) for item in self.items)
+
+
+def parse(x: Array, key: Any) -> Key:
     given = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
     used = sum(item.ndim if _is_mask(item) else item is not None and item is not ... for item in given)
     ellipses = sum(item is ... for item in given)
     if ellipses > 1 or used > x.ndim:
         why = "an index has at most one ellipsis" if ellipses > 1 else f"{used} indices are too many"
         raise IndexError(f"{why} for an array of shape {x.shape}")
-    picks = [
-        n for n, item in enumerate(given) if not (item is None or item is ... or isinstance(item, slice))
-    ]
-    selection = Selection(x._value, [], [], bool(picks) and picks[-1] - picks[0] >= len(picks), [x], [])
+    picks = [n for n, item in enumerate(given) if _is_pick(item)]
+    leads = bool(picks) and picks[-1] - picks[0] >= len(picks)
+    gives_scalar = len(picks) == len(given) == x.ndim
+    return Key(given if ellipses else [*given, ...], x.ndim - used, leads, gives_scalar)
+
+
+def _moving_slice(given: slice, axis: int, extent: int, device: Device) -> tuple[Value, int, int]:
+    """For a slice at a loop's counter: the lowest index between its ends, how many lie there, and its step."""
+    step = 1 if given.step is None else operator.index(given.step)
+    if step == 0:
+        raise ValueError("a slice's step cannot be 0")
+    low, high = (given.start, given.stop) if step > 0 else (given.stop, given.start)
+    if any(type(end) is Counter and kind_of(end) != "i" for end in (low, high)):
+        raise TypeError("the ends of a slice must be integers")
+    span = None if low is None or high is None else distance(low, high)
+    if span is None:
+        raise StandInError("a slice at a loop's counter must have one length on every trip, as `x[i : i + 3]` has")
+    if type(extent) is int and span > extent:
+        raise IndexError(f"a slice of {span} elements does not fit axis {axis}, whose extent is {extent}")
+    span, shift = max(span, 0), int(step < 0)
+    first = narrowest(low + shift)._value.cast(device.integer)
+    length = number_value(extent, first.dtype)
+    is_from_the_end = first.binary("lt", shift)
+    start = is_from_the_end.select(first + length, first)
+    # NumPy would cut a slice that passes an end, and an end of 0 is never counted from the far end.
+    room = is_from_the_end.select(length - (1 - shift), length) - span
+    message = f"a slice at a loop's counter is out of range for axis {axis} (at {_users_line()})"
+    return start.ensure(start.binary("ge", 0) & start.binary("le", room), message), span, step
+
+
+def basic(x: Array, key: Key, is_kept: bool = False) -> tuple[Array, list[object]]:
+    """The view for a basic index, and the operands of its starts that the device computes.
+
+    Outside traced code, a view that the program keeps has no such starts.
+    """
+    picks: list[Pick] = []
+    shape: list[int] = []
+    operands: list[object] = []
+    extents, device, steps = x.shape, x._device, {}
+    for item in key.items:
+        axis = len(picks)
+        if item is None:
+            shape.append(1)
+        elif item is ...:
+            for extent in extents[axis : axis + key.skipped]:
+                picks.append((None, 1, len(shape)))
+                shape.append(extent)
+        elif isinstance(item, slice) and Counter in (type(item.start), type(item.stop)):
+            start, span, steps[len(shape)] = _moving_slice(item, axis, extents[axis], device)
+            operands.append(lazy(start, device, CHECKED))
+            picks.append((start, 1, len(shape)))
+            shape.append(span)
+        elif isinstance(item, slice):
+            stride = _stride(item, extents[axis])
+            picks.append((None if stride.is_whole else stride.start, stride.step, len(shape)))
+            shape.append(stride.count)
+        elif is_size(item):
+            picks.append((_position(item, axis, extents[axis]), 1, None))
+        elif isinstance(item, Array) and not thread.period.traces and (is_kept or item._is_small):
+            picks.append((_position(int(item), axis, extents[axis]), 1, None))
+        else:
+            index = Selection(x._value, [], [], False, [], [])
+            start = _index_array(item, axis, extents[axis], device, index)
+            operands.append(lazy(start := index.checked(start), device, *index.operands))
+            picks.append((start, 1, None))
+    view = window(x, picks, shape)
+    if any(step != 1 for step in steps.values()):
+        view = view[tuple(slice(None, None, steps.get(axis)) for axis in range(view.ndim))]
+    return view, operands
+
+
+def _position(index: int, axis: int, extent: int) -> int:
+    if type(index) is type(extent) is int and not -extent <= index < extent:
+        raise _out_of_range(index, axis, extent)
+    return _from_the_end(index, extent)
+
+
+def without_moving_slices(x: Array, key: Key) -> tuple[Array, Key]:
+    """Takes the slices at a loop's counter first, as a view, from an index that also has arrays."""
+    moves = [isinstance(item, slice) and Counter in (type(item.start), type(item.stop)) for item in key.items]
+    if not any(moves):
+        return x, key
+    first: list[Any] = []
+    for item, is_moving in zip(key.items, moves, strict=True):
+        count = item.ndim if _is_mask(item) else item is not None
+        first += [item] if is_moving or item is ... else [slice(None)] * count
+    rest = [slice(None) if is_moving else item for item, is_moving in zip(key.items, moves, strict=True)]
+    return basic(x, key._replace(items=first))[0], key._replace(items=rest)
+
+
+def on_host(x: Array, key: Key) -> tuple[Array, list[Array], int] | None:
+    """An index with arrays, for work that is done at once.
+
+    It gives a view whose first axes they index, those arrays, and where their axes belong in the result.
+    """
+    if is_deferring() or not (x._is_on_host or x._is_small):
+        return None
+    kept: list[Any] = []
+    indices: list[Array] = []
+    places, axis, place = list[int](), 0, 0
+    for item in key.items:
+        if not _is_pick(item):
+            kept.append(item)
+            count = key.skipped if item is ... else 1
+        elif _is_mask(item):
+            if item.ndim == 0 or not (mask := _mask(item, x.shape[axis:], x._device))._is_small:
+                return None
+            indices += nonzero(mask)
+            count = item.ndim
+        else:
+            index = _position(item, axis, x.shape[axis]) if type(item) is int else item
+            indices.append(array(index, x._device))
+            count = 1
+        if _is_pick(item):
+            kept += [slice(None)] * count
+            places += range(place, place + count)
+        axis, place = axis + (0 if item is None else count), place + count
+    view = x[tuple(kept)]
+    if places != list(range(len(places))):
+        view = moveaxis(view, places, range(len(places)))
+    return view, indices, 0 if key.leads else places[0]
+
+
+def select(x: Array, key: Key) -> Selection:
+    selection = Selection(x._value, [], [], key.leads, [x], [])
     items, shape, axis, device = selection.items, x.shape, 0, x._device
-    given += [] if ellipses else [...]
-    for item in given:
+    for item in key.items:
         if item is None or (_is_mask(item) and item.ndim == 0):
             selection.new_axes.append(len(items))
             selection.source = selection.source.along("insert_axis", len(items))
             chosen = None if item is None else nonzero(array(item, device).reshape(1))[0]
             items.append(Stride(0, 1, 1, is_whole=True) if chosen is None else chosen._value)
         elif item is ...:
-            items += [Stride(0, extent, 1, is_whole=True) for extent in shape[axis : axis + x.ndim - used]]
-            axis += x.ndim - used
+            items += [Stride(0, extent, 1, is_whole=True) for extent in shape[axis : axis + key.skipped]]
+            axis += key.skipped
         elif _is_mask(item):
             items += [indices._value for indices in nonzero(_mask(item, shape[axis:], device))]
             axis += item.ndim
@@ -232,31 +379,39 @@ def select(x: Array, key: Any) -> Selection:
                 items.append(_stride(item, extent))
             elif not is_size(item):
                 items.append(_index_array(item, axis, extent, device, selection))
-            elif type(item) is type(extent) is int and not -extent <= item < extent:
-                raise _out_of_range(item, axis, extent)
             else:
-                items.append(_from_the_end(item, extent))
+                items.append(_position(item, axis, extent))
             axis += 1
     return selection
 
 
-def get(x: Array, key: Any) -> Array:
-    if (mask := sole_mask(x, key)) is not None:
+def get(x: Array, given: Any) -> Array:
+    key = parse(x, given)
+    # In a loop that each element runs for itself, each has its own index, which only a gather can take.
+    if key.is_basic and not (key.gives_scalar and not all(map(is_size, key.items[:-1]))):
+        view, operands = basic(x, key, is_kept=True)
+        if not key.gives_scalar:
+            return view
+        return (view.copy() if view._is_small else lazy(view._value, x._device, x, *operands))._as_scalar(True)
+    if (plan := on_host(x, key)) and (small := gather_now([plan[0], *plan[1]])) is not None:
+        picked, before = small.ndim - plan[0].ndim + len(plan[1]), plan[2]
+        result = moveaxis(small, range(picked), range(before, before + picked)).copy() if before else small
+    elif (mask := sole_mask(x, given)) is not None:
         store_unless_tracing(mask)
         return settled(x._value.filter(mask._value), x._device, x, mask)
+    else:
+        result = _gathered(*without_moving_slices(x, key))
+    return result._as_scalar(key.gives_scalar)
+
+
+def _gathered(x: Array, key: Key) -> Array:
     selection = select(x, key)
-    value, gathers = selection.source, any(isinstance(item, Value) for item in selection.items)
-    for axis, item in reversed(list(enumerate(selection.items))):
-        if isinstance(item, Stride):
-            if not item.is_whole:
-                value = value.section(axis, item.start, item.count, item.step)
-                selection.items[axis] = Stride(0, item.count, 1, is_whole=True)
-        elif not gathers and not isinstance(item, Value):
-            value = value.index_axis(axis, item)
-    if gathers:
-        selection.source = value
-        value = selection.checked(value.gather(selection.coordinates(x._device), "clamp"))
-    return lazy(value, x._device, *selection.operands)
+    for axis, item in enumerate(selection.items):
+        if isinstance(item, Stride) and not item.is_whole:
+            selection.source = selection.source.section(axis, item.start, item.count, item.step)
+            selection.items[axis] = Stride(0, item.count, 1, is_whole=True)
+    value = selection.source.gather(selection.coordinates(x._device), "clamp")
+    return lazy(selection.checked(value), x._device, *selection.operands)
 
 
 def _integers(indices: Any) -> Any:
@@ -270,8 +425,9 @@ def take(x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
     """The elements at some indices of an axis, or of all the elements in row-major order for `None`."""
     x = array(x)
     if axis is None:
-        x = lazy(flatten(x), x._device, x)
-    return x[(slice(None),) * to_axis(axis or 0, x.ndim) + (_integers(indices),)]
+        x = x.ravel()
+    taken = x[(slice(None),) * to_axis(axis or 0, x.ndim) + (_integers(indices),)]
+    return taken.copy() if taken._base is x._base else taken
 
 
 def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1) -> Array:

@@ -1,4 +1,4 @@
-"""Functions that rearrange elements. They fuse into whatever reads them."""
+"""Functions that rearrange elements into a new array. They fuse into whatever reads them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from ._array import Array
-from ._core import Value
+from ._core import Value, concat_now, is_deferring
 from ._devices import Device
 from ._dtypes import int32
 from ._history import lazy, settled, store_unless_tracing, thread
@@ -29,47 +29,21 @@ from ._operands import (
     to_shape,
     to_value,
 )
+from ._views import expand_dims, on_one_device
 
 # Each element of a join costs a read from every part, so more parts than this are joined in stored groups.
 MAX_JOINED = 16
 
 
-def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
-    """The shape that some shapes broadcast to."""
-    checked = [to_shape(shape) for shape in shapes]
-    if all(type(extent) is int for shape in checked for extent in shape):
-        return numpy.broadcast_shapes(*checked)
-    joined = Value.constant(0, int32)
-    for shape in checked:
-        joined += Value.constant(0, int32).resize("broadcast_to", shape)
-    return shape_of(joined)
-
-
-def broadcast_to(x: Array, /, shape: Sequence[int]) -> Array:
-    """The array repeated along new leading axes, and along its axes of extent 1."""
-    x = array(x)
-    return lazy(x._value.resize("broadcast_to", to_shape(shape)), x._device, x)
-
-
-def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
-    """The arrays, all in the shape that they broadcast to."""
-    checked = _on_one_device(arrays)
-    shape = broadcast_shapes(*(x.shape for x in checked))
-    return tuple(broadcast_to(x, shape) for x in checked)
-
-
-def _on_one_device(arrays: Sequence[Array]) -> list[Array]:
-    given = list(arrays)
-    device = device_of(given)
-    return [array(x, device) for x in given]
-
-
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
     """Joins arrays end to end along an axis, or all their elements for `None`."""
-    parts = _on_one_device(arrays)
+    parts = on_one_device(arrays)
     if not parts:
         raise ValueError("there must be at least one array to join")
-    dtype, device = result_type(*parts), parts[0]._device
+    dtypes, device = {part.dtype for part in parts}, device_of(parts)
+    dtype = parts[0].dtype if len(dtypes) == 1 else result_type(*dtypes)
+    if axis is not None and (small := concat_now(parts, to_axis(axis, parts[0].ndim), dtype)) is not None:
+        return small
     while len(parts) > MAX_JOINED and not thread.period.traces:
         groups = (parts[first : first + MAX_JOINED] for first in range(0, len(parts), MAX_JOINED))
         parts = [concat([part.astype(dtype, copy=False) for part in group], axis=axis) for group in groups]
@@ -81,77 +55,7 @@ def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
 
 def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     """Joins arrays of one shape along a new axis."""
-    return concat([expand_dims(part, axis) for part in _on_one_device(arrays)], axis=axis)
-
-
-def unstack(x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """The arrays at each index of an axis."""
-    x = array(x)
-    axis = to_axis(axis, x.ndim)
-    return tuple(lazy(x._value.index_axis(axis, index), x._device, x) for index in range(x.shape[axis]))
-
-
-def expand_dims(x: Array, /, axis: int | Sequence[int] = 0) -> Array:
-    """The array with new axes of extent 1, at these places in the result."""
-    x = array(x)
-    value, added = x._value, as_tuple(axis)
-    for place in sorted(to_axes(added, x.ndim + len(added))):
-        value = value.along("insert_axis", place)
-    return lazy(value, x._device, x)
-
-
-def squeeze(x: Array, /, axis: int | Sequence[int]) -> Array:
-    """The array without some axes of extent 1."""
-    x = array(x)
-    value = x._value
-    for place in sorted(to_axes(as_tuple(axis), x.ndim), reverse=True):
-        if x.shape[place] != 1:
-            raise ValueError(f"axis {place} of the shape {x.shape} does not have extent 1")
-        value = value.index_axis(place, 0)
-    return lazy(value, x._device, x)
-
-
-def flip(x: Array, /, *, axis: Axes = None) -> Array:
-    """The elements in the opposite order along some axes."""
-    x = array(x)
-    value = x._value
-    for each in to_axes(axis, x.ndim):
-        value = value.along("reverse", each)
-    return lazy(value, x._device, x)
-
-
-def permute_dims(x: Array, /, axes: Sequence[int]) -> Array:
-    """The array with its axes in another order: axis `k` of the result is axis `axes[k]` of `x`."""
-    x = array(x)
-    return lazy(x._value.permute(to_axes(axes, x.ndim)), x._device, x)
-
-
-def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[int], /) -> Array:
-    """The array with some axes in new places, and the others in their old order."""
-    x = array(x)
-    moved, places = to_axes(source, x.ndim), to_axes(destination, x.ndim)
-    if len(moved) != len(places):
-        raise ValueError(f"the axes {source} cannot go to the places {destination}")
-    order = [axis for axis in range(x.ndim) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
-    return permute_dims(x, order)
-
-
-def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
-    """The same elements in row-major order, in another shape. One extent may be -1, for whatever fits."""
-    x, extents = array(x), list(to_shape(shape))
-    unknown = [axis for axis, extent in enumerate(extents) if is_exactly(extent, -1)]
-    if unknown:
-        others = math.prod(extent for axis, extent in enumerate(extents) if axis != unknown[0])
-        if (
-            len(unknown) > 1
-            or is_exactly(others, 0)
-            or (type(x.size) is type(others) is int and x.size % others)
-        ):
-            raise ValueError(f"an array of shape {x.shape} cannot take the shape {tuple(extents)}")
-        extents[unknown[0]] = x.size // others
-    return lazy(x._value.resize("reshape", extents), x._device, x)
+    return concat([expand_dims(part, axis) for part in on_one_device(arrays)], axis=axis)
 
 
 def shifted(value: Value, offsets: Sequence[int], edge: str | float, device: Device) -> Value:
@@ -170,14 +74,21 @@ def shifted(value: Value, offsets: Sequence[int], edge: str | float, device: Dev
 def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array:
     """The elements moved to higher indices, and round to the start. With no axis, in row-major order."""
     x = array(x)
-    value = flatten(x) if axis is None else x._value
+    rank = 1 if axis is None else x.ndim
     shifts, axes = as_tuple(shift), (0,) if axis is None else as_tuple(axis)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"the shifts {shift} do not match the axes {axis}")
-    offsets = [0] * value.ndim
+    offsets = [0] * rank
     for pair in range(len(shifts) if len(axes) == 1 else len(axes)):
-        offsets[to_axis(axes[pair % len(axes)], value.ndim)] -= to_distance(shifts[pair % len(shifts)])
-    value = shifted(value, offsets, "wrap", x._device)
+        offsets[to_axis(axes[pair % len(axes)], rank)] -= to_distance(shifts[pair % len(shifts)])
+    if x._is_small and x._elements and not is_deferring():
+        rolled = x.ravel() if axis is None else x
+        for place, offset in enumerate(offsets):
+            first, before = offset % rolled.shape[place], (slice(None),) * place
+            if first or place == 0:
+                rolled = concat([rolled[*before, first:], rolled[*before, :first]], axis=place)
+        return rolled.reshape(x.shape) if axis is None else rolled if offsets else x.copy()
+    value = shifted(flatten(x) if axis is None else x._value, offsets, "wrap", x._device)
     return lazy(value.resize("reshape", x.shape) if axis is None else value, x._device, x)
 
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy
 
-import fusewire as fw
-
-if TYPE_CHECKING:
-    from ._array import Array
-    from ._dtypes import DTypeLike
-    from ._operands import Axes, Operand
+from . import _elementwise, _loops, _products, _searching, _statistics, _views
+from ._array import Array
+from ._creation import converted, element
+from ._dtypes import DTypeLike, bool_
+from ._operands import Axes, Operand, result_type
 
 # An array of either library. It is assigned the result, and is returned in its place.
 Out: TypeAlias = Any
@@ -31,19 +30,19 @@ def _into(out: Out, result: Array) -> Array:
 def _total_type(x: Array, dtype: DTypeLike | None, out: Out) -> DTypeLike | None:
     """As in NumPy, a total that goes into floats is computed in them, so it overflows only if they do."""
     is_floats = dtype is None and out is not None and out.dtype.kind == "f"
-    return fw.result_type(x, out) if is_floats else dtype
+    return result_type(x, out) if is_floats else dtype
 
 
 def _mask(x: Array, where: Any) -> Array:
-    return fw.broadcast_to(fw.asarray(where, dtype=fw.bool, device=x.device), x.shape)
+    return _views.broadcast_to(converted(where, bool_, x._device), x.shape)
 
 
 def _masked(x: Array, where: Any, neutral: Operand) -> Array:
-    return x if where is True else fw.where(_mask(x, where), x, neutral)
+    return x if where is True else _elementwise.where(_mask(x, where), x, neutral)
 
 
 def _like(x: Array, number: Operand) -> Array:
-    return fw.full((), number, dtype=x.dtype, device=x.device)  # type: ignore[arg-type]
+    return element(number, x.dtype, x._device)
 
 
 def sum(
@@ -57,7 +56,7 @@ def sum(
     where: Any = True,
 ) -> Array:
     """As `fusewire.sum`."""
-    total = fw.sum(_masked(x, where, False), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
+    total = _statistics.sum(_masked(x, where, False), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
     return _into(out, total if initial is None else total + _like(total, initial))
 
 
@@ -72,7 +71,7 @@ def prod(
     where: Any = True,
 ) -> Array:
     """As `fusewire.prod`."""
-    total = fw.prod(_masked(x, where, True), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
+    total = _statistics.prod(_masked(x, where, True), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
     return _into(out, total if initial is None else total * _like(total, initial))
 
 
@@ -80,11 +79,11 @@ def _extreme(name: str, x: Array, axis: Axes, keepdims: bool, initial: Operand |
     if initial is None:
         if where is not True:
             raise ValueError(f"{name} needs `initial` to go with `where`, which may leave no elements")
-        return (fw.min if name == "min" else fw.max)(x, axis=axis, keepdims=keepdims)
+        return (_statistics.min if name == "min" else _statistics.max)(x, axis=axis, keepdims=keepdims)
     # It can stand for the identity, since taking it again changes nothing.
-    start, keep = _like(x, initial), fw.minimum if name == "min" else fw.maximum
-    result = keep(fw.reduce(_masked(x, where, start), start, keep, axis=axis, commutes=True), start)
-    return fw.expand_dims(result, range(x.ndim) if axis is None else axis) if keepdims else result
+    start, keep = _like(x, initial), _elementwise.minimum if name == "min" else _elementwise.maximum
+    result = keep(_loops.reduce(_masked(x, where, start), start, keep, axis=axis, commutes=True), start)
+    return _views.expand_dims(result, range(x.ndim) if axis is None else axis) if keepdims else result
 
 
 def min(
@@ -117,24 +116,24 @@ def all(
     x: Array, /, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
     """As `fusewire.all`."""
-    return _into(out, fw.all(_masked(x, where, True), axis=axis, keepdims=keepdims))
+    return _into(out, _statistics.all(_masked(x, where, True), axis=axis, keepdims=keepdims))
 
 
 def any(
     x: Array, /, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
     """As `fusewire.any`."""
-    return _into(out, fw.any(_masked(x, where, False), axis=axis, keepdims=keepdims))
+    return _into(out, _statistics.any(_masked(x, where, False), axis=axis, keepdims=keepdims))
 
 
 def argmin(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """As `fusewire.argmin`."""
-    return _into(out, fw.argmin(x, axis=axis, keepdims=keepdims))
+    return _into(out, _statistics.argmin(x, axis=axis, keepdims=keepdims))
 
 
 def argmax(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """As `fusewire.argmax`."""
-    return _into(out, fw.argmax(x, axis=axis, keepdims=keepdims))
+    return _into(out, _statistics.argmax(x, axis=axis, keepdims=keepdims))
 
 
 def _floats(x: Array, dtype: DTypeLike | None) -> Array:
@@ -143,8 +142,8 @@ def _floats(x: Array, dtype: DTypeLike | None) -> Array:
 
 
 def _masked_mean(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float = 0) -> Array:
-    count = fw.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(x.dtype) - _like(x, ddof)
-    return sum(x, axis, keepdims=keepdims, where=where) / fw.where(count > 0, count, fw.nan)
+    count = _statistics.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(x.dtype) - _like(x, ddof)
+    return sum(x, axis, keepdims=keepdims, where=where) / _elementwise.where(count > 0, count, numpy.nan)
 
 
 def mean(
@@ -160,7 +159,7 @@ def mean(
     """As `fusewire.mean`."""
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
-        return _into(out, fw.mean(x, axis=axis, keepdims=keepdims))
+        return _into(out, _statistics.mean(x, axis=axis, keepdims=keepdims))
     return _into(out, _masked_mean(x, axis, keepdims, where))
 
 
@@ -178,8 +177,8 @@ def var(
     """As `fusewire.var`, where `ddof` is the correction."""
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
-        return _into(out, fw.var(x, axis=axis, correction=ddof, keepdims=keepdims))
-    squares = fw.square(x - _masked_mean(x, axis, True, where))
+        return _into(out, _statistics.var(x, axis=axis, correction=ddof, keepdims=keepdims))
+    squares = _elementwise.square(x - _masked_mean(x, axis, True, where))
     return _into(out, _masked_mean(squares, axis, keepdims, where, ddof))
 
 
@@ -195,49 +194,49 @@ def std(
     where: Any = True,
 ) -> Array:
     """The square root of `var`."""
-    return _into(out, fw.sqrt(var(x, axis, _total_type(x, dtype, out), None, ddof, keepdims, where=where)))
+    return _into(out, _elementwise.sqrt(var(x, axis, _total_type(x, dtype, out), None, ddof, keepdims, where=where)))
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_sum`; with no axis, in row-major order."""
     return _into(
-        out, fw.cumulative_sum(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
+        out, _statistics.cumulative_sum(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
     )
 
 
 def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_prod`; with no axis, in row-major order."""
     return _into(
-        out, fw.cumulative_prod(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
+        out, _statistics.cumulative_prod(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
     )
 
 
 def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Out = None) -> Array:
     """As `fusewire.clip`, but floats too are promoted."""
-    dtype = fw.result_type(x, *(bound for bound in (min, max) if bound is not None))  # type: ignore[arg-type]
-    return _into(out, fw.clip(x.astype(dtype, copy=False), min, max))
+    dtype = result_type(x, *(bound for bound in (min, max) if bound is not None))  # type: ignore[arg-type]
+    return _into(out, _elementwise.clip(x.astype(dtype, copy=False), min, max))
 
 
 def round(x: Array, /, decimals: int = 0, out: Out = None) -> Array:
     """Rounds to some decimal places, half to even, by scaling as NumPy does."""
     if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
-        return _into(out, fw.round(x))
+        return _into(out, _elementwise.round(x))
     scale = 10.0 ** abs(int(decimals))
-    result = fw.round(x * scale) / scale if decimals > 0 else fw.round(x / scale) * scale
+    result = _elementwise.round(x * scale) / scale if decimals > 0 else _elementwise.round(x / scale) * scale
     return _into(out, result.astype(x.dtype, copy=False))
 
 
 def dot(x: Array, other: Any, /, out: Out = None) -> Array:
     """The sum of products over the last axis of `x`, and the only or the last but one of `other`."""
-    other = other if isinstance(other, fw.Array) else fw.asarray(other, device=x.device)
+    other = other if isinstance(other, Array) else converted(other, None, x._device)
     if x.ndim == 0 or other.ndim == 0:
         return _into(out, x * other)
-    return _into(out, x @ other if other.ndim <= 2 else fw.tensordot(x, other, axes=([-1], [-2])))
+    return _into(out, x @ other if other.ndim <= 2 else _products.tensordot(x, other, axes=([-1], [-2])))
 
 
 def squeeze(x: Array, /, axis: Axes = None) -> Array:
     """As `fusewire.squeeze`; with no axis, it drops all that have extent 1."""
-    return fw.squeeze(x, [n for n, extent in enumerate(x.shape) if extent == 1] if axis is None else axis)
+    return _views.squeeze(x, [n for n, extent in enumerate(x.shape) if extent == 1] if axis is None else axis)
 
 
 def argsort(
@@ -252,9 +251,9 @@ def argsort(
     """As `fusewire.argsort`, which is stable whatever kind is asked for."""
     if order is not None:
         raise ValueError("there are no fields to order by")
-    return fw.argsort(x.ravel()) if axis is None or x.ndim == 0 else fw.argsort(x, axis=axis)
+    return _searching.argsort(x.ravel()) if axis is None or x.ndim == 0 else _searching.argsort(x, axis=axis)
 
 
 def nonzero(x: Array, /) -> tuple[Array, ...]:
     """As `fusewire.nonzero`."""
-    return fw.nonzero(x)
+    return _searching.nonzero(x)

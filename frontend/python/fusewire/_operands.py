@@ -10,11 +10,11 @@ import numpy
 from numpy.exceptions import AxisError
 
 from ._array import Array
-from ._core import Value
+from ._core import Value, from_bytes_now, full_now
 from ._counters import Counter, counter_value, is_number, is_within, kind_of, limits, narrowed
-from ._devices import Device, find
+from ._devices import Device, find, joined
 from ._dtypes import DType, DTypeLike, bool_, dtype_of, to_dtype
-from ._history import lazy, stored
+from ._history import lazy, moved, stored, thread
 from ._numbers import SCALARS, Number, is_size, number_value, passes, plain, to_extent, to_offset
 
 Operand: TypeAlias = Array | float | numpy.ndarray[Any, Any] | numpy.generic
@@ -37,28 +37,43 @@ def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) ->
         return cast(Array, cast(Any, host)._to_device(device))
     dtype = to_dtype(host.dtype)
     if host.ndim == 0:
-        return lazy(Value.literal(host.item(), dtype), device)
+        return number_array(host.item(), dtype, device)._as_scalar(isinstance(host, numpy.generic))
     packed = numpy.ascontiguousarray(host, dtype).reshape(-1).view(numpy.uint8)
+    if (small := from_bytes_now(packed, dtype, host.shape, device)) is not None:
+        return small
     return stored(device.target.receive(Value.from_bytes(packed, dtype, host.shape)), device)
+
+
+def number_array(number: Any, dtype: DType, device: Device) -> Array:
+    """A scalar from a number of Python's or NumPy's, or from a stand-in for one."""
+    small = None if type(number) in (Counter, Number) else full_now((), number, dtype, device)
+    return lazy(to_value(number, dtype), device) if small is None else small._as_scalar(True)
 
 
 def device_of(operands: Iterable[object], default: Device | None = None) -> Device:
     device = None
     for x in operands:
-        if isinstance(x, Array) and x._device is not device:
-            if device is not None:
-                names = f"{device.name!r} and {x._device.name!r}"
-                raise ValueError(f"the arrays are on {names}; move one with its `to_device` method")
-            device = x._device
+        if isinstance(x, Array):
+            device = joined(device, x._device) if device else x._device
     return device or default or find(None)
+
+
+def _brought(x: Array, device: Device) -> Array:
+    """An array for work on a device. Any target takes the CPU's arrays as they are."""
+    home = x._device
+    if home is device or joined(home, device) is home or home.name == "cpu" or thread.period.traces:
+        return x
+    return moved(x, device)
 
 
 def operand(x: object, device: Device) -> Any:
     """An array, or a number that has no type yet."""
-    if type(x) is Array or is_number(x):
+    if type(x) is Array:
+        return _brought(x, device)
+    if is_number(x):
         return x
     if isinstance(x, float):
-        return lazy(number_value(x, device.real), device)
+        return number_array(x, device.real, device)
     if type(x) is Number:
         return lazy(x._value, device)
     if isinstance(x, numpy.ndarray | numpy.generic):
@@ -68,22 +83,18 @@ def operand(x: object, device: Device) -> Any:
 
 def together(*given: object) -> tuple[Device, list[Any]]:
     device = device_of(given)
-    return device, [x if type(x) is Array else operand(x, device) for x in given]
+    return device, [operand(x, device) for x in given]
 
 
 def array(x: object, device: Device | None = None) -> Array:
     """An argument that must be an array. A number gets its default type."""
-    if type(x) is Array and (device is None or x._device is device):
-        return x
+    if type(x) is Array:
+        return x if device is None else _brought(x, device)
     if type(x) is Counter:
         return array(lazy(x._value, x._device), device)
-    if device is not None and type(x) is Array:
-        raise ValueError(
-            f"the arrays are on {device.name!r} and {x.device!r}; move one with its `to_device` method"
-        )
     device = device or find(None)
     checked = operand(x, device)
-    return checked if type(checked) is Array else lazy(to_value(x, common([x], device)), device)
+    return checked if type(checked) is Array else number_array(x, common([x], device), device)
 
 
 def is_float(number: object) -> bool:
@@ -97,7 +108,7 @@ def common(operands: Iterable[Any], device: Device) -> DType:
         if type(x) is not Array and is_number(x):
             numbers.append(x)
         else:
-            own = x._value.dtype if type(x) is Array else x
+            own = x.dtype if type(x) is Array else x
             dtype = own if dtype is None or dtype is own else numpy.promote_types(dtype, own)
     dtype = bool_ if dtype is None else dtype
     for number in numbers:

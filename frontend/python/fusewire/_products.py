@@ -7,11 +7,11 @@ import operator
 from collections.abc import Sequence
 
 from ._array import Array
-from ._core import Value
+from ._core import Value, binary_now
 from ._dtypes import DType, bool_, uint32
 from ._history import lazy
-from ._manipulation import moveaxis, permute_dims, reshape
 from ._operands import array, common, device_of, to_axes
+from ._views import moveaxis, permute_dims, reshape
 
 
 def _pair(x1: Array, x2: Array) -> tuple[Array, Array, DType]:
@@ -27,7 +27,11 @@ def _factor(x: Array, dtype: DType) -> Value:
 
 def matmul(x1: Array, x2: Array, /) -> Array:
     """The matrix product over the last two axes. Those before them broadcast, and one axis alone is a vector."""
+    if (small := binary_now("matmul", x1, x2)) is not None:
+        return small
     a, b, dtype = _pair(x1, x2)
+    if (a is not x1 or b is not x2) and (small := binary_now("matmul", a, b)) is not None:
+        return small
     return lazy(_factor(a, dtype).binary("matmul", _factor(b, dtype)).cast(dtype), a._device, a, b)
 
 
@@ -42,6 +46,8 @@ def matrix_transpose(x: Array, /) -> Array:
 def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     """The dot products of the vectors along an axis. The other axes broadcast."""
     a, b, dtype = _pair(x1, x2)
+    if a.ndim == b.ndim == 1 and axis in (0, -1) and (small := binary_now("matmul", a, b)) is not None:
+        return small
     a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
     return lazy(_factor(a, dtype).binary("dot", _factor(b, dtype)).cast(dtype), a._device, a, b)
 

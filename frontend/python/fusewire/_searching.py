@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy
 
 from ._array import Array
-from ._core import Value
+from ._core import Value, nonzero_now
 from ._counters import Counter, limits, narrowest
 from ._devices import Device
 from ._dtypes import bool_, finfo, float32, int32, uint8
@@ -65,6 +65,8 @@ def nonzero(x: Array, /) -> tuple[Array, ...]:
     x = array(x)
     if x.ndim == 0:
         raise ValueError("nonzero needs at least one axis")
+    if (small := nonzero_now(x)) is not None:
+        return tuple(small)
     device, mask = x._device, x.astype(bool_, copy=False)
     store_unless_tracing(mask)
     rest = positions(x.size, device).filter(flatten(mask)).cast(device.integer)

@@ -7,7 +7,7 @@ import math
 import numpy
 
 from ._array import Array
-from ._core import Value
+from ._core import Value, reduce_now
 from ._dtypes import DType, DTypeLike, bool_, to_dtype, uint32, uint64
 from ._history import lazy
 from ._manipulation import concat
@@ -48,6 +48,8 @@ def _to_float(x: Array) -> Value:
 
 def sum(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
     """The sum along some axes; 0 for no elements."""
+    if dtype is None and (small := reduce_now("sum", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, _to_total(x, dtype), "sum", axis, keepdims)
 
@@ -60,36 +62,48 @@ def prod(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keep
 
 def min(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """The least element along some axes. NaN propagates, and no elements is an error."""
+    if (small := reduce_now("min", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, ordered(x._value), "min", axis, keepdims, x.dtype)
 
 
 def max(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """The greatest element along some axes. NaN propagates, and no elements is an error."""
+    if (small := reduce_now("max", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, ordered(x._value), "max", axis, keepdims, x.dtype)
 
 
 def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
     """The index of the first least element along an axis, or in row-major order. A NaN wins."""
+    if (small := reduce_now("argmin", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, ordered(x._value), "argmin", axis, keepdims, x._device.integer)
 
 
 def argmax(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
     """The index of the first greatest element along an axis, or in row-major order. A NaN wins."""
+    if (small := reduce_now("argmax", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, ordered(x._value), "argmax", axis, keepdims, x._device.integer)
 
 
 def all(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """Whether no element along some axes is zero."""
+    if (small := reduce_now("all", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, x._value.cast(bool_), "all", axis, keepdims)
 
 
 def any(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """Whether some element along some axes is not zero."""
+    if (small := reduce_now("any", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, x._value.cast(bool_), "any", axis, keepdims)
 
@@ -105,6 +119,8 @@ def count_nonzero(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> 
 
 def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     """The mean along some axes; NaN for no elements."""
+    if (small := reduce_now("mean", x, axis, keepdims)) is not None:
+        return small
     x = array(x)
     return _reduced(x, _to_float(x), "mean", axis, keepdims)
 

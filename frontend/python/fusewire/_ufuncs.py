@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy
 
-import fusewire as fw
+from . import _elementwise
+from ._array import Array
+from ._products import matmul
 
 OPERATORS = {
-    getattr(numpy, name): name
+    getattr(numpy, name): matmul if name == "matmul" else getattr(_elementwise, name)
     for name in (
         *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "pow", "matmul"),
         *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"),
@@ -19,17 +21,17 @@ OPERATORS = {
 
 
 def _on_host(x: Any) -> Any:
-    return numpy.asarray(x) if isinstance(x, fw.Array) else x
+    return numpy.asarray(x) if isinstance(x, Array) else x
 
 
 def apply(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`host + x` stays on the device. The rest is NumPy's work, which lets `host += x` change its buffer."""
     if method == "__call__" and not options and isinstance(inputs[0], numpy.ndarray | numpy.generic):
         if ufunc in OPERATORS:
-            return getattr(fw, OPERATORS[ufunc])(*inputs)
+            return OPERATORS[ufunc](*inputs)
         if ufunc is numpy.divmod:
             return inputs[1].__rdivmod__(inputs[0])
-    if any(isinstance(x, fw.Array) for x in (inputs[:1] if method == "at" else options.get("out", ()))):
+    if any(isinstance(x, Array) for x in (inputs[:1] if method == "at" else options.get("out", ()))):
         raise TypeError(
             f"numpy.{ufunc.__name__} cannot write to this array; assign to it, as in `x[...] = result`"
         )

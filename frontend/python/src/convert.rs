@@ -9,7 +9,7 @@ use pyo3::exceptions::{
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyInt;
-use pyo3::{Borrowed, intern};
+use pyo3::{Borrowed, IntoPyObjectExt, intern};
 
 pyo3::import_exception!(fusewire._errors, CheckError);
 
@@ -100,6 +100,15 @@ pub fn scalar(number: &Bound<PyAny>, dtype: DType) -> PyResult<Scalar> {
             let name = NumpyType(dtype).into_pyobject(number.py())?;
             Err(PyOverflowError::new_err(format!("{number} is out of bounds for {name}")))
         }
+    }
+}
+
+pub fn number(py: Python<'_>, element: Scalar) -> PyResult<Bound<'_, PyAny>> {
+    match element.dtype() {
+        DType::Bool => element.is_true().into_bound_py_any(py),
+        DType::U64 => element.bits().into_bound_py_any(py),
+        dtype if dtype.is_float() => element.to_float().into_bound_py_any(py),
+        _ => (element.to_int() as i64).into_bound_py_any(py),
     }
 }
 

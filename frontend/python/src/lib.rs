@@ -1,17 +1,20 @@
 //! `fusewire._core`: the crate `fusewire`, as Python objects. The Array API's conventions are in the Python package.
 
+mod array;
 mod closures;
 mod convert;
 mod evaluation;
 mod filter;
 mod function;
+mod host;
+mod layout;
 mod size;
 mod target;
 mod value;
 
 use pyo3::prelude::*;
 
-#[pymodule(name = "_core")]
+#[pymodule(name = "_core", gil_used = true)]
 mod native {
     use std::ffi::OsString;
 
@@ -19,6 +22,12 @@ mod native {
 
     #[pymodule_export]
     use super::{
+        array::Array,
+        array::content::{defer, is_deferring, set_cpu},
+        array::now::{
+            binary_now, cast_now, concat_now, from_bytes_now, full_now, gather_now, nonzero_now, reduce_now,
+            scatter_now, unary_now, where_now,
+        },
         closures::{for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
@@ -30,6 +39,9 @@ mod native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const SMALL: usize = super::host::SMALL;
 
     #[pyfunction]
     fn command(py: Python, words: Vec<OsString>) -> PyResult<u8> {

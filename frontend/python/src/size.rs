@@ -37,7 +37,7 @@ impl Size {
     }
 }
 
-/// From Python, an integer or a traced number with a `_size`. To Python, an integer or a [`Size`].
+/// From Python, an integer, a [`Size`] or a traced number with a `_size`. To Python, an integer or a [`Size`].
 #[derive(Clone)]
 pub struct Extent(pub fusewire::Size);
 
@@ -51,6 +51,9 @@ impl FromPyObject<'_, '_> for Extent {
     type Error = PyErr;
 
     fn extract(extent: Borrowed<PyAny>) -> PyResult<Extent> {
+        if let Ok(size) = extent.cast::<Size>() {
+            return Ok(Extent(size.get().0.clone()));
+        }
         if !extent.is_instance_of::<PyInt>()
             && let Some(size) = extent.getattr_opt(intern!(extent.py(), "_size"))?
             && let Ok(size) = size.cast::<Size>()

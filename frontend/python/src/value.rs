@@ -6,7 +6,6 @@ use fusewire::{Array, DType, DynArray, Kind, Operand, Random, Words, concatenate
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use crate::convert::{NumpyType, edge, exception, guarded, scalar, unknown};
 use crate::evaluation::evaluate;
@@ -21,7 +20,7 @@ pub fn made<T: Kind>(operation: impl FnOnce() -> Array<T>) -> PyResult<Value> {
     tried(|| Ok(operation().to_dyn()))
 }
 
-fn tried(operation: impl FnOnce() -> PyResult<DynArray>) -> PyResult<Value> {
+pub fn tried(operation: impl FnOnce() -> PyResult<DynArray>) -> PyResult<Value> {
     let array = guarded(operation)?;
     match array.error() {
         Some(error) => Err(exception(error.clone())),
@@ -37,7 +36,7 @@ pub fn arrays(values: Vec<Value>) -> Vec<DynArray> {
     values.into_iter().map(|value| value.0).collect()
 }
 
-fn packed_bytes(buffer: &PyBuffer<u8>) -> PyResult<*mut [u8]> {
+pub fn packed_bytes(buffer: &PyBuffer<u8>) -> PyResult<*mut [u8]> {
     if !buffer.is_c_contiguous() {
         return Err(PyBufferError::new_err("the bytes are not packed"));
     }
@@ -162,13 +161,6 @@ impl Value {
     #[getter]
     fn elements(&self) -> PyResult<Option<i64>> {
         Ok(self.0.sizes().map_err(exception)?.iter().map(fusewire::Size::known).product())
-    }
-
-    /// The type and the shape, as a key that is quick to hash.
-    #[getter]
-    fn signature<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let extents = self.0.shape().map_err(exception)?.into_iter().flat_map(usize::to_ne_bytes);
-        Ok(PyBytes::new(py, &extents.chain([self.element() as u8]).collect::<Vec<_>>()))
     }
 
     fn unary(&self, name: &str) -> PyResult<Value> {

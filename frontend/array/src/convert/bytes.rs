@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewire_ir::DType;
 use fusewire_ir::graph::Type;
-use fusewire_runtime::{HostData, Result, zeroed};
+use fusewire_runtime::{Data, HostData, Result, zeroed};
 
 use crate::lazy::{Build, Node, Recipe, Source};
 use crate::{Array, DynArray, Kind, Size, Sizes};
@@ -31,6 +31,20 @@ impl DynArray {
         let has_odd_flags = dtype == DType::Bool && bytes.iter().fold(0, |all, byte| all | byte) > 1;
         let data = if has_odd_flags { flags(bytes) } else { HostData::copy_of(bytes) }?;
         Ok(Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty))))
+    }
+
+    /// As [`DynArray::from_bytes`], without a copy. The data must fill the shape, and a flag must be 0 or 1.
+    #[doc(hidden)]
+    pub fn from_host(data: HostData, dtype: DType, shape: &[usize]) -> DynArray {
+        let ty = Type { dtype, shape: shape.iter().map(|&extent| (extent as i64).into()).collect() };
+        assert_eq!(shape.iter().product::<usize>() * dtype.bytes(), data.bytes().len());
+        Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty)))
+    }
+
+    /// The elements, unless the array is still lazy.
+    #[doc(hidden)]
+    pub fn data(&self) -> Option<Data> {
+        Some(self.node().ok()?.source()?.data.clone())
     }
 }
 

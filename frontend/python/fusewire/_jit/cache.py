@@ -32,7 +32,7 @@ def _signature(x: Any) -> object:
     """Only narrows the search, since a script checks for itself. It must not keep an object alive."""
     kind = type(x)
     if kind is Array:
-        return x._value.signature, x._device
+        return x._signature, x._device
     if kind is numpy.ndarray:
         return x.shape, x.dtype
     return x if kind is str or kind is bool else id(kind)

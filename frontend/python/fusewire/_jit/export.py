@@ -52,7 +52,7 @@ class Export:
             results = self._run(stand_ins)
             if any(x._value is not value for x, value in before):
                 raise ValueError(f"the entry {self.name!r} assigns to an argument; return the array instead")
-            if any(x._device is not self.device for x in results) and before:
+            if any(x._device.target is not self.device.target and not x._device.roams for x in results) and before:
                 raise ValueError("the arguments and the results of a saved function must be on one device")
             return [lazy(x._value, self.device, x)._value for x in results]
 
@@ -66,7 +66,7 @@ class Export:
         if sizes is None:
             return stand_in(place, x, form, self.device, self.observations)
         if type(x) is Array:
-            return lazy(form, self.device)
+            return lazy(form, self.device)._as_scalar(x._is_scalar)
         return from_size(form) if place in sizes else Number(type(x), form, _unreadable)
 
     def _run(self, stand_ins: dict[int, Any]) -> list[Array]:

@@ -14,6 +14,7 @@ import numpy
 
 from .._array import Array
 from .._devices import Device
+from .._history import lazy
 from .._numbers import plain
 from .._operands import from_numpy
 from .inputs import Role, is_supported
@@ -50,8 +51,8 @@ class HostTwin:
 
     def _to_device(self, device: Device) -> Array:
         inputs = self._world.inputs
-        if device is inputs.device and is_supported(self.dtype):
-            return inputs.array(self._source).copy()
+        if device.target is inputs.device.target and is_supported(self.dtype):
+            return lazy(inputs.array(self._source)._value, device)._as_scalar(False)
         return from_numpy(self._elements(), device)
 
     def _elements(self) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy
@@ -57,10 +57,22 @@ def example(x: Any, device: Device) -> object:
     return x, device.real if isinstance(x, float) else device.integer if type(x) is int else x.dtype
 
 
+def _like(twin: Array, x: Array) -> Array:
+    """Makes a new array take assignments and reshapes as `x` does."""
+    twin._as_scalar(x._is_scalar)
+    return twin if x._is_packed and x._is_writable else twin._imitating(x)
+
+
+def first_device(arrays: Iterable[Array]) -> Device:
+    """That of the first array that does not roam, if there is one."""
+    return device_of(sorted(arrays, key=lambda x: x._device.roams)[:1])
+
+
 def stand_in(place: int, x: Any, form: Any, device: Device, observations: Observations) -> Any:
     if isinstance(x, Array | numpy.ndarray):
         # Known extents let an ill-formed operation fail at its own line.
-        return lazy(form.resize("broadcast_to", x.shape) if x.ndim else form, device)
+        value = form.resize("broadcast_to", x.shape) if x.ndim else form
+        return _like(lazy(value, x._device), x) if type(x) is Array else lazy(value, device)._as_scalar(False)
     return Number(type(x), form, operator.itemgetter(place), observations, frozenset([place]))
 
 
@@ -84,7 +96,7 @@ class Inputs:
 
     def __init__(self, script: Script, foreseen: dict[object, Any], changes: Changes) -> None:
         self.script, self.foreseen, self.changes = script, foreseen, changes
-        self.device = device_of([x for x in foreseen.values() if type(x) is Array][:1])
+        self.device = first_device(x for x in foreseen.values() if type(x) is Array)
         self.observations = Observations(list(foreseen.values()))
         self.used: dict[object, Source] = {}
         # Each array's source, twin and first value, by its path.
@@ -128,14 +140,15 @@ class Inputs:
         if source.path not in self.arrays:
             x, twin = source.value, self._stand_ins.get(source.path)
             if twin is None:
-                twin = x.copy() if type(x) is Array else from_numpy(x, self.device)
+                twin = _like(x.copy(), x) if type(x) is Array else from_numpy(x, self.device)
                 twin._scope = self._scope
             self.used[source.path] = source
-            self.arrays[source.path] = source, twin, twin._value
+            self.arrays[source.path] = source, twin, twin._base._value
         return self.arrays[source.path][1]
 
     def assigned(self) -> list[tuple[Source, Array]]:
-        return [(source, twin) for source, twin, value in self.arrays.values() if twin._value is not value]
+        arrays = self.arrays.values()
+        return [(source, twin._base) for source, twin, value in arrays if twin._base._value is not value]
 
     def clear(self) -> None:
         self.foreseen, self.observations.arguments, self.observations.derive = {}, (), None

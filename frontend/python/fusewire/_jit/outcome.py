@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy
 
-import fusewire as fw
-
 from .._array import Array
-from .._core import Function, Value
+from .._assignment import write
+from .._core import Function, Size, Value
 from .._devices import Device
-from .._history import computed, evaluate, lazy, replace, stored
-from .._locks import locks_of
+from .._history import computed, evaluate, lazy, stored
+from .._locks import turns
 from .._looks import StandInError
 from .._numbers import Formula, Number
 from .._operands import array, from_numpy
+from .._random import Random
 from . import classes
 from .containers import TWIN_CLASSES
 from .hosts import HostTwin
+from .inputs import first_device
 from .purity import is_constant, is_pure
 from .records import CLASS_ATTRIBUTE, ENTRY, SLOT, members, refill, slots_of
 from .script import ABSENT, Source
@@ -61,6 +62,7 @@ class Outcome:
         self.outputs: list[tuple[Source, Array]] = []
         self.statements: list[tuple[Any, ...]] = []
         self._built: dict[int, tuple[Any, Any]] = {}
+        self._views: list[tuple[Source, Array]] = []
         self.assigned = [(source, self._output(twin)) for source, twin in world.inputs.assigned()]
         is_intact = all(twin._is_intact() for _, twin in world.arrays.values() if type(twin) is HostTwin)
         if not is_intact or any(type(source.value) is not Array for source, _ in self.assigned):
@@ -68,6 +70,7 @@ class Outcome:
         self.result = self._value(returned)
         # All values are built before any is written, so that no other thread finds half an object.
         writes = self._writes()
+        self.statements[:0] = self._remade_views()
         self.statements += writes
         self.has_effects = bool(writes or self.assigned)
 
@@ -103,6 +106,37 @@ class Outcome:
         self.outputs.append((variable := self.script.variable(), x))
         return variable
 
+    def _remade_views(self) -> list[tuple[Any, ...]]:
+        """Statements that make each view again, of a base that the program can reach in another way too.
+
+        Any other view is computed as an array of its own, which fuses better.
+        """
+        given = self.world.inputs.arrays.values()
+        bases = {id(twin._base): source for source, twin, _ in given if type(source.value) is Array}
+        counts = collections.Counter(id(view._base) for _, view in self._views)
+        statements = []
+        for variable, view in self._views:
+            base, computed = view._base, list[Source]()
+            if id(base) not in bases and id(base) not in self._built and counts[id(base)] == 1:
+                self.outputs.append((variable, view))
+                continue
+            steps = self._as_constant(view._steps(), computed)
+            template = "{} = {}({}, {}, {}, [" + "{}, " * len(computed) + "])"
+            source = bases.get(id(base)) or self._value(base)
+            statements.append((template, variable, _remade, source, steps, view._is_writable, *computed))
+        return statements
+
+    def _as_constant(self, part: Any, computed: list[Source]) -> Any:
+        """A view's steps, with an ellipsis for each number that only the kernels know. Those become results."""
+        if type(part) in (list, tuple):
+            return tuple(self._as_constant(each, computed) for each in part)
+        if type(part) not in (Size, Value):
+            return part
+        device = self.world.inputs.device
+        value = part.to_value(wide=device.integer.itemsize == 8) if type(part) is Size else part
+        computed.append(self._output(lazy(value, device)))
+        return ...
+
     def _value(self, x: Any) -> Any:
         """A source or a constant for what the plain function would have in place of this."""
         if id(x) in self.world.origins:
@@ -117,6 +151,9 @@ class Outcome:
 
     def _build(self, x: Any) -> Any:
         kind = type(x)
+        if kind is Array and x._base is not x and x._elements != 0:
+            self._views.append((variable := self.script.variable(), x))
+            return variable
         if kind is Array:
             return self._output(x)
         if kind is Number:
@@ -141,7 +178,7 @@ class Outcome:
             return self._filled(x, empty, kind)
         if issubclass(cls, tuple) and is_pure(cls) and hasattr(cls, "_fields"):
             return self._make("{}(*{})", cls, self._value(tuple(x)))
-        if kind is not fw.Random and not (classes.link_of(kind) and classes.has_plain_state(cls)):
+        if kind is not Random and not (classes.link_of(kind) and classes.has_plain_state(cls)):
             self.script.refuse(f"it makes a {cls.__name__} that outlives the call")
         storage = classes.storage_of(cls)
         if storage is tuple:
@@ -168,9 +205,11 @@ class Outcome:
         """The results of the compiled function."""
         inputs = self.world.inputs
         arrays = [x for x in inputs.foreseen.values() if type(x) is Array] + [x for _, x in self.outputs]
-        self.device = arrays[0]._device if arrays else inputs.device
-        if any(x._device is not self.device for x in arrays):
+        self.device = first_device(arrays) if arrays else inputs.device
+        visitors = (x._device for x in arrays if x._device.target is not self.device.target)
+        if not all(device.roams and device.name == "cpu" for device in visitors):
             self.script.refuse("its arrays are on several devices")
+        self.kinds = [(x._device, x._is_scalar) for _, x in self.outputs]
         return [lazy(x._value, self.device, x)._value for _, x in self.outputs]
 
     def write(self, function: Function) -> None:
@@ -196,29 +235,49 @@ class Outcome:
         script, arguments = self.script, self._arguments(parameters)
         is_array = [isinstance(each.value, Array | numpy.ndarray) for each in parameters]
         if arrays := [each for each, wanted in zip(arguments, is_array, strict=True) if wanted]:
-            is_lazy, listed = " or ".join(["{}._depth"] * len(arrays)), "{}, " * len(arrays)
+            is_lazy, listed = " or ".join(["{}._is_lazy"] * len(arrays)), "{}, " * len(arrays)
             script.do(f"if {is_lazy}: {{}}([{listed}])", *arrays, evaluate, *arrays)
-        listed = "".join("{}._value, " if wanted else "{}, " for wanted in is_array)
-        values = script.make(f"{{}}({{}}, [{listed}])", function.call, self.device.target, *arguments)
-        for place, (variable, _) in enumerate(self.outputs):
-            script.do("{} = {}({}[{}], {})", variable, stored, values, place, self.device)
+        listed = "".join("{}._stored or {}({}), " if wanted else "{}, " for wanted in is_array)
+        pairs = zip(arguments, is_array, strict=True)
+        operands = (part for each, wanted in pairs for part in ((each, computed, each) if wanted else (each,)))
+        values = script.make(f"{{}}({{}}, [{listed}])", function.call, self.device.target, *operands)
+        for place, ((variable, _), kind) in enumerate(zip(self.outputs, self.kinds, strict=True)):
+            script.do("{} = {}({}[{}], {}, {}, {})", variable, _result, values, place, self.device, *kind)
 
     def _call_and_assign(self, function: Function, parameters: list[Any]) -> None:
         arguments, targets = self._arguments(parameters), [source for source, _ in self.assigned]
         variables = [variable for variable, _ in self.outputs]
-        template = "{}, " * len(variables) + "= {}({}, {}, [" + "{}, " * len(arguments) + "], ["
-        operands = (*variables, _run_and_assign, function, self.device, *arguments, *targets)
+        template = "{}, " * len(variables) + "= {}({}, {}, {}, [" + "{}, " * len(arguments) + "], ["
+        operands = (*variables, _run_and_assign, function, self.device, self.kinds, *arguments, *targets)
         self.script.do(template + "{}, " * len(targets) + "])", *operands)
 
 
+def _result(value: Value, computer: Device, home: Device, is_scalar: bool) -> Array:
+    value = value if home.target is computer.target else home.target.receive(value)
+    return stored(value, home)._as_scalar(is_scalar)
+
+
+def _remade(x: Array, steps: tuple[Any, ...], is_writable: bool, computed: list[Array]) -> Array:
+    numbers = map(int, computed)
+
+    def filled(part: Any) -> Any:
+        return tuple(map(filled, part)) if type(part) is tuple else next(numbers) if part is ... else part
+
+    for method, arguments in filled(steps) if computed else steps:
+        view = getattr(x, method)(*arguments)
+        # Where an extent depends on the data, the trace could not tell that a reshape needs a copy.
+        x = getattr(x.copy(), method)(*arguments) if view is None else view
+    return x if is_writable else x._broadcast(x.shape)
+
+
 def _run_and_assign(
-    function: Function, device: Device, arguments: list[Any], targets: list[Array]
+    function: Function, device: Device, kinds: list[tuple[Device, bool]], arguments: list[Any], targets: list[Array]
 ) -> list[Array]:
     """The first results are the targets' new values."""
     evaluate([x for x in arguments if type(x) is Array])
-    with locks_of(targets):
+    with turns(targets):
         values = function.call(device.target, [computed(x) if type(x) is Array else x for x in arguments])
-        results = [stored(value, device) for value in values]
+        results = [_result(value, device, *kind) for value, kind in zip(values, kinds, strict=True)]
         for target, result in zip(targets, results, strict=False):
-            replace(target, result)
+            write(target, result)
     return results

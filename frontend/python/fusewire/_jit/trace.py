@@ -9,6 +9,7 @@ import numpy
 
 from .._array import Array
 from .._core import Function, Value
+from .._devices import chosen_default
 from .._history import evaluate, tracing
 from .._looks import StandInError, looks
 from .inputs import Changes, Inputs, Role, example, is_parameter
@@ -24,6 +25,10 @@ class Traced(NamedTuple):
     run: Run
     # Why the script runs the function as it is, if it does.
     refusal: str | None = None
+
+
+def _any_overlap(targets: list[Array], arrays: list[Array]) -> bool:
+    return any(target is not x and target._may_overlap(x) for target in targets for x in arrays)
 
 
 class Attempt:
@@ -58,11 +63,23 @@ class Attempt:
             script.refuse(script.refusal)
         if not self.is_complete():
             return []
+        self._require_apart()
         self.formulas = Formulas(world)
         # These come first, since a formula for a result may be safe to compute only if they hold.
         self.formulas.require_observations()
         self.outcome = Outcome(world, self.formulas, returned)
         return self.outcome.values()
+
+    def _require_apart(self) -> None:
+        """Each array has a twin of its own, which would not see what is written through another view of its base."""
+        arrays = [source for source in self._arrays() if type(source.value) is Array]
+        targets = [source for source, _ in self.inputs.assigned() if type(source.value) is Array]
+        if targets and len(arrays) > 1:
+            overlap = _any_overlap(*([source.value for source in sources] for sources in (targets, arrays)))
+            template = "{}([" + "{}, " * len(targets) + "], [" + "{}, " * len(arrays) + "]) is {}"
+            self.script.require(template, _any_overlap, *targets, *arrays, overlap)
+            if overlap:
+                self.script.refuse("it assigns to an array that overlaps another that it uses")
 
     def is_complete(self) -> bool:
         """Whether just the parameters that were used had stand-ins, and no array had two that could be told apart."""
@@ -100,6 +117,7 @@ def arguments(script: Script) -> tuple[list[Any], dict[str, Any]]:
     """Their sources."""
     count, names = len(script.args.value), tuple(script.kwargs.value)
     script.require("len(args) == {} and " + ("tuple(kwargs) == {}" if names else "not kwargs"), count, names)
+    script.require("{}.get() is {}", chosen_default, chosen_default.get())
     args = [script.read("{}[{}]", script.args, place) for place in range(count)]
     return args, {name: script.read("{}[{}]", script.kwargs, name) for name in names}
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 import types
 from typing import Any
 
 import numpy
 
-import fusewire as fw
-
 from .._array import Array
 from .._history import is_storable
 from .._numbers import SCALARS, Number, in_python
+from .._random import Random
 from . import classes, functions
 from .containers import TWIN_CLASSES, ContainerTwin, container_twin
 from .hosts import HostTwin
@@ -153,7 +153,7 @@ class World:
             return self._tuple(source, role)
         if is_constant(x):
             return script.pin(source)
-        if x is ABSENT or x is fw or (is_pure(x) and x is not types.SimpleNamespace):
+        if x is ABSENT or x is sys.modules["fusewire"] or (is_pure(x) and x is not types.SimpleNamespace):
             script.require("{} is {}", source, x)
             self.compares_identities |= x is operator.is_ or x is operator.is_not
             if kind is types.BuiltinFunctionType and x.__module__ == "math":
@@ -209,12 +209,12 @@ class World:
         if source.path in self.arrays:
             return self.arrays[source.path][1]
         if type(x) is Array:
-            template = "type({0}) is {1} and {0}._value.signature == {2} and {0}._device is {3}"
-            script.require(template, source, Array, x._value.signature, x._device)
+            template = "type({0}) is {1} and {0}._signature == {2} and {0}._device is {3}"
+            script.require(template, source, Array, x._signature, x._device)
             if role is not Role.ARGUMENT:
                 # An array such as all the pairs of some points has to stay fused with what uses it.
-                is_fit = not x._depth or is_storable(x)
-                script.require("(not {0}._depth or {1}({0})) is {2}", source, is_storable, is_fit)
+                is_fit = not x._is_lazy or is_storable(x)
+                script.require("(not {0}._is_lazy or {1}({0})) is {2}", source, is_storable, is_fit)
                 if not is_fit:
                     script.refuse("it uses a lazy array that is too large to store")
             twin: Any = self._inputs.array(source)
@@ -256,7 +256,7 @@ class World:
             return kind(part("func"), *part("args"), **part("keywords"))
         if kind is types.BuiltinMethodType and type(x.__self__) in TWIN_CLASSES:
             return getattr(part("__self__"), part("__name__"))
-        if kind is fw.Random:
+        if kind is Random:
             twin = object.__new__(kind)
             for name in vars(x):
                 setattr(twin, name, part(name, Role.ARGUMENT))

@@ -1,0 +1,280 @@
+"""The array's methods that are written in Python. They are added to the native class, which calls some of them."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any, Literal, TypeVar
+
+import numpy
+
+from . import _assignment, _core, _elementwise, _history, _indexing, _methods, _ufuncs, _views
+from ._array import _unpickle
+from ._creation import asarray, astype
+from ._dtypes import DTypeLike
+from ._looks import StandInError, looks
+from ._numbers import shape_of
+from ._operands import OPERANDS, Operand
+from ._products import matmul, matrix_transpose
+
+T = TypeVar("T", bound=type)
+
+IN_PLACE = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+DLPACK_CPU = (1, 0)
+KEEP_AN_ARRAY = "keep it as an array, and use Fusewire's functions on it rather than those of `math`"
+
+
+def _added_to_the_native_class(additions: T) -> T:
+    for name, member in vars(additions).items():
+        if name not in ("__dict__", "__module__", "__weakref__"):
+            setattr(_core.Array, name, member)
+    for name in IN_PLACE.split():
+        setattr(_core.Array, f"__i{name}__", getattr(_core.Array, f"_i{name}"))
+    return _core.Array  # type: ignore[return-value]
+
+
+@_added_to_the_native_class
+class Array(_core.Array):
+    """An array on a device. `asarray` makes one.
+
+    Large work is computed only when its value is needed. Views, copies and scalars are as in NumPy.
+    """
+
+    __array_priority__ = 100.0
+    __hash__ = None  # type: ignore[assignment]
+
+    def _operator(self, name: str, other: Any, is_reflected: bool) -> Any:
+        if not isinstance(other, OPERANDS):
+            if not isinstance(other, list | tuple):
+                return NotImplemented
+            other = _assignment.beside(self, other)
+        function = matmul if name == "matmul" else getattr(_elementwise, name)
+        return function(other, self) if is_reflected else function(self, other)
+
+    def _in_place(self, name: str, other: Any) -> Any:
+        if not isinstance(other, (*OPERANDS, list, tuple)):
+            return NotImplemented
+        _assignment.update(self, name, lambda: self._operator(name, other, False))
+        return self
+
+    def _unary(self, name: str) -> Any:
+        return getattr(_elementwise, name)(self)
+
+    def _get(self, key: Any) -> Array:
+        return _indexing.get(self, key)
+
+    def _set(self, key: Any, value: Operand | Sequence[Any]) -> None:
+        _assignment.assign(self, key, value)
+
+    def _compute(self) -> None:
+        _history.evaluate([self])
+
+    def _traced_shape(self) -> tuple[int, ...]:
+        return shape_of(self._value)
+
+    @property
+    def device(self) -> str:
+        return self._device.name
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def real(self) -> Array:
+        return self
+
+    @property
+    def imag(self) -> Array:
+        return _elementwise.imag(self)
+
+    @property
+    def mT(self) -> Array:
+        return matrix_transpose(self)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(f"there is no version {api_version!r} of the standard here; {API_VERSIONS} are")
+        return sys.modules["fusewire"]
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Array:
+        """The same elements on a device. A lazy array is first computed on its own."""
+        if stream is not None:
+            raise ValueError("there are no streams")
+        return asarray(self, device=device)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray[Any, Any]:
+        if copy is False:
+            raise ValueError("NumPy cannot have these elements without a copy")
+        host = self._read(
+            "use Fusewire's functions rather than NumPy's, such as `fusewire.exp` for `numpy.exp`"
+        )
+        return host if dtype is None else host.astype(dtype, copy=False)
+
+    def _read(self, advice: str) -> numpy.ndarray[Any, Any]:
+        value = None if self._is_on_host else _history.computed(self, advice)
+        host = numpy.empty(self.shape, self.dtype)
+        packed = host.reshape(-1).view(numpy.uint8)
+        if value is not None or not self._read_now(packed):
+            (value or _history.computed(self, advice)).read_bytes(packed)
+        return host
+
+    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _ufuncs.apply(ufunc, method, inputs, options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if copy is False or (dl_device is not None and tuple(dl_device) != DLPACK_CPU):
+            raise BufferError("DLPack can have these elements only as a copy in the host's memory")
+        return self.__array__().__dlpack__(stream=stream, max_version=max_version)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return DLPACK_CPU
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.__array__(), None if self._device.roams else self.device, self._is_scalar)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, _: object) -> Array:
+        return self.copy()
+
+    def _printable(self) -> numpy.ndarray[Any, Any] | None:
+        """The elements, unless it is a stand-in."""
+        try:
+            return None if _history.is_traced(self) else self.__array__()
+        except StandInError:
+            return None
+
+    def __repr__(self) -> str:
+        details, host = f"dtype={self.dtype}, device={self.device!r}", self._printable()
+        if host is None:
+            looks.count += 1
+            extents = ", ".join(str(size) if isinstance(size, int) else "_" for size in self._value.sizes)
+            return f"Array(traced, shape=[{extents}], {details})"
+        elements = numpy.array2string(host, separator=", ", prefix="Array(")
+        return f"Array({elements}, {f'shape={self.shape}, ' if self.size == 0 else ''}{details})"
+
+    def __str__(self) -> str:
+        host = self._printable()
+        return repr(self) if host is None else str(host)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._item(KEEP_AN_ARRAY)
+
+    def _item(self, advice: str) -> Any:
+        if (number := self._number_now()) is not None:
+            return number
+        if self.size != 1:
+            raise ValueError(
+                f"an array of shape {self.shape} is not one value; reduce it, as with `any` or `all`"
+            )
+        return self._read(advice).item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self._read(KEEP_AN_ARRAY).tolist()
+
+    def tobytes(self, order: Literal["C", "F"] = "C") -> bytes:
+        """The elements' bytes, in the host's byte order."""
+        return self._read(KEEP_AN_ARRAY).tobytes(order)
+
+    def _number(self, advice: str = KEEP_AN_ARRAY) -> Any:
+        if self.ndim:
+            raise TypeError(f"only an array of rank 0 converts to a number, not one of shape {self.shape}")
+        return self._item(advice)
+
+    def _truth(self) -> bool:
+        return bool(self._item(_history.BRANCHING))
+
+    def __int__(self, /) -> int:
+        return int(self._number())
+
+    def __complex__(self, /) -> complex:
+        return complex(self._number())
+
+    def __index__(self, /) -> int:
+        if self.dtype.kind not in "iu":
+            raise TypeError(f"an array of {self.dtype} is not an integer")
+        return int(self._number("an extent, an axis, a count or an end of a slice must be a Python int"))
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("an array of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        rows = range(len(self))
+        _history.store_unless_tracing(self)
+        return (self[row] for row in rows)
+
+    def __contains__(self, element: Operand) -> bool:
+        return bool((self == element).any())
+
+    def __pos__(self, /) -> Array:
+        return _elementwise.positive(self)
+
+    def __divmod__(self, other: Operand, /) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Operand, /) -> tuple[Array, Array]:
+        return _elementwise.floor_divide(other, self), _elementwise.remainder(other, self)
+
+    def __round__(self, ndigits: int | None = None, /) -> Any:
+        return round(self._number()) if ndigits is None else self.round(ndigits)
+
+    sum, prod, min, max = _methods.sum, _methods.prod, _methods.min, _methods.max
+    mean, std, var = _methods.mean, _methods.std, _methods.var
+    all, any, argmin, argmax = _methods.all, _methods.any, _methods.argmin, _methods.argmax
+    cumsum, cumprod, clip, round = _methods.cumsum, _methods.cumprod, _methods.clip, _methods.round
+    dot, squeeze, argsort, nonzero = _methods.dot, _methods.squeeze, _methods.argsort, _methods.nonzero
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+        """As `fusewire.astype`."""
+        return astype(self, dtype, copy=copy)
+
+    def copy(self) -> Array:
+        """An array with the same elements, which assignments to this one do not change."""
+        return _history.copy(self)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """As `fusewire.reshape`; the extents may be separate arguments."""
+        if order != "C":
+            raise ValueError("only the order 'C' is supported")
+        return _views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+
+    def ravel(self) -> Array:
+        """The elements along one axis, in row-major order. It is a view if they lie so already."""
+        return _views.reshape(self, (self.size,), copy=None if self._is_packed else True)
+
+    def flatten(self) -> Array:
+        """As `ravel`, but always a copy."""
+        return _views.reshape(self, (self.size,), copy=True)
+
+    def transpose(self, *axes: Any) -> Array:
+        """As `fusewire.permute_dims`; with no axes, it reverses them."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return _views.permute_dims(self, tuple(reversed(range(self.ndim))) if order is None else order)

@@ -1,0 +1,210 @@
+//! Python's array: a base, which holds elements and can be assigned to, or a view of one.
+//!
+//! A view says in two ways where its elements are. Its layout serves the host's memory, and decides as NumPy does
+//! whether a reshape is a view too. Its steps serve the graph, where extents and starts may be formulas; the layout
+//! is then that of a typical case.
+
+pub mod content;
+mod index;
+mod methods;
+pub mod now;
+mod operand;
+mod scalars;
+mod steps;
+mod views;
+
+use std::cell::{Cell, RefCell, RefMut};
+
+use fusewire::{DType, DynArray, Scalar};
+use pyo3::intern;
+use pyo3::prelude::*;
+
+use self::content::{Content, Home, State, is_deferring};
+use self::steps::Step;
+use crate::convert::exception;
+use crate::host::{Elements, Packed, SMALL};
+use crate::layout::Layout;
+use crate::value::{Value, tried};
+
+#[pyclass(frozen, subclass, weakref, module = "fusewire")]
+pub struct Array {
+    dtype: DType,
+    layout: Layout,
+    /// Whether the layout's extents are the array's own, which no formula is.
+    has_shape: bool,
+    /// Whether all of the layout is.
+    has_layout: bool,
+    /// It is what NumPy gives as a scalar, which never changes.
+    is_scalar: Cell<bool>,
+    is_writable: bool,
+    role: Role,
+}
+
+enum Role {
+    Base(RefCell<Content>),
+    /// With no steps, the layout is the only one.
+    View { base: Py<Array>, steps: Vec<Step> },
+}
+
+// SAFETY: the cells are reached only through Python's references, under the GIL, which the module keeps on.
+unsafe impl Sync for Array {}
+
+impl Array {
+    #[inline]
+    fn on_host(packed: Packed, roams: bool) -> Array {
+        Array {
+            dtype: packed.dtype,
+            is_scalar: Cell::new(packed.layout.axes.is_empty()),
+            layout: packed.layout,
+            has_shape: true,
+            has_layout: true,
+            is_writable: true,
+            role: Role::Base(RefCell::new(Content::on_host(packed.memory, roams))),
+        }
+    }
+
+    /// For a result that was computed at once.
+    #[inline]
+    fn into_object(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        match scalars::own_float(&self).filter(|_| self.is_scalar.get()) {
+            Some((number, roams)) => scalars::float(py, number, roams),
+            None => Bound::new(py, self).map(Bound::into_any),
+        }
+    }
+
+    fn holding(value: Py<Value>, device: &Bound<PyAny>, scope: Option<Py<PyAny>>) -> PyResult<Array> {
+        let sizes = value.get().0.sizes().map_err(exception)?;
+        let has_shape = sizes.iter().all(|size| size.known().is_some());
+        Ok(Array {
+            dtype: value.get().element(),
+            layout: Layout::packed(&views::typical(&sizes)),
+            has_shape,
+            has_layout: has_shape,
+            is_scalar: Cell::new(sizes.is_empty()),
+            is_writable: true,
+            role: Role::Base(RefCell::new(Content {
+                home: Home::of(device),
+                state: State::Stored,
+                memory: None,
+                value: Some(value),
+                history: None,
+                scope,
+                is_busy: false,
+            })),
+        })
+    }
+
+    #[inline]
+    fn base(&self) -> &Array {
+        if let Role::View { base, .. } = &self.role { base.get() } else { self }
+    }
+
+    fn base_object<'a, 'py>(this: &'a Bound<'py, Array>) -> &'a Bound<'py, Array> {
+        if let Role::View { base, .. } = &this.get().role { base.bind(this.py()) } else { this }
+    }
+
+    /// No Python may run while this is held.
+    #[inline]
+    fn content(&self) -> RefMut<'_, Content> {
+        let Role::Base(content) = &self.base().role else { unreachable!("a base is no view") };
+        content.borrow_mut()
+    }
+
+    /// `None` unless it is on the CPU.
+    #[inline]
+    fn roams(&self) -> Option<bool> {
+        if let Home::Cpu { roams } = self.content().home { Some(roams) } else { None }
+    }
+
+    /// Computes the array if it is due, which runs Python, and tells whether it is then in the host's memory.
+    #[inline]
+    fn prepare(this: &Bound<Array>) -> PyResult<bool> {
+        let array = this.get();
+        if array.content().state == State::Due {
+            Array::base_object(this).call_method0(intern!(this.py(), "_compute"))?;
+        }
+        Ok(array.has_layout && array.content().memory().is_some())
+    }
+
+    /// The elements at a layout, if they are in the host's memory.
+    ///
+    /// # Safety
+    /// The layout must reach only elements of the array. While the result is in use, no Python may run and the base
+    /// may not be made writable.
+    #[inline]
+    unsafe fn elements_at<'a>(&'a self, layout: &'a Layout) -> Option<Elements<'a>> {
+        let mut content = self.content();
+        // SAFETY: only what the caller has ruled out moves or frees the memory.
+        content.memory().filter(|_| self.has_layout).map(|memory| unsafe { Elements::new(memory, self.dtype, layout) })
+    }
+
+    /// # Safety
+    /// As for [`Array::elements_at`].
+    #[inline]
+    unsafe fn elements(&self) -> Option<Elements<'_>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.elements_at(&self.layout) }
+    }
+
+    /// The element of an array of rank 0, if it is in the host's memory.
+    #[inline]
+    fn number(&self) -> Option<Scalar> {
+        // SAFETY: it is read at once.
+        self.layout.axes.is_empty().then(|| unsafe { self.elements() }.map(Elements::first)).flatten()
+    }
+
+    /// Gives the base memory that no graph shares, if it is in the host's. What was made of it keeps the old elements.
+    #[inline]
+    fn make_writable(&self, roams: bool) -> PyResult<bool> {
+        if !self.has_layout || self.content().memory().is_none() {
+            return Ok(false);
+        }
+        let mut content = self.content();
+        // A stored array's value and notes hold nothing whose end could run Python.
+        (content.value, content.history) = (None, None);
+        content.memory.as_mut().expect("it has memory").make_writable().map_err(exception)?;
+        if !roams {
+            content.home = Home::Cpu { roams };
+        }
+        Ok(true)
+    }
+
+    /// The value of the base, which shares its memory.
+    fn base_value(&self, py: Python) -> PyResult<Py<Value>> {
+        let mut content = self.content();
+        if let (None, Some(memory)) = (&content.value, &content.memory) {
+            let shared = memory.share(self.dtype, &self.base().layout.shape()).map_err(exception)?;
+            content.value = Some(Py::new(py, Value(shared))?);
+        }
+        Ok(content.value.as_ref().expect("it has memory or a value").clone_ref(py))
+    }
+
+    /// The elements as they are now, if that needs no kernel.
+    fn stored_value(&self, py: Python) -> PyResult<Option<Py<Value>>> {
+        if matches!(self.role, Role::Base(_)) {
+            let is_stored = self.content().state == State::Stored;
+            return is_stored.then(|| self.base_value(py)).transpose();
+        }
+        // SAFETY: they are copied at once.
+        let small = unsafe { self.elements() }.filter(|elements| elements.count() <= SMALL);
+        let copy = small.map(|elements| elements.to_packed(self.dtype)?.share()).transpose().map_err(exception)?;
+        copy.map(|copy| Py::new(py, Value(copy))).transpose()
+    }
+
+    /// The elements as they are now, for a graph.
+    fn value(&self, py: Python) -> PyResult<Py<Value>> {
+        let is_only_on_host = self.content().value.is_none();
+        if let Some(number) = is_only_on_host.then(|| self.number()).flatten() {
+            return Py::new(py, Value(DynArray::scalar(number)));
+        }
+        if matches!(self.role, Role::Base(_)) {
+            return self.base_value(py);
+        }
+        // A copy keeps the view's place out of the kernel, which then serves every other place too.
+        if let Some(copy) = (!is_deferring()).then(|| self.stored_value(py)).transpose()?.flatten() {
+            return Ok(copy);
+        }
+        let base = self.base_value(py)?;
+        Py::new(py, tried(|| steps::read(&self.steps(), &base.get().0).map_err(exception))?)
+    }
+}

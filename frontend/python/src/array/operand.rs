@@ -1,0 +1,157 @@
+//! The operands of work that is done at once, and NumPy's promotion of their types.
+
+use fusewire::{DType, Scalar};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyType};
+
+use super::Array;
+use crate::host::{Elements, Packed, SMALL};
+use crate::layout::Axis;
+
+#[derive(Clone, Copy)]
+pub enum Form<'a, 'py> {
+    /// Python's number, which has no type yet. It is held as a `bool`, an `i64` or an `f64`.
+    Untyped(Scalar),
+    Typed(Scalar),
+    Array(&'a Bound<'py, Array>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Operand<'a, 'py> {
+    pub form: Form<'a, 'py>,
+    /// `None` for a number that came in no array, and so says nothing of the device.
+    pub roams: Option<bool>,
+}
+
+/// Whether a result roams. `None` if there is no array among the operands.
+#[inline]
+pub fn roams(operands: &[Operand]) -> Option<bool> {
+    operands.iter().filter_map(|operand| operand.roams).reduce(|a, b| a && b)
+}
+
+fn is_numpys_float(given: &Bound<PyAny>) -> bool {
+    static FLOAT64: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    given.is_instance_of::<PyFloat>()
+        && FLOAT64.import(given.py(), "numpy", "float64").is_ok_and(|class| given.is_exact_instance(class))
+}
+
+impl<'a, 'py> Operand<'a, 'py> {
+    /// `None` unless it is a plain number, or a small array on the CPU.
+    #[inline]
+    pub fn of(given: &'a Bound<'py, PyAny>) -> Option<Operand<'a, 'py>> {
+        Operand::of_size(given, SMALL)
+    }
+
+    #[inline]
+    pub fn of_size(given: &'a Bound<'py, PyAny>, most: usize) -> Option<Operand<'a, 'py>> {
+        let form = if let Ok(this) = given.cast_exact::<Array>() {
+            let array = this.get();
+            let roams = Some(array.roams()?);
+            let is_small = || array.has_layout && array.layout.count() <= most;
+            let form = array.number().map(Form::Typed).or_else(|| is_small().then_some(Form::Array(this)))?;
+            return Some(Operand { form, roams });
+        } else if let Ok(float) = given.cast_exact::<PyFloat>() {
+            Form::Untyped(float.value().into())
+        } else if given.is_exact_instance_of::<PyInt>() {
+            Form::Untyped(given.extract::<i64>().ok()?.into())
+        } else if let Ok(flag) = given.cast_exact::<PyBool>() {
+            Form::Untyped(flag.is_true().into())
+        } else if is_numpys_float(given) {
+            Form::Typed(given.extract::<f64>().ok()?.into())
+        } else {
+            return None;
+        };
+        Some(Operand { form, roams: None })
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        match self.form {
+            Form::Untyped(number) | Form::Typed(number) => number.dtype(),
+            Form::Array(array) => array.get().dtype,
+        }
+    }
+
+    #[inline]
+    pub fn axes(&self) -> &'a [Axis] {
+        if let Form::Array(array) = self.form { &array.get().layout.axes } else { &[] }
+    }
+
+    /// `None` for an array, and for Python's integer if it does not fit.
+    #[inline]
+    pub fn number(&self, dtype: DType) -> Option<Scalar> {
+        match self.form {
+            Form::Array(_) => None,
+            Form::Untyped(number) | Form::Typed(number) if number.dtype() == dtype => Some(number),
+            Form::Untyped(number) => fitted(number, dtype),
+            Form::Typed(number) => Some(number.cast(dtype)),
+        }
+    }
+
+    /// As [`Array::prepare`].
+    #[inline]
+    pub fn prepare(&self) -> PyResult<bool> {
+        if let Form::Array(array) = self.form { Array::prepare(array) } else { Ok(true) }
+    }
+
+    /// The elements in a type, which are put in `spare` if that needs a copy.
+    ///
+    /// # Safety
+    /// As for [`Array::elements`].
+    #[inline]
+    pub unsafe fn elements(&self, dtype: DType, spare: &'a mut Option<Packed>) -> fusewire::Result<Option<Elements<'a>>> {
+        match self.form {
+            // SAFETY: the caller's promise.
+            Form::Array(array) => unsafe { array.get().elements() }.map(|own| own.cast(dtype, spare)).transpose(),
+            _ => Ok(self.number(dtype).map(|number| spare.insert(Packed::scalar(number)).elements())),
+        }
+    }
+}
+
+/// A number in a type, unless it is an integer type that cannot hold the number's whole part.
+pub fn fitted(number: Scalar, dtype: DType) -> Option<Scalar> {
+    if dtype.is_float() {
+        return Some(Scalar::from_float(dtype, number.cast(DType::F64).to_float()));
+    }
+    if dtype == DType::Bool {
+        return Some(number.cast(dtype));
+    }
+    let whole = match number.dtype().is_float() {
+        true => Some(number.to_float()).filter(|float| float.is_finite())? as i128,
+        false => number.to_int(),
+    };
+    Some(Scalar::from_int(dtype, whole)).filter(|fitted| fitted.to_int() == whole)
+}
+
+/// The narrowest type that holds both, or else `f64`.
+pub fn promote(a: DType, b: DType) -> DType {
+    let (narrow, wide) = if a.bytes() <= b.bytes() { (a, b) } else { (b, a) };
+    match () {
+        _ if a == b || b == DType::Bool => a,
+        _ if a == DType::Bool => b,
+        _ if a.is_float() || b.is_float() => {
+            if wide == DType::F32 && narrow.bytes() <= 2 { DType::F32 } else { DType::F64 }
+        }
+        _ if a.is_signed() == b.is_signed() || (wide.is_signed() && narrow.bytes() < wide.bytes()) => wide,
+        _ => match wide.bytes() {
+            1 => DType::I16,
+            2 => DType::I32,
+            4 => DType::I64,
+            _ => DType::F64,
+        },
+    }
+}
+
+/// The promoted type. Python's number takes that of the other operand, unless that is of a lower kind.
+#[inline]
+pub fn common(a: &Operand, b: &Operand) -> DType {
+    let kind = |dtype: DType| u8::from(dtype != DType::Bool) + u8::from(dtype.is_float());
+    let higher = |own: DType, number: DType| if kind(number) > kind(own) { number } else { own };
+    match (a.dtype(), b.dtype()) {
+        (left, right) if left == right => left,
+        (left, right) if matches!(b.form, Form::Untyped(_)) => higher(left, right),
+        (left, right) if matches!(a.form, Form::Untyped(_)) => higher(right, left),
+        (left, right) => promote(left, right),
+    }
+}

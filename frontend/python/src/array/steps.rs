@@ -1,0 +1,192 @@
+//! A view as operations of the graph: reading it applies its steps to the base, and writing it undoes them.
+
+use fusewire::{Array, DynArray, Edge, Result, Scalar, Size};
+
+use crate::layout::Layout;
+
+#[derive(Clone)]
+pub enum Start {
+    /// The whole axis is taken, forwards or backwards.
+    End,
+    At(Size),
+    /// An integer of rank 0, such as a loop's counter. The step is then 1.
+    Computed(DynArray),
+}
+
+/// What a window takes from an axis of its source: one index, or a slice that becomes one of its own axes.
+#[derive(Clone)]
+pub struct Pick {
+    pub start: Start,
+    pub step: isize,
+    pub axis: Option<usize>,
+}
+
+/// Indexes, slices and permutes at once. An axis that no pick names is new.
+#[derive(Clone)]
+pub struct Window {
+    pub picks: Vec<Pick>,
+    pub shape: Vec<Size>,
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Reshape(Vec<Size>),
+    Broadcast(Vec<Size>),
+    Window(Window),
+    /// A window whose numbers are all known, as a layout within its source's row-major order. These compose.
+    Strided(Layout),
+}
+
+fn is_one(extent: &Size) -> bool {
+    extent.known() == Some(1)
+}
+
+impl Window {
+    /// The layout must have elements, and have come of indexing, permuting and broadcasting that shape.
+    pub fn of(layout: &Layout, source: &[usize]) -> Window {
+        let source = Layout::packed(source).axes;
+        let start = |stride: isize, extent: usize| Start::At((layout.offset / stride % extent as isize).into());
+        let mut picks: Vec<_> =
+            source.iter().map(|own| Pick { start: start(own.stride, own.extent), step: 1, axis: None }).collect();
+        for (place, axis) in layout.axes.iter().enumerate().filter(|(_, axis)| axis.extent > 1) {
+            // A step along an axis is shorter than one along the axis before it.
+            if let Some(along) = source.iter().position(|own| own.stride <= axis.stride.abs()) {
+                let pick = &mut picks[along];
+                (pick.step, pick.axis) = (axis.stride / source[along].stride, Some(place));
+                if axis.extent == source[along].extent {
+                    pick.start = Start::End;
+                }
+            }
+        }
+        Window { picks, shape: layout.axes.iter().map(|axis| axis.extent.into()).collect() }
+    }
+
+    fn count(&self, pick: &Pick) -> Size {
+        pick.axis.map_or(1.into(), |axis| self.shape[axis].clone())
+    }
+
+    /// The window's axes that come from the source, in the source's order.
+    fn taken(&self) -> Vec<usize> {
+        self.picks.iter().filter_map(|pick| pick.axis).collect()
+    }
+
+    fn has_computed_start(&self) -> bool {
+        self.picks.iter().any(|pick| matches!(pick.start, Start::Computed(_)))
+    }
+
+    fn read(&self, source: &DynArray) -> DynArray {
+        let mut x = source.clone();
+        if self.has_computed_start() {
+            let part = |(axis, pick): (usize, &Pick)| match &pick.start {
+                Start::Computed(start) => (start.clone(), self.count(pick)),
+                _ => (DynArray::constant(Scalar::from(0i32)), source.size(axis as isize)),
+            };
+            let (starts, shape): (Vec<_>, Vec<_>) = self.picks.iter().enumerate().map(part).unzip();
+            x = window(&x, starts, shape);
+        }
+        for (axis, pick) in self.picks.iter().enumerate().rev() {
+            let axis = axis as isize;
+            x = match (&pick.start, pick.axis) {
+                (Start::At(start), Some(_)) => x.section(axis, start, self.count(pick), pick.step),
+                (Start::At(start), None) => x.index_axis(axis, start),
+                (_, None) => x.index_axis(axis, 0),
+                _ if pick.step < 0 => x.reverse(axis),
+                _ => x,
+            };
+        }
+        let taken = self.taken();
+        if !taken.is_sorted() {
+            let mut order: Vec<isize> = (0..taken.len() as isize).collect();
+            order.sort_by_key(|&place| taken[place as usize]);
+            x = x.permute(order);
+        }
+        let new = || (0..self.shape.len()).filter(|axis| !taken.contains(axis));
+        x = new().fold(x, |x, axis| x.insert_axis(axis as isize));
+        if new().all(|axis| is_one(&self.shape[axis])) { x } else { x.broadcast_to(&self.shape) }
+    }
+
+    /// The source with `values`, which have the window's shape, in the window's place.
+    fn write(&self, source: &DynArray, values: DynArray) -> DynArray {
+        let (mut x, taken) = (values, self.taken());
+        for axis in (0..self.shape.len()).rev().filter(|axis| !taken.contains(axis)) {
+            x = x.index_axis(axis as isize, 0);
+        }
+        if !taken.is_sorted() {
+            let rank = |axis: &usize| taken.iter().filter(|other| *other < axis).count() as isize;
+            x = x.permute(taken.iter().map(rank).collect::<Vec<_>>());
+        }
+        let mut starts = Vec::new();
+        for (axis, pick) in self.picks.iter().enumerate() {
+            if pick.axis.is_none() {
+                x = x.insert_axis(axis as isize);
+            } else if pick.step < 0 {
+                x = x.reverse(axis as isize);
+            }
+            starts.push(match &pick.start {
+                Start::At(start) if pick.step < 0 => Start::At((start + (self.count(pick) - 1) * pick.step).max(0)),
+                other => other.clone(),
+            });
+        }
+        if starts.iter().all(|start| matches!(start, Start::End)) {
+            return x;
+        }
+        update(source, &starts, self.picks.iter().map(|pick| pick.step.unsigned_abs()).collect(), &x)
+    }
+}
+
+fn window(source: &DynArray, starts: Vec<DynArray>, shape: Vec<Size>) -> DynArray {
+    let index = |(axis, start): (usize, DynArray)| Array::<i32>::positions(&shape, axis as isize).to_dyn() + start.cast_to(fusewire::DType::I32);
+    source.gather(starts.into_iter().enumerate().map(index).collect::<Vec<_>>(), Edge::Clamp)
+}
+
+fn update(source: &DynArray, starts: &[Start], steps: Vec<usize>, values: &DynArray) -> DynArray {
+    let shape = values.sizes().unwrap_or_default();
+    let index = |(axis, start): (usize, &Start)| {
+        let places = (Array::<i32>::positions(&shape, axis as isize) * steps[axis] as i32).to_dyn();
+        match start {
+            Start::End => places,
+            Start::At(start) => places + start.to_array::<i32>().to_dyn(),
+            Start::Computed(start) => places + start.cast_to(fusewire::DType::I32),
+        }
+    };
+    source.scatter(starts.iter().enumerate().map(index).collect::<Vec<_>>(), values)
+}
+
+impl Step {
+    pub fn read(&self, source: &DynArray) -> Result<DynArray> {
+        Ok(match self {
+            Step::Reshape(shape) => source.reshape(shape),
+            Step::Broadcast(shape) => source.broadcast_to(shape),
+            Step::Window(window) => window.read(source),
+            // The section keeps the source's checks.
+            Step::Strided(layout) if layout.count() == 0 => {
+                source.insert_axis(0).section(0, 0, 0, 1).reshape(layout.shape().to_vec())
+            }
+            Step::Strided(layout) => Window::of(layout, &source.shape()?).read(source),
+        })
+    }
+
+    fn write(&self, source: &DynArray, values: DynArray) -> Result<DynArray> {
+        Ok(match self {
+            Step::Reshape(_) => values.reshape(source.sizes()?),
+            Step::Broadcast(_) => unreachable!("a broadcast is read-only"),
+            Step::Window(window) => window.write(source, values),
+            Step::Strided(layout) if layout.count() == 0 => source.clone(),
+            Step::Strided(layout) => Window::of(layout, &source.shape()?).write(source, values),
+        })
+    }
+}
+
+pub fn read(steps: &[Step], base: &DynArray) -> Result<DynArray> {
+    steps.iter().try_fold(base.clone(), |source, step| step.read(&source))
+}
+
+/// The base, with values that broadcast to the view's shape in the view's place.
+pub fn write(steps: &[Step], base: &DynArray, values: &DynArray) -> Result<DynArray> {
+    let mut sources = vec![base.clone()];
+    for step in steps {
+        sources.push(step.read(&sources[sources.len() - 1])?);
+    }
+    let values = values.broadcast_to(sources[steps.len()].sizes()?);
+    steps.iter().zip(&sources).rev().try_fold(values, |values, (step, source)| step.write(source, values))
+}
