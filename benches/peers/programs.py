@@ -32,7 +32,9 @@ def cavity(xp: Any, normal: Normal, share: float) -> Array:
         b[1:-1, 1:-1] = (ux + vy) / dt - ux**2 - 2 * uy * vx - vy**2
         for _ in range(50):
             pn = p.copy()
-            p[1:-1, 1:-1] = (pn[1:-1, 2:] + pn[1:-1, :-2] + pn[2:, 1:-1] + pn[:-2, 1:-1]) / 4 - h**2 / 4 * b[1:-1, 1:-1]
+            p[1:-1, 1:-1] = (pn[1:-1, 2:] + pn[1:-1, :-2] + pn[2:, 1:-1] + pn[:-2, 1:-1]) / 4 - h**2 / 4 * b[
+                1:-1, 1:-1
+            ]
             p[:, -1] = p[:, -2]
             p[0, :] = p[1, :]
             p[:, 0] = p[:, 1]
@@ -44,7 +46,10 @@ def cavity(xp: Any, normal: Normal, share: float) -> Array:
                 - un[1:-1, 1:-1] * dt / h * (middle - old[1:-1, :-2])
                 - vn[1:-1, 1:-1] * dt / h * (middle - old[:-2, 1:-1])
                 - dt / (2 * h) * slope
-                + nu * dt / h**2 * (old[1:-1, 2:] + old[1:-1, :-2] + old[2:, 1:-1] + old[:-2, 1:-1] - 4 * middle)
+                + nu
+                * dt
+                / h**2
+                * (old[1:-1, 2:] + old[1:-1, :-2] + old[2:, 1:-1] + old[:-2, 1:-1] - 4 * middle)
             )
             new[0, :] = new[:, 0] = new[:, -1] = 0
         u[-1, :] = 1
@@ -153,7 +158,10 @@ def gauss_seidel(xp: Any, normal: Normal, share: float) -> Array:
 def metropolis(xp: Any, normal: Normal, share: float) -> Array:
     """64 chains in a double well."""
     trips = steps(2000, share)
-    moves, dice = normal(len(trips), 64), xp.exp(-(normal(len(trips), 64) ** 2 + normal(len(trips), 64) ** 2) / 2)
+    moves, dice = (
+        normal(len(trips), 64),
+        xp.exp(-(normal(len(trips), 64) ** 2 + normal(len(trips), 64) ** 2) / 2),
+    )
     x, energy, samples = xp.zeros(64), xp.ones(64), xp.zeros((len(trips), 64))
     for step in trips:
         proposal = x + 0.5 * moves[step]
@@ -223,6 +231,10 @@ def print_table(device: str, samples: int, share: float) -> None:
             numpy.testing.assert_allclose(got, wanted, rtol=1e-7, atol=1e-9, err_msg=program.__name__)
         theirs, ours = (1e3 * statistics.median(pair[side][0] for pair in pairs[1:]) for side in (0, 1))
         ratios.append(theirs / ours)
-        print(f"{program.__name__:<20}{theirs:>10.1f}{ours:>12.1f}{1e3 * pairs[0][1][0]:>10.1f}{ratios[-1]:>10.2f}")
+        print(
+            f"{program.__name__:<20}{theirs:>10.1f}{ours:>12.1f}{1e3 * pairs[0][1][0]:>10.1f}{ratios[-1]:>10.2f}"
+        )
     mean = statistics.geometric_mean(ratios)
-    print(f"python/{device} over numpy: {mean:.2f} by the geometric mean of {len(ratios)}, and at least {min(ratios):.2f}")
+    print(
+        f"python/{device} over numpy: {mean:.2f} by the geometric mean of {len(ratios)}, and at least {min(ratios):.2f}"
+    )

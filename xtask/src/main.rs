@@ -95,7 +95,10 @@ fn bench(arguments: &[OsString]) -> Result {
     run(build(&["fusewire-bench"]).arg("--release"))?;
     let venv = target_folder()?.join("peers");
     let mut bench = Command::new(binary("release", "fusewire-bench")?);
-    if arguments.iter().any(|argument| ["--python", "loops", "--table=loops"].iter().any(|word| argument == word)) {
+    if arguments
+        .iter()
+        .any(|argument| ["--python", "loops", "--table=loops"].iter().any(|word| argument == word))
+    {
         bench.env("PYTHONPATH", python::build("release")?).env("FUSEWIRE_PYTHON", python::environment()?);
     }
     run(bench.env("FUSEWIRE_PEERS_VENV", venv).args(arguments))

@@ -78,9 +78,15 @@ impl Peer {
     pub fn print_loops(target: &str, samples: usize, share: f64) -> Result<()> {
         let (folder, python) = (scripts()?, package_python());
         let mut command = Command::new(&python);
-        command.arg(folder.path().join(SCRIPT)).args(["loops", target, &samples.to_string(), &share.to_string()]);
+        command.arg(folder.path().join(SCRIPT)).args([
+            "loops",
+            target,
+            &samples.to_string(),
+            &share.to_string(),
+        ]);
         command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
-        let status = command.status().with_context(|| format!("the table `loops` needs {}", python.display()))?;
+        let status =
+            command.status().with_context(|| format!("the table `loops` needs {}", python.display()))?;
         ensure!(status.success(), "the table `loops` failed");
         Ok(())
     }

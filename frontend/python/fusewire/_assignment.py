@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy
 
-from . import _history
 from ._array import Array
 from ._core import SMALL, Value, is_deferring, scatter_now, where_now
 from ._counters import narrowed
 from ._creation import converted, element
-from ._history import CHECKED, evaluate, history_of, is_storable, lazy, thread
-from ._indexing import Key, basic, broadcast_shapes_or_refuse, on_host, parse, select, sole_mask, without_moving_slices
+from ._devices import joined
+from ._history import evaluate, is_storable, lazy, stored, thread
+from ._indexing import (
+    Key,
+    basic,
+    broadcast_shapes_or_refuse,
+    on_host,
+    parse,
+    select,
+    sole_mask,
+    without_moving_slices,
+)
 from ._locks import Turn
 from ._numbers import is_exactly, shape_of
 from ._operands import array, is_scalar
 from ._views import moveaxis
-
-# A few small assignments, such as those to a stencil's borders, fuse with the large work that they follow. After this
-# many, a lazy array is computed, so that the next ones cost only what they change.
-MAX_PATCHES = 12
 
 
 def beside(x: Array, given: Any) -> Array:
@@ -43,12 +48,12 @@ def _values_for(x: Array, given: Any) -> Array:
     """In the type of `x`. A number or a scalar must fit it, whereas an array is cast."""
     if is_scalar(given) or type(given) is not Array:
         return element(given, x.dtype, x._device)
-    given = array(given, x._device)
-    if not given._is_scalar or x.dtype.kind not in "iu" or numpy.can_cast(given.dtype, x.dtype):
-        return given.astype(x.dtype, copy=False)
-    if given._is_small and not is_deferring():
-        return element(given.item(), x.dtype, given._device)
-    return lazy(narrowed(given._value, x.dtype, "a scalar"), given._device, given, CHECKED)
+    values = array(given, x._device)
+    if not values._is_scalar or x.dtype.kind not in "iu" or numpy.can_cast(values.dtype, x.dtype):
+        return values.astype(x.dtype, copy=False)
+    if values._is_small and not is_deferring():
+        return element(values.item(), x.dtype, values._device)
+    return lazy(narrowed(values._value, x.dtype, "a scalar"), values._device, values)
 
 
 def _fitted(update: Value, shape: tuple[int, ...]) -> Value:
@@ -57,38 +62,48 @@ def _fitted(update: Value, shape: tuple[int, ...]) -> Value:
     return update.resize("broadcast_to", shape) if update.ndim else update
 
 
-def _is_patch(x: Array) -> bool:
-    """Whether it is a small part of its base."""
-    elements, whole = x._elements, x._base._elements
-    return elements is not None and whole is not None and elements <= SMALL and elements < whole
-
-
-def _is_written_now(x: Array, values: Array) -> bool:
+def _is_written_now(x: Array, values: Array, is_changing: bool) -> bool:
     if is_deferring() or x.device != "cpu" or values.device != "cpu":
         return False
-    if _is_patch(x):
-        if history_of(x).patches >= MAX_PATCHES and is_storable(x._base):
-            evaluate([x._base])
-        if values._is_lazy and (x._is_small or x._is_on_host):
-            values = values.copy() if values._base is not values else values
-            evaluate([values])
-    return x._is_small and values._is_small and x._write_now(values)
+    is_patch = x._is_small and x._elements != x._base._elements
+    if not (is_changing or (x._is_small and (is_patch or values._is_small) and x._takes_patch())):
+        return False
+    if values._is_lazy and values._base is not values:
+        values = values.copy()
+    evaluate([x._base, values])
+    return x._write_now(values)
 
 
-def write(x: Array, values: Array, *operands: object) -> None:
+def _make_checks(value: Value, x: Array) -> None:
+    """Raises now if a check in the history fails. Later, the array that it replaces would have been lost."""
+    # A part with no elements still has all the checks.
+    x._device.target.compute([value if value.is_worth_storing else value.section(0, 0, 0, 1)])
+
+
+def write(x: Array, values: Array) -> None:
     """`x[...] = values`, which have its type. It is the caller's turn at `x`."""
-    base = x._base
-    if x._coincides(values) or _is_written_now(x, values):
+    base, traces = x._base, thread.period.traces
+    if x._coincides(values):
         return
-    is_whole = base is x and values._base is values and x._device is values._device
-    if is_whole and x._elements is not None and values._elements is not None and x.shape == values.shape:
-        if thread.period.traces and values._scope is not thread.period.scope:
-            values = lazy(values._value, values._device, values)
-        return _history.assign(base, values)
-    update = x._written(_fitted(values._value, x.shape))
-    patches = history_of(base).patches + 1 if _is_patch(x) else 0
-    _history.assign(base, lazy(update, x._device, values, *operands, None if base is x else base))
-    history_of(base).patches = patches
+    # Left lazy, each few steps of a loop over slices of changing length would be a new graph to compile.
+    is_changing = not traces and (x._elements or 0) > SMALL and x._note_large_write() and is_storable(base)
+    if _is_written_now(x, values, is_changing):
+        return
+    is_whole = (
+        base is x and x._elements is not None and values._elements is not None and x.shape == values.shape
+    )
+    value = values._value if is_whole else x._written(_fitted(values._value, x.shape))
+    device = joined(x._device, values._device)
+    if not traces and device is x._device and device.target.prepare_update(value):
+        # With the old value gone, nothing keeps the write from being made in place.
+        base._hold(stored(value, device))
+        return device.target.force([value])
+    result = lazy(value, device, values, None if base is x else base)
+    if value.may_fail and not traces:
+        _make_checks(value, result)
+    base._hold(result)
+    if is_changing:
+        evaluate([base])
 
 
 def update(x: Array, name: str, compute: Callable[[], Array]) -> None:
@@ -100,7 +115,9 @@ def update(x: Array, name: str, compute: Callable[[], Array]) -> None:
             raise TypeError(f"{name} gives {result.dtype}, which cannot replace {x.dtype} in place")
         is_known = x._elements is not None and result._elements is not None
         if result.ndim != x.ndim or (is_known and result.shape != x.shape):
-            raise ValueError(f"{name} gives the shape {result.shape}, which cannot replace {x.shape} in place")
+            raise ValueError(
+                f"{name} gives the shape {result.shape}, which cannot replace {x.shape} in place"
+            )
         write(x, result.astype(x.dtype, copy=False))
 
 
@@ -117,8 +134,7 @@ def assign(x: Array, index: Any, given: Any) -> None:
             return write(x, _masked(x, mask, values))
         key = parse(x, index)
         if key.is_basic:
-            view, operands = basic(x, key)
-            return write(view, values, *operands)
+            return write(basic(x, key), values)
         if not _is_scattered_now(x, key, values):
             x, key = without_moving_slices(x, key)
             write(x, _scattered(x, key, values))

@@ -9,7 +9,20 @@ from typing import Any
 
 from . import _elementwise
 from ._array import Array
-from ._counters import Bounds, Counter, Whole, contains, counter, is_number, is_within, kind_of, limits, overlap, untyped, whole_of
+from ._counters import (
+    Bounds,
+    Counter,
+    Whole,
+    contains,
+    counter,
+    is_number,
+    is_within,
+    kind_of,
+    limits,
+    overlap,
+    untyped,
+    whole_of,
+)
 from ._devices import Device
 from ._dtypes import int32
 from ._history import ensured, lazy
@@ -91,7 +104,9 @@ def _integer_result(name: str, a: Any, b: Any, device: Device) -> Whole:
         bounds = overlap(bounds, widest)
         return Whole(value.cast(int32) if contains(limits(int32), bounds) else value, bounds)
     x, y = (lazy(each.to_float(device.real), device) for each in (left, right))
-    estimate = (x * _elementwise.exp2(y) if name == "bitwise_left_shift" else getattr(_elementwise, name)(x, y))._value
+    estimate = (
+        x * _elementwise.exp2(y) if name == "bitwise_left_shift" else getattr(_elementwise, name)(x, y)
+    )._value
     # Wrapping would have moved it by twice this or more, which rounding does not come near.
     fits = (estimate - value.cast(device.real)).unary("abs").binary("lt", widest[1])
     exact = ensured(value, fits, f"a number that comes from a loop's counter is out of bounds for {dtype}")
@@ -121,7 +136,9 @@ def _as_sum(number: Any, known: dict[int, Sum]) -> Sum:
         return {None: operator.index(number)}
     if id(number) not in known:
         origin = number._whole and number._whole.origin
-        known[id(number)] = _applied(origin[0], *(_as_sum(x, known) for x in origin[1:])) if origin else {id(number): 1}
+        known[id(number)] = (
+            _applied(origin[0], *(_as_sum(x, known) for x in origin[1:])) if origin else {id(number): 1}
+        )
     return known[id(number)]
 
 

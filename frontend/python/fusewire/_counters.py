@@ -17,7 +17,7 @@ from ._array import Array
 from ._core import Value
 from ._devices import Device
 from ._dtypes import DType, int32
-from ._history import ensured, lazy, replace
+from ._history import ensured, lazy
 from ._numbers import number_value, passes
 
 Bounds = tuple[int, int]
@@ -58,7 +58,6 @@ class Counter(Array):
 def untyped(x: Array, whole: Whole | None = None) -> Counter:
     number = Counter(x._value, x._device, x._scope)
     number._whole = whole
-    replace(number, x)
     return number
 
 

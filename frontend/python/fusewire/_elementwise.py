@@ -12,7 +12,7 @@ from ._core import Value, binary_now, unary_now, where_now
 from ._counters import Counter, is_within, kind_of, narrowest
 from ._devices import Device
 from ._dtypes import DType, bool_, float32, int8, int64, uint8, uint64
-from ._history import CHECKED, lazy, thread
+from ._history import lazy, thread
 from ._numbers import MAX_MULTIPLIED_POWER, Number, at_least, at_most, passes, shape_of
 from ._operands import Operand, array, common, operand, to_value, together
 
@@ -264,7 +264,7 @@ def pow(x1: Operand, x2: Operand, /) -> Array:
     if dtype.kind == "f":
         return lazy(value.binary("pow", count), device, base, exponent)
     if not is_natural:
-        return lazy(value.binary("wrapping_pow", count), device, base, exponent, CHECKED)
+        return lazy(value.binary("wrapping_pow", count), device, base, exponent)
     # Unsigned powers have the same bits, and nothing to check.
     unsigned = numpy.dtype(f"u{dtype.itemsize}")
     power = value.cast(unsigned).binary("wrapping_pow", count.cast(unsigned))

@@ -17,10 +17,10 @@ from ._counter_operators import distance
 from ._counters import Counter, kind_of, narrowest
 from ._devices import Device
 from ._dtypes import bool_, int32, int64
-from ._history import CHECKED, lazy, settled, store_unless_tracing, thread
+from ._history import lazy, settled, store_unless_tracing, thread
 from ._looks import StandInError
 from ._numbers import Number, greatest, is_exactly, is_size, least, number_value, shape_of, to_extent
-from ._operands import array, flatten, from_numpy, is_wide, positions, to_axis
+from ._operands import array, from_numpy, is_wide, positions, to_axis
 from ._searching import nonzero
 from ._views import Pick, broadcast_shapes, moveaxis, window
 
@@ -144,7 +144,7 @@ def _index_array(item: Any, axis: int, extent: int, device: Device, selection: S
         indices = item.astype(int64 if is_wide(extent, device) else int32)
         return from_numpy(numpy.where(indices < 0, indices + extent, indices), device)._value
     given = array(narrowest(item), device)
-    selection.operands += [given, CHECKED]
+    selection.operands += [given]
     value = given._value
     if is_exactly(extent, 0) and not is_exactly(given.size, 0):
         raise _out_of_range("of an array", axis, extent)
@@ -251,7 +251,9 @@ def _moving_slice(given: slice, axis: int, extent: int, device: Device) -> tuple
         raise TypeError("the ends of a slice must be integers")
     span = None if low is None or high is None else distance(low, high)
     if span is None:
-        raise StandInError("a slice at a loop's counter must have one length on every trip, as `x[i : i + 3]` has")
+        raise StandInError(
+            "a slice at a loop's counter must have one length on every trip, as `x[i : i + 3]` has"
+        )
     if type(extent) is int and span > extent:
         raise IndexError(f"a slice of {span} elements does not fit axis {axis}, whose extent is {extent}")
     span, shift = max(span, 0), int(step < 0)
@@ -265,14 +267,10 @@ def _moving_slice(given: slice, axis: int, extent: int, device: Device) -> tuple
     return start.ensure(start.binary("ge", 0) & start.binary("le", room), message), span, step
 
 
-def basic(x: Array, key: Key, is_kept: bool = False) -> tuple[Array, list[object]]:
-    """The view for a basic index, and the operands of its starts that the device computes.
-
-    Outside traced code, a view that the program keeps has no such starts.
-    """
+def basic(x: Array, key: Key, is_kept: bool = False) -> Array:
+    """The view for a basic index. Outside traced code, one that the program keeps has no starts left to compute."""
     picks: list[Pick] = []
     shape: list[int] = []
-    operands: list[object] = []
     extents, device, steps = x.shape, x._device, {}
     for item in key.items:
         axis = len(picks)
@@ -284,7 +282,6 @@ def basic(x: Array, key: Key, is_kept: bool = False) -> tuple[Array, list[object
                 shape.append(extent)
         elif isinstance(item, slice) and Counter in (type(item.start), type(item.stop)):
             start, span, steps[len(shape)] = _moving_slice(item, axis, extents[axis], device)
-            operands.append(lazy(start, device, CHECKED))
             picks.append((start, 1, len(shape)))
             shape.append(span)
         elif isinstance(item, slice):
@@ -298,12 +295,12 @@ def basic(x: Array, key: Key, is_kept: bool = False) -> tuple[Array, list[object
         else:
             index = Selection(x._value, [], [], False, [], [])
             start = _index_array(item, axis, extents[axis], device, index)
-            operands.append(lazy(start := index.checked(start), device, *index.operands))
-            picks.append((start, 1, None))
+            # This notes the index, if traced code captures it.
+            picks.append((lazy(index.checked(start), device, *index.operands)._value, 1, None))
     view = window(x, picks, shape)
     if any(step != 1 for step in steps.values()):
         view = view[tuple(slice(None, None, steps.get(axis)) for axis in range(view.ndim))]
-    return view, operands
+    return view
 
 
 def _position(index: int, axis: int, extent: int) -> int:
@@ -322,7 +319,7 @@ def without_moving_slices(x: Array, key: Key) -> tuple[Array, Key]:
         count = item.ndim if _is_mask(item) else item is not None
         first += [item] if is_moving or item is ... else [slice(None)] * count
     rest = [slice(None) if is_moving else item for item, is_moving in zip(key.items, moves, strict=True)]
-    return basic(x, key._replace(items=first))[0], key._replace(items=rest)
+    return basic(x, key._replace(items=first)), key._replace(items=rest)
 
 
 def on_host(x: Array, key: Key) -> tuple[Array, list[Array], int] | None:
@@ -389,10 +386,10 @@ def get(x: Array, given: Any) -> Array:
     key = parse(x, given)
     # In a loop that each element runs for itself, each has its own index, which only a gather can take.
     if key.is_basic and not (key.gives_scalar and not all(map(is_size, key.items[:-1]))):
-        view, operands = basic(x, key, is_kept=True)
+        view = basic(x, key, is_kept=True)
         if not key.gives_scalar:
             return view
-        return (view.copy() if view._is_small else lazy(view._value, x._device, x, *operands))._as_scalar(True)
+        return (view.copy() if view._is_small else lazy(view._value, x._device, x))._as_scalar(True)
     if (plan := on_host(x, key)) and (small := gather_now([plan[0], *plan[1]])) is not None:
         picked, before = small.ndim - plan[0].ndim + len(plan[1]), plan[2]
         result = moveaxis(small, range(picked), range(before, before + picked)).copy() if before else small

@@ -17,7 +17,7 @@ from ._core import Value
 from ._counters import Counter, Whole, counter, is_within, limits, narrowed, narrowest
 from ._devices import Device
 from ._dtypes import DType, bool_, int32
-from ._history import CHECKED, ensured, lazy, thread, tracing
+from ._history import ensured, lazy, thread, tracing
 from ._operands import Axes, Operand, array, common, device_of, is_float, operand, to_axes, to_axis, to_value
 
 State = Any
@@ -110,13 +110,12 @@ class Traced:
         try:
             with tracing() as captured:
                 results = operation()
-                checks = [CHECKED] if thread.period.may_fail else []
         except ValueError as error:
             name, _, rule = str(error).partition(": ")
             if name in PYTHON_NAMES:
                 error.args = (f"{PYTHON_NAMES[name]}: {rule}",)
             raise
-        return self.rebuild(results, *self.operands, *captured, *checks)
+        return self.rebuild(results, *self.operands, *captured)
 
 
 class Trips(NamedTuple):

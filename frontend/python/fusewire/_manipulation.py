@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from ._core import Value, concat_now, is_deferring
 from ._devices import Device
 from ._dtypes import int32
 from ._history import lazy, settled, store_unless_tracing, thread
-from ._numbers import from_size, is_exactly, is_size, shape_of
+from ._numbers import from_size, is_size, shape_of
 from ._operands import (
     Axes,
     array,
@@ -22,11 +21,9 @@ from ._operands import (
     flatten,
     positions,
     result_type,
-    to_axes,
     to_axis,
     to_counts,
     to_distance,
-    to_shape,
     to_value,
 )
 from ._views import expand_dims, on_one_device

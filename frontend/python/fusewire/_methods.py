@@ -56,7 +56,9 @@ def sum(
     where: Any = True,
 ) -> Array:
     """As `fusewire.sum`."""
-    total = _statistics.sum(_masked(x, where, False), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
+    total = _statistics.sum(
+        _masked(x, where, False), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims
+    )
     return _into(out, total if initial is None else total + _like(total, initial))
 
 
@@ -71,7 +73,9 @@ def prod(
     where: Any = True,
 ) -> Array:
     """As `fusewire.prod`."""
-    total = _statistics.prod(_masked(x, where, True), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims)
+    total = _statistics.prod(
+        _masked(x, where, True), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims
+    )
     return _into(out, total if initial is None else total * _like(total, initial))
 
 
@@ -142,7 +146,9 @@ def _floats(x: Array, dtype: DTypeLike | None) -> Array:
 
 
 def _masked_mean(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float = 0) -> Array:
-    count = _statistics.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(x.dtype) - _like(x, ddof)
+    count = _statistics.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(x.dtype) - _like(
+        x, ddof
+    )
     return sum(x, axis, keepdims=keepdims, where=where) / _elementwise.where(count > 0, count, numpy.nan)
 
 
@@ -194,20 +200,28 @@ def std(
     where: Any = True,
 ) -> Array:
     """The square root of `var`."""
-    return _into(out, _elementwise.sqrt(var(x, axis, _total_type(x, dtype, out), None, ddof, keepdims, where=where)))
+    return _into(
+        out, _elementwise.sqrt(var(x, axis, _total_type(x, dtype, out), None, ddof, keepdims, where=where))
+    )
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_sum`; with no axis, in row-major order."""
     return _into(
-        out, _statistics.cumulative_sum(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
+        out,
+        _statistics.cumulative_sum(
+            x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out)
+        ),
     )
 
 
 def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_prod`; with no axis, in row-major order."""
     return _into(
-        out, _statistics.cumulative_prod(x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out))
+        out,
+        _statistics.cumulative_prod(
+            x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out)
+        ),
     )
 
 

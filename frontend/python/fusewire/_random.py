@@ -12,7 +12,7 @@ from ._core import Value
 from ._counters import Counter, is_number, is_within, limits, narrowest
 from ._devices import Device, find
 from ._dtypes import DTypeLike, to_dtype, uint32
-from ._history import CHECKED, ensured, lazy
+from ._history import ensured, lazy
 from ._numbers import Number, passes, plain
 from ._operands import array, device_of, to_counts, to_value
 
@@ -97,7 +97,6 @@ class Random:
         operands = [seed, *self._path]
         if not _is_natural(seed):
             words[0] = ensured(words[0], words[2].unary("not"), "a seed cannot be negative")
-            operands.append(CHECKED)
         return lazy(Value.random(name, words, path, to_counts(shape), wanted), device, *operands)
 
     def bits(self, shape: int | Sequence[int] = ()) -> Array:

@@ -39,7 +39,9 @@ def window(x: Array, picks: Sequence[Pick], shape: Sequence[int]) -> Array:
 def _rearranged(x: Array, sources: Sequence[int | None]) -> Array:
     """Each axis is one of those of `x`, or is new. Those that are left out must have extent 1."""
     shape, places = x.shape, {source: place for place, source in enumerate(sources)}
-    picks: list[Pick] = [(None, 1, places[axis]) if axis in places else (0, 1, None) for axis in range(x.ndim)]
+    picks: list[Pick] = [
+        (None, 1, places[axis]) if axis in places else (0, 1, None) for axis in range(x.ndim)
+    ]
     return window(x, picks, [1 if source is None else shape[source] for source in sources])
 
 

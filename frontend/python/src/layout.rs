@@ -59,7 +59,8 @@ impl Axis {
     fn sliced(self, start: isize, stop: isize, step: isize) -> (isize, Axis) {
         let extent = self.extent as isize;
         let (low, high) = if step > 0 { (0, extent) } else { (-1, extent - 1) };
-        let [start, stop] = [start, stop].map(|end| if end < 0 { end + extent } else { end }.clamp(low, high));
+        let [start, stop] =
+            [start, stop].map(|end| if end < 0 { end + extent } else { end }.clamp(low, high));
         let span = if step > 0 { stop - start } else { start - stop };
         let extent = match step {
             _ if span <= 0 => return (0, Axis { extent: 0, stride: 0 }),
@@ -96,7 +97,8 @@ impl Layout {
 
     /// `None` if the index does not suit the shape.
     pub fn indexed(&self, items: &[Item]) -> Option<Layout> {
-        let (mut result, mut axes) = (Layout { offset: self.offset, axes: SmallVec::new() }, self.axes.iter());
+        let (mut result, mut axes) =
+            (Layout { offset: self.offset, axes: SmallVec::new() }, self.axes.iter());
         for (place, item) in items.iter().enumerate() {
             match *item {
                 Item::Index(index) => result.offset += axes.next()?.place(index)?,
@@ -147,7 +149,8 @@ impl Layout {
         for axis in result.axes.iter_mut().rev().filter(|axis| axis.extent != 1) {
             if run.extent == 1 {
                 run = *old.next()?;
-                while let Some(outer) = old.next_if(|outer| outer.stride == run.stride * run.extent as isize) {
+                while let Some(outer) = old.next_if(|outer| outer.stride == run.stride * run.extent as isize)
+                {
                     run.extent *= outer.extent;
                 }
             }

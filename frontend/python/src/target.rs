@@ -37,6 +37,18 @@ impl Target {
         evaluate(py, || self.0.force(arrays(lazy)))
     }
 
+    fn compute(&self, py: Python, lazy: Vec<Value>) -> PyResult<()> {
+        evaluate(py, || self.0.compute(arrays(lazy)))
+    }
+
+    fn track(&self, py: Python, lazy: &Value) -> PyResult<()> {
+        self.0.needs_work(&lazy.0).map_or(Ok(()), |work| evaluate(py, work))
+    }
+
+    fn prepare_update(&self, py: Python, updated: &Value) -> PyResult<bool> {
+        evaluate(py, || self.0.prepare_update(&updated.0))
+    }
+
     fn receive(&self, py: Python, value: &Value) -> PyResult<Value> {
         evaluate(py, || value.0.to(&self.0)).map(Value)
     }

@@ -163,6 +163,16 @@ impl Value {
         Ok(self.0.sizes().map_err(exception)?.iter().map(fusewire::Size::known).product())
     }
 
+    #[getter]
+    fn may_fail(&self) -> bool {
+        self.0.may_fail()
+    }
+
+    #[getter]
+    fn is_worth_storing(&self) -> bool {
+        self.0.is_worth_storing()
+    }
+
     fn unary(&self, name: &str) -> PyResult<Value> {
         let x = &self.0;
         tried(|| {

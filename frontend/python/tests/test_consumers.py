@@ -88,14 +88,18 @@ def test_dask_on_two_worker_processes():
         np.testing.assert_allclose(np.asarray(got), theirs, rtol=1e-12, strict=True)
 
 
-def test_the_benchmarks_workloads_are_right():
+@pytest.mark.parametrize(
+    ("table", "summary"),
+    [("first", "python/cpu over cpu: .* of 13,"), ("loops", "python/cpu over numpy: .* of 11,")],
+)
+def test_the_benchmarks_workloads_are_right(table, summary):
     if "FUSEWIRE_BENCH" not in os.environ and "CI" not in os.environ:
         pytest.skip("FUSEWIRE_BENCH does not name fusewire-bench")
-    options = "--python --target cpu --table first --shrink 30 --samples 1"
+    options = f"--python --target cpu --table {table} --shrink 30 --samples 1"
     command, environment = (
         [os.environ["FUSEWIRE_BENCH"], *options.split()],
         {"FUSEWIRE_PYTHON": sys.executable},
     )
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search("python/cpu over cpu: .* of 13,", done.stdout)
+    assert re.search(summary, done.stdout)

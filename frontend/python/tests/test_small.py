@@ -33,7 +33,10 @@ def test_each_element_has_a_kernels_bits(dtype):
     """A loop, the interpreter and a kernel of one operation each take some lengths."""
     a, b = (np.tile(grid, 4) for grid in grids(np.dtype(dtype)))
     calls = [
-        (getattr(fw, name), [a, np.maximum(b, 0) if name in NATURAL_SECOND and dtype[0] == "i" else b][:arity])
+        (
+            getattr(fw, name),
+            [a, np.maximum(b, 0) if name in NATURAL_SECOND and dtype[0] == "i" else b][:arity],
+        )
         for name, (arity, types) in ELEMENTWISE.items()
         if np.dtype(dtype) in types
     ]
@@ -42,7 +45,9 @@ def test_each_element_has_a_kernels_bits(dtype):
     assert_all_agree(pairs)
     for (function, given), (_, lazy) in zip(calls, pairs, strict=True):
         for part in (7, slice(2, None, len(a) // 3)):
-            assert_same(function(*(fw.asarray(x)[part] for x in given)), np.asarray(lazy)[part], signed_zeros=True)
+            assert_same(
+                function(*(fw.asarray(x)[part] for x in given)), np.asarray(lazy)[part], signed_zeros=True
+            )
 
 
 def test_casts_have_a_kernels_bits():
@@ -55,9 +60,19 @@ def test_reductions_and_products_of_any_layout(dtype):
     x = np.random.default_rng(0).integers(0, 9, (3, 37, 45)).astype(dtype)
     for view in (lambda x: x, lambda x: x.T[::-2], lambda x: x[1, :, 3]):
         ours, theirs = view(fw.asarray(x)), view(x)
-        for name, axis in itertools.product(["sum", "min", "max", "argmin", "argmax", "any", "all"], [None, 0, -1]):
-            assert_same(getattr(fw, name)(ours, axis=axis, keepdims=True), getattr(np, name)(theirs, axis, keepdims=True))
-    factors = [lambda x: x[0, :, :37], lambda x: x[1, :, 8:].T, lambda x: x[2, :, 0], lambda x: x[2, 0, 36::-1]]
+        for name, axis in itertools.product(
+            ["sum", "min", "max", "argmin", "argmax", "any", "all"], [None, 0, -1]
+        ):
+            assert_same(
+                getattr(fw, name)(ours, axis=axis, keepdims=True),
+                getattr(np, name)(theirs, axis, keepdims=True),
+            )
+    factors = [
+        lambda x: x[0, :, :37],
+        lambda x: x[1, :, 8:].T,
+        lambda x: x[2, :, 0],
+        lambda x: x[2, 0, 36::-1],
+    ]
     for left, right in itertools.product(factors, factors):
         assert_same(left(fw.asarray(x)) @ right(fw.asarray(x)), left(x) @ right(x))
 
@@ -132,7 +147,9 @@ def test_a_block_sets_the_default_device():
     make = fw.jit(lambda: fw.ones(2))
     assert make().device == "cpu"
     with fw.default_device("reference"):
-        assert {x.device for x in (fw.zeros(1), fw.asarray([1]), make(), fw.Random(0).bits(1))} == {"reference"}
+        assert {x.device for x in (fw.zeros(1), fw.asarray([1]), make(), fw.Random(0).bits(1))} == {
+            "reference"
+        }
     assert fw.zeros(1).device == make().device == "cpu"
 
 

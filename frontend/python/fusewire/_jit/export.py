@@ -52,7 +52,10 @@ class Export:
             results = self._run(stand_ins)
             if any(x._value is not value for x, value in before):
                 raise ValueError(f"the entry {self.name!r} assigns to an argument; return the array instead")
-            if any(x._device.target is not self.device.target and not x._device.roams for x in results) and before:
+            if (
+                any(x._device.target is not self.device.target and not x._device.roams for x in results)
+                and before
+            ):
                 raise ValueError("the arguments and the results of a saved function must be on one device")
             return [lazy(x._value, self.device, x)._value for x in results]
 

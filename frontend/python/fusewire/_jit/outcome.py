@@ -239,7 +239,9 @@ class Outcome:
             script.do(f"if {is_lazy}: {{}}([{listed}])", *arrays, evaluate, *arrays)
         listed = "".join("{}._stored or {}({}), " if wanted else "{}, " for wanted in is_array)
         pairs = zip(arguments, is_array, strict=True)
-        operands = (part for each, wanted in pairs for part in ((each, computed, each) if wanted else (each,)))
+        operands = (
+            part for each, wanted in pairs for part in ((each, computed, each) if wanted else (each,))
+        )
         values = script.make(f"{{}}({{}}, [{listed}])", function.call, self.device.target, *operands)
         for place, ((variable, _), kind) in enumerate(zip(self.outputs, self.kinds, strict=True)):
             script.do("{} = {}({}[{}], {}, {}, {})", variable, _result, values, place, self.device, *kind)
@@ -271,7 +273,11 @@ def _remade(x: Array, steps: tuple[Any, ...], is_writable: bool, computed: list[
 
 
 def _run_and_assign(
-    function: Function, device: Device, kinds: list[tuple[Device, bool]], arguments: list[Any], targets: list[Array]
+    function: Function,
+    device: Device,
+    kinds: list[tuple[Device, bool]],
+    arguments: list[Any],
+    targets: list[Array],
 ) -> list[Array]:
     """The first results are the targets' new values."""
     evaluate([x for x in arguments if type(x) is Array])

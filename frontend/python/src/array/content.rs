@@ -65,46 +65,58 @@ impl Home {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum State {
-    Stored,
-    /// Lazy, but made only of small work on the CPU. It is computed when work that is done at once needs it.
-    Due,
-    Lazy,
-}
-
 /// It has memory or a value. If it has both, they agree.
 pub struct Content {
     pub home: Home,
-    pub state: State,
     pub memory: Option<Memory>,
     pub value: Option<Py<Value>>,
-    /// Python's notes on the value, which go when it does.
-    pub history: Option<Py<PyAny>>,
     /// Marks the traced code that made the array.
     pub scope: Option<Py<PyAny>>,
+    /// Its history is all small work on the CPU, so it is computed when work that is done at once needs it.
+    pub is_due: bool,
     /// An assignment is under way in Python, which a write from another thread must wait for.
     pub is_busy: bool,
+    pub writes: Writes,
+}
+
+/// What the latest assignments to a large base were like.
+#[derive(Default)]
+pub struct Writes {
+    /// The small ones since the last large one.
+    pub patches: u32,
+    /// How many large ones in a row each changed more elements than the one before, or if negative, fewer.
+    trend: i8,
+    last_count: usize,
+}
+
+/// A loop over slices of changing length is known after this many.
+const TREND: i8 = 2;
+
+impl Writes {
+    /// Notes a large one, and tells whether their sizes keep changing.
+    pub fn note_large(&mut self, count: usize) -> bool {
+        let direction = if self.last_count == 0 { 0 } else { count.cmp(&self.last_count) as i8 };
+        let earlier = if self.trend.signum() == direction { self.trend } else { 0 };
+        *self = Writes { patches: 0, trend: (earlier + direction).clamp(-TREND, TREND), last_count: count };
+        self.trend.abs() == TREND
+    }
 }
 
 impl Content {
     #[inline]
-    pub fn on_host(memory: Memory, roams: bool) -> Content {
-        Content {
-            home: Home::Cpu { roams },
-            state: State::Stored,
-            memory: Some(memory),
-            value: None,
-            history: None,
-            scope: None,
-            is_busy: false,
-        }
+    pub fn new(home: Home, memory: Option<Memory>, value: Option<Py<Value>>) -> Content {
+        Content { home, memory, value, scope: None, is_due: false, is_busy: false, writes: Writes::default() }
+    }
+
+    #[inline]
+    pub fn is_lazy(&self) -> bool {
+        self.memory.is_none() && self.value.as_ref().is_some_and(|value| value.get().0.is_lazy())
     }
 
     /// The memory, if the array is stored on the CPU.
     #[inline]
     pub fn memory(&mut self) -> Option<&mut Memory> {
-        if self.memory.is_none() && self.state == State::Stored && matches!(self.home, Home::Cpu { .. }) {
+        if self.memory.is_none() && matches!(self.home, Home::Cpu { .. }) {
             self.memory = Memory::of(&self.value.as_ref()?.get().0);
         }
         self.memory.as_mut()

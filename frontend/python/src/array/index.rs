@@ -25,7 +25,11 @@ fn item(given: &Bound<PyAny>) -> PyResult<Option<Item>> {
         let (mut start, mut stop, mut step) = (0, 0, 0);
         // SAFETY: it is a slice, and the three places are writable.
         let failed = unsafe { ffi::PySlice_Unpack(given.as_ptr(), &mut start, &mut stop, &mut step) } < 0;
-        return if failed { Err(PyErr::fetch(given.py())) } else { Ok(Some(Item::Slice { start, stop, step })) };
+        return if failed {
+            Err(PyErr::fetch(given.py()))
+        } else {
+            Ok(Some(Item::Slice { start, stop, step }))
+        };
     }
     if let Ok(this) = given.cast_exact::<Array>() {
         let array = this.get();
@@ -60,7 +64,8 @@ fn rows<'py>(key: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
         return Ok((!array.get().is_scalar.get() && array.get().dtype.is_integer()).then(|| key.clone()));
     }
     let Ok(list) = key.cast_exact::<PyList>() else { return Ok(None) };
-    let numbers = list.iter().map(|item| Some(item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()?.to_ne_bytes()));
+    let numbers =
+        list.iter().map(|item| Some(item.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()?.to_ne_bytes()));
     let Some(numbers) = numbers.collect::<Option<Vec<_>>>() else { return Ok(None) };
     let memory = Memory::copy_of(numbers.as_flattened()).map_err(exception)?;
     let rows = Packed { memory, dtype: DType::I64, layout: Layout::packed(&[numbers.len()]) };
@@ -74,7 +79,9 @@ pub fn get(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
         return rows(key)?.map_or(Ok(None), |rows| gather_now(vec![this.clone().into_any(), rows]));
     };
     if !layout.axes.is_empty() || items.iter().any(|item| matches!(item, Item::Ellipsis)) {
-        return Ok(Some(Array::strided(this, layout, |own| own.indexed(&items).expect("the shape is the same"))));
+        return Ok(Some(Array::strided(this, layout, |own| {
+            own.indexed(&items).expect("the shape is the same")
+        })));
     }
     Array::prepare(this)?;
     // SAFETY: the layout is within the array's, and the element is read at once.
@@ -86,12 +93,16 @@ pub fn get(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
 pub fn set(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<bool> {
     let Some(layout) = selected(this.get(), key, &mut Items::new())? else {
         // With nothing to compute first, no other thread can come between the test and the write.
-        let is_ready = |x: &Bound<PyAny>| x.cast_exact::<Array>().is_ok_and(|x| x.get().content().memory.is_some());
+        let is_ready =
+            |x: &Bound<PyAny>| x.cast_exact::<Array>().is_ok_and(|x| x.get().content().memory.is_some());
         let Some(arrays) = rows(key)?.map(|rows| vec![this.clone().into_any(), value.clone(), rows]) else {
             return Ok(false);
         };
         let is_cast = value.cast_exact::<Array>().is_ok_and(|value| !value.get().is_scalar.get());
-        return Ok(is_cast && arrays.iter().all(is_ready) && is_free_to_write(this.get()) && scatter_now(arrays)?.is_some());
+        return Ok(is_cast
+            && arrays.iter().all(is_ready)
+            && is_free_to_write(this.get())
+            && scatter_now(arrays)?.is_some());
     };
     match Operand::of(value).filter(|_| layout.count() <= SMALL && is_free_to_write(this.get())) {
         Some(value) => write(this, &layout, value, false),
@@ -114,22 +125,30 @@ pub fn fits(values: &[Axis], target: &[Axis]) -> bool {
 #[inline]
 pub fn write(this: &Bound<Array>, layout: &Layout, value: Operand, has_turn: bool) -> PyResult<bool> {
     let array = this.get();
-    let make_writable = || Ok::<_, PyErr>(
-        Array::prepare(this)? && (has_turn || is_free_to_write(array)) && array.make_writable(value.roams != Some(false))?
-    );
+    let make_writable = || {
+        Ok::<_, PyErr>(
+            Array::prepare(this)?
+                && (has_turn || (is_free_to_write(array) && array.takes_patch()))
+                && array.make_writable(value.roams != Some(false))?,
+        )
+    };
     let source = match value.form {
         Form::Array(source) => source,
         Form::Untyped(number) | Form::Typed(number) => {
             // Unlike a scalar, an array of rank 0 is cast even if it does not fit. Python tells them apart.
-            let number = if number.dtype() == array.dtype { Some(number) } else { fitted(number, array.dtype) };
+            let number =
+                if number.dtype() == array.dtype { Some(number) } else { fitted(number, array.dtype) };
             let Some(number) = number else { return Ok(false) };
             let is_ready = make_writable()?;
             // SAFETY: the layout is within the array's, whose memory is writable, and no Python runs.
-            return Ok(is_ready && unsafe { array.elements_at(layout).map(|target| loops::fill(target, number)) }.is_some());
+            return Ok(is_ready
+                && unsafe { array.elements_at(layout).map(|target| loops::fill(target, number)) }.is_some());
         }
     };
     if source.get().is_scalar.get() && Array::prepare(source)? {
-        return Operand::of(source).filter(|own| !matches!(own.form, Form::Array(_))).map_or(Ok(false), |own| write(this, layout, own, has_turn));
+        return Operand::of(source)
+            .filter(|own| !matches!(own.form, Form::Array(_)))
+            .map_or(Ok(false), |own| write(this, layout, own, has_turn));
     }
     if !(fits(value.axes(), &layout.axes) && Array::prepare(source)? && make_writable()?) {
         return Ok(false);

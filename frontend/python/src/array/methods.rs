@@ -11,7 +11,7 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, intern};
 
-use super::content::{Home, State};
+use super::content::Home;
 use super::now::{self, Binary};
 use super::operand::Operand;
 use super::steps::{self, Pick, Start, Step, Window};
@@ -209,15 +209,15 @@ with_operators! {
         #[pyo3(signature = (*arguments, **_options))]
         fn new(class: &Bound<PyType>, arguments: &Bound<PyTuple>, _options: Option<&Bound<pyo3::types::PyDict>>) -> PyResult<Array> {
             match arguments.extract::<(Py<Value>, Object, Option<Py<PyAny>>)>() {
-                Ok((value, device, scope)) if !class.is(class.py().get_type::<Array>()) => Array::holding(value, &device, scope),
+                Ok((value, device, scope)) if !class.is(class.py().get_type::<Array>()) => Array::holding(value, &device, scope, false),
                 _ => Err(PyTypeError::new_err("make an array with `asarray`, `zeros` or another function")),
             }
         }
 
         /// A base, which is a scalar if its rank is 0.
         #[staticmethod]
-        fn _holding(value: Py<Value>, device: &Bound<PyAny>, scope: Option<Py<PyAny>>) -> PyResult<Array> {
-            Array::holding(value, device, scope)
+        fn _holding(value: Py<Value>, device: &Bound<PyAny>, scope: Option<Py<PyAny>>, is_due: bool) -> PyResult<Array> {
+            Array::holding(value, device, scope, is_due)
         }
 
         #[getter]
@@ -275,13 +275,15 @@ with_operators! {
 
         #[getter]
         fn _is_lazy(&self) -> bool {
-            self.content().state != State::Stored
+            self.content().is_lazy()
         }
 
         /// Whether it is small work on the CPU throughout, done or not.
         #[getter]
         fn _is_small(&self) -> bool {
-            self.roams().is_some() && self.content().state != State::Lazy && self.has_layout && self.layout.count() <= SMALL
+            let content = self.content();
+            let is_near = matches!(content.home, Home::Cpu { .. }) && (content.is_due || !content.is_lazy());
+            is_near && self.has_layout && self.layout.count() <= SMALL
         }
 
         #[getter]
@@ -314,11 +316,6 @@ with_operators! {
             self.content().scope = scope;
         }
 
-        #[getter]
-        fn _history(&self, py: Python) -> Option<Py<PyAny>> {
-            self.content().history.as_ref().map(|history| history.clone_ref(py))
-        }
-
         /// Makes a new array of rank 0 a scalar, or not.
         fn _as_scalar<'py>(slf: &Bound<'py, Self>, is_scalar: bool) -> Bound<'py, Self> {
             slf.get().is_scalar.set(is_scalar && slf.get().layout.axes.is_empty());
@@ -330,14 +327,13 @@ with_operators! {
             std::mem::replace(&mut self.content().is_busy, is_busy)
         }
 
-        /// Says what is known of the base's value.
-        fn _note(&self, history: Option<Py<PyAny>>, is_lazy: bool, is_due: bool) {
-            let mut content = self.content();
-            let is_due = is_due && matches!(content.home, Home::Cpu { .. }) && self.base().has_layout && self.base().layout.count() <= SMALL;
-            content.state = if !is_lazy { State::Stored } else if is_due { State::Due } else { State::Lazy };
-            let old = std::mem::replace(&mut content.history, history);
-            drop(content);
-            drop(old);
+        fn _takes_patch(&self) -> bool {
+            self.takes_patch()
+        }
+
+        /// Notes a large assignment to all of this array, and tells whether those to its base keep changing in size.
+        fn _note_large_write(&self) -> bool {
+            self.content().writes.note_large(self.layout.count())
         }
 
         /// Makes the base hold what another of its type and shape does.
@@ -346,13 +342,10 @@ with_operators! {
             if base.dtype != other.dtype || (base.has_shape && other.has_shape && base.layout.shape() != other.layout.shape()) {
                 return Err(PyTypeError::new_err("an array cannot change its type or its shape"));
             }
-            let (home, history) = (Home::of(other._device(py).bind(py)), other._history(py));
-            let state = other.content().state;
+            let home = Home::of(other._device(py).bind(py));
+            let is_due = other.content().is_due;
             let mut content = self.content();
-            (content.home, content.state, content.memory, content.value) = (home, state, None, Some(value));
-            let old = std::mem::replace(&mut content.history, history);
-            drop(content);
-            drop(old);
+            (content.home, content.is_due, content.memory, content.value) = (home, is_due, None, Some(value));
             Ok(())
         }
 

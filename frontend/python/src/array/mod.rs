@@ -19,10 +19,10 @@ use fusewire::{DType, DynArray, Scalar};
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use self::content::{Content, Home, State, is_deferring};
+use self::content::{Content, Home, is_deferring};
 use self::steps::Step;
 use crate::convert::exception;
-use crate::host::{Elements, Packed, SMALL};
+use crate::host::{Elements, Memory, Packed, SMALL};
 use crate::layout::Layout;
 use crate::value::{Value, tried};
 
@@ -43,7 +43,10 @@ pub struct Array {
 enum Role {
     Base(RefCell<Content>),
     /// With no steps, the layout is the only one.
-    View { base: Py<Array>, steps: Vec<Step> },
+    View {
+        base: Py<Array>,
+        steps: Vec<Step>,
+    },
 }
 
 // SAFETY: the cells are reached only through Python's references, under the GIL, which the module keeps on.
@@ -59,7 +62,7 @@ impl Array {
             has_shape: true,
             has_layout: true,
             is_writable: true,
-            role: Role::Base(RefCell::new(Content::on_host(packed.memory, roams))),
+            role: Role::Base(RefCell::new(Content::new(Home::Cpu { roams }, Some(packed.memory), None))),
         }
     }
 
@@ -72,24 +75,28 @@ impl Array {
         }
     }
 
-    fn holding(value: Py<Value>, device: &Bound<PyAny>, scope: Option<Py<PyAny>>) -> PyResult<Array> {
+    fn holding(
+        value: Py<Value>,
+        device: &Bound<PyAny>,
+        scope: Option<Py<PyAny>>,
+        is_due: bool,
+    ) -> PyResult<Array> {
         let sizes = value.get().0.sizes().map_err(exception)?;
         let has_shape = sizes.iter().all(|size| size.known().is_some());
+        let (dtype, layout, home) =
+            (value.get().element(), Layout::packed(&views::typical(&sizes)), Home::of(device));
+        let is_due = is_due && matches!(home, Home::Cpu { .. }) && has_shape && layout.count() <= SMALL;
         Ok(Array {
-            dtype: value.get().element(),
-            layout: Layout::packed(&views::typical(&sizes)),
+            dtype,
+            layout,
             has_shape,
             has_layout: has_shape,
             is_scalar: Cell::new(sizes.is_empty()),
             is_writable: true,
             role: Role::Base(RefCell::new(Content {
-                home: Home::of(device),
-                state: State::Stored,
-                memory: None,
-                value: Some(value),
-                history: None,
                 scope,
-                is_busy: false,
+                is_due,
+                ..Content::new(home, None, Some(value))
             })),
         })
     }
@@ -120,7 +127,11 @@ impl Array {
     #[inline]
     fn prepare(this: &Bound<Array>) -> PyResult<bool> {
         let array = this.get();
-        if array.content().state == State::Due {
+        let is_due = {
+            let content = array.content();
+            content.is_due && content.is_lazy()
+        };
+        if is_due {
             Array::base_object(this).call_method0(intern!(this.py(), "_compute"))?;
         }
         Ok(array.has_layout && array.content().memory().is_some())
@@ -135,7 +146,10 @@ impl Array {
     unsafe fn elements_at<'a>(&'a self, layout: &'a Layout) -> Option<Elements<'a>> {
         let mut content = self.content();
         // SAFETY: only what the caller has ruled out moves or frees the memory.
-        content.memory().filter(|_| self.has_layout).map(|memory| unsafe { Elements::new(memory, self.dtype, layout) })
+        content
+            .memory()
+            .filter(|_| self.has_layout)
+            .map(|memory| unsafe { Elements::new(memory, self.dtype, layout) })
     }
 
     /// # Safety
@@ -153,6 +167,20 @@ impl Array {
         self.layout.axes.is_empty().then(|| unsafe { self.elements() }.map(Elements::first)).flatten()
     }
 
+    /// Counts a small write, and tells whether to make it in the host's memory.
+    ///
+    /// That starts with a copy of what a kernel computed, whereas a kernel can write there in place. So kernels make the
+    /// writes until they have cost as much as the copy would.
+    #[inline]
+    fn takes_patch(&self) -> bool {
+        let mut content = self.content();
+        if !matches!(content.memory(), Some(Memory::Computed(_))) {
+            return true;
+        }
+        content.writes.patches = content.writes.patches.saturating_add(1);
+        content.writes.patches as usize >= self.base().layout.count() / SMALL
+    }
+
     /// Gives the base memory that no graph shares, if it is in the host's. What was made of it keeps the old elements.
     #[inline]
     fn make_writable(&self, roams: bool) -> PyResult<bool> {
@@ -160,8 +188,7 @@ impl Array {
             return Ok(false);
         }
         let mut content = self.content();
-        // A stored array's value and notes hold nothing whose end could run Python.
-        (content.value, content.history) = (None, None);
+        content.value = None;
         content.memory.as_mut().expect("it has memory").make_writable().map_err(exception)?;
         if !roams {
             content.home = Home::Cpu { roams };
@@ -182,12 +209,13 @@ impl Array {
     /// The elements as they are now, if that needs no kernel.
     fn stored_value(&self, py: Python) -> PyResult<Option<Py<Value>>> {
         if matches!(self.role, Role::Base(_)) {
-            let is_stored = self.content().state == State::Stored;
+            let is_stored = !self.content().is_lazy();
             return is_stored.then(|| self.base_value(py)).transpose();
         }
         // SAFETY: they are copied at once.
         let small = unsafe { self.elements() }.filter(|elements| elements.count() <= SMALL);
-        let copy = small.map(|elements| elements.to_packed(self.dtype)?.share()).transpose().map_err(exception)?;
+        let copy =
+            small.map(|elements| elements.to_packed(self.dtype)?.share()).transpose().map_err(exception)?;
         copy.map(|copy| Py::new(py, Value(copy))).transpose()
     }
 

@@ -8,10 +8,10 @@ use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyInt;
 
+use super::Array;
 use super::content::{CPU, Home, is_deferring};
 use super::index::{fits, is_free_to_write};
 use super::operand::{Form, Operand, common, promote, roams};
-use super::Array;
 use crate::convert::{NumpyType, exception, scalar};
 use crate::evaluation::evaluate;
 use crate::host::pick::{self, Places};
@@ -93,7 +93,9 @@ fn working(op: Op, a: &Operand, b: &Operand) -> Option<(Op, DType)> {
         Op::Div => Some((op, if dtype.is_float() { dtype } else { DType::F64 })),
         Op::Maths(_) => Some((op, as_float(dtype))),
         // Integers compare exactly, even where only a float holds both types.
-        _ if is_comparison => (!dtype.is_float() || a.dtype().is_float() || b.dtype().is_float()).then_some((op, dtype)),
+        _ if is_comparison => {
+            (!dtype.is_float() || a.dtype().is_float() || b.dtype().is_float()).then_some((op, dtype))
+        }
         Op::And | Op::Or | Op::Xor => (!dtype.is_float()).then_some((op, dtype)),
         Op::Shl | Op::Shr => dtype.is_integer().then_some((op, dtype)),
         _ if dtype != DType::Bool => Some((op, dtype)),
@@ -165,7 +167,12 @@ fn multiplied_power(py: Python, base: Operand, exponent: i32, dtype: DType) -> O
     let (base, one) = (base.to_packed(dtype).map_err(exception)?, Packed::scalar(Scalar::from_int(dtype, 1)));
     let apply = |op, a: &Packed, b: &Packed| map(py, op, &[a.elements(), b.elements()], &shape);
     if exponent < 1 {
-        return apply(if exponent < 0 { Op::Div } else { Op::Mul }, &one, if exponent < 0 { &base } else { &one }).map(Some);
+        return apply(
+            if exponent < 0 { Op::Div } else { Op::Mul },
+            &one,
+            if exponent < 0 { &base } else { &one },
+        )
+        .map(Some);
     }
     let mut power = None;
     for bit in (0..exponent.ilog2()).rev() {
@@ -227,7 +234,10 @@ pub fn in_place(how: Binary, this: &Bound<Array>, other: &Bound<PyAny>) -> Outco
     let (op, dtype) = or_leave!(working(op, &a, &b).filter(|&(_, dtype)| dtype == array.dtype));
     let run = or_leave!(loops::find(op, dtype));
     let suits = b.axes().len() <= a.axes().len() && fits(b.axes(), a.axes());
-    or_leave!((suits && b.prepare()? && a.prepare()? && is_free_to_write(array)).then_some(()));
+    or_leave!(
+        (suits && b.prepare()? && a.prepare()? && is_free_to_write(array) && array.takes_patch())
+            .then_some(())
+    );
     or_leave!(array.make_writable(b.roams != Some(false))?.then_some(()));
     let (mut spare, mut copy) = (None, None);
     // SAFETY: no Python runs from here on.
@@ -248,7 +258,8 @@ pub fn in_place(how: Binary, this: &Bound<Array>, other: &Bound<PyAny>) -> Outco
 pub fn unary_now(name: &str, x: &Bound<PyAny>) -> Outcome {
     let (py, x) = (x.py(), or_leave!(Operand::of(x).filter(|_| !is_deferring())));
     let (roams, own) = (or_leave!(x.roams), x.dtype());
-    let paired = |op, dtype, a, b| Ok(map_pair(py, op, dtype, a, b)?.map(|result| Array::on_host(result, roams)));
+    let paired =
+        |op, dtype, a, b| Ok(map_pair(py, op, dtype, a, b)?.map(|result| Array::on_host(result, roams)));
     let (op, dtype) = match name {
         "abs" if own.is_float() || own.is_signed() => (Op::Abs, own),
         "negative" if own != DType::Bool => (Op::Neg, own),
@@ -265,7 +276,8 @@ pub fn unary_now(name: &str, x: &Bound<PyAny>) -> Outcome {
             let magnitude = Bound::new(py, or_leave!(unary_of(py, Op::Abs, own, x, roams)?))?;
             let infinity = Operand { form: Form::Untyped(f64::INFINITY.into()), roams: None };
             let op = if name == "isinf" { Op::Eq } else { Op::Lt };
-            return Ok(map_pair(py, op, own, or_leave!(Operand::of(&magnitude)), infinity)?.map(|flags| Array::on_host(flags, roams)));
+            return Ok(map_pair(py, op, own, or_leave!(Operand::of(&magnitude)), infinity)?
+                .map(|flags| Array::on_host(flags, roams)));
         }
         _ => (Op::Maths(or_leave!(kernels::maths_named(name))), as_float(own)),
     };
@@ -290,7 +302,11 @@ fn array(result: fusewire::Result<Packed>, roams: bool) -> Outcome {
 }
 
 /// Calls `work` on the elements of some arrays, in their own types, and on whether a result of them roams.
-fn with_arrays<T>(given: &[Bound<PyAny>], most: usize, work: impl FnOnce(&[Elements], bool) -> Outcome<T>) -> Outcome<T> {
+fn with_arrays<T>(
+    given: &[Bound<PyAny>],
+    most: usize,
+    work: impl FnOnce(&[Elements], bool) -> Outcome<T>,
+) -> Outcome<T> {
     let operands: Option<Vec<_>> = given.iter().map(|x| Operand::of_size(x, most)).collect();
     let operands = or_leave!(operands.filter(|_| !is_deferring()));
     let roams = or_leave!(roams(&operands));
@@ -337,7 +353,12 @@ fn roams_if_small(shape: &[usize], device: &Bound<PyAny>) -> Option<bool> {
 }
 
 #[pyfunction]
-pub fn full_now(shape: Vec<Bound<PyAny>>, number: &Bound<PyAny>, dtype: NumpyType, device: &Bound<PyAny>) -> Outcome {
+pub fn full_now(
+    shape: Vec<Bound<PyAny>>,
+    number: &Bound<PyAny>,
+    dtype: NumpyType,
+    device: &Bound<PyAny>,
+) -> Outcome {
     let extents = shape.iter().map(|extent| extent.cast_exact::<PyInt>().ok()?.extract().ok());
     let shape: Shape = or_leave!(extents.collect::<Option<_>>());
     let roams = or_leave!(roams_if_small(&shape, device));
@@ -346,7 +367,12 @@ pub fn full_now(shape: Vec<Bound<PyAny>>, number: &Bound<PyAny>, dtype: NumpyTyp
 
 /// The bytes are packed elements.
 #[pyfunction]
-pub fn from_bytes_now(bytes: PyBuffer<u8>, dtype: NumpyType, shape: Vec<usize>, device: &Bound<PyAny>) -> Outcome {
+pub fn from_bytes_now(
+    bytes: PyBuffer<u8>,
+    dtype: NumpyType,
+    shape: Vec<usize>,
+    device: &Bound<PyAny>,
+) -> Outcome {
     let (roams, layout) = (or_leave!(roams_if_small(&shape, device)), Layout::packed(&shape));
     // SAFETY: the buffer keeps the memory alive, and no Python code runs to change it while the GIL is held.
     let bytes = unsafe { &*packed_bytes(&bytes)? };
@@ -371,7 +397,13 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
     let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
     let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
     let [outer, len, inner] = [before, &extents[reduced], after].map(|part| count(part.iter().copied()));
-    let total = if own.is_float() { own } else if own.is_unsigned() { DType::U64 } else { DType::I64 };
+    let total = if own.is_float() {
+        own
+    } else if own.is_unsigned() {
+        DType::U64
+    } else {
+        DType::I64
+    };
     let real = if own.is_float() { own } else { DType::F64 };
     let (reduction, source, result_type) = match name {
         "sum" => (Reduction::Sum, own, total),
@@ -393,7 +425,12 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
     // SAFETY: no Python runs from here on.
     let elements = or_leave!(unsafe { this.get().elements() });
     let compute = || {
-        let result = reduce::reduce(reduction, elements.pack(working, &mut None)?, Split { outer, len, inner }, &shape)?;
+        let result = reduce::reduce(
+            reduction,
+            elements.pack(working, &mut None)?,
+            Split { outer, len, inner },
+            &shape,
+        )?;
         if name == "mean" {
             let count = Packed::scalar(Scalar::from_int(real, len as i128));
             return loops::map(Op::Div, &[result.elements(), count.elements()], &shape);
@@ -420,7 +457,13 @@ pub fn concat_now(parts: Vec<Bound<PyAny>>, axis: usize, dtype: NumpyType) -> Ou
 #[pyfunction]
 pub fn nonzero_now(x: Bound<PyAny>) -> Outcome<Vec<Array>> {
     with_arrays(&[x], SMALL, |x, roams| {
-        Ok(Some(pick::nonzero(x[0]).map_err(exception)?.into_iter().map(|each| Array::on_host(each, roams)).collect()))
+        Ok(Some(
+            pick::nonzero(x[0])
+                .map_err(exception)?
+                .into_iter()
+                .map(|each| Array::on_host(each, roams))
+                .collect(),
+        ))
     })
 }
 
@@ -432,7 +475,8 @@ fn places(source: Elements, indices: &[Elements]) -> Outcome<Places> {
     }
     let rest = or_leave!(source.axes.get(indices.len()..));
     let extents = shape.iter().copied().chain(rest.iter().map(|axis| axis.extent));
-    let is_small = count(extents.map(|extent| extent.max(1))) <= SMALL && shape.len() + rest.len() <= MAX_RANK;
+    let is_small =
+        count(extents.map(|extent| extent.max(1))) <= SMALL && shape.len() + rest.len() <= MAX_RANK;
     or_leave!(is_small.then_some(()));
     Places::new(source, indices, &shape).map_err(exception)
 }
@@ -455,7 +499,10 @@ pub fn scatter_now(arrays: Vec<Bound<PyAny>>) -> Outcome<bool> {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
         Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some(roams))
     })?);
-    or_leave!((this.get().is_writable && this.get().make_writable(roams)?).then_some(()));
+    or_leave!(
+        (this.get().is_writable && this.get().takes_patch() && this.get().make_writable(roams)?)
+            .then_some(())
+    );
     with_arrays(&arrays, usize::MAX, |arrays, _| {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
         // SAFETY: the places are those of the target. It is still writable, since nothing was left to compute.

@@ -100,10 +100,16 @@ impl<'a, 'py> Operand<'a, 'py> {
     /// # Safety
     /// As for [`Array::elements`].
     #[inline]
-    pub unsafe fn elements(&self, dtype: DType, spare: &'a mut Option<Packed>) -> fusewire::Result<Option<Elements<'a>>> {
+    pub unsafe fn elements(
+        &self,
+        dtype: DType,
+        spare: &'a mut Option<Packed>,
+    ) -> fusewire::Result<Option<Elements<'a>>> {
         match self.form {
             // SAFETY: the caller's promise.
-            Form::Array(array) => unsafe { array.get().elements() }.map(|own| own.cast(dtype, spare)).transpose(),
+            Form::Array(array) => {
+                unsafe { array.get().elements() }.map(|own| own.cast(dtype, spare)).transpose()
+            }
             _ => Ok(self.number(dtype).map(|number| spare.insert(Packed::scalar(number)).elements())),
         }
     }
@@ -131,7 +137,11 @@ pub fn promote(a: DType, b: DType) -> DType {
         _ if a == b || b == DType::Bool => a,
         _ if a == DType::Bool => b,
         _ if a.is_float() || b.is_float() => {
-            if wide == DType::F32 && narrow.bytes() <= 2 { DType::F32 } else { DType::F64 }
+            if wide == DType::F32 && narrow.bytes() <= 2 {
+                DType::F32
+            } else {
+                DType::F64
+            }
         }
         _ if a.is_signed() == b.is_signed() || (wide.is_signed() && narrow.bytes() < wide.bytes()) => wide,
         _ => match wide.bytes() {

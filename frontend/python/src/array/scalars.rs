@@ -1,9 +1,9 @@
 //! Shortcuts for single elements, on which a loop in Python spends most of its time.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use fusewire::ir::Op;
 use fusewire::DType;
+use fusewire::ir::Op;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt, PyTuple};
@@ -17,12 +17,12 @@ const RECYCLED: usize = 16;
 
 /// Scalars of `f64` that are used again once nothing else holds them, as CPython does with the tuples of `zip`.
 struct Ring {
-    scalars: [Py<Array>; RECYCLED],
+    scalars: RefCell<[Py<Array>; RECYCLED]>,
     next: Cell<usize>,
     weak_references_at: isize,
 }
 
-// SAFETY: the cell is reached only under the GIL.
+// SAFETY: the cells are reached only under the GIL.
 unsafe impl Sync for Ring {}
 
 impl Ring {
@@ -30,9 +30,12 @@ impl Ring {
         let scalar = |_| Py::new(py, Array::on_host(Packed::scalar(0f64.into()), false));
         let scalars: Vec<_> = (0..RECYCLED).map(scalar).collect::<PyResult<_>>()?;
         Ok(Ring {
-            scalars: scalars.try_into().unwrap_or_else(|_| unreachable!("there are that many")),
+            scalars: RefCell::new(scalars.try_into().unwrap_or_else(|_| unreachable!("there are that many"))),
             next: Cell::new(0),
-            weak_references_at: py.get_type::<Array>().getattr(intern!(py, "__weakrefoffset__"))?.extract()?,
+            weak_references_at: py
+                .get_type::<Array>()
+                .getattr(intern!(py, "__weakrefoffset__"))?
+                .extract()?,
         })
     }
 
@@ -52,19 +55,22 @@ impl Ring {
 pub fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyAny>> {
     static RING: PyOnceLock<Ring> = PyOnceLock::new();
     let ring = RING.get_or_try_init(py, || Ring::new(py))?;
-    for _ in 0..RECYCLED {
-        let scalar = &ring.scalars[ring.next.replace((ring.next.get() + 1) % RECYCLED) % RECYCLED];
-        if ring.is_unseen(scalar)
-            && let Content { memory: Some(Memory::Word(word)), value: None, home: Home::Cpu { roams: own }, .. } =
-                &mut *scalar.get().content()
-        {
-            word.set(number.to_bits());
-            *own = roams;
-            scalar.get().is_scalar.set(true);
-            return Ok(scalar.bind(py).clone().into_any());
-        }
+    let place = ring.next.replace((ring.next.get() + 1) % RECYCLED) % RECYCLED;
+    if let scalar = &ring.scalars.borrow()[place]
+        && ring.is_unseen(scalar)
+        && let Content {
+            memory: Some(Memory::Word(word)), value: None, home: Home::Cpu { roams: own }, ..
+        } = &mut *scalar.get().content()
+    {
+        word.set(number.to_bits());
+        *own = roams;
+        scalar.get().is_scalar.set(true);
+        return Ok(scalar.bind(py).clone().into_any());
     }
-    Ok(Bound::new(py, Array::on_host(Packed::scalar(number.into()), roams))?.into_any())
+    let scalar = Bound::new(py, Array::on_host(Packed::scalar(number.into()), roams))?;
+    let old = std::mem::replace(&mut ring.scalars.borrow_mut()[place], scalar.clone().unbind());
+    drop(old);
+    Ok(scalar.into_any())
 }
 
 /// A scalar of `f64` that is in the host's memory, and whether it roams.
@@ -95,7 +101,12 @@ fn any_float(given: &Bound<PyAny>) -> Option<(f64, bool)> {
 
 /// `this op other`, or with `is_reflected` the other way round.
 #[inline(always)]
-pub fn arithmetic<'py>(op: Op, this: &Bound<'py, Array>, other: &Bound<PyAny>, is_reflected: bool) -> Option<PyResult<Bound<'py, PyAny>>> {
+pub fn arithmetic<'py>(
+    op: Op,
+    this: &Bound<'py, Array>,
+    other: &Bound<PyAny>,
+    is_reflected: bool,
+) -> Option<PyResult<Bound<'py, PyAny>>> {
     let ((a, roams), (b, other_roams)) = (own_float(this.get())?, any_float(other)?);
     let (a, b) = if is_reflected { (b, a) } else { (a, b) };
     let result = match op {
@@ -111,7 +122,9 @@ pub fn arithmetic<'py>(op: Op, this: &Bound<'py, Array>, other: &Bound<PyAny>, i
 /// Where the element is that an index of plain integers names.
 #[inline(always)]
 fn place(array: &Array, key: &Bound<PyAny>) -> Option<isize> {
-    let index = |given: &Bound<PyAny>| given.is_exact_instance_of::<PyInt>().then(|| given.extract::<i64>().ok()).flatten();
+    let index = |given: &Bound<PyAny>| {
+        given.is_exact_instance_of::<PyInt>().then(|| given.extract::<i64>().ok()).flatten()
+    };
     let mut place = array.layout.offset;
     if let Ok(tuple) = key.cast_exact::<PyTuple>() {
         let items = tuple.iter_borrowed();
@@ -149,7 +162,13 @@ pub fn set(array: &Array, key: &Bound<PyAny>, value: &Bound<PyAny>) -> Option<()
     (array.dtype == DType::F64 && array.is_writable).then_some(())?;
     let (place, (number, value_roams)) = (place(array, key)?, any_float(value)?);
     match &mut *array.content() {
-        Content { memory: Some(memory @ Memory::Block(_)), value: None, home: Home::Cpu { roams }, is_busy: false, .. } => {
+        Content {
+            memory: Some(memory @ Memory::Block(_)),
+            value: None,
+            home: Home::Cpu { roams },
+            is_busy: false,
+            ..
+        } => {
             memory.make_writable().ok()?;
             *roams &= value_roams;
             // SAFETY: the place is within the array's layout, and the memory is writable.

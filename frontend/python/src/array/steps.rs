@@ -1,6 +1,6 @@
 //! A view as operations of the graph: reading it applies its steps to the base, and writing it undoes them.
 
-use fusewire::{Array, DynArray, Edge, Result, Scalar, Size};
+use fusewire::{DynArray, Result, Scalar, Size};
 
 use crate::layout::Layout;
 
@@ -45,9 +45,12 @@ impl Window {
     /// The layout must have elements, and have come of indexing, permuting and broadcasting that shape.
     pub fn of(layout: &Layout, source: &[usize]) -> Window {
         let source = Layout::packed(source).axes;
-        let start = |stride: isize, extent: usize| Start::At((layout.offset / stride % extent as isize).into());
-        let mut picks: Vec<_> =
-            source.iter().map(|own| Pick { start: start(own.stride, own.extent), step: 1, axis: None }).collect();
+        let start =
+            |stride: isize, extent: usize| Start::At((layout.offset / stride % extent as isize).into());
+        let mut picks: Vec<_> = source
+            .iter()
+            .map(|own| Pick { start: start(own.stride, own.extent), step: 1, axis: None })
+            .collect();
         for (place, axis) in layout.axes.iter().enumerate().filter(|(_, axis)| axis.extent > 1) {
             // A step along an axis is shorter than one along the axis before it.
             if let Some(along) = source.iter().position(|own| own.stride <= axis.stride.abs()) {
@@ -79,10 +82,10 @@ impl Window {
         if self.has_computed_start() {
             let part = |(axis, pick): (usize, &Pick)| match &pick.start {
                 Start::Computed(start) => (start.clone(), self.count(pick)),
-                _ => (DynArray::constant(Scalar::from(0i32)), source.size(axis as isize)),
+                _ => (Start::End.array(), source.size(axis as isize)),
             };
             let (starts, shape): (Vec<_>, Vec<_>) = self.picks.iter().enumerate().map(part).unzip();
-            x = window(&x, starts, shape);
+            x = x.window(starts, shape);
         }
         for (axis, pick) in self.picks.iter().enumerate().rev() {
             let axis = axis as isize;
@@ -123,33 +126,40 @@ impl Window {
                 x = x.reverse(axis as isize);
             }
             starts.push(match &pick.start {
-                Start::At(start) if pick.step < 0 => Start::At((start + (self.count(pick) - 1) * pick.step).max(0)),
+                Start::At(start) if pick.step < 0 => {
+                    Start::At((start + (self.count(pick) - 1) * pick.step).max(0))
+                }
                 other => other.clone(),
             });
         }
         if starts.iter().all(|start| matches!(start, Start::End)) {
             return x;
         }
-        update(source, &starts, self.picks.iter().map(|pick| pick.step.unsigned_abs()).collect(), &x)
+        let steps: Vec<_> = self.picks.iter().map(|pick| pick.step.unsigned_abs()).collect();
+        match starts.iter().map(Start::size).collect::<Option<Vec<_>>>() {
+            Some(sizes) => source.update_at(sizes, &steps, &x),
+            None => source.update(starts.iter().map(Start::array).collect::<Vec<_>>(), &steps, &x),
+        }
     }
 }
 
-fn window(source: &DynArray, starts: Vec<DynArray>, shape: Vec<Size>) -> DynArray {
-    let index = |(axis, start): (usize, DynArray)| Array::<i32>::positions(&shape, axis as isize).to_dyn() + start.cast_to(fusewire::DType::I32);
-    source.gather(starts.into_iter().enumerate().map(index).collect::<Vec<_>>(), Edge::Clamp)
-}
-
-fn update(source: &DynArray, starts: &[Start], steps: Vec<usize>, values: &DynArray) -> DynArray {
-    let shape = values.sizes().unwrap_or_default();
-    let index = |(axis, start): (usize, &Start)| {
-        let places = (Array::<i32>::positions(&shape, axis as isize) * steps[axis] as i32).to_dyn();
-        match start {
-            Start::End => places,
-            Start::At(start) => places + start.to_array::<i32>().to_dyn(),
-            Start::Computed(start) => places + start.cast_to(fusewire::DType::I32),
+impl Start {
+    fn size(&self) -> Option<Size> {
+        match self {
+            Start::End => Some(0.into()),
+            Start::At(start) => Some(start.clone()),
+            Start::Computed(_) => None,
         }
-    };
-    source.scatter(starts.iter().enumerate().map(index).collect::<Vec<_>>(), values)
+    }
+
+    fn array(&self) -> DynArray {
+        match self {
+            Start::End => DynArray::constant(Scalar::from(0i32)),
+            Start::At(start) if start.known() > Some(i32::MAX.into()) => start.to_array::<i64>().to_dyn(),
+            Start::At(start) => start.to_array::<i32>().to_dyn(),
+            Start::Computed(start) => start.clone(),
+        }
+    }
 }
 
 impl Step {

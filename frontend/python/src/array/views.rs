@@ -73,7 +73,11 @@ impl Array {
 
     /// For an array with a shape. `layout` is what `change` makes of the array's own.
     #[inline]
-    pub(super) fn strided(this: &Bound<Array>, layout: Layout, change: impl FnOnce(&Layout) -> Layout) -> Array {
+    pub(super) fn strided(
+        this: &Bound<Array>,
+        layout: Layout,
+        change: impl FnOnce(&Layout) -> Layout,
+    ) -> Array {
         let mut steps = Vec::new();
         if let Role::View { steps: own, .. } = &this.get().role
             && let Some((Step::Strided(last), earlier)) = own.split_last()
@@ -85,13 +89,23 @@ impl Array {
     }
 
     /// With one more step, which gives this shape.
-    fn stepped(this: &Bound<Array>, mut steps: Vec<Step>, step: Step, shape: &[Size], layout: Layout) -> Array {
+    fn stepped(
+        this: &Bound<Array>,
+        mut steps: Vec<Step>,
+        step: Step,
+        shape: &[Size],
+        layout: Layout,
+    ) -> Array {
         let is_exact = matches!(step, Step::Reshape(_));
         let shape = known(shape);
         steps.push(step);
         steps.extend(shape.as_deref().map(|shape| Step::Strided(Layout::packed(shape))));
         let view = Array::view(this, layout, steps);
-        Array { has_shape: shape.is_some(), has_layout: view.has_layout && is_exact && shape.is_some(), ..view }
+        Array {
+            has_shape: shape.is_some(),
+            has_layout: view.has_layout && is_exact && shape.is_some(),
+            ..view
+        }
     }
 
     pub(super) fn window(this: &Bound<Array>, window: Window) -> PyResult<Array> {
@@ -104,8 +118,17 @@ impl Array {
             Start::At(start) => start.known().is_some(),
             other => matches!(other, Start::End),
         };
-        if !(array.has_shape && known(&window.shape).is_some() && window.picks.iter().all(|pick| is_known(&pick.start))) {
-            return Ok(Array::stepped(this, array.steps(), Step::Window(window.clone()), &window.shape, layout));
+        if !(array.has_shape
+            && known(&window.shape).is_some()
+            && window.picks.iter().all(|pick| is_known(&pick.start)))
+        {
+            return Ok(Array::stepped(
+                this,
+                array.steps(),
+                Step::Window(window.clone()),
+                &window.shape,
+                layout,
+            ));
         }
         if !is_within || window.picks.len() != array.layout.axes.len() {
             return Err(pyo3::exceptions::PyIndexError::new_err("an index is out of range"));
@@ -135,9 +158,12 @@ impl Array {
             None if !is_known && array.layout.is_packed() => Layout::packed(&extents),
             layout => layout?,
         };
-        let long = |layout: &Layout| layout.shape().into_iter().filter(|&extent| extent != 1).collect::<Shape>();
+        let long =
+            |layout: &Layout| layout.shape().into_iter().filter(|&extent| extent != 1).collect::<Shape>();
         if is_known && long(&layout) == long(&array.layout) {
-            return Some(Array::strided(this, layout, |own| own.reshaped(&extents).expect("only axes of 1 change")));
+            return Some(Array::strided(this, layout, |own| {
+                own.reshaped(&extents).expect("only axes of 1 change")
+            }));
         }
         let mut steps = array.steps();
         if is_known && array.has_layout && array.layout.is_packed() && steps.len() > MANY_STEPS {

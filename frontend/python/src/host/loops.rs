@@ -71,7 +71,8 @@ unsafe fn choose<T: Copy>(line: &Line) {
             // SAFETY: each array has `len` elements at its stride.
             unsafe {
                 let holds = *mask.offset(i * t) != 0;
-                *out.offset(i * s) = std::hint::select_unpredictable(holds, *a.offset(i * u), *b.offset(i * v));
+                *out.offset(i * s) =
+                    std::hint::select_unpredictable(holds, *a.offset(i * u), *b.offset(i * v));
             }
         }
     };
@@ -202,7 +203,9 @@ pub fn map(op: Op, operands: &[Elements], shape: &[usize]) -> Result<Packed> {
 unsafe fn one_by_one(arrays: [Elements; 3], function: impl Fn([Scalar; 2]) -> Scalar) {
     walk(&arrays, &mut |line| {
         for i in 0..line.len as isize {
-            let at = |n: usize| line.starts[n].wrapping_offset(i * line.strides[n] * width(arrays[n].dtype) as isize);
+            let at = |n: usize| {
+                line.starts[n].wrapping_offset(i * line.strides[n] * width(arrays[n].dtype) as isize)
+            };
             // SAFETY: each array has `len` elements at its stride.
             unsafe { store(at(0), function([1, 2].map(|n| load(at(n), arrays[n].dtype)))) }
         }
@@ -283,6 +286,10 @@ pub unsafe fn fill(target: Elements, value: Scalar) {
     assert!(target.dtype == value.dtype());
     // SAFETY: an array of rank 0 has one element, and a new scalar lies apart from any other.
     unsafe {
-        if target.axes.is_empty() { store(target.start(), value) } else { copy(target, Packed::scalar(value).elements()) }
+        if target.axes.is_empty() {
+            store(target.start(), value)
+        } else {
+            copy(target, Packed::scalar(value).elements())
+        }
     }
 }

@@ -45,7 +45,8 @@ impl Places {
         for (number, &offset) in self.offsets.iter().enumerate() {
             // SAFETY: the caller's promise.
             unsafe {
-                let (place, next) = (strided.part(offset, rest), whole.part(number as isize * len, &part.axes));
+                let (place, next) =
+                    (strided.part(offset, rest), whole.part(number as isize * len, &part.axes));
                 let (target, source) = if is_write { (place, next) } else { (next, place) };
                 if len == 1 {
                     target.start().copy_from_nonoverlapping(source.start(), width(source.dtype));

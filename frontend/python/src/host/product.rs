@@ -73,7 +73,8 @@ unsafe fn dot_rows<T: Number>(result: *mut u8, a: Matrix, b: Matrix) {
     for row in 0..a.rows {
         // SAFETY: the caller's promise.
         unsafe {
-            *result.cast::<T>().add(row) = dot(from_raw_parts(a.at(row, 0), a.columns), from_raw_parts(b.at(0, 0), a.columns));
+            *result.cast::<T>().add(row) =
+                dot(from_raw_parts(a.at(row, 0), a.columns), from_raw_parts(b.at(0, 0), a.columns));
         }
     }
 }
@@ -83,7 +84,13 @@ unsafe fn dot_rows<T: Number>(result: *mut u8, a: Matrix, b: Matrix) {
 /// # Safety
 /// As for [`combine_rows`].
 #[inline(always)]
-unsafe fn strips<T: Number, const WIDTH: usize>(result: *mut T, a: Matrix, b: Matrix, row: usize, mut column: usize) -> usize {
+unsafe fn strips<T: Number, const WIDTH: usize>(
+    result: *mut T,
+    a: Matrix,
+    b: Matrix,
+    row: usize,
+    mut column: usize,
+) -> usize {
     while column + WIDTH <= b.columns {
         let mut totals = [T::default(); WIDTH];
         // SAFETY: the strip lies within the packed rows of `b` and of the result.

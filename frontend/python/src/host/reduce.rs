@@ -67,7 +67,10 @@ unsafe fn fold<T: Copy>(result: *mut u8, source: *mut u8, split: Split, f: impl 
     let Split { outer, len, inner } = split;
     // SAFETY: the caller's promise.
     let (result, source) = unsafe {
-        (from_raw_parts_mut(result.cast::<T>(), outer * inner), from_raw_parts(source.cast::<T>(), outer * len * inner))
+        (
+            from_raw_parts_mut(result.cast::<T>(), outer * inner),
+            from_raw_parts(source.cast::<T>(), outer * len * inner),
+        )
     };
     let mut partial = Vec::new();
     for (totals, slab) in result.chunks_exact_mut(inner).zip(source.chunks_exact(len * inner)) {
@@ -97,7 +100,8 @@ unsafe fn find<T: Number>(result: *mut u8, source: *mut u8, split: Split, beats:
     for place in 0..outer * inner {
         // SAFETY: the caller's promise.
         unsafe {
-            let term = |index: usize| *source.cast::<T>().add((place / inner * len + index) * inner + place % inner);
+            let term =
+                |index: usize| *source.cast::<T>().add((place / inner * len + index) * inner + place % inner);
             let (mut best, mut best_index) = (term(0), 0);
             for index in 1..len {
                 let term = term(index);
@@ -131,21 +135,21 @@ pub fn reduce(reduction: Reduction, source: Elements, split: Split, shape: &[usi
         };
     }
     macro_rules! of {
-        ($type:ty, $is_below:expr) => {
+        ($type:ty) => {
             match reduction {
                 Reduction::Sum => with!(fold, <$type>::plus),
                 Reduction::Min => with!(fold, <$type>::lesser),
                 Reduction::Max => with!(fold, <$type>::greater),
-                Reduction::ArgMin => with!(find, |a: $type, b: $type| $is_below(a, b)),
-                Reduction::ArgMax => with!(find, |a: $type, b: $type| $is_below(b, a)),
+                Reduction::ArgMin => with!(find, |a: $type, b: $type| a < b),
+                Reduction::ArgMax => with!(find, |a: $type, b: $type| a > b),
             }
         };
     }
     let run = match source.dtype {
-        DType::F64 => of!(f64, |a: f64, b: f64| a.total_cmp(&b).is_lt()),
-        DType::F32 => of!(f32, |a: f32, b: f32| a.total_cmp(&b).is_lt()),
-        DType::I64 => of!(i64, |a, b| a < b),
-        DType::Bool | DType::U8 => of!(u8, |a, b| a < b),
+        DType::F64 => of!(f64),
+        DType::F32 => of!(f32),
+        DType::I64 => of!(i64),
+        DType::Bool | DType::U8 => of!(u8),
         other => unreachable!("{other} is not a working type"),
     };
     let is_index = matches!(reduction, Reduction::ArgMin | Reduction::ArgMax);

@@ -53,7 +53,11 @@ pub fn walk(arrays: &[Elements], visit: &mut dyn FnMut(&Line)) {
     let Some((inner, outer)) = levels.split_first_mut() else { return visit(&line) };
     (line.len, line.strides) = (inner.len, inner.strides);
     for level in &mut *outer {
-        level.strides.iter_mut().zip(arrays).for_each(|(stride, array)| *stride *= width(array.dtype) as isize);
+        level
+            .strides
+            .iter_mut()
+            .zip(arrays)
+            .for_each(|(stride, array)| *stride *= width(array.dtype) as isize);
     }
     'lines: loop {
         visit(&line);
