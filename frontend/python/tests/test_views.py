@@ -134,6 +134,14 @@ def test_random_programs_on_a_gpu(gpu, mode):
     check_program(1, gpu, mode)
 
 
+def test_random_programs_in_a_module(tmp_path, request):
+    for seed in range(request.config.getoption("examples")):
+        lines, wanted = random_program(seed, 10)
+        function, arguments = as_function(lines, ["v0", "v1"]), start(np.array).values()
+        fw.save(tmp_path / "m.fwm", {"f": (lambda a, b, f=function: f(a.copy(), b.copy()), *arguments)})
+        assert_same(fw.load(tmp_path / "m.fwm", device="reference").f(*arguments), tuple(wanted.values()))
+
+
 def test_random_programs_on_the_reference():
     for seed in range(40):
         check_program(seed, "reference", "jit" if seed % 2 else "plain")
