@@ -92,7 +92,7 @@ def write(x: Array, values: Array) -> None:
     is_whole = (
         base is x and x._elements is not None and values._elements is not None and x.shape == values.shape
     )
-    value = values._value if is_whole else x._written(_fitted(values._value, x.shape))
+    value = values._value if is_whole else x._written(_fitted(values._value, x.shape), traces)
     device = joined(x._device, values._device)
     if not traces and device is x._device and device.target.prepare_update(value):
         # With the old value gone, nothing keeps the write from being made in place.

@@ -81,7 +81,7 @@ class Array(_core.Array):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self._elements or math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:

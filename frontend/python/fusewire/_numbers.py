@@ -388,6 +388,8 @@ _define_operators()
 
 def to_extent(number: Any) -> int:
     """An integer, or a size that stays a formula."""
+    if type(number) is int:
+        return number
     return cast(int, number) if is_size(number) else operator.index(number)
 
 

@@ -164,6 +164,8 @@ def to_axis(axis: int, rank: int) -> int:
 
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
+    if type(given) is tuple or type(given) is int:
+        return given if type(given) is tuple else (given,)
     is_sequence = isinstance(given, Sequence) or (isinstance(given, Array | numpy.ndarray) and given.ndim > 0)
     return tuple(given) if is_sequence else (given,)
 

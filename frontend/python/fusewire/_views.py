@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy
 
@@ -34,6 +34,15 @@ def _checked(view: Array, x: Array) -> Array:
 def window(x: Array, picks: Sequence[Pick], shape: Sequence[int]) -> Array:
     """The view with a pick for each axis of `x`. Its axes that no pick names are new."""
     return _checked(_viewable(x)._window(picks, shape), x)
+
+
+def remade(x: Array, steps: Sequence[tuple[str, Any]], is_writable: bool) -> Array:
+    """The view of `x` that has the steps of a view of another array."""
+    for method, arguments in steps:
+        view = getattr(x, method)(*arguments)
+        # Where an extent depends on the data, a trace cannot tell that a reshape needs a copy.
+        x = getattr(x.copy(), method)(*arguments) if view is None else view
+    return x if is_writable else x._broadcast(x.shape)
 
 
 def _rearranged(x: Array, sources: Sequence[int | None]) -> Array:

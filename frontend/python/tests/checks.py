@@ -1,5 +1,6 @@
 """Comparisons that several tests share."""
 
+import contextlib
 import subprocess
 import sys
 import textwrap
@@ -31,6 +32,11 @@ def assert_same(got, wanted, ulps=0, atol=0.0, signed_zeros=False):
     if signed_zeros and wanted.dtype.kind == "f":
         zeros = (wanted == 0) & (got == 0)
         np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(wanted[zeros]))
+
+
+def both_ways(device):
+    """On the CPU small work is done at once, unless it is deferred."""
+    return [contextlib.nullcontext(), *[fw.deferred()] * (device == "cpu")]
 
 
 class Counted:

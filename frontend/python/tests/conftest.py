@@ -45,6 +45,13 @@ def device(request):
     return request.config.getoption("device")
 
 
+@pytest.fixture
+def deferred():
+    """Small arrays then take the way that large ones do."""
+    with fw.deferred():
+        yield
+
+
 @pytest.fixture(scope="session", params=GPUS)
 def gpu(request):
     return present(request.param)

@@ -59,7 +59,14 @@ def test_arrays_in_lists_give_the_device():
 def test_copies():
     x = fw.asarray([1, 2])
     assert fw.asarray(x) is fw.asarray(x, copy=False) is fw.astype(x, x.dtype, copy=False) is x
-    for twin in (fw.asarray(x, copy=True), fw.astype(x, x.dtype), copy.copy(x), copy.deepcopy(x), x[:], +x):
+    for twin in (
+        fw.asarray(x, copy=True),
+        fw.astype(x, x.dtype),
+        copy.copy(x),
+        copy.deepcopy(x),
+        x[[0, 1]],
+        +x,
+    ):
         twin += 1
         assert (x.tolist(), twin.tolist()) == ([1, 2], [2, 3])
 
@@ -83,7 +90,7 @@ def test_the_default_device_comes_from_the_environment(monkeypatch):
     assert run_script("import fusewire as fw; print(fw.ones(2).device)") == "reference\n"
 
 
-def test_work_is_lazy_and_fused_and_is_done_once(any_device):
+def test_work_is_lazy_and_fused_and_is_done_once(any_device, deferred):
     x = fw.asarray(np.linspace(0, 1, 12, dtype="f4").reshape(4, 3), device=any_device)
     with Counted() as building:
         negated = -x
@@ -98,7 +105,11 @@ def test_work_is_lazy_and_fused_and_is_done_once(any_device):
 x = fw.zeros((2, 3))
 ERRORS = [
     ("x + fw.zeros(4)", ValueError, r"\[2, 3\] and \[4\] do not broadcast.*or 1$"),
-    ("x + fw.zeros(3, device='reference')", ValueError, "'cpu' and 'reference'.*to_device"),
+    (
+        "fw.ones(3, device='cpu') + fw.zeros(3, device='reference')",
+        ValueError,
+        "'cpu' and 'reference'.*to_device",
+    ),
     ("x + 'a'", TypeError, "unsupported operand"),
     ("x + 1j", TypeError, "unsupported operand"),
     ("x & x", TypeError, "bitwise_and is not defined on float64"),
@@ -166,7 +177,7 @@ def test_errors(statement, error, message):
         exec(statement, {"fw": fw, "np": np, "x": x.copy()})  # noqa: S102
 
 
-def test_a_deferred_error_names_the_users_line_and_spoils_nothing_else():
+def test_a_deferred_error_names_the_users_line_and_spoils_nothing_else(deferred):
     table = fw.asarray([1, 2, 3])
     wrong, line = table[table] * 2, inspect.currentframe().f_lineno
     for _ in range(2):

@@ -6,7 +6,7 @@ import fusewire as fw
 import numpy as np
 import pytest
 from cases import ALL, BOOL, FLOATS, INTEGERS, NUMBERS, Draw
-from checks import assert_same
+from checks import assert_same, both_ways
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -58,7 +58,9 @@ def many(test):
 @given(indexed())
 def test_reading(device, example):
     d, x, key = example
-    assert_same(fw.asarray(x, device=device)[on(device, key, d)], x[key])
+    for way in both_ways(device):
+        with way:
+            assert_same(fw.asarray(x, device=device)[on(device, key, d)], x[key])
 
 
 @many
@@ -68,15 +70,18 @@ def test_assignment(device, example):
     shape = [d.of(extent, extent, 1) for extent in x[key].shape][d.of(0, 0, 1, 9) :]
     if len(key) == 1 and getattr(key[0], "dtype", None) == BOOL[0] and key[0].ndim == x.ndim:
         shape = shape[-1:]
-    update, mine = d.array([x.dtype], shape), fw.asarray(x, device=device)
-    earlier = mine[...]
-    mine[on(device, key, d)] = update.item() if not shape and d.flag() else fw.asarray(update, device=device)
-    assert_same(earlier, x)
+    update, results = d.array([x.dtype], shape), []
+    for way in both_ways(device):
+        with way:
+            results.append(mine := fw.asarray(x, device=device))
+            earlier, is_number = mine.copy(), not shape and d.flag()
+            mine[on(device, key, d)] = update.item() if is_number else fw.asarray(update, device=device)
+        assert_same(earlier, x)
     # NumPy does not say which of several updates to one element wins. Here it is the last.
     places = np.arange(x.size).reshape(x.shape)[key]
     for place, value in zip(np.ravel(places), np.broadcast_to(update, np.shape(places)).ravel(), strict=True):
         x.flat[place] = value
-    assert_same(mine, x)
+    assert_same(tuple(results), (x,) * len(results))
 
 
 def test_indexing_on_a_gpu(gpu):

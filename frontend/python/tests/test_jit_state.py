@@ -601,7 +601,10 @@ def test_arguments_that_no_kernel_takes():
     f, traces = counting(lambda a, b: (a * 2, b * 2), refusals=(refusals := []))
     assert f(np.array([1j]), vector())[0].tolist() == [2j]
     assert f(np.ma.array([1, 2], mask=[0, 1]), vector())[0].tolist() == [2, None]
-    assert [x.device for x in f(vector().to_device("reference"), vector())] == ["reference", "cpu"]
+    assert [x.device for x in f(vector().to_device("reference"), fw.ones(2, device="cpu"))] == [
+        "reference",
+        "cpu",
+    ]
     assert f(vector(), vector())[0].tolist() == [2, 4] and (len(traces), len(refusals)) == (4, 3)
 
 

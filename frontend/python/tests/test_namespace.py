@@ -10,7 +10,7 @@ import fusewire as fw
 import numpy as np
 import pytest
 from cases import ALL, CASES, ELEMENTWISE, FLOATS, NATURAL_SECOND, SPECIAL
-from checks import assert_same
+from checks import assert_same, both_ways
 from hypothesis import given, settings
 
 LEFT_OUT = {"complex64", "complex128", "fft", "linalg", "Device"}
@@ -102,7 +102,9 @@ def test_every_function_has_a_property():
 def test_function(name, device):
     @given(CASES[name])
     def check(arguments):
-        compare(name, computed(name, arguments, device), expected(name, arguments), device)
+        for way in both_ways(device):
+            with way:
+                compare(name, computed(name, arguments, device), expected(name, arguments), device)
 
     check()
 

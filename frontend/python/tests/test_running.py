@@ -18,8 +18,9 @@ def test_a_long_loop_runs_in_flat_memory():
         import resource, sys, numpy as np, fusewire as fw
 
         def run(x, steps):
-            for step in steps:
-                x = x * 3 + step
+            with fw.deferred():
+                for step in steps:
+                    x = x * 3 + step
             return x
 
         def used():
@@ -57,7 +58,7 @@ def assigning(xp, x, steps):
 
 
 @pytest.mark.parametrize("loop", [coupled, assigning])
-def test_a_longer_loop_compiles_nothing_more(loop):
+def test_a_longer_loop_compiles_nothing_more(loop, deferred):
     start = np.arange(50) ** 2
     with Counted() as first:
         loop(fw, fw.asarray(start), 300)
@@ -67,7 +68,7 @@ def test_a_longer_loop_compiles_nothing_more(loop):
     assert_same(results, loop(np, start, 1500))
 
 
-def test_a_loop_that_reads_only_a_summary_does_not_repeat_its_past():
+def test_a_loop_that_reads_only_a_summary_does_not_repeat_its_past(deferred):
     x = fw.asarray(np.ones(100))
     with Counted() as work:
         for step in range(1, 200):
@@ -76,7 +77,7 @@ def test_a_loop_that_reads_only_a_summary_does_not_repeat_its_past():
     assert work.plans <= 4 and work.launches <= 2 * 200
 
 
-def test_a_lazy_array_that_is_used_again_is_stored():
+def test_a_lazy_array_that_is_used_again_is_stored(deferred):
     table = fw.sort(fw.asarray(np.arange(100.0)[::-1]))
     for factor in (1, 2):
         assert float(fw.sum(table * factor)) == 4950 * factor
@@ -96,7 +97,7 @@ def test_a_cut_does_not_store_all_pairs():
     assert_same(x, np.full(3000, 0.5, "f4"), atol=1e-4)
 
 
-def test_a_cut_does_not_store_a_large_array_that_it_has_nothing_to_do_with():
+def test_a_cut_does_not_store_a_large_array_that_it_has_nothing_to_do_with(deferred):
     unrelated, small = fw.zeros((3000, 3000)), fw.zeros(3)
     with Counted() as work:
         for _ in range(200):

@@ -164,4 +164,5 @@ def test_the_modules_import_no_circle():
             elif isinstance(node, ast.Import) and "fusewire" in [alias.name for alias in node.names]:
                 needs.add(("__init__",))
         graph[name] = needs
-    assert list(graphlib.TopologicalSorter(graph).static_order()).index(("_array",)) < len(graph)
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index(("_history",)) < order.index(("_interface",))

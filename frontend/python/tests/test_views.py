@@ -112,7 +112,7 @@ def check_program(seed, device, mode):
     with fw.deferred() if mode == "deferred" else contextlib.nullcontext():
         for number, part in enumerate((lines[: seed % 9 + 1], lines[seed % 9 + 1 : 18], lines[18:])):
             function = as_function(part, names)
-            results = (fw.jit(function) if mode == "jit" and number == 1 else function)(*names.values())
+            results = (counting(function)[0] if mode == "jit" and number == 1 else function)(*names.values())
             names = dict(zip(part[-1][1], results, strict=True))
     for name, x in names.items():
         try:
@@ -185,20 +185,20 @@ def test_views_of_large_arrays():
     assert_same(program(fw), program(np))
 
 
-def test_jit_takes_views_that_lie_apart_and_runs_those_that_overlap():
+def test_jit_takes_views_whether_or_not_they_overlap():
     def step(position, velocity):
         position += velocity
         velocity *= 2
 
-    jitted, _ = counting(step, refusals=(refusals := []))
-    for split in (lambda s: s, lambda s: s.T, lambda s: (s[0], s[0, ::-1]), lambda s: (s, s.T)):
-        assert len(refusals) == 0 or "overlaps" in refusals[0]
+    jitted, traces = counting(step)
+    splits = [lambda s: s, lambda s: s[::-1], lambda s: s.T, lambda s: (s[0], s[0, ::-1]), lambda s: (s, s.T)]
+    for split in splits * 2:
         wanted = np.arange(4.0).reshape(2, 2)
         got = fw.asarray(wanted)
         step(*split(wanted))
         jitted(*split(got))
         assert_same(got, wanted)
-    assert len(refusals) == 2
+    assert len(traces) == 4
 
 
 def test_jit_writes_through_a_view_of_numpys_argument():

@@ -210,7 +210,15 @@ impl Target {
         }
         let period = LEDGER.with_borrow_mut(|ledger| std::mem::take(&mut ledger.period).number);
         let mut others = reused(&wanted, period);
-        others.retain(|node| is_lazy_and_held(node) && is_worth_storing(node));
+        // A loop's state is built on its earlier state, which the program no longer holds.
+        let follows_reused = |node: &Arc<Node>| !reused(std::slice::from_ref(node), period).is_empty();
+        let has_reused = !others.is_empty();
+        others.retain(is_lazy_and_held);
+        if has_reused {
+            let held = LEDGER.with_borrow_mut(|ledger| ledger.held(self));
+            others.extend(held.into_iter().filter(|node| node.period() == period && follows_reused(node)));
+        }
+        others.retain(|node| is_worth_storing(node));
         self.force_with(&wanted, others)
     }
 

@@ -19,6 +19,7 @@ from .._looks import StandInError
 from .._numbers import Formula, Number
 from .._operands import array, from_numpy
 from .._random import Random
+from .._views import remade
 from . import classes
 from .containers import TWIN_CLASSES
 from .hosts import HostTwin
@@ -265,11 +266,7 @@ def _remade(x: Array, steps: tuple[Any, ...], is_writable: bool, computed: list[
     def filled(part: Any) -> Any:
         return tuple(map(filled, part)) if type(part) is tuple else next(numbers) if part is ... else part
 
-    for method, arguments in filled(steps) if computed else steps:
-        view = getattr(x, method)(*arguments)
-        # Where an extent depends on the data, the trace could not tell that a reshape needs a copy.
-        x = getattr(x.copy(), method)(*arguments) if view is None else view
-    return x if is_writable else x._broadcast(x.shape)
+    return remade(x, filled(steps) if computed else steps, is_writable)
 
 
 def _run_and_assign(

@@ -14,7 +14,7 @@ from .._history import evaluate, tracing
 from .._looks import StandInError, looks
 from .inputs import Changes, Inputs, Role, example, is_parameter
 from .outcome import Formulas, Outcome
-from .script import Run, Script, Untraceable
+from .script import Run, Script, Source, Untraceable
 from .world import World
 
 # Two are usual. A number that Python computes takes one more, as does an array that must be known to be reached twice.
@@ -63,23 +63,11 @@ class Attempt:
             script.refuse(script.refusal)
         if not self.is_complete():
             return []
-        self._require_apart()
         self.formulas = Formulas(world)
         # These come first, since a formula for a result may be safe to compute only if they hold.
         self.formulas.require_observations()
         self.outcome = Outcome(world, self.formulas, returned)
         return self.outcome.values()
-
-    def _require_apart(self) -> None:
-        """Each array has a twin of its own, which would not see what is written through another view of its base."""
-        arrays = [source for source in self._arrays() if type(source.value) is Array]
-        targets = [source for source, _ in self.inputs.assigned() if type(source.value) is Array]
-        if targets and len(arrays) > 1:
-            overlap = _any_overlap(*([source.value for source in sources] for sources in (targets, arrays)))
-            template = "{}([" + "{}, " * len(targets) + "], [" + "{}, " * len(arrays) + "]) is {}"
-            self.script.require(template, _any_overlap, *targets, *arrays, overlap)
-            if overlap:
-                self.script.refuse("it assigns to an array that overlaps another that it uses")
 
     def is_complete(self) -> bool:
         """Whether just the parameters that were used had stand-ins, and no array had two that could be told apart."""
@@ -92,14 +80,27 @@ class Attempt:
         """The sources of the arrays that have a twin each."""
         return [source for source, _ in self.world.arrays.values()]
 
+    def _may_overlap(self) -> tuple[list[Source], list[Source]]:
+        """The arrays that it assigns to, and all that it uses. One twin would not see a write to another."""
+        targets, arrays = [source for source, _ in self.inputs.assigned()], self._arrays()
+        return [each for each in targets if type(each.value) is Array], [
+            each for each in arrays if type(each.value) is Array
+        ]
+
     def needs_sharing(self) -> bool:
         arrays = self._arrays()
-        return self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays)
+        if self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays):
+            return True
+        return _any_overlap(*([each.value for each in sources] for sources in self._may_overlap()))
 
     def finish(self, function: Function) -> Traced:
         assert self.outcome is not None
         if self._tells_arrays_apart():
             self.script.require_distinct(self._arrays())
+        targets, arrays = self._may_overlap()
+        if targets and len(arrays) > 1:
+            template = "not {}([" + "{}, " * len(targets) + "], [" + "{}, " * len(arrays) + "])"
+            self.script.require(template, _any_overlap, *targets, *arrays)
         self.world.require_distinct(self.outcome.has_effects)
         self.outcome.write(function)
         return Traced(self.script.finish(self.outcome.result))

@@ -14,6 +14,7 @@ from .._array import Array
 from .._history import is_storable
 from .._numbers import SCALARS, Number, in_python
 from .._random import Random
+from .._views import remade
 from . import classes, functions
 from .containers import TWIN_CLASSES, ContainerTwin, container_twin
 from .hosts import HostTwin
@@ -90,7 +91,7 @@ setattr(OpaqueCallable, "__call__", _refuse)  # noqa: B010
 class World:
     """The twins of one attempt at a trace.
 
-    With `shares`, an array that is reached twice has one twin. Without `inputs`, it is for a module: arrays and
+    With `shares`, an array that is reached twice has one twin, and a view's twin is a view of its base's. Without `inputs`, it is for a module: arrays and
     numbers are built in, and what has no twin is used as it is.
     """
 
@@ -211,6 +212,10 @@ class World:
         if type(x) is Array:
             template = "type({0}) is {1} and {0}._signature == {2} and {0}._device is {3}"
             script.require(template, source, Array, x._signature, x._device)
+            if self.shares and x._base is not x and x._elements:
+                script.require("{0}._base is not {0} and {0}._steps() == {1}", source, steps := x._steps())
+                base = self.enter(script.read("{}._base", source), Role.ATTRIBUTE)
+                return self.remember(source, remade(base, steps, x._is_writable), Array)
             if role is not Role.ARGUMENT:
                 # An array such as all the pairs of some points has to stay fused with what uses it.
                 is_fit = not x._is_lazy or is_storable(x)

@@ -79,7 +79,7 @@ pub struct Content {
     pub writes: Writes,
 }
 
-/// What the latest assignments to a large base were like.
+/// What the latest assignments to a base were like.
 #[derive(Default)]
 pub struct Writes {
     /// The small ones since the last large one.
@@ -87,6 +87,7 @@ pub struct Writes {
     /// How many large ones in a row each changed more elements than the one before, or if negative, fewer.
     trend: i8,
     last_count: usize,
+    pub wanders: bool,
 }
 
 /// A loop over slices of changing length is known after this many.
@@ -97,7 +98,8 @@ impl Writes {
     pub fn note_large(&mut self, count: usize) -> bool {
         let direction = if self.last_count == 0 { 0 } else { count.cmp(&self.last_count) as i8 };
         let earlier = if self.trend.signum() == direction { self.trend } else { 0 };
-        *self = Writes { patches: 0, trend: (earlier + direction).clamp(-TREND, TREND), last_count: count };
+        (self.patches, self.last_count) = (0, count);
+        self.trend = (earlier + direction).clamp(-TREND, TREND);
         self.trend.abs() == TREND
     }
 }

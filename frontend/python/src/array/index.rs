@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Array;
 use super::content::is_deferring;
-use super::now::{gather_now, scatter_now};
+use super::now::{gather_now, nonzero_now, scatter_now};
 use super::operand::{Form, Operand, fitted};
 use crate::convert::exception;
 use crate::host::{Elements, Memory, Packed, SMALL, loops};
@@ -72,10 +72,24 @@ fn rows<'py>(key: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
     Array::on_host(rows, true).into_object(key.py()).map(Some)
 }
 
+/// For an index that is a mask of the array's first axes, the indices of its true elements.
+fn where_true<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+    let Ok(mask) = key.cast_exact::<Array>().map(Bound::get) else { return Ok(None) };
+    let shape = mask.layout.shape();
+    if mask.dtype != DType::Bool || shape.is_empty() || !array.layout.shape().starts_with(&shape) {
+        return Ok(None);
+    }
+    let indices = nonzero_now(key.clone())?;
+    indices.map(|indices| indices.into_iter().map(|index| index.into_object(key.py())).collect()).transpose()
+}
+
 #[inline]
 pub fn get(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
     let (array, mut items) = (this.get(), Items::new());
     let Some(layout) = selected(array, key, &mut items)?.filter(|_| !array.is_scalar.get()) else {
+        if let Some(indices) = where_true(array, key)? {
+            return gather_now(std::iter::once(this.clone().into_any()).chain(indices).collect());
+        }
         return rows(key)?.map_or(Ok(None), |rows| gather_now(vec![this.clone().into_any(), rows]));
     };
     if !layout.axes.is_empty() || items.iter().any(|item| matches!(item, Item::Ellipsis)) {

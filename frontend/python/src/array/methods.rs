@@ -31,8 +31,9 @@ type GivenPick<'py> = (Option<Object<'py>>, isize, Option<usize>);
 #[inline(always)]
 fn operator<'py>(name: &str, this: &This<'py>, other: &Object<'py>, is_reflected: bool) -> Answer<'py> {
     let (py, how) = (this.py(), Binary::named(name).expect("it is an operator"));
-    if let Binary::Plain(op) = how
-        && let Some(result) = scalars::arithmetic(op, this, other, is_reflected)
+    if let Binary::Plain(op) | Binary::Mirrored(op) = how
+        && let Some(result) =
+            scalars::arithmetic(op, this, other, is_reflected == matches!(how, Binary::Plain(_)))
     {
         return result;
     }
@@ -372,9 +373,14 @@ with_operators! {
         }
 
         /// The value that the base has once these are assigned to all of this array.
-        fn _written(&self, py: Python, values: &Value) -> PyResult<Value> {
+        fn _written(&self, py: Python, values: &Value, is_traced: bool) -> PyResult<Value> {
             let base = self.base_value(py)?;
-            tried(|| steps::write(&self.steps(), &base.get().0, &values.0).map_err(exception))
+            let wanders = std::cell::Cell::new(self.content().writes.wanders);
+            let written = tried(|| {
+                steps::write(&self.steps(), &base.get().0, &values.0, (!is_traced).then_some(&wanders)).map_err(exception)
+            });
+            self.content().writes.wanders = wanders.get();
+            written
         }
 
         fn _window(slf: &Bound<Self>, picks: Vec<GivenPick<'_>>, shape: Vec<Extent>) -> PyResult<Array> {

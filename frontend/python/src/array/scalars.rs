@@ -114,6 +114,11 @@ pub fn arithmetic<'py>(
         Op::Sub => a - b,
         Op::Mul => a * b,
         Op::Div => a / b,
+        Op::Lt | Op::Le if !is_deferring() => {
+            let holds = if op == Op::Lt { a < b } else { a <= b };
+            let flag = Array::on_host(Packed::scalar(holds.into()), roams && other_roams);
+            return Some(Bound::new(this.py(), flag).map(Bound::into_any));
+        }
         _ => return None,
     };
     (!is_deferring()).then(|| float(this.py(), result, roams && other_roams))

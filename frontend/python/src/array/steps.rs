@@ -1,5 +1,7 @@
 //! A view as operations of the graph: reading it applies its steps to the base, and writing it undoes them.
 
+use std::cell::Cell;
+
 use fusewire::{DynArray, Result, Scalar, Size};
 
 use crate::layout::Layout;
@@ -109,7 +111,7 @@ impl Window {
     }
 
     /// The source with `values`, which have the window's shape, in the window's place.
-    fn write(&self, source: &DynArray, values: DynArray) -> DynArray {
+    fn write(&self, source: &DynArray, values: DynArray, wanders: Option<&Cell<bool>>) -> DynArray {
         let (mut x, taken) = (values, self.taken());
         for axis in (0..self.shape.len()).rev().filter(|axis| !taken.contains(axis)) {
             x = x.index_axis(axis as isize, 0);
@@ -126,8 +128,12 @@ impl Window {
                 x = x.reverse(axis as isize);
             }
             starts.push(match &pick.start {
+                Start::At(index) if pick.axis.is_none() => {
+                    index_start(index, source.size(axis as isize), wanders)
+                }
                 Start::At(start) if pick.step < 0 => {
-                    Start::At((start + (self.count(pick) - 1) * pick.step).max(0))
+                    // An empty slice has no last element to start from.
+                    Start::At((start + (self.count(pick) - 1) * pick.step) * self.count(pick).min(1))
                 }
                 other => other.clone(),
             });
@@ -140,6 +146,19 @@ impl Window {
             Some(sizes) => source.update_at(sizes, &steps, &x),
             None => source.update(starts.iter().map(Start::array).collect::<Vec<_>>(), &steps, &x),
         }
+    }
+}
+
+/// An index at an end of its axis is most often a border's, whose update fuses best as a constant. Any other is most
+/// often a loop's, which would make a new graph at each step. From then on the base's indices are all parameters.
+fn index_start(index: &Size, extent: Size, wanders: Option<&Cell<bool>>) -> Start {
+    let (Some(wanders), Some(known), Some(extent)) = (wanders, index.known(), extent.known()) else {
+        return Start::At(index.clone());
+    };
+    wanders.set(wanders.get() || (known != 0 && known != extent - 1));
+    match i32::try_from(known) {
+        Ok(known) if wanders.get() => Start::Computed(DynArray::scalar(Scalar::from(known))),
+        _ => Start::At(index.clone()),
     }
 }
 
@@ -176,13 +195,13 @@ impl Step {
         })
     }
 
-    fn write(&self, source: &DynArray, values: DynArray) -> Result<DynArray> {
+    fn write(&self, source: &DynArray, values: DynArray, wanders: Option<&Cell<bool>>) -> Result<DynArray> {
         Ok(match self {
             Step::Reshape(_) => values.reshape(source.sizes()?),
             Step::Broadcast(_) => unreachable!("a broadcast is read-only"),
-            Step::Window(window) => window.write(source, values),
+            Step::Window(window) => window.write(source, values, wanders),
             Step::Strided(layout) if layout.count() == 0 => source.clone(),
-            Step::Strided(layout) => Window::of(layout, &source.shape()?).write(source, values),
+            Step::Strided(layout) => Window::of(layout, &source.shape()?).write(source, values, wanders),
         })
     }
 }
@@ -192,11 +211,22 @@ pub fn read(steps: &[Step], base: &DynArray) -> Result<DynArray> {
 }
 
 /// The base, with values that broadcast to the view's shape in the view's place.
-pub fn write(steps: &[Step], base: &DynArray, values: &DynArray) -> Result<DynArray> {
+///
+/// Outside traced code, `wanders` keeps whether the base has been assigned to at an inner index.
+pub fn write(
+    steps: &[Step],
+    base: &DynArray,
+    values: &DynArray,
+    wanders: Option<&Cell<bool>>,
+) -> Result<DynArray> {
     let mut sources = vec![base.clone()];
     for step in steps {
         sources.push(step.read(&sources[sources.len() - 1])?);
     }
     let values = values.broadcast_to(sources[steps.len()].sizes()?);
-    steps.iter().zip(&sources).rev().try_fold(values, |values, (step, source)| step.write(source, values))
+    steps
+        .iter()
+        .zip(&sources)
+        .rev()
+        .try_fold(values, |values, (step, source)| step.write(source, values, wanders))
 }
