@@ -13,16 +13,8 @@ from ._counters import narrowed
 from ._creation import converted, element
 from ._devices import joined
 from ._history import evaluate, is_storable, lazy, stored, thread
-from ._indexing import (
-    Key,
-    basic,
-    broadcast_shapes_or_refuse,
-    on_host,
-    parse,
-    select,
-    sole_mask,
-    without_moving_slices,
-)
+from ._indexing import basic, on_host, without_moving_slices
+from ._keys import Key, broadcast_shapes_or_refuse, parse, select, sole_mask
 from ._locks import Turn
 from ._numbers import is_exactly, shape_of
 from ._operands import array, is_scalar

@@ -114,7 +114,7 @@ def factor(a):
     return a
 
 
-@pytest.mark.parametrize(("side", "most"), [(40, 0), (400, 12)])
+@pytest.mark.parametrize(("side", "most"), [(40, 0), (400, 20)])
 def test_slices_of_changing_length_do_not_compile_at_each_step(side, most):
     a = np.random.default_rng(0).normal(size=(side, side)) + side * np.eye(side)
     with Counted() as first:

@@ -50,15 +50,17 @@ class Attempt:
     def _body(self, forms: list[Any]) -> list[Value]:
         script, world, looks_before = self.script, self.world, looks.count
         self.inputs.start(forms)
-        self.has_begun = True
+        self.has_begun, looks.class_of_array = True, False
         args, kwargs = arguments(script)
         given = [world.enter(source, Role.ARGUMENT) for source in args]
         named = {name: world.enter(source, Role.ARGUMENT) for name, source in kwargs.items()}
         returned = world.enter(script.function, Role.CAPTURED)(*given, **named)
         if looks.count != looks_before or self.inputs.observations.has_failed:
             script.refuse(
-                "it prints a stand-in, catches an error that comes of one, or uses Fusewire's own state"
+                "it prints a stand-in, awaits an error that comes of one, or uses Fusewire's own state"
             )
+        if world.converts and looks.class_of_array:
+            script.refuse("it asks for the class of an array that may be NumPy's")
         if script.refusal:
             script.refuse(script.refusal)
         if not self.is_complete():
@@ -82,12 +84,12 @@ class Attempt:
 
     def _may_overlap(self) -> tuple[list[Source], list[Source]]:
         """The arrays that it assigns to, and all that it uses. One twin would not see a write to another."""
-        targets, arrays = [source for source, _ in self.inputs.assigned()], self._arrays()
-        return [each for each in targets if type(each.value) is Array], [
-            each for each in arrays if type(each.value) is Array
-        ]
+        targets = [source for source, _ in self.inputs.assigned() if type(source.value) is Array]
+        return targets, [source for source in self._arrays() if type(source.value) is Array]
 
     def needs_sharing(self) -> bool:
+        if self.world.compares_identities and self.world.splits_a_number:
+            return True
         arrays = self._arrays()
         if self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays):
             return True
@@ -101,6 +103,8 @@ class Attempt:
         if targets and len(arrays) > 1:
             template = "not {}([" + "{}, " * len(targets) + "], [" + "{}, " * len(arrays) + "])"
             self.script.require(template, _any_overlap, *targets, *arrays)
+        if self.world.compares_identities:
+            self.world.require_distinct_numbers()
         self.world.require_distinct(self.outcome.has_effects)
         self.outcome.write(function)
         return Traced(self.script.finish(self.outcome.result))

@@ -149,7 +149,7 @@ pub fn write(this: &Bound<Array>, layout: &Layout, value: Operand, has_turn: boo
     let source = match value.form {
         Form::Array(source) => source,
         Form::Untyped(number) | Form::Typed(number) => {
-            // Unlike a scalar, an array of rank 0 is cast even if it does not fit. Python tells them apart.
+            // If it does not fit, Python raises for a scalar, and casts an array of rank 0.
             let number =
                 if number.dtype() == array.dtype { Some(number) } else { fitted(number, array.dtype) };
             let Some(number) = number else { return Ok(false) };

@@ -1,36 +1,19 @@
-//! The standard's functions on small arrays on the CPU, computed at once.
-//!
-//! Each gives `None` for whatever it does not do, bad arguments included. Python then builds a graph, or raises.
+//! Operators and functions of each element.
 
 use fusewire::ir::{Maths, Op};
 use fusewire::{DType, DynArray, Scalar};
-use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
 
-use super::Array;
-use super::content::{CPU, Home, is_deferring};
-use super::index::{fits, is_free_to_write};
-use super::operand::{Form, Operand, common, promote, roams};
-use crate::convert::{NumpyType, exception, scalar};
+use super::reducing::multiply;
+use super::{Outcome, array, or_leave};
+use crate::array::Array;
+use crate::array::content::{CPU, is_deferring};
+use crate::array::index::{fits, is_free_to_write};
+use crate::array::operand::{Form, Operand, common, promote, roams};
+use crate::convert::exception;
 use crate::evaluation::evaluate;
-use crate::host::pick::{self, Places};
-use crate::host::reduce::{self, Reduction, Split};
-use crate::host::{Elements, Memory, Packed, SMALL, kernels, loops, product, walk};
-use crate::layout::{Layout, MAX_RANK, Shape, count, widen};
-use crate::value::packed_bytes;
-
-type Outcome<T = Array> = PyResult<Option<T>>;
-
-/// As `?` on an `Option`, in a function that gives an [`Outcome`].
-macro_rules! or_leave {
-    ($option:expr) => {
-        match $option {
-            Some(value) => value,
-            None => return Ok(None),
-        }
-    };
-}
+use crate::host::{Elements, Memory, Packed, SMALL, kernels, loops, walk};
+use crate::layout::{Layout, Shape, count, widen};
 
 /// As in Python's `pow`: up to this, multiplying is within the error that it is allowed.
 const MAX_MULTIPLIED_POWER: i32 = 8;
@@ -194,17 +177,6 @@ fn power(py: Python, base: Operand, exponent: Operand) -> Outcome<Packed> {
     }
 }
 
-fn multiply(a: Operand, b: Operand) -> Outcome<Packed> {
-    let (dtype, mut spares) = (common(&a, &b), (None, None));
-    let extents = |x: Operand| x.axes().iter().map(|axis| axis.extent).collect::<Shape>();
-    let shape = or_leave!(product::shape(&extents(a), &extents(b), dtype));
-    or_leave!((a.prepare()? && b.prepare()?).then_some(()));
-    // SAFETY: no Python runs from here on.
-    let (a, b) = unsafe { (a.elements(dtype, &mut spares.0), b.elements(dtype, &mut spares.1)) };
-    let (a, b) = (or_leave!(a.map_err(exception)?), or_leave!(b.map_err(exception)?));
-    product::multiply(a, b, &shape).map(Some).map_err(exception)
-}
-
 pub fn binary(how: Binary, x1: &Bound<PyAny>, x2: &Bound<PyAny>) -> Outcome {
     or_leave!((!is_deferring()).then_some(()));
     let (py, a, b) = (x1.py(), or_leave!(Operand::of(x1)), or_leave!(Operand::of(x2)));
@@ -294,30 +266,6 @@ fn unary_of(py: Python, op: Op, dtype: DType, x: Operand, roams: bool) -> Outcom
     Ok(Some(Array::on_host(map(py, op, &[x], &shape)?, roams)))
 }
 
-/// A result that is an array even if its rank is 0.
-fn array(result: fusewire::Result<Packed>, roams: bool) -> Outcome {
-    let array = Array::on_host(result.map_err(exception)?, roams);
-    array.is_scalar.set(false);
-    Ok(Some(array))
-}
-
-/// Calls `work` on the elements of some arrays, in their own types, and on whether a result of them roams.
-fn with_arrays<T>(
-    given: &[Bound<PyAny>],
-    most: usize,
-    work: impl FnOnce(&[Elements], bool) -> Outcome<T>,
-) -> Outcome<T> {
-    let operands: Option<Vec<_>> = given.iter().map(|x| Operand::of_size(x, most)).collect();
-    let operands = or_leave!(operands.filter(|_| !is_deferring()));
-    let roams = or_leave!(roams(&operands));
-    for operand in &operands {
-        or_leave!(operand.prepare()?.then_some(()));
-    }
-    // SAFETY: no Python runs from here on.
-    let elements = given.iter().map(|x| unsafe { x.cast_exact::<Array>().ok()?.get().elements() });
-    work(&or_leave!(elements.collect::<Option<Vec<_>>>()), roams)
-}
-
 #[pyfunction]
 pub fn where_now(condition: &Bound<PyAny>, x1: &Bound<PyAny>, x2: &Bound<PyAny>) -> Outcome {
     let mask = or_leave!(Operand::of(condition).filter(|_| !is_deferring()));
@@ -333,180 +281,4 @@ pub fn where_now(condition: &Bound<PyAny>, x1: &Bound<PyAny>, x2: &Bound<PyAny>)
         )
     };
     array(loops::select(mask, a, b, &shape), roams)
-}
-
-/// A copy, which is a scalar if `x` is. With no type, it has that of `x`.
-#[pyfunction]
-pub fn cast_now(x: &Bound<Array>, dtype: Option<NumpyType>) -> Outcome {
-    let (own, operand) = (x.get(), or_leave!(Operand::of(x).filter(|_| !is_deferring())));
-    or_leave!(operand.prepare()?.then_some(()));
-    // SAFETY: they are copied at once.
-    let copy = or_leave!(unsafe { own.elements() }).to_packed(dtype.map_or(own.dtype, |dtype| dtype.0));
-    Ok(array(copy, operand.roams == Some(true))?.inspect(|copy| copy.is_scalar.set(own.is_scalar.get())))
-}
-
-/// Whether a new array of this shape is made at once, and if so whether it roams.
-fn roams_if_small(shape: &[usize], device: &Bound<PyAny>) -> Option<bool> {
-    let Home::Cpu { roams } = Home::of(device) else { return None };
-    let is_small = shape.len() <= MAX_RANK && count(shape.iter().map(|&extent| extent.max(1))) <= SMALL;
-    (is_small && !is_deferring()).then_some(roams)
-}
-
-#[pyfunction]
-pub fn full_now(
-    shape: Vec<Bound<PyAny>>,
-    number: &Bound<PyAny>,
-    dtype: NumpyType,
-    device: &Bound<PyAny>,
-) -> Outcome {
-    let extents = shape.iter().map(|extent| extent.cast_exact::<PyInt>().ok()?.extract().ok());
-    let shape: Shape = or_leave!(extents.collect::<Option<_>>());
-    let roams = or_leave!(roams_if_small(&shape, device));
-    array(Packed::scalar(scalar(number, dtype.0)?).elements().spread(dtype.0, &shape), roams)
-}
-
-/// The bytes are packed elements.
-#[pyfunction]
-pub fn from_bytes_now(
-    bytes: PyBuffer<u8>,
-    dtype: NumpyType,
-    shape: Vec<usize>,
-    device: &Bound<PyAny>,
-) -> Outcome {
-    let (roams, layout) = (or_leave!(roams_if_small(&shape, device)), Layout::packed(&shape));
-    // SAFETY: the buffer keeps the memory alive, and no Python code runs to change it while the GIL is held.
-    let bytes = unsafe { &*packed_bytes(&bytes)? };
-    let has_odd_flags = dtype.0 == DType::Bool && bytes.iter().any(|&byte| byte > 1);
-    or_leave!((bytes.len() == layout.count() * dtype.0.bytes() && !has_odd_flags).then_some(()));
-    array(Memory::copy_of(bytes).map(|memory| Packed { memory, dtype: dtype.0, layout }), roams)
-}
-
-/// Reduces one axis, or all for `None`.
-#[pyfunction]
-pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>) -> Outcome {
-    let this = or_leave!(x.cast_exact::<Array>().ok().filter(|_| !is_deferring()));
-    let (operand, own, extents) = (or_leave!(Operand::of(x)), this.get().dtype, this.get().layout.shape());
-    let reduced = if axis.is_none() {
-        0..extents.len()
-    } else {
-        let axis: isize = or_leave!(axis.cast_exact::<PyInt>().ok().and_then(|axis| axis.extract().ok()));
-        let axis = if axis < 0 { axis + extents.len() as isize } else { axis } as usize;
-        or_leave!((axis < extents.len()).then(|| axis..axis + 1))
-    };
-    let (before, after) = (&extents[..reduced.start], &extents[reduced.end..]);
-    let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
-    let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
-    let [outer, len, inner] = [before, &extents[reduced], after].map(|part| count(part.iter().copied()));
-    let total = if own.is_float() {
-        own
-    } else if own.is_unsigned() {
-        DType::U64
-    } else {
-        DType::I64
-    };
-    let real = if own.is_float() { own } else { DType::F64 };
-    let (reduction, source, result_type) = match name {
-        "sum" => (Reduction::Sum, own, total),
-        "mean" => (Reduction::Sum, real, real),
-        "min" => (Reduction::Min, own, own),
-        "max" => (Reduction::Max, own, own),
-        "all" => (Reduction::Min, DType::Bool, DType::Bool),
-        "any" => (Reduction::Max, DType::Bool, DType::Bool),
-        "argmin" => (Reduction::ArgMin, own, DType::I64),
-        "argmax" => (Reduction::ArgMax, own, DType::I64),
-        _ => return Ok(None),
-    };
-    let (working, roams) = (or_leave!(reduce::working_type(reduction, source)), operand.roams == Some(true));
-    if len == 0 && name == "sum" && count(shape.iter().copied()) <= SMALL {
-        let zeros = Packed::scalar(Scalar::zero(total)).elements().spread(total, &shape);
-        return Ok(Some(Array::on_host(zeros.map_err(exception)?, roams)));
-    }
-    or_leave!((outer * len * inner > 0 && operand.prepare()?).then_some(()));
-    // SAFETY: no Python runs from here on.
-    let elements = or_leave!(unsafe { this.get().elements() });
-    let compute = || {
-        let result = reduce::reduce(
-            reduction,
-            elements.pack(working, &mut None)?,
-            Split { outer, len, inner },
-            &shape,
-        )?;
-        if name == "mean" {
-            let count = Packed::scalar(Scalar::from_int(real, len as i128));
-            return loops::map(Op::Div, &[result.elements(), count.elements()], &shape);
-        }
-        if result.dtype == result_type { Ok(result) } else { result.elements().to_packed(result_type) }
-    };
-    Ok(Some(Array::on_host(compute().map_err(exception)?, roams)))
-}
-
-#[pyfunction]
-pub fn concat_now(parts: Vec<Bound<PyAny>>, axis: usize, dtype: NumpyType) -> Outcome {
-    let extents = |part: &Bound<PyAny>| {
-        let mut shape = part.cast_exact::<Array>().ok()?.get().layout.shape();
-        Some((std::mem::take(shape.get_mut(axis)?), shape))
-    };
-    let shapes: Vec<_> = or_leave!(parts.iter().map(extents).collect::<Option<_>>());
-    let mut shape = or_leave!(shapes.first()).1.clone();
-    let do_agree = shapes.iter().all(|(_, others)| *others == shape);
-    shape[axis] = shapes.iter().fold(0, |total, (extent, _)| total.saturating_add(*extent));
-    or_leave!((do_agree && count(shape.iter().map(|&extent| extent.max(1))) <= SMALL).then_some(()));
-    with_arrays(&parts, SMALL, |parts, roams| array(pick::join(parts, axis, dtype.0, &shape), roams))
-}
-
-#[pyfunction]
-pub fn nonzero_now(x: Bound<PyAny>) -> Outcome<Vec<Array>> {
-    with_arrays(&[x], SMALL, |x, roams| {
-        Ok(Some(
-            pick::nonzero(x[0])
-                .map_err(exception)?
-                .into_iter()
-                .map(|each| Array::on_host(each, roams))
-                .collect(),
-        ))
-    })
-}
-
-/// Where integer arrays lead along the first axes of the source, if that is to few elements.
-fn places(source: Elements, indices: &[Elements]) -> Outcome<Places> {
-    let mut shape = Shape::new();
-    for index in indices {
-        or_leave!(widen(&mut shape, index.axes).filter(|()| index.dtype.is_integer()));
-    }
-    let rest = or_leave!(source.axes.get(indices.len()..));
-    let extents = shape.iter().copied().chain(rest.iter().map(|axis| axis.extent));
-    let is_small =
-        count(extents.map(|extent| extent.max(1))) <= SMALL && shape.len() + rest.len() <= MAX_RANK;
-    or_leave!(is_small.then_some(()));
-    Places::new(source, indices, &shape).map_err(exception)
-}
-
-/// `x[*indices]`, where the arrays are `x` and then the indices.
-#[pyfunction]
-pub fn gather_now(arrays: Vec<Bound<PyAny>>) -> Outcome {
-    with_arrays(&arrays, usize::MAX, |arrays, roams| {
-        let places = or_leave!(places(arrays[0], &arrays[1..])?);
-        // SAFETY: the places are those of the source.
-        Ok(Some(Array::on_host(unsafe { places.gather(arrays[0]) }.map_err(exception)?, roams)))
-    })
-}
-
-/// `x[*indices] = values`, where the arrays are `x`, the values and then the indices. The caller keeps `x` busy.
-#[pyfunction]
-pub fn scatter_now(arrays: Vec<Bound<PyAny>>) -> Outcome<bool> {
-    let this = or_leave!(arrays.first().and_then(|x| x.cast_exact::<Array>().ok()));
-    let roams = or_leave!(with_arrays(&arrays, usize::MAX, |arrays, roams| {
-        let places = or_leave!(places(arrays[0], &arrays[2..])?);
-        Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some(roams))
-    })?);
-    or_leave!(
-        (this.get().is_writable && this.get().takes_patch() && this.get().make_writable(roams)?)
-            .then_some(())
-    );
-    with_arrays(&arrays, usize::MAX, |arrays, _| {
-        let places = or_leave!(places(arrays[0], &arrays[2..])?);
-        // SAFETY: the places are those of the target. It is still writable, since nothing was left to compute.
-        unsafe { places.scatter(arrays[0], arrays[1]) }.map_err(exception)?;
-        Ok(Some(true))
-    })
 }
