@@ -32,7 +32,7 @@ from ._keys import (
 )
 from ._looks import StandInError
 from ._numbers import is_size, number_value, shape_of
-from ._operands import array, positions, to_axis
+from ._operands import array, device_of, positions, to_axis
 from ._searching import nonzero
 from ._views import Pick, moveaxis, window
 
@@ -153,6 +153,7 @@ def get(x: Array, given: Any) -> Array:
         if not key.gives_scalar:
             return view
         return (view.copy() if view._is_small else lazy(view._value, x._device, x))._as_scalar(True)
+    x = array(x, device_of([x, *key.items]))
     if (plan := on_host(x, key)) and (small := gather_now([plan[0], *plan[1]])) is not None:
         picked, before = small.ndim - plan[0].ndim + len(plan[1]), plan[2]
         result = moveaxis(small, range(picked), range(before, before + picked)).copy() if before else small

@@ -10,7 +10,7 @@ import fusewire as fw
 import numpy as np
 import pytest
 from cases import ALL, ELEMENTWISE, NATURAL_SECOND
-from checks import Counted, assert_same
+from checks import Counted, assert_same, run_script
 from test_namespace import grids
 
 
@@ -141,6 +141,16 @@ def test_an_array_with_no_device_joins_what_it_meets(gpu):
     assert [x.tolist() for x in results] == [[1, 3], [0, 1, 1, 2], [1, 2], [1, 2], [0, 2], [1, 3], [2, 5]]
     with pytest.raises(ValueError, match="to_device"):
         _ = here + fw.zeros(2, dtype=fw.int32, device="cpu") + there
+
+
+def test_an_array_leaves_a_gpu_that_is_only_the_default(gpu, monkeypatch):
+    monkeypatch.setenv("FUSEWIRE_TARGET", gpu)
+    script = """
+        import fusewire as fw
+        x, here = fw.asarray([5, 6], dtype=fw.int32), fw.asarray([1, 0], dtype=fw.int32, device="cpu")
+        print([(y.device, y.tolist()) for y in (x + here, x[here])])
+    """
+    assert run_script(script) == "[('cpu', [6, 6]), ('cpu', [6, 5])]\n"
 
 
 def test_a_block_sets_the_default_device():
