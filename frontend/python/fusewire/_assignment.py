@@ -1,43 +1,51 @@
-"""Assignment by index. It makes a whole new array, which fuses like any other."""
+"""Assignment that the native array leaves to Python: in place in the host's memory, or else as a lazy update."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy
+
 from ._array import Array
-from ._core import Value
-from ._creation import asarray
-from ._devices import Device
-from ._history import lazy
-from ._indexing import Selection, Stride, broadcast_shapes_or_refuse, checked_index, select, sole_mask
-from ._numbers import greatest, is_exactly, number_value, shape_of
-from ._operands import array, is_scalar, positions, to_value
+from ._core import SMALL, Value, is_deferring, scatter_now, where_now
+from ._counters import narrowed
+from ._creation import converted, element
+from ._devices import joined
+from ._history import evaluate, is_storable, lazy, stored, thread
+from ._indexing import basic, on_host, without_moving_slices
+from ._keys import Key, broadcast_shapes_or_refuse, parse, select, sole_mask
+from ._locks import Turn
+from ._numbers import is_exactly, shape_of
+from ._operands import array, is_scalar
+from ._views import moveaxis
 
 
-def assigned(x: Array, key: Any, given: Any) -> Array:
-    """What `x` is after `x[key] = given`."""
-    device = x._device
-    if not is_scalar(given):
-        given = (
-            array(given, device) if type(given) is Array else asarray(given, dtype=x.dtype, device=x.device)
+def beside(x: Array, given: Any) -> Array:
+    """As `asarray`, on the device of `x`."""
+    return converted(given, None, x._device)
+
+
+def _check_writable(x: Array) -> None:
+    if not x._is_writable:
+        raise ValueError("this array is a read-only view, as `broadcast_to` gives; assign to a copy")
+    if thread.period.traces and x._scope is not thread.period.scope:
+        raise TypeError(
+            "traced code cannot assign to an array that it captures; "
+            "pass the array as an argument or as a loop's state, or assign to a copy"
         )
-    update = to_value(given, x.dtype)
-    mask = sole_mask(x, key)
-    if mask is not None and update.ndim <= x.ndim - mask.ndim:
-        where = mask._value
-        for _ in range(x.ndim - mask.ndim):
-            where = where.along("insert_axis", -1)
-        return lazy(where.select(_fitted(update, x.shape[mask.ndim :]), x._value), device, x, mask, given)
-    selection = select(x, key)
-    if any(isinstance(item, Value) for item in selection.items):
-        indices = selection.coordinates(device)
-        shape = broadcast_shapes_or_refuse([shape_of(index) for index in indices])
-        result = selection.checked(selection.source.scatter(indices, _fitted(update, shape)))
-    else:
-        result = _overlaid(selection, update, device)
-    for axis in reversed(selection.new_axes):
-        result = result.index_axis(axis, 0)
-    return lazy(result, device, given, *selection.operands)
+
+
+def _values_for(x: Array, given: Any) -> Array:
+    """In the type of `x`. A number or a scalar must fit it, whereas an array is cast."""
+    if is_scalar(given) or type(given) is not Array:
+        return element(given, x.dtype, x._device)
+    values = array(given, x._device)
+    if not values._is_scalar or x.dtype.kind not in "iu" or numpy.can_cast(values.dtype, x.dtype):
+        return values.astype(x.dtype, copy=False)
+    if values._is_small and not is_deferring():
+        return element(values.item(), x.dtype, values._device)
+    return lazy(narrowed(values._value, x.dtype, "a scalar"), values._device, values)
 
 
 def _fitted(update: Value, shape: tuple[int, ...]) -> Value:
@@ -46,43 +54,110 @@ def _fitted(update: Value, shape: tuple[int, ...]) -> Value:
     return update.resize("broadcast_to", shape) if update.ndim else update
 
 
-def _overlaid(selection: Selection, update: Value, device: Device) -> Value:
-    """Spreads the update over the whole array, and chooses it where the slices and the integers reach."""
-    source, inside = selection.source, None
-    update = _fitted(update, tuple(item.count for item in selection.items if isinstance(item, Stride)))
-    spreads, rank = update.ndim > 0, source.ndim
-    for axis, item in enumerate(selection.items):
-        if spreads and not isinstance(item, Stride):
-            update = update.along("insert_axis", axis)
-    for axis, (item, extent) in enumerate(zip(selection.items, shape_of(source), strict=True)):
-        place = positions(extent, device, rank - 1 - axis)
-        if not isinstance(item, Stride):
-            hit = place.binary("eq", checked_index(item, extent, device))
-        elif item.is_whole:
-            continue
-        else:
-            step, last = abs(item.step), item.start + (item.count - 1) * item.step
-            low, high = (item.start, last) if item.step > 0 else (last, item.start)
-            offset = place - number_value(low, place.dtype)
-            hit = offset.binary("ge", 0) & place.binary("le", number_value(high, place.dtype))
-            if step > 1:
-                hit &= offset.binary("floor_mod", step).binary("eq", 0)
-            if spreads:
-                rising = update if item.step > 0 else update.along("reverse", axis)
-                update = _spread(rising, axis, greatest(low, 0), step, extent)
-        inside = hit if inside is None else inside & hit
-    return (
-        update.resize("broadcast_to", shape_of(source)) if inside is None else inside.select(update, source)
+def _is_written_now(x: Array, values: Array, is_changing: bool) -> bool:
+    if is_deferring() or x.device != "cpu" or values.device != "cpu":
+        return False
+    is_patch = x._is_small and x._elements != x._base._elements
+    if not (is_changing or (x._is_small and (is_patch or values._is_small) and x._takes_patch())):
+        return False
+    if values._is_lazy and values._base is not values:
+        values = values.copy()
+    evaluate([x._base, values])
+    return x._write_now(values)
+
+
+def _make_checks(value: Value, x: Array) -> None:
+    """Raises now if a check in the history fails. Later, the array that it replaces would have been lost."""
+    # A part with no elements still has all the checks.
+    x._device.target.compute([value if value.is_worth_storing else value.section(0, 0, 0, 1)])
+
+
+def write(x: Array, values: Array) -> None:
+    """`x[...] = values`, which have its type. It is the caller's turn at `x`."""
+    base, traces = x._base, thread.period.traces
+    if x._coincides(values):
+        return
+    # Left lazy, each few steps of a loop over slices of changing length would be a new graph to compile.
+    is_changing = not traces and (x._elements or 0) > SMALL and x._note_large_write() and is_storable(base)
+    if _is_written_now(x, values, is_changing):
+        return
+    is_whole = (
+        base is x and x._elements is not None and values._elements is not None and x.shape == values.shape
     )
+    value = values._value if is_whole else x._written(_fitted(values._value, x.shape), traces)
+    device = joined(x._device, values._device)
+    if not traces and device is x._device and device.target.prepare_update(value):
+        # With the old value gone, nothing keeps the write from being made in place.
+        base._hold(stored(value, device))
+        return device.target.force([value])
+    result = lazy(value, device, values, None if base is x else base)
+    if value.may_fail and not traces:
+        _make_checks(value, result)
+    base._hold(result)
+    if is_changing:
+        evaluate([base])
 
 
-def _spread(update: Value, axis: int, first: int, step: int, extent: int) -> Value:
-    """Puts element `k` of an axis at `first + k * step`, in an axis of this extent."""
+def update(x: Array, name: str, compute: Callable[[], Array]) -> None:
+    """Replaces the elements of `x` by the result of an operator."""
+    _check_writable(x)
+    with Turn(x):
+        result = compute()
+        if not numpy.can_cast(result.dtype, x.dtype, "same_kind"):
+            raise TypeError(f"{name} gives {result.dtype}, which cannot replace {x.dtype} in place")
+        is_known = x._elements is not None and result._elements is not None
+        if result.ndim != x.ndim or (is_known and result.shape != x.shape):
+            raise ValueError(
+                f"{name} gives the shape {result.shape}, which cannot replace {x.shape} in place"
+            )
+        write(x, result.astype(x.dtype, copy=False))
 
-    def only(number: int, otherwise: int) -> list[int]:
-        return [number if other == axis else otherwise for other in range(update.ndim)]
 
-    if step > 1:
-        update = update.resize("stretch", only(step, 1))
-    after = greatest(extent - first - shape_of(update)[axis], 0)
-    return update.pad(only(first, 0), only(after, 0), 0).section(axis, 0, extent, 1)
+def assign(x: Array, index: Any, given: Any) -> None:
+    """`x[index] = given`."""
+    _check_writable(x)
+    with Turn(x):
+        mask = sole_mask(x, index)
+        # Libraries that follow the standard, where there are no scalars, mend a reduction's result through a mask.
+        if x._is_scalar and mask is None:
+            raise TypeError("a scalar cannot be assigned to; make an array of it with `asarray`")
+        values = _values_for(x, given)
+        if mask is not None and values.ndim <= x.ndim - mask.ndim:
+            return write(x, _masked(x, mask, values))
+        key = parse(x, index)
+        if key.is_basic:
+            return write(basic(x, key), values)
+        if not _is_scattered_now(x, key, values):
+            x, key = without_moving_slices(x, key)
+            write(x, _scattered(x, key, values))
+
+
+def _masked(x: Array, mask: Array, values: Array) -> Array:
+    where = mask[(..., *[None] * (x.ndim - mask.ndim))]
+    if values.ndim == 0 and (small := where_now(where, values, x)) is not None:
+        return small
+    chosen = where._value.select(_fitted(values._value, x.shape[mask.ndim :]), x._value)
+    return lazy(chosen, x._device, x, mask, values)
+
+
+def _is_scattered_now(x: Array, key: Key, values: Array) -> bool:
+    if not (plan := on_host(x, key)):
+        return False
+    view, indices, before = plan
+    if before and values.ndim:
+        picked = max(index.ndim for index in indices)
+        missing = picked + view.ndim - len(indices) - values.ndim
+        if missing < 0:
+            return False
+        values = moveaxis(values[(*[None] * missing, ...)], range(before, before + picked), range(picked))
+    return bool(scatter_now([view, values, *indices]))
+
+
+def _scattered(x: Array, key: Key, values: Array) -> Array:
+    selection = select(x, key)
+    indices = selection.coordinates(x._device)
+    shape = broadcast_shapes_or_refuse([shape_of(index) for index in indices])
+    result = selection.checked(selection.source.scatter(indices, _fitted(values._value, shape)))
+    for axis in reversed(selection.new_axes):
+        result = result.index_axis(axis, 0)
+    return lazy(result, x._device, values, *selection.operands)

@@ -9,11 +9,12 @@ import numpy
 
 from .._array import Array
 from .._core import Function, Value
+from .._devices import chosen_default
 from .._history import evaluate, tracing
 from .._looks import StandInError, looks
 from .inputs import Changes, Inputs, Role, example, is_parameter
 from .outcome import Formulas, Outcome
-from .script import Run, Script, Untraceable
+from .script import Run, Script, Source, Untraceable
 from .world import World
 
 # Two are usual. A number that Python computes takes one more, as does an array that must be known to be reached twice.
@@ -24,6 +25,10 @@ class Traced(NamedTuple):
     run: Run
     # Why the script runs the function as it is, if it does.
     refusal: str | None = None
+
+
+def _any_overlap(targets: list[Array], arrays: list[Array]) -> bool:
+    return any(target is not x and target._may_overlap(x) for target in targets for x in arrays)
 
 
 class Attempt:
@@ -77,16 +82,27 @@ class Attempt:
         """The sources of the arrays that have a twin each."""
         return [source for source, _ in self.world.arrays.values()]
 
+    def _may_overlap(self) -> tuple[list[Source], list[Source]]:
+        """The arrays that it assigns to, and all that it uses. One twin would not see a write to another."""
+        targets = [source for source, _ in self.inputs.assigned() if type(source.value) is Array]
+        return targets, [source for source in self._arrays() if type(source.value) is Array]
+
     def needs_sharing(self) -> bool:
         if self.world.compares_identities and self.world.splits_a_number:
             return True
         arrays = self._arrays()
-        return self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays)
+        if self._tells_arrays_apart() and len({id(each.value) for each in arrays}) < len(arrays):
+            return True
+        return _any_overlap(*([each.value for each in sources] for sources in self._may_overlap()))
 
     def finish(self, function: Function) -> Traced:
         assert self.outcome is not None
         if self._tells_arrays_apart():
             self.script.require_distinct(self._arrays())
+        targets, arrays = self._may_overlap()
+        if targets and len(arrays) > 1:
+            template = "not {}([" + "{}, " * len(targets) + "], [" + "{}, " * len(arrays) + "])"
+            self.script.require(template, _any_overlap, *targets, *arrays)
         if self.world.compares_identities:
             self.world.require_distinct_numbers()
         self.world.require_distinct(self.outcome.has_effects)
@@ -106,6 +122,7 @@ def arguments(script: Script) -> tuple[list[Any], dict[str, Any]]:
     """Their sources."""
     count, names = len(script.args.value), tuple(script.kwargs.value)
     script.require("len(args) == {} and " + ("tuple(kwargs) == {}" if names else "not kwargs"), count, names)
+    script.require("{}.get() is {}", chosen_default, chosen_default.get())
     args = [script.read("{}[{}]", script.args, place) for place in range(count)]
     return args, {name: script.read("{}[{}]", script.kwargs, name) for name in names}
 

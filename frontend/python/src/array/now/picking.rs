@@ -1,0 +1,68 @@
+//! Indexing by arrays.
+
+use pyo3::prelude::*;
+
+use super::{Outcome, or_leave, with_arrays};
+use crate::array::Array;
+use crate::array::index::fits;
+use crate::convert::exception;
+use crate::host::pick::{self, Places};
+use crate::host::{Elements, SMALL};
+use crate::layout::{Layout, MAX_RANK, Shape, count, widen};
+
+#[pyfunction]
+pub fn nonzero_now(x: Bound<PyAny>) -> Outcome<Vec<Array>> {
+    with_arrays(&[x], SMALL, |x, roams| {
+        Ok(Some(
+            pick::nonzero(x[0])
+                .map_err(exception)?
+                .into_iter()
+                .map(|each| Array::on_host(each, roams))
+                .collect(),
+        ))
+    })
+}
+
+/// Where integer arrays lead along the first axes of the source, if that is to few elements.
+fn places(source: Elements, indices: &[Elements]) -> Outcome<Places> {
+    let mut shape = Shape::new();
+    for index in indices {
+        or_leave!(widen(&mut shape, index.axes).filter(|()| index.dtype.is_integer()));
+    }
+    let rest = or_leave!(source.axes.get(indices.len()..));
+    let extents = shape.iter().copied().chain(rest.iter().map(|axis| axis.extent));
+    let is_small =
+        count(extents.map(|extent| extent.max(1))) <= SMALL && shape.len() + rest.len() <= MAX_RANK;
+    or_leave!(is_small.then_some(()));
+    Places::new(source, indices, &shape).map_err(exception)
+}
+
+/// `x[*indices]`, where the arrays are `x` and then the indices.
+#[pyfunction]
+pub fn gather_now(arrays: Vec<Bound<PyAny>>) -> Outcome {
+    with_arrays(&arrays, usize::MAX, |arrays, roams| {
+        let places = or_leave!(places(arrays[0], &arrays[1..])?);
+        // SAFETY: the places are those of the source.
+        Ok(Some(Array::on_host(unsafe { places.gather(arrays[0]) }.map_err(exception)?, roams)))
+    })
+}
+
+/// `x[*indices] = values`, where the arrays are `x`, the values and then the indices. The caller keeps `x` busy.
+#[pyfunction]
+pub fn scatter_now(arrays: Vec<Bound<PyAny>>) -> Outcome<bool> {
+    let this = or_leave!(arrays.first().and_then(|x| x.cast_exact::<Array>().ok()));
+    let roams = or_leave!(with_arrays(&arrays, usize::MAX, |arrays, roams| {
+        let places = or_leave!(places(arrays[0], &arrays[2..])?);
+        Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some(roams))
+    })?);
+    or_leave!(
+        (this.get().is_writable && this.get().takes_patch() && this.get().make_writable(roams)?)
+            .then_some(())
+    );
+    with_arrays(&arrays, usize::MAX, |arrays, _| {
+        let places = or_leave!(places(arrays[0], &arrays[2..])?);
+        // SAFETY: the places are those of the target. It is still writable, since nothing was left to compute.
+        unsafe { places.scatter(arrays[0], arrays[1]) }.map_err(exception)?;
+        Ok(Some(true))
+    })
+}

@@ -1,0 +1,85 @@
+//! Reductions and matrix products.
+
+use fusewire::ir::Op;
+use fusewire::{DType, Scalar};
+use pyo3::prelude::*;
+use pyo3::types::PyInt;
+
+use super::{Outcome, or_leave};
+use crate::array::Array;
+use crate::array::content::is_deferring;
+use crate::array::operand::{Operand, common};
+use crate::convert::exception;
+use crate::host::reduce::{self, Reduction, Split};
+use crate::host::{Packed, SMALL, loops, product};
+use crate::layout::{Shape, count};
+
+/// Reduces one axis, or all for `None`.
+#[pyfunction]
+pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>) -> Outcome {
+    let this = or_leave!(x.cast_exact::<Array>().ok().filter(|_| !is_deferring()));
+    let (operand, own, extents) = (or_leave!(Operand::of(x)), this.get().dtype, this.get().layout.shape());
+    let reduced = if axis.is_none() {
+        0..extents.len()
+    } else {
+        let axis: isize = or_leave!(axis.cast_exact::<PyInt>().ok().and_then(|axis| axis.extract().ok()));
+        let axis = if axis < 0 { axis + extents.len() as isize } else { axis } as usize;
+        or_leave!((axis < extents.len()).then(|| axis..axis + 1))
+    };
+    let (before, after) = (&extents[..reduced.start], &extents[reduced.end..]);
+    let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
+    let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
+    let [outer, len, inner] = [before, &extents[reduced], after].map(|part| count(part.iter().copied()));
+    let total = if own.is_float() {
+        own
+    } else if own.is_unsigned() {
+        DType::U64
+    } else {
+        DType::I64
+    };
+    let real = if own.is_float() { own } else { DType::F64 };
+    let (reduction, source, result_type) = match name {
+        "sum" => (Reduction::Sum, own, total),
+        "mean" => (Reduction::Sum, real, real),
+        "min" => (Reduction::Min, own, own),
+        "max" => (Reduction::Max, own, own),
+        "all" => (Reduction::Min, DType::Bool, DType::Bool),
+        "any" => (Reduction::Max, DType::Bool, DType::Bool),
+        "argmin" => (Reduction::ArgMin, own, DType::I64),
+        "argmax" => (Reduction::ArgMax, own, DType::I64),
+        _ => return Ok(None),
+    };
+    let (working, roams) = (or_leave!(reduce::working_type(reduction, source)), operand.roams == Some(true));
+    if len == 0 && name == "sum" && count(shape.iter().copied()) <= SMALL {
+        let zeros = Packed::scalar(Scalar::zero(total)).elements().spread(total, &shape);
+        return Ok(Some(Array::on_host(zeros.map_err(exception)?, roams)));
+    }
+    or_leave!((outer * len * inner > 0 && operand.prepare()?).then_some(()));
+    // SAFETY: no Python runs from here on.
+    let elements = or_leave!(unsafe { this.get().elements() });
+    let compute = || {
+        let result = reduce::reduce(
+            reduction,
+            elements.pack(working, &mut None)?,
+            Split { outer, len, inner },
+            &shape,
+        )?;
+        if name == "mean" {
+            let count = Packed::scalar(Scalar::from_int(real, len as i128));
+            return loops::map(Op::Div, &[result.elements(), count.elements()], &shape);
+        }
+        if result.dtype == result_type { Ok(result) } else { result.elements().to_packed(result_type) }
+    };
+    Ok(Some(Array::on_host(compute().map_err(exception)?, roams)))
+}
+
+pub fn multiply(a: Operand, b: Operand) -> Outcome<Packed> {
+    let (dtype, mut spares) = (common(&a, &b), (None, None));
+    let extents = |x: Operand| x.axes().iter().map(|axis| axis.extent).collect::<Shape>();
+    let shape = or_leave!(product::shape(&extents(a), &extents(b), dtype));
+    or_leave!((a.prepare()? && b.prepare()?).then_some(()));
+    // SAFETY: no Python runs from here on.
+    let (a, b) = unsafe { (a.elements(dtype, &mut spares.0), b.elements(dtype, &mut spares.1)) };
+    let (a, b) = (or_leave!(a.map_err(exception)?), or_leave!(b.map_err(exception)?));
+    product::multiply(a, b, &shape).map(Some).map_err(exception)
+}
