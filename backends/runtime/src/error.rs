@@ -1,3 +1,5 @@
+use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 /// What went wrong, in broad terms.
@@ -22,14 +24,20 @@ pub enum ErrorKind {
     Interrupted,
     /// A fault in Fusewire itself.
     Internal,
+    /// A stand-in, which has no elements, was read or was used outside its traced closure.
+    StandIn,
 }
 
-/// An error with a message that names its cause.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+/// An error with a message that names its cause. It prints as `operation: message (at place)`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Arc<Fields>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Fields {
     kind: ErrorKind,
-    message: Arc<str>,
+    message: String,
+    operation: Option<&'static str>,
+    place: Option<&'static Location<'static>>,
 }
 
 /// The result of anything in Fusewire that can fail.
@@ -37,20 +45,61 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// Makes an error.
-    pub fn new(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
-        Error { kind, message: message.to_string().into() }
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
+        Error(Arc::new(Fields { kind, message: message.to_string(), operation: None, place: None }))
     }
 
     /// What went wrong, in broad terms.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
+    }
+
+    /// The cause, without the operation and the place.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The operation that refused its operands, if it did so as it was called.
+    pub fn operation(&self) -> Option<&'static str> {
+        self.0.operation
+    }
+
+    /// Where that operation was called.
+    pub fn place(&self) -> Option<&'static Location<'static>> {
+        self.0.place
+    }
+
+    /// The same error, from an operation of this name.
+    #[must_use]
+    pub fn with_operation(mut self, operation: &'static str) -> Error {
+        Arc::make_mut(&mut self.0).operation = Some(operation);
+        self
+    }
+
+    /// The same error, from another place or from none.
+    #[must_use]
+    pub fn with_place(mut self, place: Option<&'static Location<'static>>) -> Error {
+        Arc::make_mut(&mut self.0).place = place;
+        self
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(operation) = self.operation() {
+            write!(f, "{operation}: ")?;
+        }
+        f.write_str(self.message())?;
+        self.place().map_or(Ok(()), |place| write!(f, " (at {place})"))
     }
 }
 
 /// This is what `fn main() -> Result<()>` prints, so it is the message too.
-impl std::fmt::Debug for Error {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} ({:?})", self.message, self.kind)
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.kind())
     }
 }
 

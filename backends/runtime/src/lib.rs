@@ -20,6 +20,7 @@ mod pool;
 mod process;
 pub mod source;
 mod spare;
+mod summary;
 mod transfer;
 
 pub use backend::{Backend, Device};

@@ -214,6 +214,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
             lower(&explanation.graph, passes, &self.device().capabilities, &arguments.sizes, observe)
                 .map_err(|error| self.lowering_error(error))?;
         self.list_kernels(&program, "", sections)?;
+        sections.insert(0, ("summary".into(), crate::summary::summary(&program, &arguments.sizes)));
         Ok(explanation)
     }
 

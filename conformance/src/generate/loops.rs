@@ -112,3 +112,18 @@ pub(super) fn whole(g: &mut Generator, tested: bool) -> Option<DynArray> {
     };
     g.keep_all(results)
 }
+
+pub(super) fn either(g: &mut Generator) -> Option<DynArray> {
+    if g.depth > 0 || g.case.shape.iter().product::<usize>() > 70_000 {
+        return None;
+    }
+    let (like, condition) = (g.of(ANY), g.mask(&[]));
+    let g = std::cell::RefCell::new(g);
+    let side = || {
+        g.borrow_mut().inside(Vec::new(), |g| {
+            g.steps(3);
+            g.reuse(|_| true).and_then(|value| fitted(&value, &like)).unwrap_or(like.array.clone())
+        })
+    };
+    Some(fusewire::branch(condition, side, side))
+}

@@ -2,6 +2,7 @@
 
 mod case;
 mod collective;
+mod composite;
 mod idioms;
 mod kernels;
 mod library;

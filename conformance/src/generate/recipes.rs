@@ -3,7 +3,9 @@
 use fusewire::{DynArray, Scalar, cond};
 
 use super::values::with_type;
-use super::{ANY, BITS, BOOL, FLOAT, Generator, INTEGER, NUMBER, collective, kernels, library, loops, views};
+use super::{
+    ANY, BITS, BOOL, FLOAT, Generator, INTEGER, NUMBER, collective, composite, kernels, library, loops, views,
+};
 
 /// Applies an operation to operands from the generator. `None`, or an ill-formed result, is tried again.
 pub(super) type Recipe = fn(&mut Generator) -> Option<DynArray>;
@@ -130,6 +132,17 @@ pub(super) const ARRAY_RECIPES: &[(&str, usize, Recipe)] = &[
     ("repeat", 3, |g| loops::whole(g, false)),
     ("repeat_while", 3, |g| loops::whole(g, true)),
     ("parallel_for_each", 7, kernels::kernel),
+    ("index", 2, composite::index),
+    ("assign", 2, composite::assign),
+    ("assign_where", 1, composite::assign_where),
+    ("scatter_rows", 1, composite::scatter_rows),
+    ("sum_keepdims", 1, |g| g.over_axes(NUMBER, DynArray::sum_keepdims)),
+    ("unique", 1, composite::unique),
+    ("nonzero", 1, composite::nonzero),
+    ("isin", 1, composite::isin),
+    ("apply", 1, composite::apply),
+    ("branch", 2, loops::either),
+    ("for_each_in", 1, composite::for_each_in),
 ];
 
 fn ternary(

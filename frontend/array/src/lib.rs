@@ -47,6 +47,9 @@ pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats,
 pub use fusewire_wgpu::wgpu;
 pub use generic::{Numeric, Real};
 pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
+#[doc(hidden)]
+pub use lazy::set_caller_finder;
+pub use lazy::{NanTrap, trap_nans};
 pub use module::Module;
 pub use ops::*;
 pub use random::{Random, Words, philox};
@@ -57,7 +60,7 @@ pub use target::*;
 pub mod prelude {
     pub use crate::ops::*;
     pub use crate::target::*;
-    pub use crate::{Array, Extent, Function, Module, Random, Size, parallel_for_each};
+    pub use crate::{Array, Extent, Function, Module, Random, Size, parallel_for_each, s};
 }
 
 #[cfg(doctest)]

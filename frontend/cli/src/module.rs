@@ -28,7 +28,6 @@ impl EntryArgument {
 
 /// An error names the line that made the call, which tells nothing when that line is this program's own.
 pub fn without_own_place(error: fusewire::Error, file: &str) -> anyhow::Error {
-    let message = error.to_string();
-    let rule = message.rsplit_once(&format!(" (at {file}:")).map_or(&message[..], |(rule, _)| rule);
-    anyhow!("{rule}")
+    let place = error.place().filter(|place| place.file() != file);
+    error.with_place(place).into()
 }

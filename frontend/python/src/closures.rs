@@ -41,12 +41,31 @@ fn traced(operation: impl FnOnce(&Calls) -> Vec<DynArray>) -> PyResult<Vec<Value
 }
 
 #[pyfunction]
-pub fn while_each(trips: &Value, state: Vec<Value>, condition: &Body, step: &Body) -> PyResult<Vec<Value>> {
+#[pyo3(signature = (trips, state, condition, step, shape=None))]
+pub fn while_each(
+    trips: &Value,
+    state: Vec<Value>,
+    condition: &Body,
+    step: &Body,
+    shape: Option<Vec<Extent>>,
+) -> PyResult<Vec<Value>> {
     traced(|calls| {
+        let (trips, state) = (trips.0.typed::<i32>(), arrays(state));
         let condition = |state: &Vec<_>| calls.one(condition, &[state]).typed();
-        fusewire::while_each(trips.0.typed::<i32>(), arrays(state), condition, |state| {
-            calls.call(step, &[state])
-        })
+        let step = |state: &Vec<_>| calls.call(step, &[state]);
+        match shape {
+            Some(shape) => fusewire::while_each_in(shape, trips, state, condition, step),
+            None => fusewire::while_each(trips, state, condition, step),
+        }
+    })
+}
+
+/// A side takes an empty list.
+#[pyfunction]
+pub fn branch(condition: &Value, then: &Body, otherwise: &Body) -> PyResult<Vec<Value>> {
+    traced(|calls| {
+        let side = |body| calls.call(body, &[&[]]);
+        fusewire::branch(condition.0.typed::<bool>(), || side(then), || side(otherwise))
     })
 }
 
@@ -61,11 +80,20 @@ pub fn repeat_while(trips: &Value, state: Vec<Value>, condition: &Body, step: &B
 }
 
 #[pyfunction]
-pub fn for_each(trips: &Value, state: Vec<Value>, step: &Body) -> PyResult<Vec<Value>> {
+#[pyo3(signature = (trips, state, step, shape=None))]
+pub fn for_each(
+    trips: &Value,
+    state: Vec<Value>,
+    step: &Body,
+    shape: Option<Vec<Extent>>,
+) -> PyResult<Vec<Value>> {
     traced(|calls| {
-        fusewire::for_each(trips.0.typed::<i32>(), arrays(state), |trip, state| {
-            calls.call(step, &[&[trip.to_dyn()], state])
-        })
+        let (trips, state) = (trips.0.typed::<i32>(), arrays(state));
+        let step = |trip: &Array<i32>, state: &Vec<_>| calls.call(step, &[&[trip.to_dyn()], state]);
+        match shape {
+            Some(shape) => fusewire::for_each_in(shape, trips, state, step),
+            None => fusewire::for_each(trips, state, step),
+        }
     })
 }
 

@@ -12,14 +12,22 @@ use pyo3::types::PyInt;
 use pyo3::{Borrowed, intern};
 
 pyo3::import_exception!(fusewire._errors, CheckError);
+pyo3::import_exception!(fusewire._errors, EscapeError);
 
-/// Python's traceback shows the user's line, so the message loses the Rust line that it names.
+/// Python's traceback shows the user's line, so the error loses the Rust line that it names.
 pub fn exception(error: Error) -> PyErr {
-    let text = error.to_string();
-    let own_place = text.rsplit_once(" (at ").filter(|(_, place)| place.contains(".rs:"));
-    let message = own_place.map_or(&text[..], |(rule, _)| rule).to_owned();
+    let error = match error.operation() {
+        Some("repeat") => error.with_operation("iterate"),
+        Some("repeat_while") => error.with_operation("iterate_while"),
+        Some("reduce_commutative") => error.with_operation("reduce"),
+        Some("for_each_in") => error.with_operation("for_each"),
+        Some("while_each_in") => error.with_operation("while_each"),
+        _ => error,
+    };
+    let message = error.clone().with_place(None).to_string();
     match error.kind() {
         ErrorKind::Invalid => PyValueError::new_err(message),
+        ErrorKind::StandIn => EscapeError::new_err(message),
         ErrorKind::Check => CheckError::new_err(message),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         ErrorKind::File => PyOSError::new_err(message),

@@ -86,6 +86,16 @@ impl Function {
         values(evaluate(py, || self.function.call(&target.0, arguments))?)
     }
 
+    /// Takes a value for each array and each scalar, and an extent for each size. The results are lazy.
+    fn apply(&self, arguments: Vec<Bound<PyAny>>) -> PyResult<Vec<Value>> {
+        let arguments = arguments.iter().map(|given| match given.cast::<Value>() {
+            Ok(value) => Ok(Argument::Array(value.get().0.clone())),
+            Err(_) => Ok(Argument::Size(given.extract::<Extent>()?.0)),
+        });
+        let arguments = arguments.collect::<PyResult<Vec<_>>>()?;
+        guarded(|| values(self.function.apply(arguments)))
+    }
+
     fn __repr__(&self) -> String {
         format!("{:?}", self.function)
     }

@@ -2,9 +2,11 @@
 
 mod closures;
 mod convert;
+mod debugging;
 mod evaluation;
 mod filter;
 mod function;
+mod sets;
 mod size;
 mod target;
 mod value;
@@ -19,10 +21,12 @@ mod native {
 
     #[pymodule_export]
     use super::{
-        closures::{for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        debugging::{NanTrap, profile, set_caller_finder},
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
+        sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
         target::Target,
         value::Value,

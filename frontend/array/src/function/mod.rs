@@ -1,5 +1,6 @@
 //! Functions that are traced once, and then called without building a graph again.
 
+mod apply;
 mod inputs;
 
 use std::fmt;

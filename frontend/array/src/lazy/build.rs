@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::panic::Location;
-use std::path::Path;
 use std::sync::Arc;
 
 use fusewire_ir::graph::{self, MAX_RANK, Operation, Type};
@@ -42,14 +41,12 @@ impl Build {
 
     /// A broken rule, with the operation and the place of its call.
     pub fn error(&self, rule: impl Display) -> Error {
-        Error::new(ErrorKind::Invalid, format!("{}: {rule} (at {})", self.name, self.caller))
+        Error::new(ErrorKind::Invalid, rule).with_operation(self.name).with_place(Some(self.caller))
     }
 
     /// The same for a rule that is checked later. A module may save it, so it names no folder of this machine.
     pub fn message(&self, rule: impl Display) -> String {
-        let file = Path::new(self.caller.file());
-        let file = file.file_name().filter(|_| file.is_absolute()).map_or(file, Path::new).display();
-        format!("{}: {rule} (at {file}:{}:{})", self.name, self.caller.line(), self.caller.column())
+        format!("{}: {rule} (at {})", self.name, super::caller::place(self.caller))
     }
 
     pub fn ensure(&self, holds: bool, rule: impl FnOnce() -> String) -> Result<()> {
@@ -112,6 +109,11 @@ impl Build {
 
     pub fn sizes(&mut self, sizes: impl Into<Sizes>) -> Result<Vec<Expr>> {
         sizes.into().0.into_iter().map(|size| self.size(size)).collect()
+    }
+
+    /// A formula over the sizes that this call has met, in a few atoms.
+    pub fn shortened(&self, size: Expr) -> Expr {
+        self.symbols.shortened(size)
     }
 
     /// Sizes that are to be a shape.
@@ -196,7 +198,7 @@ impl Build {
         self.check_limits(&ty.shape)?;
         operands.iter().for_each(|operand| self.symbols.extend(&operand.symbols));
         ty.shape.iter_mut().for_each(|extent| *extent = self.symbols.shortened(std::mem::take(extent)));
-        let scope = operands.iter().map(|operand| operand.scope).max().unwrap_or(0);
+        let scope = super::Scope::of_node_from(operands);
         let history = History {
             recipe,
             operands: operands.into(),
@@ -206,7 +208,9 @@ impl Build {
     }
 
     pub fn operation(&mut self, operation: Operation, operands: &[Arc<Node>], ty: Type) -> Result<Arc<Node>> {
-        self.node(Recipe::Operation(operation), operands, ty)
+        let is_suspect = super::nans::is_suspect(&operation, ty.dtype);
+        let node = self.node(Recipe::Operation(operation), operands, ty)?;
+        if is_suspect { self.trap_nan(node) } else { Ok(node) }
     }
 
     /// Makes a node for each result of an operation.

@@ -37,7 +37,7 @@ pub(super) struct Capture {
 }
 
 pub(crate) fn escaped() -> Error {
-    Error::new(ErrorKind::Invalid, "a value from inside a traced closure was used outside it")
+    Error::new(ErrorKind::StandIn, "a value from inside a traced closure was used outside it")
 }
 
 /// For each operand, whether scalar code reads it as a whole array.

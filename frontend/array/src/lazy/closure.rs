@@ -32,43 +32,75 @@ pub(crate) struct Captured {
     pub whole: bool,
 }
 
+/// What a closure is traced for.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// A function, or a loop over whole arrays.
+    Arrays,
+    /// A side of a branch. All that it does stays inside it, since it may not be run.
+    Side,
+    /// A loop that each element runs for itself.
+    Element,
+    /// A combiner or a kernel: scalar code that cannot hold a check.
+    Infallible,
+}
+
 thread_local! {
-    static OPEN: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
-    /// Those of the open closures that cannot fail.
-    static INFALLIBLE: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+    /// The closures that are being traced, from the outermost.
+    static OPEN: RefCell<Vec<(u64, Role)>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        for list in [&OPEN, &INFALLIBLE] {
-            list.with_borrow_mut(|open| open.retain(|&id| id != self.id));
-        }
+        OPEN.with_borrow_mut(|open| open.retain(|&(id, _)| id != self.id));
     }
 }
 
 impl Scope {
-    pub fn new() -> Scope {
+    fn open(role: Role) -> Scope {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let id = NEXT.fetch_add(1, Relaxed);
-        OPEN.with_borrow_mut(|open| open.push(id));
+        OPEN.with_borrow_mut(|open| open.push((id, role)));
         Scope { id, arguments: 0 }
     }
 
-    /// For a closure that cannot hold a check: a combiner or a kernel.
+    pub fn new() -> Scope {
+        Scope::open(Role::Arrays)
+    }
+
+    pub fn side() -> Scope {
+        Scope::open(Role::Side)
+    }
+
+    pub fn per_element() -> Scope {
+        Scope::open(Role::Element)
+    }
+
     pub fn infallible() -> Scope {
-        let scope = Scope::new();
-        INFALLIBLE.with_borrow_mut(|open| open.push(scope.id));
-        scope
+        Scope::open(Role::Infallible)
+    }
+
+    /// The closure that a new node belongs to: the innermost among its operands' and the open sides.
+    pub fn of_node_from(operands: &[Arc<Node>]) -> u64 {
+        let Some(innermost) = operands.iter().map(|operand| operand.scope).max() else { return 0 };
+        let side = OPEN.with_borrow(|open| open.iter().rfind(|&&(_, role)| role == Role::Side).copied());
+        side.map_or(innermost, |(id, _)| innermost.max(id))
     }
 
     /// Whether a node is computed outside all closures that cannot fail.
     pub fn allows_check_on(node: &Node) -> bool {
-        INFALLIBLE.with_borrow(|open| open.iter().all(|&id| node.scope < id))
+        OPEN.with_borrow(|open| open.iter().all(|&(id, role)| role != Role::Infallible || node.scope < id))
+    }
+
+    /// Whether a node is computed in scalar code, where it stands for one element whatever its shape.
+    pub fn is_element(node: &Node) -> bool {
+        let is_scalar = |role| matches!(role, Role::Element | Role::Infallible);
+        OPEN.with_borrow(|open| open.iter().any(|&(id, role)| id == node.scope && is_scalar(role)))
     }
 
     /// Whether no other closure is being traced inside this one.
     pub fn is_innermost(&self) -> bool {
-        OPEN.with_borrow(|open| open.last() == Some(&self.id))
+        OPEN.with_borrow(|open| open.last().is_some_and(|&(id, _)| id == self.id))
     }
 
     /// The closure's next argument.
@@ -112,10 +144,12 @@ impl Scope {
     }
 
     /// Makes the body of a loop over whole arrays, whose first argument counts the trips, and gives what it captures.
+    /// `size_rule` is the error if the body has a size that it computes itself.
     pub fn close_over_arrays(
         self,
         build: &mut Build,
         results: &[Arc<Node>],
+        size_rule: &str,
     ) -> Result<(Arc<Graph>, Vec<Arc<Node>>)> {
         let (mut capture, mut boundary) =
             (Capture::default(), OverArrays { scope: self, captured: Vec::new() });
@@ -126,7 +160,7 @@ impl Scope {
             .iter()
             .filter_map(|symbol| symbol.pending_count())
             .any(|count| count.scope >= boundary.scope.id);
-        build.ensure(!varies, || "a size inside the loop cannot depend on its state".into())?;
+        build.ensure(!varies, || size_rule.into())?;
         build.inherit(&capture.symbols, capture.requirements);
         Ok((Arc::new(capture.graph), boundary.captured))
     }
@@ -208,13 +242,24 @@ impl Boundary for OverArrays {
             Recipe::Operation(Operation::Const(_) | Operation::Position(_) | Operation::View(_)) => {
                 return Ok(None);
             }
+            // A side may have forced some of its own work.
+            Recipe::Source(_) if inside => self.capture(Node::new(
+                node.ty.clone(),
+                node.symbols.clone(),
+                0,
+                History::leaf(recipe.clone()),
+            )),
             _ if inside || is_cheaply_generated(node) => return Ok(None),
-            _ => {
-                self.captured.push(node.clone());
-                Operation::Input(self.scope.arguments + self.captured.len() as u32 - 2)
-            }
+            _ => self.capture(node.clone()),
         };
         Ok(Some(graph.add(operation, &[], node.ty.clone())))
+    }
+}
+
+impl OverArrays {
+    fn capture(&mut self, node: Arc<Node>) -> Operation {
+        self.captured.push(node);
+        Operation::Input(self.scope.arguments + self.captured.len() as u32 - 2)
     }
 }
 

@@ -1,9 +1,11 @@
 //! The history behind lazy arrays, and how it becomes a graph.
 
 mod build;
+mod caller;
 mod capture;
 mod closure;
 mod formula;
+mod nans;
 mod node;
 mod program;
 mod source;
@@ -12,8 +14,10 @@ mod symbols;
 #[cfg(feature = "npy")]
 pub(crate) use build::MAX_ELEMENTS;
 pub(crate) use build::{Build, build};
+pub use caller::set_caller_finder;
 pub(crate) use capture::escaped;
 pub(crate) use closure::Scope;
+pub use nans::{NanTrap, trap_nans};
 pub(crate) use node::{Node, Recipe};
 pub(crate) use program::{Bindings, Fixed, Program};
 pub(crate) use source::Source;

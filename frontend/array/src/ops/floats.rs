@@ -114,7 +114,8 @@ impl<T: Float> Array<T> {
     pub fn log_add_exp(&self, other: impl Operand<T>) -> Array<T> {
         let (x, y) = (self.floats("log_add_exp"), other.into_array());
         // The difference of equal infinities is NaN.
-        let gap = cond(x.eq(&y), self.constant_like(0.0), (&x - &y).abs());
+        let (equal, zero) = (x.eq(&y), self.constant_like(0.0));
+        let gap = (cond(&equal, &zero, &x) - cond(&equal, &zero, &y)).abs();
         x.maximum(y) + (-gap).exp().log1p()
     }
 }

@@ -76,7 +76,7 @@ impl Build {
         })
     }
 
-    fn each<S: Arrays>(
+    pub(super) fn each<S: Arrays>(
         &mut self,
         bound: Array<i32>,
         initial: &S,
@@ -87,7 +87,7 @@ impl Build {
         if states == 0 {
             return Ok(Vec::new());
         }
-        let mut scope = Scope::new();
+        let mut scope = Scope::per_element();
         let mut arguments = operands
             .iter()
             .map(|node| scope.argument(Type::scalar(node.ty.dtype), &Symbols::default()))

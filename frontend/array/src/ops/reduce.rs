@@ -1,4 +1,4 @@
-//! Reductions. The reduced axes are not in the result.
+//! Reductions. The reduced axes are not in the result, except in the forms that end in `keepdims`.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 
 use crate::lazy::{Build, Node, build};
-use crate::{Array, Axes, Kind, Number};
+use crate::{Array, Axes, Float, Kind, Number};
 
 impl Build {
     /// What an operation gives for no elements, or an error if it cannot combine this type.
@@ -87,4 +87,42 @@ impl Array<bool> {
         /// Whether any element along some axes is true.
         any Or;
     }
+}
+
+impl<T: Kind> Array<T> {
+    /// A reduction of this array, with the axes that it took away put back at extent 1.
+    #[track_caller]
+    fn with_kept_axes<U: Kind>(&self, name: &'static str, axes: Axes, reduced: &Array<U>) -> Array<U> {
+        build(name, |b| {
+            let (source, reduced) = (b.operand(self)?, b.operand(reduced)?);
+            let (axes, mut shape) = (b.axes(axes, &source.ty.shape)?, source.ty.shape.clone());
+            axes.iter().for_each(|&axis| shape[axis] = 1.into());
+            let others = (0..shape.len()).filter(|axis| !axes.contains(axis));
+            b.view(&reduced, others.map(Expr::axis).collect(), shape)
+        })
+    }
+}
+
+macro_rules! keepdims {
+    ($element:ty: $($name:ident $plain:ident),+) => {$(
+        #[doc = concat!("As [`Array::", stringify!($plain), "`], but the axes stay, with extent 1, so the result broadcasts with this array.")]
+        #[track_caller]
+        pub fn $name(&self, axes: impl Into<Axes>) -> Array<$element> {
+            let axes = axes.into();
+            self.with_kept_axes(stringify!($name), axes.clone(), &self.$plain(axes))
+        }
+    )+};
+}
+
+impl<T: Number> Array<T> {
+    keepdims!(T: sum_keepdims sum, product_keepdims product, min_keepdims min, max_keepdims max);
+    keepdims!(i32: argmin_keepdims argmin, argmax_keepdims argmax);
+}
+
+impl<T: Float> Array<T> {
+    keepdims!(T: mean_keepdims mean, variance_keepdims variance);
+}
+
+impl Array<bool> {
+    keepdims!(bool: all_keepdims all, any_keepdims any);
 }

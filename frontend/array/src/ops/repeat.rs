@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fusewire_ir::DType;
 use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::index::Expr;
 use fusewire_runtime::Result;
 use itertools::Itertools;
 
@@ -67,6 +68,16 @@ impl Build {
         Ok(node)
     }
 
+    pub(crate) fn require_same_shape(
+        &mut self,
+        a: &[Expr],
+        b: &[Expr],
+        rule: impl Fn() -> String,
+    ) -> Result<()> {
+        self.ensure(a.len() == b.len(), &rule)?;
+        a.iter().zip(b).try_for_each(|(a, b)| self.require_equal(a, b, &rule))
+    }
+
     fn repeat<S: Arrays>(
         &mut self,
         bound: Array<i32>,
@@ -87,15 +98,10 @@ impl Build {
         self.same_state(&state, &next)?;
         for (before, after) in state.iter().zip(&next) {
             let rule = || format!("the closure takes {} but gives {}", before.ty, after.ty);
-            self.ensure(before.ty.shape.len() == after.ty.shape.len(), rule)?;
-            before
-                .ty
-                .shape
-                .iter()
-                .zip(&after.ty.shape)
-                .try_for_each(|(before, after)| self.require_equal(before, after, rule))?;
+            self.require_same_shape(&before.ty.shape, &after.ty.shape, rule)?;
         }
-        let (body, captured) = scope.close_over_arrays(self, &[vec![go_on], next].concat())?;
+        let size_rule = "a size inside the loop cannot depend on its state";
+        let (body, captured) = scope.close_over_arrays(self, &[vec![go_on], next].concat(), size_rule)?;
         let types = state.iter().map(|array| array.ty.clone()).collect_vec();
         self.several(Operation::Repeat(body), &[vec![bound, go], state, captured].concat(), types)
     }

@@ -1,13 +1,16 @@
 //! Tests of the array API.
 
 mod aliasing;
+mod apply;
 mod cache_keys;
+mod control;
 mod drivers;
 mod errors;
 mod failures;
 mod functions;
 mod fusion;
 mod growth;
+mod indexing;
 mod interrupts;
 mod kernels;
 mod modules;
