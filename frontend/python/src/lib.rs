@@ -24,7 +24,7 @@ mod native {
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         debugging::{NanTrap, profile, set_caller_finder},
         evaluation::{after_fork, before_fork},
-        filter::{apply_filter, shipped_filters},
+        filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,

@@ -7,9 +7,9 @@ use fusewire_ir::index::Expr;
 use fusewire_ir::{Op, Scalar};
 use fusewire_runtime::Result;
 
-use super::Selector;
+use super::index::{Pick, Selection, Selector};
 use crate::lazy::{Build, Node, Recipe, build};
-use crate::{Array, DynArray, Edge, Integer, Kind, Number, Operand};
+use crate::{Array, DynArray, Edge, Integer, Kind, Number, Operand, Size};
 
 fn untyped(node: &Arc<Node>) -> DynArray {
     Array::from_node(Ok(node.clone()))
@@ -22,6 +22,39 @@ impl Build {
         let own = values.ty.dtype;
         self.ensure(own == base.dtype, || format!("values of {own} cannot go into {base}"))?;
         Ok(values)
+    }
+
+    /// Writes `values`, in the shape of a selection that has no index arrays. An update's steps are positive, so
+    /// along an axis that is taken backwards it starts at the far end, with the values reversed.
+    fn update_strides(
+        &mut self,
+        base: &Arc<Node>,
+        selection: &Selection,
+        values: &Arc<Node>,
+    ) -> Result<Arc<Node>> {
+        let (mut starts, mut steps, mut counts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut indices = vec![Expr::from(0); selection.shape.len()];
+        for (axis, pick) in selection.picks.iter().enumerate() {
+            let &Pick::Stride { ref start, step, place } = pick else {
+                unreachable!("it has no index arrays")
+            };
+            let count = place.map_or(1.into(), |place| selection.shape[place].clone());
+            if let Some(place) = place {
+                indices[place] = if step < 0 { &count - 1 - Expr::axis(axis) } else { Expr::axis(axis) };
+            }
+            let lowest = if step < 0 {
+                (start + (&count - 1) * step).at_most(&base.ty.shape[axis])
+            } else {
+                start.clone()
+            };
+            starts.push(lowest);
+            steps.push(step.unsigned_abs() as usize);
+            counts.push(count);
+        }
+        let values = self.view(values, indices, counts)?;
+        let starts: Vec<_> =
+            starts.into_iter().map(|start| Size::new(Ok((start, values.symbols.clone())))).collect();
+        self.operand(&untyped(base).update_at(starts, &steps, &untyped(&values)))
     }
 
     /// Sends `rows` to some indices of the first axis, with `scatter`, which takes an index for every axis.
@@ -47,7 +80,7 @@ impl Build {
     }
 
     /// For each true element of `mask` in turn, the next of `rows`. Elsewhere it is of no account.
-    fn spread(&mut self, rows: &Arc<Node>, mask: &Arc<Node>) -> Result<Arc<Node>> {
+    fn rows_in_turn(&mut self, rows: &Arc<Node>, mask: &Arc<Node>) -> Result<Arc<Node>> {
         let (mask, rows) = (untyped(mask), untyped(rows));
         let ones = mask.cast::<i32>().reshape([mask.elements()]);
         let turns = (ones.cumsum(0) - Array::constant(1)).reshape(mask.sizes()?);
@@ -76,6 +109,9 @@ impl<T: Kind> Array<T> {
             let (own, values) = (&base.ty.shape, b.values_for(&base.ty, values)?);
             let selection = b.selection(own, selectors.as_ref())?;
             let values = b.broadcast_to(&values, selection.shape.clone())?;
+            if selection.axes_after_arrays.is_none() {
+                return b.update_strides(&base, &selection, &values);
+            }
             let indices: Vec<_> = b.index_arrays(&selection, own)?.iter().map(untyped).collect();
             let result = b.operand(&untyped(&base).scatter(indices, untyped(&values)))?;
             b.with_indices_checked(result, &selection, own)
@@ -108,7 +144,7 @@ impl<T: Kind> Array<T> {
             let new = if count == 1 {
                 b.operand(&untyped(&rows).index_axis(0, 0))?
             } else {
-                b.spread(&rows, &mask)?
+                b.rows_in_turn(&rows, &mask)?
             };
             let mask = b.with_axes_after(&mask, row.len())?;
             b.map(Op::Select, &[mask, new, base.clone()])

@@ -18,6 +18,7 @@ mod scatter;
 mod search;
 mod sets;
 mod sort;
+mod update;
 mod vectors;
 mod view;
 

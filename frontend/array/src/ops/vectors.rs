@@ -260,6 +260,11 @@ impl<'a> Splitter<'a> {
                 });
                 return Ok(terms.collect());
             }
+            Recipe::Operation(Operation::Update { steps }) => {
+                return updated_read(operands, steps, at)
+                    .map(|read| vec![read])
+                    .ok_or_else(|| self.unsupported());
+            }
             Recipe::Checked(_) => {
                 let conditions = match operands[1].scope == self.scope {
                     true => self.reads_of_own(&operands[1])?,
@@ -294,7 +299,7 @@ impl<'a> Splitter<'a> {
         // A node of scalar code stands for one element, whatever its shape.
         let element = Type::scalar(node.ty.dtype);
         match history.recipe {
-            Recipe::Operation(Operation::View(_)) => Ok(operands.remove(0)),
+            Recipe::Operation(Operation::View(_) | Operation::Update { .. }) => Ok(operands.remove(0)),
             Recipe::Operation(Operation::Reduce { combiner: Combiner::Op(op), .. }) => {
                 let identity = b.constant(b.identity(op, element.dtype)?)?;
                 operands.into_iter().try_fold(identity, |total, term| {
@@ -334,6 +339,29 @@ impl<'a> Splitter<'a> {
     }
 
     fn unsupported(&self) -> Error {
-        self.b.error("its closures can use element-wise operations, `gather`, per-element loops, and views and plain reductions of vectors")
+        self.b.error("its closures can use element-wise operations, `gather`, per-element loops, and views, assignments and plain reductions of vectors")
     }
+}
+
+/// Where an update's element comes from, if that is the same for every element of the loop.
+fn updated_read(operands: &[Arc<Node>], steps: &[u64], at: &[Expr]) -> Option<Read> {
+    let [base, values, starts @ ..] = operands else { return None };
+    let mut indices = Vec::new();
+    for (axis, (start, index)) in starts.iter().zip(at).enumerate() {
+        let (count, step) = (&values.ty.shape[axis], steps[axis] as i64);
+        let start = match start.history().recipe {
+            Recipe::Operation(Operation::Position(start)) => start.as_constant()?,
+            _ => start.literal()?.to_int() as i64,
+        };
+        let Some(offset) = index.as_constant().map(|index| index - start) else {
+            let is_whole = start == 0 && step == 1 && *count == base.ty.shape[axis];
+            indices.push(is_whole.then(|| index.clone())?);
+            continue;
+        };
+        if offset < 0 || offset % step != 0 || offset / step >= values.symbols.read(count).ok()? {
+            return Some((base.clone(), at.to_vec()));
+        }
+        indices.push((offset / step).into());
+    }
+    Some((values.clone(), indices))
 }

@@ -80,7 +80,13 @@ fn a_loop_with_vectors_is_one_kernel_and_equals_the_loop_over_arrays() {
         let turned = stack([p.index(s![.., .., 1]), -p.index(s![.., .., 0]), p.max(-1)], -1);
         let moved = for_each(2, turned, |_, x| x + &pull) + table.gather(trip, Edge::Error);
         let product = (m * p.index(s![.., .., NewAxis, ..2])).sum_keepdims(-1);
-        (moved.reshape([2, 5, 3, 1]).reshape([2, 5, 3]), m.permute([0, 1, 3, 2]) + product % 7.0)
+        (
+            moved
+                .assign(s![.., .., ..;-2], product.index(s![.., .., .., 0]) % 5.0)
+                .reshape([2, 5, 3, 1])
+                .reshape([2, 5, 3]),
+            m.permute([0, 1, 3, 2]) + product % 7.0,
+        )
     };
     let initial = (&start, ramp([2, 5, 2, 2]));
     let (expected, actual) = (repeat(3, &initial, step), for_each_in([2, 5], 3, &initial, step));
