@@ -5,6 +5,7 @@
 from math import e, inf, nan, pi
 
 from ._array import Array
+from ._branch import branch
 from ._creation import (
     arange, asarray, astype, empty, empty_like, eye, from_dlpack, full, full_like, linspace, meshgrid,
     ones, ones_like, tril, triu, zeros, zeros_like,
@@ -24,7 +25,8 @@ from ._elementwise import (
     tan, tanh, trunc, where,
 )
 from ._errors import CheckError
-from ._extras import apply_filter, eval, explain, gather, histogram, pad, scatter, scatter_add, shift
+from ._explain import explain, profile
+from ._extras import apply_filter, eval, gather, histogram, pad, scatter, scatter_add, shift
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
 from ._jit.cache import jit
@@ -34,6 +36,7 @@ from ._manipulation import (
     repeat, reshape, roll, squeeze, stack, tile, unstack,
 )
 from ._modules import Module, load, save
+from ._nans import trap_nans
 from ._operands import result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
 from ._random import Random
@@ -72,4 +75,5 @@ __all__ = [  # noqa: RUF022
     "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
     "zeros_like",
+    "branch", "profile", "trap_nans",
 ]

@@ -1,4 +1,4 @@
-"""The exception that compiled code raises."""
+"""The exceptions that the native core raises."""
 
 
 class CheckError(IndexError, ValueError, OverflowError):
@@ -8,3 +8,7 @@ class CheckError(IndexError, ValueError, OverflowError):
     """
 
     __module__ = "fusewire"
+
+
+class EscapeError(ValueError):
+    """A stand-in was computed, or was used outside the code that it was traced for."""

@@ -18,7 +18,6 @@ from ._devices import Device, find
 from ._dtypes import DTypeLike, to_dtype
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
-from ._looks import looks
 from ._loops import Traced
 from ._manipulation import shifted
 from ._numbers import plain
@@ -175,23 +174,18 @@ def apply_filter(
     )
 
 
-def _leaves(nested: Sequence[Any]) -> list[Array]:
+def arrays_in(nested: Sequence[Any]) -> list[Array]:
     groups = (list(item.values()) if isinstance(item, Mapping) else item for item in nested)
     return [
-        x for group in groups for x in (_leaves(group) if isinstance(group, tuple | list) else [array(group)])
+        x
+        for group in groups
+        for x in (arrays_in(group) if isinstance(group, tuple | list) else [array(group)])
     ]
 
 
 def eval(*arrays: Array | Sequence[Array]) -> None:
     """Computes some arrays together, keeps the results in them, and waits for their devices."""
-    wanted = _leaves(arrays)
+    wanted = arrays_in(arrays)
     evaluate(wanted)
     for device in {x._device for x in wanted}:
         device.target.finish()
-
-
-def explain(*arrays: Array | Sequence[Array]) -> str:
-    """How some lazy arrays would be computed: the graph around each pass, refused fusions, kernels and code."""
-    looks.count += 1
-    wanted = _leaves(arrays)
-    return device_of(wanted).target.explain([x._value for x in wanted])

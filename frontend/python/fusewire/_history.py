@@ -24,6 +24,7 @@ from weakref import ref
 from ._array import Array
 from ._core import Value
 from ._devices import Device
+from ._errors import EscapeError
 from ._looks import StandInError
 
 # A cut is made at a known place from this depth or this many large inputs, and anywhere from twice that.
@@ -222,9 +223,7 @@ def evaluate(arrays: Sequence[Array], is_cut: bool = False, advice: str = BRANCH
     if period.traces:
         try:
             return _force(wanted)
-        except ValueError as error:
-            if "traced closure" not in str(error):
-                raise
+        except EscapeError:
             raise StandInError(
                 f"this array is a stand-in in traced code, so it has no value to look at; {advice}"
             ) from None

@@ -1,12 +1,13 @@
 """Loops and combiners. Their bodies are traced: called once, on stand-ins, and compiled.
 
-State is an array, or a tuple or list of them. A Python number in it takes the default type, except that a float
-takes that of the floats in the state's arrays. A trip's number acts as Python's `int` does.
+State is an array, or containers of them as in `_state`. A Python number in it takes the default type, except that a
+float takes that of the floats in the state's arrays. A trip's number acts as Python's `int` does.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy
@@ -18,46 +19,46 @@ from ._counters import Counter, Whole, counter, is_within, limits, narrowed, nar
 from ._devices import Device
 from ._dtypes import DType, bool_, int32
 from ._history import CHECKED, ensured, lazy, thread, tracing
-from ._operands import Axes, Operand, array, common, device_of, is_float, operand, to_axes, to_axis, to_value
+from ._operands import (
+    Axes,
+    Operand,
+    array,
+    common,
+    device_of,
+    is_float,
+    operand,
+    to_axes,
+    to_axis,
+    to_counts,
+    to_value,
+)
+from ._state import Layout
 
 State = Any
 
-# Errors start with the names that the loops have in Rust.
-PYTHON_NAMES = {"repeat": "iterate", "repeat_while": "iterate_while", "reduce_commutative": "reduce"}
-
 MAX_TRIPS = 2**31 - 1
 TOO_MANY_TRIPS = "a loop makes at most 2^31 - 1 trips; nest two loops to make more"
-
-
-def _members(state: State) -> list[Any]:
-    if isinstance(state, dict):
-        raise TypeError(
-            "state is an array, or a tuple or a list of them, not a dict; a named tuple has names too"
-        )
-    return list(state) if isinstance(state, tuple | list) else [state]
 
 
 class Traced:
     """Some state on its way into a closure, and back out."""
 
     def __init__(self, state: State, *others: object) -> None:
-        self.like, self.device = state, device_of([*_members(state), *others])
-        members = [operand(member, self.device) for member in _members(state)]
+        self.layout = Layout(state)
+        self.device = device_of([*self.layout.leaves, *others])
+        members = [operand(member, self.device) for member in self.layout.leaves]
         floats = [x for x in members if type(x) is Array and x.dtype.kind == "f"]
         self.dtypes = [common([x, *floats] if is_float(x) else [x], self.device) for x in members]
         self.values = list(map(to_value, members, self.dtypes))
         self.operands = [*members, *others]
 
     def rebuild(self, values: Sequence[Value], *operands: object) -> State:
-        arrays = [lazy(value, self.device, *operands) for value in values]
-        if not isinstance(self.like, tuple | list):
-            return arrays[0]
-        return type(self.like)(*arrays) if hasattr(self.like, "_fields") else type(self.like)(arrays)
+        return self.layout.rebuild([lazy(value, self.device, *operands) for value in values])
 
     def flatten(self, state: State, what: str) -> list[Value]:
-        members = _members(state)
-        if len(members) != len(self.dtypes):
-            raise TypeError(f"{what} must be {len(self.dtypes)} arrays, not {len(members)}")
+        return self.members(self.layout.match(state, what), what)
+
+    def members(self, members: Iterable[Any], what: str) -> list[Value]:
         return [self.member(member, dtype, what) for member, dtype in zip(members, self.dtypes, strict=True)]
 
     def member(self, given: Any, dtype: DType, what: str) -> Value:
@@ -82,9 +83,8 @@ class Traced:
     ) -> Callable[..., list[Value]]:
         def body(trip: list[Value], state: list[Value]) -> list[Value]:
             number = counter(Whole(trip[0], (0, max(most - 1, 0))), self.device)
-            members = _members(function(number, self.rebuild(state)))
-            converted = map(self.converted, members, self.dtypes)
-            return self.flatten([*converted, *members[len(self.dtypes) :]], "the next state")
+            members = self.layout.match(function(number, self.rebuild(state)), "the next state")
+            return self.members(map(self.converted, members, self.dtypes), "the next state")
 
         return body
 
@@ -107,15 +107,9 @@ class Traced:
         return body
 
     def run(self, operation: Callable[[], list[Value]]) -> State:
-        try:
-            with tracing() as captured:
-                results = operation()
-                checks = [CHECKED] if thread.period.may_fail else []
-        except ValueError as error:
-            name, _, rule = str(error).partition(": ")
-            if name in PYTHON_NAMES:
-                error.args = (f"{PYTHON_NAMES[name]}: {rule}",)
-            raise
+        with tracing() as captured:
+            results = operation()
+            checks = [CHECKED] if thread.period.may_fail else []
         return self.rebuild(results, *self.operands, *captured, *checks)
 
 
@@ -189,19 +183,35 @@ def _conditional(
 
 
 def while_each(
-    max_trips: Operand, state: State, condition: Callable[[State], Array], step: Callable[[State], State]
+    max_trips: Operand,
+    state: State,
+    condition: Callable[[State], Array],
+    step: Callable[[State], State],
+    *,
+    shape: int | Sequence[int] | None = None,
 ) -> State:
     """For each element, applies `step` to the state while `condition` holds, at most `max_trips` times.
 
     The functions see single elements. An array that they capture stands for its element at the same position,
     unless they index it with integer arrays.
+
+    With `shape`, there is a loop for each element of that shape, and any further axes of the state hold a short vector
+    for each. The functions then see whole arrays, and may index and reduce them along those further axes.
     """
-    return _conditional(_core.while_each, max_trips, state, condition, step)
+    how = partial(_core.while_each, shape=None if shape is None else to_counts(shape))
+    return _conditional(how, max_trips, state, condition, step)
 
 
-def for_each(trips: Operand, state: State, step: Callable[[Array, State], State]) -> State:
+def for_each(
+    trips: Operand,
+    state: State,
+    step: Callable[[Array, State], State],
+    *,
+    shape: int | Sequence[int] | None = None,
+) -> State:
     """For each element, applies `step` to the trip's number and the state `trips` times, as in `while_each`."""
-    return _counted(_core.for_each, trips, state, step)
+    how = partial(_core.for_each, shape=None if shape is None else to_counts(shape))
+    return _counted(how, trips, state, step)
 
 
 def iterate(trips: Operand, state: State, step: Callable[[Array, State], State]) -> State:
@@ -229,7 +239,7 @@ def reduce(
     `combine` sees single elements, the earlier first. It must be associative, and leave a value as it is when the
     other is `identity`. It runs faster if it `commutes`.
     """
-    given = Traced(x, *_members(identity))
+    given = Traced(x, *Layout(identity).leaves)
     axes = to_axes(axis, max((value.ndim for value in given.values), default=0))
     neutral = given.flatten(identity, "the identity")
     return given.run(lambda: _core.reduce(given.values, axes, neutral, given.combiner(combine), commutes))
@@ -237,7 +247,7 @@ def reduce(
 
 def scan(x: State, identity: State, combine: Callable[[State, State], State], *, axis: int = -1) -> State:
     """For each element, its combination with all before it along an axis. The combiner is as for `reduce`."""
-    given = Traced(x, *_members(identity))
+    given = Traced(x, *Layout(identity).leaves)
     axis = to_axis(axis, max((value.ndim for value in given.values), default=0))
     neutral = given.flatten(identity, "the identity")
     return given.run(lambda: _core.scan(given.values, axis, neutral, given.combiner(combine)))

@@ -12,13 +12,16 @@ import numpy
 
 from . import _core
 from ._array import Array
+from ._counters import is_number, narrowed
 from ._creation import asarray
 from ._devices import Device, find
 from ._dtypes import DType
-from ._history import computed, stored, thread
+from ._history import CHECKED, computed, lazy, stored, thread
 from ._jit.export import export
 from ._looks import looks
-from ._operands import array, common, device_of
+from ._nans import traps
+from ._numbers import to_extent
+from ._operands import array, common, device_of, operand, to_value
 
 
 def save(path: str | os.PathLike[str], entries: Mapping[str, tuple[Any, ...]], /) -> None:
@@ -45,15 +48,37 @@ def _argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any
         if not isinstance(number, int | float) or common([dtype, number], device) != dtype:
             raise TypeError(f"expected a number of {dtype}, not {given!r}")
         return number
+    return computed(_array(given, dtype, device))
+
+
+def _array(given: Any, dtype: DType, device: Device) -> Array:
     is_typed = isinstance(given, Array | numpy.ndarray)
     x = array(given, device) if is_typed else asarray(given, dtype=dtype, device=device.name)
     if x.dtype != dtype:
         raise TypeError(f"expected an array of {dtype}, not of {x.dtype}")
-    return computed(x)
+    return x
+
+
+def _lazy_argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any:
+    """As `_argument`, where anything may be a stand-in. It gives an array, or an extent for a size."""
+    if dtype is None:
+        return to_extent(given)
+    if kind == "array" and not is_number(given):
+        return _array(given, dtype, device)
+    number = operand(given, device)
+    if not numpy.can_cast(common([dtype, number], device), dtype, "same_kind") and not (
+        dtype.kind == "u" and common([number], device).kind == "i"
+    ):
+        raise TypeError(f"expected a number of {dtype}, not of {common([number], device)}")
+    if type(number) is Array and number.dtype.kind in "iu" and dtype.kind in "iu":
+        return lazy(narrowed(number._value, dtype, "an argument"), device, number)
+    return lazy(to_value(number, dtype), device, number)
 
 
 class Entry:
-    """A loaded function. With no device, it runs on that of its arguments."""
+    """A loaded function. With no device, it runs on that of its arguments. In traced code it is lazy."""
+
+    _never_changes = True
 
     def __init__(self, name: str, function: _core.Function, home: Device | None) -> None:
         self._function, self._parameters, self._home = function, function.parameters, home
@@ -61,15 +86,17 @@ class Entry:
 
     def __call__(self, *args: Any) -> Any:
         name, parameters = self.__name__, self._parameters
-        if thread.period.traces:
-            raise TypeError(f"the saved function {name!r} cannot be called in traced code")
         if len(args) != len(parameters):
             raise TypeError(f"{name} takes {len(parameters)} arguments, not {len(args)}")
         device = self._home or device_of(args)
-        arguments = [
-            _argument(given, *parameter, device) for given, parameter in zip(args, parameters, strict=True)
-        ]
-        results = tuple(stored(value, device) for value in self._function.call(device.target, arguments))
+        pairs = zip(args, parameters, strict=True)
+        if thread.period.traces or traps.count:
+            arguments = [_lazy_argument(given, *parameter, device) for given, parameter in pairs]
+            values = self._function.apply([x._value if type(x) is Array else x for x in arguments])
+            results = tuple(lazy(value, device, CHECKED, *arguments) for value in values)
+        else:
+            arguments = [_argument(given, *parameter, device) for given, parameter in pairs]
+            results = tuple(stored(value, device) for value in self._function.call(device.target, arguments))
         return results[0] if len(results) == 1 else results
 
     def __repr__(self) -> str:
@@ -89,6 +116,8 @@ class Module:
     """Loaded functions. Each entry point is a method, and is also `module[name]`. Iterating gives the names."""
 
     __module__ = "fusewire"
+    __slots__ = ("__entries",)
+    _never_changes = True
 
     def __init__(self, entries: dict[str, Callable[..., Any]]) -> None:
         self.__entries = entries
@@ -106,6 +135,9 @@ class Module:
 
     def __len__(self) -> int:
         return len(self.__entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self.__entries,)
 
     def __dir__(self) -> list[str]:
         return list(self.__entries)

@@ -6,15 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy
 
+from . import _core
 from ._array import Array
 from ._core import Value
 from ._counters import Counter, limits, narrowest
 from ._devices import Device
 from ._dtypes import bool_, finfo, float32, int32, uint8
 from ._elementwise import compared
-from ._history import all_settled, lazy, settled, store_unless_tracing
-from ._numbers import is_exactly, number_value, passes, shape_of
-from ._operands import Operand, array, common, flatten, positions, to_axis, to_value, together
+from ._history import all_settled, lazy, store_unless_tracing
+from ._numbers import number_value, passes, shape_of
+from ._operands import Operand, array, common, to_axis, to_value, together
 
 
 class UniqueAll(NamedTuple):
@@ -63,17 +64,8 @@ def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bo
 def nonzero(x: Array, /) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not zero, in row-major order."""
     x = array(x)
-    if x.ndim == 0:
-        raise ValueError("nonzero needs at least one axis")
-    device, mask = x._device, x.astype(bool_, copy=False)
-    store_unless_tracing(mask)
-    rest = positions(x.size, device).filter(flatten(mask)).cast(device.integer)
-    indices = []
-    for extent in reversed(x.shape[1:]):
-        length = number_value(extent, rest.dtype)
-        indices.append(rest.binary("floor_mod", length))
-        rest = rest.binary("div", length)
-    return tuple(all_settled([rest, *reversed(indices)], device, mask))
+    mask = x.astype(bool_, copy=False)
+    return tuple(_settled_after(mask, [], _core.nonzero(mask._value)))
 
 
 def searchsorted(
@@ -127,73 +119,49 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     elif type(wanted) is not Array:
         found = compared("eq", wanted, known, device).reduce("any", range(known.ndim))
     else:
-        table, sought = ordered(flatten(known)).along("sort", 0), ordered(wanted._value)
-        dtype = common((table.dtype, sought.dtype), device)
-        if dtype.kind == "f" and "f" not in (table.dtype.kind, sought.dtype.kind):
-            # A float would round them. Those that the cast changes are found to differ below.
-            dtype = table.dtype
-        place = table.cast(dtype).binary("lower_bound", sought.cast(dtype))
-        nearest = lazy(table.gather([place], 0), device, known)
-        found = place.binary("lt", number_value(known.size, int32)) & compared("eq", nearest, wanted, device)
+        dtype = common((known, wanted), device)
+        # A float would round these integers, so they are sought in the known ones' type, which may not hold them.
+        is_narrowed = dtype.kind == "f" and "f" not in (known.dtype.kind, wanted.dtype.kind)
+        dtype = known.dtype if is_narrowed else dtype
+        sought = wanted._value.cast(dtype)
+        found = _core.isin(sought, known._value.cast(dtype))
+        if is_narrowed:
+            found = found & compared("eq", lazy(sought, device, wanted), wanted, device)
     return lazy(found.unary("not") if invert else found, device, wanted, known)
 
 
-def _runs(x: Array, in_order: Value) -> tuple[Array, Value]:
-    """The sorted elements, and where each run of equal ones starts. Each NaN is a run."""
-    ranked = lazy(in_order, x._device, x)
-    store_unless_tracing(ranked)
-    differs = in_order.binary("ne", in_order.shift([-1], "clamp"))
-    return ranked, differs.binary("or", positions(x.size, x._device).binary("eq", 0))
-
-
-def _starts_and_counts(x: Array, is_first: Value) -> tuple[Value, Value]:
-    starts = positions(x.size, x._device).filter(is_first)
-    place = positions(shape_of(starts)[0], x._device)
-    is_last = place.binary("eq", number_value(shape_of(starts)[0] - 1, place.dtype))
-    ends = is_last.select(number_value(x.size, starts.dtype), starts.shift([1], "clamp"))
-    return starts, (ends - starts).cast(x._device.integer)
-
-
-def _inverse(x: Array, order: Value, is_first: Value) -> Value:
-    runs = is_first.cast(int32).along("cumsum", 0) - 1
-    inverse = runs if is_exactly(x.size, 0) else runs.scatter([order], runs)
-    return inverse.cast(x._device.integer).resize("reshape", x.shape)
-
-
-def _order(x: Array) -> tuple[Array, Array, Value]:
-    order = lazy(flatten(x).along("argsort", 0), x._device, x)
-    store_unless_tracing(order)
-    return order, *_runs(x, flatten(x).gather([order._value], "clamp"))
+def _settled_after(shared: Array, values: list[Value], integers: list[Value]) -> list[Array]:
+    """Results whose size depends on the data. They and that size both need `shared`, so it is stored first."""
+    device = shared._device
+    store_unless_tracing(shared)
+    return all_settled([*values, *(each.cast(device.integer) for each in integers)], device, shared)
 
 
 def unique_values(x: Array, /) -> Array:
     """The distinct elements, in rising order. Each NaN is distinct, and -0 equals +0."""
     x = array(x)
-    ranked, is_first = _runs(x, flatten(x).along("sort", 0))
-    return settled(ranked._value.filter(is_first), x._device, ranked)
+    in_order, values, _ = _core.unique(x._value)
+    return _settled_after(lazy(in_order, x._device, x), [values], [])[0]
 
 
 def unique_counts(x: Array, /) -> UniqueCounts:
     """As `unique_values`, with how often each occurs."""
     x = array(x)
-    ranked, is_first = _runs(x, flatten(x).along("sort", 0))
-    starts, counts = _starts_and_counts(x, is_first)
-    return UniqueCounts(*all_settled([ranked._value.gather([starts], "clamp"), counts], x._device, ranked))
+    in_order, values, counts = _core.unique(x._value)
+    return UniqueCounts(*_settled_after(lazy(in_order, x._device, x), [values], [counts]))
 
 
 def unique_inverse(x: Array, /) -> UniqueInverse:
     """As `unique_values`, with the index among them of each element of `x`."""
     x = array(x)
-    order, ranked, is_first = _order(x)
-    results = [ranked._value.filter(is_first), _inverse(x, order._value, is_first)]
-    return UniqueInverse(*all_settled(results, x._device, order, ranked))
+    store_unless_tracing(x)
+    order, values, _, inverse, _ = _core.unique_indexed(x._value)
+    return UniqueInverse(*_settled_after(lazy(order, x._device, x), [values], [inverse]))
 
 
 def unique_all(x: Array, /) -> UniqueAll:
     """The distinct elements, where each first occurs, the inverse indices, and the counts."""
     x = array(x)
-    order, ranked, is_first = _order(x)
-    starts, counts = _starts_and_counts(x, is_first)
-    values, firsts = (each._value.gather([starts], "clamp") for each in (ranked, order))
-    results = [values, firsts.cast(x._device.integer), _inverse(x, order._value, is_first), counts]
-    return UniqueAll(*all_settled(results, x._device, order, ranked))
+    store_unless_tracing(x)
+    order, values, *integers = _core.unique_indexed(x._value)
+    return UniqueAll(*_settled_after(lazy(order, x._device, x), [values], integers))

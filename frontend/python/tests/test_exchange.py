@@ -135,7 +135,7 @@ ERRORS = [
     ("fw.linspace(0, 1, -1)", ValueError, "^the number of samples cannot be negative"),
     ("fw.iterate(2, x, lambda _, x: x[1:])", ValueError, "^iterate: "),
     ("fw.iterate_while(2, x, lambda x: x > 0, abs)", ValueError, "^iterate_while: "),
-    ("fw.iterate(2, {'x': x}, lambda _, x: x)", TypeError, "not a dict"),
+    ("fw.iterate(2, {'x': x}, lambda _, s: {'y': x})", TypeError, "the keys"),
     ("fw.apply_filter('1', shape=(4,))", ValueError, "a height and a width"),
     ("fw.apply_filter('1', shape=(4, -1))", ValueError, "negative"),
     ("fw.apply_filter('1', shape=(4, 4), edge=0)", TypeError, "'zero'"),

@@ -11,6 +11,7 @@ import numpy
 
 from .._array import Array
 from .._history import thread
+from .._nans import traps
 from .functions import PLAIN
 from .inputs import Changes
 from .script import MISS, Run
@@ -75,7 +76,7 @@ class Cache:
             variants.misses = misses
             log.info("%s is run as it is, since what it looks at keeps changing", name)
             return function(*args, **kwargs)
-        run, refusal = trace(function, args, kwargs, self.changes)
+        run, refusal, _ = trace(function, args, kwargs, self.changes)
         variants.misses = misses
         if refusal:
             log.info("%s is run as it is, since %s", name, refusal)
@@ -97,7 +98,7 @@ def jit(function: Callable[P, R], /) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if thread.period.traces:
+        if thread.period.traces or traps.count:
             return function(*args, **kwargs)
         result = cache.latest(function, args, kwargs)
         return cache.call(function, args, kwargs) if result is MISS else result

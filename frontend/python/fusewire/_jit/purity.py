@@ -98,6 +98,9 @@ def is_pure(x: Any) -> bool:
         return all(is_pure(member) for member in members if _is_code(member))
     if kind is DISPATCHER or issubclass(kind, type):
         return _is_pure_name(x.__module__, x.__name__)
+    # Such as a loaded module and its entries.
+    if vars(kind).get("_never_changes") and _is_pure_name(kind.__module__, kind.__name__):
+        return True
     # What is left are annotations, and objects such as `numpy.s_` that only turn an index into a value.
     return (
         kind in (types.GenericAlias, types.UnionType)

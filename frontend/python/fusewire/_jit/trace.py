@@ -9,6 +9,7 @@ import numpy
 
 from .._array import Array
 from .._core import Function, Value
+from .._devices import Device
 from .._history import evaluate, tracing
 from .._looks import StandInError, looks
 from .inputs import Changes, Inputs, Role, example, is_parameter
@@ -24,6 +25,8 @@ class Traced(NamedTuple):
     run: Run
     # Why the script runs the function as it is, if it does.
     refusal: str | None = None
+    # Otherwise what it calls, on which device, and with what parameters it was traced.
+    call: tuple[Function, Device, list[Any]] | None = None
 
 
 class Attempt:
@@ -85,7 +88,8 @@ class Attempt:
             self.script.require_distinct(self._arrays())
         self.world.require_distinct(self.outcome.has_effects)
         self.outcome.write(function)
-        return Traced(self.script.finish(self.outcome.result))
+        call = function, self.outcome.device, list(self.inputs.foreseen.values())
+        return Traced(self.script.finish(self.outcome.result), call=call)
 
     def give_up(self, reason: str) -> Traced:
         if not self.has_begun:
