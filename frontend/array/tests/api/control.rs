@@ -105,6 +105,18 @@ fn a_loop_with_vectors_is_one_kernel_and_equals_the_loop_over_arrays() {
 }
 
 #[test]
+fn a_component_may_come_from_outside_the_loop() {
+    let (table, offsets) = (ramp([4]), Array::from(vec![0, 1, 2]));
+    let step = |trip: &Array<i32>, p: &Array<f32>| {
+        p.assign(s![.., 0], ramp([2])) * 2.0 + table.gather(&offsets + trip, Edge::Error)
+    };
+    assert_everywhere(&for_each_in([2], 2, ramp([2, 3]), step), &[1.0, 8.0, 15.0, 3.0, 20.0, 27.0]);
+    assert!(
+        for_each_in([2], 3, ramp([2, 3]), step).to_vec().unwrap_err().to_string().contains("out of range")
+    );
+}
+
+#[test]
 fn a_trap_names_the_line_that_first_made_a_nan() {
     let a = Array::from(vec![f32::NAN, 4.0, 0.0, f32::INFINITY]);
     let trap = fusewire::trap_nans();

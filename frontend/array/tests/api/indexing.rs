@@ -2,7 +2,15 @@
 
 use fusewire::prelude::*;
 
-use crate::{assert_everywhere, ramp, targets};
+use crate::{ramp, targets};
+
+/// These operations are library code, and the conformance suite runs them on the GPU targets.
+#[track_caller]
+fn assert_gives<T: fusewire::Element + PartialEq>(array: &Array<T>, expected: &[T]) {
+    for target in ["reference", "cpu"].map(|name| Target::named(name).unwrap()) {
+        assert_eq!(target.eval(array).unwrap().to_vec().unwrap(), expected, "on {target:?}");
+    }
+}
 
 fn numbers() -> Array<i32> {
     Array::from_vec((0..12).collect(), [3, 4]).unwrap()
@@ -27,9 +35,9 @@ fn assignment_changes_just_what_indexing_takes() {
     for (selectors, shape, taken) in cases {
         let part = numbers().index(&selectors);
         assert_eq!(part.shape().unwrap(), shape);
-        assert_everywhere(&part, taken);
+        assert_gives(&part, taken);
         let expected: Vec<i32> = (0..12).map(|k| if taken.contains(&k) { k + 100 } else { k }).collect();
-        assert_everywhere(&numbers().assign(&selectors, part + 100), &expected);
+        assert_gives(&numbers().assign(&selectors, part + 100), &expected);
     }
 }
 
@@ -50,13 +58,13 @@ fn selectors_stay_formulas_in_a_function() {
 #[test]
 fn masks_and_rows_are_assigned() {
     let (a, picked) = (numbers().index(s![.., ..2]), Array::from(vec![true, false, true]));
-    assert_everywhere(&a.assign_where(&picked, Array::from(vec![-1, -2])), &[-1, -2, 4, 5, -1, -2]);
-    assert_everywhere(&a.assign_where(&picked, a.filter(&picked).reverse(0)), &[8, 9, 4, 5, 0, 1]);
-    assert_everywhere(&a.assign_where(&a.gt(4), -a.filter(&a.gt(4))), &[0, 1, 4, -5, -8, -9]);
-    assert_everywhere(&a.assign_where(&a.lt(0), a.filter(&a.lt(0))), &[0, 1, 4, 5, 8, 9]);
+    assert_gives(&a.assign_where(&picked, Array::from(vec![-1, -2])), &[-1, -2, 4, 5, -1, -2]);
+    assert_gives(&a.assign_where(&picked, a.filter(&picked).reverse(0)), &[8, 9, 4, 5, 0, 1]);
+    assert_gives(&a.assign_where(&a.gt(4), -a.filter(&a.gt(4))), &[0, 1, 4, -5, -8, -9]);
+    assert_gives(&a.assign_where(&a.lt(0), a.filter(&a.lt(0))), &[0, 1, 4, 5, 8, 9]);
     let indices = Array::from(vec![1, -1, 1]);
-    assert_everywhere(&a.scatter_rows(&indices, &a), &[0, 1, 8, 9, 8, 9]);
-    assert_everywhere(&a.scatter_add_rows(&indices, &a), &[0, 1, 12, 15, 8, 9]);
+    assert_gives(&a.scatter_rows(&indices, &a), &[0, 1, 8, 9, 8, 9]);
+    assert_gives(&a.scatter_add_rows(&indices, &a), &[0, 1, 12, 15, 8, 9]);
 }
 
 #[test]
@@ -87,22 +95,22 @@ fn reductions_keep_their_axes() {
     let a = ramp([2, 3, 2]);
     assert_eq!(a.sum_keepdims([-1, 0]).shape().unwrap(), [1, 3, 1]);
     assert_eq!(a.gt(0.0).all_keepdims(..).shape().unwrap(), [1, 1, 1]);
-    assert_everywhere(&(&a - a.mean_keepdims(1)).index(s![1, .., 0]), &[-2.0, 0.0, 2.0]);
+    assert_gives(&(&a - a.mean_keepdims(1)).index(s![1, .., 0]), &[-2.0, 0.0, 2.0]);
 }
 
 #[test]
 fn sets_tell_nans_apart_and_may_be_empty() {
     let a = Array::from_vec(vec![2.0f32, f32::NAN, 0.0, 2.0, -0.0, f32::NAN], [2, 3]).unwrap();
     let unique = a.unique_indexed();
-    assert_everywhere(&unique.values.slice(0, ..2), &[0.0, 2.0]);
-    assert_everywhere(&unique.first_indices, &[2, 0, 1, 5]);
-    assert_everywhere(&unique.inverse.index(s![1]), &[1, 0, 3]);
-    assert_everywhere(&a.unique().counts, &[2, 2, 1, 1]);
-    assert_everywhere(&a.isin(a.index(s![0, 1..])), &[false, false, true, false, true, false]);
-    assert_everywhere(&stack(a.nonzero(), 1), &[0, 0, 0, 1, 1, 0, 1, 2]);
+    assert_gives(&unique.values.slice(0, ..2), &[0.0, 2.0]);
+    assert_gives(&unique.first_indices, &[2, 0, 1, 5]);
+    assert_gives(&unique.inverse.index(s![1]), &[1, 0, 3]);
+    assert_gives(&a.unique().counts, &[2, 2, 1, 1]);
+    assert_gives(&a.isin(a.index(s![0, 1..])), &[false, false, true, false, true, false]);
+    assert_gives(&stack(a.nonzero(), 1), &[0, 0, 0, 1, 1, 0, 1, 2]);
 
     let none = ramp([0, 2]);
-    assert_everywhere(&none.unique().counts, &[]);
-    assert_everywhere(&none.unique_indexed().inverse, &[]);
-    assert_everywhere(&ramp([1]).isin(&none), &[false]);
+    assert_gives(&none.unique().counts, &[]);
+    assert_gives(&none.unique_indexed().inverse, &[]);
+    assert_gives(&ramp([1]).isin(&none), &[false]);
 }

@@ -1,8 +1,5 @@
-//! Per-element loops in which each element holds short vectors.
-//!
-//! The closures are traced on whole arrays, such as positions of shape `[rays, 3]`. Each component of the state then
-//! becomes a variable of an ordinary per-element loop. Its next value is found by following that component's indices
-//! back through the closure's operations, which must lead only to the state of the same element.
+//! Finds the scalar code for one component of a vector, by following its indices back through the operations on whole
+//! arrays. They must lead only to the state of the same element.
 
 use std::sync::Arc;
 
@@ -13,128 +10,19 @@ use fusewire_runtime::{Error, Result};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::stack;
-use crate::arrays::{from_nodes, nodes};
-use crate::lazy::{Build, Node, Recipe, Scope};
-use crate::{Array, Arrays, DType, DynArray, Operand, Size, Sizes};
+use crate::arrays::nodes;
+use crate::lazy::{Build, Node, Recipe};
+use crate::{Array, DType, DynArray, Size};
 
 /// The most components in one vector. Each gets code and a register of its own.
 const MAX_COMPONENTS: i64 = 64;
 
-/// As [`while_each`](super::while_each), with a loop for each element of `shape`. An array of the state has that shape
-/// or rank 0, or has further axes that hold a vector or a matrix of up to 64 components for each element.
-///
-/// The closures see whole arrays, and the condition broadcasts to `shape`. They may also rearrange the further axes,
-/// and take sums and the like along them. It is an error if an element reads the state of another.
-///
-/// ```
-/// # use fusewire::prelude::*;
-/// let points = Array::from_vec(vec![3.0f32, 4.0, 0.0, 2.0], [2, 2])?;
-/// let (_, trips) = while_each_in([2], 100, (&points, 0i32), |(p, _)| p.dot(p).gt(1.0), |(p, n)| (p * 0.5, n + 1));
-/// assert_eq!(trips.to_vec()?, [3, 1]);
-/// # fusewire::Result::<()>::Ok(())
-/// ```
-#[track_caller]
-pub fn while_each_in<S: Arrays>(
-    shape: impl Into<Sizes>,
-    max_trips: impl Operand<i32>,
-    initial: S,
-    condition: impl FnOnce(&S::Owned) -> Array<bool>,
-    step: impl FnOnce(&S::Owned) -> S::Owned,
-) -> S::Owned {
-    let builds = [Build::new("while_each_in"), Build::new("while_each_in")];
-    let body = |_: &Array<i32>, state: &S::Owned| (condition(state), step(state));
-    from_nodes(&initial, each_in(builds, shape.into(), max_trips.into_array(), &initial, body))
-}
-
-/// As [`for_each`](super::for_each), with state and a closure as in [`while_each_in`].
-#[track_caller]
-pub fn for_each_in<S: Arrays>(
-    shape: impl Into<Sizes>,
-    trips: impl Operand<i32>,
-    initial: S,
-    step: impl FnOnce(&Array<i32>, &S::Owned) -> S::Owned,
-) -> S::Owned {
-    let builds = [Build::new("for_each_in"), Build::new("for_each_in")];
-    let body = |trip: &Array<i32>, state: &S::Owned| (Array::constant(true), step(trip, state));
-    from_nodes(&initial, each_in(builds, shape.into(), trips.into_array(), &initial, body))
-}
-
-/// The first `Build` makes the loop, and the second its body.
-fn each_in<S: Arrays>(
-    [mut b, inner]: [Build; 2],
-    shape: Sizes,
-    bound: Array<i32>,
-    initial: &S,
-    body: impl FnOnce(&Array<i32>, &S::Owned) -> (Array<bool>, S::Owned),
-) -> Result<Vec<Arc<Node>>> {
-    let shape = b.shape(shape)?;
-    let state: Vec<_> = nodes(initial)?.iter().map(|array| b.with_loop_axes(array, &shape)).try_collect()?;
-    let bound = b.operand(&bound)?;
-    let bound = b.broadcast_to(&bound, shape.clone())?;
-
-    let mut scope = Scope::new();
-    let trip = scope.argument(Type::scalar(DType::I32), &bound.symbols);
-    let stand_ins = state.iter().map(|array| scope.argument(array.ty.clone(), &array.symbols)).collect_vec();
-    let mut results =
-        nodes(&body(&Array::from_node(Ok(trip.clone())), &from_nodes(initial, Ok(stand_ins.clone()))))?;
-    b.same_state(&state, &results[1..])?;
-    results[0] = b.broadcast_to(&results[0], shape.clone())?;
-    for (next, array) in results[1..].iter_mut().zip(&state) {
-        *next = b.broadcast_to(next, array.ty.shape.clone())?;
-    }
-    drop(scope);
-
-    let mut splitter = Splitter::new(inner, &shape, &trip);
-    let components: Vec<Vec<_>> = state.iter().map(|array| splitter.components(array)).try_collect()?;
-    let variables = components.iter().flatten().cloned().map(Ok).map(DynArray::from_node).collect_vec();
-    let finals = b.each(Array::from_node(Ok(bound)), &variables, |own_trip, current| {
-        let next = splitter.body((&trip, own_trip), (&stand_ins, current), &results);
-        from_nodes(&(true, &variables), next)
-    })?;
-
-    let mut finals = finals.into_iter().map(Ok).map(DynArray::from_node);
-    let joined = state.iter().zip(components).map(|(array, components)| {
-        let sizes = DynArray::from_node(Ok(array.clone())).sizes()?;
-        let parts = finals.by_ref().take(components.len()).collect_vec();
-        b.operand(&join(&parts, sizes, shape.len()))
-    });
-    joined.collect()
-}
-
-/// The array of shape `sizes` that has these components after its first `loop_rank` axes.
-fn join(parts: &[DynArray], sizes: Vec<Size>, loop_rank: usize) -> DynArray {
-    match sizes.len() - loop_rank {
-        0 => parts[0].clone(),
-        1 => stack(parts, -1),
-        _ => stack(parts, -1).reshape(sizes),
-    }
-}
-
-impl Build {
-    /// An array of the state, whose shape starts with exactly that of the loop.
-    fn with_loop_axes(&mut self, array: &Arc<Node>, shape: &[Expr]) -> Result<Arc<Node>> {
-        let own = &array.ty.shape;
-        if own.is_empty() {
-            return self.broadcast_to(array, shape.to_vec());
-        }
-        let (leading, vector) = own.split_at(shape.len().min(own.len()));
-        self.require_same_shape(leading, shape, || {
-            format!("the shape {own:?} does not start with the loop's, {shape:?}")
-        })?;
-        // Each component gets code of its own, so a traced function can take no other number of them.
-        let fixed = vector.iter().map(|extent| array.symbols.read(extent).map(Expr::from));
-        let fixed: Vec<_> = fixed.try_collect()?;
-        self.ensure(!fixed.contains(&0.into()), || format!("the vectors of the shape {own:?} are empty"))?;
-        self.view(array, index::axes(own.len()), [shape, &fixed].concat())
-    }
-}
-
 /// An array, and the indices at which the element at the loop's own position reads it.
 type Read = (Arc<Node>, Vec<Expr>);
+type ReadKey = (*const Node, Vec<Expr>);
 
 /// Rewrites the traced operations on whole arrays as scalar code.
-struct Splitter<'a> {
+pub(super) struct Splitter<'a> {
     b: Build,
     shape: &'a [Expr],
     /// The indices of the loop's own element.
@@ -142,17 +30,17 @@ struct Splitter<'a> {
     /// That of the nodes which depend on the stand-ins.
     scope: u64,
     /// The scalar code for each read. An entry holds its node, so that its address is not reused.
-    known: FxHashMap<(*const Node, Vec<Expr>), (Arc<Node>, Arc<Node>)>,
+    known: FxHashMap<ReadKey, (Arc<Node>, Arc<Node>)>,
 }
 
 impl<'a> Splitter<'a> {
-    fn new(b: Build, shape: &'a [Expr], stand_in: &Node) -> Splitter<'a> {
+    pub fn new(b: Build, shape: &'a [Expr], stand_in: &Node) -> Splitter<'a> {
         let position = broadcast_position(&index::axes(shape.len()), shape);
         Splitter { b, shape, position, scope: stand_in.scope, known: FxHashMap::default() }
     }
 
     /// The condition, and then each component of the next state.
-    fn body(
+    pub fn body(
         &mut self,
         (trip, own_trip): (&Arc<Node>, &Array<i32>),
         (stand_ins, variables): (&[Arc<Node>], &[DynArray]),
@@ -172,14 +60,18 @@ impl<'a> Splitter<'a> {
         Ok(code)
     }
 
-    fn components(&mut self, array: &Arc<Node>) -> Result<Vec<Arc<Node>>> {
+    pub fn components(&mut self, array: &Arc<Node>) -> Result<Vec<Arc<Node>>> {
         self.reads_of_own(array)?.into_iter().map(|read| self.scalar(read)).collect()
     }
 
     /// The reads of all that belongs to the loop's own element, in an array that starts with the loop's axes or lacks them.
     fn reads_of_own(&self, array: &Arc<Node>) -> Result<Vec<Read>> {
         let own = &array.ty.shape;
-        let leading = if own.len() < self.shape.len() { &[][..] } else { &self.position };
+        let differs = |(own, wanted): (&Expr, &Expr)| {
+            own.as_constant().is_some_and(|own| own == 1 || wanted.as_constant().is_some()) && own != wanted
+        };
+        let lacks_them = own.len() < self.shape.len() || own.iter().zip(self.shape).any(differs);
+        let leading = if lacks_them { &[][..] } else { &self.position };
         let vectors = self.all_indices(array, &(leading.len()..own.len()).collect_vec())?;
         Ok(vectors.into_iter().map(|vector| (array.clone(), [leading, &vector].concat())).collect())
     }
@@ -296,8 +188,8 @@ impl<'a> Splitter<'a> {
         let history = node.history();
         let b = &mut self.b;
         b.inherit(&node.symbols, history.requirements);
-        // A node of scalar code stands for one element, whatever its shape.
-        let element = Type::scalar(node.ty.dtype);
+        // Its operands may all be from outside the loop, and it is then computed there.
+        let element = Type { dtype: node.ty.dtype, shape: self.shape.to_vec() };
         match history.recipe {
             Recipe::Operation(Operation::View(_) | Operation::Update { .. }) => Ok(operands.remove(0)),
             Recipe::Operation(Operation::Reduce { combiner: Combiner::Op(op), .. }) => {
@@ -315,10 +207,11 @@ impl<'a> Splitter<'a> {
                 };
                 let holds =
                     operands.into_iter().try_fold(outside, |all, part| b.map(Op::And, &[all, part]))?;
-                b.node(check, &[value, holds], element)
+                b.node(check, &[value.clone(), holds], value.ty.clone())
             }
             Recipe::Several(several) => {
-                let types = several.types.iter().map(|ty| Type::scalar(ty.dtype)).collect();
+                let types =
+                    several.types.iter().map(|ty| Type { dtype: ty.dtype, ..element.clone() }).collect();
                 let several = graph::Node { operation: several.operation.clone(), types };
                 b.node(Recipe::Several(Arc::new(several)), &operands, element)
             }
