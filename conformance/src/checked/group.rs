@@ -175,7 +175,11 @@ impl<'a> Launch<'a> {
             }
             Inst::Atomic { result, op, at, value } => {
                 let element = self.reach(inst, item, at, 1, Kind::Atomic)?;
-                let old = self.load(inst, item, at.memory, element)?;
+                let old = match self.load(inst, item, at.memory, element) {
+                    // An exchange whose result is ignored is only a store, so the element may be unset.
+                    Err(_) if *op == AtomicOp::Exchange && !self.is_used(*result) => self.get(item, *value),
+                    old => old?,
+                };
                 let new = self.updated(item, *op, old, self.get(item, *value));
                 self.region(at.memory).set(element, new);
                 self.set(item, *result, old);
@@ -205,6 +209,20 @@ impl<'a> Launch<'a> {
             other => unreachable!("the capabilities rule out {other:?}"),
         }
         Ok(true)
+    }
+
+    fn is_used(&self, value: Value) -> bool {
+        self.kernel.contains(|inst| {
+            let is_passed_on = match inst {
+                Inst::If { then, otherwise, .. } => {
+                    then.yields.contains(&value) || otherwise.yields.contains(&value)
+                }
+                Inst::Loop(repeat) => repeat.carried.iter().any(|variable| variable.next == value),
+                Inst::Lanes(lanes) => lanes.folds.iter().any(|fold| fold.value == value),
+                _ => false,
+            };
+            is_passed_on || inst.operands().contains(&value)
+        })
     }
 
     fn updated(&self, item: usize, op: AtomicOp, old: Scalar, operand: Scalar) -> Scalar {
