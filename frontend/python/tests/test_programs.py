@@ -174,7 +174,7 @@ def test_a_per_element_loop_holds_vectors(any_device):
 def test_explain_and_profile_a_call():
     class Rod:
         def __init__(self):
-            self.u = fw.asarray(numpy.arange(50.0))
+            self.u = fw.asarray(numpy.arange(1e6))
 
         @fw.jit
         def step(self, rate, *, trips):
@@ -183,7 +183,8 @@ def test_explain_and_profile_a_call():
     rod = Rod()
     summary = fw.explain(rod.step, 0.5, trips=3).split("\n\n")[0]
     assert (
-        summary.startswith("== summary ==") and "kernel 0 of loop 0: reads f64[50]; writes f64[50]" in summary
+        summary.startswith("== summary ==")
+        and "kernel 0 of loop 0: reads f64[1000000]; writes f64[1000000]" in summary
     )
     timings = {timing.kernel: timing for timing in fw.profile(rod.step, 0.5, trips=3)}
     assert timings["kernel 0 of loop 0"].launches == 3 and rod.u[1] == 1

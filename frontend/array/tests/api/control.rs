@@ -136,10 +136,11 @@ fn a_trap_names_the_line_that_first_made_a_nan() {
 
 #[test]
 fn an_explanation_starts_with_its_kernels() {
-    let explanation = Target::named("cpu").unwrap().explain(repeat(2, ramp([50]), |_, a| a * 2.0)).unwrap();
+    let explanation =
+        Target::named("cpu").unwrap().explain(repeat(2, ramp([1_000_000]), |_, a| a * 2.0)).unwrap();
     let (title, text) = &explanation.sections[0];
     assert!(
-        title == "summary" && text.contains("  kernel 0 of loop 0: reads f32[50]; writes f32[50]"),
+        title == "summary" && text.contains("  kernel 0 of loop 0: reads f32[1000000]; writes f32[1000000]"),
         "{text}"
     );
 }
