@@ -22,6 +22,7 @@ mod pool;
 mod process;
 pub mod source;
 mod spare;
+mod summary;
 mod transfer;
 mod workarounds;
 

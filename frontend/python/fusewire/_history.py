@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from ._array import Array
 from ._core import Value, cast_now, defer, is_deferring
 from ._devices import Device, joined
+from ._errors import EscapeError
 from ._looks import StandInError
 
 # A lazy base is computed for the sake of a view if it has at most this many elements, or twice those of the view.
@@ -109,9 +110,7 @@ def _compute(device: Device, values: list[Value], advice: str) -> None:
         return device.target.compute(values)
     try:
         device.target.force(values)
-    except ValueError as error:
-        if "traced closure" not in str(error):
-            raise
+    except EscapeError:
         raise StandInError(
             f"this array is a stand-in in traced code, so it has no value to look at; {advice}"
         ) from None

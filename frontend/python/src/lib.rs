@@ -3,11 +3,13 @@
 mod array;
 mod closures;
 mod convert;
+mod debugging;
 mod evaluation;
 mod filter;
 mod function;
 mod host;
 mod layout;
+mod sets;
 mod size;
 mod target;
 mod value;
@@ -28,10 +30,12 @@ mod native {
             binary_now, cast_now, concat_now, from_bytes_now, full_now, gather_now, nonzero_now, reduce_now,
             scatter_now, unary_now, where_now,
         },
-        closures::{for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        debugging::{NanTrap, profile, set_caller_finder},
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
+        sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
         target::Target,
         value::Value,

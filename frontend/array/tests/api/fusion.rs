@@ -92,16 +92,19 @@ fn new_scalars_and_lengths_compile_nothing() {
     }
 }
 
+/// On a CPU, a loop over fewer elements may make many trips in one launch.
+const SEVERAL_TASKS: usize = 1 << 20;
+
 #[test]
 fn a_whole_array_loop_is_not_unrolled() {
     for target in fresh_targets() {
-        let result = repeat(300, Array::from(vec![0; 50]), |trip, total| total + trip);
-        assert_eq!(target.eval(&result).unwrap().to_vec().unwrap(), [299 * 150; 50]);
+        let result = repeat(30, Array::from(vec![0; SEVERAL_TASKS]), |trip, total| total + trip);
+        assert!(target.eval(&result).unwrap().to_vec().unwrap().iter().all(|&total| total == 29 * 15));
         assert!(target.stats().compiles <= 1 && target.stats().allocations <= 3, "{:?}", target.stats());
         let timings = target.profile(&result).unwrap();
         assert_eq!(
             timings.iter().map(|timing| (&*timing.kernel, timing.launches)).collect::<Vec<_>>(),
-            [("kernel 0 of loop 0", 300)]
+            [("kernel 0 of loop 0", 30)]
         );
     }
 }
@@ -130,8 +133,8 @@ fn cleared_caches_compile_again() {
 
 #[test]
 fn a_loop_stores_what_it_does_not_change_only_if_that_is_dear() {
-    let state = Array::from(vec![1.0f32; 1000]);
-    let index = || Array::<i32>::positions([1000], 0);
+    let state = Array::from(vec![1.0f32; SEVERAL_TASKS]);
+    let index = || Array::<i32>::positions([SEVERAL_TASKS], 0);
     for target in fresh_targets() {
         let bordered = repeat(3, &state, |_, x| x.shift([-1], Edge::Constant(0.0)));
         assert_eq!(launches(&target, &bordered), 3, "an edge's mask, on {target:?}");
