@@ -131,6 +131,7 @@ if __name__ == "__main__":
         case ["serve", name, device]:
             serve(name, device)
         case ["loops", target, samples, share]:
-            importlib.import_module("programs").print_table(target, int(samples), float(share))
+            for table in ("programs", "iterated"):
+                importlib.import_module(table).print_table(target, int(samples), float(share))
         case _:
             sys.exit(__doc__)

@@ -21,11 +21,12 @@ use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
 const SCRIPT: &str = "main.py";
-const SOURCES: [(&str, &str); 8] = [
+const SOURCES: [(&str, &str); 9] = [
     (SCRIPT, include_str!("../../peers/main.py")),
     ("peer.py", include_str!("../../peers/peer.py")),
     ("arrays.py", include_str!("../../peers/arrays.py")),
     ("compilers.py", include_str!("../../peers/compilers.py")),
+    ("iterated.py", include_str!("../../peers/iterated.py")),
     ("loops.py", include_str!("../../peers/loops.py")),
     ("package.py", include_str!("../../peers/package.py")),
     ("pipelines.py", include_str!("../../peers/pipelines.py")),

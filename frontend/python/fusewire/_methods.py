@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import numpy
@@ -10,7 +11,8 @@ from . import _elementwise, _loops, _products, _searching, _statistics, _views
 from ._array import Array
 from ._creation import converted, element
 from ._dtypes import DTypeLike, bool_
-from ._operands import Axes, Operand, result_type
+from ._manipulation import concat
+from ._operands import Axes, Operand, result_type, to_axes
 
 # An array of either library. It is assigned the result, and is returned in its place.
 Out: TypeAlias = Any
@@ -73,10 +75,16 @@ def prod(
     where: Any = True,
 ) -> Array:
     """As `fusewire.prod`."""
-    total = _statistics.prod(
-        _masked(x, where, True), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims
-    )
-    return _into(out, total if initial is None else total * _like(total, initial))
+    factors, dtype = _masked(x, where, True), _total_type(x, dtype, out)
+    total = _statistics.prod(factors, axis=axis, dtype=dtype, keepdims=keepdims)
+    if initial is None:
+        return _into(out, total)
+    # It joins the factors, since their product alone may be out of range.
+    axes = to_axes(axis, x.ndim)
+    rows = _views.moveaxis(factors.astype(total.dtype, copy=False), tuple(axes), tuple(range(-len(axes), 0)))
+    rows = _views.reshape(rows, (*total.shape, math.prod(x.shape[each] for each in axes)))
+    first = _views.broadcast_to(_like(total, initial), (*total.shape, 1))
+    return _into(out, _statistics.prod(concat([first, rows], axis=-1), axis=-1, dtype=total.dtype))
 
 
 def _extreme(name: str, x: Array, axis: Axes, keepdims: bool, initial: Operand | None, where: Any) -> Array:

@@ -102,6 +102,7 @@ def test_searchsorted_compares_integers_exactly(side):
         "xp.arange(3.0).round(np.int8(-128))",
         "xp.asarray([2**62] * 3).sum(out=xp.zeros(()))",
         "xp.asarray([2**40] * 3).cumprod(out=xp.zeros(3))",
+        "xp.asarray([[2.0**100] * 2] * 3, dtype=xp.float32).prod(1, initial=2.0**-100, keepdims=True)",
         "xp.asarray([3e38] * 2, dtype='f4').mean(out=xp.zeros(()))",
     ],
 )
