@@ -10,10 +10,15 @@ use rustc_hash::FxHashMap;
 use super::Elementwise;
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Value};
 use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
-use crate::{Capabilities, DType, Op, Scalar};
+use crate::{Capabilities, DType, Family, Op, Scalar};
 
-/// A pass over this many elements takes about as long as a launch.
-const SMALL_BASE: i64 = 4096;
+/// A pass over this many elements takes about as long as a launch, on a CPU and on a GPU.
+const SMALL_CPU_BASE: i64 = 512;
+const SMALL_GPU_BASE: i64 = 4096;
+
+/// Up to this many elements stay in a CPU's cache, where storing a base costs less than a select on each of them. Three
+/// edges of a stencil on 81² took 11 µs as selects, and under 1 µs in place.
+const CACHED_BASE: i64 = 1 << 20;
 
 /// Each select adds work to every element, so only this many updates in a row ride on a pass that is made anyway.
 const MAX_RIDING: u32 = 8;
@@ -63,7 +68,10 @@ pub(crate) fn plan_updates(
         if assumptions.at_most(elements.at_most(&changed), 0) {
             return Some(base);
         }
-        let is_small = || assumptions.at_most(&elements, capabilities.grain(SMALL_BASE));
+        let (on_cpu, is_within) = (capabilities.family == Family::Cpu, |limit| {
+            assumptions.at_most(&elements, capabilities.grain(limit))
+        });
+        let is_small = || is_within(if on_cpu { SMALL_CPU_BASE } else { SMALL_GPU_BASE });
         let Operation::Update { steps } = &node.operation else {
             let is_sparse = !is_small() && assumptions.at_most(changed * ELEMENTS_PER_PUT, &elements);
             return (!is_sparse).then(|| select_sent(new, node, operands));
@@ -74,8 +82,9 @@ pub(crate) fn plan_updates(
         let source = new.node(new.without_reshapes(base, assumptions));
         let is_computed =
             !matches!(source.operation, Operation::Input(_) | Operation::While(_)) && source.is_elementwise();
+        let is_dear_to_store = || is_computed && !(on_cpu && is_within(CACHED_BASE));
         let fuses = assumptions.at_most(&elements, changed * 2)
-            || (earlier < MAX_RIDING && (is_computed || is_small()));
+            || (earlier < MAX_RIDING && (is_dear_to_store() || is_small()));
         fuses.then(|| {
             let selected = select_known_window(new, node, [base, values], (steps, &starts), assumptions);
             riding.insert(selected, earlier + 1);

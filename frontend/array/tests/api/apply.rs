@@ -33,7 +33,7 @@ fn a_loaded_function_keeps_its_sizes_counts_and_captures_in_another_trace() {
     module.add("f", &Function::trace((&ramp([20]), 3usize), |(a, count)| code(a, count)).unwrap()).unwrap();
     let module = Module::from_bytes(&module.to_bytes().unwrap()).unwrap();
     let inner = module.entry("f").unwrap();
-    let outer = Function::trace(&ramp([12]), |a| inner.apply((a.slice(0, 1..), a.size(0) / 4))).unwrap();
+    let outer = Function::trace(ramp([12]), |a| inner.apply((a.slice(0, 1..), a.size(0) / 4))).unwrap();
     let mut module = Module::new();
     module.add("outer", &outer).unwrap();
     let module = Module::from_bytes(&module.to_bytes().unwrap()).unwrap();

@@ -58,7 +58,7 @@ fn assignments_outside_loops_are_made_in_place() {
             for row in 0..100 {
                 let updated = array.update_at([row * 3, 0], &[1, 1], &(ramp([1, WIDTH]) + row as f32));
                 target.assign(&mut array, updated).unwrap();
-                let at = (Array::from(vec![row as i32 * 3 + 1; 2]), Array::from(vec![7, 7]));
+                let at = (Array::from(vec![row * 3 + 1; 2]), Array::from(vec![7, 7]));
                 let updated = array.scatter(at, Array::from(vec![1.0, -5.0]));
                 target.assign(&mut array, updated).unwrap();
             }

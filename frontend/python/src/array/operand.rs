@@ -106,8 +106,8 @@ impl<'a, 'py> Operand<'a, 'py> {
         spare: &'a mut Option<Packed>,
     ) -> fusewire::Result<Option<Elements<'a>>> {
         match self.form {
-            // SAFETY: the caller's promise.
             Form::Array(array) => {
+                // SAFETY: the caller's promise.
                 unsafe { array.get().elements() }.map(|own| own.cast(dtype, spare)).transpose()
             }
             _ => Ok(self.number(dtype).map(|number| spare.insert(Packed::scalar(number)).elements())),
