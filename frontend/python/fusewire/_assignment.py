@@ -32,7 +32,7 @@ def _check_writable(x: Array) -> None:
     if thread.period.traces and x._scope is not thread.period.scope:
         raise TypeError(
             "traced code cannot assign to an array that it captures; "
-            "pass the array as an argument or as a loop's state, or assign to a copy"
+            "make the array a loop's state or a function's argument, or assign to a copy and return that"
         )
 
 

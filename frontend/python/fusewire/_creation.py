@@ -40,7 +40,7 @@ def _type_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else to_dtype(dtype)
 
 
-def _arrays_within(nested: object) -> list[object]:
+def arrays_within(nested: object) -> list[object]:
     """The arrays and the stand-ins in lists and tuples. It takes a level at a time, to keep the loops in C."""
     found: list[object] = []
     level: Sequence[Any] = nested if isinstance(nested, list | tuple) else ()
@@ -87,7 +87,7 @@ def converted(obj: Any, dtype: DTypeLike | None, device: Device | None, copy: bo
 
 
 def _from_outside(obj: Any, dtype: DTypeLike | None, device: Device | None) -> Array:
-    inner = _arrays_within(obj)
+    inner = arrays_within(obj)
     home = device or device_of(inner)
     if type(obj) is Number:
         return array(obj, home) if dtype is None else element(obj, dtype, home)

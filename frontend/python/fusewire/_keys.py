@@ -14,9 +14,10 @@ import numpy
 from ._array import Array
 from ._core import Value
 from ._counters import narrowest
+from ._creation import arrays_within, converted
 from ._devices import Device
 from ._dtypes import bool_, int32, int64
-from ._history import lazy
+from ._history import lazy, thread
 from ._numbers import Number, greatest, is_exactly, is_size, least, number_value, shape_of, to_extent
 from ._operands import array, from_numpy, is_wide, positions
 from ._searching import nonzero
@@ -160,7 +161,9 @@ def to_item(item: Any) -> Any:
     """`None`, an ellipsis, a slice, an integer, or an array of integers or bools."""
     if item is None or item is ... or isinstance(item, slice) or is_size(item):
         return item
-    if isinstance(item, bool | numpy.bool | list | tuple | range):
+    if thread.period.traces and arrays_within(item):
+        item = converted(item, None, None)
+    elif isinstance(item, bool | numpy.bool | list | tuple | range):
         item = numpy.asarray(item, int64 if isinstance(item, list | tuple | range) and not item else None)
     if isinstance(item, Array | numpy.ndarray):
         if item.dtype.kind in "biu":

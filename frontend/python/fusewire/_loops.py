@@ -53,7 +53,12 @@ class Traced:
         self.operands = [*members, *others]
 
     def rebuild(self, values: Sequence[Value], *operands: object) -> State:
-        return self.layout.rebuild([lazy(value, self.device, *operands) for value in values])
+        arrays = [lazy(value, self.device, *operands) for value in values]
+        for x, given in zip(arrays, self.layout.leaves, strict=True):
+            # State that came as an array can be assigned to, even where it has rank 0.
+            if type(given) is Array and not given._is_scalar and (given.ndim == 0 or not operands):
+                x._as_scalar(False)
+        return self.layout.rebuild(arrays)
 
     def flatten(self, state: State, what: str) -> list[Value]:
         return self.members(self.layout.match(state, what), what)

@@ -136,11 +136,9 @@ def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bo
     # NumPy's small integers would make the difference wrap.
     correction = int(correction) if isinstance(correction, numpy.integer) else correction
     divisor = number_value(math.prod(x.shape[each] for each in axes) - correction, value.dtype)
-    value = (
-        (distance * distance)
-        .reduce("sum", axes)
-        .binary("div", divisor.binary("gt", 0).select(divisor, math.nan))
-    )
+    # The NaN is 0 / 0 and not a constant, so that `trap_nans` sees it made.
+    is_defined = divisor.binary("gt", 0).cast(value.dtype)
+    value = ((distance * distance).reduce("sum", axes) * is_defined).binary("div", divisor * is_defined)
     return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
 
 

@@ -278,3 +278,29 @@ def test_fork_while_another_thread_assigns():
         done.set()
     """
     run_script(FORK + script)
+
+
+@needs_unix
+@pytest.mark.parametrize(
+    ("step", "trips"),
+    [
+        ("log.append(fw.sum(a)); a[i] = 3.0", 200),
+        ("a = a * 0.5 + 1; log.append(fw.mean(a)); bool(fw.max(a) > 5)", 200),
+        ("d = fw.sum((p[:, None] - q) ** 2, axis=-1); q = q + p[fw.argmin(d, axis=1)]; float(q[0, 0])", 3),
+    ],
+    ids=["totals of an array that changes", "a log", "named distances"],
+)
+def test_a_loop_keeps_few_of_its_steps(step, trips):
+    run_script(f"""
+        import resource, sys, numpy as np, fusewire as fw
+
+        def used():
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+        a, log = fw.asarray(np.ones(500_000)), []
+        p = q = fw.asarray(np.random.default_rng(0).random((6000, 2)))
+        start = used()
+        for i in range({trips}):
+            {step}
+        assert used() - start < 150e6
+    """)

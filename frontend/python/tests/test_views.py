@@ -311,3 +311,22 @@ def test_elements_of_a_large_array_soon_cost_no_kernel():
             u[k, k] = u[k - 1, k - 1] + 1
             u[k + 1000] = u[k]
     assert work.launches < 200 and work.compiles < 30 and float(u[1999, 999]) == 1000
+
+
+def test_state_of_rank_zero_stays_an_array():
+    def count(_, total):
+        total[...] = total + 1
+        return total
+
+    total = fw.iterate(3, fw.zeros(()), count)
+    total[...] = total * 2
+    assert float(total) == 6
+
+
+def test_a_list_of_stand_ins_is_an_index():
+    def swap(i, rows):
+        rows[[i, i + 1]] = rows[[i + 1, i]]
+        return rows
+
+    assert fw.iterate(3, fw.arange(4), swap).tolist() == [1, 2, 3, 0]
+    assert fw.jit(lambda x: x[[0, fw.argmax(x)]])(fw.asarray([1, 5, 2])).tolist() == [1, 5]

@@ -7,11 +7,13 @@ use smallvec::SmallVec;
 
 use super::{Node, Recipe};
 
-/// A stored array with this many elements matters to memory.
+/// Many stored arrays with this many elements matter to memory, and a few with the second number.
+const NOTED_ELEMENTS: u64 = 1 << 12;
 const LARGE_ELEMENTS: u64 = 1 << 20;
 
-/// A history follows no more large arrays than this. It is cut well before.
-const MAX_LARGE_INPUTS: usize = 40;
+/// A history follows no more arrays than this. It is cut well before it has so many large ones.
+const MAX_INPUTS: usize = 40;
+const MAX_MODEST_INPUTS: usize = 4;
 
 /// A guess at the additions behind an element of a loop's, a sort's or a kernel's result.
 const OPAQUE_WORK: u32 = 64;
@@ -25,10 +27,16 @@ pub(crate) struct Weight {
     pub work: u32,
     /// The most elements in an array that the history starts from.
     pub largest_input: u64,
-    /// The large stored arrays that it keeps alive.
-    pub large_inputs: SmallVec<[Weak<Node>; 2]>,
+    /// The large stored arrays that it keeps alive, and the first few modest ones.
+    pub inputs: SmallVec<[Input; 2]>,
     /// Whether it holds a check on the data.
     pub may_fail: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub node: Weak<Node>,
+    pub is_large: bool,
 }
 
 /// `None` if that depends on data or on a function's argument.
@@ -70,8 +78,8 @@ impl Weight {
     fn add_input(&mut self, stored: &Arc<Node>) {
         let elements = known_elements(&stored.ty).unwrap_or(0);
         self.largest_input = self.largest_input.max(elements);
-        if elements >= LARGE_ELEMENTS {
-            self.keep(&Arc::downgrade(stored));
+        if elements >= NOTED_ELEMENTS {
+            self.keep(&Input { node: Arc::downgrade(stored), is_large: elements >= LARGE_ELEMENTS });
         }
     }
 
@@ -80,14 +88,13 @@ impl Weight {
         self.work = self.work.max(other.work);
         self.largest_input = self.largest_input.max(other.largest_input);
         self.may_fail |= other.may_fail;
-        other.large_inputs.iter().for_each(|input| self.keep(input));
+        other.inputs.iter().for_each(|input| self.keep(input));
     }
 
-    fn keep(&mut self, input: &Weak<Node>) {
-        if self.large_inputs.len() < MAX_LARGE_INPUTS
-            && !self.large_inputs.iter().any(|own| own.ptr_eq(input))
-        {
-            self.large_inputs.push(input.clone());
+    fn keep(&mut self, input: &Input) {
+        let room = if input.is_large { MAX_INPUTS } else { MAX_MODEST_INPUTS };
+        if self.inputs.len() < room && !self.inputs.iter().any(|own| own.node.ptr_eq(&input.node)) {
+            self.inputs.push(input.clone());
         }
     }
 }

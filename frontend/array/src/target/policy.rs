@@ -5,7 +5,7 @@
 //!
 //! - A history that grows deep, or keeps many large arrays alive, is cut: it is stored, with whatever else is held.
 //! - Work that is built upon again after an evaluation is stored with the next one, and not computed each time.
-//! - Small results that keep many large arrays alive, which the program has let go of, are computed.
+//! - Small results that keep many larger arrays alive, which the program has let go of, are computed.
 //!
 //! None stores an array that is far larger than what it was made from and cheap to make again, nor a huge one such as
 //! all the pairs of many points.
@@ -40,6 +40,7 @@ const MAX_DEAR_BYTES: u64 = 1 << 30;
 /// Each operation shifts the hash of a point by this much, so it forgets all but the last 16.
 const BITS_PER_OPERATION: u32 = 4;
 
+const LOOKS_PER_INPUT: usize = 256;
 const MIN_LISTED: usize = 1024;
 
 struct Tracked {
@@ -53,8 +54,10 @@ struct Ledger {
     /// Some may have been dropped or stored since.
     tracked: Vec<Tracked>,
     room: usize,
-    /// The large inputs of what was tracked since small results were last computed, by their addresses.
-    large_inputs: FxHashSet<usize>,
+    /// The inputs of what was tracked since small results were last computed, by their addresses.
+    inputs: FxHashSet<usize>,
+    /// How many arrays were left lazy then. Looking through them again must wait for a number of inputs in proportion.
+    left_lazy: usize,
     period: Period,
 }
 
@@ -90,13 +93,15 @@ fn is_within(node: &Node, scale: u64) -> bool {
     elements(node) <= scale.saturating_mul(2).clamp(ALWAYS_STORED_ELEMENTS, u64::MAX - 1)
 }
 
-fn is_worth_storing(node: &Node) -> bool {
-    let (work, largest_input) =
-        node.with_history(|history| (history.weight.work, history.weight.largest_input));
-    let is_modest = elements(node) <= MAX_DEAR_BYTES / node.ty.dtype.bytes() as u64;
+fn is_in_proportion(node: &Node) -> bool {
+    let largest_input = node.with_history(|history| history.weight.largest_input);
     // What is made from no array at all has the size that the program asked for.
     is_within(node, if largest_input > 1 { largest_input } else { elements(node) })
-        || (work >= DEAR_WORK && is_modest)
+}
+
+fn is_worth_storing(node: &Node) -> bool {
+    let is_modest = elements(node) <= MAX_DEAR_BYTES / node.ty.dtype.bytes() as u64;
+    is_in_proportion(node) || (is_modest && node.with_history(|history| history.weight.work) >= DEAR_WORK)
 }
 
 impl Ledger {
@@ -109,10 +114,10 @@ impl Ledger {
             .push(Tracked { node: Arc::downgrade(node), evaluator: Arc::downgrade(&target.evaluator) });
         node.set_period(self.period.number);
         let (depth, inputs) = node.with_history(|history| {
-            let Weight { depth, large_inputs, .. } = &history.weight;
-            self.large_inputs.extend(large_inputs.iter().map(|input| input.as_ptr().addr()));
+            let Weight { depth, inputs, .. } = &history.weight;
+            self.inputs.extend(inputs.iter().map(|input| input.node.as_ptr().addr()));
             self.period.advance(&history.recipe, node);
-            (*depth as usize, large_inputs.len())
+            (*depth as usize, inputs.iter().filter(|input| input.is_large).count())
         });
         // In halves of the limits.
         let fullness = (2 * depth / DEPTH).max(2 * inputs / (LARGE_INPUTS + 1));
@@ -123,7 +128,11 @@ impl Ledger {
             }
             *least_point = (*least_point).min(*point);
         }
-        if self.large_inputs.len() > 2 * LARGE_INPUTS { Due::SmallResults } else { Due::Nothing }
+        if self.inputs.len() > 2 * LARGE_INPUTS + self.left_lazy / LOOKS_PER_INPUT {
+            Due::SmallResults
+        } else {
+            Due::Nothing
+        }
     }
 
     /// The lazy arrays for a target that the program still holds, oldest first.
@@ -210,8 +219,10 @@ impl Target {
         }
         let period = LEDGER.with_borrow_mut(|ledger| std::mem::take(&mut ledger.period).number);
         let mut others = reused(&wanted, period);
-        // A loop's state is built on its earlier state, which the program no longer holds.
-        let follows_reused = |node: &Arc<Node>| !reused(std::slice::from_ref(node), period).is_empty();
+        // A loop's state is built on its earlier state, which the program no longer holds. It is of its inputs' size.
+        let follows_reused = |node: &Arc<Node>| {
+            is_in_proportion(node) && !reused(std::slice::from_ref(node), period).is_empty()
+        };
         let has_reused = !others.is_empty();
         others.retain(is_lazy_and_held);
         if has_reused {
@@ -233,16 +244,17 @@ impl Target {
     }
 
     fn compute_small_results(&self) -> Result<()> {
-        let mut held = LEDGER.with_borrow_mut(|ledger| {
-            ledger.large_inputs.clear();
-            ledger.held(self)
-        });
-        held.retain(|node| {
-            let inputs = node.with_history(|history| history.weight.large_inputs.clone());
-            let mut inputs = inputs.iter().filter_map(Weak::upgrade);
+        let held = LEDGER.with_borrow_mut(|ledger| ledger.held(self));
+        let (due, rest): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| {
+            let inputs = node.with_history(|history| history.weight.inputs.clone());
+            let mut inputs = inputs.iter().filter_map(|input| input.node.upgrade());
             inputs.any(|input| Node::handles(&input) == 1 && elements(node) <= elements(&input) / 2)
         });
-        self.force_with(&[], held)
+        LEDGER.with_borrow_mut(|ledger| {
+            ledger.inputs.clear();
+            ledger.left_lazy = rest.len();
+        });
+        self.force_with(&[], due)
     }
 
     /// The tracked arrays that read a stored one and are much smaller than it.

@@ -6,13 +6,14 @@ use crate::{assert_everywhere, fresh_cpu_targets, ramp, targets};
 
 #[test]
 fn only_the_side_that_is_taken_runs() {
-    let a = ramp([100]);
+    // A side with less work would be one launch, whatever it held.
+    let a = ramp([1_000_000]);
     for target in fresh_cpu_targets() {
         let launches = |taken: bool| {
             let before = target.stats().launches;
-            let result = branch(taken, || a.reverse(0).sort(0).cumsum(0).sort(0), || &a + 1.0);
-            let last = target.eval(result).unwrap().to_vec().unwrap()[99];
-            assert_eq!(last, if taken { 4950.0 } else { 100.0 });
+            let result = branch(taken, || a.reverse(0).sort(0).reverse(0).sort(0), || &a + 1.0);
+            let last = target.eval(result).unwrap().to_vec().unwrap()[999_999];
+            assert_eq!(last, if taken { 999_999.0 } else { 1e6 });
             target.stats().launches - before
         };
         assert!(launches(false) <= 2 && launches(true) >= 4);

@@ -15,18 +15,19 @@ fn tracked<T: fusewire::Element>(target: &Target, array: Array<T>) -> Array<T> {
 
 #[test]
 fn a_log_of_totals_keeps_no_step_alive() {
-    const LENGTH: usize = 1 << 20;
-    let peak = |steps: usize| {
-        let (target, mut u, mut log) = (cpu(), ramp([LENGTH]), Vec::new());
+    let peak = |length: usize, steps: usize| {
+        let (target, mut u, mut log) = (cpu(), ramp([length]), Vec::new());
         for _ in 0..steps {
             u = tracked(&target, u.shift([1], Edge::Wrap) + 1.0);
             target.compute(&u).unwrap();
             log.push(tracked(&target, u.max(..)));
         }
-        assert_eq!(target.eval(&log[steps / 2]).unwrap().to_scalar().unwrap(), (LENGTH + steps / 2) as f32);
+        assert_eq!(target.eval(&log[steps / 2]).unwrap().to_scalar().unwrap(), (length + steps / 2) as f32);
         target.stats().bytes_peak
     };
-    assert!(peak(300) < peak(30) * 3 / 2);
+    for length in [10_000, 1_000_000, 1 << 20] {
+        assert!(peak(length, 300) < peak(length, 30) * 3 / 2, "for {length} elements");
+    }
 }
 
 #[test]

@@ -119,7 +119,8 @@ fn a_link_to_a_pipe_is_refused() {
 
     let (folder, (_reader, writer)) = (modules::folder(), std::io::pipe().unwrap());
     folder.link("out.png", &format!("/proc/{}/fd/{}", std::process::id(), writer.as_raw_fd()));
-    for line in ["filter -e 1 in.png -o out.png", "run one.fwm row.npy 2 -o out.png"] {
+    folder.link("out.npy", "out.png");
+    for line in ["filter -e 1 in.png -o out.png", "run one.fwm row.npy 2 -o out.npy"] {
         let output = folder.command(line).output().unwrap();
         assert!(String::from_utf8_lossy(&output.stderr).contains("not a plain file"), "{output:?}");
     }
