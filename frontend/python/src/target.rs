@@ -77,6 +77,7 @@ impl Target {
             ("loads", stats.loads),
             ("launches", stats.launches),
             ("allocations", stats.allocations),
+            ("bytes_made", stats.bytes_made),
             ("bytes_live", stats.bytes_live),
         ])
     }
