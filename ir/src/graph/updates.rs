@@ -3,10 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use itertools::Itertools;
-
 use super::{Graph, Operands, Operation, Value};
-use crate::index::{Assumptions, Expr, flatten};
+use crate::index::{Assumptions, keeps_offsets};
 
 impl Graph {
     /// The value that this one only reshapes, or else itself. Both have the same elements in memory.
@@ -14,10 +12,7 @@ impl Graph {
         while let Operation::View(indices) = &self.node(value).operation {
             let operand = self.operands(value)[0];
             let (own, source) = (self.type_of(value), self.type_of(operand));
-            let index =
-                |(axis, extent): (usize, &Expr)| if *extent == 1 { 0.into() } else { Expr::axis(axis) };
-            let here = own.shape.iter().enumerate().map(index).collect_vec();
-            let in_order = flatten(indices, &source.shape).at(&here) == flatten(&here, &own.shape);
+            let in_order = keeps_offsets(indices, &own.shape, &source.shape);
             if !(in_order && assumptions.equal(&own.elements(), &source.elements())) {
                 break;
             }

@@ -330,6 +330,13 @@ pub fn flatten(indices: &[Expr], shape: &[Expr]) -> Expr {
     if cancelled.complexity() < offset.complexity() { cancelled } else { offset }
 }
 
+/// Whether a view of `shape` reads each element at its own row-major offset in a source of `source_shape`.
+pub fn keeps_offsets(indices: &[Expr], shape: &[Expr], source_shape: &[Expr]) -> bool {
+    let index = |(axis, extent): (usize, &Expr)| if *extent == 1 { 0.into() } else { Expr::axis(axis) };
+    let here: Vec<Expr> = shape.iter().enumerate().map(index).collect();
+    flatten(indices, source_shape).at(&here) == flatten(&here, shape)
+}
+
 /// The indices of the element at the row-major `offset` in an array of `shape`.
 pub fn unflatten(offset: &Expr, shape: &[Expr]) -> Vec<Expr> {
     let mut rest = offset.clone();

@@ -50,10 +50,7 @@ fn unwrapped(node: &Arc<Node>, checks: &mut Vec<Arc<Node>>) -> Result<Arc<Node>>
 }
 
 fn is_reshape(indices: &[Expr], own: &Type, source: &Type) -> bool {
-    let index = |(axis, extent): (usize, &Expr)| if *extent == 1 { 0.into() } else { Expr::axis(axis) };
-    let here: Vec<Expr> = own.shape.iter().enumerate().map(index).collect();
-    own.elements() == source.elements()
-        && index::flatten(indices, &source.shape).at(&here) == index::flatten(&here, &own.shape)
+    own.elements() == source.elements() && index::keeps_offsets(indices, &own.shape, &source.shape)
 }
 
 /// Whether it is a number or a size, perhaps broadcast, which costs nothing to leave lazy.

@@ -179,15 +179,11 @@ pub fn find(op: Op, dtype: DType) -> Option<Loop> {
     })
 }
 
-pub fn result_type(op: Op, operand: DType) -> DType {
-    if matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le) { DType::Bool } else { operand }
-}
-
 /// Applies an operation to one or two operands of one type, which broadcast to the shape.
 pub fn map(op: Op, operands: &[Elements], shape: &[usize]) -> Result<Packed> {
     let (a, b, dtype) = (operands[0], operands[operands.len() - 1], operands[0].dtype);
     assert!(b.dtype == dtype);
-    let result = Packed::new(result_type(op, dtype), shape)?;
+    let result = Packed::new(op.returns(dtype), shape)?;
     let arrays = [result.elements(), a, b];
     match find(op, dtype) {
         // SAFETY: the types are the loop's, and the result is new.

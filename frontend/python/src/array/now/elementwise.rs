@@ -70,7 +70,7 @@ fn as_float(dtype: DType) -> DType {
 #[inline]
 fn working(op: Op, a: &Operand, b: &Operand) -> Option<(Op, DType)> {
     let dtype = common(a, b);
-    let is_comparison = loops::result_type(op, DType::F64) == DType::Bool;
+    let is_comparison = op.returns(DType::F64) == DType::Bool;
     match op {
         Op::Add | Op::Sub | Op::Mul | Op::Div if dtype == DType::F64 => Some((op, dtype)),
         Op::Div => Some((op, if dtype.is_float() { dtype } else { DType::F64 })),
@@ -125,7 +125,7 @@ fn map(py: Python, op: Op, operands: &[Elements], shape: &[usize]) -> PyResult<P
     let target = &CPU.get().expect("an array is on the CPU").target.get().0;
     let result = evaluate(py, || kernels::run(target, op, copies))?;
     let memory = Memory::of(&result).expect("the CPU's results are on the host");
-    Ok(Packed { memory, dtype: loops::result_type(op, dtype), layout: Layout::packed(shape) })
+    Ok(Packed { memory, dtype: op.returns(dtype), layout: Layout::packed(shape) })
 }
 
 #[inline]
