@@ -44,7 +44,7 @@ pub(crate) fn compare(
 ) -> Result<(), String> {
     let may_fail = expectation.may_fail || expectation.sizes_in_doubt || expectation.outputs.is_none();
     let (outputs, wanted) = match (outcome, &expectation.outputs) {
-        (Err(error), _) if error.kind() == ErrorKind::Check && may_fail => {
+        (Err(error), _) if error.kind().is_failed_check() && may_fail => {
             tally.failed_alike = 1;
             return Ok(());
         }

@@ -30,7 +30,7 @@ impl Table<'_> {
             let cell = |&dtype: &DType| {
                 Some((dtype.to_string(), report.verdict(operation, dtype)?.sign_and_name().1.into()))
             };
-            (operation.to_owned(), Value::Object(DType::ALL.iter().filter_map(cell).collect()))
+            (operation.to_owned(), Value::Object(DType::PLAIN.iter().filter_map(cell).collect()))
         };
         let (tally, failures) = (&report.passed, report.failures.iter());
         json!({
@@ -54,9 +54,9 @@ impl fmt::Display for Table<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let legend = Verdict::LEGEND.iter().map(|(_, sign, name)| format!("{sign} {name}"));
         writeln!(f, "{}, . not defined", legend.format(", "))?;
-        writeln!(f, "one sign for each of {}\n", DType::ALL.iter().format(" "))?;
+        writeln!(f, "one sign for each of {}\n", DType::PLAIN.iter().format(" "))?;
         let mut line = |title: &str, column: &dyn Fn(&Report) -> String| {
-            let width = |report: &Report| report.device.name.len().max(DType::ALL.len());
+            let width = |report: &Report| report.device.name.len().max(DType::PLAIN.len());
             let columns = self.0.iter().map(|report| format!("{:1$}", column(report), width(report)));
             writeln!(f, "{title:18} {}", columns.format("  ").to_string().trim_end())
         };
@@ -64,7 +64,7 @@ impl fmt::Display for Table<'_> {
         self.operations().try_for_each(|operation| {
             line(operation, &|report| {
                 let sign = |&dtype| report.verdict(operation, dtype).map_or('.', |it| it.sign_and_name().0);
-                DType::ALL.iter().map(sign).collect()
+                DType::PLAIN.iter().map(sign).collect()
             })
         })
     }

@@ -39,7 +39,7 @@ fn every_operation_reads_back_as_it_was_printed() {
         assert_eq!(trial.to_string().parse::<Trial>().as_ref(), Ok(&trial), "{trial}");
         matrix.record(cells(trial.graph()), Verdict::Passed);
     }
-    assert_eq!(matrix.gaps(fusewire::DType::ALL), [""; 0]);
+    assert_eq!(matrix.gaps(fusewire::DType::PLAIN), [""; 0]);
 }
 
 fn mutate(rng: &mut Rng, text: &str) -> String {

@@ -10,7 +10,7 @@ pub enum Family {
 }
 
 /// How a device's float arithmetic may depart from IEEE's. The default is not at all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Rounding {
     /// Whether a product may go into a sum without being rounded.
@@ -24,7 +24,7 @@ pub struct Rounding {
 }
 
 /// What a device can do. Shared code reads this, and never asks a target's name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Capabilities {
     /// Which schedules suit it.
@@ -53,6 +53,11 @@ pub struct Capabilities {
     pub stores_whole_words: bool,
     /// Whether long loops should [poll](crate::kernel::Inst::Poll), so that a launch can be abandoned in one.
     pub polls_loops: bool,
+    /// Whether a GPU's barriers [can order](crate::kernel::Kernel::barriers_order_buffers) a group's accesses to buffers.
+    /// Light loops then need no launch for each trip.
+    pub barriers_order_buffers: bool,
+    /// Whether large transforms and factorisations should go to the host's [libraries](crate::graph::Library).
+    pub calls_libraries: bool,
     /// The most bytes in one buffer.
     pub max_buffer_bytes: u64,
     /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
@@ -68,12 +73,12 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// Limits that are usual for a family, with every element type. A back end then states its own.
+    /// Limits that are usual for a family, with every plain element type. A back end then states its own.
     pub fn new(family: Family) -> Capabilities {
         let cpu = family == Family::Cpu;
         Capabilities {
             family,
-            types: DType::ALL.to_vec(),
+            types: DType::PLAIN.to_vec(),
             rounding: Rounding::default(),
             compute_units: 1,
             max_buffers: if cpu { 128 } else { 8 },
@@ -85,6 +90,8 @@ impl Capabilities {
             atomic_sum_types: Vec::new(),
             stores_whole_words: false,
             polls_loops: false,
+            barriers_order_buffers: false,
+            calls_libraries: false,
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
             vector_bytes: 16,

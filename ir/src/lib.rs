@@ -16,6 +16,7 @@ pub mod legalise;
 mod lower;
 mod maths;
 pub mod passes;
+#[doc(hidden)]
 pub mod program;
 mod scalar;
 mod schedule;
@@ -24,6 +25,9 @@ mod wire;
 
 pub use capabilities::{Capabilities, Family, Rounding};
 pub use error::{Error, Result};
-pub use expand::{expand_float_products, expand_updates};
+#[doc(hidden)]
+pub use expand::{Definition, erase_parameters, expand_float_products};
+pub use expand::{erase_types, expand_calls, expand_updates};
+#[doc(hidden)]
 pub use lower::lower;
 pub use scalar::{DType, Maths, Op, Scalar};

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{expand_float_products, expand_sorted_scatters, plan_updates, unroll_inner_reductions};
-use crate::graph::Graph;
+use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
 use crate::passes::Passes;
 use crate::program::Program;
@@ -22,6 +22,11 @@ pub fn lower(
     mut observe: impl FnMut(&str, &dyn Display),
 ) -> Result<Program> {
     let index_type = graph.check_sizes(sizes)?;
+    let mut has_calls = false;
+    graph.for_each_node(&mut |node| has_calls |= matches!(node.operation, Operation::Call(_)));
+    if has_calls {
+        return Err(Error::Unsupported("a `call` must be expanded first, as a `Target` does".into()));
+    }
     let expanded = expand_float_products(graph, capabilities);
     if let Some(expanded) = &expanded {
         expanded.verify()?;
@@ -84,7 +89,7 @@ impl Capabilities {
         let mut missing: Option<DType> = None;
         graph.for_each_node(&mut |node| {
             let shared = match &node.operation {
-                crate::graph::Operation::Kernel { statements, .. } => &statements.shared[..],
+                Operation::Kernel { statements, .. } => &statements.shared[..],
                 _ => &[],
             };
             let mut used = node.types.iter().map(|ty| ty.dtype).chain(shared.iter().map(|(dtype, _)| *dtype));

@@ -33,18 +33,26 @@ macro_rules! through {
     };
 }
 
-through!(Scalar, (DType, u64), write_scalar, read_scalar);
+through!(Scalar, Bits, write_scalar, read_scalar);
 through!(Expr, Polynomial, write_expr, read_expr);
 through!(Graph, Listing, write_graph, read_graph);
 
-fn write_scalar(scalar: &Scalar) -> (DType, u64) {
-    (scalar.dtype(), scalar.bits())
+/// A type, and the bits of the real and of the imaginary part.
+#[derive(Serialize, Deserialize)]
+struct Bits(DType, u64, #[serde(default, skip_serializing_if = "Option::is_none")] Option<u64>);
+
+fn write_scalar(scalar: &Scalar) -> Bits {
+    Bits(scalar.dtype(), scalar.bits(), scalar.dtype().is_complex().then(|| scalar.parts()[1].bits()))
 }
 
-fn read_scalar((dtype, bits): (DType, u64)) -> Result<Scalar> {
-    let scalar = Scalar::from_bits(dtype, bits);
-    ensure!(scalar.bits() == bits, "{bits:#x} has too many bits for {dtype}");
-    Ok(scalar)
+fn read_scalar(Bits(dtype, real, imaginary): Bits) -> Result<Scalar> {
+    ensure!(imaginary.is_some() == dtype.is_complex(), "a value of {dtype} has the wrong number of parts");
+    let part = |bits| {
+        let part = Scalar::from_bits(dtype.real(), bits);
+        ensure!(part.bits() == bits, "{bits:#x} has too many bits for {dtype}");
+        Ok(part)
+    };
+    imaginary.map_or(part(real), |imaginary| Ok(Scalar::from_parts([part(real)?, part(imaginary)?])))
 }
 
 /// The constant, and each term's coefficient and factors.

@@ -50,6 +50,12 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), len) }
     }
 
+    pub(crate) fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        assert!(matches!(self.owner, Owner::Own { .. }) && len <= self.len, "these bytes cannot be written");
+        // SAFETY: the allocation is large enough, and is borrowed exclusively. Its user writes before it reads.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), len) }
+    }
+
     pub(crate) fn write(&mut self, bytes: &[u8]) {
         assert!(matches!(self.owner, Owner::Own { .. }), "shared host data is read-only");
         assert!(bytes.len() <= self.len, "the write is larger than the buffer");

@@ -121,6 +121,7 @@ impl Multicore {
         capabilities.vector_bytes = capabilities.vector_bytes.max(machine.register_bytes as u32);
         capabilities.vector_registers = machine.registers as u32;
         capabilities.polls_loops = true;
+        capabilities.calls_libraries = true;
         let plural = if threads.get() == 1 { "" } else { "s" };
         let device = Device::new(name, format!("{processor}, {threads} thread{plural}"), true, capabilities);
         Multicore { device, emitter, launcher: Launcher::new(threads) }
@@ -171,6 +172,10 @@ impl Backend for Multicore {
 
     fn on_host<'a>(&self, buffer: &'a Buffer, len: usize) -> Option<&'a [u8]> {
         Some(buffer.bytes(len))
+    }
+
+    fn on_host_mut<'a>(&self, buffer: &'a mut Buffer, len: usize) -> Option<&'a mut [u8]> {
+        Some(buffer.bytes_mut(len))
     }
 
     fn write(&self, buffer: &mut Buffer, bytes: &[u8]) -> Result<()> {

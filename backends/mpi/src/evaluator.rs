@@ -55,6 +55,8 @@ impl Distributed {
         let plural = if job.ranks() == 1 { "" } else { "s" };
         device.description = format!("{} rank{plural}; on this one, {}", job.ranks(), device.description);
         device.name = name.into();
+        // Plain operations can be shared among the ranks.
+        device.capabilities.calls_libraries = false;
         Distributed { job, local, device, plans: Mutex::new(LruCache::new(MAX_PLANS)) }
     }
 

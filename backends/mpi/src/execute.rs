@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::passes::Passes;
-use fusewire_runtime::{Arguments, Data, Error, ErrorKind, Evaluator, HostData, Result};
+use fusewire_runtime::{Arguments, Data, Error, Evaluator, HostData, Result};
 use itertools::Itertools;
 
 use crate::job::{Turn, guarded};
@@ -102,8 +102,8 @@ impl Run<'_> {
                 inner.results.iter().zip(state).for_each(|(&slot, share)| slots[slot] = share);
             }
         }
-        for (slot, message) in &plan.checks {
-            let failed = || Err(Error::new(ErrorKind::Check, message));
+        for (slot, failure) in &plan.checks {
+            let failed = || Err(Error::from(failure));
             self.attempt(|_| if read(&slots[*slot])? == 0 { failed() } else { Ok(()) });
         }
         Ok(plan.outputs.iter().map(|&slot| slots[slot].clone()).collect())

@@ -12,9 +12,20 @@ use crate::Communicator;
 use crate::split::Splitter;
 
 /// The kinds of error, by their numbers between ranks.
-const KINDS: [ErrorKind; 9] = {
+const KINDS: [ErrorKind; 10] = {
     use ErrorKind::*;
-    [Internal, Invalid, Check, Unavailable, Unsupported, OutOfMemory, Device, File, Interrupted]
+    [
+        Internal,
+        Invalid,
+        Check,
+        Unavailable,
+        Unsupported,
+        OutOfMemory,
+        Device,
+        File,
+        Interrupted,
+        LinearAlgebra,
+    ]
 };
 
 /// The ranks that run one program.
@@ -185,7 +196,7 @@ impl Turn<'_> {
                 .map(|(&kind, text)| (rank, KINDS[usize::from(kind)], String::from_utf8_lossy(text)))
         });
         let (rank, kind, message) =
-            failures.min_by_key(|&(_, kind, _)| kind == ErrorKind::Check).expect("a rank has failed");
+            failures.min_by_key(|&(_, kind, _)| kind.is_failed_check()).expect("a rank has failed");
         if all.iter().all_equal() {
             Error::new(kind, message)
         } else {

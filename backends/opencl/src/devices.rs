@@ -87,6 +87,7 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;
     capabilities.shared_element_bytes = 1;
+    capabilities.barriers_order_buffers = true;
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
     let extensions = handle.extensions()?;
     if extensions.contains("cl_khr_int64_base_atomics") {

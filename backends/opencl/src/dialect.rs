@@ -30,7 +30,7 @@ pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
         text.line("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable");
     }
     // A load through a restricted pointer may be moved past a barrier.
-    let restrict = if prefetches(kernel) { "" } else { "restrict " };
+    let restrict = if kernel.barriers_order_buffers || prefetches(kernel) { "" } else { "restrict " };
     let buffers = kernel.buffers.iter().zip(0..).map(|(binding, slot)| {
         let access = if binding.writable { "" } else { "const " };
         format!("global {access}{} *{restrict}{}", stored(binding.dtype), Name(Memory::Buffer(slot)))
@@ -176,6 +176,11 @@ fn element(at: &Address, step: usize) -> String {
 
 impl Dialect for OpenClC<'_> {
     const BARRIER: &'static str = "barrier(CLK_LOCAL_MEM_FENCE);";
+
+    fn barrier(&self) -> &'static str {
+        let of_both = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);";
+        if self.kernel.barriers_order_buffers { of_both } else { Self::BARRIER }
+    }
 
     fn constant(&self, name: Name<Value>, dtype: DType) -> String {
         self.variable(name, dtype)

@@ -24,10 +24,15 @@ pub trait Domain {
     /// The least and the greatest [`rank`] that the element may have.
     fn span(&self, element: Self::Element) -> (i128, i128);
 
+    /// The element's value, if it is known to have only one.
+    fn only_value(&self, _element: Self::Element) -> Option<Scalar> {
+        None
+    }
+
     /// An element that may be either of two.
     fn either(&self, a: Self::Element, b: Self::Element) -> Self::Element;
 
-    /// An element of which nothing is known. It is asked for only after a span of more than one rank.
+    /// An element of which nothing is known. It is asked for only where there was a doubt.
     fn anything(&self, dtype: DType) -> Self::Element;
 
     /// A way to combine arrays of these types, in place of the interpreter's own pairwise order.
@@ -81,6 +86,10 @@ impl Domain for Concrete {
         (rank(element), rank(element))
     }
 
+    fn only_value(&self, element: Scalar) -> Option<Scalar> {
+        Some(element)
+    }
+
     fn either(&self, _: Scalar, _: Scalar) -> Scalar {
         unreachable!("a plain value leaves no choice")
     }
@@ -105,6 +114,7 @@ pub(crate) struct Packed {
 pub fn unpack(dtype: DType, bytes: &[u8], offset: usize) -> Scalar {
     let element = &bytes[offset * dtype.bytes()..][..dtype.bytes()];
     let bits = match dtype.bytes() {
+        _ if dtype.is_complex() => return Scalar::from_bytes(dtype, element),
         1 => element[0].into(),
         2 => bytemuck::pod_read_unaligned::<u16>(element).into(),
         4 => bytemuck::pod_read_unaligned::<u32>(element).into(),

@@ -79,7 +79,7 @@ impl<D: Domain> Interpreter<'_, D> {
         }
         for check in &graph.checks {
             match self.domain.span(get(&results, check.holds).get([])) {
-                (_, 0) => return Err(Error::new(ErrorKind::Check, &check.message)),
+                (_, 0) => return Err((&check.failure).into()),
                 (0, _) => self.may_fail.set(true),
                 _ => {}
             }
@@ -121,6 +121,7 @@ impl<D: Domain> Interpreter<'_, D> {
             Operation::Reduce { combiner, axes } => self.reduce(combiner, axes, operands, results),
             Operation::Scan { combiner, axis } => self.scan(combiner, *axis, operands, results),
             Operation::Scatter(combiner) => self.scatter(combiner, operands, &mut results[0]),
+            Operation::Library(library) => self.library(library, operands, results)?,
             Operation::Sort => self.sort(operands, results),
             Operation::Kernel { extent, statements, body } => {
                 self.kernel(&self.extents(extent), statements, body, operands, results)?
@@ -182,7 +183,7 @@ impl<D: Domain> Interpreter<'_, D> {
             }
             let outputs =
                 match (self.graph(body, &|slot, _| Ok(inputs[slot].clone()), &[trip.into()]), &ended) {
-                    (Err(error), Some(ended)) if error.kind() == ErrorKind::Check => {
+                    (Err(error), Some(ended)) if error.kind().is_failed_check() => {
                         self.may_fail.set(true);
                         return Ok(ended.clone());
                     }

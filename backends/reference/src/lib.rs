@@ -7,6 +7,7 @@ mod combine;
 mod domain;
 mod interpret;
 mod kernel;
+mod library;
 mod product;
 mod scalar;
 mod scalar_code;

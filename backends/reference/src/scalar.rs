@@ -1,7 +1,7 @@
 //! What each scalar operation means, in Rust's own types. It is written apart from the compiler's constant
 //! folder, so that each checks the other.
 
-use fusewire_ir::index::Function;
+use fusewire_ir::index::IndexOp;
 use fusewire_ir::{DType, Maths, Op, Scalar};
 
 /// Applies a scalar operation to operands of the types that it takes.
@@ -27,11 +27,11 @@ pub fn apply(op: Op, args: &[Scalar]) -> Scalar {
 }
 
 /// Brings an index into `0..extent` by an edge rule.
-pub(crate) fn edge(rule: Function, index: i128, extent: usize) -> usize {
+pub(crate) fn edge(rule: IndexOp, index: i128, extent: usize) -> usize {
     let extent = extent as i128;
     let inside = match rule {
-        Function::Clamp => index.clamp(0, extent - 1),
-        Function::Wrap => index.rem_euclid(extent),
+        IndexOp::Clamp => index.clamp(0, extent - 1),
+        IndexOp::Wrap => index.rem_euclid(extent),
         _ => {
             let phase = index.rem_euclid(2 * extent);
             if phase < extent { phase } else { 2 * extent - 1 - phase }

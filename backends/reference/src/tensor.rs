@@ -1,7 +1,7 @@
 use std::rc::Rc;
 
 use fusewire_ir::DType;
-use fusewire_ir::index::Function;
+use fusewire_ir::index::IndexOp;
 use fusewire_runtime::Result;
 use smallvec::SmallVec;
 
@@ -87,17 +87,12 @@ impl<D: Domain> Tensor<D> {
     }
 
     /// The element at some indices, which an edge rule brings into range.
-    pub fn gather(
-        &self,
-        domain: &D,
-        rule: Function,
-        indices: impl Iterator<Item = D::Element>,
-    ) -> D::Element {
+    pub fn gather(&self, domain: &D, rule: IndexOp, indices: impl Iterator<Item = D::Element>) -> D::Element {
         let spans = indices.zip(&self.shape).map(|(index, &extent)| {
             let (least, most) = domain.span(index);
             let inside = |index| scalar::edge(rule, index, extent) as i128;
             match rule {
-                Function::Clamp => (inside(least), inside(most)),
+                IndexOp::Clamp => (inside(least), inside(most)),
                 _ => (least, most.min(least + 2 * extent as i128 - 1)),
             }
         });

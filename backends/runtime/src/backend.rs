@@ -91,6 +91,11 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
+    /// The same for a buffer from [`Backend::allocate`] that is about to be written.
+    fn on_host_mut<'a>(&self, _buffer: &'a mut Self::Buffer, _len: usize) -> Option<&'a mut [u8]> {
+        None
+    }
+
     /// Copies bytes, which are not empty, to the start of a buffer that is large enough.
     fn write(&self, buffer: &mut Self::Buffer, bytes: &[u8]) -> Result<()>;
 

@@ -1,3 +1,5 @@
+//! The bounded map behind each cache in memory.
+
 use std::hash::Hash;
 
 use lru::LruCache;
@@ -5,11 +7,12 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
 /// A graph or a kernel weighs as much as its nodes or values, and this much more.
-pub(crate) const ENTRY_WEIGHT: usize = 256;
-pub(crate) const MAX_CACHE_WEIGHT: usize = 1024 * ENTRY_WEIGHT;
+pub const ENTRY_WEIGHT: usize = 256;
+/// The usual limit of a cache.
+pub const MAX_CACHE_WEIGHT: usize = 1024 * ENTRY_WEIGHT;
 
 /// A map that compares whole keys, and forgets the least recently used entries past a total weight.
-pub(crate) struct Cache<K, V> {
+pub struct Cache<K, V> {
     state: Mutex<State<K, V>>,
     max_weight: usize,
 }
@@ -20,6 +23,7 @@ struct State<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
+    /// Starts empty.
     pub fn new(max_weight: usize) -> Cache<K, V> {
         Cache {
             state: Mutex::new(State { entries: LruCache::unbounded_with_hasher(FxBuildHasher), weight: 0 }),
@@ -27,10 +31,12 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
         }
     }
 
+    /// Finding an entry counts as using it.
     pub fn get(&self, key: &K) -> Option<V> {
         self.state.lock().entries.get(key).map(|(value, _)| value.clone())
     }
 
+    /// Drops every entry.
     pub fn clear(&self) {
         let mut state = self.state.lock();
         state.entries.clear();

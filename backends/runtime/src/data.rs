@@ -54,7 +54,7 @@ impl HostData {
         HostData(Arc::new(Lent(owner)))
     }
 
-    /// Copies the bytes to a [`HostBlock`], which is aligned for any type, and quicker to read than a `Vec`.
+    /// Copies the bytes to a block that is aligned for any type, and quicker to read than a `Vec`.
     pub fn copy_of(bytes: &[u8]) -> Result<HostData> {
         let (block, len) = (HostBlock::new(bytes.len())?, bytes.len());
         // SAFETY: the block is new, and has `len` bytes.

@@ -2,6 +2,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use fusewire_ir::graph::{Failure, FailureKind, LibraryError};
+
 /// What went wrong, in broad terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,6 +28,15 @@ pub enum ErrorKind {
     Internal,
     /// A stand-in, which has no elements, was read or was used outside its traced closure.
     StandIn,
+    /// A matrix is singular or not positive definite, or its factorisation did not converge.
+    LinearAlgebra,
+}
+
+impl ErrorKind {
+    /// Whether the data failed a check, so that other data might pass.
+    pub fn is_failed_check(self) -> bool {
+        matches!(self, ErrorKind::Check | ErrorKind::LinearAlgebra)
+    }
 }
 
 /// An error with a message that names its cause. It prints as `operation: message (at place)`.
@@ -107,5 +118,18 @@ impl From<fusewire_ir::Error> for Error {
     fn from(error: fusewire_ir::Error) -> Error {
         let unsupported = matches!(error, fusewire_ir::Error::Unsupported(_));
         Error::new(if unsupported { ErrorKind::Unsupported } else { ErrorKind::Invalid }, error)
+    }
+}
+
+impl From<&Failure> for Error {
+    fn from(failure: &Failure) -> Error {
+        let is_matrix = failure.kind == FailureKind::Matrix;
+        Error::new(if is_matrix { ErrorKind::LinearAlgebra } else { ErrorKind::Check }, &failure.message)
+    }
+}
+
+impl From<LibraryError> for Error {
+    fn from(error: LibraryError) -> Error {
+        error.downcast().map_or_else(|other| Error::new(ErrorKind::Internal, other), |own| *own)
     }
 }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fusewire_ir::graph::{Graph, Operation};
+use fusewire_ir::graph::{Graph, Node, Operation};
 use fusewire_ir::passes::Passes;
 use fusewire_ir::{DType, Scalar};
 
@@ -21,7 +21,7 @@ pub trait Evaluator: Send + Sync {
         self.import(&(Arc::new(HostData::copy_of(bytes)?) as Data))
     }
 
-    /// Starts to compute a graph's outputs. The graph need not have been verified.
+    /// Starts to compute a graph's outputs. The graph need not have been verified, and has only plain types.
     ///
     /// If the graph has checks, this waits for them, and fails with the message of the first that is false.
     fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>>;
@@ -31,6 +31,12 @@ pub trait Evaluator: Send + Sync {
     #[doc(hidden)]
     fn evaluate_over(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
         self.evaluate(graph, arguments, passes)
+    }
+
+    /// Whether a target may have it compute and store arrays that the program did not ask for.
+    #[doc(hidden)]
+    fn takes_extra_work(&self) -> bool {
+        false
     }
 
     /// Evaluates a graph, and tells where the time went. By default there is one entry for all of it.
@@ -77,7 +83,12 @@ impl Arguments {
     /// Checks that they suit a verified graph, and gives the narrowest type that holds its indices.
     pub fn check(&self, graph: &Graph) -> Result<DType> {
         let index_type = graph.check_sizes(&self.sizes)?;
-        for (_, node) in graph.nodes() {
+        self.check_leaves(graph.nodes().map(|(_, node)| node)).map(|()| index_type)
+    }
+
+    /// Checks that they give what the inputs and parameters among some nodes ask for, at sizes that are valid.
+    pub(crate) fn check_leaves<'a>(&self, nodes: impl Iterator<Item = &'a Node>) -> Result<()> {
+        for node in nodes {
             let fits = match node.operation {
                 Operation::Input(slot) => {
                     let bytes = node.types[0].elements().evaluate(&self.sizes) * node.dtype().bytes() as i128;
@@ -96,7 +107,7 @@ impl Arguments {
                 return Err(Error::new(ErrorKind::Invalid, message));
             }
         }
-        Ok(index_type)
+        Ok(())
     }
 }
 

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use fusewire_ir::Scalar;
-use fusewire_ir::program::{BufferId, Launch, Program, Reading, Repeat, Step, Take};
+use fusewire_ir::program::{BufferId, Launch, LibraryCall, Program, Reading, Repeat, Step, Take};
 use itertools::Itertools;
 
 use crate::pace::Estimate;
 use crate::pool::{Pool, Resident};
-use crate::{Backend, Data, Error, ErrorKind, Result, Timing, check_interrupt};
+use crate::{Backend, Data, Error, HostData, Result, Storage, Timing, check_interrupt, zeroed};
 
 /// A run of light trips starts at this many, and grows while it is short. An interruption waits for its end.
 const FIRST_RUN: i32 = 64;
@@ -89,9 +89,12 @@ impl<B: Backend> Run<'_, B> {
                 Step::Repeat(repeat) => {
                     self.repeat(repeat, loops.next().expect("each loop was compiled"), &mut frame)?
                 }
-                Step::Require(holds, message) => {
+                Step::Library(call) => {
+                    self.timed(call.library.name, || self.call(program, call, &mut frame))?
+                }
+                Step::Require(holds, failure) => {
                     if frame.read(*holds)? == 0 {
-                        return Err(Error::new(ErrorKind::Check, message));
+                        return Err(failure.into());
                     }
                 }
                 Step::Release(id) => frame.buffers[*id] = None,
@@ -100,10 +103,45 @@ impl<B: Backend> Run<'_, B> {
         Ok(program.outputs.iter().map(|&id| frame.held(id).clone()).collect())
     }
 
-    fn allocate(&self, program: &Program, id: BufferId, frame: &mut Frame) -> Result<()> {
+    fn new_buffer(&self, program: &Program, id: BufferId) -> Result<Resident<B>> {
         let buffer = &program.buffers[id];
-        let bytes = buffer.len.evaluate(self.sizes) as u128 * buffer.dtype.bytes() as u128;
-        frame.buffers[id] = Some(Arc::new(self.pool.allocate(bytes)?));
+        self.pool.allocate(buffer.len.evaluate(self.sizes) as u128 * buffer.dtype.bytes() as u128)
+    }
+
+    fn allocate(&self, program: &Program, id: BufferId, frame: &mut Frame) -> Result<()> {
+        frame.buffers[id] = Some(Arc::new(self.new_buffer(program, id)?));
+        Ok(())
+    }
+
+    /// Arrays that the host cannot reach where they are go there and back.
+    fn call(&self, program: &Program, call: &LibraryCall, frame: &mut Frame) -> Result<()> {
+        check_interrupt()?;
+        let operands = call.operands.iter().map(|&id| frame.held(id));
+        let downloads: Vec<Option<HostData>> = operands
+            .clone()
+            .map(|data| data.on_host().is_none().then(|| data.to_host()).transpose())
+            .try_collect()?;
+        let operands = operands.zip(&downloads).map(|(data, download)| match download {
+            Some(download) => download.bytes(),
+            None => data.on_host().expect("it was not downloaded"),
+        });
+        let mut results: Vec<_> =
+            call.results.iter().map(|&id| self.new_buffer(program, id)).try_collect()?;
+        let mut uploads: Vec<Vec<u64>> = vec![Vec::new(); results.len()];
+        let places = results.iter_mut().zip(&mut uploads).map(|(result, upload)| {
+            let size = result.size();
+            result.on_host_mut().map(Ok).unwrap_or_else(|| {
+                *upload = zeroed(size.div_ceil(size_of::<u64>()))?;
+                Ok::<_, Error>(&mut bytemuck::cast_slice_mut(upload)[..size])
+            })
+        });
+        (call.library.work)(&operands.collect_vec(), &mut places.collect::<Result<Vec<_>>>()?)?;
+        for ((&id, mut result), upload) in call.results.iter().zip(results).zip(uploads) {
+            if !upload.is_empty() {
+                result.write(&bytemuck::cast_slice(&upload)[..result.size()])?;
+            }
+            frame.buffers[id] = Some(Arc::new(result));
+        }
         Ok(())
     }
 
@@ -158,8 +196,9 @@ impl<B: Backend> Run<'_, B> {
             if go_on.map(|go_on| read(&go_on)).transpose()? == Some(0) {
                 break;
             }
-            if start.is_some_and(|start| start.elapsed() < SHORT_RUN) {
-                run = run.saturating_mul(4);
+            if let Some(start) = start.filter(|_| trip < trips) {
+                self.pool.finish()?;
+                run = run.saturating_mul(if start.elapsed() < SHORT_RUN { 4 } else { 1 });
             }
         }
         repeat.results.iter().zip(state).for_each(|(&id, state)| frame.buffers[id] = Some(state));

@@ -6,7 +6,8 @@
 mod backend;
 mod binary;
 mod block;
-mod cache;
+#[doc(hidden)]
+pub mod cache;
 mod compiler;
 mod data;
 mod disk;
@@ -28,12 +29,16 @@ mod workarounds;
 
 pub use backend::{Backend, Device};
 pub use binary::Binary;
+#[doc(hidden)]
 pub use block::HostBlock;
-pub use data::{Data, HostData, Storage, zeroed};
+#[doc(hidden)]
+pub use data::zeroed;
+pub use data::{Data, HostData, Storage};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
 pub use interrupt::{check_interrupt, interruptible, is_interruptible};
 pub use pipeline::Pipeline;
+#[doc(hidden)]
 pub use process::Process;
 #[doc(hidden)]
 pub use transfer::Staging;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fusewire_ir::graph::Graph;
+use fusewire_ir::graph::{Graph, Node, Operation};
 use fusewire_ir::passes::Passes;
 use fusewire_ir::program::Program;
 use fusewire_ir::{DType, lower};
@@ -34,7 +34,15 @@ pub struct Pipeline<B: Backend> {
 struct Optimised<B: Backend> {
     passes: Passes,
     graph: Graph,
-    plans: Mutex<Vec<Arc<Plan<B>>>>,
+    /// Its inputs and parameters.
+    leaves: Vec<Node>,
+    plans: Mutex<Plans<B>>,
+}
+
+struct Plans<B: Backend> {
+    all: Vec<Arc<Plan<B>>>,
+    /// The sizes that were last checked, and their plan.
+    latest: Option<(Vec<u64>, Arc<Plan<B>>)>,
 }
 
 struct Plan<B: Backend> {
@@ -91,20 +99,38 @@ impl<B: Backend> Pipeline<B> {
             return Ok(known);
         }
         self.validate(graph, arguments)?;
-        let optimised = Optimised {
+        let passed = passes.run(graph, |_, _| {})?;
+        let leaves = passed.nodes().map(|(_, node)| node);
+        let leaves =
+            leaves.filter(|node| matches!(node.operation, Operation::Input(_) | Operation::Parameter(_)));
+        let optimised = Arc::new(Optimised {
             passes: passes.clone(),
-            graph: passes.run(graph, |_, _| {})?,
-            plans: Mutex::default(),
-        };
-        let optimised = Arc::new(optimised);
+            leaves: leaves.cloned().collect(),
+            graph: passed,
+            plans: Mutex::new(Plans { all: Vec::new(), latest: None }),
+        });
         self.graphs.insert(graph.clone(), optimised.clone(), graph.len() + ENTRY_WEIGHT);
         Ok(optimised)
     }
 
     fn plan(&self, optimised: &Optimised<B>, arguments: &Arguments) -> Result<Arc<Plan<B>>> {
-        let index_type = arguments.check(&optimised.graph)?;
         // The lock is held while compiling, so that threads with the same graph compile it once.
-        let mut plans = optimised.plans.lock();
+        let Plans { all, latest } = &mut *optimised.plans.lock();
+        if let Some((_, plan)) = latest.as_ref().filter(|(sizes, _)| *sizes == arguments.sizes) {
+            return arguments.check_leaves(optimised.leaves.iter()).map(|()| plan.clone());
+        }
+        let plan = self.plan_among(all, optimised, arguments)?;
+        *latest = Some((arguments.sizes.clone(), plan.clone()));
+        Ok(plan)
+    }
+
+    fn plan_among(
+        &self,
+        plans: &mut Vec<Arc<Plan<B>>>,
+        optimised: &Optimised<B>,
+        arguments: &Arguments,
+    ) -> Result<Arc<Plan<B>>> {
+        let index_type = arguments.check(&optimised.graph)?;
         if let Some(plan) =
             plans.iter().find(|plan| plan.index_type == index_type && plan.program.accepts(&arguments.sizes))
         {
@@ -198,6 +224,10 @@ impl<B: Backend> Evaluator for Pipeline<B> {
 
     fn evaluate_over(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
         self.run(graph, arguments, passes, (arguments.arrays.first(), None))
+    }
+
+    fn takes_extra_work(&self) -> bool {
+        true
     }
 
     fn profile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Timing>> {

@@ -156,10 +156,7 @@ impl<B: Backend> Pool<B> {
 
     pub fn copy(self: &Arc<Self>, bytes: &[u8]) -> Result<Resident<B>> {
         let mut resident = self.allocate(bytes.len() as u128)?;
-        if let Some(buffer) = &mut resident.buffer {
-            self.backend.write(buffer, bytes)?;
-        }
-        Ok(resident)
+        resident.write(bytes).map(|()| resident)
     }
 
     fn fresh(&self, capacity: usize) -> Result<B::Buffer> {
@@ -218,6 +215,16 @@ fn sweep<B: Backend>(pool: &Weak<Pool<B>>) {
 impl<B: Backend> Resident<B> {
     pub fn buffer(&self) -> Option<&B::Buffer> {
         self.buffer.as_ref()
+    }
+
+    /// For elements that were just allocated.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.buffer.as_mut().map_or(Ok(()), |buffer| self.pool.backend.write(buffer, bytes))
+    }
+
+    /// Likewise, if the host can write them in place.
+    pub fn on_host_mut(&mut self) -> Option<&mut [u8]> {
+        self.buffer.as_mut().map_or(Some(&mut []), |buffer| self.pool.backend.on_host_mut(buffer, self.size))
     }
 
     /// False for memory that is shared with the program.

@@ -1,7 +1,11 @@
-//! The short account of a program that an explanation starts with: each kernel, and what it reads and writes.
+//! The short account of a program that an explanation starts with: each kernel, what it reads and writes, and
+//! the lines that it comes from.
 
+use fusewire_ir::graph::Origin;
 use fusewire_ir::program::{Launch, Program, Step};
 use itertools::Itertools;
+
+const MAX_SOURCES: usize = 8;
 
 pub(crate) fn summary(program: &Program, sizes: &[u64]) -> String {
     let lines = lines(program, sizes, "");
@@ -14,7 +18,10 @@ fn lines(program: &Program, sizes: &[u64], place: &str) -> Vec<String> {
     for step in &program.steps {
         if let Step::Launch(launch) = step {
             let [read, written] = [false, true].map(|writable| buffers(program, launch, sizes, writable));
-            found.push(format!("kernel {}{place}: reads {read}; writes {written}", launch.kernel));
+            let from = sources(&launch.origins);
+            found.push(format!("kernel {}{place}: reads {read}; writes {written}{from}", launch.kernel));
+        } else if let Step::Library(call) = step {
+            found.push(format!("{}{place}: runs on the host{}", call.library.name, sources(&call.origins)));
         } else if let Step::Repeat(repeat) = step {
             found.push(format!("loop {loops}{place}, on each trip:"));
             let inner = lines(&repeat.body, sizes, &format!(" of loop {loops}{place}"));
@@ -32,4 +39,13 @@ fn buffers(program: &Program, launch: &Launch, sizes: &[u64], writable: bool) ->
         bound.filter(|(_, binding)| binding.writable == writable).map(|(&id, _)| &program.buffers[id]);
     let list = chosen.map(|buffer| format!("{}[{}]", buffer.dtype, buffer.len.evaluate(sizes))).join(", ");
     if list.is_empty() { "no array".into() } else { list }
+}
+
+fn sources(origins: &[Origin]) -> String {
+    let lines = origins.iter().map(Origin::to_string).unique().collect_vec();
+    match lines.len() {
+        0 => String::new(),
+        1..=MAX_SOURCES => format!("; from {}", lines.join(", ")),
+        count => format!("; from {} and {} more", lines[..MAX_SOURCES].join(", "), count - MAX_SOURCES),
+    }
 }

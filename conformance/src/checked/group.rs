@@ -35,7 +35,7 @@ pub(super) struct Launch<'a> {
     group: u32,
     /// The iteration of the lanes loop that is running.
     lane: Option<u32>,
-    /// A barrier orders accesses to shared arrays only. Either end of a lanes loop orders all.
+    /// A barrier orders accesses to shared arrays, and to buffers if the kernel says so. Either end of a lanes loop orders all.
     buffer_epoch: u32,
     shared_epoch: u32,
 }
@@ -184,7 +184,10 @@ impl<'a> Launch<'a> {
                 self.region(at.memory).set(element, new);
                 self.set(item, *result, old);
             }
-            Inst::Barrier => self.shared_epoch += 1,
+            Inst::Barrier => {
+                self.shared_epoch += 1;
+                self.buffer_epoch += u32::from(self.kernel.barriers_order_buffers);
+            }
             Inst::Shuffle { result, value, from } => {
                 for item in items {
                     let (size, from) = (self.subgroup_size, self.get(item, *from).to_int());

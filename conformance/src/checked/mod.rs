@@ -48,7 +48,7 @@ impl Checked {
             "checked:cpu" => {}
             "checked:gpu" => {
                 (device.compute_units, device.max_buffers, device.subgroup_size) = (4, 16, 32);
-                device.stores_whole_words = true;
+                (device.stores_whole_words, device.barriers_order_buffers) = (true, true);
             }
             "checked:tiny-cpu" => (device.max_buffers, device.max_scalars) = (8, 64),
             "checked:tiny-gpu" => {
@@ -57,6 +57,7 @@ impl Checked {
             }
             "checked:tiny-subgroups" => {
                 (device.max_group_size, device.subgroup_size) = (16, 4);
+                device.barriers_order_buffers = true;
                 device.atomic_sum_types = vec![DType::I64, DType::U64, DType::F32, DType::F64];
             }
             _ => return None,
@@ -112,7 +113,9 @@ fn fault(message: impl std::fmt::Display) -> Error {
 
 /// An instruction's first line in the kernel's listing.
 fn quote(kernel: &Kernel, inst: &Inst) -> String {
-    let alone = Kernel { shared: Vec::new(), body: vec![inst.clone()], ..kernel.clone() }.to_string();
+    let mut alone = kernel.clone();
+    (alone.shared, alone.body) = (Vec::new(), vec![inst.clone()]);
+    let alone = alone.to_string();
     format!("`{}`", alone.lines().nth(1).unwrap_or_default().trim_end_matches('{').trim())
 }
 

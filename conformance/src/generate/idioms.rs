@@ -12,7 +12,7 @@ pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
     ("chained stencils", 5, stencils),
     ("fused transpose", 2, transpose),
     ("colour channels", 2, channels),
-    ("warp", 2, warp),
+    ("resample", 2, resample),
     ("column reduction", 2, columns),
     ("sorted keys", 2, sorted_keys),
 ];
@@ -180,7 +180,7 @@ fn channels(g: &mut Generator) -> Option<DynArray> {
 }
 
 /// Gathers pixels along slanting lines. The coordinates are eighths, so every target finds the same ones.
-fn warp(g: &mut Generator) -> Option<DynArray> {
+fn resample(g: &mut Generator) -> Option<DynArray> {
     let (dtype, count) = (g.working_type(), g.pick(&[1, 3, 4]));
     let [rows, columns] = g.sides(40 * count);
     let (image, edge) = (g.tame(dtype, &[rows, columns, count]), g.edge(dtype));

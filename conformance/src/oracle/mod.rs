@@ -12,7 +12,7 @@ use fusewire::ir::graph::{Combiner, Graph, Operation};
 use fusewire::ir::index::Expr;
 use fusewire::ir::{Op, Rounding};
 use fusewire::runtime::{Arguments, Data, Evaluator, HostData};
-use fusewire::{DType, Device, DynArray, ErrorKind, Explanation, Passes, Result, Scalar, Stats, Target};
+use fusewire::{DType, Device, DynArray, Explanation, Passes, Result, Scalar, Stats, Target};
 use fusewire_reference::{Domain, Total, interpret, rank};
 pub(crate) use interval::{Format, Interval, Sharpness};
 
@@ -105,7 +105,7 @@ pub(crate) fn expect(
             let shapes = results.iter().map(DynArray::shape).collect::<Result<Vec<_>>>()?;
             expectation.outputs = Some(shapes.into_iter().zip(latest).collect());
         }
-        Err(error) if error.kind() == ErrorKind::Check || expectation.sizes_in_doubt => {}
+        Err(error) if error.kind().is_failed_check() || expectation.sizes_in_doubt => {}
         Err(error) => return Err(error),
     }
     Ok(expectation)
@@ -115,7 +115,7 @@ pub(crate) fn expect(
 pub(crate) fn expect_graph(device: &Device, graph: &Graph, arguments: &Arguments) -> Result<Expectation> {
     let failing = Expectation { program: (graph.clone(), arguments.clone()), ..Expectation::default() };
     let outcome = match interpret(&Intervals(device.capabilities.rounding), graph, arguments) {
-        Err(error) if error.kind() == ErrorKind::Check => return Ok(failing),
+        Err(error) if error.kind().is_failed_check() => return Ok(failing),
         outcome => outcome?,
     };
     let extent = |extent: &Expr| extent.evaluate(&arguments.sizes) as usize;

@@ -25,7 +25,7 @@ fn at(rounding: Rounding, op: Op, operands: &[f32]) -> Interval {
 fn an_interval_holds_the_result_for_any_operands_within_others() {
     let mut rng = Rng::with_seed(1);
     for op in Op::all().filter(|&op| op != Op::Select) {
-        for &dtype in DType::ALL.iter().filter(|&&dtype| op.accepts(dtype)) {
+        for &dtype in DType::PLAIN.iter().filter(|&&dtype| op.accepts(dtype)) {
             for _ in 0..if dtype.is_float() { 3000 } else { 300 } {
                 let mut operand = || {
                     let flavour = Flavour::any(&mut rng, 1);

@@ -1,7 +1,7 @@
 //! Targets that are slightly wrong must fail.
 
 use fusewire::ir::graph::{Combiner, Graph, Node, Operation, Type, Value};
-use fusewire::ir::index::Function;
+use fusewire::ir::index::IndexOp;
 use fusewire::ir::{Maths, Op};
 use fusewire::runtime::{Arguments, Data, Evaluator};
 use fusewire::{DType, Device, Explanation, Passes, Result, Scalar, Stats, Target};
@@ -64,7 +64,7 @@ fn is_caught(operation: &str, fault: Fault) {
     assert!(saved.mismatch(&target).unwrap().is_some(), "{text}");
     assert_eq!(saved.mismatch(&Target::named("reference").unwrap()), Ok(None));
     let verdicts = [operation, "log2"]
-        .map(|name| DType::ALL.iter().map(|&dtype| report.verdict(name, dtype)).collect::<Vec<_>>());
+        .map(|name| DType::PLAIN.iter().map(|&dtype| report.verdict(name, dtype)).collect::<Vec<_>>());
     assert!(verdicts.concat().contains(&Some(Verdict::Failed)), "{report}");
 }
 
@@ -120,8 +120,8 @@ fn a_float_sum_that_drifts() {
 #[test]
 fn a_mirror_that_clamps() {
     is_caught("gather.mirror", |graph, node, operands| {
-        (node.operation == Operation::Gather(Function::Mirror))
-            .then(|| graph.add(Operation::Gather(Function::Clamp), operands, node.types[0].clone()))
+        (node.operation == Operation::Gather(IndexOp::Mirror))
+            .then(|| graph.add(Operation::Gather(IndexOp::Clamp), operands, node.types[0].clone()))
     });
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fusewire_runtime::Result;
 
 use crate::lazy::{Node, Recipe};
-use crate::{Array, Dyn, DynArray, Element, Kind};
+use crate::{Array, Complex, Dyn, DynArray, Element, Kind, bf16, f16};
 
 /// An array, a reference to one, a number (as an array of rank 0), or a tuple, array or vector of such things.
 ///
@@ -122,7 +122,7 @@ macro_rules! numbers_as_arrays {
         }
     )+};
 }
-numbers_as_arrays!(bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64);
+numbers_as_arrays!(bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 Complex<f32> Complex<f64>);
 
 /// Calls a macro with the type names and field numbers of each size of tuple.
 macro_rules! for_tuples {

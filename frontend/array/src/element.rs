@@ -2,6 +2,8 @@
 
 use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{HostData, Result, Storage};
+use half::{bf16, f16};
+use num_complex::Complex;
 
 pub(crate) mod sealed {
     pub trait Sealed {}
@@ -44,11 +46,22 @@ pub trait Element:
 #[derive(Clone, Copy, Debug)]
 pub enum Dyn {}
 
-/// Integers and floats.
-pub trait Number: Kind {}
+/// Integers, floats and complex numbers.
+pub trait Arithmetic: Kind {}
 
-/// `f32` and `f64`.
-pub trait Float: Number {}
+/// Integers and floats, which have an order.
+pub trait Number: Arithmetic {}
+
+/// Floats and complex numbers.
+pub trait Inexact: Arithmetic {
+    /// The type of a complex type's parts. A float is its own.
+    type Real: Float;
+    /// The narrowest complex type that holds it.
+    type Complex: Inexact;
+}
+
+/// `f16`, `bf16`, `f32` and `f64`.
+pub trait Float: Number + Inexact<Real = Self> {}
 
 /// Integers and `bool`.
 pub trait Bits: Kind {}
@@ -68,8 +81,8 @@ macro_rules! kind {
 }
 
 macro_rules! numbers {
-    ($classes:tt: $($rust:ident $dtype:ident),+) => {$(numbers!(@one $rust $dtype $classes);)+};
-    (@one $rust:ident $dtype:ident [$($class:ident)+]) => {
+    ($classes:tt: $($rust:ty => $dtype:ident),+) => {$(numbers!(@one $rust, $dtype $classes);)+};
+    (@one $rust:ty, $dtype:ident [$($class:ident)+]) => {
         kind!($rust, $rust, Some(DType::$dtype), $($class)+);
         impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
@@ -89,10 +102,25 @@ macro_rules! numbers {
     };
 }
 
-numbers!([Number Bits Integer]: i8 I8, i16 I16, i32 I32, i64 I64, u8 U8, u16 U16, u32 U32, u64 U64);
-numbers!([Number Float]: f32 F32, f64 F64);
-kind!(Dyn, Scalar, None, Number Float Bits Integer);
+numbers!([Arithmetic Number Bits Integer]: i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+numbers!([Arithmetic Number Bits Integer]: u8 => U8, u16 => U16, u32 => U32, u64 => U64);
+numbers!([Arithmetic Number Float]: f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
+numbers!([Arithmetic]: Complex<f32> => C64, Complex<f64> => C128);
+kind!(Dyn, Scalar, None, Arithmetic Number Float Bits Integer);
 kind!(bool, bool, Some(DType::Bool), Bits);
+
+macro_rules! inexact {
+    ($($rust:ty: $real:ty, $complex:ty;)+) => {$(
+        impl Inexact for $rust {
+            type Real = $real;
+            type Complex = $complex;
+        }
+    )+};
+}
+inexact! {
+    f16: f16, Complex<f32>; bf16: bf16, Complex<f32>; f32: f32, Complex<f32>; f64: f64, Complex<f64>;
+    Complex<f32>: f32, Complex<f32>; Complex<f64>: f64, Complex<f64>; Dyn: Dyn, Dyn;
+}
 
 impl Element for bool {
     const DTYPE: DType = DType::Bool;

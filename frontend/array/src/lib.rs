@@ -20,22 +20,25 @@ mod array;
 mod arrays;
 mod convert;
 mod element;
+pub mod fft;
 #[doc(hidden)]
 pub mod file;
 mod function;
 mod generic;
 mod kernel;
 mod lazy;
+pub mod linalg;
 mod module;
 mod ops;
 mod print;
 mod random;
+mod routine;
 mod size;
 mod target;
 
 pub use array::{Array, DynArray};
 pub use arrays::{Arrays, Operand};
-pub use element::{Bits, Dyn, Element, Float, Integer, Kind, Literal, Number};
+pub use element::{Arithmetic, Bits, Dyn, Element, Float, Inexact, Integer, Kind, Literal, Number};
 pub use function::{Argument, Function, Inputs};
 /// The intermediate representations, for writing passes and targets.
 pub use fusewire_ir as ir;
@@ -47,11 +50,13 @@ pub use fusewire_runtime::{Device, Error, ErrorKind, Explanation, Result, Stats,
 #[cfg(feature = "wgpu")]
 pub use fusewire_wgpu::wgpu;
 pub use generic::{Numeric, Real};
+pub use half::{bf16, f16};
 pub use kernel::{Atomic, Extent, Memory, Output, Shared, WorkItem, parallel_for_each};
 #[doc(hidden)]
 pub use lazy::set_caller_finder;
 pub use lazy::{NanTrap, trap_nans};
 pub use module::Module;
+pub use num_complex::Complex;
 pub use ops::*;
 pub use random::{Random, Words, philox};
 pub use size::{Axes, Size, Sizes};

@@ -162,7 +162,7 @@ impl Random {
         self.words(("bits", 0), shape.into())[0].clone()
     }
 
-    /// Multiples of 2^-24, or of 2^-53 for `f64`, spread evenly from 0 up to but not including 1.
+    /// Multiples of 2^-p, where the type has p significant bits, spread evenly from 0 up to but not including 1.
     #[track_caller]
     pub fn uniform<T: Element + Float>(&self, shape: impl Into<Sizes>) -> Array<T> {
         unit_interval(&self.words(("uniform", 1), shape.into())[..2])
@@ -171,6 +171,9 @@ impl Random {
     /// Normal numbers with mean 0 and variance 1, by the method of Box and Muller.
     #[track_caller]
     pub fn normal<T: Element + Float>(&self, shape: impl Into<Sizes>) -> Array<T> {
+        if T::DTYPE.is_half() {
+            return self.normal::<f32>(shape).cast();
+        }
         let words = self.words(("normal", 2), shape.into());
         let (radius, turn) =
             (Array::<T>::literal(1.0) - unit_interval::<T>(&words[..2]), unit_interval::<T>(&words[2..]));
@@ -182,10 +185,11 @@ impl Random {
 fn unit_interval<T: Element + Float>(words: &[Array<u32>]) -> Array<T> {
     let top =
         |word: &Array<u32>, bits: u32| (word >> Array::constant(32 - bits)).bitcast::<i32>().cast::<T>();
-    if T::DTYPE == DType::F32 {
-        top(&words[0], 24) * Array::literal(0.5f64.powi(24))
-    } else {
-        top(&words[0], 27) * Array::literal(0.5f64.powi(27))
-            + top(&words[1], 26) * Array::literal(0.5f64.powi(53))
+    let fraction = |bits: u32| top(&words[0], bits) * Array::literal(0.5f64.powi(bits as i32));
+    match T::DTYPE {
+        DType::BF16 => fraction(8),
+        DType::F16 => fraction(11),
+        DType::F32 => fraction(24),
+        _ => fraction(27) + top(&words[1], 26) * Array::literal(0.5f64.powi(53)),
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Add, Div, Mul, Neg, RangeFull, Rem, Sub};
 
 use fusewire_ir::graph::{Operation, Type};
-use fusewire_ir::index::{Expr, Function};
+use fusewire_ir::index::{Expr, IndexOp};
 use fusewire_runtime::{Error, ErrorKind, Result};
 
 use crate::lazy::{Build, Symbol, Symbols, build};
@@ -57,20 +57,20 @@ impl Size {
         }
     }
 
-    fn call(self, function: Function, other: Size) -> Size {
+    fn call(self, function: IndexOp, other: Size) -> Size {
         self.combine(other, |a, b| function.evaluate(a, b), |a, b| a.call(function, b))
     }
 
     /// The lesser of two sizes.
     #[must_use]
     pub fn min(&self, other: impl Into<Size>) -> Size {
-        self.clone().call(Function::Min, other.into())
+        self.clone().call(IndexOp::Min, other.into())
     }
 
     /// The greater of two sizes.
     #[must_use]
     pub fn max(&self, other: impl Into<Size>) -> Size {
-        self.clone().call(Function::Max, other.into())
+        self.clone().call(IndexOp::Max, other.into())
     }
 
     /// The number. While a function is traced, this makes it refuse sizes for which the number would differ.
@@ -165,8 +165,8 @@ size_operators! {
     Add add |a, b| a.combine(b, Add::add, Add::add);
     Sub sub |a, b| a.combine(b, Sub::sub, Sub::sub);
     Mul mul |a, b| a.combine(b, Mul::mul, Mul::mul);
-    Div div |a, b| a.call(Function::Div, b);
-    Rem rem |a, b| a.call(Function::Mod, b);
+    Div div |a, b| a.call(IndexOp::Div, b);
+    Rem rem |a, b| a.call(IndexOp::Mod, b);
 }
 
 impl Neg for Size {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result, Span};
 use crate::limits;
 use crate::scope::Scope;
-use crate::syntax::{Expr, Form, Function, Loop, Operator, Sum, Tree};
+use crate::syntax::{BuiltIn, Expr, Form, Loop, Operator, Sum, Tree};
 
 /// The ints that every filter can use.
 pub(crate) const GEOMETRY: [&str; 4] = ["row", "col", "height", "width"];
@@ -198,7 +198,7 @@ impl<'a> Checker<'a> {
             self.settable.insert(name);
             return Ok(Type::of(value));
         }
-        match Function::named(name) {
+        match BuiltIn::named(name) {
             _ if name == "pi" => Ok(Type::Float),
             Some(_) => {
                 Err(span.error(format!("`{name}` is a function, so it needs arguments in parentheses")))
@@ -245,10 +245,10 @@ impl<'a> Checker<'a> {
         Ok(left)
     }
 
-    fn call(&mut self, function: Function, arguments: &'a [Expr], span: Span) -> Result<Type> {
+    fn call(&mut self, function: BuiltIn, arguments: &'a [Expr], span: Span) -> Result<Type> {
         let (mut widest, earlier_reads) = (Type::Int, self.pixel_reads);
         for argument in arguments {
-            if let Function::Read(_) = function {
+            if let BuiltIn::Read(_) = function {
                 self.checked.read.get_or_insert(span);
                 self.exactly(argument, Type::Int)?;
             } else if self.number(argument)? == Type::Float {
@@ -256,18 +256,18 @@ impl<'a> Checker<'a> {
             }
         }
         match function {
-            Function::Read(channel) => self.pixel_reads = earlier_reads + usize::from(channel.is_none()),
-            Function::Rgba => self.checked.adds_alpha = true,
-            Function::Blend if self.pixel_reads == earlier_reads => {
+            BuiltIn::Read(channel) => self.pixel_reads = earlier_reads + usize::from(channel.is_none()),
+            BuiltIn::Rgba => self.checked.adds_alpha = true,
+            BuiltIn::Blend if self.pixel_reads == earlier_reads => {
                 return Err(span.error("`blend` mixes the calls of `pixel` inside it, but there are none"));
             }
             _ => {}
         }
         Ok(match function {
-            Function::Numeric(_) | Function::Rgb => widest,
-            Function::Floor => Type::Int,
-            Function::Real(_) | Function::Read(_) => Type::Float,
-            Function::Rgba | Function::Blend => Type::Rgba,
+            BuiltIn::Numeric(_) | BuiltIn::Rgb => widest,
+            BuiltIn::Floor => Type::Int,
+            BuiltIn::Real(_) | BuiltIn::Read(_) => Type::Float,
+            BuiltIn::Rgba | BuiltIn::Blend => Type::Rgba,
         })
     }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result, Span};
 use crate::lex::{Token, lex};
 use crate::limits;
-use crate::syntax::{Binding, Expr, Form, Function, Loop, Name, Operator, Sum, Tree};
+use crate::syntax::{Binding, BuiltIn, Expr, Form, Loop, Name, Operator, Sum, Tree};
 
 pub(crate) fn parse(source: &str) -> Result<Tree> {
     let mut parser = Parser { tokens: lex(source)?, ..Parser::default() };
@@ -204,8 +204,8 @@ impl<'a> Parser<'a> {
         if !self.eat("(") {
             return Ok(Form::Name(text));
         }
-        let function = Function::named(&text).ok_or_else(|| {
-            let names = Function::ALL.iter().map(|(name, _)| name).format(", ");
+        let function = BuiltIn::named(&text).ok_or_else(|| {
+            let names = BuiltIn::ALL.iter().map(|(name, _)| name).format(", ");
             span.error(format!("unknown function `{text}`; the functions are {names}"))
         })?;
         let arguments =

@@ -50,7 +50,7 @@ pub(crate) enum Form {
     Not(Expr),
     /// Each operator applies to the result so far and to its own operand.
     Chain(Expr, Vec<(Operator, Expr)>),
-    Call(Function, Vec<Expr>),
+    Call(BuiltIn, Vec<Expr>),
     /// Conditions with their values, and the value when none holds.
     If(Vec<(Expr, Expr)>, Expr),
     Let(Vec<Binding>, Expr),
@@ -111,7 +111,7 @@ impl Operator {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Function {
+pub(crate) enum BuiltIn {
     /// Gives an int for ints, and otherwise a float.
     Numeric(Op),
     /// Takes and gives floats.
@@ -127,40 +127,40 @@ pub(crate) enum Function {
 
 pub(crate) const ALPHA: i32 = 3;
 
-impl Function {
-    pub const ALL: [(&str, Function); 19] = [
-        ("min", Function::Numeric(Op::Min)),
-        ("max", Function::Numeric(Op::Max)),
-        ("abs", Function::Numeric(Op::Abs)),
-        ("floor", Function::Floor),
-        ("sqrt", Function::Real(Op::Sqrt)),
-        ("exp", Function::Real(Op::Maths(Maths::Exp))),
-        ("log", Function::Real(Op::Maths(Maths::Log))),
-        ("sin", Function::Real(Op::Maths(Maths::Sin))),
-        ("cos", Function::Real(Op::Maths(Maths::Cos))),
-        ("pow", Function::Real(Op::Maths(Maths::Pow))),
-        ("atan2", Function::Real(Op::Maths(Maths::Atan2))),
-        ("red", Function::Read(Some(0))),
-        ("green", Function::Read(Some(1))),
-        ("blue", Function::Read(Some(2))),
-        ("alpha", Function::Read(Some(ALPHA))),
-        ("pixel", Function::Read(None)),
-        ("rgb", Function::Rgb),
-        ("rgba", Function::Rgba),
-        ("blend", Function::Blend),
+impl BuiltIn {
+    pub const ALL: [(&str, BuiltIn); 19] = [
+        ("min", BuiltIn::Numeric(Op::Min)),
+        ("max", BuiltIn::Numeric(Op::Max)),
+        ("abs", BuiltIn::Numeric(Op::Abs)),
+        ("floor", BuiltIn::Floor),
+        ("sqrt", BuiltIn::Real(Op::Sqrt)),
+        ("exp", BuiltIn::Real(Op::Maths(Maths::Exp))),
+        ("log", BuiltIn::Real(Op::Maths(Maths::Log))),
+        ("sin", BuiltIn::Real(Op::Maths(Maths::Sin))),
+        ("cos", BuiltIn::Real(Op::Maths(Maths::Cos))),
+        ("pow", BuiltIn::Real(Op::Maths(Maths::Pow))),
+        ("atan2", BuiltIn::Real(Op::Maths(Maths::Atan2))),
+        ("red", BuiltIn::Read(Some(0))),
+        ("green", BuiltIn::Read(Some(1))),
+        ("blue", BuiltIn::Read(Some(2))),
+        ("alpha", BuiltIn::Read(Some(ALPHA))),
+        ("pixel", BuiltIn::Read(None)),
+        ("rgb", BuiltIn::Rgb),
+        ("rgba", BuiltIn::Rgba),
+        ("blend", BuiltIn::Blend),
     ];
 
-    pub fn named(name: &str) -> Option<Function> {
-        Function::ALL.into_iter().find_map(|(own, function)| (own == name).then_some(function))
+    pub fn named(name: &str) -> Option<BuiltIn> {
+        BuiltIn::ALL.into_iter().find_map(|(own, function)| (own == name).then_some(function))
     }
 
     pub fn arity(self) -> usize {
         match self {
-            Function::Numeric(op) | Function::Real(op) => op.arity(),
-            Function::Floor | Function::Blend => 1,
-            Function::Read(_) => 2,
-            Function::Rgb => 3,
-            Function::Rgba => 4,
+            BuiltIn::Numeric(op) | BuiltIn::Real(op) => op.arity(),
+            BuiltIn::Floor | BuiltIn::Blend => 1,
+            BuiltIn::Read(_) => 2,
+            BuiltIn::Rgb => 3,
+            BuiltIn::Rgba => 4,
         }
     }
 }

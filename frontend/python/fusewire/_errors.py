@@ -1,5 +1,7 @@
 """The exceptions that the native core raises."""
 
+import numpy as np
+
 
 class CheckError(IndexError, ValueError, OverflowError):
     """A check on computed values failed: on an index, an integer's exponent, or a number that must fit a type.
@@ -12,3 +14,9 @@ class CheckError(IndexError, ValueError, OverflowError):
 
 class EscapeError(ValueError):
     """A stand-in was computed, or was used outside the code that it was traced for."""
+
+
+class LinAlgError(np.linalg.LinAlgError):
+    """A matrix is singular or not positive definite, or its factorisation did not converge."""
+
+    __module__ = "fusewire.linalg"

@@ -13,6 +13,7 @@ use pyo3::{Borrowed, IntoPyObjectExt, intern};
 
 pyo3::import_exception!(fusewire._errors, CheckError);
 pyo3::import_exception!(fusewire._errors, EscapeError);
+pyo3::import_exception!(fusewire._errors, LinAlgError);
 
 /// Python's traceback shows the user's line, so the error loses the Rust line that it names.
 pub fn exception(error: Error) -> PyErr {
@@ -29,6 +30,7 @@ pub fn exception(error: Error) -> PyErr {
         ErrorKind::Invalid => PyValueError::new_err(message),
         ErrorKind::StandIn => EscapeError::new_err(message),
         ErrorKind::Check => CheckError::new_err(message),
+        ErrorKind::LinearAlgebra => LinAlgError::new_err(message),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         ErrorKind::File => PyOSError::new_err(message),
         _ => PyRuntimeError::new_err(message),
@@ -67,7 +69,7 @@ impl FromPyObject<'_, '_> for NumpyType {
     fn extract(dtype: Borrowed<PyAny>) -> PyResult<NumpyType> {
         let kind: char = dtype.getattr(intern!(dtype.py(), "kind"))?.extract()?;
         let bytes: usize = dtype.getattr(intern!(dtype.py(), "itemsize"))?.extract()?;
-        let found = DType::ALL.iter().find(|&&own| numpy_kind(own) == kind && own.bytes() == bytes);
+        let found = DType::PLAIN.iter().find(|&&own| numpy_kind(own) == kind && own.bytes() == bytes);
         found
             .map(|&own| NumpyType(own))
             .ok_or_else(|| PyTypeError::new_err(format!("there are no arrays of {}", *dtype)))
@@ -83,10 +85,10 @@ impl<'py> IntoPyObject<'py> for NumpyType {
         static TYPES: PyOnceLock<Vec<Py<PyAny>>> = PyOnceLock::new();
         let types = TYPES.get_or_try_init(py, || {
             let numpy = py.import("numpy")?;
-            let codes = DType::ALL.iter().map(|&dtype| format!("{}{}", numpy_kind(dtype), dtype.bytes()));
+            let codes = DType::PLAIN.iter().map(|&dtype| format!("{}{}", numpy_kind(dtype), dtype.bytes()));
             codes.map(|code| Ok(numpy.call_method1("dtype", (code,))?.unbind())).collect::<PyResult<_>>()
         })?;
-        let place = DType::ALL.iter().position(|&dtype| dtype == self.0).expect("every type is listed");
+        let place = DType::PLAIN.iter().position(|&dtype| dtype == self.0).expect("every type is listed");
         Ok(types[place].bind(py).clone())
     }
 }

@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Elementwise;
 use crate::float_sum::FloatSum;
-use crate::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
-use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
+use crate::graph::{Combiner, Graph, Node, Operation, Type, Typed, Value, broadcast_position};
+use crate::index::{Assumptions, Expr, IndexOp, axes, flatten, unflatten};
 use crate::{Capabilities, DType, Op, Scalar};
 
 /// `None` if the graph has no such scatter.
@@ -36,69 +35,62 @@ pub(crate) fn expand_sorted_scatters(
     let scatters = || graph.nodes().filter(|(_, node)| matches!(node.operation, Operation::Scatter(_)));
     scatters().any(|(value, node)| must_sort(graph, node, &graph.operands(value))).then(|| {
         graph.rebuild(|new, node, operands| {
-            must_sort(new, node, operands).then(|| expand(new, node, operands, index_type, assumptions))
+            must_sort(new, node, operands).then(|| {
+                new.build(|b| {
+                    let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
+                    expand(node, &operands, index_type, assumptions).value
+                })
+            })
         })
     })
 }
 
-fn expand(
-    graph: &mut Graph,
+/// The offset of each update's destination, or -1 if it has none.
+fn destinations<'a>(indices: &[Typed<'a>], bins: &[Expr], zero: Typed<'a>) -> Typed<'a> {
+    let (mut offset, mut is_outside) = (zero, zero.builder.constant(false));
+    for (index, extent) in indices.iter().zip(bins) {
+        let (index, extent) =
+            (index.cast(zero.dtype()), zero.builder.position(extent.clone(), zero.dtype(), &[]));
+        is_outside = is_outside | index.lt(0) | index.ge(extent);
+        offset = offset * extent + index;
+    }
+    offset.unless(is_outside, -1)
+}
+
+fn expand<'a>(
     node: &Node,
-    operands: &[Value],
+    operands: &[Typed<'a>],
     index_type: DType,
     assumptions: &Assumptions,
-) -> Value {
-    let (dtype, bins) = (node.dtype(), node.shape());
+) -> Typed<'a> {
+    let (b, dtype, bins) = (operands[0].builder, node.dtype(), node.shape());
     let (combined, indices) = operands.split_at(operands.len() - bins.len());
-    let (shape, count) = (graph.type_of(operands[0]).shape.clone(), graph.type_of(operands[0]).elements());
+    let shape = combined[0].shape();
+    let row = vec![shape.iter().product::<Expr>()];
 
-    let mut each = Elementwise(graph, shape.clone());
-    let (zero, dropped) = (each.int(index_type, 0), each.int(index_type, -1));
-    let (mut key, mut inside) = (zero, each.constant(true));
-    for (&index, extent) in indices.iter().zip(bins) {
-        let index = each.map(Op::Cast(index_type), &[index]);
-        let extent = each.add(Operation::Position(extent.clone()), &[], index_type);
-        let tests = [each.map(Op::Le, &[zero, index]), each.map(Op::Lt, &[index, extent])];
-        inside = tests.into_iter().fold(inside, |inside, test| each.map(Op::And, &[inside, test]));
-        let scaled = each.map(Op::Mul, &[key, extent]);
-        key = each.map(Op::Add, &[scaled, index]);
-    }
-    let key = each.map(Op::Select, &[inside, key, dropped]);
     // A sort takes a pass for each byte of its keys.
     let is_short = assumptions.at_most(node.types[0].elements(), i64::from(i32::MAX));
     let key_type = if is_short { DType::I32 } else { DType::I64 };
-    let key = each.map(Op::Cast(key_type), &[key]);
+    let keys = destinations(indices, bins, b.constant(Scalar::zero(index_type))).cast(key_type);
+    let pairs = [keys.broadcast_to(&shape), combined[0]]
+        .map(|array| array.view(unflatten(&Expr::axis(0), &shape), &row));
+    let types = [key_type, dtype].map(|dtype| Type { dtype, shape: row.clone() });
+    let sorted = b.node(Operation::Sort, &pairs, &types);
 
-    let mut each = Elementwise(graph, vec![count.clone()]);
-    let as_row = Operation::View(unflatten(&Expr::axis(0), &shape));
-    let pairs = [each.add(as_row.clone(), &[key], key_type), each.add(as_row, &[operands[0]], dtype)];
-    let (positions, least) = (
-        each.add(Operation::Position(Expr::axis(0)), &[], DType::I32),
-        each.constant(Scalar::lowest(key_type)),
-    );
     let combiner = node.operation.combiner().expect("a scatter has one");
     let identity = match combiner {
-        Combiner::Op(op) => each.constant(op.identity(dtype).expect("verified")),
+        Combiner::Op(op) => b.constant(op.identity(dtype).expect("verified")),
         Combiner::Custom { .. } => combined[1],
     };
-    let types =
-        || [key_type, dtype].map(|dtype| Type { dtype, shape: vec![count.clone()] }).into_iter().collect();
-    let sorted = graph.add_node(Node { operation: Operation::Sort, types: types() }, &pairs);
     let scan = Operation::Scan { combiner: segmented(combiner, key_type, dtype), axis: 0 };
-    let scan_operands =
-        [sorted, sorted.sibling(1), least, identity].into_iter().chain(combined.iter().copied().skip(2));
-    let totals =
-        graph.add_node(Node { operation: scan, types: types() }, &scan_operands.collect_vec()).sibling(1);
+    let scanned = [sorted[0], sorted[1], b.constant(Scalar::lowest(key_type)), identity];
+    let totals = b.node(scan, &[&scanned, combined.get(2..).unwrap_or_default()].concat(), &types)[1];
 
-    let flat = Type { dtype: DType::I32, shape: vec![node.types[0].elements()] };
-    let last = graph.add(Operation::Scatter(Combiner::Op(Op::Max)), &[positions, sorted], flat);
-    let mut each = Elementwise(graph, bins.to_vec());
-    let offset = flatten(&broadcast_position(&axes(bins.len()), bins), bins);
-    let last = each.add(Operation::View(vec![offset]), &[last], DType::I32);
-    let (first, total) =
-        (each.constant(0i32), each.add(Operation::Gather(Function::Clamp), &[totals, last], dtype));
-    let was_sent = each.map(Op::Le, &[first, last]);
-    each.map(Op::Select, &[was_sent, total, identity])
+    let (positions, latest) =
+        (b.position(Expr::axis(0), DType::I32, &row), Operation::Scatter(Combiner::Op(Op::Max)));
+    let last = b.shaped(latest, &[positions, sorted[0]], vec![node.types[0].elements()]);
+    let last = last.view(vec![flatten(&broadcast_position(&axes(bins.len()), bins), bins)], bins);
+    identity.unless(last.ge(0), b.shaped(Operation::Gather(IndexOp::Clamp), &[totals, last], bins.to_vec()))
 }
 
 /// Combines (key, value) pairs: the greater key wins, and equal keys combine their values.
@@ -116,13 +108,12 @@ fn segmented(combiner: &Combiner, key_type: DType, dtype: DType) -> Combiner {
         }),
     };
     let joined = body.outputs[0];
-    let mut scalar = Elementwise(&mut body, Vec::new());
-    let [left_key, left, right_key, right] = [(0, key_type), (1, dtype), (2, key_type), (3, dtype)]
-        .map(|(slot, dtype)| scalar.add(Operation::Input(slot), &[], dtype));
-    let (rises, same) =
-        (scalar.map(Op::Lt, &[left_key, right_key]), scalar.map(Op::Eq, &[left_key, right_key]));
-    let winner = scalar.map(Op::Select, &[rises, right, left]);
-    body.outputs =
-        vec![scalar.map(Op::Max, &[left_key, right_key]), scalar.map(Op::Select, &[same, joined, winner])];
+    body.outputs = body.build(|b| {
+        let [left_key, left, right_key, right] = [(0, key_type), (1, dtype), (2, key_type), (3, dtype)]
+            .map(|(slot, dtype)| b.leaf(Operation::Input(slot), Type::scalar(dtype)));
+        let value =
+            left.unless(left_key.lt(right_key), right).unless(left_key.eq(right_key), b.typed(joined));
+        vec![left_key.max(right_key).value, value.value]
+    });
     Combiner::Custom { body: Arc::new(body), commutes: true }
 }

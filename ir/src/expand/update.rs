@@ -7,9 +7,8 @@
 use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 
-use super::Elementwise;
-use crate::graph::{Combiner, Graph, Node, Operation, Type, Value};
-use crate::index::{Assumptions, Expr, Function, axes, flatten, unflatten};
+use crate::graph::{Combiner, Graph, GraphBuilder, Node, Operation, Typed, Value};
+use crate::index::{Assumptions, Expr, IndexOp, axes, flatten, unflatten};
 use crate::{Capabilities, DType, Family, Op, Scalar};
 
 /// A pass over this many elements takes about as long as a launch, on a CPU and on a GPU.
@@ -140,54 +139,43 @@ fn select_known_window(
         let (step, span) = (step as i64, (count - 1) * step as i64 + 1);
         let last_start = extent - &span;
         let offset = position - if assumptions.at_most(start, &last_start) { start } else { &last_start };
-        inside = inside * offset.call(Function::Inside, &span);
+        inside = inside * offset.call(IndexOp::Inside, &span);
         if step > 1 {
-            inside = inside * offset.modulo(step).call(Function::Inside, 1);
+            inside = inside * offset.modulo(step).call(IndexOp::Inside, 1);
         }
-        indices.push(offset.call(Function::Clamp, span).div_floor(step));
+        indices.push(offset.call(IndexOp::Clamp, span).div_floor(step));
     }
-    let mut each = Elementwise(graph, node.shape().to_vec());
-    let spread = each.add(Operation::View(indices), &[values], node.dtype());
-    if inside == 1 {
-        return spread;
-    }
-    let flag = each.add(Operation::Position(inside), &[], DType::I32);
-    let is_inside = each.map(Op::Cast(DType::Bool), &[flag]);
-    each.map(Op::Select, &[is_inside, spread, base])
+    graph.build(|b| {
+        let spread = b.typed(values).view(indices, node.shape());
+        if inside == 1 {
+            return spread.value;
+        }
+        b.typed(base).unless(b.position(inside, DType::I32, node.shape()).cast(DType::Bool), spread).value
+    })
 }
 
 /// A start of any integer type, brought into `0..=last`.
-fn clamped(graph: &mut Graph, start: Value, last: Expr, index_type: DType) -> Value {
-    let mut scalar = Elementwise(graph, Vec::new());
-    let highest = Scalar::highest(scalar.dtype(start)).to_int().min(1 << 60) as i64;
-    let last = scalar.add(Operation::Position(last.at_most(highest)), &[], scalar.dtype(start));
-    let start = scalar.map(Op::Min, &[start, last]);
-    let start = scalar.map_int(Op::Max, start, 0);
-    scalar.map(Op::Cast(index_type), &[start])
+fn clamped(start: Typed, last: Expr, index_type: DType) -> Typed {
+    let highest = Scalar::highest(start.dtype()).to_int().min(1 << 60) as i64;
+    start.min(start.builder.position(last.at_most(highest), start.dtype(), &[])).max(0).cast(index_type)
 }
 
 /// The positions along one axis of a shape, in an array that broadcasts to it.
-fn positions<'a>(
-    graph: &'a mut Graph,
-    shape: &[Expr],
-    axis: usize,
-    dtype: DType,
-) -> (Elementwise<'a>, Value) {
+fn positions<'a>(b: &'a GraphBuilder, shape: &[Expr], axis: usize, dtype: DType) -> Typed<'a> {
     let column = (axis..shape.len()).map(|other| if other == axis { shape[axis].clone() } else { 1.into() });
-    let mut each = Elementwise(graph, column.collect());
-    let positions = each.add(Operation::Position(Expr::axis(0)), &[], dtype);
-    (each, positions)
+    b.position(Expr::axis(0), dtype, &column.collect_vec())
 }
 
 fn gather_slice(graph: &mut Graph, node: &Node, operands: &[Value], index_type: DType) -> Value {
-    let (mut gathered, extents) = (vec![operands[0]], graph.type_of(operands[0]).shape.clone());
-    for (axis, &start) in operands[1..].iter().enumerate() {
-        let start = clamped(graph, start, &extents[axis] - &node.shape()[axis], index_type);
-        let (mut each, positions) = positions(graph, node.shape(), axis, index_type);
-        let is_whole = extents[axis] == node.shape()[axis];
-        gathered.push(if is_whole { positions } else { each.map(Op::Add, &[positions, start]) });
-    }
-    graph.add(Operation::Gather(Function::Clamp), &gathered, node.types[0].clone())
+    graph.build(|b| {
+        let (mut gathered, extents) = (vec![b.typed(operands[0])], b.typed(operands[0]).shape());
+        for (axis, (&start, count)) in operands[1..].iter().zip(node.shape()).enumerate() {
+            let start = clamped(b.typed(start), &extents[axis] - count, index_type);
+            let positions = positions(b, node.shape(), axis, index_type);
+            gathered.push(if extents[axis] == *count { positions } else { positions + start });
+        }
+        b.shaped(Operation::Gather(IndexOp::Clamp), &gathered, node.shape().to_vec()).value
+    })
 }
 
 fn select_window(
@@ -197,43 +185,35 @@ fn select_window(
     steps: &[u64],
     index_type: DType,
 ) -> Value {
-    let (mut gathered, mut tests) = (vec![operands[1]], Vec::new());
-    let counts = graph.type_of(operands[1]).shape.clone();
-    for (axis, (&start, &step)) in operands[2..].iter().zip(steps).enumerate() {
-        let span = (&counts[axis] - 1) * step as i64 + 1;
-        let start = clamped(graph, start, &node.shape()[axis] - &span, index_type);
-        let (mut each, positions) = positions(graph, node.shape(), axis, index_type);
-        if counts[axis] == node.shape()[axis] {
-            gathered.push(positions);
-            continue;
+    graph.build(|b| {
+        let (mut gathered, mut tests) = (vec![b.typed(operands[1])], Vec::new());
+        for (axis, (&start, &step, count)) in izip!(&operands[2..], steps, gathered[0].shape()).enumerate() {
+            let (step, positions) = (step as i64, positions(b, node.shape(), axis, index_type));
+            if count == node.shape()[axis] {
+                gathered.push(positions);
+                continue;
+            }
+            let span = (&count - 1) * step + 1;
+            let offset = positions - clamped(b.typed(start), &node.shape()[axis] - span, index_type);
+            let index = offset.with(Op::FloorDiv, step).min(b.position(count - 1, index_type, &[])).max(0);
+            tests.push((index * step).eq(offset));
+            gathered.push(index);
         }
-        let offset = each.map(Op::Sub, &[positions, start]);
-        let index = each.map_int(Op::FloorDiv, offset, step as i64);
-        let last = each.add(Operation::Position(&counts[axis] - 1), &[], index_type);
-        let index = each.map(Op::Min, &[index, last]);
-        let index = each.map_int(Op::Max, index, 0);
-        let written = each.map_int(Op::Mul, index, step as i64);
-        tests.push(each.map(Op::Eq, &[written, offset]));
-        gathered.push(index);
-    }
-    let mut each = Elementwise(graph, node.shape().to_vec());
-    let spread = each.add(Operation::Gather(Function::Clamp), &gathered, node.dtype());
-    let is_inside = tests.into_iter().reduce(|all, test| each.map(Op::And, &[all, test]));
-    is_inside.map_or(spread, |is_inside| each.map(Op::Select, &[is_inside, spread, operands[0]]))
+        let spread = b.shaped(Operation::Gather(IndexOp::Clamp), &gathered, node.shape().to_vec());
+        let is_inside = tests.into_iter().reduce(|all, test| all & test);
+        is_inside.map_or(spread, |is_inside| b.typed(operands[0]).unless(is_inside, spread)).value
+    })
 }
 
 /// Each element finds the position of the last value that is sent to it, and fetches that.
 fn select_sent(graph: &mut Graph, node: &Node, operands: &[Value]) -> Value {
-    let Type { dtype, shape } = graph.type_of(operands[1]).clone();
-    let order = Operation::Position(flatten(&axes(shape.len()), &shape));
-    let order = graph.add(order, &[], Type { dtype: DType::I32, shape: shape.clone() });
-    let row = Type { dtype, shape: vec![shape.iter().product()] };
-    let row = graph.add(Operation::View(unflatten(&Expr::axis(0), &shape)), &operands[1..2], row);
-
-    let mut each = Elementwise(graph, node.shape().to_vec());
-    let sent = [order].into_iter().chain(operands[2..].iter().copied()).collect_vec();
-    let last = each.add(Operation::Scatter(Combiner::Op(Op::Max)), &sent, DType::I32);
-    let written = each.add(Operation::Gather(Function::Clamp), &[row, last], dtype);
-    let is_untouched = each.map_int(Op::Lt, last, 0);
-    each.map(Op::Select, &[is_untouched, operands[0], written])
+    graph.build(|b| {
+        let (values, shape) = (b.typed(operands[1]), b.typed(operands[1]).shape());
+        let order = b.position(flatten(&axes(shape.len()), &shape), DType::I32, &shape);
+        let row = values.view(unflatten(&Expr::axis(0), &shape), &[shape.iter().product()]);
+        let sent = [order].into_iter().chain(operands[2..].iter().map(|&index| b.typed(index))).collect_vec();
+        let last = b.shaped(Operation::Scatter(Combiner::Op(Op::Max)), &sent, node.shape().to_vec());
+        let written = b.shaped(Operation::Gather(IndexOp::Clamp), &[row, last], node.shape().to_vec());
+        written.unless(last.lt(0), b.typed(operands[0])).value
+    })
 }

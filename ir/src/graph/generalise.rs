@@ -60,14 +60,15 @@ impl Graph {
             (reads && new.type_of(operands[0]).elements() == 0)
                 .then(|| new.add(zeros, &[], node.types[0].clone()))
         });
-        self.nodes
+        self.nodes_mut()
+            .wired
             .node_weights_mut()
             .filter_map(|node| node.operation.body_mut())
             .for_each(|body| Arc::make_mut(body).drop_empty_reads());
     }
 
     fn resize(&mut self, resizer: &mut impl Resizer) {
-        for node in self.nodes.node_weights_mut() {
+        for node in self.nodes_mut().wired.node_weights_mut() {
             for extent in node.types.iter_mut().flat_map(|ty| &mut ty.shape) {
                 *extent = resizer.extent(extent);
             }

@@ -2,9 +2,15 @@
 //!
 //! Nodes are kept in an order where operands come first, so nothing here recurses on a graph's depth.
 
+mod build;
+mod call;
+mod check;
 mod cut;
+mod function;
 mod generalise;
+mod infer;
 mod operation;
+mod origin;
 mod parse;
 mod print;
 mod sizes;
@@ -12,13 +18,22 @@ pub mod tiled;
 mod updates;
 mod verify;
 
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
+#[doc(hidden)]
+pub use build::{GraphBuilder, Operand, Typed};
+pub use call::{Callee, Library, LibraryError};
+pub use check::{Check, Failure, FailureKind};
+#[doc(hidden)]
+pub use function::{Function, Parameter, Requirement};
 pub use operation::{Combiner, Operation};
+#[doc(hidden)]
+pub use origin::Origin;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
@@ -97,23 +112,15 @@ impl Node {
     }
 
     /// Whether it takes its operands whole, from memory.
-    pub(crate) fn is_routine(&self) -> bool {
-        matches!(self.operation, Operation::Sort | Operation::Repeat(_) | Operation::Kernel { .. })
+    pub(crate) fn stands_alone(&self) -> bool {
+        use Operation::{Call, Kernel, Library, Repeat, Sort};
+        matches!(self.operation, Sort | Repeat(_) | Kernel { .. } | Call(_) | Library(_))
     }
 
     /// Whether it computes each element on its own, so that its users could compute it instead.
     pub(crate) fn is_elementwise(&self) -> bool {
-        !self.is_routine() && !self.operation.is_update() && self.operation.combiner().is_none()
+        !self.stands_alone() && !self.operation.is_update() && self.operation.combiner().is_none()
     }
-}
-
-/// A condition without which evaluation fails.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Check {
-    /// A `bool` of rank 0.
-    pub holds: Value,
-    /// What to report if it is false.
-    pub message: Arc<str>,
 }
 
 /// An edge. It states its position, since petgraph lists a node's edges newest first.
@@ -123,12 +130,23 @@ struct Port {
     output: u32,
 }
 
+/// Clones of a graph share this, so that a cache finds a graph that it has seen without walking it.
+#[derive(Clone, Debug, Default)]
+struct Nodes {
+    wired: DiGraph<Node, Port>,
+    /// It ends at the last node that has one.
+    origins: Vec<Option<Origin>>,
+    hash: OnceLock<u64>,
+}
+
 /// A function from arrays, scalars and sizes to arrays.
 ///
 /// It prints as text that [`str::parse`] reads back as an equal graph.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    nodes: DiGraph<Node, Port>,
+    nodes: Arc<Nodes>,
+    /// What the next nodes get.
+    origin: Option<Origin>,
     /// The results.
     pub outputs: Vec<Value>,
     /// The conditions that evaluation must confirm.
@@ -147,12 +165,36 @@ impl Graph {
     /// If an operand is not in this graph.
     pub fn add_node(&mut self, node: Node, operands: &[Value]) -> Value {
         assert!(operands.iter().all(|&operand| self.contains(operand)), "an operand is not in the graph");
-        let added = self.nodes.add_node(node);
+        let origin = self.origin.clone();
+        let Nodes { wired, origins, .. } = self.nodes_mut();
+        let added = wired.add_node(node);
+        if origin.is_some() {
+            origins.resize(added.index(), None);
+            origins.push(origin);
+        }
         for (position, operand) in operands.iter().enumerate() {
             let port = Port { position: position as u32, output: operand.output };
-            self.nodes.add_edge(NodeIndex::new(operand.index()), added, port);
+            wired.add_edge(NodeIndex::new(operand.index()), added, port);
         }
         Value { node: added.index() as u32, output: 0 }
+    }
+
+    fn nodes_mut(&mut self) -> &mut Nodes {
+        let nodes = Arc::make_mut(&mut self.nodes);
+        nodes.hash.take();
+        nodes
+    }
+
+    /// Says where the nodes that follow come from.
+    #[doc(hidden)]
+    pub fn set_origin(&mut self, origin: Option<Origin>) {
+        self.origin = origin;
+    }
+
+    /// Where a node came from, if that was said.
+    #[doc(hidden)]
+    pub fn origin(&self, value: Value) -> Option<Origin> {
+        self.nodes.origins.get(value.index()).cloned().flatten()
     }
 
     /// Whether a value is a result of one of the nodes.
@@ -162,7 +204,7 @@ impl Graph {
 
     /// The number of nodes.
     pub fn len(&self) -> usize {
-        self.nodes.node_count()
+        self.nodes.wired.node_count()
     }
 
     /// Whether there are no nodes.
@@ -172,13 +214,13 @@ impl Graph {
 
     /// Each node with its first result, operands before their users.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (Value, &Node)> {
-        let numbered = self.nodes.raw_nodes().iter().enumerate();
+        let numbered = self.nodes.wired.raw_nodes().iter().enumerate();
         numbered.map(|(index, node)| (Value { node: index as u32, output: 0 }, &node.weight))
     }
 
     /// The node that computes a value.
     pub fn node(&self, value: Value) -> &Node {
-        &self.nodes[NodeIndex::new(value.index())]
+        &self.nodes.wired[NodeIndex::new(value.index())]
     }
 
     /// The type of a value.
@@ -188,7 +230,7 @@ impl Graph {
 
     /// The operands of the node that computes a value.
     pub fn operands(&self, value: Value) -> Operands {
-        let edges = || self.nodes.edges_directed(NodeIndex::new(value.index()), Direction::Incoming);
+        let edges = || self.nodes.wired.edges_directed(NodeIndex::new(value.index()), Direction::Incoming);
         let mut operands: Operands = smallvec![value; edges().count()];
         for edge in edges() {
             let Port { position, output } = *edge.weight();
@@ -199,7 +241,7 @@ impl Graph {
 
     /// How many times the node that computes a value is an operand.
     pub fn use_count(&self, value: Value) -> usize {
-        self.nodes.edges(NodeIndex::new(value.index())).count()
+        self.nodes.wired.edges(NodeIndex::new(value.index())).count()
     }
 
     /// The value of every element, if the node is a constant.
@@ -284,8 +326,8 @@ impl Graph {
         keep: impl Fn(Value) -> bool,
         mut build: impl FnMut(&mut Graph, &Node, &[Value]) -> Value,
     ) -> Graph {
-        let mut graph =
-            Graph { nodes: DiGraph::with_capacity(self.len(), self.nodes.edge_count()), ..Graph::default() };
+        let wired = DiGraph::with_capacity(self.len(), self.nodes.wired.edge_count());
+        let mut graph = Graph { nodes: Arc::new(Nodes { wired, ..Nodes::default() }), ..Graph::default() };
         let mut renamed: Vec<Value> = Vec::with_capacity(self.len());
         let rename = |renamed: &[Value], old: Value| {
             let first = renamed[old.index()];
@@ -295,6 +337,7 @@ impl Graph {
             let new = keep(value).then(|| {
                 let operands: Operands =
                     self.operands(value).iter().map(|&old| rename(&renamed, old)).collect();
+                graph.origin = self.origin(value);
                 build(&mut graph, node, &operands)
             });
             renamed.push(new.unwrap_or(value));
@@ -307,7 +350,7 @@ impl Graph {
 
     /// Replaces each graph that is directly inside a node.
     pub(crate) fn map_bodies(&mut self, change: impl Fn(&Graph) -> Graph) {
-        for body in self.nodes.node_weights_mut().filter_map(|node| node.operation.body_mut()) {
+        for body in self.nodes_mut().wired.node_weights_mut().filter_map(|node| node.operation.body_mut()) {
             *body = Arc::new(change(body));
         }
     }
@@ -323,15 +366,15 @@ impl Graph {
     }
 
     fn wiring(&self) -> impl Iterator<Item = (NodeIndex, NodeIndex, Port)> {
-        self.nodes.raw_edges().iter().map(|edge| (edge.source(), edge.target(), edge.weight))
+        self.nodes.wired.raw_edges().iter().map(|edge| (edge.source(), edge.target(), edge.weight))
     }
 }
 
 impl PartialEq for Graph {
     fn eq(&self, other: &Graph) -> bool {
         (&self.outputs, &self.checks) == (&other.outputs, &other.checks)
-            && self.wiring().eq(other.wiring())
-            && self.nodes().eq(other.nodes())
+            && (Arc::ptr_eq(&self.nodes, &other.nodes)
+                || (self.wiring().eq(other.wiring()) && self.nodes().eq(other.nodes())))
     }
 }
 
@@ -339,9 +382,13 @@ impl Eq for Graph {}
 
 impl Hash for Graph {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.outputs, &self.checks).hash(state);
-        self.wiring().for_each(|edge| edge.hash(state));
-        self.nodes().for_each(|(_, node)| node.hash(state));
+        let nodes = self.nodes.hash.get_or_init(|| {
+            let mut hasher = FxBuildHasher.build_hasher();
+            self.wiring().for_each(|edge| edge.hash(&mut hasher));
+            self.nodes().for_each(|(_, node)| node.hash(&mut hasher));
+            hasher.finish()
+        });
+        (&self.outputs, &self.checks, nodes).hash(state);
     }
 }
 

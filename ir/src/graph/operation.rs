@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Graph;
 use super::tiled::Statements;
-use crate::index::{Expr, Function};
+use super::{Callee, Graph, Library};
+use crate::index::{Expr, IndexOp};
 use crate::{Op, Scalar};
 
 /// What a node computes.
@@ -36,7 +36,7 @@ pub enum Operation {
     View(Vec<Expr>),
     /// The first operand read at one integer operand per axis, brought into range by this edge rule:
     /// `Clamp`, `Wrap` or `Mirror`.
-    Gather(Function),
+    Gather(IndexOp),
     /// A window of the first operand, which starts at one integer of rank 0 for each axis. A start is moved as little
     /// as lets the window fit.
     Slice,
@@ -68,7 +68,7 @@ pub enum Operation {
     /// first. Elements that are sent out of range are dropped.
     Scatter(Combiner),
     /// Arrays of one shape, each reordered along the last axis so that the first is sorted. The sort is stable,
-    /// NaN comes last, and -0 equals +0.
+    /// NaN comes last, and -0 equals +0. Complex numbers go by their real parts first.
     Sort,
     /// A bounded loop over whole arrays.
     ///
@@ -85,6 +85,12 @@ pub enum Operation {
         /// Its scalar code.
         body: Arc<Graph>,
     },
+    /// A routine that is yet to be spelled out. No evaluator sees one.
+    Call(Callee),
+    /// Code that the host runs. It is never stored, and an evaluator sees one only if its capabilities ask for
+    /// libraries, or where there is no other way.
+    #[serde(skip)]
+    Library(Library),
 }
 
 /// An associative way to make one element of two. A node has a result for each array that it combines, and
@@ -121,13 +127,15 @@ impl Combiner {
 /// One list gives both items, so the compiler sees to it that no kind is left out.
 macro_rules! kinds {
     ($($variant:ident $name:literal),+) => {
-        /// Every name that [`Operation::kind`] gives.
+        /// What [`Operation::kind`] gives for the operations that every evaluator must run.
         pub const KINDS: &[&str] = &[$($name),+];
 
         /// The variant's name, in lower case.
         pub fn kind(&self) -> &'static str {
             match self {
-                $(Operation::$variant { .. } => $name),+
+                $(Operation::$variant { .. } => $name,)+
+                Operation::Call(_) => "call",
+                Operation::Library(_) => "library",
             }
         }
     };
@@ -164,7 +172,7 @@ impl Operation {
         }
     }
 
-    pub(super) fn body_mut(&mut self) -> Option<&mut Arc<Graph>> {
+    pub(crate) fn body_mut(&mut self) -> Option<&mut Arc<Graph>> {
         match self {
             Operation::While(body)
             | Operation::Repeat(body)

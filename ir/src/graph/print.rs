@@ -3,7 +3,7 @@ use std::fmt;
 use itertools::Itertools;
 use petgraph::dot::Dot;
 
-use super::{Combiner, Graph, Operation, Type, Value};
+use super::{Callee, Combiner, FailureKind, Graph, Operation, Type, Value};
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -47,6 +47,8 @@ impl fmt::Display for Operation {
             Operation::Slice => write!(f, "slice"),
             Operation::Update { steps } => write!(f, "update{steps:?}"),
             Operation::Put => write!(f, "put"),
+            Operation::Call(Callee { name, options }) => write!(f, "call {name:?} {options:?}"),
+            Operation::Library(library) => write!(f, "library {:?}", library.name),
             Operation::Sort => write!(f, "sort"),
             Operation::Repeat(_) => write!(f, "repeat"),
             Operation::Kernel { extent, statements, .. } => {
@@ -85,14 +87,15 @@ impl Graph {
             writeln!(f)?;
         }
         for check in &self.checks {
-            writeln!(f, "{indent}check {} {:?}", check.holds, check.message)?;
+            let kind = if check.failure.kind == FailureKind::Matrix { "matrix " } else { "" };
+            writeln!(f, "{indent}check {} {kind}{:?}", check.holds, check.failure.message)?;
         }
         writeln!(f, "{indent}return {}", self.outputs.iter().format(", "))
     }
 
     /// The graph in Graphviz's language. Edges are labelled with the operand's position.
     pub fn to_dot(&self) -> String {
-        let labelled = self.nodes.map(
+        let labelled = self.nodes.wired.map(
             |index, node| {
                 format!("%{} = {}\n{}", index.index(), node.operation, node.types.iter().format(", "))
             },

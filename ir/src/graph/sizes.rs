@@ -3,7 +3,7 @@
 use super::{Graph, Node, Operation};
 use crate::DType;
 use crate::error::{Error, Result, ensure};
-use crate::index::{Atom, Expr, Function, Var};
+use crate::index::{Atom, Expr, IndexOp, Var};
 
 /// The most elements in an array, and the largest magnitude of an index on the way to one.
 const MAX_MAGNITUDE: i128 = 1 << 60;
@@ -132,10 +132,10 @@ impl Checker<'_> {
         outcome
     }
 
-    fn call(&mut self, function: Function, a: &Expr, b: &Expr, domain: &[Expr]) -> Result<()> {
+    fn call(&mut self, function: IndexOp, a: &Expr, b: &Expr, domain: &[Expr]) -> Result<()> {
         self.range(a, domain)?;
         let (least, _) = self.range(b, domain)?;
-        let any_operands = matches!(function, Function::Min | Function::Max) || (a.is_size() && b.is_size());
+        let any_operands = matches!(function, IndexOp::Min | IndexOp::Max) || (a.is_size() && b.is_size());
         ensure!(any_operands || (b.is_size() && least > 0), "{b} must be a positive size");
         Ok(())
     }

@@ -37,6 +37,7 @@ impl Graph {
         let renamed = |numbers: &[u32], old: Value| Value { node: numbers[old.index()], ..old };
         while let Some(Reverse((_, value))) = ready.pop() {
             let operands: Operands = self.operands(value).iter().map(|&old| renamed(&numbers, old)).collect();
+            graph.set_origin(self.origin(value));
             numbers[value.index()] = graph.add_node(self.node(value).clone(), &operands).node;
             for &user in &users[value.index()] {
                 missing[user.index()] -= 1;

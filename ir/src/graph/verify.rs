@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{Combiner, Graph, MAX_NESTING, MAX_RANK, Node, Operation, Type};
+use super::infer::{infer, verify_index};
+use super::{Graph, MAX_NESTING, MAX_RANK, Node, Type};
 use crate::DType;
-use crate::error::{Error, Result, ensure};
-use crate::index::{Expr, Function, Var};
+use crate::error::{Result, ensure};
 
 impl Graph {
     /// Checks the types and shapes of every node.
@@ -29,32 +29,6 @@ impl Graph {
         );
         Ok(())
     }
-
-    fn output_types(&self) -> impl Iterator<Item = &Type> {
-        self.outputs.iter().map(|&output| self.type_of(output))
-    }
-}
-
-fn broadcasts(operand: &Type, shape: &[Expr]) -> Result<()> {
-    let fits = operand.shape.len() <= shape.len()
-        && operand.shape.iter().rev().zip(shape.iter().rev()).all(|(own, wanted)| own == wanted || *own == 1);
-    ensure!(fits, "{operand} does not broadcast to {shape:?}");
-    Ok(())
-}
-
-fn verify_index(index: &Expr, rank: usize) -> Result<()> {
-    let foreign = |var| match var {
-        Var::Size(_) => false,
-        Var::Axis(axis) => axis as usize >= rank,
-        Var::Value(_) => true,
-    };
-    ensure!(!index.mentions(foreign), "{index} is not an expression over {rank} axes and the sizes");
-    Ok(())
-}
-
-fn verify_indices(indices: &[&Type], shape: &[Expr]) -> Result<()> {
-    ensure!(indices.iter().all(|index| index.dtype.is_integer()), "an index is not an integer");
-    indices.iter().try_for_each(|index| broadcasts(index, shape))
 }
 
 pub(super) fn verify_node(node: &Node, operands: &[&Type]) -> Result<()> {
@@ -63,185 +37,12 @@ pub(super) fn verify_node(node: &Node, operands: &[&Type]) -> Result<()> {
         ensure!(result.shape.len() <= MAX_RANK, "an array has at most {MAX_RANK} axes");
         result.shape.iter().try_for_each(|extent| verify_index(extent, 0))?;
     }
-    let (shape, dtype, results) = (node.shape(), node.dtype(), node.types.len());
-    let one = |dtype| vec![Type { dtype, shape: shape.to_vec() }];
-    let like = |arrays: &[&Type], shape: &[Expr]| {
-        arrays.iter().map(|array| Type { dtype: array.dtype, shape: shape.to_vec() }).collect()
-    };
-    let computed: Vec<Type> = match (&node.operation, operands) {
-        (Operation::Input(_), []) => one(dtype),
-        (Operation::Parameter(_), []) => vec![Type::scalar(dtype)],
-        (Operation::Const(constant), []) => one(constant.dtype()),
-        (Operation::Position(expr), []) if dtype.is_integer() => {
-            verify_index(expr, shape.len()).map(|()| one(dtype))?
-        }
-        (Operation::Map(op), _) => {
-            operands.iter().try_for_each(|operand| broadcasts(operand, shape))?;
-            one(op.result_type(&operands.iter().map(|operand| operand.dtype).collect_vec())?)
-        }
-        (Operation::View(indices), [source]) if indices.len() == source.shape.len() => {
-            indices.iter().try_for_each(|index| verify_index(index, shape.len()))?;
-            one(source.dtype)
-        }
-        (Operation::Gather(Function::Clamp | Function::Wrap | Function::Mirror), [source, indices @ ..])
-            if indices.len() == source.shape.len() =>
-        {
-            verify_indices(indices, shape).map(|()| one(source.dtype))?
-        }
-        (Operation::Slice, [source, starts @ ..])
-            if [starts.len(), shape.len()] == [source.shape.len(); 2] =>
-        {
-            verify_indices(starts, &[]).map(|()| one(source.dtype))?
-        }
-        (Operation::Update { steps }, [base, values, starts @ ..])
-            if [steps.len(), values.shape.len(), starts.len()] == [base.shape.len(); 3] =>
-        {
-            ensure!(values.dtype == base.dtype, "the values are of another type");
-            ensure!(steps.iter().all(|step| (1..=1 << 56).contains(step)), "a step is not from 1 to 2^56");
-            verify_indices(starts, &[]).map(|()| vec![(*base).clone()])?
-        }
-        (Operation::Put, [base, values, indices @ ..]) if indices.len() == base.shape.len() => {
-            ensure!(values.dtype == base.dtype, "the values are of another type");
-            verify_indices(indices, &values.shape).map(|()| vec![(*base).clone()])?
-        }
-        (Operation::While(body), [bound, rest @ ..])
-            if bound.dtype == DType::I32 && rest.len() >= results =>
-        {
-            operands[..=results].iter().try_for_each(|operand| broadcasts(operand, shape))?;
-            verify_scalar_code(body, operands, results + 1, shape)?;
-            gives(body, [DType::Bool].into_iter().chain(rest[..results].iter().map(|state| state.dtype)))?;
-            like(&rest[..results], shape)
-        }
-        (Operation::Reduce { combiner, axes }, [first, ..]) => {
-            let rising = axes.iter().chain([&first.shape.len()]).is_sorted_by(|a, b| a < b);
-            ensure!(rising, "the axes must rise, and be under the rank");
-            let kept = (0..first.shape.len())
-                .filter(|axis| !axes.contains(axis))
-                .map(|axis| first.shape[axis].clone());
-            like(verify_combiner(combiner, operands, results)?, &kept.collect_vec())
-        }
-        (Operation::Scan { combiner, axis }, [first, ..]) if *axis < first.shape.len() => {
-            like(verify_combiner(combiner, operands, results)?, &first.shape)
-        }
-        (Operation::Scatter(combiner), [updates, ..]) if operands.len() > shape.len() => {
-            let (combined, indices) = operands.split_at(operands.len() - shape.len());
-            ensure!(
-                !matches!(combiner, Combiner::Custom { commutes: false, .. }),
-                "its combiner must commute"
-            );
-            verify_indices(indices, &updates.shape)?;
-            like(verify_combiner(combiner, combined, 1)?, shape)
-        }
-        (Operation::Sort, [keys, ..]) if !keys.shape.is_empty() => {
-            same_shapes(operands).map(|()| like(operands, &keys.shape))?
-        }
-        (Operation::Repeat(body), [bound, go, rest @ ..]) if rest.len() >= results => {
-            let (counter, condition) = (Type::scalar(DType::I32), Type::scalar(DType::Bool));
-            ensure!(**bound == counter && **go == condition, "it needs an i32 bound and a bool");
-            for (value, inner) in body.nodes() {
-                let fits = match inner.operation {
-                    Operation::Input(slot) => rest.get(slot as usize) == Some(&&inner.types[0]),
-                    Operation::Parameter(slot) => slot == 0 && inner.types[0] == counter,
-                    _ => true,
-                };
-                ensure!(fits, "{value} in the body stands for nothing of its type");
-            }
-            let next = [&condition].into_iter().chain(rest[..results].iter().copied());
-            ensure!(
-                body.output_types().eq(next),
-                "the body must give a bool and a state of the same types and shapes"
-            );
-            rest[..results].iter().map(|&state| state.clone()).collect()
-        }
-        (Operation::Kernel { extent, statements, body }, _) if extent.len() == statements.tile.len() => {
-            extent.iter().try_for_each(|extent| verify_index(extent, 0))?;
-            let registers = statements.registers.iter().map(|&dtype| Type::scalar(dtype)).collect_vec();
-            verify_scalar_code(
-                body,
-                &registers.iter().chain(operands.iter().copied()).collect_vec(),
-                registers.len(),
-                &[],
-            )?;
-            statements.verify(body, &node.types)?;
-            node.types.to_vec()
-        }
-        _ => return Err(Error::Invalid(format!("it cannot give {} from these operands", node.types[0]))),
-    };
+    let inferred = infer(&node.operation, operands, &node.types)?;
     ensure!(
-        computed[..] == node.types[..],
+        inferred[..] == node.types[..],
         "it gives {}, not {}",
-        computed.iter().format(", "),
+        inferred.iter().format(", "),
         node.types.iter().format(", ")
     );
-    Ok(())
-}
-
-fn same_shapes(arrays: &[&Type]) -> Result<()> {
-    ensure!(arrays.iter().map(|array| &array.shape).all_equal(), "the arrays have different shapes");
-    Ok(())
-}
-
-/// Gives the arrays that are combined.
-fn verify_combiner<'a>(
-    combiner: &Combiner,
-    operands: &'a [&'a Type],
-    count: usize,
-) -> Result<&'a [&'a Type]> {
-    match combiner {
-        Combiner::Op(op) => {
-            ensure!(count == 1 && operands.len() == 1, "{op} combines one array");
-            ensure!(op.identity(operands[0].dtype).is_some(), "{op} cannot combine {}", operands[0].dtype);
-        }
-        Combiner::Custom { body, .. } => {
-            ensure!(operands.len() >= 2 * count, "an array has no identity");
-            let elements = operands[..count].iter().map(|array| Type::scalar(array.dtype)).collect_vec();
-            ensure!(
-                elements.iter().eq(operands[count..2 * count].iter().copied()),
-                "an identity is not one element"
-            );
-            verify_scalar_code(
-                body,
-                &elements.iter().chain(operands[count..].iter().copied()).collect_vec(),
-                2 * count,
-                &[],
-            )?;
-            gives(body, elements.iter().map(|element| element.dtype))?;
-        }
-    }
-    same_shapes(&operands[..count]).map(|()| &operands[..count])
-}
-
-fn gives(body: &Graph, wanted: impl Iterator<Item = DType> + Clone) -> Result<()> {
-    ensure!(
-        body.output_types().map(|ty| ty.dtype).eq(wanted.clone()),
-        "the body must give ({})",
-        wanted.format(", ")
-    );
-    Ok(())
-}
-
-/// `inputs` are what the body's inputs stand for. The first `own` are always single elements, and an element of
-/// any other must broadcast to `shape`.
-fn verify_scalar_code(body: &Graph, inputs: &[&Type], own: usize, shape: &[Expr]) -> Result<()> {
-    ensure!(body.checks.is_empty(), "scalar code has no checks");
-    ensure!(body.output_types().all(|ty| ty.shape.is_empty()), "scalar code gives a whole array");
-    let whole_inputs = body.whole_inputs(inputs.len());
-    for (value, inner) in body.nodes() {
-        let whole = !inner.shape().is_empty();
-        match inner.operation {
-            Operation::Input(slot) => {
-                let (slot, dtype) = (slot as usize, inner.dtype());
-                let fits = inputs.get(slot).is_some_and(|&input| match whole {
-                    true => slot >= own && *input == inner.types[0],
-                    false => input.dtype == dtype && !whole_inputs[slot] && broadcasts(input, shape).is_ok(),
-                });
-                ensure!(fits, "{value} in the body stands for nothing of its type");
-            }
-            Operation::Const(_) | Operation::Position(_) | Operation::Map(_) | Operation::While(_)
-                if !whole => {}
-            Operation::Gather(_) if !whole && body.operands(value).len() > 1 => {}
-            _ => return Err(Error::Invalid(format!("{value} in the body is not scalar code"))),
-        }
-    }
     Ok(())
 }

@@ -2,7 +2,7 @@ use std::cell::RefCell;
 
 use indexmap::IndexSet;
 
-use super::{Atom, Expr, Function};
+use super::{Atom, Expr, IndexOp};
 
 /// Answers questions about the sizes at hand, and keeps each answer as a guard on the plan.
 ///
@@ -47,10 +47,10 @@ impl Assumptions {
     /// Drops the edge rules and divisions that have no effect over `domain`.
     pub fn simplify(&self, index: &Expr, domain: &[Expr]) -> Expr {
         index.rewrite(&mut |atom| match atom {
-            Atom::Call(Function::Min | Function::Max, ..) | Atom::Var(_) => None,
+            Atom::Call(IndexOp::Min | IndexOp::Max, ..) | Atom::Var(_) => None,
             Atom::Call(_, a, b) if a.is_size() || !b.is_size() || !self.within(a, domain, 0, b - 1) => None,
-            Atom::Call(Function::Div, ..) => Some(0.into()),
-            Atom::Call(Function::Mod, a, _) => Some(a.clone()),
+            Atom::Call(IndexOp::Div, ..) => Some(0.into()),
+            Atom::Call(IndexOp::Mod, a, _) => Some(a.clone()),
             Atom::Call(edge, a, _) => edge.when_inside(a),
         })
     }

@@ -1,6 +1,6 @@
 //! Interval analysis, with bounds that are themselves expressions over the sizes.
 
-use super::{Atom, Expr, Function, Var};
+use super::{Atom, Expr, IndexOp, Var};
 
 /// The least and the greatest value.
 type Interval = (Expr, Expr);
@@ -22,9 +22,9 @@ impl Expr {
     /// True if the form of the expression shows that it is never negative.
     pub(crate) fn is_natural(&self) -> bool {
         let natural_atom = |atom: &Atom| match atom {
-            Atom::Call(Function::Div, a, _) => a.is_natural(),
-            Atom::Call(Function::Min, a, b) => a.is_natural() && b.is_natural(),
-            Atom::Call(Function::Max, a, b) => a.is_natural() || b.is_natural(),
+            Atom::Call(IndexOp::Div, a, _) => a.is_natural(),
+            Atom::Call(IndexOp::Min, a, b) => a.is_natural() && b.is_natural(),
+            Atom::Call(IndexOp::Max, a, b) => a.is_natural() || b.is_natural(),
             _ => true,
         };
         self.constant >= 0
@@ -53,7 +53,7 @@ fn multiply((a_low, a_high): Interval, (b_low, b_high): Interval) -> Interval {
     }
     let corners = [&a_low * &b_low, &a_low * &b_high, &a_high * &b_low, &a_high * &b_high];
     let extreme = |function| corners[1..].iter().fold(corners[0].clone(), |a, b| a.call(function, b));
-    (extreme(Function::Min), extreme(Function::Max))
+    (extreme(IndexOp::Min), extreme(IndexOp::Max))
 }
 
 fn atom_bounds(atom: &Atom, domain: &[Expr]) -> Option<Interval> {
@@ -64,13 +64,13 @@ fn atom_bounds(atom: &Atom, domain: &[Expr]) -> Option<Interval> {
     match atom {
         Atom::Var(Var::Axis(axis)) => Some((0.into(), domain.get(*axis as usize)? - 1)),
         Atom::Var(_) => None,
-        Atom::Call(Function::Inside, ..) => Some((0.into(), 1.into())),
-        Atom::Call(function @ (Function::Min | Function::Max), a, b) => {
+        Atom::Call(IndexOp::Inside, ..) => Some((0.into(), 1.into())),
+        Atom::Call(function @ (IndexOp::Min | IndexOp::Max), a, b) => {
             let (a, b) = (a.bounds(domain)?, b.bounds(domain)?);
             Some((a.0.call(*function, b.0), a.1.call(*function, b.1)))
         }
         Atom::Call(_, _, limit) if !limit.is_size() => None,
-        Atom::Call(Function::Div, a, divisor) => {
+        Atom::Call(IndexOp::Div, a, divisor) => {
             let (low, high) = a.bounds(domain)?;
             Some((low.div_floor(divisor), high.div_floor(divisor)))
         }

@@ -29,7 +29,7 @@ pub enum Var {
 /// A function of two integers that a polynomial cannot express.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Function {
+pub enum IndexOp {
     /// `a / b` rounded down, for `b > 0`; otherwise 0.
     Div,
     /// The remainder of `Div`.
@@ -48,27 +48,27 @@ pub enum Function {
     Inside,
 }
 
-impl Function {
+impl IndexOp {
     /// Applies the function.
     pub fn evaluate(self, a: i128, b: i128) -> i128 {
         match self {
-            Function::Min => a.min(b),
-            Function::Max => a.max(b),
+            IndexOp::Min => a.min(b),
+            IndexOp::Max => a.max(b),
             _ if b <= 0 => 0,
-            Function::Div => a.div_euclid(b),
-            Function::Mod | Function::Wrap => a.rem_euclid(b),
-            Function::Clamp => a.clamp(0, b - 1),
-            Function::Mirror if a.div_euclid(b) % 2 == 0 => a.rem_euclid(b),
-            Function::Mirror => b - 1 - a.rem_euclid(b),
-            Function::Inside => (0..b).contains(&a).into(),
+            IndexOp::Div => a.div_euclid(b),
+            IndexOp::Mod | IndexOp::Wrap => a.rem_euclid(b),
+            IndexOp::Clamp => a.clamp(0, b - 1),
+            IndexOp::Mirror if a.div_euclid(b) % 2 == 0 => a.rem_euclid(b),
+            IndexOp::Mirror => b - 1 - a.rem_euclid(b),
+            IndexOp::Inside => (0..b).contains(&a).into(),
         }
     }
 
     /// What an edge rule gives for an index that is in range; `None` for other functions.
     pub(crate) fn when_inside(self, index: &Expr) -> Option<Expr> {
         match self {
-            Function::Clamp | Function::Wrap | Function::Mirror => Some(index.clone()),
-            Function::Inside => Some(1.into()),
+            IndexOp::Clamp | IndexOp::Wrap | IndexOp::Mirror => Some(index.clone()),
+            IndexOp::Inside => Some(1.into()),
             _ => None,
         }
     }
@@ -79,7 +79,7 @@ impl Function {
 #[allow(missing_docs)]
 pub enum Atom {
     Var(Var),
-    Call(Function, Expr, Expr),
+    Call(IndexOp, Expr, Expr),
 }
 
 /// A product of atoms and a coefficient.
@@ -173,28 +173,28 @@ impl Expr {
     }
 
     /// `function(self, other)`, simplified as far as needs no knowledge of the unknowns.
-    pub fn call(&self, function: Function, other: impl Into<Expr>) -> Expr {
+    pub fn call(&self, function: IndexOp, other: impl Into<Expr>) -> Expr {
         let other: Expr = other.into();
         if let (Some(a), Some(b)) = (self.as_constant(), other.as_constant()) {
             return (function.evaluate(a.into(), b.into()) as i64).into();
         }
         match function {
-            Function::Min | Function::Max => match (self - &other).as_constant() {
-                Some(excess) if (excess <= 0) == (function == Function::Min) => self.clone(),
+            IndexOp::Min | IndexOp::Max => match (self - &other).as_constant() {
+                Some(excess) if (excess <= 0) == (function == IndexOp::Min) => self.clone(),
                 Some(_) => other,
                 None => Atom::Call(function, self.clone(), other).into(),
             },
-            Function::Div | Function::Mod => {
+            IndexOp::Div | IndexOp::Mod => {
                 let (quotient, rest) = self.split_multiples(&other);
                 let rest = match (rest.as_constant(), other.as_constant()) {
                     (Some(0), _) => rest,
                     (Some(_), Some(_)) => rest.call(function, other),
                     _ => Atom::Call(function, rest, other).into(),
                 };
-                if function == Function::Div { quotient + rest } else { rest }
+                if function == IndexOp::Div { quotient + rest } else { rest }
             }
-            Function::Clamp | Function::Wrap | Function::Mirror if other == 1 => 0.into(),
-            Function::Inside if other == 0 => 0.into(),
+            IndexOp::Clamp | IndexOp::Wrap | IndexOp::Mirror if other == 1 => 0.into(),
+            IndexOp::Inside if other == 0 => 0.into(),
             _ => Atom::Call(function, self.clone(), other).into(),
         }
     }
@@ -211,7 +211,7 @@ impl Expr {
 
     /// `self / divisor`, rounded down.
     pub fn div_floor(&self, divisor: impl Into<Expr>) -> Expr {
-        self.call(Function::Div, divisor)
+        self.call(IndexOp::Div, divisor)
     }
 
     /// `self / divisor`, rounded up.
@@ -222,17 +222,17 @@ impl Expr {
 
     /// The remainder of [`Expr::div_floor`].
     pub fn modulo(&self, divisor: impl Into<Expr>) -> Expr {
-        self.call(Function::Mod, divisor)
+        self.call(IndexOp::Mod, divisor)
     }
 
     /// The lesser of the two.
     pub fn at_most(&self, limit: impl Into<Expr>) -> Expr {
-        self.call(Function::Min, limit)
+        self.call(IndexOp::Min, limit)
     }
 
     /// The greater of the two.
     pub fn at_least(&self, limit: impl Into<Expr>) -> Expr {
-        self.call(Function::Max, limit)
+        self.call(IndexOp::Max, limit)
     }
 
     /// Rebuilds from the leaves up. `replace` sees each atom after its operands have been rebuilt.
@@ -322,7 +322,7 @@ pub fn flatten(indices: &[Expr], shape: &[Expr]) -> Expr {
     let offset = indices.iter().zip(shape).fold(Expr::default(), |sum, (index, extent)| sum * extent + index);
     // A reshape splits an offset with divisions, which cancel here once remainders are written out.
     let cancelled = offset.rewrite(&mut |atom| match atom {
-        Atom::Call(Function::Mod, a, b) if !a.is_size() && a.is_cheap_to_repeat() => {
+        Atom::Call(IndexOp::Mod, a, b) if !a.is_size() && a.is_cheap_to_repeat() => {
             Some(a - a.div_floor(b) * b)
         }
         _ => None,

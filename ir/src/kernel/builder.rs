@@ -61,6 +61,7 @@ impl Builder {
             scalars: Vec::new(),
             shared: Vec::new(),
             group_size,
+            barriers_order_buffers: false,
             index_type,
             types: Vec::new(),
             body: Vec::new(),
@@ -72,6 +73,11 @@ impl Builder {
             scopes: vec![Scope::default()],
             speculation: None,
         }
+    }
+
+    /// See [`Kernel::barriers_order_buffers`].
+    pub fn let_barriers_order_buffers(&mut self) {
+        self.kernel.barriers_order_buffers = true;
     }
 
     /// Ends the kernel, and drops what has no effect.

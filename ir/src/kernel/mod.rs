@@ -37,6 +37,7 @@ pub type Block = Vec<Inst>;
 
 /// A function that a device runs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Kernel {
     /// The buffers that a launch binds. A writable one is bound only once.
     pub buffers: Vec<Binding>,
@@ -46,6 +47,9 @@ pub struct Kernel {
     pub shared: Vec<Shared>,
     /// The work-items in a group.
     pub group_size: u32,
+    /// Whether a barrier also makes the group's writes to buffers visible to it. That is asked only of a device that
+    /// [offers it](crate::Capabilities::barriers_order_buffers).
+    pub barriers_order_buffers: bool,
     /// The type of addresses and ids: `i32`, or `i64` for very large arrays.
     pub index_type: DType,
     /// The type of each value. Some entries may belong to no instruction.

@@ -58,6 +58,9 @@ impl Kernel {
     /// The kernel that `rewriter` makes of this one.
     pub fn rewrite(&self, rewriter: &mut impl Rewriter) -> Kernel {
         let mut builder = Builder::new(self.index_type, self.group_size);
+        if self.barriers_order_buffers {
+            builder.let_barriers_order_buffers();
+        }
         self.buffers.iter().for_each(|&binding| rewriter.buffer(&mut builder, binding));
         self.shared.iter().for_each(|&array| rewriter.shared(&mut builder, array));
         for &dtype in &self.scalars {
@@ -68,34 +71,31 @@ impl Kernel {
         builder.finish()
     }
 
-    /// Copies the work of a launch of one group, with one work-item, into another kernel.
+    /// Copies the work of one work-item into another kernel. `memories` stand for its buffers and its shared arrays,
+    /// and `ids` for its group's number and its own.
     pub(crate) fn inline(
         &self,
         builder: &mut Builder,
-        buffers: &[Memory],
-        shared: &[Memory],
+        memories: [&[Memory]; 2],
         scalars: &[Value],
+        ids: [Value; 2],
     ) {
-        let renamed = vec![Value(u32::MAX); self.types.len()];
-        Copier {
-            kernel: self,
-            rewriter: &mut LoneItem { scalars },
-            renamed,
-            memories: Some([buffers, shared]),
-        }
-        .block(builder, &self.body);
+        let (rewriter, renamed) = (&mut Inlined { scalars, ids }, vec![Value(u32::MAX); self.types.len()]);
+        Copier { kernel: self, rewriter, renamed, memories: Some(memories) }.block(builder, &self.body);
     }
 }
 
-struct LoneItem<'a> {
+struct Inlined<'a> {
     scalars: &'a [Value],
+    ids: [Value; 2],
 }
 
-impl Rewriter for LoneItem<'_> {
-    fn define(&mut self, builder: &mut Builder, source: Source, dtype: DType) -> Value {
+impl Rewriter for Inlined<'_> {
+    fn define(&mut self, builder: &mut Builder, source: Source, _: DType) -> Value {
         match source {
             Source::Argument(slot) => self.scalars[slot as usize],
-            Source::GroupId | Source::LocalId => builder.int(dtype, 0),
+            Source::GroupId => self.ids[0],
+            Source::LocalId => self.ids[1],
             Source::Constant(constant) => builder.constant(constant),
         }
     }

@@ -7,7 +7,7 @@ use crate::{Op, Scalar};
 /// Past this, a polynomial would cost more than the operations that it replaces.
 const MAX_POSITION_COMPLEXITY: usize = 8;
 
-pub(super) fn fold_constants(graph: &Graph) -> Graph {
+pub(crate) fn fold_constants(graph: &Graph) -> Graph {
     graph.rebuild(|new, node, operands| {
         let operation = constant(new, node, operands).map(Operation::Const);
         let operation = operation.or_else(|| position(new, node, operands).map(Operation::Position))?;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+pub(crate) use self::fold::fold_constants;
 pub(crate) use self::simplify::unrolled_elements;
 use crate::error::{Error, Result, ensure};
 use crate::graph::Graph;

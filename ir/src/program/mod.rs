@@ -3,11 +3,10 @@
 mod print;
 mod verify;
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 use smallvec::SmallVec;
 
+use crate::graph::{Failure, Library, Origin};
 use crate::index::Expr;
 use crate::kernel::Kernel;
 use crate::{DType, Op, Scalar};
@@ -74,6 +73,21 @@ pub struct Launch {
     pub buffers: Vec<BufferId>,
     /// A value for each of its scalars.
     pub scalars: Vec<Argument>,
+    /// The lines of the program whose work it does.
+    pub origins: Vec<Origin>,
+}
+
+/// Work that the host does on whole arrays.
+#[derive(Clone, Debug)]
+pub struct LibraryCall {
+    /// The code.
+    pub library: Library,
+    /// What it reads.
+    pub operands: Vec<BufferId>,
+    /// What it writes. These buffers need no `Allocate`.
+    pub results: Vec<BufferId>,
+    /// The lines of the program whose work it does.
+    pub origins: Vec<Origin>,
 }
 
 /// A scalar that the host needs in order to go on.
@@ -129,10 +143,12 @@ pub enum Step {
     Launch(Launch),
     /// Runs another program again and again.
     Repeat(Box<Repeat>),
+    /// Runs a library's code.
+    Library(LibraryCall),
     /// Hands an array on to be updated.
     Take(Take),
-    /// Reads one `bool`, and fails with this message if it is false.
-    Require(Reading, Arc<str>),
+    /// Reads one `bool`, and fails if it is false.
+    Require(Reading, Failure),
     /// Gives a buffer's memory back for reuse.
     Release(BufferId),
 }
@@ -149,6 +165,7 @@ impl Step {
                 });
                 read.chain(repeat.inputs.iter().chain(&repeat.results).copied()).unique().collect()
             }
+            Step::Library(call) => call.operands.iter().chain(&call.results).copied().unique().collect(),
             Step::Take(take) => vec![take.from, take.to],
             Step::Require(Reading::Host(_), _) => Vec::new(),
             Step::Allocate(buffer) | Step::Require(Reading::Buffer(buffer), _) | Step::Release(buffer) => {
@@ -171,10 +188,10 @@ impl Program {
             .filter_map(|step| if let Step::Repeat(repeat) = step { Some(&repeat.body) } else { None })
     }
 
-    /// What it requires, each with the message for when that is false.
-    pub(crate) fn checks(&self) -> impl Iterator<Item = (Reading, &Arc<str>)> {
+    /// What it requires, each with what to report if that is false.
+    pub(crate) fn checks(&self) -> impl Iterator<Item = (Reading, &Failure)> {
         self.steps.iter().filter_map(|step| match step {
-            Step::Require(holds, message) => Some((*holds, message)),
+            Step::Require(holds, failure) => Some((*holds, failure)),
             _ => None,
         })
     }
@@ -207,6 +224,7 @@ impl Program {
         for step in &work {
             match step {
                 Step::Repeat(repeat) => repeat.results.iter().for_each(|&result| held[result] = true),
+                Step::Library(call) => call.results.iter().for_each(|&result| held[result] = true),
                 Step::Take(take) => held[take.to] = true,
                 _ => {}
             }

@@ -75,7 +75,11 @@ impl fmt::Display for Program {
                     let how = if take.is_last_use { "take over, or copy" } else { "copy" };
                     writeln!(f, "array{} = {how} array{} by kernel {}", take.to, take.from, take.copy.kernel)
                 }
-                Step::Require(holds, message) => writeln!(f, "require {holds} {message:?}"),
+                Step::Library(call) => {
+                    let [results, operands] = [&call.results, &call.operands].map(|ids| named("array", ids));
+                    writeln!(f, "{results} = library {:?}({operands})", call.library.name)
+                }
+                Step::Require(holds, failure) => writeln!(f, "require {holds} {:?}", failure.message),
                 Step::Release(id) => writeln!(f, "release array{id}"),
             }?;
         }

@@ -41,6 +41,12 @@ impl Program {
                     repeat.last_uses.iter().for_each(|&id| states[id] = State::Absent);
                     repeat.results.iter().for_each(|&id| states[id] = State::Filled);
                 }
+                Step::Library(ref call) => {
+                    let are_held = call.operands.iter().all(|&id| states[id] != State::Absent);
+                    let are_new = call.results.iter().all(|&id| states[id] == State::Absent);
+                    ensure!(are_held && are_new, "{:?} cannot use its arrays yet, or any more", call.library);
+                    call.results.iter().for_each(|&id| states[id] = State::Filled);
+                }
                 Step::Take(ref take) => {
                     let [from, to] = [take.from, take.to].map(|id| &self.buffers[id]);
                     let is_new = states[take.to] == State::Absent && from.dtype == to.dtype;

@@ -19,11 +19,25 @@ pub enum DType {
     U64,
     F32,
     F64,
+    /// IEEE's binary16.
+    F16,
+    /// The upper half of an `f32`.
+    BF16,
+    /// Two `f32`, the real part first.
+    C64,
+    /// Two `f64`.
+    C128,
 }
 
 impl DType {
     /// Every element type.
     pub const ALL: &'static [DType] = {
+        use DType::*;
+        &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, F16, BF16, C64, C128]
+    };
+
+    /// The types that a device may have. The others are [written in these](crate::erase_types) before it sees them.
+    pub const PLAIN: &'static [DType] = {
         use DType::*;
         &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64]
     };
@@ -32,9 +46,10 @@ impl DType {
     pub const fn bytes(self) -> usize {
         match self {
             DType::Bool | DType::I8 | DType::U8 => 1,
-            DType::I16 | DType::U16 => 2,
+            DType::I16 | DType::U16 | DType::F16 | DType::BF16 => 2,
             DType::I32 | DType::U32 | DType::F32 => 4,
-            DType::I64 | DType::U64 | DType::F64 => 8,
+            DType::I64 | DType::U64 | DType::F64 | DType::C64 => 8,
+            DType::C128 => 16,
         }
     }
 
@@ -43,9 +58,48 @@ impl DType {
         self.bytes() as u32 * 8
     }
 
-    /// Whether this is `f32` or `f64`.
+    /// Whether this is a real float, of any width.
     pub const fn is_float(self) -> bool {
-        matches!(self, DType::F32 | DType::F64)
+        matches!(self, DType::F32 | DType::F64) || self.is_half()
+    }
+
+    /// Whether this is `f16` or `bf16`.
+    pub const fn is_half(self) -> bool {
+        matches!(self, DType::F16 | DType::BF16)
+    }
+
+    /// Whether this is complex.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, DType::C64 | DType::C128)
+    }
+
+    /// Whether this is a float or complex.
+    pub const fn is_inexact(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
+    /// Whether this is among [`DType::PLAIN`].
+    pub const fn is_plain(self) -> bool {
+        !self.is_half() && !self.is_complex()
+    }
+
+    /// The type of a complex type's parts. Any other type is its own.
+    pub const fn real(self) -> DType {
+        match self {
+            DType::C64 => DType::F32,
+            DType::C128 => DType::F64,
+            real => real,
+        }
+    }
+
+    /// The narrowest complex type that holds a float or a complex type.
+    pub const fn complex(self) -> DType {
+        if self.real().bytes() <= 4 { DType::C64 } else { DType::C128 }
+    }
+
+    /// The type that arithmetic on this one is done in: `f32` for a half, and otherwise itself.
+    pub const fn widened(self) -> DType {
+        if self.is_half() { DType::F32 } else { self }
     }
 
     /// Whether this is a signed integer.
@@ -83,7 +137,7 @@ impl DType {
         }
     }
 
-    /// The name that Rust gives this type.
+    /// Its name in messages and IR text, which is Rust's where it has one.
     pub const fn name(self) -> &'static str {
         match self {
             DType::Bool => "bool",
@@ -97,6 +151,10 @@ impl DType {
             DType::U64 => "u64",
             DType::F32 => "f32",
             DType::F64 => "f64",
+            DType::F16 => "f16",
+            DType::BF16 => "bf16",
+            DType::C64 => "c64",
+            DType::C128 => "c128",
         }
     }
 }

@@ -13,6 +13,9 @@ impl Op {
             Op::Select => operands[if first.is_true() { 1 } else { 2 }],
             Op::Cast(to) => first.cast(to),
             Op::Bitcast(to) => Scalar::from_bits(to, first.bits()),
+            _ if self == Op::Complex || !first.dtype().is_plain() => {
+                crate::expand::evaluate_erased(self, operands)
+            }
             Op::Maths(function) => crate::maths::evaluate(function, operands),
             _ if first.dtype() == DType::F32 => single(self, operands),
             _ if first.dtype() == DType::F64 => double(self, operands),

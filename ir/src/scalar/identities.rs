@@ -14,6 +14,7 @@ pub(crate) enum Simpler {
 /// `known` holds the operands that are constants, and `same` tells whether the last two are one value.
 pub(crate) fn simplify(op: Op, dtype: DType, known: &[Option<Scalar>], same: bool) -> Option<Simpler> {
     match (op, known) {
+        _ if !dtype.is_plain() => None,
         (Op::Cast(to) | Op::Bitcast(to), _) if to == dtype => Some(Simpler::Operand(0)),
         (Op::Abs, _) if dtype.is_unsigned() => Some(Simpler::Operand(0)),
         (Op::Select, [Some(condition), ..]) => {

@@ -14,7 +14,7 @@ use crate::error::{Result, ensure};
 pub enum Op {
     /// `-a`.
     Neg,
-    /// The magnitude; the least signed integer stays as it is.
+    /// The magnitude, which is real. The least signed integer stays as it is.
     Abs,
     /// Logical or bitwise complement.
     Not,
@@ -70,12 +70,18 @@ pub enum Op {
     Select,
     /// `a * b + c`, rounded once on devices that can, and otherwise twice.
     MulAdd,
-    /// Converts as Rust's `as` does. To `bool` it is `a != 0`.
+    /// Converts as Rust's `as` does. To `bool` it is `a != 0`, and any other real type gets a real part.
     Cast(DType),
     /// Reads the bits as another numeric type of the same width.
     Bitcast(DType),
     /// A transcendental function.
     Maths(Maths),
+    /// The complex number `a + bi`.
+    Complex,
+    /// The real part of a complex number.
+    Real,
+    /// Its imaginary part.
+    Imaginary,
 }
 
 /// A transcendental function of floats, with C's special values.
@@ -132,19 +138,26 @@ impl Maths {
 }
 
 impl Op {
-    /// Every operation, with each type that a cast can name.
+    /// Every operation that an evaluator may see, with each type that a cast can then name.
     pub fn all() -> impl Iterator<Item = Op> {
         use Op::*;
         let plain = [
             Neg, Abs, Not, Sqrt, Floor, Ceil, Trunc, Round, Add, Sub, Mul, Div, Rem, FloorDiv, FloorMod,
             MulHigh, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, MulAdd,
         ];
-        let types = DType::ALL.iter().copied();
+        let types = DType::PLAIN.iter().copied();
         plain
             .into_iter()
             .chain(types.clone().map(Cast))
             .chain(types.filter(|&dtype| dtype != DType::Bool).map(Bitcast))
             .chain(self::Maths::ALL.iter().copied().map(Maths))
+    }
+
+    /// The rest, which go when the types that they name [are erased](crate::erase_types).
+    pub fn erased() -> impl Iterator<Item = Op> {
+        let types = DType::ALL.iter().copied().filter(|dtype| !dtype.is_plain());
+        let casts = types.clone().map(Op::Cast).chain(types.filter(|dtype| dtype.is_half()).map(Op::Bitcast));
+        casts.chain([Op::Complex, Op::Real, Op::Imaginary])
     }
 
     /// The number of operands.
@@ -154,6 +167,7 @@ impl Op {
             Select | MulAdd => 3,
             Maths(self::Maths::Pow | self::Maths::Atan2) => 2,
             Neg | Abs | Not | Sqrt | Floor | Ceil | Trunc | Round | Cast(_) | Bitcast(_) | Maths(_) => 1,
+            Real | Imaginary => 1,
             _ => 2,
         }
     }
@@ -163,11 +177,20 @@ impl Op {
         use Op::*;
         match self {
             Eq | Ne | Select | Cast(_) => true,
+            Complex => matches!(dtype, DType::F32 | DType::F64),
+            Real | Imaginary => dtype.is_complex(),
+            Maths(self::Maths::Erf | self::Maths::Atan2) => dtype.is_float(),
+            Neg | Abs | Sqrt | Round | Add | Sub | Mul | Div | MulAdd | Maths(_) if dtype.is_complex() => {
+                true
+            }
+            _ if dtype.is_complex() => false,
             Not | And | Or | Xor => !dtype.is_float(),
             Shl | Shr => dtype.is_integer(),
             MulHigh => dtype == DType::U32,
             Sqrt | Floor | Ceil | Trunc | Round | MulAdd | Maths(_) => dtype.is_float(),
-            Bitcast(to) => dtype != DType::Bool && to != DType::Bool && dtype.bytes() == to.bytes(),
+            Bitcast(to) => {
+                dtype != DType::Bool && to != DType::Bool && !to.is_complex() && dtype.bytes() == to.bytes()
+            }
             _ => dtype != DType::Bool,
         }
     }
@@ -177,6 +200,8 @@ impl Op {
         match self {
             Op::Eq | Op::Ne | Op::Lt | Op::Le => DType::Bool,
             Op::Cast(to) | Op::Bitcast(to) => to,
+            Op::Abs | Op::Real | Op::Imaginary => operand.real(),
+            Op::Complex => operand.complex(),
             _ => operand,
         }
     }
@@ -219,6 +244,7 @@ impl Op {
     /// A rough price, in additions.
     pub fn cost(self, dtype: DType) -> u32 {
         match self {
+            _ if dtype.is_complex() => 4 * self.cost(dtype.real()),
             Op::Maths(Maths::Exp | Maths::Exp2 | Maths::Log | Maths::Log2) => 25,
             Op::Maths(Maths::Pow) => 80,
             Op::Maths(_) => 45,

@@ -13,6 +13,7 @@ mod update;
 mod user_kernel;
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use self::chain::{rows, tiles};
@@ -21,12 +22,14 @@ use self::common::nest::Nest;
 use self::common::{cpu, gpu, index_width};
 use self::map::transpose;
 use crate::error::{Error, Result};
-use crate::graph::Type;
+use crate::graph::{Origin, Type};
 use crate::index::{Assumptions, Expr};
 use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce};
 use crate::lower::Lowering;
-use crate::program::{Buffer, Launch, Program, Reading, Step};
-use crate::stage::{Array, ArrayId, Blocking, Chain, Group, Placement, Room, Routine, Sink, Stages, Verdict};
+use crate::program::{Buffer, Launch, LibraryCall, Program, Reading, Step};
+use crate::stage::{
+    Array, ArrayId, Blocking, Chain, Group, Placement, Room, Sink, Stages, Standalone, Verdict,
+};
 use crate::{Capabilities, DType, Family};
 
 /// What these schedules can hold, for fusion to keep within.
@@ -48,18 +51,26 @@ struct Scheduler<'a> {
     arrays: Vec<Array>,
     kernels: IndexSet<Kernel, FxBuildHasher>,
     steps: Vec<Step>,
+    /// Those of the chain that is being scheduled.
+    origins: Vec<Origin>,
 }
 
 /// The program has no guards yet.
 pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Program> {
-    let Stages { arrays, host, chains, outputs, checks, .. } = stages;
+    let Stages { arrays, host, chains, outputs, checks, origins, .. } = stages;
     let mut scheduler = Scheduler::new(arrays, lowering);
-    chains.into_iter().try_for_each(|chain| index_width::schedule(&mut scheduler, chain, lowering))?;
+    for chain in chains {
+        let stages = chain.groups.iter().flat_map(|group| group.stages.iter().chain(&group.epilogue));
+        let results = stages.flat_map(|stage| &stage.results);
+        scheduler.origins =
+            results.filter_map(|(_, array)| origins.get(array)).flatten().unique().cloned().collect();
+        index_width::schedule(&mut scheduler, chain, lowering)?;
+    }
     let Scheduler { arrays, kernels, mut steps, .. } = scheduler;
     kernels.iter().try_for_each(|kernel| check_limits(kernel, lowering.capabilities))?;
-    steps.extend(checks.into_iter().map(|(verdict, message)| match verdict {
-        Verdict::Host(slot) => Step::Require(Reading::Host(slot), message),
-        Verdict::Array(array) => Step::Require(Reading::Buffer(array), message),
+    steps.extend(checks.into_iter().map(|(verdict, failure)| match verdict {
+        Verdict::Host(slot) => Step::Require(Reading::Host(slot), failure),
+        Verdict::Array(array) => Step::Require(Reading::Buffer(array), failure),
     }));
     let buffers = arrays.iter().map(|array| Buffer {
         dtype: array.ty.dtype,
@@ -109,6 +120,7 @@ impl<'a> Scheduler<'a> {
             arrays,
             kernels: IndexSet::default(),
             steps: Vec::new(),
+            origins: Vec::new(),
         }
     }
 
@@ -124,9 +136,17 @@ impl<'a> Scheduler<'a> {
     fn group(&mut self, group: Group, lowering: &mut Lowering) -> Result<()> {
         let stage = &group.stages[0];
         match &stage.sink {
-            Sink::Routine(Routine::Repeat(body)) => self.steps.push(repeat::schedule(stage, body, lowering)?),
-            Sink::Routine(Routine::Sort) => sort::schedule(self, stage),
-            Sink::Routine(Routine::Kernel { extent, statements, formulas }) => {
+            Sink::Standalone(Standalone::Repeat(body)) => {
+                self.steps.push(repeat::schedule(stage, body, lowering)?)
+            }
+            Sink::Standalone(Standalone::Library(library)) => self.steps.push(Step::Library(LibraryCall {
+                library: library.clone(),
+                operands: stage.reads().map(|(array, _)| array).collect(),
+                results: stage.results.iter().map(|&(_, array)| array).collect(),
+                origins: self.origins.clone(),
+            })),
+            Sink::Standalone(Standalone::Sort) => sort::schedule(self, stage),
+            Sink::Standalone(Standalone::Kernel { extent, statements, formulas }) => {
                 user_kernel::schedule(self, stage, extent, statements, formulas)
             }
             Sink::Scan(..) => scan::schedule(self, &Nest::new(group, &self.arrays)),
@@ -145,9 +165,9 @@ impl<'a> Scheduler<'a> {
     fn nest(&mut self, nest: Nest) {
         let mut next = Some(nest);
         while let Some(nest) = next {
-            next = if let Some(product) = product::Plan::new(self, &nest) {
+            next = if let Some(product) = product::ProductSchedule::new(self, &nest) {
                 product.schedule(self)
-            } else if let Some(transposition) = transpose::Plan::new(self, &nest) {
+            } else if let Some(transposition) = transpose::Transposition::new(self, &nest) {
                 return transposition.schedule(self, nest);
             } else if nest.reduced.contains(&true) {
                 reduce::schedule(self, &transpose::reduce_in_order(self, nest))
@@ -174,7 +194,13 @@ impl<'a> Scheduler<'a> {
         coalesce(&mut kernel, if self.on_cpu() { &[4, 3, 2] } else { &[4, 2] });
         let (buffers, scalars) = emitter.into_arguments();
         let kernel = self.kernels.insert_full(kernel).0;
-        self.steps.push(Step::Launch(Launch { kernel, groups, buffers, scalars }));
+        self.steps.push(Step::Launch(Launch {
+            kernel,
+            groups,
+            buffers,
+            scalars,
+            origins: self.origins.clone(),
+        }));
     }
 
     /// Launches a kernel that runs `body`, which takes about `work` additions, at every index of a shape that

@@ -1,5 +1,6 @@
 //! Writes the scalar body of each stored node. Views dissolve into the indices of reads.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -7,13 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Captured, Steps};
 use super::host::HostScalars;
-use super::place::{Domain, Plan, Reader, is_state, own_cost, split_operands};
+use super::place::{Domain, Placing, Reader, needs_memory, own_cost, split_operands};
 use super::{
-    Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, Routine, Sink, Stage, Stages, Step, StepId,
-    Verdict,
+    Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, ScalarStep, Sink, Stage, Stages, Standalone,
+    StepId, Verdict,
 };
 use crate::DType;
-use crate::graph::{self, Graph, Node, Operation, Value};
+use crate::graph::{self, Graph, Node, Operation, Origin, Value};
 use crate::index::{Assumptions, Expr, flatten};
 
 /// A value of the graph at a position.
@@ -23,7 +24,7 @@ type Element = (Value, Vec<Expr>);
 pub(super) fn build(
     graph: &Graph,
     host: HostScalars,
-    plan: Plan,
+    placing: Placing,
     assumptions: &Assumptions,
 ) -> (Stages, Vec<Stage>) {
     let reader = Reader { graph, assumptions };
@@ -34,7 +35,7 @@ pub(super) fn build(
     for (value, node) in graph.nodes() {
         let placement = match node.operation {
             Operation::Input(slot) => Placement::Input(slot),
-            _ if plan.stored[value.index()] => Placement::Memory,
+            _ if placing.stored[value.index()] => Placement::Memory,
             _ => continue,
         };
         let first = stages.arrays.len();
@@ -44,7 +45,9 @@ pub(super) fn build(
             node: value.node,
         }));
         if placement == Placement::Memory && !node.types.iter().all(|ty| reader.is_empty(&ty.shape)) {
-            let mut stage = Writer::new(&reader, &host, &arrays).stage(value, first);
+            let mut writer = Writer::new(&reader, &host, &arrays);
+            let mut stage = writer.stage(value, first);
+            stages.origins.insert(first, writer.origins(value));
             let mut read = stage.reads().map(|(array, _)| array).unique().collect_vec();
             if let Sink::Update(overwrite) = &mut stage.sink {
                 overwrite.after = readers.remove(&overwrite.base).unwrap_or_default();
@@ -55,13 +58,13 @@ pub(super) fn build(
         }
         arrays.extend((0..node.types.len()).map(|output| (value.sibling(output), first + output)));
     }
-    let (outputs, checked) = plan.roots.split_at(graph.outputs.len());
+    let (outputs, checked) = placing.roots.split_at(graph.outputs.len());
     stages.outputs = outputs.iter().map(|output| arrays[output]).collect();
     let verdict =
         |holds: &Value| host.slot(*holds).map_or_else(|| Verdict::Array(arrays[holds]), Verdict::Host);
     stages.checks =
-        checked.iter().map(verdict).zip(graph.checks.iter().map(|check| check.message.clone())).collect();
-    (Stages { host: host.steps, refusals: plan.refusals, ..stages }, each)
+        checked.iter().map(verdict).zip(graph.checks.iter().map(|check| check.failure.clone())).collect();
+    (Stages { host: host.steps, refusals: placing.refusals, ..stages }, each)
 }
 
 struct Writer<'a> {
@@ -96,11 +99,24 @@ impl<'a> Writer<'a> {
         position
     }
 
-    fn stage(mut self, root: Value, first_array: ArrayId) -> Stage {
+    /// The lines that a stage's root comes from, and whatever was written into it.
+    fn origins(&self, root: Value) -> Vec<Origin> {
+        let computed =
+            self.written.keys().map(|&(value, _)| value).filter(|it| !self.arrays.contains_key(it));
+        computed
+            .chain([root])
+            .sorted()
+            .dedup()
+            .filter_map(|value| self.reader.graph.origin(value))
+            .dedup()
+            .collect()
+    }
+
+    fn stage(&mut self, root: Value, first_array: ArrayId) -> Stage {
         let graph = self.reader.graph;
         let (node, operands) = (graph.node(root), graph.operands(root));
-        let (sink, results) = if node.is_routine() {
-            (Sink::Routine(self.routine(node, &operands)), vec![0; node.types.len()])
+        let (sink, results) = if node.stands_alone() {
+            (Sink::Standalone(self.standalone(node, &operands)), vec![0; node.types.len()])
         } else if let Some(combiner) = node.operation.combiner() {
             self.combine(node, combiner, &operands)
         } else if node.operation.is_update() {
@@ -113,7 +129,13 @@ impl<'a> Writer<'a> {
             )
         };
         let results = results.into_iter().zip(first_array..).collect();
-        Stage { domain: self.domain, steps: self.steps.0, sink, results, cost: self.cost + 1 }
+        Stage {
+            domain: take(&mut self.domain),
+            steps: take(&mut self.steps.0),
+            sink,
+            results,
+            cost: self.cost + 1,
+        }
     }
 
     /// Reads an operand that is in memory, or that the host has.
@@ -121,9 +143,9 @@ impl<'a> Writer<'a> {
         let graph = self.reader.graph;
         let step = match (graph.as_constant(operand), self.host.slot(operand)) {
             _ if whole => return Captured::Whole(self.arrays[&operand]),
-            (Some(constant), _) => Step::Const(constant),
-            (_, Some(slot)) => Step::Host(slot, graph.type_of(operand).dtype),
-            _ => Step::Read(self.arrays[&operand], Vec::new()),
+            (Some(constant), _) => ScalarStep::Const(constant),
+            (_, Some(slot)) => ScalarStep::Host(slot, graph.type_of(operand).dtype),
+            _ => ScalarStep::Read(self.arrays[&operand], Vec::new()),
         };
         Captured::Element(steps.push(step))
     }
@@ -137,7 +159,7 @@ impl<'a> Writer<'a> {
             if let Operation::Input(slot) = node.operation {
                 inputs[slot as usize] = match (slot as usize).checked_sub(own) {
                     Some(position) => self.capture(&mut steps, captured[position], !node.shape().is_empty()),
-                    None => Captured::Element(steps.push(Step::Operand(slot as usize, node.dtype()))),
+                    None => Captured::Element(steps.push(ScalarStep::Operand(slot as usize, node.dtype()))),
                 };
             }
         }
@@ -145,28 +167,29 @@ impl<'a> Writer<'a> {
         Code { steps: steps.0, results }
     }
 
-    fn routine(&mut self, node: &Node, operands: &[Value]) -> Routine {
+    fn standalone(&mut self, node: &Node, operands: &[Value]) -> Standalone {
         for (position, operand) in operands.iter().enumerate() {
             self.steps.push(match self.host.slot(*operand) {
-                Some(slot) if !is_state(node, position) => {
-                    Step::Host(slot, self.reader.graph.type_of(*operand).dtype)
+                Some(slot) if !needs_memory(node, position) => {
+                    ScalarStep::Host(slot, self.reader.graph.type_of(*operand).dtype)
                 }
-                _ => Step::Read(self.arrays[operand], Vec::new()),
+                _ => ScalarStep::Read(self.arrays[&self.reader.in_memory(node, *operand)], Vec::new()),
             });
         }
         match &node.operation {
-            Operation::Repeat(body) => Routine::Repeat(body.clone()),
+            Operation::Repeat(body) => Standalone::Repeat(body.clone()),
             Operation::Kernel { extent, statements, body } => {
                 let formula = |output| {
                     self.code(body, std::slice::from_ref(output), statements.registers.len(), operands)
                 };
-                Routine::Kernel {
+                Standalone::Kernel {
                     extent: extent.clone(),
                     statements: Arc::clone(statements),
                     formulas: body.outputs.iter().map(formula).collect(),
                 }
             }
-            _ => Routine::Sort,
+            Operation::Library(library) => Standalone::Library(library.clone()),
+            _ => Standalone::Sort,
         }
     }
 
@@ -239,7 +262,7 @@ impl<'a> Writer<'a> {
         } else {
             let element = self.indices_of(&(update, at)).expect("the starts have been written");
             let offset = flatten(&element, graph.node(update).shape());
-            Place::Window(self.steps.push(Step::Position(offset, DType::I32)))
+            Place::Window(self.steps.push(ScalarStep::Position(offset, DType::I32)))
         };
         let base = self.arrays[&graph.without_reshapes(operands[0], reader.assumptions)];
         (Sink::Update(Overwrite { base, place, after: Vec::new() }), vec![written[0]])
@@ -276,18 +299,19 @@ impl<'a> Writer<'a> {
         let (reader, graph, (value, at)) = (self.reader, self.reader.graph, element);
         let (node, operands) = (graph.node(*value), graph.operands(*value));
         let step = match (&node.operation, self.host.slot(*value), self.arrays.get(value)) {
-            (Operation::Const(constant), ..) => return Ok(self.steps.push(Step::Const(*constant))),
-            (_, Some(slot), _) => return Ok(self.steps.push(Step::Host(slot, node.dtype()))),
-            (Operation::Position(expr), ..) => self
-                .steps
-                .push(Step::Position(reader.assumptions.simplify(&expr.at(at), &self.domain), node.dtype())),
+            (Operation::Const(constant), ..) => return Ok(self.steps.push(ScalarStep::Const(*constant))),
+            (_, Some(slot), _) => return Ok(self.steps.push(ScalarStep::Host(slot, node.dtype()))),
+            (Operation::Position(expr), ..) => self.steps.push(ScalarStep::Position(
+                reader.assumptions.simplify(&expr.at(at), &self.domain),
+                node.dtype(),
+            )),
             (_, _, Some(&array)) => {
                 self.cost += 1;
-                return Ok(self.steps.push(Step::Read(array, at.clone())));
+                return Ok(self.steps.push(ScalarStep::Read(array, at.clone())));
             }
             (Operation::Map(op), ..) => {
                 let args = self.require(operands.iter().map(|&operand| reader.element(operand, at)))?;
-                self.steps.push(Step::Apply(*op, args.into()))
+                self.steps.push(ScalarStep::Apply(*op, args.into()))
             }
             (Operation::View(indices), ..) => {
                 return Ok(self.require([(operands[0], reader.view(indices, at, &self.domain))])?[0]);
@@ -329,7 +353,7 @@ impl<'a> Writer<'a> {
             self.require(unknown.map(|(&(.., operand), _)| reader.element(operand, at)))?.into_iter();
         let indices = known.into_iter().zip(ranges).map(|(known, (edge, extent, _))| {
             known.unwrap_or_else(|| {
-                self.steps.index(Step::Index(computed.next().expect("one for each"), edge, extent))
+                self.steps.index(ScalarStep::Index(computed.next().expect("one for each"), edge, extent))
             })
         });
         let indices = reader.element_at(*value, at, indices.collect());

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{ArrayId, Code, Combiner, Step, StepId};
+use super::{ArrayId, Code, Combiner, ScalarStep, StepId};
 use crate::graph::{Graph, Operation, Value};
 use crate::index::{Expr, Var};
 use crate::{DType, Op};
@@ -25,16 +25,16 @@ impl Captured {
 }
 
 #[derive(Default)]
-pub(super) struct Steps(pub Vec<Step>);
+pub(super) struct Steps(pub Vec<ScalarStep>);
 
 impl Steps {
-    pub fn push(&mut self, step: Step) -> StepId {
+    pub fn push(&mut self, step: ScalarStep) -> StepId {
         self.0.push(step);
         self.0.len() - 1
     }
 
-    /// Adds a [`Step::Index`], and names it for use in indices.
-    pub fn index(&mut self, step: Step) -> Expr {
+    /// Adds a [`ScalarStep::Index`], and names it for use in indices.
+    pub fn index(&mut self, step: ScalarStep) -> Expr {
         Var::Value(self.push(step) as u32).into()
     }
 
@@ -42,16 +42,16 @@ impl Steps {
     pub fn write_loop(&mut self, body: &Graph, mut inputs: Vec<Captured>) -> Vec<Captured> {
         let states = body.outputs.len() - 1;
         let initial = inputs[1..=states].iter().map(|input| input.element()).collect();
-        inputs[0] = Captured::Element(self.push(Step::Enter { bound: inputs[0].element(), initial }));
+        inputs[0] = Captured::Element(self.push(ScalarStep::Enter { bound: inputs[0].element(), initial }));
         for state in 0..states {
-            inputs[state + 1] = Captured::Element(self.push(Step::State(state)));
+            inputs[state + 1] = Captured::Element(self.push(ScalarStep::State(state)));
         }
         let mut written = vec![Vec::new(); body.len()];
         let condition = self.write_outputs(body, &body.outputs[..1], &inputs, &mut written)[0];
-        self.push(Step::ExitUnless(condition));
+        self.push(ScalarStep::ExitUnless(condition));
         let next = self.write_outputs(body, &body.outputs[1..], &inputs, &mut written);
-        self.push(Step::Leave(next));
-        (0..states).map(|state| Captured::Element(self.push(Step::Final(state)))).collect()
+        self.push(ScalarStep::Leave(next));
+        (0..states).map(|state| Captured::Element(self.push(ScalarStep::Final(state)))).collect()
     }
 
     /// Writes the nodes that `outputs` need, but for those that already have their results in `written`.
@@ -87,16 +87,17 @@ impl Steps {
         let step = match (&node.operation, &operands[..]) {
             (Operation::Input(slot), _) => return vec![inputs[*slot as usize]],
             (Operation::While(inner), _) => return self.write_loop(inner, operands),
-            (Operation::Const(constant), _) => Step::Const(*constant),
-            (Operation::Position(size), _) => Step::Position(size.clone(), node.dtype()),
+            (Operation::Const(constant), _) => ScalarStep::Const(*constant),
+            (Operation::Position(size), _) => ScalarStep::Position(size.clone(), node.dtype()),
             (Operation::Map(op), _) => {
-                Step::Apply(*op, operands.iter().map(|operand| operand.element()).collect())
+                ScalarStep::Apply(*op, operands.iter().map(|operand| operand.element()).collect())
             }
             (Operation::Gather(edge), [Captured::Whole(array), indices @ ..]) => {
                 let indices = indices.iter().zip(&body.type_of(body.operands(value)[0]).shape);
-                let indices = indices
-                    .map(|(index, extent)| self.index(Step::Index(index.element(), *edge, extent.clone())));
-                Step::Read(*array, indices.collect())
+                let indices = indices.map(|(index, extent)| {
+                    self.index(ScalarStep::Index(index.element(), *edge, extent.clone()))
+                });
+                ScalarStep::Read(*array, indices.collect())
             }
             (other, _) => unreachable!("verified scalar code has no {other}"),
         };
@@ -107,9 +108,12 @@ impl Steps {
 impl Combiner {
     pub fn built_in(op: Op, dtype: DType) -> Combiner {
         let identities =
-            Code { steps: vec![Step::Const(op.identity(dtype).expect("verified"))], results: vec![0] };
-        let steps =
-            vec![Step::Operand(0, dtype), Step::Operand(1, dtype), Step::Apply(op, [0, 1][..].into())];
+            Code { steps: vec![ScalarStep::Const(op.identity(dtype).expect("verified"))], results: vec![0] };
+        let steps = vec![
+            ScalarStep::Operand(0, dtype),
+            ScalarStep::Operand(1, dtype),
+            ScalarStep::Apply(op, [0, 1][..].into()),
+        ];
         let combine = Code { steps, results: vec![2] };
         Combiner { op: Some(op), lone_op: Some(op), commutes: true, identities, combine }
     }

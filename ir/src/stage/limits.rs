@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::{ArrayId, MAX_KERNEL_COST, Reason, Stage, Step};
+use super::{ArrayId, MAX_KERNEL_COST, Reason, ScalarStep, Stage};
 use crate::Capabilities;
 use crate::index::{Atom, Var};
 
@@ -51,7 +51,7 @@ pub(super) fn check_limits(
         });
     }
     let scalars = stages().flat_map(Stage::all_steps).filter_map(|step| match step {
-        Step::Host(slot, _) => Some(slot),
+        ScalarStep::Host(slot, _) => Some(slot),
         _ => None,
     });
     if scalars.unique().count() + sizes.len() > scalar_budget(capabilities) {

@@ -21,14 +21,15 @@ mod verify;
 use std::fmt;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(crate) use self::limits::Room;
 pub(crate) use self::product::Product;
 pub(crate) use self::tiles::{Tiling, long_axes};
 use crate::graph::tiled::Statements;
-use crate::graph::{Graph, Type};
-use crate::index::{Assumptions, Expr, Function};
+use crate::graph::{Failure, Graph, Library, Origin, Type};
+use crate::index::{Assumptions, Expr, IndexOp};
 use crate::program::HostStep;
 use crate::{Capabilities, DType, Op, Scalar};
 
@@ -64,7 +65,7 @@ pub(crate) struct Array {
 
 /// One step of a stage's scalar body. Loops are bracketed by `Enter` and `Leave`.
 #[derive(Clone, Debug)]
-pub(crate) enum Step {
+pub(crate) enum ScalarStep {
     Const(Scalar),
     /// A scalar that the host computes.
     Host(usize, DType),
@@ -74,7 +75,7 @@ pub(crate) enum Step {
     Apply(Op, SmallVec<[StepId; 3]>),
     Read(ArrayId, Vec<Expr>),
     /// An integer of any type made into an index, by an edge rule and an extent.
-    Index(StepId, Function, Expr),
+    Index(StepId, IndexOp, Expr),
     /// Opens a loop. Its own value counts the trips.
     Enter {
         bound: StepId,
@@ -92,7 +93,7 @@ pub(crate) enum Step {
 /// Scalar code that depends on no position.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Code {
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScalarStep>,
     pub results: Vec<StepId>,
 }
 
@@ -121,7 +122,7 @@ pub(crate) enum Sink {
     /// Written over some elements of another array, which then is the result.
     Update(Overwrite),
     /// The stage has no domain. Its steps only name its operands, each as a scalar or as a read with no indices.
-    Routine(Routine),
+    Standalone(Standalone),
 }
 
 /// How a stage updates an array.
@@ -151,8 +152,9 @@ pub(crate) enum Verdict {
 
 /// Work that takes its operands whole, from memory, and that fuses with nothing.
 #[derive(Clone, Debug)]
-pub(crate) enum Routine {
+pub(crate) enum Standalone {
     Sort,
+    Library(Library),
     Repeat(Arc<Graph>),
     Kernel { extent: Vec<Expr>, statements: Arc<Statements>, formulas: Vec<Code> },
 }
@@ -163,7 +165,7 @@ impl Sink {
             Sink::Reduce(combiner, _) | Sink::Scan(combiner, _) | Sink::Scatter(combiner, _) => {
                 Some(combiner)
             }
-            Sink::Store | Sink::Update(_) | Sink::Routine(_) => None,
+            Sink::Store | Sink::Update(_) | Sink::Standalone(_) => None,
         }
     }
 
@@ -177,7 +179,7 @@ impl Sink {
 #[derive(Clone, Debug)]
 pub(crate) struct Stage {
     pub domain: Vec<Expr>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScalarStep>,
     pub sink: Sink,
     /// Each value and the array that it goes to.
     pub results: Vec<(StepId, ArrayId)>,
@@ -219,7 +221,9 @@ pub(crate) struct Stages {
     pub host: Vec<HostStep>,
     pub chains: Vec<Chain>,
     pub outputs: Vec<ArrayId>,
-    pub checks: Vec<(Verdict, Arc<str>)>,
+    pub checks: Vec<(Verdict, Failure)>,
+    /// For the first result of each stage, the lines of the program whose work the stage does.
+    pub origins: FxHashMap<ArrayId, Vec<Origin>>,
     pub refusals: Vec<Refusal>,
 }
 
@@ -291,8 +295,8 @@ impl Stages {
         assumptions: &Assumptions,
     ) -> Stages {
         let host = host::HostScalars::new(graph);
-        let plan = place::place(graph, &host, fuse, capabilities, assumptions);
-        let (mut stages, each) = build::build(graph, host, plan, assumptions);
+        let placing = place::place(graph, &host, fuse, capabilities, assumptions);
+        let (mut stages, each) = build::build(graph, host, placing, assumptions);
         if fuse {
             let groups = merge::merge(&mut stages, each, capabilities, room);
             chain::chain(&mut stages, groups, capabilities, room, assumptions);
@@ -314,12 +318,12 @@ impl Stages {
     }
 }
 
-impl Step {
+impl ScalarStep {
     /// The expressions that may depend on the position.
     pub fn indices(&self) -> &[Expr] {
         match self {
-            Step::Read(_, indices) => indices,
-            Step::Position(expr, _) => std::slice::from_ref(expr),
+            ScalarStep::Read(_, indices) => indices,
+            ScalarStep::Position(expr, _) => std::slice::from_ref(expr),
             _ => &[],
         }
     }
@@ -327,7 +331,7 @@ impl Step {
 
 impl Stage {
     /// The steps of the body and of the combiner.
-    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+    pub fn all_steps(&self) -> impl Iterator<Item = &ScalarStep> {
         let combiner =
             self.sink.combiner().into_iter().flat_map(|combiner| [&combiner.identities, &combiner.combine]);
         self.steps.iter().chain(combiner.flat_map(|code| &code.steps))
@@ -339,20 +343,20 @@ impl Stage {
         let awaited =
             overwrite.into_iter().flat_map(|overwrite| overwrite.after.iter().chain([&overwrite.base]));
         let read = self.all_steps().filter_map(|step| match step {
-            Step::Read(array, indices) => Some((*array, &indices[..])),
+            ScalarStep::Read(array, indices) => Some((*array, &indices[..])),
             _ => None,
         });
         read.chain(awaited.map(|&array| (array, &[][..])))
     }
 
     pub fn indices(&self) -> impl Iterator<Item = &Expr> {
-        self.steps.iter().flat_map(Step::indices)
+        self.steps.iter().flat_map(ScalarStep::indices)
     }
 
     pub fn indices_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         self.steps.iter_mut().flat_map(|step| match step {
-            Step::Read(_, indices) => &mut indices[..],
-            Step::Position(expr, _) => std::slice::from_mut(expr),
+            ScalarStep::Read(_, indices) => &mut indices[..],
+            ScalarStep::Position(expr, _) => std::slice::from_mut(expr),
             _ => &mut [],
         })
     }
@@ -366,11 +370,11 @@ impl Stage {
 
     pub fn sums_products(&self) -> bool {
         let adds = self.sink.combiner().is_some_and(|combiner| combiner.op == Some(Op::Add));
-        adds && matches!(self.steps[self.results[0].0], Step::Apply(Op::Mul, _))
+        adds && matches!(self.steps[self.results[0].0], ScalarStep::Apply(Op::Mul, _))
     }
 
     pub fn has_loop(&self) -> bool {
-        self.all_steps().any(|step| matches!(step, Step::Enter { .. }))
+        self.all_steps().any(|step| matches!(step, ScalarStep::Enter { .. }))
     }
 }
 

@@ -13,7 +13,7 @@ use super::limits::scalar_budget;
 use super::tiles::reaches;
 use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
 use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
-use crate::index::{Assumptions, Atom, Expr, Function, Var, axes};
+use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes};
 use crate::{Capabilities, Family, Scalar};
 
 /// Work up to this many additions is no dearer than reading its result from memory.
@@ -24,7 +24,7 @@ const MAX_SHARING_STAGES: usize = 7;
 
 const MAX_INDEX_COMPLEXITY: usize = 64;
 
-pub(super) struct Plan {
+pub(super) struct Placing {
     /// For each node, whether it has a stage of its own.
     pub stored: Vec<bool>,
     /// The graph's roots, with reshapes at the very end left out, since they move nothing.
@@ -59,6 +59,12 @@ impl Reader<'_> {
         self.assumptions.at_most(shape.iter().product::<Expr>(), 0)
     }
 
+    /// The array from which a node takes a whole operand. A library sees only bytes, so a reshape is nothing to it.
+    pub fn in_memory(&self, node: &Node, operand: Value) -> Value {
+        let takes_bytes = matches!(node.operation, Operation::Library(_));
+        if takes_bytes { self.graph.without_reshapes(operand, self.assumptions) } else { operand }
+    }
+
     /// An element-wise operand and its position.
     pub fn element(&self, operand: Value, at: &[Expr]) -> (Value, Vec<Expr>) {
         (operand, broadcast_position(at, &self.graph.type_of(operand).shape))
@@ -70,7 +76,7 @@ impl Reader<'_> {
 
     /// For each index of a gather, or start of a slice or an update: the edge rule that brings it into range, the
     /// extent of that range, and its operand.
-    pub fn ranges(&self, reader: Value) -> Vec<(Function, Expr, Value)> {
+    pub fn ranges(&self, reader: Value) -> Vec<(IndexOp, Expr, Value)> {
         let (node, operands) = (self.graph.node(reader), self.graph.operands(reader));
         let extents = &self.graph.type_of(operands[0]).shape;
         let indices = operands[operands.len() - extents.len()..].iter().zip(extents).enumerate();
@@ -78,9 +84,9 @@ impl Reader<'_> {
             Operation::Gather(edge) => (*edge, extent.clone(), index),
             Operation::Update { steps } => {
                 let count = &self.graph.type_of(operands[1]).shape[axis];
-                (Function::Clamp, extent - (count - 1) * steps[axis] as i64, index)
+                (IndexOp::Clamp, extent - (count - 1) * steps[axis] as i64, index)
             }
-            _ => (Function::Clamp, extent - &node.shape()[axis] + 1, index),
+            _ => (IndexOp::Clamp, extent - &node.shape()[axis] + 1, index),
         });
         ranges.collect()
     }
@@ -117,9 +123,12 @@ impl Reader<'_> {
     }
 }
 
-/// Whether an operand is the initial state of a whole-array loop. That changes, so even a scalar is in memory.
-pub(super) fn is_state(node: &Node, position: usize) -> bool {
-    matches!(node.operation, Operation::Repeat(_)) && (2..2 + node.types.len()).contains(&position)
+/// Whether an operand must be in memory even if it is a scalar: a library's, or a loop's state, which changes.
+pub(super) fn needs_memory(node: &Node, position: usize) -> bool {
+    match node.operation {
+        Operation::Repeat(_) => (2..2 + node.types.len()).contains(&position),
+        ref other => matches!(other, Operation::Library(_)),
+    }
 }
 
 /// Splits the operands of a reduction, scan or scatter: the arrays that it combines, what its combiner needs,
@@ -190,12 +199,13 @@ pub(super) fn place(
     fuse: bool,
     capabilities: &Capabilities,
     assumptions: &Assumptions,
-) -> Plan {
+) -> Placing {
     let roots = graph.roots().map(|root| if fuse { graph.without_reshapes(root, assumptions) } else { root });
-    let mut plan = Plan { stored: vec![false; graph.len()], roots: roots.collect(), refusals: Vec::new() };
-    for (number, root) in plan.roots.iter().enumerate() {
+    let mut placing =
+        Placing { stored: vec![false; graph.len()], roots: roots.collect(), refusals: Vec::new() };
+    for (number, root) in placing.roots.iter().enumerate() {
         // The host makes a check on its own scalars itself.
-        plan.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
+        placing.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
     }
     let hazards = Hazards::new(graph, assumptions);
     let work = work_per_element(graph, host);
@@ -211,10 +221,10 @@ pub(super) fn place(
     for (value, node) in graph.nodes().rev() {
         let demands = std::mem::take(&mut placer.demands[value.index()]);
         if matches!(node.operation, Operation::Input(_)) {
-            plan.stored[value.index()] = false;
+            placing.stored[value.index()] = false;
             continue;
         }
-        let refusal = if plan.stored[value.index()] {
+        let refusal = if placing.stored[value.index()] {
             None
         } else if placer.read_whole[value.index()] {
             Some(Reason::ReadWhole)
@@ -232,9 +242,9 @@ pub(super) fn place(
             let work = if stages > MAX_SHARING_STAGES { shared.max(longest) } else { shared };
             placer.too_dear(node, &demands, work).or_else(|| placer.too_large(value, &demands))
         };
-        plan.refusals.extend(refusal.map(|reason| Refusal::Inline(value.node, reason)));
-        plan.stored[value.index()] |= refusal.is_some();
-        if plan.stored[value.index()] {
+        placing.refusals.extend(refusal.map(|reason| Refusal::Inline(value.node, reason)));
+        placing.stored[value.index()] |= refusal.is_some();
+        if placing.stored[value.index()] {
             placer.start_stage(value);
         } else {
             for (stage, at) in &demands {
@@ -242,8 +252,8 @@ pub(super) fn place(
             }
         }
     }
-    plan.refusals.reverse();
-    plan
+    placing.refusals.reverse();
+    placing
 }
 
 /// Estimates of the additions behind one element of a node.
@@ -285,17 +295,17 @@ impl Placer<'_> {
         let [combined, extra, indices] = match node.operation.combiner() {
             None if let Some(base) = &base => [&operands[1..2], base, &operands[2..]],
             Some(_) => split_operands(node, &operands),
-            None if node.is_routine() => [&[][..], &operands, &[]],
+            None if node.stands_alone() => [&[][..], &operands, &[]],
             None => [&[][..]; 3],
         };
         // A sort's operands have rank 1 or more. Other scalars come from the host.
         let in_memory = extra.iter().enumerate().filter(|&(position, &operand)| {
-            base.is_some() || is_state(node, position) || self.host.slot(operand).is_none()
+            base.is_some() || needs_memory(node, position) || self.host.slot(operand).is_none()
         });
-        let in_memory = in_memory.map(|(_, &operand)| operand).collect_vec();
+        let in_memory = in_memory.map(|(_, &operand)| self.reader.in_memory(node, operand)).collect_vec();
         in_memory.iter().for_each(|operand| self.read_whole[operand.index()] = true);
         let shape = &graph.type_of(*combined.first().unwrap_or(&value)).shape;
-        if node.is_routine() || self.reader.is_empty(shape) {
+        if node.stands_alone() || self.reader.is_empty(shape) {
             return;
         }
         let Domain { extents, position } = Domain::of(shape);

@@ -2,7 +2,9 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Blocking, Overwrite, Place, Placement, Refusal, Routine, Sink, Stage, Stages, Step, StepId};
+use super::{
+    Blocking, Overwrite, Place, Placement, Refusal, ScalarStep, Sink, Stage, Stages, Standalone, StepId,
+};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -19,23 +21,25 @@ fn list(steps: &[StepId]) -> impl fmt::Display {
     steps.iter().format_with(", ", |step, f| f(&format_args!("v{step}")))
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for ScalarStep {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Step::Const(constant) => write!(f, "{constant:?}"),
-            Step::Host(slot, _) => write!(f, "host{slot}"),
-            Step::Operand(number, _) => write!(f, "operand {number}"),
-            Step::Position(expr, dtype) => write!(f, "({expr}):{dtype}"),
-            Step::Apply(op, args) => write!(f, "{op} {}", list(args)),
-            Step::Read(array, indices) => write!(f, "array{array}{indices:?}"),
-            Step::Index(step, edge, extent) => {
+            ScalarStep::Const(constant) => write!(f, "{constant:?}"),
+            ScalarStep::Host(slot, _) => write!(f, "host{slot}"),
+            ScalarStep::Operand(number, _) => write!(f, "operand {number}"),
+            ScalarStep::Position(expr, dtype) => write!(f, "({expr}):{dtype}"),
+            ScalarStep::Apply(op, args) => write!(f, "{op} {}", list(args)),
+            ScalarStep::Read(array, indices) => write!(f, "array{array}{indices:?}"),
+            ScalarStep::Index(step, edge, extent) => {
                 write!(f, "{}(v{step}, {extent})", format!("{edge:?}").to_lowercase())
             }
-            Step::Enter { bound, initial } => write!(f, "loop up to v{bound} times from ({})", list(initial)),
-            Step::State(variable) => write!(f, "state {variable}"),
-            Step::ExitUnless(condition) => write!(f, "exit unless v{condition}"),
-            Step::Leave(next) => write!(f, "continue with ({})", list(next)),
-            Step::Final(variable) => write!(f, "final state {variable}"),
+            ScalarStep::Enter { bound, initial } => {
+                write!(f, "loop up to v{bound} times from ({})", list(initial))
+            }
+            ScalarStep::State(variable) => write!(f, "state {variable}"),
+            ScalarStep::ExitUnless(condition) => write!(f, "exit unless v{condition}"),
+            ScalarStep::Leave(next) => write!(f, "continue with ({})", list(next)),
+            ScalarStep::Final(variable) => write!(f, "final state {variable}"),
         }
     }
 }
@@ -45,7 +49,7 @@ impl fmt::Display for Stage {
         writeln!(f, "over {:?}", self.domain)?;
         for (id, step) in self.steps.iter().enumerate() {
             match step {
-                Step::ExitUnless(_) | Step::Leave(_) => writeln!(f, "    {step}")?,
+                ScalarStep::ExitUnless(_) | ScalarStep::Leave(_) => writeln!(f, "    {step}")?,
                 _ => writeln!(f, "    v{id} = {step}")?,
             }
         }
@@ -69,9 +73,10 @@ impl fmt::Display for Stage {
                     writeln!(f, "array{base} with {} at [{}]", list(&steps), list(indices))
                 }
             },
-            Sink::Routine(Routine::Sort) => writeln!(f, "sort"),
-            Sink::Routine(Routine::Repeat(_)) => writeln!(f, "repeat"),
-            Sink::Routine(Routine::Kernel { extent, .. }) => writeln!(f, "kernel{extent:?}"),
+            Sink::Standalone(Standalone::Library(library)) => writeln!(f, "library {:?}", library.name),
+            Sink::Standalone(Standalone::Sort) => writeln!(f, "sort"),
+            Sink::Standalone(Standalone::Repeat(_)) => writeln!(f, "repeat"),
+            Sink::Standalone(Standalone::Kernel { extent, .. }) => writeln!(f, "kernel{extent:?}"),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use super::{Array, Code, MAX_SHORT_AXIS, Stage, Step, StepId};
+use super::{Array, Code, MAX_SHORT_AXIS, ScalarStep, Stage, StepId};
 use crate::DType;
 use crate::index::{Atom, Expr, Var};
 
@@ -27,7 +27,7 @@ pub(crate) struct Product {
 }
 
 /// Keeps the steps that `results` need, at their own numbers.
-fn slice(steps: &[Step], results: Vec<StepId>) -> Code {
+fn slice(steps: &[ScalarStep], results: Vec<StepId>) -> Code {
     let mut needed = vec![false; steps.len()];
     results.iter().for_each(|&step| needed[step] = true);
     for (id, step) in steps.iter().enumerate().rev() {
@@ -38,15 +38,15 @@ fn slice(steps: &[Step], results: Vec<StepId>) -> Code {
     let steps = steps
         .iter()
         .zip(needed)
-        .map(|(step, needed)| if needed { step.clone() } else { Step::Const(0.into()) });
+        .map(|(step, needed)| if needed { step.clone() } else { ScalarStep::Const(0.into()) });
     Code { steps: steps.collect(), results }
 }
 
 /// The earlier steps that a step outside any loop needs.
-fn uses(step: &Step) -> Vec<StepId> {
+fn uses(step: &ScalarStep) -> Vec<StepId> {
     let mut used = match step {
-        Step::Apply(_, args) => args.to_vec(),
-        Step::Index(index, ..) => vec![*index],
+        ScalarStep::Apply(_, args) => args.to_vec(),
+        ScalarStep::Index(index, ..) => vec![*index],
         _ => Vec::new(),
     };
     for index in step.indices() {
@@ -59,15 +59,15 @@ fn uses(step: &Step) -> Vec<StepId> {
     used
 }
 
-fn types_of(steps: &[Step], arrays: &[Array]) -> Vec<DType> {
+fn types_of(steps: &[ScalarStep], arrays: &[Array]) -> Vec<DType> {
     let mut types: Vec<DType> = Vec::new();
     for step in steps {
         types.push(match step {
-            Step::Const(constant) => constant.dtype(),
-            Step::Host(_, dtype) | Step::Position(_, dtype) => *dtype,
-            Step::Apply(op, args) => op.returns(types[args[args.len() - 1]]),
-            Step::Read(array, _) => arrays[*array].ty.dtype,
-            Step::Index(index, ..) => types[*index],
+            ScalarStep::Const(constant) => constant.dtype(),
+            ScalarStep::Host(_, dtype) | ScalarStep::Position(_, dtype) => *dtype,
+            ScalarStep::Apply(op, args) => op.returns(types[args[args.len() - 1]]),
+            ScalarStep::Read(array, _) => arrays[*array].ty.dtype,
+            ScalarStep::Index(index, ..) => types[*index],
             other => unreachable!("{other} is not in a stage without loops"),
         });
     }
@@ -99,14 +99,15 @@ impl Product {
         let joint = varies.iter().positions(|&varies| varies == [true; 2]).collect_vec();
         let results = stage.results.iter().map(|&(step, _)| step).collect_vec();
         if joint.len() > MAX_INNER_STEPS
-            || !joint.iter().all(|&step| matches!(stage.steps[step], Step::Apply(..)))
+            || !joint.iter().all(|&step| matches!(stage.steps[step], ScalarStep::Apply(..)))
         {
             return None;
         }
         let operands =
             joint.iter().flat_map(|&step| uses(&stage.steps[step])).chain(results.iter().copied()).unique();
         let operands = operands.filter(|step| {
-            !joint.contains(step) && !matches!(stage.steps[*step], Step::Const(_) | Step::Host(..))
+            !joint.contains(step)
+                && !matches!(stage.steps[*step], ScalarStep::Const(_) | ScalarStep::Host(..))
         });
         let (right, left): (Vec<_>, Vec<_>) = operands.partition(|&step| varies[step][1]);
         if joint.is_empty() || left.len() + right.len() > MAX_OPERANDS {
@@ -114,7 +115,7 @@ impl Product {
         }
         let (mut steps, types) = (stage.steps.clone(), types_of(&stage.steps, arrays));
         for (number, &step) in left.iter().chain(&right).enumerate() {
-            steps[step] = Step::Operand(number, types[step]);
+            steps[step] = ScalarStep::Operand(number, types[step]);
         }
         Some(Product {
             axes,

@@ -7,7 +7,7 @@ use itertools::{Itertools, izip};
 use super::chain::{Block, Context};
 use super::{Blocking, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Placement, Reason, Sink};
 use crate::Family;
-use crate::index::{Atom, Expr, Function, Var};
+use crate::index::{Atom, Expr, IndexOp, Var};
 
 /// The farthest that one read may be from its own position.
 const MAX_OFFSET: i64 = 32;
@@ -71,8 +71,8 @@ fn offsets(index: &Expr, axis: usize, extent: &Expr) -> Option<(i64, i64)> {
         (1, [Atom::Var(Var::Axis(own))]) if *own as usize == axis => (0, 0),
         (1, [Atom::Call(edge, inner, limit)]) if limit == extent => {
             match (edge, offsets(inner, axis, extent)?) {
-                (Function::Clamp, (least, most)) => (least.min(0), most.max(0)),
-                (Function::Mirror, (least, most)) => (least.min(-most), most.max(-least)),
+                (IndexOp::Clamp, (least, most)) => (least.min(0), most.max(0)),
+                (IndexOp::Mirror, (least, most)) => (least.min(-most), most.max(-least)),
                 _ => return None,
             }
         }

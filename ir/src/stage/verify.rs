@@ -1,6 +1,6 @@
 use rustc_hash::FxHashSet;
 
-use super::{ArrayId, Group, Placement, Sink, Stages, Step, StepId, select_axes};
+use super::{ArrayId, Group, Placement, ScalarStep, Sink, Stages, StepId, select_axes};
 use crate::DType;
 use crate::error::{Error, Result, ensure};
 use crate::index::{Expr, Var};
@@ -47,7 +47,7 @@ impl Stages {
         );
         for stage in group.all_stages() {
             for (array, _) in stage.reads() {
-                // A routine may take an empty array, which no stage computes.
+                // A sort or a loop may take an empty array, which no stage computes.
                 let given =
                     matches!(self.arrays[array].placement, Placement::Input(_)) || !computed.contains(&array);
                 ensure!(given || ready.contains(&array), "array{array} is read where it is not available");
@@ -57,7 +57,7 @@ impl Stages {
                 "an array is computed twice"
             );
             let shape = match stage.sink {
-                Sink::Routine(_) => continue,
+                Sink::Standalone(_) => continue,
                 Sink::Scatter(..) | Sink::Update(_) => None,
                 Sink::Reduce(..) => kept.as_ref(),
                 Sink::Store | Sink::Scan(..) => Some(&stage.domain),
@@ -93,7 +93,7 @@ impl Stages {
         Ok(())
     }
 
-    fn step_types(&self, steps: &[Step], rank: usize) -> Result<Vec<DType>> {
+    fn step_types(&self, steps: &[ScalarStep], rank: usize) -> Result<Vec<DType>> {
         let mut types: Vec<DType> = Vec::with_capacity(steps.len());
         let (mut open, mut closed): (Vec<Vec<DType>>, Vec<DType>) = Default::default();
         for (id, step) in steps.iter().enumerate() {
@@ -104,35 +104,37 @@ impl Stages {
                 !index.mentions(|var| match var {
                     Var::Size(_) => false,
                     Var::Axis(axis) => axis as usize >= rank,
-                    Var::Value(used) => !matches!(steps[..id].get(used as usize), Some(Step::Index(..))),
+                    Var::Value(used) => {
+                        !matches!(steps[..id].get(used as usize), Some(ScalarStep::Index(..)))
+                    }
                 })
             };
             let dtype = match step {
-                Step::Const(constant) => Some(constant.dtype()),
-                Step::Operand(_, dtype) => Some(*dtype),
-                Step::Host(slot, dtype) => (*slot < self.host.len()).then_some(*dtype),
-                Step::Position(expr, dtype) => defined(expr).then_some(*dtype),
-                Step::Apply(op, args) => of(args).and_then(|args| op.result_type(&args).ok()),
-                Step::Read(array, indices) => {
+                ScalarStep::Const(constant) => Some(constant.dtype()),
+                ScalarStep::Operand(_, dtype) => Some(*dtype),
+                ScalarStep::Host(slot, dtype) => (*slot < self.host.len()).then_some(*dtype),
+                ScalarStep::Position(expr, dtype) => defined(expr).then_some(*dtype),
+                ScalarStep::Apply(op, args) => of(args).and_then(|args| op.result_type(&args).ok()),
+                ScalarStep::Read(array, indices) => {
                     let ty = &self.arrays[*array].ty;
                     (indices.len() == ty.shape.len() && indices.iter().all(defined)).then_some(ty.dtype)
                 }
-                Step::Index(index, ..) => types.get(*index).copied().filter(|dtype| dtype.is_integer()),
-                Step::Enter { bound, initial } => of(initial).and_then(|state| {
+                ScalarStep::Index(index, ..) => types.get(*index).copied().filter(|dtype| dtype.is_integer()),
+                ScalarStep::Enter { bound, initial } => of(initial).and_then(|state| {
                     open.push(state);
                     types.get(*bound).copied().filter(|&dtype| dtype == DType::I32)
                 }),
-                Step::State(variable) => open.last().and_then(|state| state.get(*variable).copied()),
-                Step::ExitUnless(condition) => {
+                ScalarStep::State(variable) => open.last().and_then(|state| state.get(*variable).copied()),
+                ScalarStep::ExitUnless(condition) => {
                     types.get(*condition).copied().filter(|&dtype| dtype == DType::Bool)
                 }
-                Step::Leave(next) => {
+                ScalarStep::Leave(next) => {
                     open.pop().filter(|state| Some(state) == of(next).as_ref()).map(|state| {
                         closed = state;
                         DType::Bool
                     })
                 }
-                Step::Final(variable) => closed.get(*variable).copied(),
+                ScalarStep::Final(variable) => closed.get(*variable).copied(),
             };
             types.push(dtype.ok_or_else(|| Error::Invalid(format!("v{id} = {step} is ill-formed")))?);
         }

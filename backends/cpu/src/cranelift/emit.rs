@@ -14,7 +14,7 @@ use smallvec::smallvec;
 
 use super::registers::{Held, Parts, lane_type, part_count, register_type};
 use super::{Features, REGISTER_BYTES};
-use crate::vector::{Function, Id, Node, Shape, Step, Variable};
+use crate::vector::{Id, Node, Shape, Variable, VectorKernel, VectorStep};
 
 /// What is known inside one loop or one side of a branch.
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub(super) struct Scope {
 
 pub(super) struct Emitter<'a> {
     kernel: &'a Kernel,
-    pub function: &'a Function,
+    pub function: &'a VectorKernel,
     pub features: Features,
     pub cursor: FuncCursor<'a>,
     pub held: Vec<Held>,
@@ -46,7 +46,7 @@ pub(super) struct Emitter<'a> {
 }
 
 /// Fills `target` with a function of the type [`Native`](crate::code::Native).
-pub(super) fn emit(kernel: &Kernel, function: &Function, features: Features, target: &mut ir::Function) {
+pub(super) fn emit(kernel: &Kernel, function: &VectorKernel, features: Features, target: &mut ir::Function) {
     target.signature.params = vec![AbiParam::new(I64); 2];
     let entry = target.dfg.make_block();
     let [arguments, group] = [I64; 2].map(|ty| target.dfg.append_block_param(entry, ty));
@@ -83,18 +83,18 @@ impl<'a> Emitter<'a> {
         self.cursor.func.create_sized_stack_slot(data)
     }
 
-    fn steps(&mut self, steps: &[Step]) {
+    fn steps(&mut self, steps: &[VectorStep]) {
         for step in steps {
             match step {
-                Step::Compute(id) => self.held[id.0] = self.compute(*id),
-                Step::Load { at, results } => self.load(at, results),
-                Step::Store { at, values } => self.store(at, values),
-                Step::Atomic { at, op, value, expected, result } => {
+                VectorStep::Compute(id) => self.held[id.0] = self.compute(*id),
+                VectorStep::Load { at, results } => self.load(at, results),
+                VectorStep::Store { at, values } => self.store(at, values),
+                VectorStep::Atomic { at, op, value, expected, result } => {
                     self.held[result.0] = self.atomic(at, *op, *value, *expected);
                 }
                 // Cranelift has no such instruction.
-                Step::Prefetch { .. } => {}
-                Step::If { condition, rare, sides, results } => {
+                VectorStep::Prefetch { .. } => {}
+                VectorStep::If { condition, rare, sides, results } => {
                     let [then, otherwise, merge] = [(); 3].map(|()| self.cursor.func.dfg.make_block());
                     let taken = self.scalar(*condition);
                     self.ins().brif(taken, then, &[], otherwise, &[]);
@@ -110,10 +110,10 @@ impl<'a> Emitter<'a> {
                     }
                     self.cursor.insert_block(merge);
                 }
-                Step::Loop { variables, body, spare_registers } => {
+                VectorStep::Loop { variables, body, spare_registers } => {
                     self.repeat(variables, body, *spare_registers)
                 }
-                Step::ExitUnless(condition) => {
+                VectorStep::ExitUnless(condition) => {
                     let exit = self.scopes.last().and_then(|scope| scope.exit).expect("an exit is in a loop");
                     let (condition, rest) = (self.scalar(*condition), self.cursor.func.dfg.make_block());
                     self.ins().brif(condition, rest, &[], exit, &[]);
@@ -130,7 +130,7 @@ impl<'a> Emitter<'a> {
         self.scopes.push(scope);
     }
 
-    fn repeat(&mut self, variables: &[Variable], body: &[Step], spare_registers: usize) {
+    fn repeat(&mut self, variables: &[Variable], body: &[VectorStep], spare_registers: usize) {
         let [head, exit] = [(); 2].map(|()| self.cursor.func.dfg.make_block());
         self.parameters(head, &variables.iter().map(|variable| variable.current).collect::<Vec<_>>());
         let entry = self.jump(head, variables.iter().map(|variable| (variable.current, variable.initial)));

@@ -73,7 +73,7 @@ fn a_branch_that_no_lane_takes_does_not_run() {
 
 #[test]
 fn branches_and_loops_nest() {
-    for &dtype in &DType::ALL[1..] {
+    for &dtype in &DType::PLAIN[1..] {
         let kernel = over_lanes(DType::I32, |b, i| {
             let (x, start, end) = (input(b, dtype, i), input(b, DType::I32, i), input(b, DType::I32, i));
             let (table, count) = (b.buffer(dtype, false), b.define(Source::Argument(0)));

@@ -16,7 +16,7 @@ fn edge_values(dtype: DType) -> Array {
 
 fn each_operation(mut test: impl FnMut(Op, DType)) {
     for op in Op::all() {
-        DType::ALL.iter().filter(|&&dtype| op.accepts(dtype)).for_each(|&dtype| test(op, dtype));
+        DType::PLAIN.iter().filter(|&&dtype| op.accepts(dtype)).for_each(|&dtype| test(op, dtype));
     }
 }
 
@@ -170,7 +170,7 @@ fn a_uniform_divisor_is_exact_on_both_sides_of_each_multiple() {
 
 #[test]
 fn masks_pass_between_every_two_widths() {
-    for (&from, &to) in DType::ALL.iter().flat_map(|from| DType::ALL.iter().map(move |to| (from, to))) {
+    for (&from, &to) in DType::PLAIN.iter().flat_map(|from| DType::PLAIN.iter().map(move |to| (from, to))) {
         let kernel = over_lanes(DType::I32, |b, i| {
             let (x, y) = (input(b, from, i), input(b, to, i));
             let [odd_x, odd_y] = [x, y].map(|value| {

@@ -115,7 +115,7 @@ fn random_kernels_agree_with_the_interpreter() {
             let values = vec![b.define(Source::Argument(0)), lane];
             let mut generator =
                 Generator { state: seed, operations: operations.clone(), types: Vec::new(), values, lane };
-            generator.types = (0..=seed % 3).map(|_| DType::ALL[1 + generator.below(10)]).collect();
+            generator.types = (0..=seed % 3).map(|_| DType::PLAIN[1 + generator.below(10)]).collect();
             generator.values.push(input(b, generator.types[0], lane));
             (0..5 + generator.below(40)).for_each(|_| generator.step(b, 0));
             generator.values.iter().rev().take(4).for_each(|&value| output(b, lane, value));

@@ -5,7 +5,7 @@ use fusewire_ir::{DType, Op, Scalar};
 
 use super::kinds::Kind;
 use super::vectorise::Vectoriser;
-use super::{Access, DENSE_STRIDE, Id, Ids, Index, Node, Shape, Step};
+use super::{Access, DENSE_STRIDE, Id, Ids, Index, Node, Shape, VectorStep};
 
 impl Vectoriser<'_> {
     pub(super) fn base(&mut self, memory: Memory) -> Id {
@@ -122,10 +122,10 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn load(&mut self, results: &[Value], at: &Address) {
-        self.fetch_for_warp(at, results.len());
+        self.fetch_along_slant(at, results.len());
         let mut loaded = self.dispatch(at, results.len(), self.differs(at.index), |this, at| {
             let results: Ids = results.iter().map(|_| this.b.result(at.shape)).collect();
-            this.b.push(Step::Load { at, results: results.clone() });
+            this.b.push(VectorStep::Load { at, results: results.clone() });
             results
         });
         if self.kernel.element_type(at.memory) == DType::Bool {
@@ -143,7 +143,7 @@ impl Vectoriser<'_> {
                 this.b.splat(id, at.shape.lanes)
             };
             let values = values.iter().map(stored).collect();
-            this.b.push(Step::Store { at, values });
+            this.b.push(VectorStep::Store { at, values });
             Ids::new()
         });
         self.fetch_for_cursor(at);
@@ -156,7 +156,7 @@ impl Vectoriser<'_> {
             _ => None,
         };
         let (value, old) = (self.vector(value), self.b.result(at.shape));
-        self.b.push(Step::Atomic { at, op, value, expected, result: old });
+        self.b.push(VectorStep::Atomic { at, op, value, expected, result: old });
         self.set([result], &[old]);
     }
 }

@@ -4,17 +4,17 @@
 use fusewire_ir::{DType, Op, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Function, Id, Ids, Masking, Node, Shape, Step, Variable};
+use super::{Id, Ids, Masking, Node, Shape, Variable, VectorKernel, VectorStep};
 
 #[derive(Default)]
 struct Scope {
-    steps: Vec<Step>,
+    steps: Vec<VectorStep>,
     /// The depth of the nearest branch, which is as far out as a node may move.
     floor: usize,
 }
 
 pub struct Builder {
-    pub function: Function,
+    pub function: VectorKernel,
     masking: Masking,
     depths: Vec<usize>,
     available: FxHashMap<(Node, Shape), Id>,
@@ -35,7 +35,7 @@ impl Builder {
     pub fn new(masking: Masking) -> Builder {
         Builder {
             masking,
-            function: Function::default(),
+            function: VectorKernel::default(),
             depths: Vec::new(),
             available: FxHashMap::default(),
             bytes_of: FxHashMap::default(),
@@ -44,7 +44,7 @@ impl Builder {
         }
     }
 
-    pub fn finish(mut self) -> Function {
+    pub fn finish(mut self) -> VectorKernel {
         self.function.body = self.leave();
         self.function
     }
@@ -53,7 +53,7 @@ impl Builder {
         self.function.shape(id)
     }
 
-    pub fn push(&mut self, step: Step) {
+    pub fn push(&mut self, step: VectorStep) {
         self.scopes.last_mut().expect("a scope is open").steps.push(step);
     }
 
@@ -78,7 +78,7 @@ impl Builder {
         let depth = operands.iter().map(|operand| self.depths[operand.0]).fold(floor, usize::max);
         let id = self.add(key.0.clone(), shape, depth);
         if !matches!(key.0, Node::Constant(_) | Node::Ramp(_)) {
-            self.scopes[depth].steps.push(Step::Compute(id));
+            self.scopes[depth].steps.push(VectorStep::Compute(id));
         }
         self.available.insert(key, id);
         id
@@ -241,10 +241,10 @@ impl Builder {
         self.scopes.last().map_or(0, |scope| scope.floor)
     }
 
-    fn leave(&mut self) -> Vec<Step> {
+    fn leave(&mut self) -> Vec<VectorStep> {
         let steps = self.scopes.pop().expect("a scope is open").steps;
         for step in &steps {
-            if let Step::Compute(id) = step {
+            if let VectorStep::Compute(id) = step {
                 self.available.remove(&self.function.nodes[id.0]);
             }
         }
@@ -256,13 +256,13 @@ impl Builder {
         self.scopes.push(Scope { steps: Vec::new(), floor: self.scopes.len() });
     }
 
-    pub fn close_side(&mut self, yields: Ids) -> (Vec<Step>, Ids) {
+    pub fn close_side(&mut self, yields: Ids) -> (Vec<VectorStep>, Ids) {
         (self.leave(), yields)
     }
 
-    pub fn branch(&mut self, condition: Id, rare: bool, sides: [(Vec<Step>, Ids); 2]) -> Ids {
+    pub fn branch(&mut self, condition: Id, rare: bool, sides: [(Vec<VectorStep>, Ids); 2]) -> Ids {
         let results: Ids = sides[0].1.iter().map(|&id| self.result(self.shape(id))).collect();
-        self.push(Step::If { condition, rare, sides, results: results.clone() });
+        self.push(VectorStep::If { condition, rare, sides, results: results.clone() });
         results
     }
 
@@ -273,9 +273,9 @@ impl Builder {
     }
 
     /// How many vectors a loop that has just ended takes from outside it, constants aside.
-    fn invariants(&self, body: &[Step]) -> usize {
+    fn invariants(&self, body: &[VectorStep]) -> usize {
         let operands = body.iter().flat_map(|step| match step {
-            Step::Compute(id) => self.function.node(*id).operands(),
+            VectorStep::Compute(id) => self.function.node(*id).operands(),
             _ => &[],
         });
         let is_invariant = |id: &&Id| {
@@ -291,7 +291,11 @@ impl Builder {
         let body = self.leave();
         let spare_registers = spare_registers.saturating_sub(self.invariants(&body));
         let variable = |k| Variable { initial: open.initial[k], current: open.current[k], next: next[k] };
-        self.push(Step::Loop { variables: (0..next.len()).map(variable).collect(), body, spare_registers });
+        self.push(VectorStep::Loop {
+            variables: (0..next.len()).map(variable).collect(),
+            body,
+            spare_registers,
+        });
         for id in &open.current {
             self.depths[id.0] -= 1;
         }

@@ -4,7 +4,7 @@ use fusewire_ir::Op;
 use fusewire_ir::kernel::{Branch, Inst, Loop, Value, walk};
 
 use super::vectorise::Vectoriser;
-use super::{Id, Ids, Shape, Step};
+use super::{Id, Ids, Shape, VectorStep};
 
 impl Vectoriser<'_> {
     /// A real branch on a scalar: `side` builds the code for true, which may be `rare`, then for false.
@@ -84,7 +84,7 @@ impl Vectoriser<'_> {
 
     pub(super) fn exit_unless(&mut self, condition: Id) {
         let goes_on = if self.b.shape(condition).lanes == 1 { condition } else { self.restrict(condition) };
-        self.b.push(Step::ExitUnless(goes_on));
+        self.b.push(VectorStep::ExitUnless(goes_on));
     }
 
     /// The variables are the kernel's, then the counter, then the mask if lanes diverge.

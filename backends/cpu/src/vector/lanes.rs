@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::kinds::Kind;
 use super::vectorise::{Form, Vectoriser};
 use super::width::{Ends, is_repeatable, plan};
-use super::{CACHE_LINE, Id, Ids, Node, Shape, Step};
+use super::{CACHE_LINE, Id, Ids, Node, Shape, VectorStep};
 
 /// A range is worth aligning if it takes this many trips of the main loop.
 const TRIPS_WORTH_ALIGNING: usize = 6;
@@ -115,7 +115,7 @@ impl Vectoriser<'_> {
         let (from, stop) = (open.current[0], open.current[1]);
         self.vectors(lanes, least, (from, stop), &[], Trips::Masked(dtype));
         let unfinished = self.b.apply(Op::Lt, &[stop, end]);
-        self.b.push(Step::ExitUnless(unfinished));
+        self.b.push(VectorStep::ExitUnless(unfinished));
         let mut next = [self.vectors(lanes, most, (stop, end), &[], Trips::Whole).0, end];
         if most > least && is_repeatable(lanes) {
             let [last, nearly] = [most, least].map(|back| self.b.apply_int(Op::Sub, end, back as i128));
@@ -160,7 +160,7 @@ impl Vectoriser<'_> {
             let open = this.b.open_loop([start].iter().chain(&identities).copied().collect());
             let fresh = open.current[0];
             let unfinished = this.b.apply(Op::Lt, &[fresh, end]);
-            this.b.push(Step::ExitUnless(unfinished));
+            this.b.push(VectorStep::ExitUnless(unfinished));
             let from = this.b.apply(Op::Min, &[fresh, last]);
             let (reached, totals) =
                 this.vectors(lanes, width, (from, end), &open.current[1..], Trips::FoldedFrom(fresh));
@@ -183,7 +183,7 @@ impl Vectoriser<'_> {
         let open = self.b.open_loop([start].iter().chain(totals).copied().collect());
         let first = open.current[0];
         let enough = self.b.apply(Op::Lt, &[first, limit]);
-        self.b.push(Step::ExitUnless(enough));
+        self.b.push(VectorStep::ExitUnless(enough));
         let stride = self.b.int(self.b.shape(first), 1);
         self.forms[lanes.index.index()] =
             if width == 1 { Form::Whole(first) } else { Form::Linear { first, stride } };

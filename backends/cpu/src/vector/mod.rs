@@ -31,7 +31,7 @@ pub struct Machine {
     pub register_bytes: usize,
     pub registers: usize,
     pub masking: Masking,
-    /// Whether [`Step::Prefetch`] does anything.
+    /// Whether [`VectorStep::Prefetch`] does anything.
     pub prefetches: bool,
 }
 
@@ -51,7 +51,7 @@ impl Masking {
     }
 }
 
-/// A value: an index into [`Function::nodes`].
+/// A value: an index into [`VectorKernel::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(pub usize);
 
@@ -84,7 +84,7 @@ pub enum Node {
     Slice(Id, usize),
     /// Whether any lane is true.
     Any(Id),
-    /// The result of a step other than [`Step::Compute`].
+    /// The result of a step other than [`VectorStep::Compute`].
     Result,
 }
 
@@ -129,7 +129,7 @@ pub struct Variable {
 }
 
 #[derive(Debug)]
-pub enum Step {
+pub enum VectorStep {
     Compute(Id),
     /// Each lane reads one consecutive element for each result.
     Load {
@@ -159,13 +159,13 @@ pub enum Step {
     If {
         condition: Id,
         rare: bool,
-        sides: [(Vec<Step>, Ids); 2],
+        sides: [(Vec<VectorStep>, Ids); 2],
         results: Ids,
     },
     /// Repeats until an exit. About `spare_registers` are free to hold constants throughout.
     Loop {
         variables: Vec<Variable>,
-        body: Vec<Step>,
+        body: Vec<VectorStep>,
         spare_registers: usize,
     },
     ExitUnless(Id),
@@ -173,12 +173,12 @@ pub enum Step {
 
 /// What one group of a kernel does.
 #[derive(Debug, Default)]
-pub struct Function {
+pub struct VectorKernel {
     pub nodes: Vec<(Node, Shape)>,
-    pub body: Vec<Step>,
+    pub body: Vec<VectorStep>,
 }
 
-impl Function {
+impl VectorKernel {
     pub fn node(&self, id: Id) -> &Node {
         &self.nodes[id.0].0
     }

@@ -2,7 +2,7 @@
 //!
 //! - A row is reduced and then read again. Memory would rest during the second reading, so that fetches rows to come.
 //! - A run is copied to a scratch array and worked on there. For the same reason, the copy fetches the next run.
-//! - A warp gathers along a slanting line. It fetches what a later row will gather.
+//! - A rotation gathers along a slanting line. It fetches what a later row will gather.
 //! - A tile is read in short runs that lie far apart. Each run fetches a later one.
 //! - Stores follow cursors that are kept in memory, and of which there may be hundreds. Each fetches its next line.
 
@@ -12,16 +12,16 @@ use rustc_hash::FxHashSet;
 
 use super::kinds::Kinds;
 use super::vectorise::Vectoriser;
-use super::{CACHE_LINE, Id, Ids, Node, Shape, Step};
+use super::{CACHE_LINE, Id, Ids, Node, Shape, VectorStep};
 
 /// Rows up to this long are fetched wholly ahead, and it is little enough to stay in the second-level cache.
 const ROWS_AHEAD: usize = 32 << 10;
 
 const COPY_AHEAD: usize = 4 << 10;
 
-/// How far below a warp fetches, and the most operations that are repeated to find out what.
-const WARP_ROWS_AHEAD: i128 = 3;
-const LONGEST_WARP: usize = 64;
+/// How far below a slanting gather fetches, and the most operations that are repeated to find out what.
+const SLANT_ROWS_AHEAD: i128 = 3;
+const LONGEST_SLANT: usize = 64;
 
 /// The bytes of a run that ends before the processor takes it for a stream, and how many runs ahead to fetch.
 const SHORT_RUN: usize = 512;
@@ -35,8 +35,8 @@ const LONGEST_INDEX: usize = 12;
 pub(super) struct Prefetcher {
     /// The buffers that a loop with folds has read in order.
     reduced: FxHashSet<Memory>,
-    /// The buffers for which the present trip of a loop over lanes has fetched a warp's later row.
-    warped: FxHashSet<Memory>,
+    /// The buffers for which the present trip of a loop over lanes has fetched the later row of a slanting gather.
+    slanted: FxHashSet<Memory>,
     /// The values that come from a cursor.
     cursors: FxHashSet<Value>,
     /// The counter and the step of the innermost sequential loop.
@@ -86,13 +86,13 @@ impl Vectoriser<'_> {
         let (base, first) = (self.base(at.memory), self.line(at.index).0);
         let (index, scale) = (self.b.cast(first, DType::I64), self.kernel.element_type(at.memory).bytes());
         for line in (0..self.lanes * scale).step_by(CACHE_LINE) {
-            self.b.push(Step::Prefetch { base, index, scale, ahead: ahead + line });
+            self.b.push(VectorStep::Prefetch { base, index, scale, ahead: ahead + line });
         }
     }
 
     /// Fetches for one trip of a loop over lanes, if that reads a reduced row again or fills a scratch array.
     pub(super) fn fetch_rows(&mut self, lanes: &Lanes) {
-        self.prefetcher.warped.clear();
+        self.prefetcher.slanted.clear();
         let copies =
             |inst: &Inst| matches!(inst, Inst::Store { at: Address { memory: Memory::Shared(_), .. }, .. });
         for at in streams(self.kernel, &self.kinds, lanes) {
@@ -105,26 +105,26 @@ impl Vectoriser<'_> {
     }
 
     /// Fetches for a gather of `count` elements a lane, if its indices slant with the enclosing loop's counter.
-    pub(super) fn fetch_for_warp(&mut self, at: &Address, count: usize) {
+    pub(super) fn fetch_along_slant(&mut self, at: &Address, count: usize) {
         let Some((counter, _)) = self.prefetcher.counter else { return };
         if !self.machine.prefetches
             || self.mask.is_some()
             || !self.differs(at.index)
             || self.kinds.slope(at.index).is_some()
             || !matches!(at.memory, Memory::Buffer(_))
-            || self.prefetcher.warped.contains(&at.memory)
+            || self.prefetcher.slanted.contains(&at.memory)
         {
             return;
         }
         let (indices, mut slants) = (self.vector(at.index), false);
-        let later = self.rows_later(indices, counter, &mut { LONGEST_WARP }, &mut slants);
+        let later = self.rows_later(indices, counter, &mut { LONGEST_SLANT }, &mut slants);
         let Some(later) = later.filter(|_| slants) else { return };
-        self.prefetcher.warped.insert(at.memory);
+        self.prefetcher.slanted.insert(at.memory);
         let (base, scale) = (self.base(at.memory), self.kernel.element_type(at.memory).bytes());
         for lane in (0..self.lanes).step_by((CACHE_LINE / 2 / (count * scale)).clamp(2, 8)) {
             let index = self.b.node(Node::Slice(later, lane), Shape { lanes: 1, ..self.b.shape(later) });
             let index = self.b.cast(index, DType::I64);
-            self.b.push(Step::Prefetch { base, index, scale, ahead: 0 });
+            self.b.push(VectorStep::Prefetch { base, index, scale, ahead: 0 });
         }
     }
 
@@ -134,9 +134,9 @@ impl Vectoriser<'_> {
         let lanes = self.b.shape(id).lanes;
         let is_counter = |id| id == counter || self.b.function.node(id).operands() == [counter];
         match self.b.function.node(id).clone() {
-            _ if id == counter => Some(self.b.apply_int(Op::Add, id, WARP_ROWS_AHEAD)),
+            _ if id == counter => Some(self.b.apply_int(Op::Add, id, SLANT_ROWS_AHEAD)),
             Node::Apply(Op::Div, args) if lanes == 1 && is_counter(args[0]) => {
-                Some(self.b.apply_int(Op::Add, id, WARP_ROWS_AHEAD))
+                Some(self.b.apply_int(Op::Add, id, SLANT_ROWS_AHEAD))
             }
             _ if self.b.is_outside(id, counter) => Some(id),
             // A second division would cost more than the fetch saves.
@@ -197,8 +197,8 @@ impl Vectoriser<'_> {
         let open = self.b.open_loop([first].into_iter().collect());
         let index = open.current[0];
         let more = self.b.apply(Op::Lt, &[index, stop]);
-        self.b.push(Step::ExitUnless(more));
-        self.b.push(Step::Prefetch { base, index, scale, ahead: 0 });
+        self.b.push(VectorStep::ExitUnless(more));
+        self.b.push(VectorStep::Prefetch { base, index, scale, ahead: 0 });
         let next = self.b.apply_int(Op::Add, index, line);
         self.b.close_loop(open, &[next], 0);
     }

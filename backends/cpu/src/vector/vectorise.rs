@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use super::builder::Builder;
 use super::kinds::{Kind, Kinds};
 use super::prefetch::Prefetcher;
-use super::{Function, Id, Ids, Machine, Node, Shape};
+use super::{Id, Ids, Machine, Node, Shape, VectorKernel};
 
 /// Translates a kernel that has one work-item in a group, and whose arithmetic has been expanded.
-pub fn vectorise(kernel: &Kernel, machine: Machine) -> Function {
+pub fn vectorise(kernel: &Kernel, machine: Machine) -> VectorKernel {
     let kinds = Kinds::new(kernel);
     let mut vectoriser = Vectoriser {
         kernel,

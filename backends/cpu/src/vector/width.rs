@@ -28,16 +28,16 @@ pub enum Ends {
     Masked(DType),
 }
 
-pub struct Plan {
+pub struct Widths {
     /// The lanes of each copy of the loop, the widest first.
     pub lanes: Vec<usize>,
     pub ends: Ends,
     pub spare_registers: usize,
 }
 
-pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> Plan {
+pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> Widths {
     if lanes.rare || machine.register_bytes == 0 {
-        return Plan { lanes: vec![1], ends: Ends::Narrowing, spare_registers: 0 };
+        return Widths { lanes: vec![1], ends: Ends::Narrowing, spare_registers: 0 };
     }
     let mut survey = Survey {
         kernel,
@@ -77,20 +77,20 @@ pub fn plan(kernel: &Kernel, kinds: &Kinds, lanes: &Lanes, machine: Machine) -> 
     let most = count.map_or(most, |count| most.min(1 << count.ilog2()).max(least));
     let spare_registers = machine.registers.saturating_sub(pressure(most) + 3);
     if count.is_some_and(|count| count.is_multiple_of(most)) {
-        return Plan { lanes: vec![most], ends: Ends::Narrowing, spare_registers };
+        return Widths { lanes: vec![most], ends: Ends::Narrowing, spare_registers };
     }
     if can_be_masked(kernel, kinds, lanes, machine.masking) {
         let dtype = [DType::I8, DType::I16, DType::I32, DType::I64][widest.ilog2() as usize];
         // A loop that lanes leave on their own trips has a mask anyway, and is slow with fewer vectors in flight.
         let lanes = if survey.diverges && most <= i8::MAX as usize { vec![most] } else { vec![most, least] };
-        return Plan { lanes, ends: Ends::Masked(dtype), spare_registers };
+        return Widths { lanes, ends: Ends::Masked(dtype), spare_registers };
     }
     let small = survey.now <= SMALL_BODY;
     // Keeping repeated iterations out of a fold takes a mask, which a small body would notice.
     let overlaps = is_repeatable(lanes) && (lanes.folds.is_empty() || !small);
     let longest_tail = if overlaps { machine.register_bytes } else { least };
     let middle = (most > longest_tail && small).then_some(least);
-    Plan {
+    Widths {
         lanes: [most].into_iter().chain(middle).chain([1]).collect(),
         ends: if overlaps { Ends::Overlapping } else { Ends::Narrowing },
         spare_registers,

@@ -150,7 +150,10 @@ impl<'a> Axes<'a> {
             Operation::Repeat(body) if self.needs_ranks(body, operands) => Role::Loop,
             _ if bytes == 0 || !can_stack => Role::Plain,
             // Its atomics may come in any order, so two ranks that each ran it might not agree.
-            Operation::Kernel { .. } => return self.add_on_first_rank(node, operands),
+            // A library's result may differ between processors.
+            Operation::Kernel { .. } | Operation::Library(_) => {
+                return self.add_on_first_rank(node, operands);
+            }
             Operation::Sort
                 if !is_small
                     && self.free_axis(node.shape().split_last().map_or(&[], |it| it.1)).is_none() =>
@@ -202,7 +205,7 @@ impl<'a> Axes<'a> {
         let mut needs = operands.iter().any(|&operand| self.is_large(operand));
         body.for_each_node(&mut |node| {
             needs |= node.types.iter().any(|ty| self.splitter.is_large(ty))
-                || matches!(node.operation, Operation::Kernel { .. });
+                || matches!(node.operation, Operation::Kernel { .. } | Operation::Library(_));
         });
         needs
     }

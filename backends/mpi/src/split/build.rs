@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Graph, Node, Operation, Type, Value, broadcast_position};
-use fusewire_ir::index::{self, Atom, Expr, Function};
+use fusewire_ir::index::{self, Atom, Expr, IndexOp};
 use fusewire_ir::{DType, Op, Scalar};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -29,19 +29,19 @@ pub(super) struct Builder {
 fn simplified(index: &Expr, shape: &[i64]) -> Expr {
     let axes = shape.iter().map(|&extent| Interval::of_range(0..extent)).collect_vec();
     index.rewrite(&mut |atom| {
-        let Atom::Call(rule @ (Function::Clamp | Function::Mirror | Function::Wrap), a, b) = atom else {
+        let Atom::Call(rule @ (IndexOp::Clamp | IndexOp::Mirror | IndexOp::Wrap), a, b) = atom else {
             return None;
         };
         let extent = b.as_constant().filter(|&extent| extent > 0)?;
         let mut a = a.clone();
-        while let Some((wrapped, inner)) = wrapped_term(&a, b).filter(|_| *rule == Function::Wrap) {
+        while let Some((wrapped, inner)) = wrapped_term(&a, b).filter(|_| *rule == IndexOp::Wrap) {
             a = a - wrapped + inner;
         }
         let Interval { low, high } = Interval::of_index(&a, &axes);
         let periods = Interval::new(low.div_euclid(extent.into()), high.div_euclid(extent.into()));
         Some(match (periods.single(), rule) {
             (Some(0), _) => a,
-            (Some(period), Function::Wrap) => a - (period as i64).wrapping_mul(extent),
+            (Some(period), IndexOp::Wrap) => a - (period as i64).wrapping_mul(extent),
             _ => a.call(*rule, extent),
         })
     })
@@ -50,7 +50,7 @@ fn simplified(index: &Expr, shape: &[i64]) -> Expr {
 /// A term of a sum that is wrapped by this period, and what it wraps.
 fn wrapped_term(sum: &Expr, period: &Expr) -> Option<(Expr, Expr)> {
     sum.terms().iter().find_map(|term| match term.factors() {
-        [call @ Atom::Call(Function::Wrap, inner, own)] if own == period && term.coefficient() == 1 => {
+        [call @ Atom::Call(IndexOp::Wrap, inner, own)] if own == period && term.coefficient() == 1 => {
             Some((call.clone().into(), inner.clone()))
         }
         _ => None,
@@ -121,7 +121,7 @@ impl Builder {
             if index.bounds(&ty.shape).is_some_and(within) {
                 index
             } else {
-                index.call(Function::Clamp, extent)
+                index.call(IndexOp::Clamp, extent)
             }
         });
         self.graph.add(Operation::View(provable.collect()), &[source], ty.clone())
@@ -130,7 +130,7 @@ impl Builder {
     /// Reads a whole array's indices from the part of it that `source` is.
     fn view_of_part(&mut self, source: Value, held: Part, mut indices: Vec<Expr>, shape: &[i64]) -> Value {
         if let Part::Along(axis, window) = held {
-            indices[axis] = (&indices[axis] - window.start).call(Function::Wrap, window.extent);
+            indices[axis] = (&indices[axis] - window.start).call(IndexOp::Wrap, window.extent);
         }
         self.view(source, indices.iter().map(|index| simplified(index, shape)).collect(), shape)
     }
@@ -155,8 +155,8 @@ impl Builder {
             let mut indices = index::axes(shape.len());
             // Only the longest is written with edge rules, so that schedules take it for the interior.
             let inside = if number == count {
-                indices[axis] = simplified(&place.call(Function::Clamp, len), &shape) + first;
-                place.call(Function::Inside, len)
+                indices[axis] = simplified(&place.call(IndexOp::Clamp, len), &shape) + first;
+                place.call(IndexOp::Inside, len)
             } else {
                 indices[axis] = if len == 1 { 0.into() } else { place.at_least(0).at_most(len - 1) } + first;
                 (&place + 1).at_most(Expr::from(len) - &place).at_least(0).at_most(1)

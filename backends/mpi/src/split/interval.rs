@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fusewire_ir::index::{Atom, Expr, Function, Var};
+use fusewire_ir::index::{Atom, Expr, IndexOp, Var};
 use fusewire_ir::{DType, Op, Scalar};
 
 /// The least and the greatest value.
@@ -70,10 +70,10 @@ impl Interval {
     }
 
     /// The values of a function of these and of `b`.
-    fn call(self, function: Function, b: Interval) -> Interval {
+    fn call(self, function: IndexOp, b: Interval) -> Interval {
         let apply = |a, b| function.evaluate(a, b);
         let extent = match (function, b.single()) {
-            (Function::Min | Function::Max, _) => return self.zip(b, apply),
+            (IndexOp::Min | IndexOp::Max, _) => return self.zip(b, apply),
             (_, Some(extent @ 1..)) => extent,
             _ => return Interval::ANY,
         };
@@ -81,11 +81,11 @@ impl Interval {
         let ends = self.map(|a| apply(a, extent));
         let ends = ends.or(Interval::new(ends.high, ends.low));
         match (function, periods.high.saturating_sub(periods.low)) {
-            (Function::Div | Function::Clamp, _) | (_, 0) => ends,
-            (Function::Inside, _) => Interval::new(0, i128::from(self.low < extent && self.high >= 0)),
+            (IndexOp::Div | IndexOp::Clamp, _) | (_, 0) => ends,
+            (IndexOp::Inside, _) => Interval::new(0, i128::from(self.low < extent && self.high >= 0)),
             // It turns once, at one end of the axis.
-            (Function::Mirror, 1) if periods.high % 2 == 0 => Interval::new(0, ends.high),
-            (Function::Mirror, 1) => Interval::new(ends.low, all.high),
+            (IndexOp::Mirror, 1) if periods.high % 2 == 0 => Interval::new(0, ends.high),
+            (IndexOp::Mirror, 1) => Interval::new(ends.low, all.high),
             _ => all,
         }
     }
@@ -129,11 +129,11 @@ impl Interval {
             Op::Mul => operand(0).times(operand(1)),
             Op::Min => operand(0).zip(operand(1), i128::min),
             Op::Max => operand(0).zip(operand(1), i128::max),
-            Op::FloorDiv => operand(0).call(Function::Div, operand(1)),
-            Op::FloorMod => operand(0).call(Function::Mod, operand(1)),
+            Op::FloorDiv => operand(0).call(IndexOp::Div, operand(1)),
+            Op::FloorMod => operand(0).call(IndexOp::Mod, operand(1)),
             Op::Div | Op::Rem => match (operand(0), operand(1).single()) {
                 (a, Some(divisor @ 1..)) if op == Op::Div => a.map(|a| a / divisor),
-                (a @ Interval { low: 0.., .. }, Some(b @ 1..)) => a.call(Function::Mod, Interval::new(b, b)),
+                (a @ Interval { low: 0.., .. }, Some(b @ 1..)) => a.call(IndexOp::Mod, Interval::new(b, b)),
                 (_, Some(divisor @ 1..)) => Interval::new(1 - divisor, divisor - 1),
                 _ => Interval::ANY,
             },
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn an_edge_rule_gives_exactly_the_hull_of_its_values() {
-        use Function::*;
+        use IndexOp::*;
         let ends: Vec<i128> = (-11..12).collect();
         for (function, a, extent) in
             iproduct!([Div, Mod, Clamp, Wrap, Mirror, Inside], intervals(&ends), 1..5)

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use fusewire_ir::Scalar;
-use fusewire_ir::graph::{Graph, Operation, Value};
+use fusewire_ir::graph::{Failure, Graph, Operation, Value};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -60,7 +59,7 @@ pub(crate) struct Plan {
     pub inputs: Vec<(usize, Slot)>,
     pub steps: Vec<Step>,
     pub outputs: Vec<Slot>,
-    pub checks: Vec<(Slot, Arc<str>)>,
+    pub checks: Vec<(Slot, Failure)>,
     pub notes: Vec<String>,
     /// The bytes of the largest array that each rank computes all of.
     pub whole_bytes: u128,
@@ -119,7 +118,7 @@ impl Splitter {
             }
         };
         let outputs = graph.outputs.iter().map(|&output| at_home(output)).collect();
-        let checks = graph.checks.iter().map(|check| (at_home(check.holds), check.message.clone())).collect();
+        let checks = graph.checks.iter().map(|check| (at_home(check.holds), check.failure.clone())).collect();
         let loops = loops.into_iter().map(|(value, step)| {
             let node = graph.node(value);
             let operands = graph.operands(value).iter().map(|&operand| at_home(operand)).collect();

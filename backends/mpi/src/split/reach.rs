@@ -2,7 +2,7 @@
 
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Graph, Operation, Value};
-use fusewire_ir::index::{Atom, Expr, Function};
+use fusewire_ir::index::{Atom, Expr, IndexOp};
 use itertools::Itertools;
 
 use super::interval::Interval;
@@ -17,7 +17,7 @@ const MAX_VISITS: u32 = 256;
 pub(super) struct Span {
     pub first: i64,
     pub len: i64,
-    pub rule: Function,
+    pub rule: IndexOp,
 }
 
 impl Span {
@@ -42,7 +42,7 @@ fn boxes(part: Part, shape: &[i64]) -> Vec<Vec<Interval>> {
 /// The window that holds an index, which is known to stay in `0..extent`.
 fn window_of(index: &Expr, axes: &[Interval], extent: i64) -> Window {
     let wrapped = index.terms().first().and_then(|term| match term.factors() {
-        [call @ Atom::Call(Function::Wrap | Function::Mod, inner, period)]
+        [call @ Atom::Call(IndexOp::Wrap | IndexOp::Mod, inner, period)]
             if *period == extent && *index == Expr::from(call.clone()) =>
         {
             Some(Interval::of_index(inner, axes))
@@ -108,7 +108,7 @@ impl Reach<'_> {
         position: usize,
         part: Part,
         axis: usize,
-    ) -> Option<(Interval, Function)> {
+    ) -> Option<(Interval, IndexOp)> {
         let (operands, mut found) = (self.graph.operands(reader), Vec::new());
         for axes in boxes(part, &shape_of(self.graph, reader)) {
             let element = |operand| self.element(operand, &axes, &mut { MAX_VISITS });
@@ -191,7 +191,7 @@ fn gathers_in_loop(
     body: &Graph,
     operands: Vec<Interval>,
     (source, axis): (usize, usize),
-    found: &mut Vec<(Interval, Function)>,
+    found: &mut Vec<(Interval, IndexOp)>,
 ) {
     let is_source = |value: Value| body.node(value).operation == Operation::Input(source as u32);
     let mut known: Vec<Option<Interval>> = Vec::with_capacity(body.len());

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use fusewire_ir::index::{Expr, Function};
+use fusewire_ir::index::{Expr, IndexOp};
 use itertools::Itertools;
 
 /// More windows than this on one axis of one array are joined across their smallest gaps.
@@ -79,7 +79,7 @@ impl Window {
         }
         // Schedules expect a wrapped index to be in range for most places.
         let start = if 2 * past_end > self.len { self.start - self.extent } else { self.start };
-        (Expr::axis(axis) + start).call(Function::Wrap, self.extent)
+        (Expr::axis(axis) + start).call(IndexOp::Wrap, self.extent)
     }
 
     /// Few windows that between them contain each of these, which share an extent.

@@ -31,6 +31,11 @@ pub trait Dialect {
     /// The statement that waits for the group.
     const BARRIER: &'static str;
 
+    /// The same for this kernel, which may ask that [buffers are ordered too](Kernel::barriers_order_buffers).
+    fn barrier(&self) -> &'static str {
+        Self::BARRIER
+    }
+
     /// What precedes the `=` that gives a name its only value.
     fn constant(&self, name: Name<Value>, dtype: DType) -> String;
 
@@ -166,7 +171,7 @@ impl<D: Dialect> Printer<'_, D> {
                 let theirs = self.dialect.shuffle(self.text, *value, *from, *result);
                 self.bind(*result, theirs);
             }
-            Inst::Barrier => self.text.line(D::BARRIER),
+            Inst::Barrier => self.text.line(self.dialect.barrier()),
             Inst::If { condition, then, otherwise, results } => {
                 results.iter().for_each(|&result| self.declare(result, None));
                 self.text.line(format!("if ({}) {{", Name(*condition)));

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use fusewire_ir::Op;
-use fusewire_ir::graph::{self, Combiner, Graph, Operation, Type, Value, broadcast_position};
+use fusewire_ir::graph::{self, Combiner, Graph, Operation, Parameter, Type, Value, broadcast_position};
 use fusewire_ir::index::{self, Expr};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
-use super::{Argument, Function, Inputs, Parameter, Traced, flat};
+use super::{Argument, Function, Inputs, Traced, flat};
 use crate::arrays::from_nodes;
 use crate::lazy::{Build, Node, Recipe, Requirement, Scope, Symbols};
 use crate::{Array, Arrays, Operand};
@@ -62,18 +62,18 @@ struct Instance<'a> {
 
 impl<'a> Instance<'a> {
     fn new(b: Build, traced: &'a Traced) -> Instance<'a> {
-        let (graph, (arrays, scalars, sizes, requirements)) = (&traced.program.graph, Default::default());
+        let (graph, (arrays, scalars, sizes, requirements)) = (&traced.function.graph, Default::default());
         Instance { b, traced, graph, arrays, scalars, sizes, requirements, copies: vec![None; graph.len()] }
     }
 
     fn bind(&mut self, arguments: &[Argument]) -> Result<()> {
         let traced = self.traced;
-        let (wanted, given) = (traced.parameters.len(), arguments.len());
+        let (wanted, given) = (traced.function.signature.len(), arguments.len());
         self.b.ensure(wanted == given, || format!("{traced:?} takes {wanted} arguments, not {given}"))?;
         let in_scalar_code = arguments.iter().any(|argument| {
             matches!(argument, Argument::Array(array) if array.node().is_ok_and(|node| Scope::is_element(node)))
         });
-        for (number, (parameter, argument)) in (1..).zip(traced.parameters.iter().zip(arguments)) {
+        for (number, (parameter, argument)) in (1..).zip(traced.function.signature.iter().zip(arguments)) {
             let rule = || format!("argument {number} must be {parameter}, not {argument}");
             let (dtype, extents) = match (parameter, argument) {
                 (Parameter::Size(fixed), Argument::Size(size)) => {
@@ -138,7 +138,7 @@ impl<'a> Instance<'a> {
         let mut checks = Vec::new();
         for (check, condition) in graph.checks.iter().zip(conditions) {
             let holds = if self.copied(condition).is_element { condition } else { check.holds };
-            checks.push((Recipe::Checked(check.message.clone()), holds));
+            checks.push((Recipe::Checked(check.failure.clone()), holds));
         }
         self.copy_needed(checks.iter().map(|&(_, holds)| holds))?;
         graph.outputs.iter().map(|&output| self.guarded(self.node(output), &checks)).collect()
@@ -167,9 +167,9 @@ impl<'a> Instance<'a> {
 
     /// Appends the sizes that the function works out for itself.
     fn count(&mut self) -> Result<()> {
-        let program = &self.traced.program;
-        for &count in &program.counts {
-            let size = match program.formula(count) {
+        let function = &self.traced.function;
+        for &count in &function.counts {
+            let size = match function.formula(count) {
                 Some(formula) => self.sized(formula).map(|formula| self.b.shortened(formula)),
                 None => {
                     self.copy_needed([count])?;
@@ -182,7 +182,7 @@ impl<'a> Instance<'a> {
     }
 
     fn take_on_requirements(&mut self) -> Result<()> {
-        for requirement in &self.traced.program.requirements {
+        for requirement in &self.traced.function.requirements {
             // Broadcasting makes its own rules for elements.
             if self.sized(&requirement.slack).is_none() {
                 continue;

@@ -5,7 +5,7 @@ use std::fmt;
 use fusewire_ir::Scalar;
 
 use crate::arrays::for_tuples;
-use crate::{Array, DynArray, Kind, Size};
+use crate::{Array, Complex, DynArray, Kind, Size, bf16, f16};
 
 /// One argument of a [`Function`](crate::Function).
 #[derive(Clone, Debug)]
@@ -76,7 +76,7 @@ macro_rules! number_inputs {
         }
     )+};
 }
-number_inputs!(bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64);
+number_inputs!(bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 Complex<f32> Complex<f64>);
 
 macro_rules! size_inputs {
     ($($size:ty)+) => {$(

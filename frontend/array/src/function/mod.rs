@@ -6,26 +6,17 @@ mod inputs;
 use std::fmt;
 use std::sync::Arc;
 
-use fusewire_ir::graph::{Operation, Type};
+use fusewire_ir::Scalar;
+use fusewire_ir::graph::{self, Operation, Parameter, Type};
 use fusewire_ir::index::Expr;
-use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{Explanation, Result};
 pub use inputs::{Argument, Inputs};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::arrays::{from_nodes, nodes};
-use crate::lazy::{Bindings, Build, Fixed, Program, Scope, Source, Symbol, Symbols};
+use crate::lazy::{Bindings, Build, Fixed, Scope, Source, Symbol, Symbols, capture_function, with_counts};
 use crate::{Array, Arrays, DynArray, Size, Target};
-
-/// What a function takes in one place.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Parameter {
-    /// With each extent that the function is valid for, where it is valid for only one.
-    Array(DType, Vec<Option<u64>>),
-    Scalar(DType),
-    Size(Option<u64>),
-}
 
 /// A traced function. It runs on any target, and at other sizes than those that it was traced at.
 ///
@@ -52,10 +43,8 @@ pub(crate) struct Examples {
 }
 
 pub(crate) struct Traced {
-    pub parameters: Vec<Parameter>,
+    pub function: graph::Function,
     pub examples: Examples,
-    /// Its sizes are the parameters' extents and sizes, in order.
-    pub program: Program,
     pub captured: Vec<Arc<Source>>,
     latest: Mutex<Option<(Vec<u64>, Arc<Fixed>)>>,
 }
@@ -112,7 +101,7 @@ impl Function {
         let results = body(
             examples.traced(&mut || stand_ins.next().expect("`traced` takes as many as `flatten` gives")),
         );
-        let (program, captured) = Program::of_function(&nodes(&results)?, scope, inputs, &symbols)?;
+        let (function, captured) = capture_function(&nodes(&results)?, scope, inputs, &symbols)?;
 
         let mut fixed = symbols.iter().map(|symbol| symbol.fixed());
         let parameters = examples_flat.iter().map(|example| match example {
@@ -123,9 +112,8 @@ impl Function {
             Argument::Size(_) => Ok(Parameter::Size(fixed.next().flatten())),
         });
         let traced = Traced::new(
-            parameters.collect::<Result<_>>()?,
+            graph::Function { signature: parameters.collect::<Result<_>>()?, ..function },
             traced_at,
-            program,
             captured.arrays.iter().map(Source::off_device).collect::<Result<_>>()?,
         );
         Ok(Function {
@@ -136,26 +124,27 @@ impl Function {
 
     pub(crate) fn untyped(traced: Traced) -> Function {
         let structure = Array::from_node(Err(Build::new("call").error("only a structure")));
-        Function { results: vec![structure; traced.program.graph.outputs.len()], traced: Arc::new(traced) }
+        Function { results: vec![structure; traced.function.graph.outputs.len()], traced: Arc::new(traced) }
     }
 
     pub(crate) fn traced(&self) -> &Traced {
         &self.traced
     }
 
-    /// Every program that a call would run: one for each count, and then the function's own.
-    pub(crate) fn programs(
+    /// Every graph that a call would run: one for each count, and then the function's own.
+    pub(crate) fn fixed_parts(
         &self,
         b: &Build,
         target: &Target,
         arguments: &impl Inputs,
     ) -> Result<(Vec<Fixed>, Bindings)> {
         let (sizes, bindings) = self.traced.resolve(b, target, &flat(arguments))?;
-        let program = &self.traced.program;
-        let counts = program.counts.iter().zip(self.traced.examples.sizes.len()..);
-        let counts = counts.filter(|&(&count, _)| program.formula(count).is_none());
-        let counting = counts.map(|(&count, known)| program.counting(count, known).at(&sizes[..known]));
-        Ok((counting.chain([program.clone().at(&sizes)]).collect::<Result<_>>()?, bindings))
+        let function = &self.traced.function;
+        let counts = function.counts.iter().zip(self.traced.examples.sizes.len()..);
+        let counts = counts.filter(|&(&count, _)| function.formula(count).is_none());
+        let counting =
+            counts.map(|(&count, known)| Fixed::new(function.counting(count, known), &sizes[..known]));
+        Ok((counting.chain([Fixed::new(function.clone(), &sizes)]).collect::<Result<_>>()?, bindings))
     }
 }
 
@@ -164,7 +153,7 @@ impl<R: Arrays<Owned = R>> Function<R> {
     pub fn examples(&self) -> Vec<Argument> {
         let Examples { sizes, scalars } = &self.traced.examples;
         let (mut sizes, mut scalars) = (sizes.iter().map(|&size| Size::from(size as usize)), scalars.iter());
-        let examples = self.traced.parameters.iter().filter_map(|parameter| match parameter {
+        let examples = self.traced.function.signature.iter().filter_map(|parameter| match parameter {
             Parameter::Array(dtype, extents) => {
                 let shape: Vec<Size> = sizes.by_ref().take(extents.len()).collect();
                 Some(Argument::Array(Array::full(shape, Scalar::zero(*dtype))))
@@ -185,39 +174,34 @@ impl<R: Arrays<Owned = R>> Function<R> {
     /// Runs the function, and gives its results. Arguments that are still lazy are evaluated first.
     #[track_caller]
     pub fn call(&self, target: &Target, arguments: impl Inputs) -> Result<R> {
-        let (program, bindings) = self.traced.bind(&Build::new("call"), target, &flat(&arguments))?;
-        Ok(from_nodes(&self.results, Ok(target.run(&program, &bindings)?)))
+        let (fixed, bindings) = self.traced.bind(&Build::new("call"), target, &flat(&arguments))?;
+        Ok(from_nodes(&self.results, Ok(target.run(&fixed, &bindings)?)))
     }
 
     /// Shows how [`Function::call`] would run, as [`Target::explain`] does.
     #[track_caller]
     pub fn explain(&self, target: &Target, arguments: impl Inputs) -> Result<Explanation> {
-        let (program, bindings) = self.traced.bind(&Build::new("explain"), target, &flat(&arguments))?;
-        target.explain_program(&program, &bindings)
+        let (fixed, bindings) = self.traced.bind(&Build::new("explain"), target, &flat(&arguments))?;
+        target.explain_fixed(&fixed, &bindings)
     }
 }
 
 impl Traced {
-    pub fn new(
-        parameters: Vec<Parameter>,
-        examples: Examples,
-        program: Program,
-        captured: Vec<Arc<Source>>,
-    ) -> Traced {
-        Traced { parameters, examples, program, captured, latest: Mutex::default() }
+    pub fn new(function: graph::Function, examples: Examples, captured: Vec<Arc<Source>>) -> Traced {
+        Traced { function, examples, captured, latest: Mutex::default() }
     }
 
     /// How many of the graph's inputs come before the captured arrays.
     pub fn array_parameters(&self) -> usize {
-        self.parameters.iter().filter(|parameter| matches!(parameter, Parameter::Array(..))).count()
+        self.function.array_parameters().count()
     }
 
     /// Checks the arguments, and gives every size, counts included.
     fn resolve(&self, b: &Build, target: &Target, arguments: &[Argument]) -> Result<(Vec<u64>, Bindings)> {
-        let (wanted, given) = (self.parameters.len(), arguments.len());
+        let (wanted, given) = (self.function.signature.len(), arguments.len());
         b.ensure(wanted == given, || format!("{self:?} takes {wanted} arguments, not {given}"))?;
         let (mut bindings, mut sizes) = (Bindings::default(), Vec::new());
-        for (number, (parameter, argument)) in (1..).zip(self.parameters.iter().zip(arguments)) {
+        for (number, (parameter, argument)) in (1..).zip(self.function.signature.iter().zip(arguments)) {
             let first_size = sizes.len();
             let (fits, fixed) = match (parameter, argument) {
                 (Parameter::Array(dtype, fixed), Argument::Array(array)) => {
@@ -248,18 +232,18 @@ impl Traced {
             b.ensure(fits, || format!("argument {number} must be {parameter}, not {argument}"))?;
         }
         bindings.arrays.extend(self.captured.iter().cloned());
-        Ok((self.program.with_counts(sizes, target, &bindings)?, bindings))
+        Ok((with_counts(&self.function, sizes, target, &bindings)?, bindings))
     }
 
     fn bind(&self, b: &Build, target: &Target, arguments: &[Argument]) -> Result<(Arc<Fixed>, Bindings)> {
         let (sizes, bindings) = self.resolve(b, target, arguments)?;
         let mut latest = self.latest.lock();
-        let program = match &*latest {
-            Some((known, program)) if *known == sizes => program.clone(),
-            _ => Arc::new(self.program.clone().at(&sizes)?),
+        let fixed = match &*latest {
+            Some((known, fixed)) if *known == sizes => fixed.clone(),
+            _ => Arc::new(Fixed::new(self.function.clone(), &sizes)?),
         };
-        *latest = Some((sizes, program.clone()));
-        Ok((program, bindings))
+        *latest = Some((sizes, fixed.clone()));
+        Ok((fixed, bindings))
     }
 }
 
@@ -273,21 +257,6 @@ fn natural(b: &Build, size: &Size) -> Result<u64> {
     u64::try_from(size.get()?).map_err(|_| b.error(format!("the size {size:?} is negative")))
 }
 
-impl fmt::Display for Parameter {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Parameter::Array(dtype, fixed) => {
-                let extents: Vec<String> =
-                    fixed.iter().map(|fixed| fixed.map_or("_".into(), |extent| extent.to_string())).collect();
-                write!(f, "{dtype}[{}]", extents.join(", "))
-            }
-            Parameter::Scalar(dtype) => write!(f, "{dtype}"),
-            Parameter::Size(None) => write!(f, "size"),
-            Parameter::Size(Some(fixed)) => write!(f, "size {fixed}"),
-        }
-    }
-}
-
 impl<R> fmt::Debug for Function<R> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.traced.fmt(f)
@@ -296,6 +265,6 @@ impl<R> fmt::Debug for Function<R> {
 
 impl fmt::Debug for Traced {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "fn({})", itertools::join(&self.parameters, ", "))
+        write!(f, "fn({})", itertools::join(&self.function.signature, ", "))
     }
 }

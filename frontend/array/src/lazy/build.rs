@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use fusewire_ir::graph::{self, MAX_RANK, Operation, Type};
-use fusewire_ir::index::{Expr, Function};
+use fusewire_ir::index::{Expr, IndexOp};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
@@ -170,7 +170,7 @@ impl Build {
             return Ok(a.clone());
         }
         let common = match (self.may_be_one(a), self.may_be_one(b)) {
-            (true, true) => self.symbols.shortened(a + (a - 1).call(Function::Inside, 1) * (b - a)),
+            (true, true) => self.symbols.shortened(a + (a - 1).call(IndexOp::Inside, 1) * (b - a)),
             (true, false) => b.clone(),
             (false, true) => a.clone(),
             (false, false) => {
@@ -204,9 +204,16 @@ impl Build {
             recipe,
             operands: operands.into(),
             requirements: std::mem::take(&mut self.requirements),
+            origin: super::caller::origin(self.caller, scope != 0),
             is_prepared: false,
         };
-        Ok(Node::new(ty, self.symbols.clone(), scope, history))
+        let is_summary = matches!(history.recipe.operation(), Some(Operation::Reduce { .. }))
+            && history.weight.inputs.iter().any(|input| input.is_large);
+        let node = Node::new(ty, self.symbols.clone(), scope, history);
+        if is_summary && scope == 0 {
+            super::summaries::note(&node);
+        }
+        Ok(node)
     }
 
     pub fn operation(&mut self, operation: Operation, operands: &[Arc<Node>], ty: Type) -> Result<Arc<Node>> {

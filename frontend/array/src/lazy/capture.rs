@@ -73,6 +73,7 @@ impl Capture {
                 None if self.values.contains_key(&key(&node, whole)) => continue,
                 None => {
                     let history = node.history();
+                    self.graph.set_origin(None);
                     let Some(input) = boundary.input(&mut self.graph, &node, &history.recipe, whole)? else {
                         let operands = operands_of(&history);
                         pending.push((node, whole, Some(history)));
@@ -92,6 +93,7 @@ impl Capture {
 
     fn copy(&mut self, node: &Node, history: History, operands: &[Value], per_element: bool) -> Value {
         self.requirements.extend(history.requirements);
+        self.graph.set_origin(history.origin);
         let place = |ty: &Type| if per_element { Type::scalar(ty.dtype) } else { ty.clone() };
         match history.recipe {
             Recipe::Operation(operation) => self.graph.add(operation, operands, place(&node.ty)),
@@ -100,7 +102,7 @@ impl Capture {
                 self.graph.add_node(graph::Node { operation: several.operation.clone(), types }, operands)
             }
             Recipe::Result(output) => operands[0].sibling(output),
-            Recipe::Checked(message) => {
+            Recipe::Checked(failure) => {
                 let mut holds = operands[1];
                 if let rank @ 1.. = self.graph.type_of(holds).shape.len() {
                     let all = Operation::Reduce {
@@ -109,7 +111,7 @@ impl Capture {
                     };
                     holds = self.graph.add(all, &[holds], Type::scalar(DType::Bool));
                 }
-                self.graph.checks.push(graph::Check { holds, message });
+                self.graph.checks.push(graph::Check { holds, failure });
                 operands[0]
             }
             Recipe::Source(_) | Recipe::Literal(_) | Recipe::Parameter(_) | Recipe::Placeholder(_) => {

@@ -48,7 +48,8 @@ pub(super) fn is_suspect(operation: &Operation, result: DType) -> bool {
         _ => return false,
     };
     TRAPS.get() > 0
-        && result.is_float()
+        && super::caller::has_caller()
+        && result.is_inexact()
         && matches!(op, Add | Sub | Mul | Div | Rem | FloorDiv | FloorMod | MulAdd | Sqrt | Maths(_))
 }
 
@@ -60,7 +61,7 @@ impl Build {
         let history = node.history();
         let is_elementwise = matches!(history.recipe, Recipe::Operation(Operation::Map(_)));
         let mut is_blameless = self.map(Op::Eq, &[node.clone(), node.clone()])?;
-        for operand in history.operands.iter().filter(|operand| operand.ty.dtype.is_float()) {
+        for operand in history.operands.iter().filter(|operand| operand.ty.dtype.is_inexact()) {
             let is_nan = self.map(Op::Ne, &[operand.clone(), operand.clone()])?;
             let was_given = if is_elementwise { is_nan } else { self.reduce(Op::Or, &is_nan, ..)? };
             is_blameless = self.map(Op::Or, &[is_blameless, was_given])?;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use fusewire_ir::Scalar;
-use fusewire_ir::graph::{self, Operation, Type};
+use fusewire_ir::graph::{self, Failure, Operation, Origin, Type};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -25,8 +25,8 @@ pub(crate) enum Recipe {
     Several(Arc<graph::Node>),
     /// One result of a `Several`.
     Result(usize),
-    /// The first operand; evaluation fails with this message unless all of the second is true.
-    Checked(Arc<str>),
+    /// The first operand; evaluation fails unless all of the second is true.
+    Checked(Failure),
 }
 
 #[derive(Clone)]
@@ -35,6 +35,7 @@ pub(crate) struct History {
     pub operands: SmallVec<[Arc<Node>; 3]>,
     pub requirements: Vec<Requirement>,
     pub weight: Weight,
+    pub origin: Option<Origin>,
     /// Whether it is the reshape of an update that only has to be written.
     pub is_prepared: bool,
 }
@@ -50,6 +51,8 @@ pub(crate) struct Node {
     uses: AtomicUsize,
     /// The period between two evaluations in which it was tracked, or 0.
     period: AtomicU64,
+    /// The address of the evaluator that last computed it on the way to a result, or 0.
+    evaluator: AtomicUsize,
 }
 
 /// A node's history, which no other thread can read meanwhile.
@@ -75,7 +78,15 @@ impl LockedHistory<'_> {
 impl Node {
     pub fn new(ty: Type, symbols: Symbols, scope: u64, history: History) -> Arc<Node> {
         history.count_uses();
-        Arc::new(Node { ty, symbols, scope, history: Mutex::new(history), uses: 0.into(), period: 0.into() })
+        Arc::new(Node {
+            ty,
+            symbols,
+            scope,
+            history: Mutex::new(history),
+            uses: 0.into(),
+            period: 0.into(),
+            evaluator: 0.into(),
+        })
     }
 
     pub fn leaf(recipe: Recipe, ty: Type) -> Arc<Node> {
@@ -126,6 +137,14 @@ impl Node {
         self.period.store(period, Relaxed);
     }
 
+    pub fn evaluator(&self) -> usize {
+        self.evaluator.load(Relaxed)
+    }
+
+    pub fn set_evaluator(&self, address: usize) {
+        self.evaluator.store(address, Relaxed);
+    }
+
     pub fn depends_on(node: &Arc<Node>, other: &Arc<Node>) -> bool {
         let (mut seen, mut pending) = (FxHashSet::default(), vec![node.clone()]);
         while let Some(node) = pending.pop() {
@@ -140,10 +159,20 @@ impl Node {
     }
 }
 
+impl Recipe {
+    pub fn operation(&self) -> Option<&Operation> {
+        match self {
+            Recipe::Operation(operation) => Some(operation),
+            Recipe::Several(node) => Some(&node.operation),
+            _ => None,
+        }
+    }
+}
+
 impl History {
     pub fn leaf(recipe: Recipe) -> History {
         let (operands, requirements, weight) = Default::default();
-        History { recipe, operands, requirements, weight, is_prepared: false }
+        History { recipe, operands, requirements, weight, origin: None, is_prepared: false }
     }
 
     fn count_uses(&self) {

@@ -7,7 +7,6 @@ use fusewire_ir::index::{Expr, Var};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::Node;
 use super::formula::Formulas;
@@ -148,44 +147,5 @@ impl Symbols {
             )
         };
         self.value(size, Symbol::read).ok_or_else(unknown)
-    }
-}
-
-/// A rule about sizes that could not be checked when an operation was applied.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Requirement {
-    /// This must not be negative.
-    pub slack: Expr,
-    /// It names sizes as expressions print them, such as `n3`.
-    pub message: Arc<str>,
-}
-
-impl Requirement {
-    pub fn substitute_sizes(&mut self, size: &mut impl FnMut(u32) -> Option<Expr>) {
-        self.slack =
-            self.slack.substitute_sizes(&mut |symbol| size(symbol).expect("a rule keeps its symbols"));
-        self.message = self.message_with(size).into();
-    }
-
-    /// Whether it mentions only the first `known` sizes.
-    pub fn is_decided_by(&self, known: usize) -> bool {
-        !self.slack.mentions(|var| var >= Var::Size(known as u32))
-    }
-
-    /// The message, with numbers for the sizes that are known.
-    pub fn explain(&self, sizes: &[u64]) -> String {
-        self.message_with(&mut |symbol| sizes.get(symbol as usize).map(|&size| (size as i64).into()))
-    }
-
-    fn message_with(&self, size: &mut impl FnMut(u32) -> Option<Expr>) -> String {
-        let (rule, place) = self.message.split_at(self.message.rfind(" (at ").unwrap_or(self.message.len()));
-        let words = rule.chars().chunk_by(|letter| letter.is_alphanumeric());
-        let words = words.into_iter().map(|(_, letters)| {
-            let word: String = letters.collect();
-            word.strip_prefix('n')
-                .and_then(|digits| size(digits.parse().ok()?))
-                .map_or(word, |size| size.to_string())
-        });
-        words.chain([place.into()]).collect()
     }
 }

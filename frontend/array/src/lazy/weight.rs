@@ -53,12 +53,8 @@ impl Weight {
                 _ => weight.add(&history.weight),
             });
         }
-        let operation = match recipe {
-            Recipe::Operation(operation) => operation,
-            Recipe::Several(node) => &node.operation,
-            Recipe::Checked(_) => return Weight { may_fail: true, ..weight },
-            _ => return weight,
-        };
+        weight.may_fail |= matches!(recipe, Recipe::Checked(_));
+        let Some(operation) = recipe.operation() else { return weight };
         weight.depth += 1;
         weight.work = match operation {
             Operation::Map(op) => weight.work.saturating_add(op.cost(ty.dtype)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewire_ir::DType;
-use fusewire_ir::graph::{Graph, Operation, Type, Value};
+use fusewire_ir::graph::{Function, Graph, Operation, Type, Value};
 use fusewire_ir::index::Expr;
 use fusewire_runtime::Result;
 use itertools::Itertools;
@@ -11,59 +11,65 @@ use rustc_hash::FxHashMap;
 
 use crate::Target;
 use crate::function::Traced;
-use crate::lazy::{Bindings, Program, Source};
+use crate::lazy::{Bindings, Fixed, Source};
 
 /// The function with the smallest results of its captured arrays in their place. `None` if those are smallest.
-pub(super) fn reduced(function: &Traced) -> Result<Option<Traced>> {
-    if function.captured.is_empty() {
+pub(super) fn reduced(traced: &Traced) -> Result<Option<Traced>> {
+    if traced.captured.is_empty() {
         return Ok(None);
     }
-    let Program { graph, counts, requirements } = &with_settled_counts(function)?;
+    let Function { signature, graph, counts, requirements } = &with_settled_counts(traced)?;
     let roots = graph.roots().chain(counts.iter().copied()).collect_vec();
-    let is_stored = graph.smallest_cut(function.array_parameters() as u32, &roots);
+    let is_stored = graph.smallest_cut(traced.array_parameters() as u32, &roots);
     let is_input = |value: Value| matches!(graph.node(value).operation, Operation::Input(_));
     if graph.nodes().all(|(value, _)| !is_stored[value.index()] || is_input(value)) {
         return Ok(None);
     }
     let (renamed, stored) = Default::default();
     let mut rest =
-        Rest { old: graph, graph: Graph::default(), renamed, stored, first: function.array_parameters() };
+        Rest { old: graph, graph: Graph::default(), renamed, stored, first: traced.array_parameters() };
     rest.copy_needed(&roots, &is_stored);
     let counts = counts.iter().map(|count| rest.renamed[count]).collect();
     rest.graph.outputs = graph.outputs.iter().map(|output| rest.renamed[output]).collect();
     rest.graph.checks = graph.checks.clone();
     rest.graph.checks.iter_mut().for_each(|check| check.holds = rest.renamed[&check.holds]);
 
-    let captured = compute(function, graph, &rest.stored)?;
-    let program = Program { graph: rest.graph, counts, requirements: requirements.clone() };
-    Ok(Some(Traced::new(function.parameters.clone(), function.examples.clone(), program, captured)))
+    let captured = compute(traced, graph, &rest.stored)?;
+    let rest = Function {
+        signature: signature.clone(),
+        graph: rest.graph,
+        counts,
+        requirements: requirements.clone(),
+    };
+    Ok(Some(Traced::new(rest, traced.examples.clone(), captured)))
 }
 
-/// The program with a number for each size that the captured arrays alone decide, as a mask of one does.
-fn with_settled_counts(function: &Traced) -> Result<Program> {
-    let mut program = function.program.clone();
-    if program.counts.iter().all(|&count| program.formula(count).is_some()) {
-        return Ok(program);
+/// The function with a number for each size that the captured arrays alone decide, as a mask of one does.
+fn with_settled_counts(traced: &Traced) -> Result<Function> {
+    let mut function = traced.function.clone();
+    if function.counts.iter().all(|&count| function.formula(count).is_some()) {
+        return Ok(function);
     }
-    for (place, id) in (0..program.counts.len()).zip(function.examples.sizes.len() as u32..) {
-        let count = program.counts[place];
-        if depends_on_arguments(program.counting(count, 0).graph, function.array_parameters()) {
+    for (place, id) in (0..function.counts.len()).zip(traced.examples.sizes.len() as u32..) {
+        let count = function.counts[place];
+        if depends_on_arguments(function.counting(count, 0).graph, traced.array_parameters()) {
             continue;
         }
-        let value = match program.formula(count) {
+        let value = match function.formula(count) {
             Some(formula) => formula.evaluate(&[]),
-            None => compute(function, &program.graph, &[count])?[0].data.to_vec::<i32>()?[0].into(),
+            None => compute(traced, &function.graph, &[count])?[0].data.to_vec::<i32>()?[0].into(),
         };
         let Ok(value) = u32::try_from(value).map(|value| Expr::from(i64::from(value))) else { continue };
         let mut settled = |other: u32| if other == id { value.clone() } else { Expr::size(other as usize) };
-        program.graph.substitute_sizes(&mut settled);
-        program
+        function.graph.substitute_sizes(&mut settled);
+        function
             .requirements
             .iter_mut()
             .for_each(|rule| rule.substitute_sizes(&mut |other| (other == id).then(|| value.clone())));
-        program.counts[place] = program.graph.add(Operation::Position(value), &[], Type::scalar(DType::I64));
+        function.counts[place] =
+            function.graph.add(Operation::Position(value), &[], Type::scalar(DType::I64));
     }
-    Ok(program)
+    Ok(function)
 }
 
 fn depends_on_arguments(mut graph: Graph, array_parameters: usize) -> bool {
@@ -120,10 +126,10 @@ impl Rest<'_> {
 }
 
 /// Values that depend only on the captured arrays. Those that are such arrays stay shared with other functions.
-fn compute(function: &Traced, whole: &Graph, values: &[Value]) -> Result<Vec<Arc<Source>>> {
-    let (mut graph, first) = (whole.clone(), function.array_parameters());
+fn compute(traced: &Traced, whole: &Graph, values: &[Value]) -> Result<Vec<Arc<Source>>> {
+    let (mut graph, first) = (whole.clone(), traced.array_parameters());
     let captured = |value: Value| match whole.node(value).operation {
-        Operation::Input(slot) => Some(function.captured[slot as usize - first].clone()),
+        Operation::Input(slot) => Some(traced.captured[slot as usize - first].clone()),
         _ => None,
     };
     graph.outputs = values.iter().copied().filter(|&value| captured(value).is_none()).collect();
@@ -134,10 +140,9 @@ fn compute(function: &Traced, whole: &Graph, values: &[Value]) -> Result<Vec<Arc
         }
         _ => None,
     });
-    let program = Program { graph, counts: Vec::new(), requirements: Vec::new() }.at(&[])?;
+    let fixed = Fixed::new(Function { graph, ..Function::default() }, &[])?;
     let target = Target::named(if cfg!(feature = "cpu") { "cpu" } else { "reference" })?;
-    let results =
-        target.run(&program, &Bindings { arrays: function.captured.clone(), scalars: Vec::new() })?;
+    let results = target.run(&fixed, &Bindings { arrays: traced.captured.clone(), scalars: Vec::new() })?;
     let mut results = results.iter().filter_map(|result| result.source());
     Ok(values.iter().filter_map(|&value| captured(value).or_else(|| results.next())).collect())
 }

@@ -53,7 +53,7 @@ impl Module {
     pub fn add<R: Arrays<Owned = R>>(&mut self, name: &str, function: &Function<R>) -> Result<()> {
         let function = function.to_dyn();
         let traced = function.traced();
-        if let Some(rule) = traced.program.broken_without_data(traced.examples.sizes.clone()) {
+        if let Some(rule) = traced.function.broken_without_data(traced.examples.sizes.clone()) {
             let message = format!("the entry {name:?} cannot run at the sizes of its examples: {rule}");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
@@ -87,11 +87,11 @@ impl Module {
     /// in about the time that loading would take, and of wgpu's APIs only Vulkan offers any.
     #[track_caller]
     pub fn precompile(&mut self, name: &str, target: &Target, examples: impl Inputs) -> Result<usize> {
-        let (programs, bindings) =
-            self.entry(name)?.programs(&Build::new("precompile"), target, &examples)?;
+        let (parts, bindings) =
+            self.entry(name)?.fixed_parts(&Build::new("precompile"), target, &examples)?;
         let mut binaries = IndexMap::new();
-        for program in &programs {
-            let compiled = target.precompile(program, &bindings)?;
+        for part in &parts {
+            let compiled = target.precompile(part, &bindings)?;
             binaries
                 .extend(compiled.iter().map(|binary| (binary.key().into(), binary.code().to_vec().into())));
         }
@@ -159,7 +159,7 @@ impl fmt::Display for Module {
             return f.write_str("no entries");
         }
         let signatures = self.entries().map(|(name, function)| {
-            format!("{}({})", name.escape_debug(), function.traced().parameters.iter().format(", "))
+            format!("{}({})", name.escape_debug(), function.traced().function.signature.iter().format(", "))
         });
         write!(f, "{}", signatures.format(", "))
     }

@@ -9,7 +9,9 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 
 use crate::lazy::{Build, Node, Recipe, Scope, build};
-use crate::{Array, Axes, Float, Integer, Kind, Number, Operand, cond, while_each};
+use crate::{
+    Arithmetic, Array, Axes, Float, Inexact, Integer, Kind, Number, Operand, complex, cond, while_each,
+};
 
 impl Build {
     /// A whole number as a constant of an array's type.
@@ -44,8 +46,9 @@ impl Build {
     fn mean(&mut self, source: &Arc<Node>, axes: &Axes) -> Result<Arc<Node>> {
         let count =
             self.axes(axes.clone(), &source.ty.shape)?.iter().map(|&axis| &source.ty.shape[axis]).product();
-        let operands = [self.reduce(Op::Add, source, axes.clone())?, self.count_as(&count, source.ty.dtype)?];
-        self.map(Op::Div, &operands)
+        let (sum, count) =
+            (self.reduce(Op::Add, source, axes.clone())?, self.count_as(&count, source.ty.dtype.real())?);
+        self.map_parts(&sum, |b, part| b.map(Op::Div, &[part, count.clone()]))
     }
 
     /// The result of a reduction over `axes` of `shape`, with an extent of 1 in place of each.
@@ -89,13 +92,14 @@ pub fn select<X: Number, T: Kind>(
     })
 }
 
-impl<T: Number> Array<T> {
+impl<T: Arithmetic> Array<T> {
     /// A constant of this array's type, converted as by a cast.
     pub(crate) fn constant_like(&self, value: f64) -> Array<T> {
         build("constant", |b| b.constant(Scalar::from_float(self.dtype()?, value)))
     }
 
-    /// -1, 0 or 1, for an element that is below, at or above zero. NaN stays as it is.
+    /// -1, 0 or 1, for an element that is below, at or above zero. NaN stays as it is. A complex number is divided by
+    /// its magnitude, unless that is 0.
     ///
     /// ```
     /// # use fusewire::prelude::*;
@@ -104,8 +108,17 @@ impl<T: Number> Array<T> {
     /// ```
     #[track_caller]
     pub fn sign(&self) -> Array<T> {
-        let [below, zero, above] = [-1.0, 0.0, 1.0].map(|value| self.constant_like(value));
-        cond(self.gt(&zero), above, cond(self.lt(&zero), below, cond(self.eq(&zero), &zero, self)))
+        let x = self.to_dyn();
+        let [below, zero, above] = [-1.0, 0.0, 1.0].map(|value| x.constant_like(value));
+        let sign = if x.dtype().is_ok_and(DType::is_complex) {
+            // A magnitude may overflow or be subnormal where the parts' ratio is not.
+            let larger = x.re().abs().maximum(x.im().abs());
+            let near_one = complex(x.re() / &larger, x.im() / larger);
+            cond(x.eq(&zero), zero, near_one.scale(near_one.norm().recip()))
+        } else {
+            cond(x.gt(&zero), above, cond(x.lt(&zero), below, cond(x.eq(&zero), &zero, &x)))
+        };
+        sign.typed()
     }
 
     /// `self * factor + addend`. Floats are rounded once on devices that can, and otherwise twice.
@@ -122,7 +135,7 @@ impl<T: Number> Array<T> {
         })
     }
 
-    /// Each element to a fixed whole power, by repeated squaring. Only floats take a negative one.
+    /// Each element to a fixed whole power, by repeated squaring. Integers take no negative one.
     ///
     /// ```
     /// # use fusewire::prelude::*;
@@ -132,19 +145,20 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn powi(&self, exponent: i32) -> Array<T> {
         build("powi", |b| {
-            let x = b.operand(self)?;
-            b.ensure(exponent >= 0 || x.ty.dtype.is_float(), || {
-                format!("{} has no negative powers", x.ty.dtype)
-            })?;
+            let (x, dtype) = (b.operand(self)?, self.dtype()?);
+            b.ensure(exponent >= 0 || dtype.is_inexact(), || format!("{dtype} has no negative powers"))?;
+            let (x, magnitude) = (b.widened(x)?, exponent.unsigned_abs());
             let one = b.like(&x, 1)?;
-            let (mut power, magnitude) = (b.broadcast_to(&one, x.ty.shape.clone())?, exponent.unsigned_abs());
-            for bit in (0..u32::BITS - magnitude.leading_zeros()).rev() {
+            let mut power = if exponent == 0 { b.broadcast_to(&one, x.ty.shape.clone())? } else { x.clone() };
+            b.identity(Op::Mul, dtype)?;
+            for bit in (0..magnitude.checked_ilog2().unwrap_or(0)).rev() {
                 power = b.map(Op::Mul, &[power.clone(), power])?;
                 if magnitude >> bit & 1 == 1 {
                     power = b.map(Op::Mul, &[power, x.clone()])?;
                 }
             }
-            if exponent < 0 { b.map(Op::Div, &[one, power]) } else { Ok(power) }
+            let power = if exponent < 0 { b.map(Op::Div, &[one, power])? } else { power };
+            b.converted(power, dtype)
         })
     }
 }
@@ -199,11 +213,19 @@ impl<T: Integer> Array<T> {
 }
 
 impl<T: Float> Array<T> {
+    /// `x - floor(x)`.
+    #[track_caller]
+    pub fn fraction(&self) -> Array<T> {
+        self - self.unary::<T>("fraction", Op::Floor)
+    }
+}
+
+impl<T: Inexact> Array<T> {
     /// `1 / x`.
     #[track_caller]
     pub fn recip(&self) -> Array<T> {
         build("recip", |b| {
-            let x = b.float_operand(self)?;
+            let x = b.inexact_operand(self)?;
             let one = b.like(&x, 1)?;
             b.map(Op::Div, &[one, x])
         })
@@ -213,12 +235,6 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn rsqrt(&self) -> Array<T> {
         self.unary::<T>("rsqrt", Op::Sqrt).recip()
-    }
-
-    /// `x - floor(x)`.
-    #[track_caller]
-    pub fn fraction(&self) -> Array<T> {
-        self - self.unary::<T>("fraction", Op::Floor)
     }
 
     /// Linear interpolation: `self + (other - self) * t`.
@@ -234,7 +250,7 @@ impl<T: Float> Array<T> {
         self.binary("lerp", Op::Add, &span.binary("lerp", Op::Mul, &t.into_array()))
     }
 
-    /// Where the element is NaN.
+    /// Where the element, or either of its parts, is NaN.
     #[track_caller]
     pub fn is_nan(&self) -> Array<bool> {
         self.binary("is_nan", Op::Ne, self)
@@ -251,21 +267,23 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn mean(&self, axes: impl Into<Axes>) -> Array<T> {
         build("mean", |b| {
-            let source = b.float_operand(self)?;
-            b.mean(&source, &axes.into())
+            let source = b.inexact_operand(self).and_then(|source| b.widened(source))?;
+            let mean = b.mean(&source, &axes.into())?;
+            b.converted(mean, self.dtype()?)
         })
     }
 
     /// The mean squared distance from the mean along some axes. It takes two passes, so it does not cancel.
     #[track_caller]
-    pub fn variance(&self, axes: impl Into<Axes>) -> Array<T> {
+    pub fn variance(&self, axes: impl Into<Axes>) -> Array<T::Real> {
         build("variance", |b| {
-            let (source, axes) = (b.float_operand(self)?, axes.into());
+            let (source, axes) = (b.inexact_operand(self).and_then(|source| b.widened(source))?, axes.into());
             let mean = b.mean(&source, &axes)?;
             let mean = b.keep_axes(&mean, &source.ty.shape, &b.axes(axes.clone(), &source.ty.shape)?)?;
             let distance = b.map(Op::Sub, &[source, mean])?;
-            let squared = b.map(Op::Mul, &[distance.clone(), distance])?;
-            b.mean(&squared, &axes)
+            let squared = b.norm_sqr(&distance)?;
+            let variance = b.mean(&squared, &axes)?;
+            b.converted(variance, self.dtype()?.real())
         })
     }
 }

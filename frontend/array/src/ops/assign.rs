@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 
 use super::index::{Pick, Selection, Selector};
 use crate::lazy::{Build, Node, Recipe, build};
-use crate::{Array, DynArray, Edge, Integer, Kind, Number, Operand, Size};
+use crate::{Arithmetic, Array, DynArray, Edge, Integer, Kind, Operand, Size};
 
 fn untyped(node: &Arc<Node>) -> DynArray {
     Array::from_node(Ok(node.clone()))
@@ -169,7 +169,7 @@ impl<T: Kind> Array<T> {
     }
 }
 
-impl<T: Number> Array<T> {
+impl<T: Arithmetic> Array<T> {
     /// [`Array::scatter_add`] of whole rows, as in [`Array::scatter_rows`].
     #[track_caller]
     pub fn scatter_add_rows<I: Integer>(&self, indices: &Array<I>, rows: impl Operand<T>) -> Array<T> {

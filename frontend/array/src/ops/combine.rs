@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::cond;
 use crate::arrays::{from_nodes, nodes};
 use crate::lazy::{Build, Node, Scope, Symbols, build};
-use crate::{Array, Arrays, Axes, DynArray, Number};
+use crate::{Arithmetic, Array, Arrays, Axes, DynArray, Number};
 
 /// Applies element-wise code to several arrays at once. Every result has the shape that they broadcast to.
 ///
@@ -184,7 +184,7 @@ impl Build {
     }
 }
 
-impl<T: Number> Array<T> {
+impl<T: Arithmetic> Array<T> {
     /// The running sum along an axis.
     ///
     /// ```
@@ -203,6 +203,15 @@ impl<T: Number> Array<T> {
         build("cumprod", |b| self.scan_by(b, Op::Mul, axis))
     }
 
+    fn scan_by(&self, b: &mut Build, op: Op, axis: isize) -> Result<Arc<Node>> {
+        let source = b.operand(self)?;
+        b.identity(op, source.ty.dtype)?;
+        let scan = Operation::Scan { combiner: Combiner::Op(op), axis: b.axis(axis, &source.ty.shape)? };
+        b.operation(scan, std::slice::from_ref(&source), source.ty.clone())
+    }
+}
+
+impl<T: Number> Array<T> {
     /// The row-major position, among some axes, of the first least element. A NaN wins, and no elements is an error.
     ///
     /// ```
@@ -219,13 +228,6 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn argmax(&self, axes: impl Into<Axes>) -> Array<i32> {
         build("argmax", |b| self.position_of(b, Op::Max, axes.into()))
-    }
-
-    fn scan_by(&self, b: &mut Build, op: Op, axis: isize) -> Result<Arc<Node>> {
-        let source = b.operand(self)?;
-        b.identity(op, source.ty.dtype)?;
-        let scan = Operation::Scan { combiner: Combiner::Op(op), axis: b.axis(axis, &source.ty.shape)? };
-        b.operation(scan, std::slice::from_ref(&source), source.ty.clone())
     }
 
     fn position_of(&self, b: &mut Build, extreme: Op, axes: Axes) -> Result<Arc<Node>> {

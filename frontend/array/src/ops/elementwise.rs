@@ -7,7 +7,7 @@ use fusewire_ir::{DType, Maths, Op};
 use fusewire_runtime::Result;
 
 use crate::lazy::{Build, Node, build};
-use crate::{Array, DynArray, Element, Float, Kind, Number, Operand};
+use crate::{Array, DynArray, Element, Float, Inexact, Kind, Number, Operand};
 
 impl Build {
     pub(crate) fn map(&mut self, op: Op, operands: &[Arc<Node>]) -> Result<Arc<Node>> {
@@ -15,6 +15,16 @@ impl Build {
         let dtype = op.result_type(&types).map_err(|error| self.error(error))?;
         let shape = self.broadcast(operands)?;
         self.operation(Operation::Map(op), operands, Type { dtype, shape })
+    }
+
+    pub(crate) fn converted(&mut self, array: Arc<Node>, dtype: DType) -> Result<Arc<Node>> {
+        if array.ty.dtype == dtype { Ok(array) } else { self.map(Op::Cast(dtype), &[array]) }
+    }
+
+    /// A half as `f32`, so that work of several steps is rounded only at its end.
+    pub(crate) fn widened(&mut self, array: Arc<Node>) -> Result<Arc<Node>> {
+        let dtype = array.ty.dtype.widened();
+        self.converted(array, dtype)
     }
 }
 
@@ -80,7 +90,7 @@ impl<T: Kind> Array<T> {
     }
 
     /// Converts each element as Rust's `as` does: integers wrap, and a float truncates and saturates, with NaN
-    /// giving 0. To `bool`, it is true unless zero.
+    /// giving 0. To `bool`, it is true unless zero. Any other real type gets a complex number's real part.
     #[track_caller]
     pub fn cast<U: Element>(&self) -> Array<U> {
         self.unary("cast", Op::Cast(U::DTYPE))
@@ -157,14 +167,27 @@ impl<T: Number> Array<T> {
 
 impl<T: Float> Array<T> {
     unary! {
-        /// The square root.
-        sqrt Op::Sqrt;
         /// Rounds down.
         floor Op::Floor;
         /// Rounds up.
         ceil Op::Ceil;
         /// Rounds towards zero.
         trunc Op::Trunc;
+        /// The error function.
+        erf Op::Maths(Maths::Erf);
+    }
+
+    binary! { T:
+        /// The angle of the point (`other`, `self`), from -π to π.
+        atan2 Op::Maths(Maths::Atan2);
+    }
+}
+
+/// On complex numbers these have the branch cuts and the special values of C99.
+impl<T: Inexact> Array<T> {
+    unary! {
+        /// The square root.
+        sqrt Op::Sqrt;
         /// Rounds to nearest, half to even.
         round Op::Round;
         /// e to the power of each element.
@@ -205,14 +228,10 @@ impl<T: Float> Array<T> {
         acosh Op::Maths(Maths::Acosh);
         /// The inverse hyperbolic tangent.
         atanh Op::Maths(Maths::Atanh);
-        /// The error function.
-        erf Op::Maths(Maths::Erf);
     }
 
     binary! { T:
         /// Each element to the power of `other`, with C's special values.
         pow Op::Maths(Maths::Pow);
-        /// The angle of the point (`other`, `self`), from -π to π.
-        atan2 Op::Maths(Maths::Atan2);
     }
 }

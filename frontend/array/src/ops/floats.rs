@@ -4,7 +4,27 @@ use fusewire_ir::{DType, Scalar};
 
 use super::cond;
 use crate::lazy::build;
-use crate::{Array, DynArray, Float, Operand};
+use crate::{Array, DynArray, Float, Inexact, Operand};
+
+impl<T: Inexact> Array<T> {
+    /// Where the element, or either of its parts, is an infinity.
+    #[track_caller]
+    pub fn is_infinite(&self) -> Array<bool> {
+        self.any_part("is_infinite", |part| part.abs().eq(part.constant_like(f64::INFINITY)))
+    }
+
+    /// Where no part of the element is an infinity or NaN.
+    #[track_caller]
+    pub fn is_finite(&self) -> Array<bool> {
+        !self.any_part("is_finite", |part| !part.abs().lt(part.constant_like(f64::INFINITY)))
+    }
+
+    #[track_caller]
+    fn any_part(&self, name: &'static str, test: impl Fn(DynArray) -> Array<bool>) -> Array<bool> {
+        let z: DynArray = build(name, |b| b.inexact_operand(self));
+        if z.dtype().is_ok_and(DType::is_complex) { test(z.re()) | test(z.im()) } else { test(z) }
+    }
+}
 
 impl<T: Float> Array<T> {
     /// This array, or an error that names the operation if it is not of floats.
@@ -18,6 +38,17 @@ impl<T: Float> Array<T> {
         self.dtype().unwrap_or(DType::F32)
     }
 
+    /// A function of two halves, computed in `f32`. `None` for other types.
+    #[track_caller]
+    fn in_f32(
+        &self,
+        other: &Array<T>,
+        function: fn(&Array<f32>, Array<f32>) -> Array<f32>,
+    ) -> Option<Array<T>> {
+        let are_halves = self.width().is_half() && self.width() == other.width();
+        are_halves.then(|| function(&self.cast(), other.cast()).cast_to(self.width()).typed())
+    }
+
     #[track_caller]
     fn bits(&self) -> DynArray {
         self.bitcast_to(self.width().signed())
@@ -25,18 +56,6 @@ impl<T: Float> Array<T> {
 
     fn bit_pattern(&self, bits: u64) -> DynArray {
         Array::constant(Scalar::from_bits(self.width().signed(), bits))
-    }
-
-    /// Where the element is an infinity.
-    #[track_caller]
-    pub fn is_infinite(&self) -> Array<bool> {
-        self.floats("is_infinite").abs().eq(self.constant_like(f64::INFINITY))
-    }
-
-    /// Where the element is neither an infinity nor NaN.
-    #[track_caller]
-    pub fn is_finite(&self) -> Array<bool> {
-        self.floats("is_finite").abs().lt(self.constant_like(f64::INFINITY))
     }
 
     /// Where the sign bit is set, which includes -0.
@@ -92,6 +111,9 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn hypot(&self, other: impl Operand<T>) -> Array<T> {
         let (x, y) = (self.floats("hypot"), other.into_array());
+        if let Some(result) = x.in_f32(&y, |x, y| x.hypot(y)) {
+            return result;
+        }
         let (safe, shift) = if self.width() == DType::F32 { (50, 90) } else { (400, 700) };
         let power = |exponent: i32| self.constant_like(2f64.powi(exponent));
         let larger = x.abs().maximum(y.abs());
@@ -113,6 +135,9 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn log_add_exp(&self, other: impl Operand<T>) -> Array<T> {
         let (x, y) = (self.floats("log_add_exp"), other.into_array());
+        if let Some(result) = x.in_f32(&y, |x, y| x.log_add_exp(y)) {
+            return result;
+        }
         // The difference of equal infinities is NaN.
         let (equal, zero) = (x.eq(&y), self.constant_like(0.0));
         let gap = (cond(&equal, &zero, &x) - cond(&equal, &zero, &y)).abs();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fusewire_ir::graph::{Operation, Type};
-use fusewire_ir::index::{Expr, Function};
+use fusewire_ir::graph::{Failure, FailureKind, Operation, Type};
+use fusewire_ir::index::{Expr, IndexOp};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 
@@ -41,11 +41,11 @@ impl<V: Into<Scalar>> Edge<V> {
 
 impl Edge<Scalar> {
     /// How an index is made safe to read at.
-    fn rule(self) -> Function {
+    fn rule(self) -> IndexOp {
         match self {
-            Edge::Wrap => Function::Wrap,
-            Edge::Mirror => Function::Mirror,
-            _ => Function::Clamp,
+            Edge::Wrap => IndexOp::Wrap,
+            Edge::Mirror => IndexOp::Mirror,
+            _ => IndexOp::Clamp,
         }
     }
 }
@@ -99,7 +99,7 @@ impl Build {
         });
         let tests = (0..own.len())
             .filter(|&axis| strays(axis))
-            .map(|axis| indices[axis].call(Function::Inside, &own[axis]));
+            .map(|axis| indices[axis].call(IndexOp::Inside, &own[axis]));
         let (safe, inside) = (safe.collect(), tests.product());
         self.read_with_edge(
             source,
@@ -226,10 +226,19 @@ impl<T: Kind> Array<T> {
     /// ```
     #[track_caller]
     pub fn ensure(&self, holds: &Array<bool>, message: &str) -> Array<T> {
-        build("ensure", |b| {
-            let operands = [b.operand(self)?, b.operand(holds)?];
-            b.node(Recipe::Checked(message.into()), &operands, operands[0].ty.clone())
-        })
+        build("ensure", |b| self.checked(b, holds, message.into()))
+    }
+
+    /// The same array, whose evaluation fails with [`ErrorKind::LinearAlgebra`](crate::ErrorKind::LinearAlgebra) unless
+    /// every element of `holds` is true. The message names the operation and the caller's line.
+    pub(crate) fn ensure_matrix(&self, b: &mut Build, holds: &Array<bool>, rule: &str) -> Array<T> {
+        let failure = Failure { message: b.message(rule).into(), kind: FailureKind::Matrix };
+        Array::from_node(self.checked(b, holds, failure))
+    }
+
+    fn checked(&self, b: &mut Build, holds: &Array<bool>, failure: Failure) -> Result<Arc<Node>> {
+        let operands = [b.operand(self)?, b.operand(holds)?];
+        b.node(Recipe::Checked(failure), &operands, operands[0].ty.clone())
     }
 }
 

@@ -101,7 +101,7 @@ impl Build {
             body.captured.iter().filter(|captured| !captured.whole).map(|captured| captured.node.clone());
         let shape = self.broadcast(&operands.iter().cloned().chain(elements).collect_vec())?;
         // The checks share one flag, so a failure could be that of any of them.
-        let messages = body.graph.checks.iter().map(|check| check.message.clone()).unique();
+        let messages = body.graph.checks.iter().map(|check| check.failure.message.clone()).unique();
         let message = messages.reduce(|earlier, later| format!("{earlier}, or {later}").into());
         if message.is_some() {
             body.graph = with_checks_as_state(&body.graph, states, body.checks_so_far[0]);
@@ -114,7 +114,11 @@ impl Build {
         let Some(message) = message else { return Ok(results) };
         let passed = results.remove(states);
         let checked = |result: Arc<Node>| {
-            self.node(Recipe::Checked(message.clone()), &[result.clone(), passed.clone()], result.ty.clone())
+            self.node(
+                Recipe::Checked(message.clone().into()),
+                &[result.clone(), passed.clone()],
+                result.ty.clone(),
+            )
         };
         results.into_iter().map(checked).collect()
     }

@@ -4,7 +4,7 @@ use std::ops;
 
 use fusewire_ir::Op;
 
-use crate::{Array, Bits, Integer, Number, Operand};
+use crate::{Arithmetic, Array, Bits, Complex, Integer, Number, Operand, bf16, f16};
 
 macro_rules! unary_operator {
     ($class:ident $trait:ident $method:ident $symbol:literal: $($array:ty),+) => {$(
@@ -17,7 +17,7 @@ macro_rules! unary_operator {
         }
     )+};
 }
-unary_operator!(Number Neg neg "`-`": Array<T>, &Array<T>);
+unary_operator!(Arithmetic Neg neg "`-`": Array<T>, &Array<T>);
 unary_operator!(Bits Not not "`!`": Array<T>, &Array<T>);
 
 macro_rules! binary_operators {
@@ -54,11 +54,14 @@ macro_rules! binary_operators {
     )+};
 }
 
-binary_operators! { Number [i8 i16 i32 i64 u8 u16 u32 u64 f32 f64]:
+binary_operators! { Arithmetic [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 Complex<f32> Complex<f64>]:
     Add add AddAssign add_assign Add "`+`";
     Sub sub SubAssign sub_assign Sub "`-`";
     Mul mul MulAssign mul_assign Mul "`*`";
     Div div DivAssign div_assign Div "`/`";
+}
+
+binary_operators! { Number [i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64]:
     Rem rem RemAssign rem_assign Rem "`%`";
 }
 

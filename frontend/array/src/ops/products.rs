@@ -8,7 +8,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 
 use crate::lazy::{Build, Node, build};
-use crate::{Array, Edge, Float, Number};
+use crate::{Arithmetic, Array, Edge, Inexact};
 
 impl Build {
     /// The array with `count` axes of extent 1 inserted at `axis`.
@@ -30,9 +30,14 @@ impl Build {
         }
     }
 
-    fn sum_of_products(&mut self, operands: &[Arc<Node>], axes: Vec<isize>) -> Result<Arc<Node>> {
-        let products = self.map(Op::Mul, operands)?;
-        self.reduce(Op::Add, &products, axes)
+    /// Halves are multiplied and added in `f32`.
+    pub(crate) fn sum_of_products(&mut self, operands: &[Arc<Node>], axes: Vec<isize>) -> Result<Arc<Node>> {
+        let types = operands.iter().map(|operand| operand.ty.dtype).collect_vec();
+        let dtype = Op::Mul.result_type(&types).map_err(|error| self.error(error))?;
+        let factors: Vec<_> = operands.iter().map(|operand| self.widened(operand.clone())).try_collect()?;
+        let products = self.map(Op::Mul, &factors)?;
+        let sum = self.reduce(Op::Add, &products, axes)?;
+        self.converted(sum, dtype)
     }
 
     fn correlate(
@@ -60,7 +65,7 @@ impl Build {
     }
 }
 
-impl<T: Number> Array<T> {
+impl<T: Arithmetic> Array<T> {
     /// The matrix product over the last two axes, as NumPy's `matmul`: the axes before them broadcast, and an
     /// operand of rank 1 is a vector.
     ///
@@ -142,7 +147,8 @@ impl<T: Number> Array<T> {
         })
     }
 
-    /// The dot product of the vectors along the last axis, such as pixels. The other axes broadcast.
+    /// The dot product of the vectors along the last axis, such as pixels. The other axes broadcast, and nothing is
+    /// conjugated.
     ///
     /// ```
     /// # use fusewire::prelude::*;
@@ -190,16 +196,18 @@ impl<T: Number> Array<T> {
     }
 }
 
-impl<T: Float> Array<T> {
+impl<T: Inexact> Array<T> {
     /// Each vector along the last axis divided by its length.
     #[track_caller]
     pub fn normalize(&self) -> Array<T> {
         build("normalize", |b| {
-            let vectors = b.float_operand(self)?;
-            let squared = b.sum_of_products(&[vectors.clone(), vectors.clone()], vec![-1])?;
+            let vectors = b.inexact_operand(self).and_then(|vectors| b.widened(vectors))?;
+            let squares = b.norm_sqr(&vectors)?;
+            let squared = b.reduce(Op::Add, &squares, -1)?;
             let length = b.map(Op::Sqrt, &[squared])?;
             let length = b.insert_axis(&length, -1)?;
-            b.map(Op::Div, &[vectors, length])
+            let unit = b.map_parts(&vectors, |b, part| b.map(Op::Div, &[part, length.clone()]))?;
+            b.converted(unit, self.dtype()?)
         })
     }
 }

@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 
 use crate::lazy::{Build, Node, build};
-use crate::{Array, Axes, Float, Kind, Number};
+use crate::{Arithmetic, Array, Axes, Inexact, Kind, Number};
 
 impl Build {
     /// What an operation gives for no elements, or an error if it cannot combine this type.
@@ -59,7 +59,7 @@ impl<T: Kind> Array<T> {
     }
 }
 
-impl<T: Number> Array<T> {
+impl<T: Arithmetic> Array<T> {
     reductions! { T:
         /// The sum along some axes, in the elements' own type; 0 for no elements.
         ///
@@ -73,6 +73,11 @@ impl<T: Number> Array<T> {
         sum Add;
         /// The product along some axes; 1 for no elements.
         product Mul;
+    }
+}
+
+impl<T: Number> Array<T> {
+    reductions! { T:
         /// The least element along some axes. NaN propagates, and no elements is an error.
         min Min;
         /// The greatest element along some axes. NaN propagates, and no elements is an error.
@@ -114,13 +119,18 @@ macro_rules! keepdims {
     )+};
 }
 
+impl<T: Arithmetic> Array<T> {
+    keepdims!(T: sum_keepdims sum, product_keepdims product);
+}
+
 impl<T: Number> Array<T> {
-    keepdims!(T: sum_keepdims sum, product_keepdims product, min_keepdims min, max_keepdims max);
+    keepdims!(T: min_keepdims min, max_keepdims max);
     keepdims!(i32: argmin_keepdims argmin, argmax_keepdims argmax);
 }
 
-impl<T: Float> Array<T> {
-    keepdims!(T: mean_keepdims mean, variance_keepdims variance);
+impl<T: Inexact> Array<T> {
+    keepdims!(T: mean_keepdims mean);
+    keepdims!(T::Real: variance_keepdims variance);
 }
 
 impl Array<bool> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Combiner, Operation, Type};
-use fusewire_ir::index::{self, Expr, Function};
+use fusewire_ir::index::{self, Expr, IndexOp};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::combine::Combination;
 use crate::arrays::nodes;
 use crate::lazy::{Build, Node, build};
-use crate::{Array, Arrays, Integer, Kind, Number, Operand, Size, Sizes};
+use crate::{Arithmetic, Array, Arrays, Integer, Kind, Operand, Size, Sizes};
 
 /// An array of `shape` in which each element combines the values that are sent to it, or is `identity`.
 ///
@@ -137,12 +137,12 @@ impl<T: Kind> Array<T> {
                     Type { dtype: DType::I32, shape: shape.clone() },
                 )?);
             }
-            b.operation(Operation::Gather(Function::Clamp), &operands, Type { dtype: source.ty.dtype, shape })
+            b.operation(Operation::Gather(IndexOp::Clamp), &operands, Type { dtype: source.ty.dtype, shape })
         })
     }
 }
 
-impl<T: Number> Array<T> {
+impl<T: Arithmetic> Array<T> {
     /// This array with `values` added at `indices`, which are as for [`histogram`]. On a GPU, the order in which
     /// floats are added may vary between runs.
     ///

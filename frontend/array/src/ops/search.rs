@@ -61,5 +61,13 @@ impl<T: Number> Array<T> {
 
 #[track_caller]
 fn precedes(a: &DynArray, b: &DynArray) -> Array<bool> {
-    a.lt(b) | (b.ne(b) & a.eq(a))
+    if !a.dtype().is_ok_and(DType::is_complex) {
+        return a.lt(b) | (b.ne(b) & a.eq(a));
+    }
+    let keys = |z: &DynArray| {
+        [(z.re().is_nan().cast::<u8>() * 2 + z.im().is_nan().cast::<u8>()).to_dyn(), z.re(), z.im()]
+    };
+    let from_last = keys(a).into_iter().zip(keys(b)).rev();
+    from_last
+        .fold(Array::constant(false), |by_later, (a, b)| precedes(&a, &b) | (!precedes(&b, &a) & by_later))
 }

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Operation, Type, broadcast_position};
-use fusewire_ir::index::{self, Expr, Function};
+use fusewire_ir::index::{self, Expr, IndexOp};
 use fusewire_runtime::Result;
 
 use crate::lazy::{Build, Node, build};
@@ -37,7 +37,7 @@ impl Build {
             }
             if self.may_be_one(own) {
                 self.require_stretch(own, wanted, rule)?;
-                *index = index.call(Function::Clamp, own);
+                *index = index.call(IndexOp::Clamp, own);
             } else {
                 self.require_equal(own, wanted, rule)?;
             }

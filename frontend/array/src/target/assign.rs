@@ -11,7 +11,7 @@ use fusewire_ir::{DType, Op};
 use fusewire_runtime::{Result, interruptible};
 
 use super::Target;
-use crate::lazy::{Build, History, Node, Program, Recipe, Source, known_elements};
+use crate::lazy::{Build, Fixed, History, Node, Recipe, Source, known_elements};
 use crate::{Array, Kind};
 
 /// A smaller array is copied about as quickly as a second evaluation starts.
@@ -28,7 +28,7 @@ fn unwrapped(node: &Arc<Node>, checks: &mut Vec<Arc<Node>>) -> Result<Arc<Node>>
     loop {
         let History { recipe, operands, .. } = node.history();
         match recipe {
-            Recipe::Checked(message) => {
+            Recipe::Checked(failure) => {
                 let mut b = Build::new("assign");
                 let all = Operation::Reduce {
                     combiner: Combiner::Op(Op::And),
@@ -36,7 +36,7 @@ fn unwrapped(node: &Arc<Node>, checks: &mut Vec<Arc<Node>>) -> Result<Arc<Node>>
                 };
                 let holds = b.operation(all, &operands[1..], Type::scalar(DType::Bool))?;
                 checks.push(b.node(
-                    Recipe::Checked(message),
+                    Recipe::Checked(failure),
                     &[holds.clone(), holds],
                     Type::scalar(DType::Bool),
                 )?);
@@ -109,6 +109,7 @@ impl Target {
     ///
     /// If `updated` is a small change to a large array, this computes and checks all but the write, and gives true. The
     /// caller should then drop every handle to the old array, and [force](Target::force) `updated` by itself.
+    #[doc(hidden)]
     pub fn prepare_update<T: Kind>(&self, updated: &Array<T>) -> Result<bool> {
         let (root, mut wanted) = (updated.node()?, Vec::new());
         let is_large = known_elements(&root.ty).is_some_and(|elements| elements >= MIN_ELEMENTS);
@@ -159,10 +160,10 @@ impl Target {
         if !is_private(&history.operands[0], 2) {
             return Ok(false);
         }
-        let (program, bindings) = Program::fix(&history.operands[..1], self)?;
-        let arguments = program.arguments(&bindings, &self.evaluator)?;
+        let (fixed, bindings) = Fixed::of_histories(&history.operands[..1], self)?;
+        let (graph, arguments) = fixed.plain(&bindings, &self.evaluator)?;
         // The base is the first array that the history reaches. The question must not be asked under a lock.
-        let write = || self.evaluator.evaluate_over(&program.graph, &arguments, &self.passes);
+        let write = || self.evaluator.evaluate_over(&graph, &arguments, &self.passes);
         let written = interruptible(|| false, write)?.remove(0);
         history.replace(History::leaf(Recipe::Source(Source::computed_by(&self.evaluator, written))));
         Ok(true)

@@ -10,6 +10,7 @@ mod policy;
 mod registry;
 #[cfg(feature = "wgpu")]
 mod shared_wgpu;
+mod untracked;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ pub use shared_wgpu::{SharedWgpuTarget, WgpuBuffer};
 
 use crate::Arrays;
 use crate::arrays::{from_nodes, nodes};
-use crate::lazy::{Bindings, Fixed, History, Node, Program, Recipe, Source};
+use crate::lazy::{Bindings, Fixed, History, Node, Recipe, Source, home};
 
 /// A handle to an evaluator. Clones share its device and its caches, and any thread may use it.
 #[derive(Clone)]
@@ -72,13 +73,17 @@ impl Target {
         self.evaluator.device()
     }
 
-    /// Computes an array, or a tuple or list of them together, and leaves the argument as it is.
+    /// Computes an array, or a tuple or list of them together.
     ///
     /// The results have no history, and stay on the device until they are read. A GPU may still be computing
-    /// them when this returns.
+    /// them when this returns. The arguments stay lazy, unless they build on dear work that this target has done before.
     pub fn eval<A: Arrays>(&self, arrays: A) -> Result<A::Owned> {
-        let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
-        Ok(from_nodes(&arrays, Ok(self.run(&program, &bindings)?)))
+        Ok(from_nodes(&arrays, Ok(self.eval_and_store(&nodes(&arrays)?)?)))
+    }
+
+    fn eval_nodes(&self, wanted: &[Arc<Node>]) -> Result<Vec<Arc<Node>>> {
+        let (fixed, bindings) = Fixed::of_histories(wanted, self)?;
+        self.run(&fixed, &bindings)
     }
 
     /// Computes arrays and puts the results in place of their histories, so that their clones, and the arrays
@@ -90,7 +95,8 @@ impl Target {
         if lazy.is_empty() || (lazy.len() == 1 && self.write_in_place(lazy[0].node()?)?) {
             return Ok(());
         }
-        for (lazy, computed) in nodes(&lazy)?.iter().zip(nodes(&self.eval(&lazy)?)?) {
+        let lazy = nodes(&lazy)?;
+        for (lazy, computed) in lazy.iter().zip(self.eval_nodes(&lazy)?) {
             lazy.set_history(History::leaf(Recipe::Source(
                 computed.source().expect("a result has no history"),
             )));
@@ -100,8 +106,8 @@ impl Target {
 
     /// Shows the graph before and after each pass, the refused fusions, the kernels and the generated code.
     pub fn explain(&self, arrays: impl Arrays) -> Result<Explanation> {
-        let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
-        self.explain_program(&program, &bindings)
+        let (fixed, bindings) = Fixed::of_histories(&nodes(&arrays)?, self)?;
+        self.explain_fixed(&fixed, &bindings)
     }
 
     /// Evaluates arrays, waiting for each kernel in turn, and tells how long each ran. Compiling is not counted.
@@ -114,8 +120,9 @@ impl Target {
     /// # fusewire::Result::<()>::Ok(())
     /// ```
     pub fn profile(&self, arrays: impl Arrays) -> Result<Vec<Timing>> {
-        let (program, bindings) = Program::fix(&nodes(&arrays)?, self)?;
-        self.evaluator.profile(&program.graph, &program.arguments(&bindings, &self.evaluator)?, &self.passes)
+        let (fixed, bindings) = Fixed::of_histories(&nodes(&arrays)?, self)?;
+        let (graph, arguments) = fixed.plain(&bindings, &self.evaluator)?;
+        self.evaluator.profile(&graph, &arguments, &self.passes)
     }
 
     /// Waits until everything that was started here is computed.
@@ -126,6 +133,7 @@ impl Target {
     /// Forgets the plans and the code that are held in memory, and frees the memory that was kept for later arrays.
     /// The disk cache stays.
     pub fn clear_caches(&self) {
+        crate::routine::clear_expansions();
         self.evaluator.clear_caches();
     }
 
@@ -136,31 +144,33 @@ impl Target {
 
     /// The target that some array in a history lives on, if one does.
     pub(crate) fn home_of(node: &Arc<Node>) -> Result<Option<Target>> {
-        Ok(Program::home(node)?.map(Target::sharing))
+        Ok(home(node)?.map(Target::sharing))
     }
 
-    pub(crate) fn run(&self, program: &Fixed, bindings: &Bindings) -> Result<Vec<Arc<Node>>> {
-        let outputs = self.evaluator.evaluate(
-            &program.graph,
-            &program.arguments(bindings, &self.evaluator)?,
-            &self.passes,
-        )?;
-        program.counts.iter().for_each(|(symbol, value)| symbol.settle(*value));
+    pub(crate) fn run(&self, fixed: &Fixed, bindings: &Bindings) -> Result<Vec<Arc<Node>>> {
+        let (graph, arguments) = fixed.plain(bindings, &self.evaluator)?;
+        let outputs = self.evaluator.evaluate(&graph, &arguments, &self.passes)?;
+        fixed.counts.iter().for_each(|(symbol, value)| symbol.settle(*value));
         let sources =
             outputs.into_iter().map(|data| Recipe::Source(Source::computed_by(&self.evaluator, data)));
-        Ok(sources.zip(&program.results).map(|(source, ty)| Node::leaf(source, ty.clone())).collect())
+        Ok(sources.zip(&fixed.results).map(|(source, ty)| Node::leaf(source, ty.clone())).collect())
     }
 
-    pub(crate) fn precompile(&self, program: &Fixed, bindings: &Bindings) -> Result<Vec<Binary>> {
-        self.evaluator.precompile(
-            &program.graph,
-            &program.arguments(bindings, &self.evaluator)?,
-            &self.passes,
-        )
+    pub(crate) fn precompile(&self, fixed: &Fixed, bindings: &Bindings) -> Result<Vec<Binary>> {
+        let (graph, arguments) = fixed.plain(bindings, &self.evaluator)?;
+        self.evaluator.precompile(&graph, &arguments, &self.passes)
     }
 
-    pub(crate) fn explain_program(&self, program: &Fixed, bindings: &Bindings) -> Result<Explanation> {
-        self.evaluator.explain(&program.graph, &program.arguments(bindings, &self.evaluator)?, &self.passes)
+    pub(crate) fn explain_fixed(&self, fixed: &Fixed, bindings: &Bindings) -> Result<Explanation> {
+        let (graph, arguments) = fixed.plain_with_origins(bindings, &self.evaluator)?;
+        let mut explanation = self.evaluator.explain(&graph, &arguments, &self.passes)?;
+        if graph != fixed.graph {
+            let place = explanation.sections.iter().position(|(title, _)| title == "graph").unwrap_or(0);
+            explanation
+                .sections
+                .insert(place, ("graph with its calls and types".into(), fixed.graph.to_string()));
+        }
+        Ok(explanation)
     }
 }
 

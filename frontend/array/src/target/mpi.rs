@@ -104,7 +104,7 @@ fn open_local(name: &str, world: &World) -> Result<Target> {
             let has_gpu = devices.iter().any(|device| device.hardware);
             let devices = devices.iter().filter(|device| device.hardware == has_gpu).collect_vec();
             let own = world.rank_on_host.checked_rem(devices.len()).map_or(name, |turn| &devices[turn].name);
-            Target::open(own)
+            super::registry::open_quietly(own)
         }
     }
 }

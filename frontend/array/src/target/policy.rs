@@ -34,7 +34,7 @@ const LARGE_INPUTS: usize = 8;
 const ALWAYS_STORED_ELEMENTS: u64 = 1 << 22;
 
 /// An array whose elements take this many additions is stored whatever it was made from, up to this size.
-const DEAR_WORK: u32 = 16;
+pub(super) const DEAR_WORK: u32 = 16;
 const MAX_DEAR_BYTES: u64 = 1 << 30;
 
 /// Each operation shifts the hash of a point by this much, so it forgets all but the last 16.
@@ -99,9 +99,16 @@ fn is_in_proportion(node: &Node) -> bool {
     is_within(node, if largest_input > 1 { largest_input } else { elements(node) })
 }
 
-fn is_worth_storing(node: &Node) -> bool {
+pub(super) fn is_worth_storing(node: &Node) -> bool {
     let is_modest = elements(node) <= MAX_DEAR_BYTES / node.ty.dtype.bytes() as u64;
     is_in_proportion(node) || (is_modest && node.with_history(|history| history.weight.work) >= DEAR_WORK)
+}
+
+/// Whether it keeps a much larger array alive, which the program has let go of.
+pub(super) fn holds_dropped_input(node: &Node) -> bool {
+    let inputs = node.with_history(|history| history.weight.inputs.clone());
+    let mut inputs = inputs.iter().filter_map(|input| input.node.upgrade());
+    inputs.any(|input| Node::handles(&input) == 1 && elements(node) <= elements(&input) / 2)
 }
 
 impl Ledger {
@@ -203,6 +210,7 @@ impl Target {
     }
 
     /// As [`Target::track`], but it gives any work that is due, for a caller that must release a lock before it.
+    #[doc(hidden)]
     pub fn needs_work<T: Kind>(&self, array: &Array<T>) -> Option<impl FnOnce() -> Result<()> + use<'_, T>> {
         let node = array.node().ok().filter(|node| node.scope == 0 && node.source().is_none())?;
         let due = LEDGER.with_borrow_mut(|ledger| ledger.note(node, self));
@@ -245,11 +253,7 @@ impl Target {
 
     fn compute_small_results(&self) -> Result<()> {
         let held = LEDGER.with_borrow_mut(|ledger| ledger.held(self));
-        let (due, rest): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| {
-            let inputs = node.with_history(|history| history.weight.inputs.clone());
-            let mut inputs = inputs.iter().filter_map(|input| input.node.upgrade());
-            inputs.any(|input| Node::handles(&input) == 1 && elements(node) <= elements(&input) / 2)
-        });
+        let (due, rest): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| holds_dropped_input(node));
         LEDGER.with_borrow_mut(|ledger| {
             ledger.inputs.clear();
             ledger.left_lazy = rest.len();
@@ -286,11 +290,13 @@ impl<T: Kind> Array<T> {
     }
 
     /// Whether its history holds a check on the data, such as that of [`Edge::Error`](crate::Edge::Error).
+    #[doc(hidden)]
     pub fn may_fail(&self) -> bool {
         self.node().is_ok_and(|node| node.with_history(|history| history.weight.may_fail))
     }
 
     /// Whether storing it is better than computing it each time that it is used.
+    #[doc(hidden)]
     pub fn is_worth_storing(&self) -> bool {
         self.node().is_ok_and(|node| is_worth_storing(node))
     }

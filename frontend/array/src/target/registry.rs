@@ -19,8 +19,6 @@ static OPENED: Mutex<BTreeMap<String, Target>> = Mutex::new(BTreeMap::new());
 const BUILT_IN: [&str; 11] =
     ["cpu", "auto", "reference", "multicore", "x64", "opencl", "wgpu", "dx12", "vulkan", "metal", "mpi"];
 
-const HERE: &str = "targets on this machine";
-
 impl Target {
     /// The target with this name, which is opened once and then shared.
     ///
@@ -95,34 +93,36 @@ fn is_built_in(name: &str) -> bool {
 
 /// `alias` finds the target that `cpu` or `auto` stands for.
 fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
+    match name {
+        "cpu" => alias(built_in::fastest_cpu()),
+        "auto" => alias(
+            &built_in::accelerators()
+                .find(|device| device.hardware)
+                .map_or("cpu".into(), |device| device.name),
+        ),
+        _ if REGISTERED.lock().contains_key(name) => open_quietly(name),
+        _ => open_quietly(name).map_err(|error| {
+            let here = built_in::devices().map(|device| format!("{} ({})", device.name, device.description));
+            let here = here.chain(registered_names()).join(", ");
+            Error::new(error.kind(), format!("{error}\ntargets on this machine: {here}"))
+        }),
+    }
+}
+
+/// Opens a target that is no alias. Its errors do not list the targets that are here.
+pub(super) fn open_quietly(name: &str) -> Result<Target> {
     let registered = REGISTERED.lock().get(name).cloned();
     if let Some(open) = registered {
         return open();
     }
     let opened = match (name, name.split_once(':')) {
-        ("cpu", _) => return alias(built_in::fastest_cpu()),
-        ("auto", _) => {
-            return alias(
-                &built_in::accelerators()
-                    .find(|device| device.hardware)
-                    .map_or("cpu".into(), |device| device.name),
-            );
-        }
         ("mpi", _) => Some(built_in::open_mpi("cpu")),
         (_, Some(("mpi", local))) => Some(built_in::open_mpi(local)),
         (_, None | Some(("x64", _))) => built_in::open(name, None),
         (_, Some((kind, index))) => index.parse().ok().and_then(|index| built_in::open(kind, Some(index))),
     };
-    let (kind, cause) = match opened {
-        Some(Ok(target)) => return Ok(target),
-        // A rank's own target has listed what is here.
-        Some(Err(error)) if error.to_string().contains(HERE) => return Err(error),
-        Some(Err(error)) => (error.kind(), format!("the target `{name}` is not available: {error}")),
-        None => (
-            ErrorKind::Unavailable,
-            format!("there is no target named `{name}`; the names are {}", BUILT_IN.join(", ")),
-        ),
-    };
-    let here = built_in::devices().map(|device| format!("{} ({})", device.name, device.description));
-    Err(Error::new(kind, format!("{cause}\n{HERE}: {}", here.chain(registered_names()).format(", "))))
+    let unknown = || format!("there is no target named `{name}`; the names are {}", BUILT_IN.join(", "));
+    opened
+        .ok_or_else(|| Error::new(ErrorKind::Unavailable, unknown()))?
+        .map_err(|error| Error::new(error.kind(), format!("the target `{name}` is not available: {error}")))
 }

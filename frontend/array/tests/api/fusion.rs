@@ -148,3 +148,16 @@ fn a_loop_stores_what_it_does_not_change_only_if_that_is_dear() {
         assert_eq!(launches(&target, &forced), 4, "a sine, on {target:?}");
     }
 }
+
+#[test]
+fn the_summary_names_each_kernels_lines() {
+    let (a, first_line) = (Array::from(vec![1.0f32; 100]), line!() + 1);
+    let doubled = &a * 2.0;
+    let totals = doubled.cumsum(0);
+    let roots = totals.sqrt();
+    let explanation = Target::named("cpu").unwrap().explain(&roots).unwrap();
+    let [doubled, totals, roots] = [0, 1, 2].map(|line| format!("{}:{}", file!(), first_line + line));
+    let kernels: Vec<&str> = explanation.sections[0].1.lines().collect();
+    assert!(kernels[0].ends_with(&format!("; from {doubled}, {totals}")), "{kernels:?}");
+    assert!(kernels[kernels.len() - 1].ends_with(&format!("; from {roots}")), "{kernels:?}");
+}

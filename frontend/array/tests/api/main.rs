@@ -3,6 +3,7 @@
 mod aliasing;
 mod apply;
 mod cache_keys;
+mod complex;
 mod control;
 mod drivers;
 mod errors;
@@ -10,6 +11,7 @@ mod failures;
 mod functions;
 mod fusion;
 mod growth;
+mod halves;
 mod indexing;
 mod interrupts;
 mod kernels;

@@ -67,3 +67,47 @@ fn the_nearest_point_stores_no_pairs() {
     assert_eq!(nearest.to_vec().unwrap(), [5.0; 3000]);
     assert!(target.stats().bytes_peak < 1 << 20, "{:?}", target.stats());
 }
+
+#[test]
+fn a_loop_that_tracks_nothing_does_not_repeat_its_past() {
+    let counts = |steps: usize| {
+        let (target, mut u) = (cpu(), ramp([300]));
+        for step in 0..steps {
+            u = u.shift([1], Edge::Wrap) + 1.0;
+            assert_eq!(target.eval(u.min(..)).unwrap().to_scalar().unwrap(), step as f32 + 1.0);
+        }
+        // What was stored unasked does not tie the array to this target.
+        assert_eq!(
+            Target::named("reference").unwrap().eval(u.min(..)).unwrap().to_scalar().unwrap(),
+            steps as f32
+        );
+        target.stats()
+    };
+    let (short, long) = (counts(50), counts(500));
+    assert_eq!(long.plans, short.plans);
+    assert!(long.launches <= 11 * short.launches);
+}
+
+#[test]
+fn untracked_work_is_stored_only_when_it_is_built_upon() {
+    let (target, a) = (cpu(), ramp([300, 24]).floor_mod(3.0));
+    let gram = a.matmul(&a.transpose());
+    (0..3).for_each(|_| drop(target.eval(&gram).unwrap()));
+    assert!(gram.is_lazy());
+    drop(target.eval(gram.max(..)).unwrap());
+    assert!(!gram.is_lazy());
+}
+
+#[test]
+fn an_untracked_log_keeps_no_step_alive() {
+    let peak = |steps: usize| {
+        let (target, mut u, mut log) = (cpu(), ramp([1 << 20]), Vec::new());
+        for _ in 0..steps {
+            u = target.eval(u + 1.0).unwrap();
+            log.push(u.min(..) * 2.0);
+        }
+        assert_eq!(log[steps / 2].to_scalar().unwrap(), (steps + 2) as f32);
+        target.stats().bytes_peak
+    };
+    assert!(peak(400) < peak(40) * 5 / 2);
+}

@@ -9,7 +9,7 @@ use fusewire::ir::Op;
 use super::value::Value;
 use super::{Compiled, Compiler};
 use crate::check::Type;
-use crate::syntax::{ALPHA, Expr, Form, Function};
+use crate::syntax::{ALPHA, BuiltIn, Expr, Form};
 
 /// Less alpha than this is clear. Some devices cannot divide by the tiny numbers that a repeated blur leaves.
 const FAINTEST: f32 = 1e-20;
@@ -25,7 +25,7 @@ pub(super) enum Reading {
 impl<'a> Compiler<'a> {
     pub(super) fn blend(&mut self, mixture: &'a Expr) -> Compiled {
         // A lone `pixel` mixes nothing, and already reads alpha in that channel.
-        if !self.canvas.has_alpha() || matches!(*mixture.form, Form::Call(Function::Read(None), _)) {
+        if !self.canvas.has_alpha() || matches!(*mixture.form, Form::Call(BuiltIn::Read(None), _)) {
             return self.widened(mixture, Type::Float);
         }
         let alpha = self.with_reading(Reading::Alpha, |this| this.widened(mixture, Type::Float))?;

@@ -8,7 +8,7 @@ use fusewire::{Array, DType};
 
 use super::Compiler;
 use super::value::{Value, Varies};
-use crate::syntax::{Expr, Form, Function, Loop, Sum};
+use crate::syntax::{BuiltIn, Expr, Form, Loop, Sum};
 
 /// What a condition needs in order to hold.
 #[derive(Clone, Default)]
@@ -102,7 +102,7 @@ impl Compiler<'_> {
                 Form::Chain(first, rest) => {
                     pending.extend(rest.iter().map(|(_, right)| right).chain([first]))
                 }
-                Form::Call(Function::Read(None) | Function::Rgb | Function::Rgba, _) => {
+                Form::Call(BuiltIn::Read(None) | BuiltIn::Rgb | BuiltIn::Rgba, _) => {
                     return Varies::ByChannel;
                 }
                 Form::Call(_, arguments) => pending.extend(arguments),

@@ -20,7 +20,7 @@ use crate::check::{Checked, GEOMETRY, Type};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::scope::Scope;
-use crate::syntax::{Expr, Form, Function, Tree};
+use crate::syntax::{BuiltIn, Expr, Form, Tree};
 
 pub(crate) fn compile(
     tree: &Tree,
@@ -101,8 +101,8 @@ impl<'a> Compiler<'a> {
                     Ok(self.apply(operator.op, if operator.swapped { [right, left] } else { [left, right] }))
                 })
             }
-            Form::Call(Function::Blend, arguments) => self.blend(&arguments[0]),
-            Form::Call(Function::Read(channel), arguments) => self.read(*channel, arguments),
+            Form::Call(BuiltIn::Blend, arguments) => self.blend(&arguments[0]),
+            Form::Call(BuiltIn::Read(channel), arguments) => self.read(*channel, arguments),
             Form::Call(function, arguments) => self.call(*function, arguments, result),
             Form::If(cases, otherwise) => self.conditional(cases, otherwise, result),
             Form::Let(bindings, body) => {
@@ -146,24 +146,24 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn call(&mut self, function: Function, arguments: &'a [Expr], result: Type) -> Compiled {
+    fn call(&mut self, function: BuiltIn, arguments: &'a [Expr], result: Type) -> Compiled {
         let mut values = Vec::new();
         for argument in arguments {
             values.push(match function {
-                Function::Real(_) | Function::Rgba => self.widened(argument, Type::Float),
-                Function::Rgb => self.widened(argument, result),
+                BuiltIn::Real(_) | BuiltIn::Rgba => self.widened(argument, Type::Float),
+                BuiltIn::Rgb => self.widened(argument, result),
                 _ => self.value(argument),
             }?);
         }
         Ok(match function {
-            Function::Numeric(op) | Function::Real(op) => self.apply(op, values),
-            Function::Floor if values[0].dtype == DType::I32 => values.remove(0),
-            Function::Floor => {
+            BuiltIn::Numeric(op) | BuiltIn::Real(op) => self.apply(op, values),
+            BuiltIn::Floor if values[0].dtype == DType::I32 => values.remove(0),
+            BuiltIn::Floor => {
                 let floored = self.apply(Op::Floor, values);
                 self.apply(Op::Cast(DType::I32), [floored])
             }
-            Function::Read(_) | Function::Blend => unreachable!("they choose how their arguments read"),
-            Function::Rgb | Function::Rgba => {
+            BuiltIn::Read(_) | BuiltIn::Blend => unreachable!("they choose how their arguments read"),
+            BuiltIn::Rgb | BuiltIn::Rgba => {
                 let last = values.pop().expect("the arity is checked");
                 values.into_iter().enumerate().rfold(last, |later, (channel, value)| {
                     self.apply(Op::Select, [self.canvas.is_channel(channel as i32), value, later])

@@ -2,7 +2,7 @@
 
 use super::cursor::Cursor;
 use crate::error::Result;
-use crate::index::{Atom, Expr, Function, Var};
+use crate::index::{Atom, Expr, IndexOp, Var};
 use crate::wire::read_expr;
 
 /// How deeply functions may be nested.
@@ -13,16 +13,16 @@ pub(super) fn expression(cursor: &mut Cursor) -> Result<Expr> {
     read_expr((0, products(cursor, 0)?)).map_err(|error| start.error(error))
 }
 
-pub(super) fn function(name: &str) -> Option<Function> {
+pub(super) fn function(name: &str) -> Option<IndexOp> {
     Some(match name {
-        "div" => Function::Div,
-        "mod" => Function::Mod,
-        "min" => Function::Min,
-        "max" => Function::Max,
-        "clamp" => Function::Clamp,
-        "wrap" => Function::Wrap,
-        "mirror" => Function::Mirror,
-        "inside" => Function::Inside,
+        "div" => IndexOp::Div,
+        "mod" => IndexOp::Mod,
+        "min" => IndexOp::Min,
+        "max" => IndexOp::Max,
+        "clamp" => IndexOp::Clamp,
+        "wrap" => IndexOp::Wrap,
+        "mirror" => IndexOp::Mirror,
+        "inside" => IndexOp::Inside,
         _ => return None,
     })
 }

@@ -14,14 +14,16 @@ use rustc_hash::FxHashMap;
 use statements::statements;
 
 use super::verify::verify_node;
-use super::{Check, Combiner, Graph, MAX_NESTING, Node, Operation, Type, Value};
+use super::{
+    Callee, Check, Combiner, Failure, FailureKind, Graph, MAX_NESTING, Node, Operation, Type, Value,
+};
 use crate::error::{Error, Result, ensure};
 use crate::{DType, Op, Scalar};
 
 const MAX_TEXT_BYTES: usize = 256 << 20;
 
 static OPS: LazyLock<FxHashMap<String, Op>> =
-    LazyLock::new(|| Op::all().map(|op| (op.to_string(), op)).collect());
+    LazyLock::new(|| Op::all().chain(Op::erased()).map(|op| (op.to_string(), op)).collect());
 
 /// Gives a verified graph. Nodes may have any distinct numbers, and `//` starts a comment.
 impl FromStr for Graph {
@@ -93,7 +95,8 @@ impl Reader {
         if *self.graph.type_of(holds) != Type::scalar(DType::Bool) {
             return Err(start.error("a check is not one bool"));
         }
-        self.graph.checks.push(Check { holds, message: cursor.string()?.into() });
+        let kind = if cursor.eat("matrix") { FailureKind::Matrix } else { FailureKind::Value };
+        self.graph.checks.push(Check { holds, failure: Failure { message: cursor.string()?.into(), kind } });
         Ok(())
     }
 
@@ -147,7 +150,7 @@ fn operation(cursor: &mut Cursor, dtype: DType) -> Result<Operation> {
         ("input", _) => Operation::Input(cursor.number()?),
         ("parameter", _) => Operation::Parameter(cursor.number()?),
         ("const", _) => {
-            let belongs = |c: char| c.is_ascii_alphanumeric() || "+-.:".contains(c);
+            let belongs = |c: char| c.is_ascii_alphanumeric() || "+-.:;".contains(c);
             let constant =
                 cursor.token(format_args!("a value of {dtype}"), belongs, |text| Scalar::parse(dtype, text));
             Operation::Const(constant?)
@@ -158,6 +161,17 @@ fn operation(cursor: &mut Cursor, dtype: DType) -> Result<Operation> {
         ("slice", _) => Operation::Slice,
         ("update", _) => Operation::Update { steps: cursor.bracketed(Cursor::number)? },
         ("put", _) => Operation::Put,
+        ("call", _) => {
+            let name = cursor.string()?.into();
+            let option = |cursor: &mut Cursor| {
+                cursor.token(
+                    format_args!("an integer"),
+                    |c| c == '-' || c.is_ascii_digit(),
+                    |text| text.parse().ok(),
+                )
+            };
+            Operation::Call(Callee { name, options: cursor.bracketed(option)? })
+        }
         ("sort", _) => Operation::Sort,
         ("repeat", _) => Operation::Repeat(Arc::default()),
         ("kernel", _) => {

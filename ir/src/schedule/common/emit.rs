@@ -10,7 +10,7 @@ use crate::program::Argument;
 use crate::schedule::Split;
 use crate::schedule::common::indexing::{Indexer, unknown};
 use crate::schedule::common::nest::Nest;
-use crate::stage::{Array, ArrayId, Code, Overwrite, Place, Placement, Sink, Stage, Step};
+use crate::stage::{Array, ArrayId, Code, Overwrite, Place, Placement, ScalarStep, Sink, Stage};
 use crate::{DType, Op};
 
 /// The part of an array that a kernel keeps in shared memory.
@@ -250,7 +250,7 @@ impl<'a> Emitter<'a> {
     fn steps(
         &mut self,
         b: &mut Builder,
-        steps: &[Step],
+        steps: &[ScalarStep],
         position: &[Expr],
 
         operand: &dyn Fn(usize) -> Value,
@@ -261,36 +261,40 @@ impl<'a> Emitter<'a> {
             let of = |used: &[usize]| used.iter().map(|&step| values[step]).collect_vec();
             let here = |index: &Expr| resolved(index, position, &values);
             let value = match step {
-                Step::Const(constant) => b.constant(*constant),
-                Step::Host(slot, dtype) => self.index.argument(b, Argument::Host(*slot), *dtype),
-                Step::Position(expr, dtype) => {
+                ScalarStep::Const(constant) => b.constant(*constant),
+                ScalarStep::Host(slot, dtype) => self.index.argument(b, Argument::Host(*slot), *dtype),
+                ScalarStep::Position(expr, dtype) => {
                     let ring = if dtype.bytes() == 8 { DType::I64 } else { DType::I32 };
                     let wrapped = self.index.polynomial(b, &here(expr), ring);
                     b.cast(wrapped, *dtype)
                 }
-                Step::Apply(op, args) => b.apply(*op, &of(args)),
-                Step::Operand(number, _) => operand(*number),
-                Step::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
+                ScalarStep::Apply(op, args) => b.apply(*op, &of(args)),
+                ScalarStep::Operand(number, _) => operand(*number),
+                ScalarStep::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
                 // A nest's reads are flat already.
-                Step::Read(array, indices) if indices.len() == 1 => self.load(b, *array, &here(&indices[0])),
-                Step::Read(array, indices) => {
+                ScalarStep::Read(array, indices) if indices.len() == 1 => {
+                    self.load(b, *array, &here(&indices[0]))
+                }
+                ScalarStep::Read(array, indices) => {
                     self.load(b, *array, &here(&flatten(indices, &self.arrays[*array].ty.shape)))
                 }
-                Step::Index(index, edge, extent) => self.index.gathered(b, values[*index], *edge, extent),
-                Step::Enter { bound, initial } => {
+                ScalarStep::Index(index, edge, extent) => {
+                    self.index.gathered(b, values[*index], *edge, extent)
+                }
+                ScalarStep::Enter { bound, initial } => {
                     let start = b.constant(0i32);
                     open_loops.push_mut(b.open_loop((start, values[*bound], 1), &of(initial))).index
                 }
-                Step::State(variable) => open_loops.last().expect("verified").current[*variable],
-                Step::ExitUnless(condition) => {
+                ScalarStep::State(variable) => open_loops.last().expect("verified").current[*variable],
+                ScalarStep::ExitUnless(condition) => {
                     self.go_on_if(b, values[*condition]);
                     values[*condition]
                 }
-                Step::Leave(next) => {
+                ScalarStep::Leave(next) => {
                     finals = b.close_loop(open_loops.pop().expect("verified"), &of(next));
                     finals[0]
                 }
-                Step::Final(variable) => finals[*variable],
+                ScalarStep::Final(variable) => finals[*variable],
             };
             values.push(value);
         }

@@ -8,13 +8,13 @@ use crate::error::{Error, Result};
 use crate::index::{Atom, Expr};
 use crate::lower::Lowering;
 use crate::schedule::Scheduler;
-use crate::stage::{Array, Chain, Group, Placement, Routine, Sink, Stage, Step, select_axes};
+use crate::stage::{Array, Chain, Group, Placement, ScalarStep, Sink, Stage, Standalone, select_axes};
 
 /// Under this, a sum of two magnitudes still fits an `i32`.
 const LIMIT: i64 = (1 << 30) - 1;
 
 pub fn schedule(scheduler: &mut Scheduler, chain: Chain, lowering: &mut Lowering) -> Result<()> {
-    let is_loop = matches!(chain.groups[0].stages[0].sink, Sink::Routine(Routine::Repeat(_)));
+    let is_loop = matches!(chain.groups[0].stages[0].sink, Sink::Standalone(Standalone::Repeat(_)));
     scheduler.index_type = lowering.index_type;
     if lowering.index_type == DType::I32 || is_loop {
         return scheduler.chain(chain, lowering);
@@ -68,9 +68,9 @@ fn group_fits(scheduler: &Scheduler, group: &Group) -> bool {
 /// A polynomial may wrap on the way to its result, but the operands of a function may not.
 fn stage_fits(scheduler: &Scheduler, stage: &Stage) -> bool {
     let in_range = |index: &Expr| scheduler.assumptions.within(index, &stage.domain, -LIMIT, LIMIT);
-    let mut fits = !matches!(stage.sink, Sink::Routine(Routine::Kernel { .. }));
+    let mut fits = !matches!(stage.sink, Sink::Standalone(Standalone::Kernel { .. }));
     for step in stage.all_steps() {
-        fits &= !matches!(step, Step::Index(_, _, extent) if !in_range(extent));
+        fits &= !matches!(step, ScalarStep::Index(_, _, extent) if !in_range(extent));
         for index in step.indices() {
             index.for_each_atom(&mut |atom| {
                 fits &= !matches!(atom, Atom::Call(_, a, b) if !(in_range(a) && in_range(b)))

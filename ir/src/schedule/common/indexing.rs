@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::index::{Atom, Expr, Function, Var, flatten, gcd, unflatten};
+use crate::index::{Atom, Expr, IndexOp, Var, flatten, gcd, unflatten};
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::program::Argument;
 use crate::{DType, Op};
@@ -109,13 +109,13 @@ impl Indexer {
             Atom::Call(function, left, right) => {
                 let operands = [self.value(b, left), self.value(b, right)];
                 match function {
-                    Function::Inside => apply_unsigned(b, Op::Lt, operands),
+                    IndexOp::Inside => apply_unsigned(b, Op::Lt, operands),
                     // Unsigned division is the cheaper.
-                    Function::Div if left.is_natural() => apply_unsigned(b, Op::Div, operands),
-                    Function::Mod if left.is_natural() => apply_unsigned(b, Op::Rem, operands),
-                    Function::Div => b.apply(Op::FloorDiv, &operands),
-                    Function::Min => b.apply(Op::Min, &operands),
-                    Function::Max => b.apply(Op::Max, &operands),
+                    IndexOp::Div if left.is_natural() => apply_unsigned(b, Op::Div, operands),
+                    IndexOp::Mod if left.is_natural() => apply_unsigned(b, Op::Rem, operands),
+                    IndexOp::Div => b.apply(Op::FloorDiv, &operands),
+                    IndexOp::Min => b.apply(Op::Min, &operands),
+                    IndexOp::Max => b.apply(Op::Max, &operands),
                     edge => apply_edge(b, *edge, operands),
                 }
             }
@@ -145,7 +145,7 @@ impl Indexer {
     }
 
     /// Makes an integer of any type into an index in `0..extent`.
-    pub fn gathered(&mut self, b: &mut Builder, index: Value, edge: Function, extent: &Expr) -> Value {
+    pub fn gathered(&mut self, b: &mut Builder, index: Value, edge: IndexOp, extent: &Expr) -> Value {
         let operands = self.with_extent(b, index, extent);
         let inside = apply_edge(b, edge, operands);
         b.cast(inside, b.index_type())
@@ -158,13 +158,13 @@ fn apply_unsigned(b: &mut Builder, op: Op, operands: [Value; 2]) -> Value {
     if op == Op::Lt { result } else { b.apply(Op::Bitcast(b.index_type()), &[result]) }
 }
 
-fn apply_edge(b: &mut Builder, edge: Function, [index, extent]: [Value; 2]) -> Value {
+fn apply_edge(b: &mut Builder, edge: IndexOp, [index, extent]: [Value; 2]) -> Value {
     match edge {
-        Function::Clamp => {
+        IndexOp::Clamp => {
             let (natural, last) = (b.apply_int(Op::Max, index, 0), b.apply_int(Op::Sub, extent, 1));
             b.apply(Op::Min, &[natural, last])
         }
-        Function::Mirror => {
+        IndexOp::Mirror => {
             let period = b.apply(Op::Add, &[extent, extent]);
             let (forward, last) = (b.apply(Op::FloorMod, &[index, period]), b.apply_int(Op::Sub, period, 1));
             let backward = b.apply(Op::Sub, &[last, forward]);

@@ -4,10 +4,11 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::index::{Assumptions, Atom, Expr, Function, Var, axes, flatten};
+use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes, flatten};
 use crate::schedule::Split;
 use crate::stage::{
-    Array, ArrayId, Code, Combiner, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Sink, Stage, Step, select_axes,
+    Array, ArrayId, Code, Combiner, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, ScalarStep, Sink, Stage,
+    select_axes,
 };
 
 /// A guess at the trips of a per-element loop, for sharing out work.
@@ -49,7 +50,7 @@ impl Nest {
             group.reduced_axes().or(scanned).map_or_else(|| vec![false; domain.len()], <[bool]>::to_vec);
         let mut nest = Nest { domain, reduced, stages: group.stages, epilogue: group.epilogue };
         for step in nest.stages.iter_mut().chain(&mut nest.epilogue).flat_map(|stage| &mut stage.steps) {
-            if let Step::Read(array, indices) = step {
+            if let ScalarStep::Read(array, indices) = step {
                 let shape = &arrays[*array].ty.shape;
                 let position = indices
                     .iter()
@@ -178,15 +179,15 @@ impl Nest {
         let domain = self.domain.clone();
         self.map_indices(|index| {
             index.rewrite(&mut |atom| {
-                let Atom::Call(edge @ (Function::Wrap | Function::Mirror), index, extent) = atom else {
+                let Atom::Call(edge @ (IndexOp::Wrap | IndexOp::Mirror), index, extent) = atom else {
                     return None;
                 };
                 let near = !index.is_size()
                     && index.is_cheap_to_repeat()
                     && assumptions.within(index, &domain, extent * -1, extent * 2 - 1);
-                let inside = |index: Expr| index.call(Function::Inside, extent);
+                let inside = |index: Expr| index.call(IndexOp::Inside, extent);
                 near.then(|| match edge {
-                    Function::Wrap => index + (inside(index + extent) - inside(index - extent)) * extent,
+                    IndexOp::Wrap => index + (inside(index + extent) - inside(index - extent)) * extent,
                     _ => index.at_least(index * -1 - 1).at_most(extent * 2 - 1 - index),
                 })
             })
@@ -212,7 +213,7 @@ impl Nest {
 
     /// A nest that stores the results of some code, whose indices are over `domain`.
     pub fn storing(code: Code, arrays: &[ArrayId], domain: Vec<Expr>) -> Nest {
-        let cost = code.steps.iter().filter(|step| !matches!(step, Step::Const(_))).count() as u32 + 1;
+        let cost = code.steps.iter().filter(|step| !matches!(step, ScalarStep::Const(_))).count() as u32 + 1;
         let results = code.results.into_iter().zip(arrays.iter().copied()).collect();
         let stages =
             vec![Stage { domain: domain.clone(), steps: code.steps, sink: Sink::Store, results, cost }];
@@ -226,7 +227,7 @@ impl Nest {
     /// The flat reads of all the stages.
     pub fn reads(&self) -> impl Iterator<Item = (ArrayId, &Expr)> {
         self.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| match step {
-            Step::Read(array, indices) => Some((*array, &indices[0])),
+            ScalarStep::Read(array, indices) => Some((*array, &indices[0])),
             _ => None,
         })
     }
@@ -250,7 +251,7 @@ impl Nest {
         let offset = flatten(&axes(domain.len()), &domain);
         let stages = stages.iter().map(|(sink, arrays)| Stage {
             domain: domain.clone(),
-            steps: arrays.iter().map(|&(from, _)| Step::Read(from, vec![offset.clone()])).collect(),
+            steps: arrays.iter().map(|&(from, _)| ScalarStep::Read(from, vec![offset.clone()])).collect(),
             sink: sink.clone(),
             results: arrays.iter().map(|&(_, to)| to).enumerate().collect(),
             cost: 1 + sink.combiner().map_or(0, |combiner| combiner.combine.steps.len() as u32),

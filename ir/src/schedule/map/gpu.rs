@@ -93,7 +93,7 @@ fn cover(
 ) {
     let (size, last) = (group_size(scheduler.capabilities), shape.len() - 1);
     let (width, height) = (size.min(width), (size / width).max(1));
-    // A group is a rectangle, since stencils and warps of an image read around each point.
+    // A group is a rectangle, since stencils and rotations of an image read around each point.
     let is_image = last > 0
         && scheduler.assumptions.at_most(2 * height, &shape[last - 1])
         && scheduler.assumptions.at_most(2 * width, &shape[last]);

@@ -8,7 +8,7 @@ use crate::schedule::Scheduler;
 use crate::schedule::chain::tiles::{Phase, for_each_tile};
 use crate::schedule::common::emit::Window;
 use crate::schedule::common::nest::Nest;
-use crate::stage::{ArrayId, Code, MAX_SHORT_AXIS, Placement, Step};
+use crate::stage::{ArrayId, Code, MAX_SHORT_AXIS, Placement, ScalarStep};
 
 const SIDE: i64 = 64;
 
@@ -18,7 +18,7 @@ const MIN_EXTENT: i64 = 16;
 /// A GPU's block is this many times narrower along an axis that fits it, and as many times longer along the other.
 const STRETCH: i64 = 4;
 
-pub struct Plan {
+pub struct Transposition {
     /// The axes along which the reads and the writes are in order, and the block's extents along them.
     axes: [usize; 2],
     sides: [i64; 2],
@@ -74,8 +74,8 @@ pub fn reduce_in_order(scheduler: &Scheduler, mut nest: Nest) -> Nest {
     nest
 }
 
-impl Plan {
-    pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<Plan> {
+impl Transposition {
+    pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<Transposition> {
         if nest.reduced.contains(&true) || nest.has_loop() {
             return None;
         }
@@ -108,7 +108,7 @@ impl Plan {
             [false, true] if is_under(last, narrow + 1) && !is_under(axis, wide) => [wide, narrow],
             _ => return None,
         };
-        Some(Plan { axes: [axis, last], sides, channels, reads })
+        Some(Transposition { axes: [axis, last], sides, channels, reads })
     }
 
     pub fn schedule(self, scheduler: &mut Scheduler, mut nest: Nest) {
@@ -121,15 +121,18 @@ impl Plan {
             self.reads.iter().map(|&(array, _)| scheduler.temporary(array, None, Vec::new())).collect_vec();
         squares.iter().for_each(|&square| scheduler.arrays[square].placement = Placement::Block);
         for step in nest.stages.iter_mut().flat_map(|stage| &mut stage.steps) {
-            let Step::Read(array, indices) = step else { continue };
+            let ScalarStep::Read(array, indices) = step else { continue };
             if let Some(number) = self.reads.iter().position(|read| read.0 == *array && read.1 == indices[0])
             {
-                *step = Step::Read(squares[number], vec![layout.clone()]);
+                *step = ScalarStep::Read(squares[number], vec![layout.clone()]);
             }
         }
         let turned = swapped(&axes(rank), self.axes);
-        let steps =
-            self.reads.iter().map(|(array, index)| Step::Read(*array, vec![index.at(&turned)])).collect_vec();
+        let steps = self
+            .reads
+            .iter()
+            .map(|(array, index)| ScalarStep::Read(*array, vec![index.at(&turned)]))
+            .collect_vec();
         let copy = Nest::storing(
             Code { results: (0..steps.len()).collect(), steps },
             &squares,

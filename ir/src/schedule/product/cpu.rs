@@ -12,7 +12,7 @@ use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::map::transpose::is_across;
 use crate::schedule::{Scheduler, Split, nth_run};
-use crate::stage::{Code, Stage, Step};
+use crate::stage::{Code, ScalarStep, Stage};
 
 const STRIP: i64 = 6;
 const MAX_STRIPS: i64 = 43;
@@ -50,11 +50,13 @@ impl Blocks {
     }
 
     pub fn schedule(&self, scheduler: &mut Scheduler, mut contraction: Contraction) -> Option<Nest> {
-        let reads_across =
-            |code: &Code, axis| code.steps.iter().flat_map(Step::indices).any(|index| is_across(index, axis));
+        let reads_across = |code: &Code, axis| {
+            code.steps.iter().flat_map(ScalarStep::indices).any(|index| is_across(index, axis))
+        };
         // The left operands are scalars in the innermost loop, and the right are read in lanes.
         let [left, right] = &contraction.product.sides;
-        let computed = left.steps.iter().any(|step| matches!(step, Step::Apply(..) | Step::Position(..)));
+        let computed =
+            left.steps.iter().any(|step| matches!(step, ScalarStep::Apply(..) | ScalarStep::Position(..)));
         let stored = [
             computed || reads_across(left, contraction.terms),
             reads_across(right, contraction.product.axes[COLUMNS]),
@@ -173,7 +175,7 @@ impl Contraction {
         let is_used = |&axis: &usize| {
             code.steps
                 .iter()
-                .flat_map(Step::indices)
+                .flat_map(ScalarStep::indices)
                 .any(|index| index.mentions(|var| var == Var::Axis(axis as u32)))
         };
         let batch = (0..self.product.axes[ROWS]).filter(|&axis| axis != self.terms).filter(is_used);
@@ -187,7 +189,7 @@ impl Contraction {
             .collect_vec();
 
         let offset = flatten(&order.iter().map(|&axis| Expr::axis(axis)).collect_vec(), &domain);
-        let steps = arrays.iter().map(|&array| Step::Read(array, vec![offset.clone()])).collect();
+        let steps = arrays.iter().map(|&array| ScalarStep::Read(array, vec![offset.clone()])).collect();
         let reading = Code { steps, results: (0..arrays.len()).collect() };
         let mut renamed = vec![Expr::default(); self.nest.domain.len()];
         order.iter().zip(axes(order.len())).for_each(|(&old, new)| renamed[old] = new);

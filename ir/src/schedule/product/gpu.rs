@@ -13,7 +13,7 @@ use crate::schedule::common::item::{RUN, all};
 use crate::schedule::common::nest::Nest;
 use crate::schedule::map::transpose::is_in_order;
 use crate::schedule::{Scheduler, Split, nth_run};
-use crate::stage::{Product, Step};
+use crate::stage::{Product, ScalarStep};
 
 /// The fewest terms in a chunk, and in a part of a product that is split to fill the device.
 const MIN_CHUNK: i64 = 8;
@@ -36,8 +36,13 @@ impl Blocks {
         let fits = |blocks: &Blocks| blocks.buffered() as usize * bytes <= capabilities.max_shared_bytes;
         let items = 1 << (gpu::group_size(capabilities).ilog2() / 2);
         let [large, small] = [2, 1].map(|quads| Blocks { items, quads });
-        let joins =
-            contraction.product.inner.steps.iter().filter(|step| matches!(step, Step::Apply(..))).count();
+        let joins = contraction
+            .product
+            .inner
+            .steps
+            .iter()
+            .filter(|step| matches!(step, ScalarStep::Apply(..)))
+            .count();
         let (operands, totals) =
             (contraction.product.types.iter().flatten().count(), contraction.total_bytes(scheduler));
         let is_light = joins <= 2 && operands == 2 && totals.iter().sum::<usize>() <= bytes / 2;
@@ -180,7 +185,11 @@ impl Square<'_> {
         let fetches = turns.map(|(side, turn)| {
             let (slot, steps) =
                 (&self.local + turn * self.blocks.size(), &self.contraction.product.sides[side].steps);
-            if steps.iter().flat_map(Step::indices).any(|index| is_in_order(index, self.contraction.terms)) {
+            if steps
+                .iter()
+                .flat_map(ScalarStep::indices)
+                .any(|index| is_in_order(index, self.contraction.terms))
+            {
                 (side, slot.div_floor(chunk), slot.modulo(chunk))
             } else {
                 (side, slot.modulo(quads), slot.div_floor(quads))

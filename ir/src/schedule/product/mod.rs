@@ -22,7 +22,7 @@ const MAX_CHAIN: i64 = 4096;
 const ROWS: usize = 0;
 const COLUMNS: usize = 1;
 
-pub(super) struct Plan {
+pub(super) struct ProductSchedule {
     contraction: Contraction,
     blocks: Blocks,
 }
@@ -39,8 +39,8 @@ struct Contraction {
     terms: usize,
 }
 
-impl Plan {
-    pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<Plan> {
+impl ProductSchedule {
+    pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<ProductSchedule> {
         let [stage] = &nest.stages[..] else { return None };
         let terms = nest.reduced.iter().positions(|&reduced| reduced).exactly_one().ok()?;
         let product = Product::find(stage, &nest.domain, &nest.reduced, &scheduler.arrays)?;
@@ -56,7 +56,7 @@ impl Plan {
         } else {
             Blocks::Gpu(gpu::Blocks::new(scheduler, &contraction)?)
         };
-        Some(Plan { contraction, blocks })
+        Some(ProductSchedule { contraction, blocks })
     }
 
     /// Gives the nest that reduces the partial results, if there are any.

@@ -1,12 +1,13 @@
 //! A loop whose trips are light makes many of them in one kernel.
 //!
-//! A step of a recurrence takes nanoseconds, and a launch about a microsecond. If each launch of a trip is one task on a
-//! CPU, no parallelism is lost by running them all in one: their kernels are copied into a loop, along with the host's
-//! arithmetic on the counter. The host still starts a run of trips at a time, so that it can be interrupted.
+//! A step of a recurrence takes nanoseconds, and a launch a microsecond or more. If each launch of a trip is one task on a
+//! CPU, or a few groups on a GPU, little is lost by running them all in one: their kernels are copied into a loop, along with
+//! the host's arithmetic on the counter. The host still starts a run of trips at a time, so that it can be interrupted.
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
+use super::crew::Crew;
 use super::storage::Storage;
 use crate::graph::Type;
 use crate::index::Expr;
@@ -16,13 +17,10 @@ use crate::program::{Argument, Buffer, BufferId, HostStep, Launch, Program, Read
 use crate::schedule::common::indexing::Indexer;
 use crate::schedule::{Scheduler, check_limits, update};
 use crate::stage::{Array, Placement};
-use crate::{DType, Family, Op};
+use crate::{DType, Op};
 
 /// A longer trip would make a kernel that is slow to compile.
 const MAX_LAUNCHES: usize = 64;
-
-/// State that is not computed in place is copied on each trip. This many bytes take about as long as a launch.
-const MAX_COPIED_BYTES: i64 = 1 << 16;
 
 /// The program for a run of trips, given that for one. It has one more parameter: the trip before which it stops.
 pub(super) fn run_of_trips(
@@ -35,17 +33,18 @@ pub(super) fn run_of_trips(
     let is_plain = |kernel: &Kernel| {
         kernel.index_type == DType::I32 && !kernel.contains(|inst| matches!(inst, Inst::Poll { .. }))
     };
-    let suits = lowering.fuse && capabilities.family == Family::Cpu && lowering.index_type == DType::I32;
-    if !suits || trip.loops().next().is_some() || !trip.kernels.iter().all(is_plain) {
+    let suits = lowering.fuse && lowering.index_type == DType::I32;
+    let needs_host = trip.steps.iter().any(|step| matches!(step, Step::Repeat(_) | Step::Library(_)));
+    if !suits || needs_host || !trip.kernels.iter().all(is_plain) {
         return None;
     }
-    let mut storage = Storage::new(trip, states)?;
+    let (crew, mut storage) = (Crew::new(&trip.kernels, capabilities)?, Storage::new(trip, states)?);
     let is_short = |&(_, to): &(BufferId, BufferId)| {
         let Buffer { dtype, len, .. } = &storage.buffers[to];
-        assumptions.at_most(len * dtype.bytes() as i64, capabilities.grain(MAX_COPIED_BYTES))
+        assumptions.at_most(len * dtype.bytes() as i64, capabilities.grain(crew.max_copied_bytes()))
     };
     let is_light = storage.launches.len() <= MAX_LAUNCHES
-        && storage.launches.iter().all(|launch| assumptions.at_most(&launch.groups, 1))
+        && storage.launches.iter().all(|launch| assumptions.at_most(&launch.groups, crew.max_groups()))
         && storage.taken.iter().all(|&(_, state)| assumptions.at_most(1, &storage.buffers[state].len))
         && storage.moves.iter().all(is_short);
     if !is_light {
@@ -57,7 +56,7 @@ pub(super) fn run_of_trips(
     let verdicts = conditions.iter().map(|_| storage.add(DType::Bool, 1.into(), None)).collect_vec();
     let mut host = trip.host.clone();
     host.extend([0, parameters as u32].map(|slot| HostStep::Parameter(slot, DType::I32)));
-    let (kernel, buffers, scalars) = Run::new(trip, &storage).kernel(&conditions, &verdicts);
+    let (kernel, buffers, scalars) = Run::new(trip, &storage, crew).kernel(&conditions, &verdicts);
     check_limits(&kernel, capabilities).ok()?;
 
     let (mut kernels, mut steps) = take_state(&storage, lowering);
@@ -66,10 +65,11 @@ pub(super) fn run_of_trips(
         groups: 1.into(),
         buffers,
         scalars,
+        origins: storage.launches.iter().flat_map(|launch| &launch.origins).unique().cloned().collect(),
     }));
     let checks = trip.checks().zip(&verdicts);
     steps.extend(
-        checks.map(|((_, message), &verdict)| Step::Require(Reading::Buffer(verdict), message.clone())),
+        checks.map(|((_, failure), &verdict)| Step::Require(Reading::Buffer(verdict), failure.clone())),
     );
     let mut outputs = storage.states;
     outputs.extend(verdicts.get(trip.checks().count()));
@@ -98,6 +98,7 @@ fn take_state(
 struct Run<'a> {
     trip: &'a Program,
     storage: &'a Storage<'a>,
+    crew: Crew,
     index: Indexer,
     bound: IndexMap<BufferId, Memory>,
     /// One launch's shared arrays are free again for the next.
@@ -108,10 +109,10 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(trip: &'a Program, storage: &'a Storage) -> Run<'a> {
+    fn new(trip: &'a Program, storage: &'a Storage, crew: Crew) -> Run<'a> {
         let (index, bound, shared, computed) = Default::default();
         let host_types = trip.host_types().expect("the host's steps come from a verified graph");
-        Run { trip, storage, index, bound, shared, computed, host_types }
+        Run { trip, storage, crew, index, bound, shared, computed, host_types }
     }
 
     /// It stops after a trip on which one of the conditions is false, and leaves the last value of each in a verdict.
@@ -120,7 +121,7 @@ impl<'a> Run<'a> {
         conditions: &[Reading],
         verdicts: &[BufferId],
     ) -> (Kernel, Vec<BufferId>, Vec<Argument>) {
-        let mut builder = Builder::new(DType::I32, 1);
+        let mut builder = self.crew.builder();
         let b = &mut builder;
         let [first, stop] = [0, 1]
             .map(|added| self.index.argument(b, Argument::Host(self.trip.host.len() + added), DType::I32));
@@ -131,13 +132,19 @@ impl<'a> Run<'a> {
             self.compute_scalars(b, counter);
             self.storage.launches.iter().for_each(|launch| self.inline(b, launch));
             let hold = conditions.iter().map(|&condition| self.read(b, condition)).collect();
+            if !conditions.is_empty() {
+                self.crew.meet(b);
+            }
             self.storage.moves.iter().for_each(|&(from, to)| self.copy(b, from, to));
+            if !self.storage.moves.is_empty() {
+                self.crew.meet(b);
+            }
             hold
         });
-        let zero = b.int(DType::I32, 0);
+        let one = b.int(DType::I32, 1);
         for (&verdict, held) in verdicts.iter().zip(held) {
             let memory = self.memory(b, verdict);
-            b.store(Address::new(memory, zero), &[held]);
+            self.crew.share_out(b, one, |b, first| b.store(Address::new(memory, first), &[held]));
         }
         (builder.finish(), self.bound.into_keys().collect(), self.index.into_arguments())
     }
@@ -186,7 +193,8 @@ impl<'a> Run<'a> {
                 memory
             }));
         }
-        kernel.inline(b, &buffers, &shared, &scalars);
+        let groups = |b: &mut Builder| self.index.value(b, &launch.groups);
+        self.crew.launch(b, kernel, groups, |b, ids| kernel.inline(b, [&buffers, &shared], &scalars, ids));
     }
 
     fn read(&mut self, b: &mut Builder, reading: Reading) -> Value {
@@ -202,11 +210,10 @@ impl<'a> Run<'a> {
     fn copy(&mut self, b: &mut Builder, from: BufferId, to: BufferId) {
         let len: &Expr = &self.storage.buffers[to].len;
         let [from, to] = [from, to].map(|buffer| self.memory(b, buffer));
-        let range = (b.int(DType::I32, 0), self.index.value(b, len));
-        let copy = |b: &mut Builder, index| {
+        let len = self.index.value(b, len);
+        self.crew.share_out(b, len, |b, index| {
             let element = b.load(Address::new(from, index));
             b.store(Address::new(to, index), &[element]);
-        };
-        if *len == 1 { copy(b, range.0) } else { b.for_each_lane(range, copy) }
+        });
     }
 }

@@ -1,5 +1,6 @@
 //! A loop over whole arrays is a program of its own, which the host runs again and again.
 
+mod crew;
 mod light;
 mod storage;
 
@@ -7,13 +8,13 @@ use crate::error::Result;
 use crate::graph::{Graph, Operation};
 use crate::lower::Lowering;
 use crate::program::{self, Reading, Repeat};
-use crate::stage::{Stage, Step};
+use crate::stage::{ScalarStep, Stage};
 
 pub(super) fn schedule(stage: &Stage, body: &Graph, lowering: &mut Lowering) -> Result<program::Step> {
-    let reading = |step: &Step| match *step {
-        Step::Host(slot, _) => Reading::Host(slot),
-        Step::Read(array, _) => Reading::Buffer(array),
-        _ => unreachable!("a routine's steps name its operands"),
+    let reading = |step: &ScalarStep| match *step {
+        ScalarStep::Host(slot, _) => Reading::Host(slot),
+        ScalarStep::Read(array, _) => Reading::Buffer(array),
+        _ => unreachable!("a loop's steps name its operands"),
     };
     // What the host knows becomes a parameter of the body.
     let (mut scalars, mut inputs) = (Vec::new(), Vec::new());

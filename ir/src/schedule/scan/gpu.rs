@@ -19,7 +19,7 @@ use crate::schedule::{Scheduler, max_reductions};
 /// The runs that each member scans.
 const RUNS_PER_MEMBER: i64 = 4;
 
-pub(super) struct Plan {
+pub(super) struct TeamScan {
     item: Item,
     members: i64,
     runs: i64,
@@ -32,9 +32,9 @@ struct Run {
     prefixes: Vec<Vec<Value>>,
 }
 
-impl Plan {
+impl TeamScan {
     /// For a scan along the last axis.
-    pub fn new(scheduler: &Scheduler, nest: &Nest) -> Plan {
+    pub fn new(scheduler: &Scheduler, nest: &Nest) -> TeamScan {
         let item = Item::new(scheduler, nest, nest.short_axis().is_none());
         let room = (max_reductions(scheduler.capabilities) / nest.accumulated().count()) as i64;
         let runs = if nest.is_light() { room.clamp(1, scheduler.grain(RUNS_PER_MEMBER)) } else { 1 };
@@ -45,7 +45,7 @@ impl Plan {
         let mut teams = small.chain([gpu::WARP]).filter(|&team| team < size);
         let covers = |team: &i64| scheduler.assumptions.at_most(extent, team * runs * item.run);
         let members = teams.find(covers).unwrap_or(size);
-        Plan { item, members, runs }
+        TeamScan { item, members, runs }
     }
 
     pub fn span_length(&self) -> i64 {

@@ -22,7 +22,7 @@ use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, nth_run};
-use crate::stage::{ArrayId, MAX_SHORT_AXIS, Sink, Stage, Step};
+use crate::stage::{ArrayId, MAX_SHORT_AXIS, ScalarStep, Sink, Stage};
 
 /// The span that one lane or work-item scans alone.
 const SERIAL_SPAN: i64 = 128;
@@ -37,7 +37,7 @@ const MAX_CHEAP_COST: u32 = 16;
 enum Method {
     Serial,
     Lanes,
-    Team(Box<gpu::Plan>),
+    Team(Box<gpu::TeamScan>),
 }
 
 /// The spans of a scan.
@@ -84,8 +84,8 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
 fn is_cheap(nest: &Nest) -> bool {
     let steps = nest.combiners().flat_map(|combiner| &combiner.combine.steps);
     let costs = steps.map(|step| match step {
-        Step::Const(_) | Step::Operand(..) | Step::Host(..) => 0,
-        Step::Apply(op, _) => op.cost(crate::DType::F32),
+        ScalarStep::Const(_) | ScalarStep::Operand(..) | ScalarStep::Host(..) => 0,
+        ScalarStep::Apply(op, _) => op.cost(crate::DType::F32),
         _ => MAX_CHEAP_COST + 1,
     });
     costs.sum::<u32>() <= MAX_CHEAP_COST
@@ -106,7 +106,7 @@ impl Method {
         } else if scheduler.on_cpu() {
             (Method::Lanes, cpu::span_length(scheduler, nest))
         } else {
-            let plan = gpu::Plan::new(scheduler, nest);
+            let plan = gpu::TeamScan::new(scheduler, nest);
             let length = plan.span_length();
             (Method::Team(Box::new(plan)), length)
         }

@@ -2,7 +2,7 @@
 
 use crate::graph::tiled::{Statement, Statements, Store};
 use crate::index::{Assumptions, Expr};
-use crate::stage::{Code, Step};
+use crate::stage::{Code, ScalarStep};
 use crate::{DType, Op};
 
 /// Whether some statement, at any depth, passes a test.
@@ -22,11 +22,15 @@ fn polynomial(code: &Code) -> Option<Expr> {
     let mut values: Vec<Expr> = Vec::new();
     for step in code.steps.iter().take(16) {
         values.push(match step {
-            Step::Const(constant) if constant.dtype() == DType::I32 => (constant.to_int() as i64).into(),
-            Step::Position(size, DType::I32) => size.clone(),
-            Step::Operand(register, DType::I32) => Expr::axis(*register),
-            Step::Apply(Op::Add, args) => &values[args[0]] + &values[args[1]],
-            Step::Apply(Op::Mul, args) if args.iter().any(|&arg| values[arg].as_constant().is_some()) => {
+            ScalarStep::Const(constant) if constant.dtype() == DType::I32 => {
+                (constant.to_int() as i64).into()
+            }
+            ScalarStep::Position(size, DType::I32) => size.clone(),
+            ScalarStep::Operand(register, DType::I32) => Expr::axis(*register),
+            ScalarStep::Apply(Op::Add, args) => &values[args[0]] + &values[args[1]],
+            ScalarStep::Apply(Op::Mul, args)
+                if args.iter().any(|&arg| values[arg].as_constant().is_some()) =>
+            {
                 &values[args[0]] * &values[args[1]]
             }
             _ => return None,

@@ -12,7 +12,7 @@ use crate::schedule::Scheduler;
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::{cpu, gpu};
-use crate::stage::{ArrayId, Code, Stage, Step};
+use crate::stage::{ArrayId, Code, ScalarStep, Stage};
 use crate::{DType, Scalar};
 
 /// A guess at the additions in a statement, for sharing out work.
@@ -309,10 +309,9 @@ impl Tile<'_> {
     }
 
     fn registers_in(&self, formula: Formula) -> impl Iterator<Item = Register> {
-        self.formulas[formula]
-            .steps
-            .iter()
-            .filter_map(|step| if let Step::Operand(register, _) = step { Some(*register) } else { None })
+        self.formulas[formula].steps.iter().filter_map(|step| {
+            if let ScalarStep::Operand(register, _) = step { Some(*register) } else { None }
+        })
     }
 
     /// Each use of a register, at any depth.

@@ -3,7 +3,7 @@
 use fusewire_ir::DType;
 
 use super::{Held, Parts, Selector};
-use crate::vector::{self, Id, Ids, Shape, Step};
+use crate::vector::{self, Id, Ids, Shape, VectorStep};
 use crate::x64::form::{Branch, Class, Item, Merge, Value, Variable};
 use crate::x64::opcodes::Condition;
 
@@ -97,7 +97,7 @@ impl Selector<'_> {
         &mut self,
         condition: Id,
         rare: bool,
-        sides: &[(Vec<Step>, Ids); 2],
+        sides: &[(Vec<VectorStep>, Ids); 2],
         results: &[Id],
     ) {
         let (merged, holds) = (self.declare(results), self.condition(condition));
@@ -108,7 +108,7 @@ impl Selector<'_> {
         });
     }
 
-    pub(super) fn repeat(&mut self, variables: &[vector::Variable], body: &[Step]) {
+    pub(super) fn repeat(&mut self, variables: &[vector::Variable], body: &[VectorStep]) {
         let ids: Vec<_> = variables.iter().map(|variable| variable.current).collect();
         let current = self.declare(&ids);
         let initial = self.passed(variables.iter().map(|variable| (variable.initial, variable.current)));

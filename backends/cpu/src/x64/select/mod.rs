@@ -27,7 +27,7 @@ use super::form::{
     Address, Class, Constant, Definition, FRAME_HEADER, Form, Instruction, Item, Operand, PARAMETERS, Value,
 };
 use super::opcodes::{Opcode, general, vector};
-use crate::vector::{Function, Id, Node, Shape, Step};
+use crate::vector::{Id, Node, Shape, VectorKernel, VectorStep};
 
 /// The shortest vector register.
 const XMM: usize = 16;
@@ -52,7 +52,7 @@ impl From<Parts> for Held {
 
 struct Selector<'a> {
     kernel: &'a Kernel,
-    function: &'a Function,
+    function: &'a VectorKernel,
     level: Level,
     avx512: bool,
     register_bytes: usize,
@@ -73,7 +73,7 @@ struct Selector<'a> {
     open_loops: Vec<usize>,
 }
 
-pub fn select(kernel: &Kernel, function: &Function, level: Level) -> Form {
+pub fn select(kernel: &Kernel, function: &VectorKernel, level: Level) -> Form {
     let mut readers = vec![0; function.nodes.len()];
     function.nodes.iter().flat_map(|(node, _)| node.operands()).for_each(|id| readers[id.0] += 1);
     let mut selector = Selector {
@@ -236,25 +236,25 @@ impl Selector<'_> {
         Address::new(Some(PARAMETERS[0]), slot as i32 * 8)
     }
 
-    fn steps(&mut self, steps: &[Step]) {
+    fn steps(&mut self, steps: &[VectorStep]) {
         for step in steps {
             match step {
-                Step::Compute(id) => self.held[id.0] = self.compute(*id),
-                Step::Load { at, results } => self.load(at, results),
-                Step::Store { at, values } => self.store(at, values),
-                Step::Atomic { at, op, value, expected, result } => {
+                VectorStep::Compute(id) => self.held[id.0] = self.compute(*id),
+                VectorStep::Load { at, results } => self.load(at, results),
+                VectorStep::Store { at, values } => self.store(at, values),
+                VectorStep::Atomic { at, op, value, expected, result } => {
                     self.held[result.0] = self.atomic(at, *op, *value, *expected).into();
                 }
-                &Step::Prefetch { base, index, scale, ahead } => {
+                &VectorStep::Prefetch { base, index, scale, ahead } => {
                     let (base, index) = (Some(self.scalar(base)), Some(self.scalar(index)));
                     let address = Address { base, index, scale: scale as u8, displacement: ahead as i32 };
                     self.effect(Instruction::new(general::PREFETCH, 4, address));
                 }
-                Step::If { condition, rare, sides, results } => {
+                VectorStep::If { condition, rare, sides, results } => {
                     self.branch(*condition, *rare, sides, results)
                 }
-                Step::Loop { variables, body, .. } => self.repeat(variables, body),
-                Step::ExitUnless(condition) => {
+                VectorStep::Loop { variables, body, .. } => self.repeat(variables, body),
+                VectorStep::ExitUnless(condition) => {
                     let condition = self.condition(*condition);
                     self.exit_unless(condition);
                 }

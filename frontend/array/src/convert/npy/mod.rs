@@ -107,6 +107,9 @@ impl<T: Kind> Array<T> {
 }
 
 fn header_of(dtype: DType, shape: Vec<usize>) -> Result<Vec<u8>> {
+    if dtype == DType::BF16 {
+        return Err(file_error("a .npy file cannot hold bf16; cast the array to f32"));
+    }
     let order = if dtype.bytes() == 1 { '|' } else { NATIVE_ORDER };
     let type_descriptor = format!("'{order}{}'", type_code(dtype)).parse().expect("it is a Python string");
     Header { type_descriptor, layout: Layout::Standard, shape }.to_bytes().map_err(file_error)
@@ -118,6 +121,7 @@ fn type_code(dtype: DType) -> String {
     let class = match dtype {
         DType::Bool => 'b',
         _ if dtype.is_float() => 'f',
+        _ if dtype.is_complex() => 'c',
         _ if dtype.is_signed() => 'i',
         _ => 'u',
     };
@@ -168,16 +172,18 @@ impl Description {
     fn read_elements(&self, reader: &mut dyn Read) -> Result<HostData> {
         let Description { header, dtype, swapped } = self;
         Ok(match dtype.bytes() {
+            8 if dtype.is_complex() => HostData::new(read_elements::<u32, 2>(reader, header, *swapped)?),
+            16 => HostData::new(read_elements::<u64, 2>(reader, header, *swapped)?),
             1 => {
-                let mut bytes = read_elements::<u8>(reader, header, *swapped)?;
+                let mut bytes = read_elements::<u8, 1>(reader, header, *swapped)?;
                 if *dtype == DType::Bool {
-                    bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+                    bytes.iter_mut().for_each(|[byte]| *byte = u8::from(*byte != 0));
                 }
                 HostData::new(bytes)
             }
-            2 => HostData::new(read_elements::<u16>(reader, header, *swapped)?),
-            4 => HostData::new(read_elements::<u32>(reader, header, *swapped)?),
-            _ => HostData::new(read_elements::<u64>(reader, header, *swapped)?),
+            2 => HostData::new(read_elements::<u16, 1>(reader, header, *swapped)?),
+            4 => HostData::new(read_elements::<u32, 1>(reader, header, *swapped)?),
+            _ => HostData::new(read_elements::<u64, 1>(reader, header, *swapped)?),
         })
     }
 
@@ -233,9 +239,7 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
     let code = descriptor.strip_prefix(['<', '>', '|', '=']).unwrap_or(descriptor);
     let Some(&dtype) = DType::ALL.iter().find(|&&dtype| type_code(dtype) == code) else {
         let name = match code.chars().next() {
-            _ if code == "f2" => "float16",
-            Some('f') => "long double",
-            Some('c') => "complex",
+            Some('f' | 'c') => "long double",
             Some('O') => "object",
             Some('U' | 'S') => "string",
             Some('M' | 'm') => "date or time",
@@ -247,17 +251,26 @@ fn element_type(header: &Header) -> Result<(DType, bool)> {
 }
 
 fn lacking(name: impl Display) -> Error {
-    file_error(format!("its element type is {name}; an array holds bool, integers, float32 or float64"))
+    file_error(format!(
+        "its element type is {name}; an array holds bool, integers, floats or complex numbers"
+    ))
 }
 
-/// Reads elements as wide as `W`. Memory grows only as they arrive, whatever the header declares.
-fn read_elements<W: Pod>(reader: &mut dyn Read, header: &Header, swapped: bool) -> Result<Vec<W>> {
-    let (count, mut words) = (header.shape.iter().product::<usize>(), Vec::<W>::new());
+/// Reads elements of so many parts as wide as `W`. Memory grows only as they arrive, whatever the header declares.
+fn read_elements<W: Pod, const PARTS: usize>(
+    reader: &mut dyn Read,
+    header: &Header,
+    swapped: bool,
+) -> Result<Vec<[W; PARTS]>>
+where
+    [W; PARTS]: Pod,
+{
+    let (count, mut words) = (header.shape.iter().product::<usize>(), Vec::<[W; PARTS]>::new());
     while words.len() < count {
         let done = words.len();
         let more = done.max(FIRST_READ_ELEMENTS).min(count - done);
         reserve(&mut words, more)?;
-        words.resize(done + more, W::zeroed());
+        words.resize(done + more, [W::zeroed(); PARTS]);
         reader.read_exact(bytemuck::cast_slice_mut(&mut words[done..])).map_err(|error| {
             match error.kind() {
                 io::ErrorKind::UnexpectedEof => cut_off(header),
@@ -266,7 +279,7 @@ fn read_elements<W: Pod>(reader: &mut dyn Read, header: &Header, swapped: bool) 
         })?;
     }
     if swapped {
-        words.iter_mut().for_each(|word| bytemuck::bytes_of_mut(word).reverse());
+        words.iter_mut().flatten().for_each(|word| bytemuck::bytes_of_mut(word).reverse());
     }
     if header.layout.is_fortran() {
         words = row_major(&ArrayViewD::from_shape(header.shape.clone().f(), &words).map_err(file_error)?)?;

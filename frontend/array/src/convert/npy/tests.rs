@@ -22,7 +22,7 @@ fn refusal(bytes: &[u8]) -> String {
 #[test]
 fn every_type_reads_in_both_layouts_and_byte_orders_and_writes_back() -> Result<()> {
     let mut stream = File::open(fixture("types.npy")).unwrap();
-    for &dtype in DType::ALL {
+    for &dtype in DType::PLAIN {
         let expected = Array::<i32>::positions([24], 0).reshape([2, 3, 4]).cast_to(dtype).to_string();
         for _ in 0..2 {
             let (read, mut written) = (DynArray::read_npy(&mut stream)?, Vec::new());
@@ -32,6 +32,19 @@ fn every_type_reads_in_both_layouts_and_byte_orders_and_writes_back() -> Result<
             }
         }
     }
+    Ok(())
+}
+
+#[test]
+fn halves_and_complex_numbers_read_and_write_back() -> Result<()> {
+    for (name, dtype) in [("float16.npy", DType::F16), ("complex.npy", DType::C64)] {
+        let (read, mut written) = (DynArray::load_npy(fixture(name))?, Vec::new());
+        assert_eq!((read.dtype()?, read.cast::<f32>().to_vec()?), (dtype, vec![1.0; 2]));
+        read.write_npy(&mut written)?;
+        assert_eq!(DynArray::read_npy(&written[..])?.eq(&read).to_vec()?, [true; 2]);
+    }
+    let refused = Array::from(vec![crate::bf16::ONE]).write_npy(Vec::new()).unwrap_err();
+    assert!(refused.to_string().contains("cannot hold bf16"));
     Ok(())
 }
 
@@ -73,8 +86,6 @@ fn any_byte_but_0_is_true() -> Result<()> {
 #[test]
 fn a_file_that_cannot_be_an_array_is_named_with_the_cause() {
     let cases = [
-        ("float16.npy", "is float16"),
-        ("complex.npy", "is complex"),
         ("object.npy", "is object"),
         ("string.npy", "is string"),
         ("date.npy", "is date or time"),

@@ -1,0 +1,5 @@
+//! Discrete Fourier transforms.
+
+use crate::routine::Routine;
+
+pub(crate) const ROUTINES: &[&Routine] = &[];

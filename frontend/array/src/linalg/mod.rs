@@ -1,0 +1,5 @@
+//! Linear algebra.
+
+use crate::routine::Routine;
+
+pub(crate) const ROUTINES: &[&Routine] = &[];
