@@ -72,31 +72,21 @@ impl Distributed {
             let expanded = fusewire_ir::expand_float_products(graph, &self.device.capabilities);
             let mut sized = expanded.unwrap_or_else(|| graph.clone());
             sized.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
-            let sized = fusewire_ir::expand_updates(&sized, &self.device.capabilities).unwrap_or(sized);
-            let plan = self.job.splitter.split(&sized, &parameters);
+            let plan = self.job.splitter.split(&self.device.capabilities, &sized, &parameters);
             let known =
                 Arc::new(Known { graph: graph.clone(), sizes, parameters, plan, schedule: Mutex::default() });
             self.plans.lock().put(key, known.clone());
             known
         }))
     }
-}
 
-impl Evaluator for Distributed {
-    fn device(&self) -> &Device {
-        &self.device
-    }
-
-    fn import(&self, data: &Data) -> Result<Data> {
-        Ok(match data.downcast_ref::<Split>() {
-            Some(split) if Arc::ptr_eq(&split.job, &self.job) => data.clone(),
-            Some(_) => Arc::new(Imported::new(Arc::new(data.to_host()?))),
-            None if data.downcast_ref::<Imported>().is_some() => data.clone(),
-            None => Arc::new(Imported::new(data.clone())),
-        })
-    }
-
-    fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+    fn run(
+        &self,
+        graph: &Graph,
+        arguments: &Arguments,
+        passes: &Passes,
+        donated: Option<Data>,
+    ) -> Result<Vec<Data>> {
         let arrays: Vec<Data> = arguments.arrays.iter().map(|data| self.import(data)).try_collect()?;
         let (key, mut digests) = (fingerprint((graph, &arguments.sizes)), Vec::new());
         let prepared = guarded(|| {
@@ -121,7 +111,7 @@ impl Evaluator for Distributed {
         }
         let (plan, schedule) = (&known.plan, known.schedule.lock().clone().expect("it has been made"));
 
-        let mut run = Run { turn, local: &*self.local, passes, failure: None, spare: Vec::new() };
+        let mut run = Run { turn, local: &*self.local, passes, failure: None, spare: Vec::new(), donated };
         let shares = run.plan((plan, &schedule), inputs, &arguments.scalars, &mut Vec::new())?;
         run.agree("finish", 0)?;
         let results = plan.outputs.iter().zip(shares).map(|(&slot, share)| {
@@ -134,6 +124,30 @@ impl Evaluator for Distributed {
             }
         });
         Ok(results.collect())
+    }
+}
+
+impl Evaluator for Distributed {
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn import(&self, data: &Data) -> Result<Data> {
+        Ok(match data.downcast_ref::<Split>() {
+            Some(split) if Arc::ptr_eq(&split.job, &self.job) => data.clone(),
+            Some(_) => Arc::new(Imported::new(Arc::new(data.to_host()?))),
+            None if data.downcast_ref::<Imported>().is_some() => data.clone(),
+            None => Arc::new(Imported::new(data.clone())),
+        })
+    }
+
+    fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        self.run(graph, arguments, passes, None)
+    }
+
+    fn evaluate_over(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        let split = arguments.arrays.first().and_then(|data| data.downcast_ref::<Split>());
+        self.run(graph, arguments, passes, split.map(|split| split.share.clone()))
     }
 
     /// It shows this rank's part, and needs no other rank.

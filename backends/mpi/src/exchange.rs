@@ -115,7 +115,7 @@ impl Transfer {
         let mut pieces = self.piece_bytes.iter().map(|&bytes| room(bytes)).collect_vec();
         let mut regions = self.arrivals.iter().map(|arrival| room(arrival.bytes)).collect_vec();
         run.attempt(|run| {
-            let cut = run.evaluate(&self.cut, slots, &[], &[])?;
+            let cut = run.evaluate(&self.cut, slots, &[], &[], false)?;
             cut.iter().zip(&mut pieces).try_for_each(|(piece, bytes)| piece.read(bytes))
         });
         self.send(&mut run.turn, &pieces, &mut regions);

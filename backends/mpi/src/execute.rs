@@ -11,8 +11,8 @@ use fusewire_runtime::{Arguments, Data, Error, ErrorKind, Evaluator, HostData, R
 use itertools::Itertools;
 
 use crate::job::{Turn, guarded};
-use crate::schedule::Schedule;
-use crate::split::{Local, Loop, Plan, Source};
+use crate::schedule::{Around, Schedule};
+use crate::split::{Local, Loop, Plan, Source, Step};
 
 /// A loop with no condition looks for failures after this many trips.
 const TRIPS_BETWEEN_AGREEMENTS: i32 = 64;
@@ -28,6 +28,8 @@ pub(crate) struct Run<'a> {
     pub failure: Option<Error>,
     /// Memory for messages, which each exchange hands on to the next.
     pub spare: Vec<u8>,
+    /// A share that may be written over, though the caller's array holds it too.
+    pub donated: Option<Data>,
 }
 
 /// The value of a `bool` or an `i32`.
@@ -50,12 +52,25 @@ impl Run<'_> {
         self.turn.greatest(purpose, self.failure.take().map_or(Ok(number), Err))
     }
 
+    /// Whether a step updates a share that nothing will read again.
+    fn may_overwrite(&self, step: &Step, around: &Around, slots: &[Option<Data>]) -> bool {
+        let is_spent = |slot: &usize| {
+            around.spent.contains(slot) && !step.loops.iter().any(|inner| inner.operands.contains(slot))
+        };
+        step.overwritten.filter(is_spent).and_then(|slot| slots[slot].as_ref()).is_some_and(|share| {
+            let is_donated = self.donated.as_ref().is_some_and(|donated| Arc::ptr_eq(donated, share));
+            // Besides the slot, this run and the caller's array hold a donated share.
+            Arc::strong_count(share) == if is_donated { 3 } else { 1 }
+        })
+    }
+
     pub fn evaluate(
         &self,
         local: &Local,
         slots: &[Option<Data>],
         fetched: &[Option<Data>],
         scalars: &[Scalar],
+        overwrites_first: bool,
     ) -> Result<Vec<Data>> {
         if local.graph.outputs.is_empty() {
             return Ok(Vec::new());
@@ -68,7 +83,11 @@ impl Run<'_> {
         });
         let arguments =
             Arguments { arrays: arrays.collect(), scalars: scalars.to_vec(), sizes: local.sizes.clone() };
-        self.local.evaluate(&local.graph, &arguments, self.passes)
+        if overwrites_first {
+            self.local.evaluate_over(&local.graph, &arguments, self.passes)
+        } else {
+            self.local.evaluate(&local.graph, &arguments, self.passes)
+        }
     }
 
     /// `inputs` are in the order of the plan's. `kept` has the regions that earlier trips of a loop have fetched.
@@ -87,7 +106,9 @@ impl Run<'_> {
             }
             let mut fetched = kept[number].clone();
             around.always.run(self, &slots, &mut fetched)?;
-            let results = self.attempt(|run| run.evaluate(&step.local, &slots, &fetched, scalars));
+            let overwrites = self.may_overwrite(step, around, &slots);
+            let results =
+                self.attempt(|run| run.evaluate(&step.local, &slots, &fetched, scalars, overwrites));
             drop(fetched);
             step.results
                 .iter()

@@ -3,6 +3,7 @@
 //! A reduction or a scatter across the ranks becomes an array of partial results, with a row for each rank, and
 //! an ordinary reduction of those rows. So it keeps the ranks' order, and the rest of the pass sees only windows.
 
+use fusewire_ir::Capabilities;
 use fusewire_ir::graph::{Combiner, Graph, MAX_RANK, Node, Operation, Type, Value};
 use fusewire_ir::index::{self, Expr};
 use itertools::Itertools;
@@ -31,7 +32,7 @@ pub(super) enum Role {
     OnFirstRank,
     /// A scan along the natural axis. Its last operands are each rank's totals.
     Carried,
-    /// A scatter of which each rank sees every update, and keeps those for its share.
+    /// A scatter or an update, of whose values each rank keeps those for its share.
     Filtered,
     /// A loop over whole arrays, whose body is split in turn.
     Loop,
@@ -48,6 +49,7 @@ struct Facts {
 /// A graph in which only the nodes with a role need ranks to work together. It is not valid IR.
 pub(super) struct Axes<'a> {
     pub splitter: Splitter,
+    pub capabilities: &'a Capabilities,
     pub graph: Graph,
     given: Given<'a>,
     facts: Vec<Facts>,
@@ -55,9 +57,15 @@ pub(super) struct Axes<'a> {
 }
 
 impl<'a> Axes<'a> {
-    pub fn new(splitter: Splitter, graph: &Graph, given: Given<'a>) -> Axes<'a> {
+    pub fn new(
+        splitter: Splitter,
+        capabilities: &'a Capabilities,
+        graph: &Graph,
+        given: Given<'a>,
+    ) -> Axes<'a> {
         let origin = Value { node: 0, output: 0 };
-        let mut axes = Axes { splitter, graph: Graph::default(), given, facts: Vec::new(), origin };
+        let mut axes =
+            Axes { splitter, capabilities, graph: Graph::default(), given, facts: Vec::new(), origin };
         let mut renamed: Vec<Vec<Value>> = Vec::with_capacity(graph.len());
         let rename = |renamed: &[Vec<Value>], old: Value| renamed[old.index()][old.output as usize];
         for (value, node) in graph.nodes() {
@@ -103,7 +111,7 @@ impl<'a> Axes<'a> {
         self.splitter.is_large(self.graph.type_of(value))
     }
 
-    fn add(&mut self, node: Node, operands: &[Value], role: Role) -> Vec<Value> {
+    pub fn add(&mut self, node: Node, operands: &[Value], role: Role) -> Vec<Value> {
         let (results, first) = (node.types.len(), self.graph.add_node(node, operands));
         self.facts.push(Facts { origin: self.origin, role, natural: None, ends_scan: false });
         if self.splitter.ranks > 1 && bytes_of(self.graph.type_of(first)) > 0 {
@@ -119,7 +127,7 @@ impl<'a> Axes<'a> {
         self.add(node, operands, role)
     }
 
-    fn add_partials(&mut self, node: &Node, operands: &[Value], axis: usize) -> Vec<Value> {
+    pub fn add_partials(&mut self, node: &Node, operands: &[Value], axis: usize) -> Vec<Value> {
         let rows = shape_of(&self.graph, operands[0])[axis].min(self.splitter.ranks as i64);
         self.add_stacked(node, operands, Role::Partials(axis), rows)
     }
@@ -140,7 +148,7 @@ impl<'a> Axes<'a> {
         unstacked.collect()
     }
 
-    fn rewrite(&mut self, node: &Node, operands: &[Value]) -> Vec<Value> {
+    pub fn rewrite(&mut self, node: &Node, operands: &[Value]) -> Vec<Value> {
         let (count, bytes) = (node.types.len(), node.types.iter().map(bytes_of).max().unwrap_or(0));
         let is_small = !node.types.iter().any(|ty| self.splitter.is_large(ty));
         let can_stack = node.types.iter().all(|ty| ty.shape.len() < MAX_RANK);
@@ -148,6 +156,8 @@ impl<'a> Axes<'a> {
             Operation::Input(_) => Role::Input,
             _ if self.splitter.ranks == 1 => Role::Plain,
             Operation::Repeat(body) if self.needs_ranks(body, operands) => Role::Loop,
+            Operation::Slice => return vec![self.add_slice(node, operands)],
+            update if update.is_update() => return vec![self.add_update(node, operands)],
             _ if bytes == 0 || !can_stack => Role::Plain,
             // Its atomics may come in any order, so two ranks that each ran it might not agree.
             Operation::Kernel { .. } => return self.add_on_first_rank(node, operands),

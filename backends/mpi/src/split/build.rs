@@ -58,7 +58,7 @@ fn wrapped_term(sum: &Expr, period: &Expr) -> Option<(Expr, Expr)> {
 }
 
 /// An integer less `start`, in a type that holds `0..len`. It wraps only if the difference is outside that.
-fn rebased(graph: &mut Graph, index: Value, start: i64, len: i64) -> Value {
+pub(super) fn rebased(graph: &mut Graph, index: Value, start: i64, len: i64) -> Value {
     let own = graph.type_of(index).clone();
     let dtype = match own.dtype.bytes() {
         8 => own.dtype,
@@ -231,6 +231,12 @@ impl Builder {
             (Operation::Map(Op::Select), ..) if reads[0].part().is_none() => {
                 let taken = operands[if reads[1].part().is_some() { 1 } else { 2 }];
                 return vec![self.broadcast(taken, &shape)];
+            }
+            (update, _, Part::Along(axis, window)) if update.is_update() => {
+                return vec![self.update(axes, value, (axis, window), operands)];
+            }
+            (Operation::Gather(_), Role::Partials(_), Part::Along(axis, window)) => {
+                operands[1 + axis] = rebased(&mut self.graph, operands[1 + axis], window.start, window.len);
             }
             (_, Role::Filtered, Part::Along(axis, window)) => {
                 let position = operands.len() - shape.len() + axis;

@@ -79,6 +79,7 @@ impl<'a> StepBuilder<'a> {
     /// The step that fills this rank's share of some slots.
     pub fn build(mut self, slots: &[Slot]) -> Step {
         let shares = slots.iter().filter_map(|&slot| Some((slot, self.share_of(slot)?))).collect_vec();
+        let overwritten = shares.iter().find_map(|&(slot, _)| self.take_base(self.arrays[slot].0));
         for &(slot, part) in &shares {
             let value = self.arrays[slot].0;
             if self.is_joint(value) {
@@ -108,8 +109,18 @@ impl<'a> StepBuilder<'a> {
             regions: self.regions.into_iter().collect(),
             local: Local::new(self.builder, outputs),
             results: shares.into_iter().map(|(slot, _)| slot).collect(),
+            overwritten,
             loops: Vec::new(),
         }
+    }
+
+    /// If this step makes an update of a stored array, the share of that becomes the first input.
+    fn take_base(&mut self, update: Value) -> Option<Slot> {
+        let slot = self.slot_of(self.axes.overwritten(update).filter(|_| self.is_joint(update))?)?;
+        let layout = &self.arrays[slot].1;
+        let own = self.axes.splitter.own_part(layout.axis, &layout.shape)?;
+        self.builder.input(Source::Own(slot), layout.dtype, &own.shape(&layout.shape));
+        Some(slot)
     }
 
     /// Whether this is the step in which the ranks each do their share of a node with a role.

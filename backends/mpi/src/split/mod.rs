@@ -17,6 +17,7 @@ mod reach;
 mod reads;
 mod scan;
 mod steps;
+mod updates;
 mod window;
 
 use std::ops::Range;
@@ -24,7 +25,7 @@ use std::ops::Range;
 use fusewire_ir::DType;
 use fusewire_ir::graph::{Graph, Type, Value};
 pub(crate) use local::Local;
-pub(crate) use plan::{Loop, Plan, Region, Slot, Source};
+pub(crate) use plan::{Loop, Plan, Region, Slot, Source, Step};
 pub(crate) use window::{Part, Window, overlap};
 
 /// What the pass knows of a job.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Graph, Operation, Value};
+use fusewire_ir::{Capabilities, Scalar};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -41,6 +41,8 @@ pub(crate) struct Step {
     pub local: Local,
     /// Where the local graph's outputs go. A slot of which this rank has no share is not among them.
     pub results: Vec<Slot>,
+    /// The local graph's first input, if it updates that.
+    pub overwritten: Option<Slot>,
     pub loops: Vec<Loop>,
 }
 
@@ -80,12 +82,12 @@ impl Region {
 
 impl Splitter {
     /// Splits a verified graph whose sizes are numbers. The plan is valid only for the parameters that are given.
-    pub fn split(self, graph: &Graph, parameters: &[Option<Scalar>]) -> Plan {
-        self.plan(graph, Given::Parameters(parameters))
+    pub fn split(self, capabilities: &Capabilities, graph: &Graph, parameters: &[Option<Scalar>]) -> Plan {
+        self.plan(capabilities, graph, Given::Parameters(parameters))
     }
 
-    fn plan(self, graph: &Graph, given: Given) -> Plan {
-        let axes = Axes::new(self, graph, given);
+    fn plan(self, capabilities: &Capabilities, graph: &Graph, given: Given) -> Plan {
+        let axes = Axes::new(self, capabilities, graph, given);
         let (graph, steps) = (&axes.graph, axes.steps());
         // Each slot's value and layout, and the step that fills it.
         let mut slots: IndexMap<(Value, Layout), Option<usize>> = IndexMap::new();
@@ -164,6 +166,6 @@ impl Splitter {
         if body.as_constant(go_on) != Some(true.into()) {
             body.outputs.push(go_on);
         }
-        self.plan(&body, Given::Invariants(&around.reach(), &invariants))
+        self.plan(around.capabilities, &body, Given::Invariants(&around.reach(), &invariants))
     }
 }

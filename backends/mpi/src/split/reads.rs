@@ -48,6 +48,13 @@ impl Axes<'_> {
         };
         let combined = node.types.len();
         let read = |position: usize| match &node.operation {
+            Operation::Gather(_) if partial => Read::Part(if position == 0 { part } else { Part::Whole }),
+            update if update.is_update() && position == 0 => Read::Part(part),
+            // This stands for any rank's rows of the values. `own_reads` has the real ones.
+            Operation::Update { .. } if position == 1 => Read::Part(Part::probe(
+                part.axis().filter(|&axis| self.written(value, axis).is_some()),
+                &shape_of(&self.graph, operands[1]),
+            )),
             Operation::View(_) | Operation::Gather(_) if position == 0 => self.indexed(value, 0, part),
             Operation::Map(_) | Operation::Gather(_) => broadcast(position, value),
             Operation::While(_) => match in_loop[position] {
@@ -72,10 +79,13 @@ impl Axes<'_> {
         (0..operands.len()).map(read).collect()
     }
 
-    /// The same for one rank's own part, over which a select may need only one side. So the ranks in the middle
-    /// of a concatenation do not fetch its ends.
+    /// The same for one rank's own part, over which an update may need none of its values, and a select only one
+    /// side. So the ranks in the middle of a concatenation do not fetch its ends.
     pub fn own_reads(&self, value: Value, part: Part) -> Vec<Read> {
-        let reads = self.reads(value, part);
+        let mut reads = self.reads(value, part);
+        if self.graph.node(value).operation.is_update() {
+            reads[1] = self.values_read(value, part);
+        }
         let is_select = self.graph.node(value).operation == Operation::Map(Op::Select) && part != Part::Whole;
         match is_select.then(|| self.reach().choice(value, part)).flatten() {
             Some(taken) => {

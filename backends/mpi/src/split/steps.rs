@@ -3,6 +3,8 @@
 //! Whatever is not stored, a rank computes itself over the windows that it needs. So a chain of stencils takes
 //! one exchange of a wider halo, and a broadcast is never sent.
 
+use std::collections::HashSet;
+
 use fusewire_ir::graph::{Graph, Operation, Value};
 use itertools::Itertools;
 
@@ -24,6 +26,8 @@ pub(super) struct Timing {
     pub stored: bool,
     /// Whether even its first users must wait for the next step.
     pub is_barrier: bool,
+    /// Whether any rank needs any of it.
+    is_wanted: bool,
 }
 
 pub(super) struct Steps {
@@ -65,10 +69,24 @@ impl Axes<'_> {
             Steps { timings: vec![Timing::default(); self.graph.len()], notes: Vec::new(), whole_bytes: 0 };
         self.find_barriers(&mut steps);
         let mut chains: Vec<u32> = Vec::with_capacity(self.graph.len());
+        let bases: HashSet<Value> =
+            self.graph.nodes().filter_map(|(value, _)| self.overwritten(value)).collect();
+        // The first step in which the next update may be made.
+        let mut next_update = 0;
         for (value, node) in self.graph.nodes() {
             let operands = self.graph.operands(value);
-            steps.timings[value.index()].ready =
-                operands.iter().map(|&it| steps.usable(it)).max().unwrap_or(0);
+            let ready = operands.iter().map(|&it| steps.usable(it)).max().unwrap_or(0);
+            let timing = &mut steps.timings[value.index()];
+            timing.ready = ready;
+            if timing.is_barrier && self.overwritten(value).is_some() {
+                // An evaluation can write over only one of its arguments.
+                timing.ready = ready.max(next_update);
+                next_update = timing.ready + 1;
+            } else if timing.is_wanted && self.reads_little_of(value, &bases) {
+                // If a later step computed it, the base would have to be copied.
+                timing.stored = true;
+                next_update = next_update.max(ready);
+            }
             let own = match node.operation {
                 _ if node.operation.body().is_some() || node.operation.combiner().is_some() => VERY_DEAR,
                 Operation::Sort => VERY_DEAR,
@@ -82,6 +100,13 @@ impl Axes<'_> {
         }
         self.store_for_later(&mut steps, &chains);
         steps
+    }
+
+    fn reads_little_of(&self, reader: Value, bases: &HashSet<Value>) -> bool {
+        let bytes = |value| bytes_of(self.graph.type_of(value));
+        let is_little =
+            |base: &Value| bases.contains(base) && (1..=bytes(*base) / 2).contains(&bytes(reader));
+        self.graph.operands(reader).iter().any(is_little)
     }
 
     /// Goes from the results back, with the axes along which each node is wanted.
@@ -100,7 +125,8 @@ impl Axes<'_> {
             }
             let is_barrier =
                 role != Role::Plain || must_run || axes.iter().any(|&axis| self.is_better_sent(value, axis));
-            steps.timings[value.index()] = Timing { ready: 0, stored: is_barrier, is_barrier };
+            steps.timings[value.index()] =
+                Timing { ready: 0, stored: is_barrier, is_barrier, is_wanted: true };
             if role == Role::Loop {
                 operands.iter().for_each(|&operand| wanted[operand.index()].push(at_home(operand)));
                 continue;
@@ -152,7 +178,9 @@ impl Axes<'_> {
         let on_first = self.role(value) == Role::OnFirstRank;
         let is_data = self.natural(operand).is_some_and(|natural| natural.source_bytes > 0);
         let (origin, source) = (self.origin(value), self.origin(operand));
-        (self.is_large(operand) && (is_data || on_first) && origin != source).then(|| {
+        let axis = self.divided(value).0;
+        let is_for_owner = axis.is_some_and(|axis| self.written(value, axis).is_some());
+        (self.is_large(operand) && (is_data || on_first) && origin != source && !is_for_owner).then(|| {
             let (operation, ty) = (&self.graph.node(value).operation, self.graph.type_of(operand));
             let ranks = if on_first { "rank 0" } else { "every rank" };
             format!("{origin} = {operation} gathers all of {source}: {ty} on {ranks}")

@@ -5,6 +5,7 @@ mod programs;
 mod suite;
 mod threads;
 mod traffic;
+mod updates;
 
 use fusewire::prelude::*;
 

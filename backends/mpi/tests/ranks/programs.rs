@@ -11,7 +11,7 @@ use itertools::iproduct;
 use crate::threads::{across, across_cpus, on_ranks};
 use crate::{diffuse, life, numbers};
 
-fn is_exact<T: Element + PartialEq + Debug>(
+pub fn is_exact<T: Element + PartialEq + Debug>(
     local: &str,
     counts: &[usize],
     program: impl Fn() -> Vec<Array<T>> + Sync,
