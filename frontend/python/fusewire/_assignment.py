@@ -20,6 +20,9 @@ from ._numbers import is_exactly, shape_of
 from ._operands import array, is_scalar
 from ._views import moveaxis
 
+# With this many elements for each that changes, a large array is updated at once and in place.
+ELEMENTS_PER_CHANGE = 8
+
 
 def beside(x: Array, given: Any) -> Array:
     """As `asarray`, on the device of `x`."""
@@ -58,12 +61,19 @@ def _is_written_now(x: Array, values: Array, is_changing: bool) -> bool:
     if is_deferring() or x.device != "cpu" or values.device != "cpu":
         return False
     is_patch = x._is_small and x._elements != x._base._elements
+    if is_patch:
+        x._reclaim()
     if not (is_changing or (x._is_small and (is_patch or values._is_small) and x._takes_patch())):
         return False
     if values._is_lazy and values._base is not values:
         values = values.copy()
     evaluate([x._base, values])
     return x._write_now(values)
+
+
+def _is_little_of_a_stored_base(x: Array) -> bool:
+    whole = x._base._elements or 0
+    return not x._is_lazy and whole > SMALL and 0 < (x._elements or 0) * ELEMENTS_PER_CHANGE <= whole
 
 
 def _make_checks(value: Value, x: Array) -> None:
@@ -81,6 +91,9 @@ def write(x: Array, values: Array) -> None:
     is_changing = not traces and (x._elements or 0) > SMALL and x._note_large_write() and is_storable(base)
     if _is_written_now(x, values, is_changing):
         return
+    if not traces and values._is_lazy and _is_little_of_a_stored_base(x):
+        # They are computed anyway. This way, so is a loop's state behind them, whose history would otherwise grow.
+        evaluate([values])
     is_whole = (
         base is x and x._elements is not None and values._elements is not None and x.shape == values.shape
     )
@@ -150,6 +163,7 @@ def _is_scattered_now(x: Array, key: Key, values: Array) -> bool:
         if missing < 0:
             return False
         values = moveaxis(values[(*[None] * missing, ...)], range(before, before + picked), range(picked))
+    view._reclaim()
     return bool(scatter_now([view, values, *indices]))
 
 

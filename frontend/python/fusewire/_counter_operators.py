@@ -43,6 +43,7 @@ MONOTONIC: dict[str, Callable[[int, int], int]] = {
     "maximum": max,
 }
 PRODUCTS = ("multiply", "pow", "bitwise_left_shift")
+SHIFTS = ("bitwise_left_shift", "bitwise_right_shift")
 LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor")
 COMPARISONS = {
     "lt": "less",
@@ -100,6 +101,16 @@ def _integer_result(name: str, a: Any, b: Any, device: Device) -> Whole:
     first = left.wrapped if left.wrapped and name in PRODUCTS else left.exact
     second = lazy(right.wrapped, device) if right.wrapped and name == "multiply" else b
     value = getattr(_elementwise, name)(lazy(first.cast(dtype), device), second)._value
+    if name in ("floor_divide", "remainder") and contains(right.bounds, (0, 0)):
+        value = ensured(
+            value, right.exact.binary("ne", 0), "a number that comes from a loop's counter is divided by zero"
+        )
+    elif name in SHIFTS and right.bounds[0] < 0:
+        value = ensured(
+            value,
+            right.exact.binary("ge", 0),
+            "a number that comes from a loop's counter has a negative shift count",
+        )
     if contains(widest, bounds) or name not in (*PRODUCTS, "add", "subtract"):
         bounds = overlap(bounds, widest)
         return Whole(value.cast(int32) if contains(limits(int32), bounds) else value, bounds)

@@ -14,7 +14,7 @@ from ._core import Value, cast_now, full_now
 from ._counters import Counter, is_number, is_within, limits
 from ._devices import Device, find
 from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
-from ._history import lazy, moved, thread
+from ._history import lazy, moved, pinned, thread
 from ._manipulation import stack
 from ._numbers import Number, greatest, is_exactly, number_value, to_extent
 from ._operands import (
@@ -68,7 +68,9 @@ def asarray(
 
     The elements are copied, so later changes to `obj` do not reach the array.
     """
-    return converted(obj, dtype, None if device is None else find(device), copy)
+    if device is None:
+        return converted(obj, dtype, None, copy)
+    return pinned(converted(obj, dtype, find(device), copy))
 
 
 def converted(obj: Any, dtype: DTypeLike | None, device: Device | None, copy: bool | None = None) -> Array:
@@ -120,7 +122,8 @@ def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: str | No
     if result is None:
         result = lazy(x._value.cast(dtype), x._device, x)._as_scalar(x._is_scalar)
     result = result if device is None else moved(result, find(device))
-    return x.copy() if copy and result is x else result
+    result = x.copy() if copy and result is x else result
+    return result if device is None else pinned(result)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
@@ -137,7 +140,8 @@ def full(
     shape: Shape, fill_value: float | Array, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """One value throughout a shape."""
-    return _full(shape, fill_value, dtype, None if device is None else find(device))
+    result = _full(shape, fill_value, dtype, None if device is None else find(device))
+    return result if device is None else pinned(result)
 
 
 def _full(shape: Shape, fill_value: Any, dtype: DTypeLike | None, device: Device | None) -> Array:
@@ -155,12 +159,14 @@ def _full(shape: Shape, fill_value: Any, dtype: DTypeLike | None, device: Device
 
 def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """0 throughout a shape."""
-    return full(shape, 0.0, dtype=dtype, device=device)
+    small = full_now(shape, 0.0, float64 if dtype is None else to_dtype(dtype), find(device))
+    return full(shape, 0.0, dtype=dtype, device=device) if small is None else small
 
 
 def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
     """1 throughout a shape."""
-    return full(shape, 1.0, dtype=dtype, device=device)
+    small = full_now(shape, 1.0, float64 if dtype is None else to_dtype(dtype), find(device))
+    return full(shape, 1.0, dtype=dtype, device=device) if small is None else small
 
 
 def empty(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
@@ -173,7 +179,9 @@ def full_like(
 ) -> Array:
     """One value, in the shape, the type and the device of `x`."""
     x = array(x)
-    return _full(x.shape, fill_value, _type_or(dtype, x.dtype), x._device if device is None else find(device))
+    wanted, home = _type_or(dtype, x.dtype), x._device if device is None else find(device)
+    small = full_now(x.shape, fill_value, wanted, home) if type(fill_value) in (int, float) else None
+    return _full(x.shape, fill_value, wanted, home) if small is None else small
 
 
 def zeros_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Array:

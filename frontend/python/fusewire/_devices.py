@@ -16,13 +16,14 @@ class Device:
     The one that roams is for arrays that were given no device. They join the device of any array that they meet.
     """
 
-    __slots__ = ("integer", "name", "real", "roaming", "roams", "target")
+    __slots__ = ("integer", "name", "pinned", "real", "roaming", "roams", "target")
 
-    def __init__(self, name: str, target: _core.Target, roams: bool = False) -> None:
-        self.name, self.target, self.roams = name, target, roams
+    def __init__(self, name: str, target: _core.Target, pinned: "Device | None" = None) -> None:
+        self.name, self.target, self.roams = name, target, pinned is not None
         self.real = float64 if float64 in target.dtypes else float32
         self.integer = int64 if int64 in target.dtypes else int32
-        self.roaming: Device = self if roams else Device(name, target, roams=True)
+        self.pinned: Device = pinned or self
+        self.roaming: Device = self if pinned else Device(name, target, self)
 
 
 _opened: dict[str | None, Device] = {}

@@ -1,10 +1,10 @@
 """The exceptions that the native core raises."""
 
 
-class CheckError(IndexError, ValueError, OverflowError):
-    """A check on computed values failed: on an index, an integer's exponent, or a number that must fit a type.
+class CheckError(IndexError, ValueError, OverflowError, ZeroDivisionError):
+    """A check on computed values failed: on an index, an integer's exponent, a counter's divisor, or a number that must fit a type.
 
-    NumPy has one of the base classes for each, so a handler that was written for NumPy catches it.
+    NumPy or Python has one of the base classes for each, so a handler that was written for NumPy catches it.
     """
 
     __module__ = "fusewire"

@@ -142,6 +142,13 @@ def moved(x: Array, device: Device) -> Array:
     return stored(device.target.receive(computed(x)), device)._as_scalar(x._is_scalar)
 
 
+def pinned(x: Array) -> Array:
+    """For an array that was asked for on a device by name. If it roams, this is a view of all of it that does not."""
+    if not x._device.roams or thread.period.traces:
+        return x
+    return (copy(x) if x._is_scalar else x[...])._pin()
+
+
 def settled(value: Value, device: Device, *operands: object) -> Array:
     """An array whose shape depends on data. Outside traced code it is computed at once, to give it a shape."""
     return all_settled([value], device, *operands)[0]

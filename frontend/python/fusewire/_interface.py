@@ -264,7 +264,9 @@ class Array(_core.Array):
         """As `fusewire.reshape`; the extents may be separate arguments."""
         if order != "C":
             raise ValueError("only the order 'C' is supported")
-        return _views.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+        extents = shape[0] if len(shape) == 1 else shape
+        view = None if copy else self._reshaped_now(extents)
+        return _views.reshape(self, extents, copy=copy) if view is None else view
 
     def ravel(self) -> Array:
         """The elements along one axis, in row-major order. It is a view if they lie so already."""

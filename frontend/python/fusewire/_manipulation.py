@@ -34,12 +34,15 @@ MAX_JOINED = 16
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
     """Joins arrays end to end along an axis, or all their elements for `None`."""
+    if (small := concat_now(arrays, axis, None, False)) is not None:
+        return small
     parts = on_one_device(arrays)
     if not parts:
         raise ValueError("there must be at least one array to join")
     dtypes, device = {part.dtype for part in parts}, device_of(parts)
     dtype = parts[0].dtype if len(dtypes) == 1 else result_type(*dtypes)
-    if axis is not None and (small := concat_now(parts, to_axis(axis, parts[0].ndim), dtype)) is not None:
+    axis = None if axis is None else to_axis(axis, parts[0].ndim)
+    if (small := concat_now(parts, axis, dtype, False)) is not None:
         return small
     while len(parts) > MAX_JOINED and not thread.period.traces:
         groups = (parts[first : first + MAX_JOINED] for first in range(0, len(parts), MAX_JOINED))
@@ -52,6 +55,8 @@ def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
 
 def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     """Joins arrays of one shape along a new axis."""
+    if (small := concat_now(arrays, axis, None, True)) is not None:
+        return small
     return concat([expand_dims(part, axis) for part in on_one_device(arrays)], axis=axis)
 
 

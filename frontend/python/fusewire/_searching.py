@@ -8,13 +8,13 @@ import numpy
 
 from . import _core
 from ._array import Array
-from ._core import Value, nonzero_now
-from ._counters import Counter, limits, narrowest
+from ._core import Value, nonzero_now, sort_now
+from ._counters import limits, narrowest
 from ._devices import Device
-from ._dtypes import bool_, finfo, float32, int32, uint8
+from ._dtypes import bool_, float32, int32, uint8
 from ._elementwise import compared
 from ._history import all_settled, lazy, store_unless_tracing
-from ._numbers import number_value, passes, shape_of
+from ._numbers import number_value, shape_of
 from ._operands import Operand, array, common, to_axis, to_value, together
 
 
@@ -42,6 +42,8 @@ def ordered(value: Value) -> Value:
 
 def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     """The elements in order along an axis. The sort is always stable, and NaN is the greatest."""
+    if (small := sort_now(x, axis, descending, False)) is not None:
+        return small
     x = array(x)
     axis = to_axis(axis, x.ndim)
     value = x._value.along("reverse", axis) if descending else x._value
@@ -51,6 +53,8 @@ def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool 
 
 def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
     """The index along an axis that each element of `sort` came from."""
+    if (small := sort_now(x, axis, descending, True)) is not None:
+        return small
     x = array(x)
     axis = to_axis(axis, x.ndim)
     if descending:
@@ -83,17 +87,16 @@ def searchsorted(
     if table.dtype.kind != "f" and common([wanted], device).kind != "f":
         places = _integer_places(ordered(table._value), how, narrowest(wanted), device)
     else:
-        dtype = common((table, _kept_finite(wanted, table)), device)
+        dtype = common((table, _unrounded(wanted, table)), device)
         places = to_value(table, dtype).binary(how, to_value(wanted, dtype))
     return lazy(places.cast(device.integer), device, table, wanted)
 
 
-def _kept_finite(x: Any, other: Any) -> Any:
-    """A number that would be an infinity among the floats of `other` gets a type of its own."""
+def _unrounded(x: Any, other: Any) -> Any:
+    """A number that is sought among narrower floats gets the device's widest type, and not theirs."""
     if type(x) is Array or type(other) is not Array or other.dtype != float32:
         return x
-    is_huge = type(x) is not Counter and not passes(lambda number: not abs(number) > finfo(float32).max, x)
-    return lazy(to_value(x, other._device.real), other._device) if is_huge else x
+    return lazy(to_value(x, other._device.real), other._device)
 
 
 def _integer_places(table: Value, how: str, sought: Any, device: Device) -> Value:
@@ -115,7 +118,7 @@ def _integer_places(table: Value, how: str, sought: Any, device: Device) -> Valu
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     """Where an element of `x1` is among those of `x2`, or with `invert` where it is not."""
     device, (wanted, known) = together(x1, x2)
-    wanted, known = _kept_finite(wanted, known), _kept_finite(known, wanted)
+    wanted, known = _unrounded(wanted, known), _unrounded(known, wanted)
     if type(known) is not Array:
         found = compared("eq", wanted, known, device)
     elif type(wanted) is not Array:

@@ -149,6 +149,8 @@ def reshape(x: Array, /, shape: int | Sequence[int], *, copy: bool | None = None
 
     It is a view if strides can describe it, as in NumPy.
     """
+    if not copy and type(x) is Array and (view := x._reshaped_now(shape)) is not None:
+        return view
     x, extents = array(x), list(to_shape(shape))
     unknown = [axis for axis, extent in enumerate(extents) if is_exactly(extent, -1)]
     if unknown:

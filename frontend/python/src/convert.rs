@@ -61,10 +61,23 @@ fn numpy_kind(dtype: DType) -> char {
     }
 }
 
+/// In the order of [`DType::ALL`].
+fn numpy_types(py: Python) -> PyResult<&'static Vec<Py<PyAny>>> {
+    static TYPES: PyOnceLock<Vec<Py<PyAny>>> = PyOnceLock::new();
+    TYPES.get_or_try_init(py, || {
+        let numpy = py.import("numpy")?;
+        let codes = DType::ALL.iter().map(|&dtype| format!("{}{}", numpy_kind(dtype), dtype.bytes()));
+        codes.map(|code| Ok(numpy.call_method1("dtype", (code,))?.unbind())).collect::<PyResult<_>>()
+    })
+}
+
 impl FromPyObject<'_, '_> for NumpyType {
     type Error = PyErr;
 
     fn extract(dtype: Borrowed<PyAny>) -> PyResult<NumpyType> {
+        if let Some(place) = numpy_types(dtype.py())?.iter().position(|usual| dtype.is(usual)) {
+            return Ok(NumpyType(DType::ALL[place]));
+        }
         let kind: char = dtype.getattr(intern!(dtype.py(), "kind"))?.extract()?;
         let bytes: usize = dtype.getattr(intern!(dtype.py(), "itemsize"))?.extract()?;
         let found = DType::ALL.iter().find(|&&own| numpy_kind(own) == kind && own.bytes() == bytes);
@@ -80,14 +93,8 @@ impl<'py> IntoPyObject<'py> for NumpyType {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        static TYPES: PyOnceLock<Vec<Py<PyAny>>> = PyOnceLock::new();
-        let types = TYPES.get_or_try_init(py, || {
-            let numpy = py.import("numpy")?;
-            let codes = DType::ALL.iter().map(|&dtype| format!("{}{}", numpy_kind(dtype), dtype.bytes()));
-            codes.map(|code| Ok(numpy.call_method1("dtype", (code,))?.unbind())).collect::<PyResult<_>>()
-        })?;
         let place = DType::ALL.iter().position(|&dtype| dtype == self.0).expect("every type is listed");
-        Ok(types[place].bind(py).clone())
+        Ok(numpy_types(py)?[place].bind(py).clone())
     }
 }
 

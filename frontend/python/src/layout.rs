@@ -46,6 +46,11 @@ pub fn widen(shape: &mut Shape, axes: &[Axis]) -> Option<()> {
     Some(())
 }
 
+/// The place of an axis among so many, counting from the end if it is negative.
+pub fn axis_among(axis: isize, rank: usize) -> Option<usize> {
+    Axis { extent: rank, stride: 1 }.place(axis).map(|place| place as usize)
+}
+
 impl Axis {
     const NEW: Axis = Axis { extent: 1, stride: 0 };
 
@@ -127,6 +132,11 @@ impl Layout {
 
     pub fn transposed(&self) -> Layout {
         Layout { offset: self.offset, axes: self.axes.iter().rev().copied().collect() }
+    }
+
+    pub fn can_broadcast_to(&self, shape: &[usize]) -> bool {
+        let mut widened = Shape::from_slice(shape);
+        widen(&mut widened, &self.axes).is_some() && widened[..] == *shape
     }
 
     pub fn broadcast(&self, shape: &[usize]) -> Layout {

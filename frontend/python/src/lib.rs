@@ -28,7 +28,7 @@ mod native {
         array::content::{defer, is_deferring, set_cpu},
         array::now::{
             binary_now, cast_now, concat_now, from_bytes_now, full_now, gather_now, nonzero_now, reduce_now,
-            scatter_now, unary_now, where_now,
+            scatter_now, sort_now, unary_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         debugging::{NanTrap, profile, set_caller_finder},

@@ -74,6 +74,24 @@ def test_a_counter_that_does_not_fit_is_an_error(loop, dtype, body):
             np.asarray(run(5, xp.ones(2, dtype=dtype), step))
 
 
+@pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("7 // (i - 2)", ZeroDivisionError),
+        ("i % 0", ZeroDivisionError),
+        ("divmod(i, i)[1]", ZeroDivisionError),
+        ("1 << (2 - i)", ValueError),
+        ("i >> -1", ValueError),
+    ],
+)
+def test_a_counter_refuses_what_an_int_does(loop, body, error):
+    step = eval(f"lambda i, s: s + ({body})")
+    for run, xp in ((plainly, np), (loop, fw)):
+        with pytest.raises(error):
+            np.asarray(run(5, xp.ones(2), step))
+
+
 def test_a_counter_meets_the_arguments_of_traced_functions(tmp_path):
     def total(x, n, dt):
         return fw.iterate(4, x, lambda i, s: s + dt * i + i * n)

@@ -96,6 +96,10 @@ def test_searchsorted_compares_integers_exactly(side):
     [
         "xp.searchsorted(xp.asarray([1, xp.inf], dtype='f4'), 1e300, side='right')",
         "xp.isin(xp.asarray([1, xp.inf], dtype='f4'), 1e300)",
+        "xp.isin(xp.asarray([0.1, 0.5], dtype='f4'), 0.1)",
+        "xp.isin(2**24 + 1, xp.asarray([2**24], dtype='f4'))",
+        "xp.searchsorted(xp.asarray([0.1, 0.7], dtype='f4'), 0.1, side='right')",
+        "xp.searchsorted(xp.asarray([0.1, 0.7], dtype='f4'), 0.7)",
         "xp.arange(0, 2**64, 2**62, dtype='f8')",
         "xp.arange(0, 1, xp.inf)",
         "xp.var(xp.arange(100.0), correction=np.int8(-100))",

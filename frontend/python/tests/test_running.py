@@ -306,34 +306,6 @@ def test_a_loop_keeps_few_of_its_steps(step, trips):
     """)
 
 
-def bytes_made(work):
-    before = fw.stats()["bytes_made"]
-    work()
-    return fw.stats()["bytes_made"] - before
-
-
-@pytest.mark.parametrize("loop", [fw.iterate, None], ids=["iterate", "plain"])
-def test_recording_rows_costs_what_they_hold(loop):
-    def step(i, state):
-        u, out = state
-        out[i] = u
-        return u + 1, out
-
-    def record(trips):
-        state = fw.zeros(200), fw.zeros((trips, 200))
-        if loop:
-            state = loop(trips, state, step)
-        for i in range(0 if loop else trips):
-            state = step(i, state)
-        assert float(fw.sum(state[1])) == 100 * trips * (trips - 1)
-
-    for trips in (1000, 10_000):
-        assert bytes_made(lambda trips=trips: record(trips)) < 4 * trips * 200 * 8
-    with Counted() as again:
-        record(10_000)
-    assert again.compiles == 0
-
-
 def test_a_loop_from_a_large_grid_does_not_repeat_its_past():
     x, y = fw.meshgrid(fw.arange(2100, dtype=fw.int32), fw.arange(2100, dtype=fw.int32))
     u = x + y

@@ -77,6 +77,27 @@ def test_reductions_and_products_of_any_layout(dtype):
         assert_same(left(fw.asarray(x)) @ right(fw.asarray(x)), left(x) @ right(x))
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint64", "int8", "bool"])
+def test_sorts_have_a_kernels_order(dtype):
+    extremes = np.random.default_rng(0).permuted(np.resize(grids(np.dtype(dtype))[0], (6, 50)))
+    x = np.concat([extremes, np.arange(-25, 25)[None, ::-1].astype(dtype)])
+    cases = itertools.product([fw.sort, fw.argsort], [0, -1], [False, True])
+    assert_all_agree([both(lambda x, f=f, a=a, d=d: f(x, axis=a, descending=d), x) for f, a, d in cases])
+
+
+def test_shapes_that_do_not_fit_are_refused():
+    x = fw.ones((2, 3))
+    for shape in [(-1, -1), (4, -1), (-2, 3), (0, -1), 7]:
+        with pytest.raises(ValueError, match="shape|extent"):
+            x.reshape(shape)
+    for join, other in itertools.product([fw.stack, fw.concat], [x[0], x[:, :1]]):
+        with pytest.raises(ValueError, match="may differ only"):
+            join([x, other])
+    # Its strides would reach past the array's memory.
+    with pytest.raises(ValueError, match="does not broadcast"):
+        x._broadcast((2, 4000))
+
+
 def test_extremes_follow_the_rules_for_nan_and_zeros():
     rows = np.zeros((4, 40))
     rows[0, 20], rows[1, 33], rows[2, :30], rows[3, [5, 9]] = -0.0, np.nan, -0.0, np.nan
@@ -141,6 +162,32 @@ def test_an_array_with_no_device_joins_what_it_meets(gpu):
     assert [x.tolist() for x in results] == [[1, 3], [0, 1, 1, 2], [1, 2], [1, 2], [0, 2], [1, 3], [2, 5]]
     with pytest.raises(ValueError, match="to_device"):
         _ = here + fw.zeros(2, dtype=fw.int32, device="cpu") + there
+
+
+@pytest.mark.parametrize(
+    "pin",
+    [
+        lambda x: x.to_device("cpu"),
+        lambda x: fw.asarray(x, device="cpu", copy=False),
+        lambda x: fw.asarray([x[0], x[1]], device="cpu"),
+        lambda x: fw.astype(x, fw.float32, device="cpu"),
+        lambda x: fw.full(2, x[0], device="cpu"),
+        lambda x: x[0].to_device("cpu") + 1,
+        lambda x: x.to_device("cpu")[0] * 2,
+        lambda x: fw.jit(fw.negative)(x.to_device("cpu")[::-1]),
+    ],
+)
+def test_naming_the_device_of_an_array_keeps_it_there(pin):
+    x, there = fw.ones(2), fw.ones(2, device="reference")
+    with pytest.raises(ValueError, match="to_device"):
+        _ = pin(x) + there
+    assert (x + there).device == "reference"
+
+
+def test_an_array_that_is_pinned_where_it_is_has_the_same_elements():
+    x = fw.ones(2)
+    fw.asarray(x, device="cpu")[0] = 5
+    assert x.tolist() == [5, 1]
 
 
 def test_an_array_leaves_a_gpu_that_is_only_the_default(gpu, monkeypatch):

@@ -1,6 +1,7 @@
 """Views, copies and scalars, against NumPy."""
 
 import contextlib
+import os
 import random
 
 import fusewire as fw
@@ -123,15 +124,21 @@ def check_program(seed, device, mode):
             ) from error
 
 
+def seeds(usual):
+    """FUSEWIRE_TEST_SEEDS asks for another number of programs."""
+    return range(int(os.environ.get("FUSEWIRE_TEST_SEEDS", usual)))
+
+
 @pytest.mark.parametrize(("mode", "share"), [("plain", 20), ("deferred", 1), ("jit", 2)])
 def test_random_programs(device, mode, share, request):
-    for seed in range(request.config.getoption("examples") * (share if device == "cpu" else 1)):
+    for seed in seeds(request.config.getoption("examples") * (share if device == "cpu" else 1)):
         check_program(seed, device, mode)
 
 
 @pytest.mark.parametrize("mode", ["plain", "jit"])
 def test_random_programs_on_a_gpu(gpu, mode):
-    check_program(1, gpu, mode)
+    for seed in seeds(1):
+        check_program(seed + 1, gpu, mode)
 
 
 def test_random_programs_in_a_module(tmp_path, request):

@@ -11,9 +11,9 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, intern};
 
-use super::content::Home;
+use super::content::{Home, is_deferring};
 use super::now::{self, Binary};
-use super::operand::Operand;
+use super::operand::{Operand, plain_integers};
 use super::steps::{self, Pick, Start, Step, Window};
 use super::{Array, Role, index, scalars};
 use crate::convert::{NumpyType, exception, number};
@@ -265,8 +265,9 @@ with_operators! {
         }
 
         #[getter]
-        fn _device(&self, py: Python) -> Py<PyAny> {
-            self.content().home.device(py)
+        fn _device(&self, py: Python) -> PyResult<Py<PyAny>> {
+            let device = self.content().home.device(py);
+            if self.is_pinned.get() { device.getattr(py, intern!(py, "pinned")) } else { Ok(device) }
         }
 
         #[getter]
@@ -323,9 +324,19 @@ with_operators! {
             slf.clone()
         }
 
+        /// Keeps a new array or view from roaming.
+        fn _pin<'py>(slf: &Bound<'py, Self>) -> Bound<'py, Self> {
+            slf.get().is_pinned.set(true);
+            slf.clone()
+        }
+
         /// Gives the earlier answer.
         fn _keep_busy(&self, is_busy: bool) -> bool {
             std::mem::replace(&mut self.content().is_busy, is_busy)
+        }
+
+        fn _reclaim(&self, py: Python) -> PyResult<()> {
+            self.reclaim(py)
         }
 
         fn _takes_patch(&self) -> bool {
@@ -340,10 +351,10 @@ with_operators! {
         /// Makes the base hold what another of its type and shape does.
         fn _hold(&self, py: Python, other: &Array) -> PyResult<()> {
             let (base, value) = (self.base(), other.stored_value(py)?.map_or_else(|| other.value(py), Ok)?);
-            if base.dtype != other.dtype || (base.has_shape && other.has_shape && base.layout.shape() != other.layout.shape()) {
+            if base.dtype != other.dtype || (base.has_shape && !(other.has_shape && base.layout.shape() == other.layout.shape())) {
                 return Err(PyTypeError::new_err("an array cannot change its type or its shape"));
             }
-            let home = Home::of(other._device(py).bind(py));
+            let home = Home::of(other._device(py)?.bind(py));
             let is_due = other.content().is_due;
             let mut content = self.content();
             (content.home, content.is_due, content.memory, content.value) = (home, is_due, None, Some(value));
@@ -401,7 +412,12 @@ with_operators! {
             Array::reshaped(slf, sizes(shape))
         }
 
-        fn _broadcast(slf: &Bound<Self>, shape: Vec<Extent>) -> Array {
+        /// `None` unless the shape is plain integers and the result is a view.
+        fn _reshaped_now(slf: &Bound<Self>, shape: &Bound<PyAny>) -> Option<Array> {
+            Array::reshaped_to_numbers(slf, &plain_integers(shape).filter(|_| !is_deferring())?)
+        }
+
+        fn _broadcast(slf: &Bound<Self>, shape: Vec<Extent>) -> PyResult<Array> {
             Array::broadcast(slf, sizes(shape))
         }
 

@@ -19,9 +19,10 @@ use fusewire::{DType, DynArray, Scalar};
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use self::content::{Content, Home, is_deferring};
+use self::content::{CPU, Content, Home, is_deferring};
 use self::steps::Step;
 use crate::convert::exception;
+use crate::evaluation::evaluate;
 use crate::host::{Elements, Memory, Packed, SMALL};
 use crate::layout::Layout;
 use crate::value::{Value, tried};
@@ -36,6 +37,8 @@ pub struct Array {
     has_layout: bool,
     /// It is what NumPy gives as a scalar, which never changes.
     is_scalar: Cell<bool>,
+    /// It was put on its device by name, and so does not roam even if its base does.
+    is_pinned: Cell<bool>,
     is_writable: bool,
     role: Role,
 }
@@ -61,6 +64,7 @@ impl Array {
             layout: packed.layout,
             has_shape: true,
             has_layout: true,
+            is_pinned: Cell::new(false),
             is_writable: true,
             role: Role::Base(RefCell::new(Content::new(Home::Cpu { roams }, Some(packed.memory), None))),
         }
@@ -92,6 +96,7 @@ impl Array {
             has_shape,
             has_layout: has_shape,
             is_scalar: Cell::new(sizes.is_empty()),
+            is_pinned: Cell::new(false),
             is_writable: true,
             role: Role::Base(RefCell::new(Content {
                 scope,
@@ -110,17 +115,26 @@ impl Array {
         if let Role::View { base, .. } = &this.get().role { base.bind(this.py()) } else { this }
     }
 
+    #[inline]
+    fn cell(&self) -> &RefCell<Content> {
+        let Role::Base(content) = &self.base().role else { unreachable!("a base is no view") };
+        content
+    }
+
     /// No Python may run while this is held.
     #[inline]
     fn content(&self) -> RefMut<'_, Content> {
-        let Role::Base(content) = &self.base().role else { unreachable!("a base is no view") };
-        content.borrow_mut()
+        self.cell().borrow_mut()
     }
 
     /// `None` unless it is on the CPU.
     #[inline]
     fn roams(&self) -> Option<bool> {
-        if let Home::Cpu { roams } = self.content().home { Some(roams) } else { None }
+        if let Home::Cpu { roams } = self.content().home {
+            Some(roams && !self.is_pinned.get())
+        } else {
+            None
+        }
     }
 
     /// Computes the array if it is due, which runs Python, and tells whether it is then in the host's memory.
@@ -140,14 +154,19 @@ impl Array {
     /// The elements at a layout, if they are in the host's memory.
     ///
     /// # Safety
-    /// The layout must reach only elements of the array. While the result is in use, no Python may run and the base
-    /// may not be made writable.
+    /// The layout must reach only elements of the array. While the result is in use, no Python may run and the base's
+    /// content may not be borrowed for writing.
     #[inline]
     unsafe fn elements_at<'a>(&'a self, layout: &'a Layout) -> Option<Elements<'a>> {
-        let mut content = self.content();
+        // A word lies within the content, so a unique borrow would end the life of other operands' pointers to it.
+        if self.cell().borrow().memory.is_none() {
+            self.content().memory()?;
+        }
+        let content = self.cell().borrow();
         // SAFETY: only what the caller has ruled out moves or frees the memory.
         content
-            .memory()
+            .memory
+            .as_ref()
             .filter(|_| self.has_layout)
             .map(|memory| unsafe { Elements::new(memory, self.dtype, layout) })
     }
@@ -167,12 +186,41 @@ impl Array {
         self.layout.axes.is_empty().then(|| unsafe { self.elements() }.map(Elements::first)).flatten()
     }
 
+    /// Whether a graph may share a large base's own memory, so that a write would have to copy it.
+    #[inline]
+    fn is_lent(&self) -> bool {
+        let content = self.cell().borrow();
+        content.value.is_some()
+            && matches!(content.memory, Some(Memory::Block(_)))
+            && self.base().layout.count() > SMALL
+    }
+
+    /// Computes the small lazy results that read a base which [is lent](Array::is_lent), so that they let go of it.
+    fn reclaim(&self, py: Python) -> PyResult<()> {
+        if !self.is_lent() {
+            return Ok(());
+        }
+        let (value, rank) = (self.base_value(py)?, self.base().layout.axes.len());
+        // The target does that before any small update, and this one is never made.
+        let element = DynArray::constant(Scalar::zero(self.dtype)).broadcast_to(vec![1usize; rank]);
+        let updated = value.get().0.update_at(vec![0usize; rank], &vec![1; rank], &element);
+        let target = &CPU.get().expect("an array is on the CPU").target.get().0;
+        evaluate(py, || target.prepare_update(&updated))?;
+        if self.is_lent() {
+            self.content().value = None;
+        }
+        Ok(())
+    }
+
     /// Counts a small write, and tells whether to make it in the host's memory.
     ///
     /// That starts with a copy of what a kernel computed, whereas a kernel can write there in place. So kernels make the
     /// writes until they have cost as much as the copy would.
     #[inline]
     fn takes_patch(&self) -> bool {
+        if self.is_lent() {
+            return false;
+        }
         let mut content = self.content();
         if !matches!(content.memory(), Some(Memory::Computed(_))) {
             return true;

@@ -3,7 +3,8 @@
 use fusewire::{DType, Scalar};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyType};
+use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
+use smallvec::SmallVec;
 
 use super::Array;
 use crate::host::{Elements, Packed, SMALL};
@@ -28,6 +29,19 @@ pub struct Operand<'a, 'py> {
 #[inline]
 pub fn roams(operands: &[Operand]) -> Option<bool> {
     operands.iter().filter_map(|operand| operand.roams).reduce(|a, b| a && b)
+}
+
+#[inline]
+pub fn plain_integer(given: &Bound<PyAny>) -> Option<isize> {
+    given.cast_exact::<PyInt>().ok()?.extract().ok()
+}
+
+/// One of Python's own integers, or a tuple of them.
+pub fn plain_integers(given: &Bound<PyAny>) -> Option<SmallVec<[isize; 4]>> {
+    match given.cast_exact::<PyTuple>() {
+        Ok(tuple) => tuple.iter_borrowed().map(|item| plain_integer(&item)).collect(),
+        Err(_) => Some(smallvec::smallvec![plain_integer(given)?]),
+    }
 }
 
 fn is_numpys_float(given: &Bound<PyAny>) -> bool {

@@ -59,7 +59,11 @@ pub fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyA
     if let scalar = &ring.scalars.borrow()[place]
         && ring.is_unseen(scalar)
         && let Content {
-            memory: Some(Memory::Word(word)), value: None, home: Home::Cpu { roams: own }, ..
+            memory: Some(Memory::Word(word)),
+            value: None,
+            home: Home::Cpu { roams: own },
+            scope: None,
+            ..
         } = &mut *scalar.get().content()
     {
         word.set(number.to_bits());
@@ -81,7 +85,7 @@ pub fn own_float(array: &Array) -> Option<(f64, bool)> {
         Content { memory: Some(Memory::Word(word)), home: Home::Cpu { roams }, .. }
             if array.dtype == DType::F64 && array.layout.axes.is_empty() =>
         {
-            Some((f64::from_bits(word.get()), *roams))
+            Some((f64::from_bits(word.get()), *roams && !array.is_pinned.get()))
         }
         _ => None,
     }
@@ -149,7 +153,9 @@ pub fn get<'py>(this: &Bound<'py, Array>, key: &Bound<PyAny>) -> Option<PyResult
     let (py, array) = (this.py(), this.get());
     let place = place(array, key)?;
     let (start, roams) = match &*array.content() {
-        Content { memory: Some(memory), home: Home::Cpu { roams }, .. } => (memory.start(), *roams),
+        Content { memory: Some(memory), home: Home::Cpu { roams }, .. } => {
+            (memory.start(), *roams && !array.is_pinned.get())
+        }
         _ => return None,
     };
     if array.dtype == DType::F64 {

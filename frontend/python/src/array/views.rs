@@ -66,6 +66,7 @@ impl Array {
             has_shape: true,
             has_layout: array.has_layout,
             is_scalar: Cell::new(false),
+            is_pinned: array.is_pinned.clone(),
             is_writable: array.is_writable,
             role: Role::View { base: Array::base_object(this).clone().unbind(), steps },
         }
@@ -136,15 +137,31 @@ impl Array {
         Ok(Array::strided(this, layout, |own| windowed(own, &window).0))
     }
 
-    /// The caller has checked the shape. The view is read-only.
-    pub(super) fn broadcast(this: &Bound<Array>, shape: Vec<Size>) -> Array {
+    /// The view is read-only.
+    pub(super) fn broadcast(this: &Bound<Array>, shape: Vec<Size>) -> PyResult<Array> {
         let array = this.get();
         let layout = array.layout.broadcast(&typical(&shape));
         let view = match known(&shape).filter(|_| array.has_shape) {
+            Some(shape) if !array.layout.can_broadcast_to(&shape) => {
+                let own = array.layout.shape();
+                return Err(PyValueError::new_err(format!(
+                    "the shape {own:?} does not broadcast to {shape:?}"
+                )));
+            }
             Some(shape) => Array::strided(this, layout, |own| own.broadcast(&shape)),
             None => Array::stepped(this, array.steps(), Step::Broadcast(shape.clone()), &shape, layout),
         };
-        Array { is_writable: false, ..view }
+        Ok(Array { is_writable: false, ..view })
+    }
+
+    /// As [`Array::reshaped`], for an array that is no scalar and extents that are numbers. One of them may be -1.
+    pub(super) fn reshaped_to_numbers(this: &Bound<Array>, extents: &[isize]) -> Option<Array> {
+        let array = Some(this.get()).filter(|array| array.has_shape && !array.is_scalar.get())?;
+        let given = || extents.iter().filter_map(|&extent| usize::try_from(extent).ok());
+        let rest = array.layout.count().checked_div(count(given()))?;
+        let is_valid = extents.len() <= given().count() + 1 && extents.iter().all(|&extent| extent >= -1);
+        let shape = extents.iter().map(|&extent| usize::try_from(extent).unwrap_or(rest).into());
+        is_valid.then(|| Array::reshaped(this, shape.collect()))?
     }
 
     /// `None` if NumPy would copy, or if the shape does not hold the elements.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use fusewire::runtime::{Data, HostBlock, HostData};
@@ -15,6 +16,9 @@ const KEPT_SIZES: std::ops::RangeInclusive<usize> = 1 << 14..=8 * SMALL;
 const MAX_KEPT: usize = 16;
 /// It is only ever tried, so a child that inherits it locked just does without.
 static KEPT: Mutex<Vec<(usize, HostBlock)>> = Mutex::new(Vec::new());
+
+/// The bytes of the arrays that were copied so that they could be written, but for small ones.
+pub static BYTES_COPIED: AtomicU64 = AtomicU64::new(0);
 
 pub struct Block {
     block: ManuallyDrop<HostBlock>,
@@ -90,14 +94,18 @@ impl Memory {
     /// Copies the elements if anything else holds them.
     #[inline]
     pub fn make_writable(&mut self) -> Result<()> {
-        *self = match self {
+        let bytes = match self {
             Memory::Word(_) => return Ok(()),
             Memory::Block(block) => match Arc::get_mut(block) {
                 Some(_) => return Ok(()),
-                None => Memory::copy_of((**block).as_ref())?,
+                None => (**block).as_ref(),
             },
-            Memory::Computed(data) => Memory::copy_of(data.on_host().expect("it was on the host"))?,
+            Memory::Computed(data) => data.on_host().expect("it was on the host"),
         };
+        if bytes.len() > SMALL {
+            BYTES_COPIED.fetch_add(bytes.len() as u64, Relaxed);
+        }
+        *self = Memory::copy_of(bytes)?;
         Ok(())
     }
 

@@ -93,16 +93,23 @@ pub fn nonzero(source: Elements) -> Result<Vec<Packed>> {
     Layout::packed(&shape).axes.iter().map(along).collect()
 }
 
-/// The parts must fill the shape, end to end along an axis.
+/// The parts must fill the shape, end to end along an axis. If they lack that axis, each is one index of it.
 pub fn join(parts: &[Elements], axis: usize, dtype: DType, shape: &[usize]) -> Result<Packed> {
     let result = Packed::new(dtype, shape)?;
     let (mut axes, mut done) = (result.layout.axes.clone(), 0);
+    let (stride, is_stacked) = (axes[axis].stride, parts[0].axes.len() < shape.len());
+    if is_stacked {
+        axes.remove(axis);
+    }
     for &part in parts {
-        axes[axis].extent = part.axes[axis].extent;
-        assert!(done + axes[axis].extent <= shape[axis]);
+        let extent = if is_stacked { 1 } else { part.axes[axis].extent };
+        if !is_stacked {
+            axes[axis].extent = extent;
+        }
+        assert!(done + extent <= shape[axis]);
         // SAFETY: the result is new, and the part's place is within it.
-        unsafe { loops::copy(result.elements().part(done as isize * axes[axis].stride, &axes), part) };
-        done += axes[axis].extent;
+        unsafe { loops::copy(result.elements().part(done as isize * stride, &axes), part) };
+        done += extent;
     }
     assert!(done == shape[axis]);
     Ok(result)

@@ -137,8 +137,9 @@ pub fn shape(a: &[usize], b: &[usize], dtype: DType) -> Option<Shape> {
     (a.len() <= 2 && b.len() <= 2 && len == other_len && is_small && is_accurate && has_loop).then_some(shape)
 }
 
-/// The operands have one type, and the shape is the one that [`shape`] gave.
-pub fn multiply(a: Elements, b: Elements, shape: &[usize]) -> Result<Packed> {
+/// # Safety
+/// The operands must have one type, and the shape must be the one that [`shape`] gave for them.
+pub unsafe fn multiply(a: Elements, b: Elements, shape: &[usize]) -> Result<Packed> {
     macro_rules! typed {
         ($how:ident) => {
             match a.dtype {

@@ -1,11 +1,13 @@
 //! Reductions of packed elements along their middle axis.
 
+use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fusewire::{DType, Result};
 
 use super::loops::Number;
 use super::{Elements, Packed, vectorised};
+use crate::layout::count;
 
 /// Independent partial results, which fill the vector units.
 pub(super) const LANES: usize = 16;
@@ -27,6 +29,15 @@ pub struct Split {
     pub outer: usize,
     pub len: usize,
     pub inner: usize,
+}
+
+impl Split {
+    /// Around some axes of a shape.
+    pub fn new(shape: &[usize], axes: Range<usize>) -> Split {
+        let parts = [&shape[..axes.start], &shape[axes.clone()], &shape[axes.end..]];
+        let [outer, len, inner] = parts.map(|part| count(part.iter().copied()));
+        Split { outer, len, inner }
+    }
 }
 
 #[inline(always)]
@@ -157,7 +168,10 @@ pub fn reduce(reduction: Reduction, source: Elements, split: Split, shape: &[usi
     let places = split.outer * split.inner;
     assert!(source.bytes().is_some_and(|bytes| !bytes.is_empty()));
     assert!(source.count() == places * split.len && result.layout.count() == places);
-    // SAFETY: the counts have just been checked.
-    unsafe { run(result.memory.start(), source.start(), split) };
+    // SAFETY: the counts have just been checked. The result is new, and has values before a slice refers to it.
+    unsafe {
+        result.memory.start().write_bytes(0, places * result.dtype.bytes());
+        run(result.memory.start(), source.start(), split);
+    }
     Ok(result)
 }

@@ -203,7 +203,8 @@ pub fn binary_now(name: &str, x1: &Bound<PyAny>, x2: &Bound<PyAny>) -> Outcome {
 pub fn in_place(how: Binary, this: &Bound<Array>, other: &Bound<PyAny>) -> Outcome<()> {
     let (Binary::Plain(op), false) = (how, is_deferring()) else { return Ok(None) };
     let (array, a, b) = (this.get(), or_leave!(Operand::of(this)), or_leave!(Operand::of(other)));
-    let (op, dtype) = or_leave!(working(op, &a, &b).filter(|&(_, dtype)| dtype == array.dtype));
+    let (op, dtype) =
+        or_leave!(working(op, &a, &b).filter(|&(op, dtype)| [dtype, op.returns(dtype)] == [array.dtype; 2]));
     let run = or_leave!(loops::find(op, dtype));
     let suits = b.axes().len() <= a.axes().len() && fits(b.axes(), a.axes());
     or_leave!(

@@ -3,15 +3,15 @@
 use fusewire::DType;
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::types::{PyList, PyTuple};
 
 use super::{Outcome, array, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::content::{Home, is_deferring};
-use crate::array::operand::Operand;
+use crate::array::operand::{Operand, plain_integer, plain_integers};
 use crate::convert::{NumpyType, scalar};
 use crate::host::{Memory, Packed, SMALL, pick};
-use crate::layout::{Layout, MAX_RANK, Shape, count};
+use crate::layout::{Layout, MAX_RANK, Shape, axis_among, count};
 use crate::value::packed_bytes;
 
 /// A copy, which is a scalar if `x` is. With no type, it has that of `x`.
@@ -24,21 +24,24 @@ pub fn cast_now(x: &Bound<Array>, dtype: Option<NumpyType>) -> Outcome {
     Ok(array(copy, operand.roams == Some(true))?.inspect(|copy| copy.is_scalar.set(own.is_scalar.get())))
 }
 
+fn is_small(shape: &[usize]) -> bool {
+    shape.len() <= MAX_RANK && count(shape.iter().map(|&extent| extent.max(1))) <= SMALL
+}
+
 /// Whether a new array of this shape is made at once, and if so whether it roams.
 fn roams_if_small(shape: &[usize], device: &Bound<PyAny>) -> Option<bool> {
     let Home::Cpu { roams } = Home::of(device) else { return None };
-    let is_small = shape.len() <= MAX_RANK && count(shape.iter().map(|&extent| extent.max(1))) <= SMALL;
-    (is_small && !is_deferring()).then_some(roams)
+    (is_small(shape) && !is_deferring()).then_some(roams)
 }
 
 #[pyfunction]
 pub fn full_now(
-    shape: Vec<Bound<PyAny>>,
+    shape: &Bound<PyAny>,
     number: &Bound<PyAny>,
     dtype: NumpyType,
     device: &Bound<PyAny>,
 ) -> Outcome {
-    let extents = shape.iter().map(|extent| extent.cast_exact::<PyInt>().ok()?.extract().ok());
+    let extents = or_leave!(plain_integers(shape)).into_iter().map(|extent| extent.try_into().ok());
     let shape: Shape = or_leave!(extents.collect::<Option<_>>());
     let roams = or_leave!(roams_if_small(&shape, device));
     array(Packed::scalar(scalar(number, dtype.0)?).elements().spread(dtype.0, &shape), roams)
@@ -60,16 +63,37 @@ pub fn from_bytes_now(
     array(Memory::copy_of(bytes).map(|memory| Packed { memory, dtype: dtype.0, layout }), roams)
 }
 
+/// Joins a list or a tuple of arrays along an axis, which is a new one if they are stacked. With no type, all must
+/// have the same.
 #[pyfunction]
-pub fn concat_now(parts: Vec<Bound<PyAny>>, axis: usize, dtype: NumpyType) -> Outcome {
-    let extents = |part: &Bound<PyAny>| {
-        let mut shape = part.cast_exact::<Array>().ok()?.get().layout.shape();
-        Some((std::mem::take(shape.get_mut(axis)?), shape))
+pub fn concat_now(
+    parts: &Bound<PyAny>,
+    axis: &Bound<PyAny>,
+    dtype: Option<NumpyType>,
+    is_stacked: bool,
+) -> Outcome {
+    let parts: Vec<_> = match parts.cast_exact::<PyList>() {
+        Ok(list) => list.iter().collect(),
+        Err(_) => or_leave!(parts.cast_exact::<PyTuple>().ok()).iter().collect(),
     };
-    let shapes: Vec<_> = or_leave!(parts.iter().map(extents).collect::<Option<_>>());
-    let mut shape = or_leave!(shapes.first()).1.clone();
-    let do_agree = shapes.iter().all(|(_, others)| *others == shape);
-    shape[axis] = shapes.iter().fold(0, |total, (extent, _)| total.saturating_add(*extent));
-    or_leave!((do_agree && count(shape.iter().map(|&extent| extent.max(1))) <= SMALL).then_some(()));
-    with_arrays(&parts, SMALL, |parts, roams| array(pick::join(parts, axis, dtype.0, &shape), roams))
+    let first = or_leave!(parts.first().and_then(|part| part.cast_exact::<Array>().ok())).get();
+    let rank = first.layout.axes.len() + usize::from(is_stacked);
+    let axis = or_leave!(plain_integer(axis).and_then(|axis| axis_among(axis, rank)));
+    let (mut shape, mut total) = (first.layout.shape(), 0usize);
+    for part in &parts {
+        let part = or_leave!(part.cast_exact::<Array>().ok()).get();
+        let axes = &part.layout.axes;
+        let agrees = |own: usize| axes[own].extent == shape[own] || (own == axis && !is_stacked);
+        let has_type = dtype.is_some() || part.dtype == first.dtype;
+        or_leave!((has_type && axes.len() == shape.len() && (0..axes.len()).all(agrees)).then_some(()));
+        total = total.saturating_add(if is_stacked { 1 } else { axes[axis].extent });
+    }
+    if is_stacked {
+        shape.insert(axis, total)
+    } else {
+        shape[axis] = total
+    }
+    or_leave!(is_small(&shape).then_some(()));
+    let dtype = dtype.map_or(first.dtype, |dtype| dtype.0);
+    with_arrays(&parts, SMALL, |parts, roams| array(pick::join(parts, axis, dtype, &shape), roams))
 }

@@ -1,18 +1,17 @@
-//! Reductions and matrix products.
+//! Reductions, sorts and matrix products.
 
 use fusewire::ir::Op;
 use fusewire::{DType, Scalar};
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
 
-use super::{Outcome, or_leave};
+use super::{Outcome, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::content::is_deferring;
-use crate::array::operand::{Operand, common};
+use crate::array::operand::{Operand, common, plain_integer};
 use crate::convert::exception;
 use crate::host::reduce::{self, Reduction, Split};
-use crate::host::{Packed, SMALL, loops, product};
-use crate::layout::{Shape, count};
+use crate::host::{Packed, SMALL, loops, product, sort};
+use crate::layout::{Shape, axis_among, count};
 
 /// Reduces one axis, or all for `None`.
 #[pyfunction]
@@ -22,14 +21,13 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
     let reduced = if axis.is_none() {
         0..extents.len()
     } else {
-        let axis: isize = or_leave!(axis.cast_exact::<PyInt>().ok().and_then(|axis| axis.extract().ok()));
-        let axis = if axis < 0 { axis + extents.len() as isize } else { axis } as usize;
-        or_leave!((axis < extents.len()).then(|| axis..axis + 1))
+        let axis = or_leave!(plain_integer(axis).and_then(|axis| axis_among(axis, extents.len())));
+        axis..axis + 1
     };
     let (before, after) = (&extents[..reduced.start], &extents[reduced.end..]);
     let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
     let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
-    let [outer, len, inner] = [before, &extents[reduced], after].map(|part| count(part.iter().copied()));
+    let split = Split::new(&extents, reduced);
     let total = if own.is_float() {
         own
     } else if own.is_unsigned() {
@@ -50,27 +48,38 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
         _ => return Ok(None),
     };
     let (working, roams) = (or_leave!(reduce::working_type(reduction, source)), operand.roams == Some(true));
-    if len == 0 && name == "sum" && count(shape.iter().copied()) <= SMALL {
+    if split.len == 0 && name == "sum" && count(shape.iter().copied()) <= SMALL {
         let zeros = Packed::scalar(Scalar::zero(total)).elements().spread(total, &shape);
         return Ok(Some(Array::on_host(zeros.map_err(exception)?, roams)));
     }
-    or_leave!((outer * len * inner > 0 && operand.prepare()?).then_some(()));
+    or_leave!((!extents.contains(&0) && operand.prepare()?).then_some(()));
     // SAFETY: no Python runs from here on.
     let elements = or_leave!(unsafe { this.get().elements() });
     let compute = || {
-        let result = reduce::reduce(
-            reduction,
-            elements.pack(working, &mut None)?,
-            Split { outer, len, inner },
-            &shape,
-        )?;
+        let result = reduce::reduce(reduction, elements.pack(working, &mut None)?, split, &shape)?;
         if name == "mean" {
-            let count = Packed::scalar(Scalar::from_int(real, len as i128));
+            let count = Packed::scalar(Scalar::from_int(real, split.len as i128));
             return loops::map(Op::Div, &[result.elements(), count.elements()], &shape);
         }
         if result.dtype == result_type { Ok(result) } else { result.elements().to_packed(result_type) }
     };
     Ok(Some(Array::on_host(compute().map_err(exception)?, roams)))
+}
+
+#[pyfunction]
+pub fn sort_now(
+    x: Bound<PyAny>,
+    axis: &Bound<PyAny>,
+    descending: &Bound<PyAny>,
+    gives_order: bool,
+) -> Outcome {
+    let (axis, is_descending) = (or_leave!(plain_integer(axis)), descending.is_truthy()?);
+    with_arrays(&[x], SMALL, |x, roams| {
+        let shape: Shape = x[0].axes.iter().map(|axis| axis.extent).collect();
+        let axis = or_leave!(axis_among(axis, shape.len()).filter(|_| !shape.contains(&0)));
+        let sorted = sort::sort(x[0], Split::new(&shape, axis..axis + 1), is_descending, gives_order);
+        Ok(Some(Array::on_host(sorted.map_err(exception)?, roams)))
+    })
 }
 
 pub fn multiply(a: Operand, b: Operand) -> Outcome<Packed> {
@@ -81,5 +90,6 @@ pub fn multiply(a: Operand, b: Operand) -> Outcome<Packed> {
     // SAFETY: no Python runs from here on.
     let (a, b) = unsafe { (a.elements(dtype, &mut spares.0), b.elements(dtype, &mut spares.1)) };
     let (a, b) = (or_leave!(a.map_err(exception)?), or_leave!(b.map_err(exception)?));
-    product::multiply(a, b, &shape).map(Some).map_err(exception)
+    // SAFETY: both are of the type that the shape was found for.
+    unsafe { product::multiply(a, b, &shape) }.map(Some).map_err(exception)
 }
