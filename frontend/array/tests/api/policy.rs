@@ -13,6 +13,49 @@ fn tracked<T: fusewire::Element>(target: &Target, array: Array<T>) -> Array<T> {
     array
 }
 
+/// Runs a program, and then twice one of ten times the size. Gives the most bytes that were held.
+#[track_caller]
+fn grows_with_the_job(size: usize, program: impl Fn(&Target, usize) + Sync) -> u64 {
+    let target = cpu();
+    let [small, large, again] = [size, 10 * size, 10 * size].map(|size| {
+        // Where a loop is cut depends on what its thread has tracked before.
+        std::thread::scope(|scope| scope.spawn(|| program(&target, size)).join().unwrap());
+        target.stats()
+    });
+    let counts = format!("{small:?}, and then {large:?}");
+    assert!(large.launches <= 20 * small.launches && large.bytes_made <= 20 * small.bytes_made, "{counts}");
+    assert_eq!(again.compiles, large.compiles, "{counts}");
+    large.bytes_peak
+}
+
+#[test]
+fn a_clock_that_a_reduction_advances_keeps_each_time() {
+    let peak = grows_with_the_job(40, |target, steps| {
+        let (mut u, mut times) = (ramp([100_000]).cast::<i64>(), vec![Array::full([0usize; 0], 0i64)]);
+        for step in 0..steps {
+            u = tracked(target, u.shift([1], Edge::Wrap) + 1);
+            target.compute(&u).unwrap();
+            times.push(tracked(target, &times[step] + u.min(..)));
+        }
+        target.compute(&times[steps]).unwrap();
+        assert_eq!(target.eval(&times[9]).unwrap().to_scalar().unwrap(), 45);
+    });
+    assert!(peak < 30 * 800_000, "{peak} bytes");
+}
+
+#[test]
+fn assignments_of_changing_length_share_their_kernels() {
+    grows_with_the_job(20, |target, steps| {
+        let mut array = target.eval(&(ramp([1 << 16]) * 0.0)).unwrap();
+        for step in 0..steps {
+            let updated = array.update_at([step], &[1], &(ramp([1000 - step]) + 1.0));
+            target.assign(&mut array, updated).unwrap();
+        }
+        assert_eq!(target.eval(&array).unwrap().to_vec().unwrap()[999], (1001 - steps) as f32);
+        assert!(target.stats().compiles < 20, "{:?}", target.stats());
+    });
+}
+
 #[test]
 fn a_log_of_totals_keeps_no_step_alive() {
     let peak = |length: usize, steps: usize| {
@@ -32,13 +75,14 @@ fn a_log_of_totals_keeps_no_step_alive() {
 
 #[test]
 fn dear_work_that_is_used_again_is_stored() {
-    let target = cpu();
-    let a = ramp([2100, 24]).floor_mod(3.0);
-    let gram = tracked(&target, a.matmul(&a.transpose()));
-    for scale in 0..3 {
-        target.compute(tracked(&target, (&gram * scale as f32).max(..))).unwrap();
-    }
-    assert!(!gram.is_lazy());
+    grows_with_the_job(3, |target, uses| {
+        let a = ramp([2100, 24]).floor_mod(3.0);
+        let gram = tracked(target, a.matmul(&a.transpose()));
+        for scale in 0..uses {
+            target.compute(tracked(target, (&gram * scale as f32).max(..))).unwrap();
+        }
+        assert!(!gram.is_lazy());
+    });
 }
 
 #[test]
@@ -60,10 +104,11 @@ fn a_second_run_of_a_plain_loop_compiles_nothing() {
 
 #[test]
 fn the_nearest_point_stores_no_pairs() {
-    let target = cpu();
-    let points = ramp([3000, 5]);
-    let differences = points.reshape([3000, 1, 5]) - (&points + 1.0).reshape([1, 3000, 5]);
-    let nearest = target.eval(&(&differences * &differences).sum(2).min(1)).unwrap();
-    assert_eq!(nearest.to_vec().unwrap(), [5.0; 3000]);
-    assert!(target.stats().bytes_peak < 1 << 20, "{:?}", target.stats());
+    let peak = grows_with_the_job(300, |target, count| {
+        let points = ramp([count, 5]);
+        let differences = points.reshape([count, 1, 5]) - (&points + 1.0).reshape([1, count, 5]);
+        let nearest = target.eval(&(&differences * &differences).sum(2).min(1)).unwrap();
+        assert_eq!(nearest.to_vec().unwrap(), vec![5.0; count]);
+    });
+    assert!(peak < 1 << 20, "{peak} bytes");
 }

@@ -32,6 +32,9 @@ fn a_loop_fills_its_rows_in_place() {
                 elements.iter().enumerate().all(|(k, &element)| element == (k / WIDTH + k % WIDTH) as f32)
             );
             assert!(made < 4 * size_of_val(&elements[..]), "{made} bytes for {rows} rows on {target:?}");
+            let compiles = target.stats().compiles;
+            drop(target.eval(&filled).unwrap());
+            assert_eq!(target.stats().compiles, compiles, "on {target:?}");
         }
     }
 }
