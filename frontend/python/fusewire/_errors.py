@@ -2,7 +2,7 @@
 
 
 class CheckError(IndexError, ValueError, OverflowError, ZeroDivisionError):
-    """A check on computed values failed: on an index, an integer's exponent, a counter's divisor, or a number that must fit a type.
+    """A check on computed values failed: on an index, an exponent, a divisor, or a number that must fit a type.
 
     NumPy or Python has one of the base classes for each, so a handler that was written for NumPy catches it.
     """

@@ -351,7 +351,8 @@ with_operators! {
         /// Makes the base hold what another of its type and shape does.
         fn _hold(&self, py: Python, other: &Array) -> PyResult<()> {
             let (base, value) = (self.base(), other.stored_value(py)?.map_or_else(|| other.value(py), Ok)?);
-            if base.dtype != other.dtype || (base.has_shape && !(other.has_shape && base.layout.shape() == other.layout.shape())) {
+            let keeps_shape = other.has_shape && base.layout.shape() == other.layout.shape();
+            if base.dtype != other.dtype || (base.has_shape && !keeps_shape) {
                 return Err(PyTypeError::new_err("an array cannot change its type or its shape"));
             }
             let home = Home::of(other._device(py)?.bind(py));
