@@ -58,6 +58,8 @@ def _is_written_now(x: Array, values: Array, is_changing: bool) -> bool:
     if is_deferring() or x.device != "cpu" or values.device != "cpu":
         return False
     is_patch = x._is_small and x._elements != x._base._elements
+    if is_patch:
+        x._reclaim()
     if not (is_changing or (x._is_small and (is_patch or values._is_small) and x._takes_patch())):
         return False
     if values._is_lazy and values._base is not values:
@@ -150,6 +152,7 @@ def _is_scattered_now(x: Array, key: Key, values: Array) -> bool:
         if missing < 0:
             return False
         values = moveaxis(values[(*[None] * missing, ...)], range(before, before + picked), range(picked))
+    view._reclaim()
     return bool(scatter_now([view, values, *indices]))
 
 

@@ -14,6 +14,7 @@ use super::interval::Interval;
 use super::plan::Source;
 use super::reach::Span;
 use super::reads::Read;
+use super::updates::number;
 use super::window::Part;
 use super::{extents, shape_of, type_with, unstacked};
 
@@ -58,23 +59,18 @@ fn wrapped_term(sum: &Expr, period: &Expr) -> Option<(Expr, Expr)> {
 }
 
 /// An integer less `start`, in a type that holds `0..len`. It wraps only if the difference is outside that.
-fn rebased(graph: &mut Graph, index: Value, start: i64, len: i64) -> Value {
-    let own = graph.type_of(index).clone();
-    let dtype = match own.dtype.bytes() {
-        8 => own.dtype,
+pub(super) fn rebased(graph: &mut Graph, index: Value, start: i64, len: i64) -> Value {
+    let own = graph.type_of(index).dtype;
+    let dtype = match own.bytes() {
+        8 => own,
         _ if start.abs() + len > i32::MAX.into() => DType::I64,
-        4 => own.dtype,
+        4 => own,
         _ => DType::I32,
     };
-    let ty = Type { dtype, ..own.clone() };
-    let index = if dtype == own.dtype {
-        index
-    } else {
-        graph.add(Operation::Map(Op::Cast(dtype)), &[index], ty.clone())
-    };
-    // As a position and not a constant, it becomes a size, and so ranks share their kernels.
-    let start = graph.add(Operation::Position(start.into()), &[], Type::scalar(dtype));
-    graph.add(Operation::Map(Op::Sub), &[index, start], ty)
+    graph.build(|b| {
+        let index = b.typed(index).cast(dtype);
+        (index - number(index, start)).value
+    })
 }
 
 /// A per-element loop's body, for an operand that holds only a span of one axis.
@@ -165,17 +161,10 @@ impl Builder {
             joined = Some(joined.map_or(piece, |others| {
                 let column =
                     (0..shape.len()).map(|own| if own == axis { shape[own] } else { 1 }).collect_vec();
-                let flag = self.graph.add(Operation::Position(inside), &[], type_with(DType::I32, &column));
-                let test = self.graph.add(
-                    Operation::Map(Op::Cast(DType::Bool)),
-                    &[flag],
-                    type_with(DType::Bool, &column),
-                );
-                self.graph.add(
-                    Operation::Map(Op::Select),
-                    &[test, piece, others],
-                    self.graph.type_of(piece).clone(),
-                )
+                self.graph.build(|b| {
+                    let flag = b.position(inside, DType::I32, &type_with(DType::I32, &column).shape);
+                    b.typed(others).unless(flag.cast(DType::Bool), b.typed(piece)).value
+                })
             }));
         }
         joined.expect("a window has a piece")
@@ -231,6 +220,12 @@ impl Builder {
             (Operation::Map(Op::Select), ..) if reads[0].part().is_none() => {
                 let taken = operands[if reads[1].part().is_some() { 1 } else { 2 }];
                 return vec![self.broadcast(taken, &shape)];
+            }
+            (update, _, Part::Along(axis, window)) if update.is_update() => {
+                return vec![self.update(axes, value, (axis, window), operands)];
+            }
+            (Operation::Gather(_), Role::Partials(_), Part::Along(axis, window)) => {
+                operands[1 + axis] = rebased(&mut self.graph, operands[1 + axis], window.start, window.len);
             }
             (_, Role::Filtered, Part::Along(axis, window)) => {
                 let position = operands.len() - shape.len() + axis;

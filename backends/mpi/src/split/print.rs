@@ -4,10 +4,10 @@ use std::fmt::{self, Write};
 
 use itertools::Itertools;
 
-use super::plan::{Plan, Region, Slot, Step};
+use super::plan::{RankStep, Region, Slot, SplitPlan};
 use super::{Part, Splitter, type_with};
 
-impl Plan {
+impl SplitPlan {
     /// Its notes, and those of its loops.
     pub fn all_notes(&self) -> Vec<String> {
         let loops = self.steps.iter().flat_map(|step| &step.loops);
@@ -31,7 +31,7 @@ impl Plan {
     }
 
     /// Each step with its title, those in loops too.
-    pub fn titled_steps(&self, place: &str) -> Vec<(String, &Step)> {
+    pub fn titled_steps(&self, place: &str) -> Vec<(String, &RankStep)> {
         let mut titled = Vec::new();
         for (number, step) in self.steps.iter().enumerate() {
             titled.push((format!("step {number}{place}"), step));

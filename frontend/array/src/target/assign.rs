@@ -136,7 +136,7 @@ impl Target {
         wanted.extend(operands[1..].iter().filter(|operand| !is_plain(operand)).cloned());
         wanted.push(base.clone());
         let readers = self.small_readers(&base);
-        self.force_with(&wanted, readers)?;
+        self.compute_with(wanted, readers)?;
 
         let mut b = Build::new("assign");
         let reshaped = |b: &mut Build, source: &Arc<Node>, shape: &[Expr]| {

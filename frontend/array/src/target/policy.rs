@@ -40,6 +40,9 @@ const MAX_DEAR_BYTES: u64 = 1 << 30;
 /// Each operation shifts the hash of a point by this much, so it forgets all but the last 16.
 const BITS_PER_OPERATION: u32 = 4;
 
+/// Small results are computed this many at a time, so that a loop gives the same graphs whenever that happens.
+const SMALL_RESULTS: usize = 8;
+
 const LOOKS_PER_INPUT: usize = 256;
 const MIN_LISTED: usize = 1024;
 
@@ -220,10 +223,14 @@ impl Target {
 
     /// As [`Target::force`], and it also stores the tracked arrays that would otherwise be computed again and again.
     pub fn compute(&self, arrays: impl Arrays) -> Result<()> {
-        let mut wanted = nodes(&arrays)?;
+        self.compute_with(nodes(&arrays)?, Vec::new())
+    }
+
+    /// As [`Target::compute`], with `extra` arrays unless one of those fails.
+    pub(super) fn compute_with(&self, mut wanted: Vec<Arc<Node>>, extra: Vec<Arc<Node>>) -> Result<()> {
         wanted.retain(|node| node.source().is_none());
         if wanted.is_empty() {
-            return Ok(());
+            return if extra.is_empty() { Ok(()) } else { self.force_with(&[], extra) };
         }
         let period = LEDGER.with_borrow_mut(|ledger| std::mem::take(&mut ledger.period).number);
         let mut others = reused(&wanted, period);
@@ -238,7 +245,7 @@ impl Target {
             others.extend(held.into_iter().filter(|node| node.period() == period && follows_reused(node)));
         }
         others.retain(|node| is_worth_storing(node));
-        self.force_with(&wanted, others)
+        self.force_with(&wanted, [others, extra].concat())
     }
 
     fn cut(&self, deep: Arc<Node>) -> Result<()> {
@@ -258,7 +265,13 @@ impl Target {
             ledger.inputs.clear();
             ledger.left_lazy = rest.len();
         });
-        self.force_with(&[], due)
+        due.chunks_exact(SMALL_RESULTS).try_for_each(|batch| self.force_with(&[], batch.to_vec()))
+    }
+
+    /// Computes the small tracked arrays that read a stored one, so that they let go of it.
+    #[doc(hidden)]
+    pub fn compute_readers<T: Kind>(&self, stored: &Array<T>) -> Result<()> {
+        self.force_with(&[], self.small_readers(stored.node()?))
     }
 
     /// The tracked arrays that read a stored one and are much smaller than it.
@@ -269,7 +282,7 @@ impl Target {
     }
 
     /// Computes some arrays, and others with them unless one of those fails.
-    pub(super) fn force_with(&self, wanted: &[Arc<Node>], others: Vec<Arc<Node>>) -> Result<()> {
+    fn force_with(&self, wanted: &[Arc<Node>], others: Vec<Arc<Node>>) -> Result<()> {
         let arrays = |nodes: &[Arc<Node>]| {
             let distinct = nodes.iter().unique_by(|node| Arc::as_ptr(node));
             distinct.map(|node| DynArray::from_node(Ok(node.clone()))).collect_vec()

@@ -31,7 +31,7 @@ pub struct Window {
 }
 
 #[derive(Clone)]
-pub enum Step {
+pub enum ViewStep {
     Reshape(Vec<Size>),
     Broadcast(Vec<Size>),
     Window(Window),
@@ -181,32 +181,32 @@ impl Start {
     }
 }
 
-impl Step {
+impl ViewStep {
     pub fn read(&self, source: &DynArray) -> Result<DynArray> {
         Ok(match self {
-            Step::Reshape(shape) => source.reshape(shape),
-            Step::Broadcast(shape) => source.broadcast_to(shape),
-            Step::Window(window) => window.read(source),
+            ViewStep::Reshape(shape) => source.reshape(shape),
+            ViewStep::Broadcast(shape) => source.broadcast_to(shape),
+            ViewStep::Window(window) => window.read(source),
             // The section keeps the source's checks.
-            Step::Strided(layout) if layout.count() == 0 => {
+            ViewStep::Strided(layout) if layout.count() == 0 => {
                 source.insert_axis(0).section(0, 0, 0, 1).reshape(layout.shape().to_vec())
             }
-            Step::Strided(layout) => Window::of(layout, &source.shape()?).read(source),
+            ViewStep::Strided(layout) => Window::of(layout, &source.shape()?).read(source),
         })
     }
 
     fn write(&self, source: &DynArray, values: DynArray, wanders: Option<&Cell<bool>>) -> Result<DynArray> {
         Ok(match self {
-            Step::Reshape(_) => values.reshape(source.sizes()?),
-            Step::Broadcast(_) => unreachable!("a broadcast is read-only"),
-            Step::Window(window) => window.write(source, values, wanders),
-            Step::Strided(layout) if layout.count() == 0 => source.clone(),
-            Step::Strided(layout) => Window::of(layout, &source.shape()?).write(source, values, wanders),
+            ViewStep::Reshape(_) => values.reshape(source.sizes()?),
+            ViewStep::Broadcast(_) => unreachable!("a broadcast is read-only"),
+            ViewStep::Window(window) => window.write(source, values, wanders),
+            ViewStep::Strided(layout) if layout.count() == 0 => source.clone(),
+            ViewStep::Strided(layout) => Window::of(layout, &source.shape()?).write(source, values, wanders),
         })
     }
 }
 
-pub fn read(steps: &[Step], base: &DynArray) -> Result<DynArray> {
+pub fn read(steps: &[ViewStep], base: &DynArray) -> Result<DynArray> {
     steps.iter().try_fold(base.clone(), |source, step| step.read(&source))
 }
 
@@ -214,7 +214,7 @@ pub fn read(steps: &[Step], base: &DynArray) -> Result<DynArray> {
 ///
 /// Outside traced code, `wanders` keeps whether the base has been assigned to at an inner index.
 pub fn write(
-    steps: &[Step],
+    steps: &[ViewStep],
     base: &DynArray,
     values: &DynArray,
     wanders: Option<&Cell<bool>>,

@@ -6,7 +6,7 @@ use fusewire::Size;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::steps::{Start, Step, Window};
+use super::steps::{Start, ViewStep, Window};
 use super::{Array, Role};
 use crate::layout::{Axis, Layout, MAX_RANK, Shape, count};
 
@@ -49,16 +49,16 @@ fn windowed(layout: &Layout, window: &Window) -> (Layout, bool) {
 
 impl Array {
     /// All the steps from the base.
-    pub(super) fn steps(&self) -> Vec<Step> {
+    pub(super) fn steps(&self) -> Vec<ViewStep> {
         match &self.role {
             Role::Base(_) => Vec::new(),
-            Role::View { steps, .. } if steps.is_empty() => vec![Step::Strided(self.layout.clone())],
+            Role::View { steps, .. } if steps.is_empty() => vec![ViewStep::Strided(self.layout.clone())],
             Role::View { steps, .. } => steps.clone(),
         }
     }
 
     #[inline]
-    fn view(this: &Bound<Array>, layout: Layout, steps: Vec<Step>) -> Array {
+    fn view(this: &Bound<Array>, layout: Layout, steps: Vec<ViewStep>) -> Array {
         let array = this.get();
         Array {
             dtype: array.dtype,
@@ -66,6 +66,7 @@ impl Array {
             has_shape: true,
             has_layout: array.has_layout,
             is_scalar: Cell::new(false),
+            is_pinned: array.is_pinned.clone(),
             is_writable: array.is_writable,
             role: Role::View { base: Array::base_object(this).clone().unbind(), steps },
         }
@@ -80,10 +81,10 @@ impl Array {
     ) -> Array {
         let mut steps = Vec::new();
         if let Role::View { steps: own, .. } = &this.get().role
-            && let Some((Step::Strided(last), earlier)) = own.split_last()
+            && let Some((ViewStep::Strided(last), earlier)) = own.split_last()
         {
             steps.extend_from_slice(earlier);
-            steps.push(Step::Strided(change(last)));
+            steps.push(ViewStep::Strided(change(last)));
         }
         Array::view(this, layout, steps)
     }
@@ -91,15 +92,15 @@ impl Array {
     /// With one more step, which gives this shape.
     fn stepped(
         this: &Bound<Array>,
-        mut steps: Vec<Step>,
-        step: Step,
+        mut steps: Vec<ViewStep>,
+        step: ViewStep,
         shape: &[Size],
         layout: Layout,
     ) -> Array {
-        let is_exact = matches!(step, Step::Reshape(_));
+        let is_exact = matches!(step, ViewStep::Reshape(_));
         let shape = known(shape);
         steps.push(step);
-        steps.extend(shape.as_deref().map(|shape| Step::Strided(Layout::packed(shape))));
+        steps.extend(shape.as_deref().map(|shape| ViewStep::Strided(Layout::packed(shape))));
         let view = Array::view(this, layout, steps);
         Array {
             has_shape: shape.is_some(),
@@ -125,7 +126,7 @@ impl Array {
             return Ok(Array::stepped(
                 this,
                 array.steps(),
-                Step::Window(window.clone()),
+                ViewStep::Window(window.clone()),
                 &window.shape,
                 layout,
             ));
@@ -136,15 +137,31 @@ impl Array {
         Ok(Array::strided(this, layout, |own| windowed(own, &window).0))
     }
 
-    /// The caller has checked the shape. The view is read-only.
-    pub(super) fn broadcast(this: &Bound<Array>, shape: Vec<Size>) -> Array {
+    /// The view is read-only.
+    pub(super) fn broadcast(this: &Bound<Array>, shape: Vec<Size>) -> PyResult<Array> {
         let array = this.get();
         let layout = array.layout.broadcast(&typical(&shape));
         let view = match known(&shape).filter(|_| array.has_shape) {
+            Some(shape) if !array.layout.can_broadcast_to(&shape) => {
+                let own = array.layout.shape();
+                return Err(PyValueError::new_err(format!(
+                    "the shape {own:?} does not broadcast to {shape:?}"
+                )));
+            }
             Some(shape) => Array::strided(this, layout, |own| own.broadcast(&shape)),
-            None => Array::stepped(this, array.steps(), Step::Broadcast(shape.clone()), &shape, layout),
+            None => Array::stepped(this, array.steps(), ViewStep::Broadcast(shape.clone()), &shape, layout),
         };
-        Array { is_writable: false, ..view }
+        Ok(Array { is_writable: false, ..view })
+    }
+
+    /// As [`Array::reshaped`], for an array that is no scalar and extents that are numbers. One of them may be -1.
+    pub(super) fn reshaped_to_numbers(this: &Bound<Array>, extents: &[isize]) -> Option<Array> {
+        let array = Some(this.get()).filter(|array| array.has_shape && !array.is_scalar.get())?;
+        let given = || extents.iter().filter_map(|&extent| usize::try_from(extent).ok());
+        let rest = array.layout.count().checked_div(count(given()))?;
+        let is_valid = extents.len() <= given().count() + 1 && extents.iter().all(|&extent| extent >= -1);
+        let shape = extents.iter().map(|&extent| usize::try_from(extent).unwrap_or(rest).into());
+        is_valid.then(|| Array::reshaped(this, shape.collect()))?
     }
 
     /// `None` if NumPy would copy, or if the shape does not hold the elements.
@@ -168,14 +185,15 @@ impl Array {
         let mut steps = array.steps();
         if is_known && array.has_layout && array.layout.is_packed() && steps.len() > MANY_STEPS {
             let flat = Layout { offset: layout.offset, ..Layout::packed(&[layout.count()]) };
-            steps = vec![Step::Reshape(sizes(&[array.base().layout.count()])), Step::Strided(flat)];
+            steps = vec![ViewStep::Reshape(sizes(&[array.base().layout.count()])), ViewStep::Strided(flat)];
         }
-        Some(Array::stepped(this, steps, Step::Reshape(shape.clone()), &shape, layout))
+        Some(Array::stepped(this, steps, ViewStep::Reshape(shape.clone()), &shape, layout))
     }
 
     /// All of a base with a shape, as an array whose reshapes and writes go as those of `example` would.
     pub(super) fn imitating(this: &Bound<Array>, example: &Array) -> Array {
-        let view = Array::view(this, example.layout.clone(), vec![Step::Strided(this.get().layout.clone())]);
+        let view =
+            Array::view(this, example.layout.clone(), vec![ViewStep::Strided(this.get().layout.clone())]);
         Array { has_layout: false, is_writable: example.is_writable, ..view }
     }
 }
