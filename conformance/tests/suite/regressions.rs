@@ -110,3 +110,22 @@ fn a_device_that_cannot_compare_and_exchange_in_shared_arrays_refuses_to() {
     assert_eq!(refusal.kind(), ErrorKind::Unsupported);
     assert!(refusal.to_string().contains("compare and exchange"), "{refusal}");
 }
+
+#[test]
+fn light_trips_share_a_launch_on_a_gpu_and_do_not_race() {
+    let start = Array::<i32>::positions([300], 0);
+    let mix = |a: &Array<i32>| (a.shift([1], Edge::Wrap) + a.max(..) + a.reverse(0)) % 1009;
+    let counted =
+        repeat(100, (&start, &start), |trip, (a, log)| (mix(a), log.update(trip, &[1], &a.sum_keepdims(..))));
+    let tested = repeat_while(100, &start, |a| a.sum(..).ne(0), mix);
+    let results = |target: &Target| {
+        let ((a, log), b) = target.eval((&counted, &tested)).unwrap();
+        [a, log, b].map(|array| array.to_vec().unwrap())
+    };
+    let expected = results(&Target::named("reference").unwrap());
+    for name in ["checked:gpu", "opencl"] {
+        let Some(target) = super::open(name).and_then(|_| Target::open(name).ok()) else { continue };
+        assert_eq!(results(&target), expected, "on {name}");
+        assert!(target.stats().launches < 50, "{:?} on {name}", target.stats());
+    }
+}

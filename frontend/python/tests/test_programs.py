@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import logging
+import re
 import typing
 
 import fusewire as fw
@@ -186,6 +187,7 @@ def test_explain_and_profile_a_call():
         summary.startswith("== summary ==")
         and "kernel 0 of loop 0: reads f64[1000000]; writes f64[1000000]" in summary
     )
+    assert re.search(r"; from \S*test_programs\.py:\d+$", summary)
     timings = {timing.kernel: timing for timing in fw.profile(rod.step, 0.5, trips=3)}
     assert timings["kernel 0 of loop 0"].launches == 3 and rod.u[1] == 1
     assert [timing.launches for timing in fw.profile(fw.arange(100_000.0) * 2)] == [1]

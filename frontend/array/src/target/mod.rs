@@ -76,7 +76,7 @@ impl Target {
     /// Computes an array, or a tuple or list of them together.
     ///
     /// The results have no history, and stay on the device until they are read. A GPU may still be computing
-    /// them when this returns. The arguments stay lazy, unless they build on dear work that this target has done before.
+    /// them when this returns. Dear work that it has done before, and that they build on, is stored with them.
     pub fn eval<A: Arrays>(&self, arrays: A) -> Result<A::Owned> {
         Ok(from_nodes(&arrays, Ok(self.eval_and_store(&nodes(&arrays)?)?)))
     }

@@ -20,7 +20,7 @@ use std::sync::{Arc, Weak};
 
 use fusewire_runtime::{ErrorKind, Evaluator, Result};
 use itertools::Itertools;
-use rustc_hash::{FxHashSet, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::Target;
 use crate::arrays::nodes;
@@ -40,9 +40,6 @@ const MAX_DEAR_BYTES: u64 = 1 << 30;
 /// Each operation shifts the hash of a point by this much, so it forgets all but the last 16.
 const BITS_PER_OPERATION: u32 = 4;
 
-/// Small results are computed this many at a time, so that a loop gives the same graphs whenever that happens.
-const SMALL_RESULTS: usize = 8;
-
 const LOOKS_PER_INPUT: usize = 256;
 const MIN_LISTED: usize = 1024;
 
@@ -58,7 +55,7 @@ struct Ledger {
     tracked: Vec<Tracked>,
     room: usize,
     /// The inputs of what was tracked since small results were last computed, by their addresses.
-    inputs: FxHashSet<usize>,
+    inputs: FxHashMap<usize, Weak<Node>>,
     /// How many arrays were left lazy then. Looking through them again must wait for a number of inputs in proportion.
     left_lazy: usize,
     period: Period,
@@ -125,7 +122,7 @@ impl Ledger {
         node.set_period(self.period.number);
         let (depth, inputs) = node.with_history(|history| {
             let Weight { depth, inputs, .. } = &history.weight;
-            self.inputs.extend(inputs.iter().map(|input| input.node.as_ptr().addr()));
+            self.inputs.extend(inputs.iter().map(|input| (input.node.as_ptr().addr(), input.node.clone())));
             self.period.advance(&history.recipe, node);
             (*depth as usize, inputs.iter().filter(|input| input.is_large).count())
         });
@@ -138,11 +135,12 @@ impl Ledger {
             }
             *least_point = (*least_point).min(*point);
         }
-        if self.inputs.len() > 2 * LARGE_INPUTS + self.left_lazy / LOOKS_PER_INPUT {
-            Due::SmallResults
-        } else {
-            Due::Nothing
+        let most_inputs = 2 * LARGE_INPUTS + self.left_lazy / LOOKS_PER_INPUT;
+        if self.inputs.len() > most_inputs {
+            // If those that are gone counted, a loop's cuts would depend on what ran before it.
+            self.inputs.retain(|_, input| input.strong_count() > 0);
         }
+        if self.inputs.len() > most_inputs { Due::SmallResults } else { Due::Nothing }
     }
 
     /// The lazy arrays for a target that the program still holds, oldest first.
@@ -265,7 +263,7 @@ impl Target {
             ledger.inputs.clear();
             ledger.left_lazy = rest.len();
         });
-        due.chunks_exact(SMALL_RESULTS).try_for_each(|batch| self.force_with(&[], batch.to_vec()))
+        self.force_with(&[], due)
     }
 
     /// Computes the small tracked arrays that read a stored one, so that they let go of it.

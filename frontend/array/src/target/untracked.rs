@@ -38,27 +38,34 @@ impl Target {
         results.map_or_else(|| self.eval_nodes(wanted), Ok)
     }
 
-    /// Notes that this target computes some histories. If it did a dear part of them before, and not all, this gives
-    /// the arrays in them that the program holds.
+    /// Notes that this target computes some histories, and gives the arrays in them that should be stored.
     fn held_after_reuse(&self, wanted: &[Arc<Node>]) -> Vec<Arc<Node>> {
         let own_address = Arc::as_ptr(&self.evaluator).addr();
-        let is_new = |node: &Arc<Node>| is_dear(node) && node.evaluator() != own_address;
-        if !wanted.iter().any(is_new) {
+        if !wanted.iter().any(|node| is_dear(node) && node.evaluator() != own_address) {
             return Vec::new();
         }
-        let (mut lazy, mut seen, mut pending, mut is_reused) =
-            (Vec::new(), FxHashSet::default(), wanted.to_vec(), false);
+        let (mut reused, mut new, mut seen, mut pending) =
+            (Vec::new(), Vec::new(), FxHashSet::default(), wanted.to_vec());
         while let Some(node) = pending.pop() {
             if seen.insert(Arc::as_ptr(&node)) && node.with_history(|history| !history.operands.is_empty()) {
-                node.with_history(|history| pending.extend(history.operands.iter().cloned()));
-                is_reused |= node.evaluator() == own_address && is_dear(&node);
+                let is_old = node.evaluator() == own_address;
                 node.set_evaluator(own_address);
-                lazy.push(node);
+                if is_old && is_dear(&node) {
+                    reused.push(node);
+                } else {
+                    node.with_history(|history| pending.extend(history.operands.iter().cloned()));
+                    new.push(node);
+                }
             }
         }
-        // This list has one handle to each.
-        lazy.retain(|node| is_reused && node.scope == 0 && Node::handles(node) > 1 && is_worth_storing(node));
-        lazy
+        // These lists have one handle to each.
+        let is_held = |node: &Arc<Node>| Node::handles(node) > 1;
+        // A loop has let go of its old state, and holds the new.
+        if !reused.iter().all(is_held) {
+            reused.extend(new);
+        }
+        reused.retain(|node| node.scope == 0 && is_held(node) && is_worth_storing(node));
+        reused
     }
 
     /// Computes some arrays, and stores others with them. `None` if that fails, which may be the others' fault.
