@@ -6,22 +6,23 @@ from math import e, inf, nan, pi
 
 from ._interface import Array
 from ._branch import branch
+from ._complex import angle, imag, real
 from ._creation import (
     arange, asarray, astype, empty, empty_like, eye, from_dlpack, full, full_like, linspace, meshgrid,
     ones, ones_like, tril, triu, zeros, zeros_like,
 )
 from ._devices import clear_caches, default_device, stats, targets
 from ._dtypes import (
-    can_cast, finfo, float32, float64, iinfo, int8, int16, int32, int64, isdtype, uint8, uint16, uint32,
-    uint64,
+    can_cast, complex64, complex128, finfo, float16, float32, float64, iinfo, int8, int16, int32, int64,
+    isdtype, uint8, uint16, uint32, uint64,
 )
 from ._elementwise import (
     abs, acos, acosh, add, asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_invert,
     bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, ceil, clip, conj, copysign, cos,
-    cosh, divide, equal, erf, exp, exp2, expm1, floor, floor_divide, greater, greater_equal, hypot, imag,
+    cosh, divide, equal, erf, exp, exp2, expm1, floor, floor_divide, greater, greater_equal, hypot,
     isfinite, isinf, isnan, less, less_equal, log, log10, log1p, log2, logaddexp, logical_and,
     logical_not, logical_or, logical_xor, maximum, minimum, multiply, negative, nextafter, not_equal,
-    positive, pow, real, reciprocal, remainder, round, sign, signbit, sin, sinh, sqrt, square, subtract,
+    positive, pow, reciprocal, remainder, round, sign, signbit, sin, sinh, sqrt, square, subtract,
     tan, tanh, trunc, where,
 )
 from ._errors import CheckError
@@ -51,6 +52,7 @@ from ._views import (
 )
 from ._core import VERSION as __version__
 from ._dtypes import bool_ as bool
+from ._dtypes import optional_type as __getattr__  # noqa: F401
 
 __array_api_version__ = "2025.12"
 newaxis = None
@@ -77,5 +79,6 @@ __all__ = [  # noqa: RUF022
     "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
     "zeros_like",
+    "angle", "complex128", "complex64", "float16",
     "branch", "profile", "trap_nans",
 ]

@@ -134,6 +134,7 @@ def combined(name: str, a: Any, b: Any) -> Counter:
         name in COMPARISONS.values()
         or name == "divide"
         or "f" in kinds
+        or "c" in kinds
         or (kinds == "bb" and name in LOGICAL)
     ):
         return untyped(getattr(_elementwise, name)(a, b))
@@ -171,8 +172,8 @@ def distance(start: Any, stop: Any) -> int | None:
 
 
 def _absolute(number: Counter) -> Counter:
-    is_float = number.dtype.kind == "f"
-    return untyped(_elementwise.abs(number)) if is_float else combined("maximum", number, -number)
+    is_inexact = number.dtype.kind in "fc"
+    return untyped(_elementwise.abs(number)) if is_inexact else combined("maximum", number, -number)
 
 
 def _inverted(number: Counter) -> Counter:

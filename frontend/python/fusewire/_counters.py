@@ -16,7 +16,7 @@ import numpy
 from ._array import Array
 from ._core import Value
 from ._devices import Device
-from ._dtypes import DType, int32
+from ._dtypes import FLOATS, INEXACT, DType, int32, widened
 from ._history import ensured, lazy
 from ._numbers import number_value, passes
 
@@ -46,7 +46,7 @@ class Counter(Array):
     __module__ = "fusewire"
     __slots__ = ("_whole",)
 
-    # Floats and bools have none.
+    # Only integers have one.
     _whole: Whole | None
     # A function of the namespace, by its name, with Python's rules. `_counter_operators` sets it.
     _combined: ClassVar[Callable[[str, Any, Any], Counter]]
@@ -70,13 +70,15 @@ def is_number(x: object) -> bool:
     kind = type(x)
     if kind is float or kind is int or kind is Counter:
         return True
-    return kind is not Array and isinstance(x, (int, float)) and not isinstance(x, numpy.generic)
+    return kind is not Array and isinstance(x, (int, float, complex)) and not isinstance(x, numpy.generic)
 
 
 def kind_of(number: object) -> str:
     """NumPy's letter for a number that has no type."""
     if type(number) is Counter:
         return number.dtype.kind
+    if isinstance(number, complex):
+        return "c"
     return "f" if isinstance(number, float) else "b" if type(number) is bool else "i"
 
 
@@ -103,23 +105,24 @@ def overlap(a: Bounds, b: Bounds) -> Bounds:
 
 def narrowed(value: Value, dtype: DType, what: str) -> Value:
     """Converts to an integer type, and fails rather than wraps."""
+    converted = value.cast(dtype)
     if numpy.can_cast(value.dtype, dtype):
-        return value.cast(dtype)
-    if value.dtype.kind == "f":
-        low, high = limits(dtype)
+        return converted
+    if value.dtype.kind in FLOATS:
+        value, (low, high) = value.cast(widened(value.dtype)), limits(dtype)
         fits = value.unary("trunc").binary("ge", low) & value.binary("lt", high + 1)
     else:
         low, high = overlap(limits(dtype), limits(value.dtype))
         fits = value.binary("ge", low) & value.binary("le", high)
-    return ensured(value.cast(dtype), fits, f"{what} is out of bounds for {dtype}")
+    return ensured(converted, fits, f"{what} is out of bounds for {dtype}")
 
 
 def counter_value(number: Counter, dtype: DType) -> Value:
     whole = number._whole
-    if whole is not None and dtype.kind == "f":
+    if whole is not None and dtype.kind in INEXACT:
         return whole.to_float(dtype)
     value = number._value if whole is None else whole.exact
-    if dtype.kind in "bf" or (whole is not None and contains(limits(dtype), whole.bounds)):
+    if dtype.kind not in "iu" or (whole is not None and contains(limits(dtype), whole.bounds)):
         return value.cast(dtype)
     return narrowed(value, dtype, "a number that comes from a loop's counter")
 

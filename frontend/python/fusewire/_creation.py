@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 import numpy
 
+from . import _dlpack
 from ._array import Array
 from ._core import Value, cast_now, full_now
-from ._counters import Counter, is_number, is_within, limits
+from ._counters import Counter, is_number, is_within, kind_of, limits
 from ._devices import Device, find
-from ._dtypes import DType, DTypeLike, float64, int64, to_dtype
+from ._dtypes import DType, DTypeLike, complex128, float64, int64, to_dtype
 from ._history import lazy, moved, pinned, thread
 from ._manipulation import stack
 from ._numbers import Number, greatest, is_exactly, number_value, to_extent
@@ -34,19 +35,22 @@ from ._views import broadcast_arrays, reshape
 Shape = int | Sequence[int]
 
 MAX_NESTING = 64
+OWN_CLASSES = frozenset({Array, Counter, Number})
+# Converting these to a real type, NumPy would drop imaginary parts with only a warning.
+MAYBE_COMPLEX = frozenset({Array, numpy.ndarray, numpy.complex64, numpy.complex128})
 
 
 def _type_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else to_dtype(dtype)
 
 
-def arrays_within(nested: object) -> list[object]:
+def arrays_within(nested: object, classes: frozenset[type] = OWN_CLASSES) -> list[Any]:
     """The arrays and the stand-ins in lists and tuples. It takes a level at a time, to keep the loops in C."""
-    found: list[object] = []
+    found: list[Any] = []
     level: Sequence[Any] = nested if isinstance(nested, list | tuple) else ()
     for _ in range(MAX_NESTING):
         kinds = set(map(type, level))
-        if own := kinds & {Array, Counter, Number}:
+        if own := kinds & classes:
             found += [item for item in level if type(item) in own]
         nests = {kind for kind in kinds if issubclass(kind, MutableSequence | tuple)}
         if not nests:
@@ -98,11 +102,19 @@ def _from_outside(obj: Any, dtype: DTypeLike | None, device: Device | None) -> A
         return stack([element(item, dtype, home) for item in obj])
     if isinstance(obj, numpy.ma.MaskedArray) or (hasattr(type(obj), "_to_device") and dtype is None):
         return from_numpy(obj, home)
+    if dtype is not None and to_dtype(dtype).kind not in "bc":
+        typed = [obj] if isinstance(obj, numpy.ndarray | numpy.generic) else arrays_within(obj, MAYBE_COMPLEX)
+        if any(x.dtype.kind == "c" for x in typed):
+            raise TypeError(
+                f"a complex number does not convert to {to_dtype(dtype)}; take its `real` part first"
+            )
     host = numpy.asarray(
         memoryview(obj) if isinstance(obj, bytes) else obj, None if dtype is None else to_dtype(dtype)
     )
-    if dtype is None and isinstance(obj, int | float | list | tuple | range):
-        usual = {float64: home.real, int64: home.integer}.get(host.dtype, host.dtype)
+    if dtype is None and isinstance(obj, int | float | complex | list | tuple | range):
+        usual = {float64: home.real, complex128: home.complex, int64: home.integer}.get(
+            host.dtype, host.dtype
+        )
         # Converting the numbers again refuses those that the device's integers cannot hold.
         host = host if usual == host.dtype else numpy.asarray(obj, usual)
     return from_numpy(host, home)
@@ -116,7 +128,10 @@ def element(given: Any, dtype: DTypeLike | None, device: Device) -> Array:
 
 
 def astype(x: Array, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Array:
-    """Converts each element. Integers wrap, and a float truncates and saturates, with NaN giving 0."""
+    """Converts each element. Integers wrap, and a float truncates and saturates, with NaN giving 0.
+
+    A complex array converts only to a complex type or to `bool`.
+    """
     x, dtype = array(x), to_dtype(dtype)
     result = x if dtype == x.dtype else cast_now(x, dtype)
     if result is None:
@@ -132,12 +147,11 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
         return asarray(x, device=device, copy=copy)
     if copy is False:
         raise BufferError("an array cannot be made from another library's without a copy")
-    on_host = x.__dlpack_device__()[0] == 1
-    return from_numpy(numpy.from_dlpack(x) if on_host else numpy.from_dlpack(x, device="cpu"), find(device))
+    return from_numpy(_dlpack.to_host(x), find(device))
 
 
 def full(
-    shape: Shape, fill_value: float | Array, *, dtype: DTypeLike | None = None, device: str | None = None
+    shape: Shape, fill_value: complex | Array, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """One value throughout a shape."""
     result = _full(shape, fill_value, dtype, None if device is None else find(device))
@@ -175,7 +189,7 @@ def empty(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = 
 
 
 def full_like(
-    x: Array, /, fill_value: float, *, dtype: DTypeLike | None = None, device: str | None = None
+    x: Array, /, fill_value: complex, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """One value, in the shape, the type and the device of `x`."""
     x = array(x)
@@ -244,8 +258,8 @@ def arange(
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     /,
     num: int,
     *,
@@ -255,12 +269,14 @@ def linspace(
 ) -> Array:
     """`num` numbers, evenly spaced from `start` to `stop`."""
     home, (num,) = find(device), to_counts([num], "the number of samples")
-    wanted, place = _type_or(dtype, home.real), positions(num, home)
-    first, last = (number_value(_plain(end), home.real) for end in (start, stop))
+    ends = [_plain(start), _plain(stop)]
+    working = home.complex if "c" in map(kind_of, ends) else home.real
+    wanted, place = _type_or(dtype, working), positions(num, home)
+    first, last = (number_value(end, working) for end in ends)
     gaps = number_value(greatest(num - 1 if endpoint else num, 1), place.dtype)
-    value = place.cast(home.real) * (last - first).binary("div", gaps.cast(home.real)) + first
+    value = place.cast(working) * (last - first).binary("div", gaps.cast(working)) + first
     value = place.binary("eq", gaps).select(last, value)
-    return lazy((value.unary("floor") if wanted.kind in "iu" else value).cast(wanted), home)
+    return lazy((value.cast(home.real).unary("floor") if wanted.kind in "iu" else value).cast(wanted), home)
 
 
 def _diagonals(rows: int, columns: int, k: int, how: str, device: Device) -> Value:

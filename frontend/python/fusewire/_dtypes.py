@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy
 
@@ -13,31 +14,78 @@ if TYPE_CHECKING:
 DType: TypeAlias = numpy.dtype[Any]
 DTypeLike: TypeAlias = DType | type | str
 
-ALL: tuple[DType, ...] = tuple(
-    map(numpy.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
+# The standard's types. There are also `float16`, and `bfloat16`, which NumPy knows only from the package `ml_dtypes`.
+STANDARD: tuple[DType, ...] = tuple(
+    map(numpy.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"])
 )
-bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64 = ALL
-_IDENTITIES = frozenset(map(id, ALL))
+bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64, complex64, complex128 = (
+    STANDARD
+)
+float16: DType = numpy.dtype("f2")
+_NUMPYS = (*STANDARD, float16)
+_IDENTITIES = frozenset(map(id, _NUMPYS))
+
+# Sets of NumPy's letters for kinds. That of `bfloat16` is "V", as for any type that is not NumPy's own.
+FLOATS = "fV"
+INEXACT = "fVc"
 
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
     "unsigned integer": "u",
     "integral": "iu",
-    "real floating": "f",
+    "real floating": FLOATS,
     "complex floating": "c",
-    "numeric": "iufc",
+    "numeric": "iu" + INEXACT,
 }
+
+
+def _ml_dtypes() -> Any:
+    try:
+        return importlib.import_module("ml_dtypes")
+    except ImportError as error:
+        raise ImportError("bfloat16 needs the package ml_dtypes; install `fusewire[bfloat16]`") from error
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.kind == "V" and dtype.name == "bfloat16"
 
 
 def to_dtype(like: DTypeLike) -> DType:
     """The element type that NumPy takes this for, in the host's byte order."""
     if id(like) in _IDENTITIES:
         return like  # type: ignore[return-value]
-    dtype = numpy.dtype(like).newbyteorder("=")
-    if dtype not in ALL:
-        raise TypeError(f"there are no arrays of {dtype}; the types are {', '.join(map(str, ALL))}")
-    return ALL[ALL.index(dtype)]
+    if (isinstance(like, str) and like == "bfloat16") or is_bfloat16(dtype := numpy.dtype(like)):
+        return cast(DType, numpy.dtype(_ml_dtypes().bfloat16))
+    if (dtype := dtype.newbyteorder("=")) not in _NUMPYS:
+        names = ", ".join(map(str, _NUMPYS))
+        raise TypeError(f"there are no arrays of {dtype}; the types are {names} and bfloat16")
+    return _NUMPYS[_NUMPYS.index(dtype)]
+
+
+def optional_type(name: str) -> DType:
+    """The package's `__getattr__`, through which `ml_dtypes` is imported only for a program that names `bfloat16`."""
+    if name != "bfloat16":
+        raise AttributeError(f"module 'fusewire' has no attribute {name!r}")
+    try:
+        return to_dtype(name)
+    except ImportError as error:
+        raise AttributeError(str(error)) from error
+
+
+def real_type(dtype: DType) -> DType:
+    """That of a complex type's parts. Any other type is its own."""
+    return dtype if dtype.kind != "c" else float32 if dtype.itemsize == 8 else float64
+
+
+def complex_type(dtype: DType) -> DType:
+    """The narrowest complex type that holds a float or a complex type."""
+    return complex64 if real_type(dtype).itemsize <= 4 else complex128
+
+
+def widened(dtype: DType) -> DType:
+    """The type that work of several steps is done in: `float32` for a half, and otherwise itself."""
+    return float32 if dtype.itemsize == 2 and dtype.kind in FLOATS else dtype
 
 
 def dtype_of(like: DTypeLike | Array) -> DType:
@@ -63,8 +111,9 @@ class IntegerInfo:
 
 
 def finfo(type: DTypeLike | Array, /) -> FloatInfo:
-    """The limits of a float type."""
-    info = numpy.finfo(dtype := dtype_of(type))
+    """The limits of a float type, or of a complex type's parts."""
+    dtype = real_type(dtype_of(type))
+    info = (_ml_dtypes() if is_bfloat16(dtype) else numpy).finfo(dtype)
     limits = (info.eps, info.max, info.min, info.smallest_normal)
     eps, highest, lowest, smallest_normal = map(float, limits)
     return FloatInfo(info.bits, eps, highest, lowest, smallest_normal, dtype)

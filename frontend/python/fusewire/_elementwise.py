@@ -11,12 +11,15 @@ from ._array import Array
 from ._core import Value, binary_now, unary_now, where_now
 from ._counters import Counter, is_within, kind_of, narrowest
 from ._devices import Device
-from ._dtypes import DType, bool_, float32, int8, int64, uint8, uint64
+from ._dtypes import FLOATS, INEXACT, DType, bool_, float32, int8, int64, uint8, uint64
 from ._history import lazy, thread
 from ._numbers import MAX_MULTIPLIED_POWER, Number, at_least, at_most, passes, shape_of
 from ._operands import Operand, array, common, operand, to_value, together
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# As in NumPy. For these, multiplying is more accurate than a logarithm, and is exact for a power of `1j`.
+MULTIPLIED_COMPLEX_POWERS = range(-99, 100)
 
 # Chooses the type that a function works in, from the promoted type; `None` refuses it.
 Working = Callable[[DType, Device], DType | None]
@@ -44,19 +47,24 @@ def _kinds(kinds: str) -> Working:
     return lambda dtype, _: dtype if dtype.kind in kinds else None
 
 
-def _floats(dtype: DType, device: Device) -> DType:
-    return dtype if dtype.kind == "f" else float32 if dtype.itemsize <= 2 else device.real
+def _inexact(dtype: DType, device: Device) -> DType:
+    return dtype if dtype.kind in INEXACT else float32 if dtype.itemsize <= 2 else device.real
+
+
+def _floats(dtype: DType, device: Device) -> DType | None:
+    return None if dtype.kind == "c" else _inexact(dtype, device)
 
 
 def _quotients(dtype: DType, device: Device) -> DType:
-    return dtype if dtype.kind == "f" else device.real
+    return dtype if dtype.kind in INEXACT else device.real
 
 
 def _truths(*_: object) -> DType:
     return bool_
 
 
-_anything, _numbers, _bits, _integers = map(_kinds, ("biuf", "iuf", "biu", "iu"))
+_anything, _numbers, _bits, _integers = map(_kinds, ("biu" + INEXACT, "iu" + INEXACT, "biu", "iu"))
+_ordered, _reals = map(_kinds, ("biu" + FLOATS, "iu" + FLOATS))
 
 
 def _working_type(name: str, working: Working, promoted: DType, device: Device) -> DType:
@@ -102,6 +110,8 @@ def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | Non
 def compared(how: str, a: Any, b: Any, device: Device) -> Value:
     """Integers compare exactly, even where no type holds both."""
     dtype = common((a, b), device)
+    if dtype.kind == "c" and how not in ("eq", "ne"):
+        raise TypeError(f"{dtype} has no order; compare the `real` parts or the `abs`")
     if dtype.kind in "iu" and any(type(x) is Counter and kind_of(x) == "i" for x in (a, b)):
         return compared(how, narrowest(a), narrowest(b), device)
     if dtype.kind in "iu":
@@ -116,7 +126,7 @@ def compared(how: str, a: Any, b: Any, device: Device) -> Value:
                 side, zero = Value.constant(1 if number > 0 else -1, int8), Value.constant(0, int8)
                 outcome = side.binary(how, zero) if number is a else zero.binary(how, side)
                 return outcome.resize("broadcast_to", shape_of(other._value))
-    elif type(a) is type(b) is Array and dtype.kind == "f" and "f" not in (a.dtype.kind, b.dtype.kind):
+    elif dtype.kind == "f" and all(type(x) is Array and x.dtype.kind in "iu" for x in (a, b)):
         signed, first = (a, -1) if a.dtype.kind == "i" else (b, 1)
         negative, outcome = signed._value.binary("lt", 0), Value.constant(first, int8).binary(how, 0)
         return negative.select(outcome, to_value(a, uint64).binary(how, to_value(b, uint64)))
@@ -145,43 +155,47 @@ def _same(value: Value) -> Value:
     return value
 
 
-acos = _unary("acos", _floats, "acos", "The inverse cosine.")
-acosh = _unary("acosh", _floats, "acosh", "The inverse hyperbolic cosine.")
-asin = _unary("asin", _floats, "asin", "The inverse sine.")
-asinh = _unary("asinh", _floats, "asinh", "The inverse hyperbolic sine.")
-atan = _unary("atan", _floats, "atan", "The inverse tangent.")
-atanh = _unary("atanh", _floats, "atanh", "The inverse hyperbolic tangent.")
-cos = _unary("cos", _floats, "cos", "The cosine of an angle in radians.")
-cosh = _unary("cosh", _floats, "cosh", "The hyperbolic cosine.")
+acos = _unary("acos", _inexact, "acos", "The inverse cosine.")
+acosh = _unary("acosh", _inexact, "acosh", "The inverse hyperbolic cosine.")
+asin = _unary("asin", _inexact, "asin", "The inverse sine.")
+asinh = _unary("asinh", _inexact, "asinh", "The inverse hyperbolic sine.")
+atan = _unary("atan", _inexact, "atan", "The inverse tangent.")
+atanh = _unary("atanh", _inexact, "atanh", "The inverse hyperbolic tangent.")
+cos = _unary("cos", _inexact, "cos", "The cosine of an angle in radians.")
+cosh = _unary("cosh", _inexact, "cosh", "The hyperbolic cosine.")
 erf = _unary("erf", _floats, "erf", "The error function.")
-exp = _unary("exp", _floats, "exp", "e to the power of each element.")
-exp2 = _unary("exp2", _floats, "exp2", "2 to the power of each element.")
-expm1 = _unary("expm1", _floats, "expm1", "`exp(x) - 1`, accurate near 0.")
-log = _unary("log", _floats, "log", "The natural logarithm.")
-log10 = _unary("log10", _floats, "log10", "The logarithm to base 10.")
-log1p = _unary("log1p", _floats, "log1p", "`log(1 + x)`, accurate near 0.")
-log2 = _unary("log2", _floats, "log2", "The logarithm to base 2.")
+exp = _unary("exp", _inexact, "exp", "e to the power of each element.")
+exp2 = _unary("exp2", _inexact, "exp2", "2 to the power of each element.")
+expm1 = _unary("expm1", _inexact, "expm1", "`exp(x) - 1`, accurate near 0.")
+log = _unary("log", _inexact, "log", "The natural logarithm.")
+log10 = _unary("log10", _inexact, "log10", "The logarithm to base 10.")
+log1p = _unary("log1p", _inexact, "log1p", "`log(1 + x)`, accurate near 0.")
+log2 = _unary("log2", _inexact, "log2", "The logarithm to base 2.")
 reciprocal = _unary("reciprocal", _quotients, "recip", "`1 / x`.")
 signbit = _unary("signbit", _floats, "is_sign_negative", "Where the sign bit is set, which includes -0.")
-sin = _unary("sin", _floats, "sin", "The sine of an angle in radians.")
-sinh = _unary("sinh", _floats, "sinh", "The hyperbolic sine.")
-sqrt = _unary("sqrt", _floats, "sqrt", "The square root.")
-tan = _unary("tan", _floats, "tan", "The tangent of an angle in radians.")
-tanh = _unary("tanh", _floats, "tanh", "The hyperbolic tangent.")
+sin = _unary("sin", _inexact, "sin", "The sine of an angle in radians.")
+sinh = _unary("sinh", _inexact, "sinh", "The hyperbolic sine.")
+sqrt = _unary("sqrt", _inexact, "sqrt", "The square root.")
+tan = _unary("tan", _inexact, "tan", "The tangent of an angle in radians.")
+tanh = _unary("tanh", _inexact, "tanh", "The hyperbolic tangent.")
 
-abs = _unary("abs", _anything, _on("if", "abs"), "The magnitude. The least signed integer stays as it is.")
-ceil = _unary("ceil", _anything, _on("f", "ceil"), "Rounds up.")
-floor = _unary("floor", _anything, _on("f", "floor"), "Rounds down.")
-round = _unary("round", _anything, _on("f", "round"), "Rounds to nearest, half to even.")
-trunc = _unary("trunc", _anything, _on("f", "trunc"), "Rounds towards zero.")
-isfinite = _unary("isfinite", _anything, _on("f", "is_finite", True), "Where it is neither infinite nor NaN.")
-isinf = _unary("isinf", _anything, _on("f", "is_infinite", False), "Where the element is an infinity.")
-isnan = _unary("isnan", _anything, _on("f", "is_nan", False), "Where the element is NaN.")
+abs = _unary(
+    "abs", _anything, _on("i" + INEXACT, "abs"), "The magnitude. The least signed integer stays as it is."
+)
+ceil = _unary("ceil", _ordered, _on(FLOATS, "ceil"), "Rounds up.")
+floor = _unary("floor", _ordered, _on(FLOATS, "floor"), "Rounds down.")
+round = _unary("round", _anything, _on(INEXACT, "round"), "Rounds to nearest, half to even.")
+trunc = _unary("trunc", _ordered, _on(FLOATS, "trunc"), "Rounds towards zero.")
+isfinite = _unary(
+    "isfinite", _anything, _on(INEXACT, "is_finite", True), "Where it is neither infinite nor NaN."
+)
+isinf = _unary("isinf", _anything, _on(INEXACT, "is_infinite", False), "Where the element is an infinity.")
+isnan = _unary("isnan", _anything, _on(INEXACT, "is_nan", False), "Where the element is NaN.")
 negative = _unary("negative", _numbers, "neg", "`-x`.")
 positive = _unary("positive", _numbers, _same, "`+x`.")
-sign = _unary("sign", _numbers, "sign", "-1, 0 or 1, for an element below, at or above zero. NaN stays.")
+sign = _unary("sign", _numbers, "sign", "`x / abs(x)`, or 0 for a zero. NaN stays.")
 square = _unary("square", _numbers, lambda x: x * x, "`x * x`.")
-conj = _unary("conj", _numbers, _same, "The complex conjugate, which for a real number is itself.")
+conj = _unary("conj", _numbers, _on("c", "conj"), "The complex conjugate, which for a real number is itself.")
 bitwise_invert = _unary("bitwise_invert", _bits, "not", "`~x`.")
 logical_not = _unary("logical_not", _truths, "not", "Where the element is false.")
 
@@ -189,10 +203,10 @@ add = _binary("add", _anything, "add", "`x1 + x2`.", on_bools="or")
 subtract = _binary("subtract", _numbers, "sub", "`x1 - x2`.")
 multiply = _binary("multiply", _anything, "mul", "`x1 * x2`.", on_bools="and")
 divide = _binary("divide", _quotients, "div", "`x1 / x2`, which is a float even for integers.")
-floor_divide = _binary("floor_divide", _numbers, "floor_div", "`x1 // x2`. An integer by 0 gives 0.")
-remainder = _binary("remainder", _numbers, "floor_mod", "`x1 % x2`, with the divisor's sign.")
-maximum = _binary("maximum", _anything, "maximum", "The greater element. NaN propagates.", on_bools="or")
-minimum = _binary("minimum", _anything, "minimum", "The lesser element. NaN propagates.", on_bools="and")
+floor_divide = _binary("floor_divide", _reals, "floor_div", "`x1 // x2`. An integer by 0 gives 0.")
+remainder = _binary("remainder", _reals, "floor_mod", "`x1 % x2`, with the divisor's sign.")
+maximum = _binary("maximum", _ordered, "maximum", "The greater element. NaN propagates.", on_bools="or")
+minimum = _binary("minimum", _ordered, "minimum", "The lesser element. NaN propagates.", on_bools="and")
 atan2 = _binary("atan2", _floats, "atan2", "The angle of the point (x2, x1), from -π to π.")
 copysign = _binary("copysign", _floats, "copysign", "The magnitude of `x1` with the sign bit of `x2`.")
 hypot = _binary("hypot", _floats, "hypot", "`sqrt(x1**2 + x2**2)`, with no overflow on the way.")
@@ -217,19 +231,6 @@ greater = _comparison("greater", "gt", ">")
 greater_equal = _comparison("greater_equal", "ge", ">=")
 
 
-def real(x: Operand, /) -> Array:
-    """The real part, which for a real array is that array."""
-    x = array(x)
-    _working_type("real", _numbers, x.dtype, x._device)
-    return x
-
-
-def imag(x: Operand, /) -> Array:
-    """The imaginary part, which for a real number is 0."""
-    x = array(x)
-    return lazy(Value.constant(0, x.dtype).resize("broadcast_to", x.shape), x._device)
-
-
 def _is_natural(exponent: Any, x2: Any) -> bool:
     """Whether an integer exponent, which was given as `x2`, is known not to be negative. It raises if it is."""
     if isinstance(x2, int | numpy.integer):
@@ -252,16 +253,13 @@ def pow(x1: Operand, x2: Operand, /) -> Array:
     if (small := binary_now("pow", base, x2 if isinstance(x2, float) else exponent)) is not None:
         return small
     dtype = _working_type("pow", _numbers, common((base, exponent), device), device)
-    value, is_natural = to_value(base, dtype), dtype.kind != "f" and _is_natural(exponent, x2)
+    value, is_natural = to_value(base, dtype), dtype.kind in "iu" and _is_natural(exponent, x2)
     given: Any = x2
-    if (
-        type(given) is not Number
-        and isinstance(x2, int | float)
-        and x2 in range(-1, MAX_MULTIPLIED_POWER + 1)
-    ):
+    multiplied = MULTIPLIED_COMPLEX_POWERS if dtype.kind == "c" else range(-1, MAX_MULTIPLIED_POWER + 1)
+    if type(given) is not Number and isinstance(x2, int | float) and x2 in multiplied:
         return lazy(value.powi(int(x2)), device, base)
     count = to_value(exponent, dtype)
-    if dtype.kind == "f":
+    if dtype.kind in INEXACT:
         return lazy(value.binary("pow", count), device, base, exponent)
     if not is_natural:
         return lazy(value.binary("wrapping_pow", count), device, base, exponent)
@@ -280,7 +278,7 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
     for bound, keep in zip(bounds, (maximum, minimum), strict=True):
         if bound is not None:
             clipped = keep(clipped, _within_type(bound, dtype, is_lower=keep is maximum))
-    return clipped.astype(x.dtype if x.dtype.kind == "f" else dtype)
+    return clipped.astype(x.dtype if x.dtype.kind in FLOATS else dtype)
 
 
 def _within_type(bound: Any, dtype: DType, is_lower: bool) -> Any:

@@ -34,7 +34,7 @@ from ._operands import (
 )
 
 # What a read outside an array gives: the nearest element, a repeat of the array, its reflection, or a number.
-Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | float
+Edge: TypeAlias = Literal["clamp", "wrap", "mirror"] | complex
 Indices: TypeAlias = Operand | tuple[Operand, ...]
 
 
@@ -99,7 +99,7 @@ def histogram(
     /,
     values: Operand | None = None,
     *,
-    identity: float = 0,
+    identity: complex = 0,
     combine: Callable[[Array, Array], Array] = add,
 ) -> Array:
     """How many of the indices, which are as for `scatter`, name each element of a shape.

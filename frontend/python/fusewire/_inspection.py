@@ -1,7 +1,7 @@
 """What the library and its devices can do."""
 
 from ._devices import find, targets
-from ._dtypes import ALL, DType, isdtype
+from ._dtypes import STANDARD, DType, isdtype, real_type
 
 
 class Info:
@@ -18,15 +18,20 @@ class Info:
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         home = find(device)
-        return {"real floating": home.real, "integral": home.integer, "indexing": home.integer}
+        return {
+            "real floating": home.real,
+            "complex floating": home.complex,
+            "integral": home.integer,
+            "indexing": home.integer,
+        }
 
     def dtypes(
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        present = find(device).target.dtypes
-        return {
-            dtype.name: dtype for dtype in ALL if dtype in present and (kind is None or isdtype(dtype, kind))
-        }
+        """Those of the standard that a device has. Each also has the halves, which the standard does not name."""
+        plain = find(device).target.dtypes
+        present = (dtype for dtype in STANDARD if real_type(dtype) in plain)
+        return {dtype.name: dtype for dtype in present if kind is None or isdtype(dtype, kind)}
 
 
 def __array_namespace_info__() -> Info:

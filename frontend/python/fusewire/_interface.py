@@ -10,7 +10,18 @@ from typing import Any, Literal, TypeVar
 
 import numpy
 
-from . import _assignment, _core, _elementwise, _history, _indexing, _methods, _ufuncs, _views
+from . import (
+    _assignment,
+    _complex,
+    _core,
+    _dlpack,
+    _elementwise,
+    _history,
+    _indexing,
+    _methods,
+    _ufuncs,
+    _views,
+)
 from ._array import _unpickle
 from ._creation import asarray, astype
 from ._dtypes import DTypeLike
@@ -23,7 +34,6 @@ T = TypeVar("T", bound=type)
 
 IN_PLACE = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-DLPACK_CPU = (1, 0)
 KEEP_AN_ARRAY = "keep it as an array, and use Fusewire's functions on it rather than those of `math`"
 
 
@@ -93,11 +103,21 @@ class Array(_core.Array):
 
     @property
     def real(self) -> Array:
-        return self
+        return _complex.real(self)
+
+    @real.setter
+    def real(self, values: Operand | Sequence[Any]) -> None:
+        _complex.real(self)[...] = values
 
     @property
     def imag(self) -> Array:
-        return _elementwise.imag(self)
+        return _complex.imag(self)
+
+    @imag.setter
+    def imag(self, values: Operand | Sequence[Any]) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"an array of {self.dtype} has no imaginary part to assign to")
+        _complex.imag(self)[...] = values
 
     @property
     def mT(self) -> Array:
@@ -142,12 +162,12 @@ class Array(_core.Array):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if copy is False or (dl_device is not None and tuple(dl_device) != DLPACK_CPU):
+        if copy is False or (dl_device is not None and tuple(dl_device) != _dlpack.CPU):
             raise BufferError("DLPack can have these elements only as a copy in the host's memory")
-        return self.__array__().__dlpack__(stream=stream, max_version=max_version)
+        return _dlpack.to_capsule(self.__array__(), stream=stream, max_version=max_version)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
-        return DLPACK_CPU
+        return _dlpack.CPU
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.__array__(), None if self._device.roams else self.device, self._is_scalar)
@@ -255,6 +275,12 @@ class Array(_core.Array):
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
         """As `fusewire.astype`."""
         return astype(self, dtype, copy=copy)
+
+    def conj(self) -> Array:
+        """As `fusewire.conj`."""
+        return _elementwise.conj(self)
+
+    conjugate = conj
 
     def copy(self) -> Array:
         """An array with the same elements, which assignments to this one do not change."""

@@ -169,7 +169,7 @@ def to_item(item: Any) -> Any:
         if item.dtype.kind in "biu":
             return item
     elif type(item) is Number:
-        if not item.is_float:
+        if not item.is_inexact:
             return item
     elif hasattr(item, "__index__"):
         return to_extent(item)

@@ -1,7 +1,7 @@
 """Loops and combiners. Their bodies are traced: called once, on stand-ins, and compiled.
 
 State is an array, or containers of them as in `_state`. A Python number in it takes the default type, except that a
-float takes that of the floats in the state's arrays. A trip's number acts as Python's `int` does.
+float or a complex number takes the precision of the state's arrays. A trip's number acts as Python's `int` does.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ import numpy
 from . import _core
 from ._array import Array
 from ._core import Value
-from ._counters import Counter, Whole, counter, is_within, limits, narrowed, narrowest
+from ._counters import Counter, Whole, counter, is_number, is_within, kind_of, limits, narrowed, narrowest
 from ._devices import Device
-from ._dtypes import DType, bool_, int32
+from ._dtypes import INEXACT, DType, bool_, int32, real_type
 from ._history import ensured, lazy, thread, tracing
 from ._operands import (
     Axes,
@@ -25,7 +25,6 @@ from ._operands import (
     array,
     common,
     device_of,
-    is_float,
     operand,
     to_axes,
     to_axis,
@@ -47,8 +46,10 @@ class Traced:
         self.layout = Layout(state)
         self.device = device_of([*self.layout.leaves, *others])
         members = [operand(member, self.device) for member in self.layout.leaves]
-        floats = [x for x in members if type(x) is Array and x.dtype.kind == "f"]
-        self.dtypes = [common([x, *floats] if is_float(x) else [x], self.device) for x in members]
+        floats = [real_type(x.dtype) for x in members if type(x) is Array and x.dtype.kind in INEXACT]
+        self.dtypes = [
+            common([x, *floats] if is_number(x) and kind_of(x) in "fc" else [x], self.device) for x in members
+        ]
         self.values = list(map(to_value, members, self.dtypes))
         self.operands = [*members, *others]
 
@@ -102,7 +103,7 @@ class Traced:
             return x
         if x.dtype.kind in "iu" and dtype.kind in "iu":
             return lazy(narrowed(x._value, dtype, "the next state"), x._device, x)
-        return x.astype(dtype) if x.dtype.kind == "f" and numpy.can_cast(x.dtype, dtype) else x
+        return x.astype(dtype) if x.dtype.kind in INEXACT and numpy.can_cast(x.dtype, dtype) else x
 
     def combiner(self, function: Callable[[State, State], State]) -> Callable[..., list[Value]]:
         def body(a: list[Value], b: list[Value]) -> list[Value]:

@@ -60,7 +60,7 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     return concat([expand_dims(part, axis) for part in on_one_device(arrays)], axis=axis)
 
 
-def shifted(value: Value, offsets: Sequence[int], edge: str | float, device: Device) -> Value:
+def shifted(value: Value, offsets: Sequence[int], edge: str | complex, device: Device) -> Value:
     """`result[i] = value[i + offsets]`. The kernel adds an offset that is a module's argument or a loop's counter."""
     if all(map(is_size, offsets)):
         return value.shift(offsets, edge)

@@ -10,7 +10,7 @@ import numpy
 from . import _elementwise, _loops, _products, _searching, _statistics, _views
 from ._array import Array
 from ._creation import converted, element
-from ._dtypes import DTypeLike, bool_
+from ._dtypes import INEXACT, DTypeLike, bool_, real_type, widened
 from ._manipulation import concat
 from ._operands import Axes, Operand, result_type, to_axes
 
@@ -31,7 +31,7 @@ def _into(out: Out, result: Array) -> Array:
 
 def _total_type(x: Array, dtype: DTypeLike | None, out: Out) -> DTypeLike | None:
     """As in NumPy, a total that goes into floats is computed in them, so it overflows only if they do."""
-    is_floats = dtype is None and out is not None and out.dtype.kind == "f"
+    is_floats = dtype is None and out is not None and out.dtype.kind in INEXACT
     return result_type(x, out) if is_floats else dtype
 
 
@@ -150,14 +150,22 @@ def argmax(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: b
 
 def _floats(x: Array, dtype: DTypeLike | None) -> Array:
     x = x if dtype is None else x.astype(dtype)
-    return x if x.dtype.kind == "f" else x.astype(x._device.real)
+    return x if x.dtype.kind in INEXACT else x.astype(x._device.real)
 
 
 def _masked_mean(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float = 0) -> Array:
-    count = _statistics.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(x.dtype) - _like(
-        x, ddof
+    """That of halves is left in `float32`."""
+    dtype = widened(x.dtype)
+    count = _statistics.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(real_type(dtype))
+    count = count - _like(count, ddof)
+    return sum(x, axis, dtype, keepdims=keepdims, where=where) / _elementwise.where(
+        count > 0, count, numpy.nan
     )
-    return sum(x, axis, keepdims=keepdims, where=where) / _elementwise.where(count > 0, count, numpy.nan)
+
+
+def _masked_variance(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float) -> Array:
+    distance = x - _masked_mean(x, axis, True, where)
+    return _masked_mean((distance * distance.conj()).real, axis, keepdims, where, ddof)
 
 
 def mean(
@@ -174,7 +182,7 @@ def mean(
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
         return _into(out, _statistics.mean(x, axis=axis, keepdims=keepdims))
-    return _into(out, _masked_mean(x, axis, keepdims, where))
+    return _into(out, _masked_mean(x, axis, keepdims, where).astype(x.dtype, copy=False))
 
 
 def var(
@@ -192,8 +200,7 @@ def var(
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
         return _into(out, _statistics.var(x, axis=axis, correction=ddof, keepdims=keepdims))
-    squares = _elementwise.square(x - _masked_mean(x, axis, True, where))
-    return _into(out, _masked_mean(squares, axis, keepdims, where, ddof))
+    return _into(out, _masked_variance(x, axis, keepdims, where, ddof).astype(real_type(x.dtype), copy=False))
 
 
 def std(
@@ -208,9 +215,11 @@ def std(
     where: Any = True,
 ) -> Array:
     """The square root of `var`."""
-    return _into(
-        out, _elementwise.sqrt(var(x, axis, _total_type(x, dtype, out), None, ddof, keepdims, where=where))
-    )
+    x = _floats(x, _total_type(x, dtype, out))
+    if where is True:
+        return _into(out, _statistics.std(x, axis=axis, correction=ddof, keepdims=keepdims))
+    root = _elementwise.sqrt(_masked_variance(x, axis, keepdims, where, ddof))
+    return _into(out, root.astype(real_type(x.dtype), copy=False))
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
@@ -241,7 +250,7 @@ def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None, ou
 
 def round(x: Array, /, decimals: int = 0, out: Out = None) -> Array:
     """Rounds to some decimal places, half to even, by scaling as NumPy does."""
-    if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
+    if decimals == 0 or (decimals > 0 and x.dtype.kind not in INEXACT):
         return _into(out, _elementwise.round(x))
     scale = 10.0 ** abs(int(decimals))
     result = _elementwise.round(x * scale) / scale if decimals > 0 else _elementwise.round(x / scale) * scale

@@ -45,7 +45,7 @@ def _argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any
         return operator.index(given)
     if kind == "scalar":
         number = given.item() if isinstance(given, Array | numpy.ndarray | numpy.generic) else given
-        if not isinstance(number, int | float) or common([dtype, number], device) != dtype:
+        if not isinstance(number, int | float | complex) or common([dtype, number], device) != dtype:
             raise TypeError(f"expected a number of {dtype}, not {given!r}")
         return number
     return computed(_array(given, dtype, device))

@@ -16,13 +16,16 @@ from typing import Any, TypeVar, cast
 import numpy
 
 from ._core import Size, Value
-from ._dtypes import DType, float64, int64, to_dtype
+from ._dtypes import INEXACT, DType, complex_type, float64, int64, to_dtype
 from ._looks import StandInError
 
 T = TypeVar("T")
 Numbers = Sequence[Any]
 Computation = Callable[[Numbers], Any]
-SCALARS = (int, float, numpy.integer, numpy.floating, numpy.bool)
+SCALARS = (int, float, complex, numpy.integer, numpy.inexact, numpy.bool)
+COMPLEX = (complex, numpy.complexfloating)
+# A pure function's result is passed to the kernels if it is of one of these.
+DERIVED = (float, complex, numpy.float32, numpy.float64, numpy.complex64, numpy.complex128)
 # NumPy's number on the left of an operator calls these.
 REFLECTED: dict[numpy.ufunc, str] = {
     numpy.add: "__radd__",
@@ -118,8 +121,8 @@ class Number:
         return self._class
 
     @property
-    def is_float(self) -> bool:
-        return self._value.dtype.kind == "f"
+    def is_inexact(self) -> bool:
+        return self._value.dtype.kind in INEXACT
 
     def to_value(self, dtype: DType) -> Value:
         value = self._value
@@ -158,6 +161,10 @@ class Number:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._class, name):
             raise AttributeError(name)
+        if isinstance(self, COMPLEX) and name in ("real", "imag"):
+            return self._of_complex(name[:2], operator.attrgetter(name))
+        if isinstance(self, COMPLEX) and name == "conjugate":
+            return lambda: self._of_complex("conj", operator.methodcaller(name))
         return getattr(self._class(0) if name in ("dtype", "ndim", "shape") else self._read(), name)
 
     def __repr__(self) -> str:
@@ -175,7 +182,17 @@ class Number:
     def __deepcopy__(self, _: object) -> Number:
         return self
 
+    def _of_complex(self, how: str, function: Callable[[Any], Any]) -> Any:
+        if _is_computed_by_python(self):
+            return in_python(function, self)
+        formula, result = Formula(function, self._compute), type(function(self._class(1)))
+        if self._observations and not _is_known(self):
+            self._observations.on_device.add(formula)
+        return Number(result, self._value.unary(how), formula, self._observations, self._sources)
+
     def __neg__(self) -> Any:
+        if isinstance(self, COMPLEX):
+            return self._of_complex("neg", operator.neg)
         if self._value.dtype.kind in "bu":
             return _look(operator.neg, self)
         return _arithmetic("mul", operator.mul, self, -1)
@@ -184,6 +201,8 @@ class Number:
         return self
 
     def __abs__(self) -> Any:
+        if isinstance(self, COMPLEX):
+            return self._of_complex("abs", abs)
         if self._size is not None:
             return greatest(cast(int, self), -self)
         if self._value.dtype.kind in "bu":
@@ -211,12 +230,12 @@ def _look(function: Callable[..., T], *numbers: Any) -> T:
 
 
 def in_python(function: Callable[..., Any], *numbers: Any) -> Any:
-    """Applies a pure function. If it gives a float, each call computes that and passes it to the kernels."""
+    """Applies a pure function. If its result is inexact, each call computes that and passes it to the kernels."""
     observations, sources = _origin(numbers)
     if observations and observations.derive:
         formula = Formula(function, *map(_computation, numbers))
         answer = observations.answer(formula)
-        if type(answer) in (float, numpy.float32, numpy.float64):
+        if type(answer) in DERIVED:
             return Number(type(answer), observations.derive(formula, answer), formula, observations, sources)
     return _look(function, *numbers)
 
@@ -270,6 +289,9 @@ def _recorded(
         dtype = next(own, wide)
         if kind is float and _is_narrow(a, b):
             return in_python(function, a, b)
+    elif issubclass(result, complex):
+        own = (n._value.dtype for n in (a, b) if type(n) is Number and isinstance(n, float | complex))
+        dtype = complex_type(next(own, float64))
     else:
         dtype = to_dtype(result)
     # Python's integers may wrap on the way, since the final result is tested.
@@ -298,12 +320,19 @@ def _is_narrow(*numbers: Any) -> bool:
 
 def _is_computed_by_python(*numbers: Any) -> bool:
     observations, _ = _origin(numbers)
-    has_floats = any(isinstance(number, float | numpy.floating) for number in numbers)
-    return has_floats and bool(observations and observations.derive) and _is_known(*numbers)
+    is_inexact = any(isinstance(number, float | complex | numpy.inexact) for number in numbers)
+    return is_inexact and bool(observations and observations.derive) and _is_known(*numbers)
 
 
-def _one(number: Any) -> float:
-    return 1.0 if isinstance(number, float) else 1
+def _one(number: Any) -> complex:
+    return 1j if isinstance(number, complex) else 1.0 if isinstance(number, float) else 1
+
+
+def _on_complex(
+    how: Callable[[Value, Value], Value], function: Callable[[Any, Any], Any], a: Any, b: Any
+) -> Any:
+    """Python does it if it can, since its complex arithmetic rounds in its own way."""
+    return in_python(function, a, b) if _is_computed_by_python(a, b) else _recorded(how, function, a, b)
 
 
 def _are_pythons(*numbers: Any) -> bool:
@@ -325,6 +354,8 @@ def _has_power(base: float, exponent: float) -> bool:
 
 
 def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if isinstance(a, COMPLEX) or isinstance(b, COMPLEX):
+        return _on_complex(lambda left, right: left.binary(name, right), function, a, b)
     divides = name in ("floor_div", "floor_mod")
     if is_size(a) and is_size(b) and name != "div" and not (divides and type(b) is int and b <= 0):
         return from_size(Size.combine(name, a, b))
@@ -339,6 +370,8 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) 
 
 def _power(a: Any, b: Any) -> Any:
     is_small = type(b) is int and 0 <= b <= MAX_MULTIPLIED_POWER
+    if isinstance(a, COMPLEX) or isinstance(b, COMPLEX):
+        return _on_complex(lambda x, y: x.powi(b) if is_small else x.binary("pow", y), operator.pow, a, b)
     if is_small and is_size(a):
         return math.prod([a] * b)
     if _are_pythons(a, b) and (isinstance(a, float) or isinstance(b, float)) and not passes(_has_power, a, b):
@@ -362,7 +395,7 @@ def _define_binary(method: str, apply: Callable[[Any, Any], Any], reflected: boo
     def either(a: Any, b: Any, other: Any) -> Any:
         if isinstance(other, SCALARS):
             return apply(a, b)
-        # Such as a complex number, which does not know a stand-in.
+        # Such as a fraction, which does not know a stand-in.
         return function(plain(a), plain(b)) if isinstance(other, abstract.Number) else NotImplemented
 
     def forward(self: Number, other: Any) -> Any:
@@ -392,7 +425,7 @@ def _define_operators() -> None:
     _define_binary("divmod", looking(divmod))
     for method in ("eq", "ne", "lt", "le", "gt", "ge"):
         _define_binary(method, looking(getattr(operator, method)), reflected=False)
-    unary: list[Callable[..., Any]] = [bool, int, float, round, hash, format, math.floor, math.ceil]
+    unary: list[Callable[..., Any]] = [bool, int, float, complex, round, hash, format, math.floor, math.ceil]
     unary += [math.trunc, operator.index, operator.invert]
     for function in unary:
         setattr(Number, f"__{function.__name__}__", looking(function))

@@ -13,14 +13,14 @@ from ._array import Array
 from ._core import Value, from_bytes_now, full_now
 from ._counters import Counter, counter_value, is_number, is_within, kind_of, limits, narrowed
 from ._devices import Device, find, joined
-from ._dtypes import DType, DTypeLike, bool_, dtype_of, to_dtype
+from ._dtypes import INEXACT, DType, DTypeLike, bool_, complex_type, dtype_of, to_dtype
 from ._history import lazy, moved, stored, thread
 from ._numbers import SCALARS, Number, is_size, number_value, passes, plain, to_extent, to_offset
 
-Operand: TypeAlias = Array | float | numpy.ndarray[Any, Any] | numpy.generic
+Operand: TypeAlias = Array | complex | numpy.ndarray[Any, Any] | numpy.generic
 Axes: TypeAlias = int | Sequence[int] | None
 
-OPERANDS = (Array, int, float, numpy.ndarray, numpy.generic)
+OPERANDS = (Array, int, float, complex, numpy.ndarray, numpy.generic)
 
 
 def is_scalar(x: object) -> bool:
@@ -72,8 +72,8 @@ def operand(x: object, device: Device) -> Any:
         return _brought(x, device)
     if is_number(x):
         return x
-    if isinstance(x, float):
-        return number_array(x, device.real, device)
+    if isinstance(x, float | complex):
+        return number_array(x, device.real if isinstance(x, float) else device.complex, device)
     if type(x) is Number:
         return lazy(x._value, device)
     if isinstance(x, numpy.ndarray | numpy.generic):
@@ -112,9 +112,12 @@ def common(operands: Iterable[Any], device: Device) -> DType:
             dtype = own if dtype is None or dtype is own else numpy.promote_types(dtype, own)
     dtype = bool_ if dtype is None else dtype
     for number in numbers:
-        if dtype.kind != "f" and is_float(number):
+        kind = kind_of(number)
+        if kind == "c":
+            dtype = complex_type(dtype) if dtype.kind in INEXACT else device.complex
+        elif kind == "f" and dtype.kind not in INEXACT:
             dtype = device.real
-        elif dtype.kind == "b" and kind_of(number) != "b":
+        elif dtype.kind == "b" and kind != "b":
             dtype = device.integer
     return dtype
 
@@ -124,7 +127,7 @@ def to_value(x: Any, dtype: DType) -> Value:
         return x._value.cast(dtype)
     if type(x) is Counter:
         return counter_value(x, dtype)
-    if type(x) is Number and dtype.kind in "iu" and (x.is_float or is_size(x)):
+    if type(x) is Number and dtype.kind in "iu" and (x.is_inexact or is_size(x)):
         return _fitted_stand_in(x, dtype)
     return number_value(x, dtype)
 
@@ -144,7 +147,7 @@ def to_distance(offset: Any) -> Any:
     return offset if type(offset) is Counter and kind_of(offset) == "i" else to_offset(offset)
 
 
-def result_type(*arrays_and_dtypes: Array | DTypeLike | float) -> DType:
+def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
     """The type that promotion gives for some arrays, types and numbers."""
     given = [x if is_number(x) else dtype_of(cast(DTypeLike, x)) for x in arrays_and_dtypes]
     if not given:

@@ -44,11 +44,11 @@ def matrix_transpose(x: Array, /) -> Array:
 
 
 def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
-    """The dot products of the vectors along an axis. The other axes broadcast."""
+    """The dot products of the vectors along an axis, with those of `x1` conjugated. The other axes broadcast."""
     a, b, dtype = _pair(x1, x2)
     if a.ndim == b.ndim == 1 and axis in (0, -1) and (small := binary_now("matmul", a, b)) is not None:
         return small
-    a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
+    a, b = moveaxis(a.conj() if a.dtype.kind == "c" else a, axis, -1), moveaxis(b, axis, -1)
     return lazy(_factor(a, dtype).binary("dot", _factor(b, dtype)).cast(dtype), a._device, a, b)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from ._array import Array
 from ._core import Value
 from ._counters import Counter, is_number, is_within, limits, narrowest
 from ._devices import Device, find
-from ._dtypes import DTypeLike, to_dtype, uint32
+from ._dtypes import INEXACT, DTypeLike, real_type, to_dtype, uint32
 from ._history import ensured, lazy
 from ._numbers import Number, passes, plain
 from ._operands import array, device_of, to_counts, to_value
@@ -90,23 +91,27 @@ class Random:
     def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
         device = find(self._device) if self._device else device_of(self._path, device_of([self._seed]))
         wanted = device.real if dtype is None else to_dtype(dtype)
-        if wanted.kind != "f" and name != "bits":
+        if wanted.kind not in INEXACT and name != "bits":
             raise TypeError(f"{name} numbers are floats, not {wanted}")
         seed = self._seed.to_device(device.name) if type(self._seed) is Array else self._seed
         words, path = _words(seed, device), [_words(number, device) for number in self._path]
         operands = [seed, *self._path]
         if not _is_natural(seed):
             words[0] = ensured(words[0], words[2].unary("not"), "a seed cannot be negative")
-        return lazy(Value.random(name, words, path, to_counts(shape), wanted), device, *operands)
+        if wanted.kind != "c":
+            return lazy(Value.random(name, words, path, to_counts(shape), wanted), device, *operands)
+        pairs = Value.random(name, words, path, (*to_counts(shape), 2), real_type(wanted))
+        pairs = pairs * math.sqrt(0.5) if name == "normal" else pairs
+        return lazy(pairs.index_axis(-1, 0).binary("complex", pairs.index_axis(-1, 1)), device, *operands)
 
     def bits(self, shape: int | Sequence[int] = ()) -> Array:
         """Elements of uint32 in which every bit is random."""
         return self._draw("bits", shape, uint32)
 
     def uniform(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
-        """Floats spread evenly from 0 up to but not including 1."""
+        """Floats spread evenly from 0 up to but not including 1. A complex type has one for each part."""
         return self._draw("uniform", shape, dtype)
 
     def normal(self, shape: int | Sequence[int] = (), *, dtype: DTypeLike | None = None) -> Array:
-        """Normal floats with mean 0 and variance 1."""
+        """Normal floats with mean 0 and variance 1. Each part of a complex type has half of that variance."""
         return self._draw("normal", shape, dtype)

@@ -11,7 +11,7 @@ from ._array import Array
 from ._core import Value, nonzero_now, sort_now
 from ._counters import limits, narrowest
 from ._devices import Device
-from ._dtypes import bool_, float32, int32, uint8
+from ._dtypes import INEXACT, bool_, int32, uint8
 from ._elementwise import compared
 from ._history import all_settled, lazy, store_unless_tracing
 from ._numbers import number_value, shape_of
@@ -37,11 +37,16 @@ class UniqueInverse(NamedTuple):
 
 def ordered(value: Value) -> Value:
     """Bools become numbers, which have an order."""
+    if value.dtype.kind == "c":
+        raise TypeError(f"{value.dtype} has no order; take the `real` parts or the `abs`")
     return value.cast(uint8) if value.dtype == bool_ else value
 
 
 def sort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
-    """The elements in order along an axis. The sort is always stable, and NaN is the greatest."""
+    """The elements in order along an axis. The sort is always stable, and NaN is the greatest.
+
+    Complex numbers go by their real parts, and then by their imaginary parts.
+    """
     if (small := sort_now(x, axis, descending, False)) is not None:
         return small
     x = array(x)
@@ -84,7 +89,7 @@ def searchsorted(
     table = array(table, device)
     table = table if sorter is None else table[sorter]
     how = "lower_bound" if side == "left" else "upper_bound"
-    if table.dtype.kind != "f" and common([wanted], device).kind != "f":
+    if table.dtype.kind not in INEXACT and common([wanted], device).kind not in INEXACT:
         places = _integer_places(ordered(table._value), how, narrowest(wanted), device)
     else:
         dtype = common((table, _unrounded(wanted, table)), device)
@@ -94,9 +99,10 @@ def searchsorted(
 
 def _unrounded(x: Any, other: Any) -> Any:
     """A number that is sought among narrower floats gets the device's widest type, and not theirs."""
-    if type(x) is Array or type(other) is not Array or other.dtype != float32:
+    if type(x) is Array or type(other) is not Array or other.dtype.kind not in INEXACT:
         return x
-    return lazy(to_value(x, other._device.real), other._device)
+    device = other._device
+    return lazy(to_value(x, common([device.real, x], device)), device)
 
 
 def _integer_places(table: Value, how: str, sought: Any, device: Device) -> Value:
@@ -126,7 +132,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     else:
         dtype = common((known, wanted), device)
         # A float would round these integers, so they are sought in the known ones' type, which may not hold them.
-        is_narrowed = dtype.kind == "f" and "f" not in (known.dtype.kind, wanted.dtype.kind)
+        is_narrowed = dtype.kind == "f" and known.dtype.kind in "iu" and wanted.dtype.kind in "iu"
         dtype = known.dtype if is_narrowed else dtype
         sought = wanted._value.cast(dtype)
         found = _core.isin(sought, known._value.cast(dtype))

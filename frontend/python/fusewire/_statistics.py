@@ -8,7 +8,7 @@ import numpy
 
 from ._array import Array
 from ._core import Value, reduce_now
-from ._dtypes import DType, DTypeLike, bool_, to_dtype, uint32, uint64
+from ._dtypes import INEXACT, DType, DTypeLike, bool_, real_type, to_dtype, uint32, uint64, widened
 from ._history import lazy
 from ._manipulation import concat
 from ._numbers import number_value
@@ -37,13 +37,15 @@ def _to_total(x: Array, dtype: DTypeLike | None) -> Value:
         if to_dtype(dtype) == bool_:
             raise TypeError("a total cannot be a bool; use `any` or `all`")
         return x._value.cast(to_dtype(dtype))
+    if x.dtype.kind in INEXACT:
+        return x._value
     integer = x._device.integer
     unsigned = uint64 if integer.itemsize == 8 else uint32
-    return x._value.cast({"f": x.dtype, "u": unsigned}.get(x.dtype.kind, integer))
+    return x._value.cast(unsigned if x.dtype.kind == "u" else integer)
 
 
 def _to_float(x: Array) -> Value:
-    return x._value if x.dtype.kind == "f" else x._value.cast(x._device.real)
+    return x._value if x.dtype.kind in INEXACT else x._value.cast(x._device.real)
 
 
 def sum(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
@@ -125,27 +127,32 @@ def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     return _reduced(x, _to_float(x), "mean", axis, keepdims)
 
 
+def _spread(x: Array, axis: Axes, correction: float, keepdims: bool, is_root: bool) -> Array:
+    x = array(x)
+    given, axes = _to_float(x), to_axes(axis, x.ndim)
+    value = given.cast(widened(given.dtype))
+    squares = (value - _with_axes(value.reduce("mean", axes), axes)).unary("norm_sqr")
+    # NumPy's small integers would make the difference wrap.
+    correction = int(correction) if isinstance(correction, numpy.integer) else correction
+    divisor = number_value(math.prod(x.shape[each] for each in axes) - correction, squares.dtype)
+    # The NaN is 0 / 0 and not a constant, so that `trap_nans` sees it made.
+    is_defined = divisor.binary("gt", 0).cast(squares.dtype)
+    value = (squares.reduce("sum", axes) * is_defined).binary("div", divisor * is_defined)
+    value = (value.unary("sqrt") if is_root else value).cast(real_type(given.dtype))
+    return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
+
+
 def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
     """The squared distances from the mean, summed and divided by their count less `correction`.
 
     It takes two passes, so it does not cancel. It is NaN unless that divisor is above 0.
     """
-    x = array(x)
-    value, axes = _to_float(x), to_axes(axis, x.ndim)
-    distance = value - _with_axes(value.reduce("mean", axes), axes)
-    # NumPy's small integers would make the difference wrap.
-    correction = int(correction) if isinstance(correction, numpy.integer) else correction
-    divisor = number_value(math.prod(x.shape[each] for each in axes) - correction, value.dtype)
-    # The NaN is 0 / 0 and not a constant, so that `trap_nans` sees it made.
-    is_defined = divisor.binary("gt", 0).cast(value.dtype)
-    value = ((distance * distance).reduce("sum", axes) * is_defined).binary("div", divisor * is_defined)
-    return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
+    return _spread(x, axis, correction, keepdims, is_root=False)
 
 
 def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
     """The square root of `var`."""
-    variance = var(x, axis=axis, correction=correction, keepdims=keepdims)
-    return lazy(variance._value.unary("sqrt"), variance._device, variance)
+    return _spread(x, axis, correction, keepdims, is_root=True)
 
 
 def _running(x: Array, how: str, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Array:

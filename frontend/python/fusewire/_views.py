@@ -36,6 +36,12 @@ def window(x: Array, picks: Sequence[Pick], shape: Sequence[int]) -> Array:
     return _checked(_viewable(x)._window(picks, shape), x)
 
 
+def part(x: Array, is_imaginary: bool) -> Array:
+    """The view of one part of complex numbers. That of a scalar is a scalar."""
+    view = _viewable(x)._part(is_imaginary, x.shape)
+    return view[()] if x._is_scalar else view
+
+
 def remade(x: Array, steps: Sequence[tuple[str, Any]], is_writable: bool) -> Array:
     """The view of `x` that has the steps of a view of another array."""
     for method, arguments in steps:

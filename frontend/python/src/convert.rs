@@ -8,7 +8,7 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyInt;
+use pyo3::types::{PyComplex, PyInt, PyType};
 use pyo3::{Borrowed, IntoPyObjectExt, intern};
 
 pyo3::import_exception!(fusewire._errors, CheckError);
@@ -54,38 +54,40 @@ pub fn unknown(what: &str, name: &str) -> PyErr {
 #[derive(Clone, Copy)]
 pub struct NumpyType(pub DType);
 
-fn numpy_kind(dtype: DType) -> char {
-    match dtype {
-        DType::Bool => 'b',
-        _ if dtype.is_float() => 'f',
-        _ if dtype.is_signed() => 'i',
-        _ => 'u',
-    }
+/// NumPy's name for a type. It knows the one for `bf16` only from the package `ml_dtypes`.
+fn numpy_name(dtype: DType) -> String {
+    let kind = match dtype {
+        DType::Bool => return "bool".into(),
+        DType::BF16 => "bfloat",
+        _ if dtype.is_complex() => "complex",
+        _ if dtype.is_float() => "float",
+        _ if dtype.is_signed() => "int",
+        _ => "uint",
+    };
+    format!("{kind}{}", dtype.bits())
 }
 
-/// In the order of [`DType::PLAIN`].
-fn numpy_types(py: Python) -> PyResult<&'static Vec<Py<PyAny>>> {
-    static TYPES: PyOnceLock<Vec<Py<PyAny>>> = PyOnceLock::new();
-    TYPES.get_or_try_init(py, || {
-        let numpy = py.import("numpy")?;
-        let codes = DType::PLAIN.iter().map(|&dtype| format!("{}{}", numpy_kind(dtype), dtype.bytes()));
-        codes.map(|code| Ok(numpy.call_method1("dtype", (code,))?.unbind())).collect::<PyResult<_>>()
-    })
-}
+/// Each is made when it is first needed, and is at its type's place in [`DType::ALL`].
+static NUMPY_TYPES: [PyOnceLock<Py<PyAny>>; DType::ALL.len()] =
+    [const { PyOnceLock::new() }; DType::ALL.len()];
 
 impl FromPyObject<'_, '_> for NumpyType {
     type Error = PyErr;
 
     fn extract(dtype: Borrowed<PyAny>) -> PyResult<NumpyType> {
-        if let Some(place) = numpy_types(dtype.py())?.iter().position(|usual| dtype.is(usual)) {
-            return Ok(NumpyType(DType::PLAIN[place]));
+        let py = dtype.py();
+        if let Some(place) =
+            NUMPY_TYPES.iter().position(|usual| usual.get(py).is_some_and(|usual| dtype.is(usual)))
+        {
+            return Ok(NumpyType(DType::ALL[place]));
         }
-        let kind: char = dtype.getattr(intern!(dtype.py(), "kind"))?.extract()?;
-        let bytes: usize = dtype.getattr(intern!(dtype.py(), "itemsize"))?.extract()?;
-        let found = DType::PLAIN.iter().find(|&&own| numpy_kind(own) == kind && own.bytes() == bytes);
-        found
-            .map(|&own| NumpyType(own))
-            .ok_or_else(|| PyTypeError::new_err(format!("there are no arrays of {}", *dtype)))
+        let name: String = dtype.getattr(intern!(py, "name"))?.extract()?;
+        let found = DType::ALL.iter().find(|&&own| numpy_name(own) == name);
+        let own = NumpyType(
+            *found.ok_or_else(|| PyTypeError::new_err(format!("there are no arrays of {}", *dtype)))?,
+        );
+        // The next search then ends sooner.
+        own.into_pyobject(py).map(|_| own)
     }
 }
 
@@ -95,9 +97,38 @@ impl<'py> IntoPyObject<'py> for NumpyType {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let place = DType::PLAIN.iter().position(|&dtype| dtype == self.0).expect("every type is listed");
-        Ok(numpy_types(py)?[place].bind(py).clone())
+        let place = DType::ALL.iter().position(|&dtype| dtype == self.0).expect("every type is listed");
+        let make = || {
+            py.import("fusewire._dtypes")?.call_method1("to_dtype", (numpy_name(self.0),)).map(Bound::unbind)
+        };
+        Ok(NUMPY_TYPES[place].get_or_try_init(py, make)?.bind(py).clone())
     }
+}
+
+/// Whether a conversion would drop imaginary parts, which is refused.
+#[inline]
+pub fn drops_imaginary(from: DType, to: DType) -> bool {
+    from.is_complex() && !to.is_complex() && to != DType::Bool
+}
+
+pub fn complex_refused(to: DType) -> PyErr {
+    PyTypeError::new_err(format!(
+        "a complex number does not convert to {}; take its `real` part or its `abs` first",
+        numpy_name(to)
+    ))
+}
+
+/// The parts of a complex number of Python's or NumPy's. `None` for anything else.
+fn complex_parts(number: &Bound<PyAny>) -> PyResult<Option<(f64, f64)>> {
+    static COMPLEX64: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = number.py();
+    if let Ok(complex) = number.cast::<PyComplex>() {
+        return Ok(Some((complex.real(), complex.imag())));
+    }
+    if !number.is_exact_instance(COMPLEX64.import(py, "numpy", "complex64")?) {
+        return Ok(None);
+    }
+    complex_parts(&number.call_method0(intern!(py, "item"))?)
 }
 
 /// A Python number as an element. As in NumPy, a float is truncated into an integer, and an integer must fit.
@@ -105,19 +136,22 @@ pub fn scalar(number: &Bound<PyAny>, dtype: DType) -> PyResult<Scalar> {
     if dtype == DType::Bool {
         return Ok(number.is_truthy()?.into());
     }
-    if dtype.is_float() {
+    if let Some((re, im)) = complex_parts(number)? {
+        return if dtype.is_complex() {
+            Ok(Scalar::from_complex(dtype, re, im))
+        } else {
+            Err(complex_refused(dtype))
+        };
+    }
+    if dtype.is_inexact() {
         return Ok(Scalar::from_float(dtype, number.extract()?));
     }
     let whole = number.py().get_type::<PyInt>().call1((number,))?.extract::<i128>().ok();
     let fitting =
         whole.and_then(|whole| Some(Scalar::from_int(dtype, whole)).filter(|own| own.to_int() == whole));
-    match fitting {
-        Some(scalar) => Ok(scalar),
-        None => {
-            let name = NumpyType(dtype).into_pyobject(number.py())?;
-            Err(PyOverflowError::new_err(format!("{number} is out of bounds for {name}")))
-        }
-    }
+    fitting.ok_or_else(|| {
+        PyOverflowError::new_err(format!("{number} is out of bounds for {}", numpy_name(dtype)))
+    })
 }
 
 pub fn number(py: Python<'_>, element: Scalar) -> PyResult<Bound<'_, PyAny>> {
@@ -125,6 +159,10 @@ pub fn number(py: Python<'_>, element: Scalar) -> PyResult<Bound<'_, PyAny>> {
         DType::Bool => element.is_true().into_bound_py_any(py),
         DType::U64 => element.bits().into_bound_py_any(py),
         dtype if dtype.is_float() => element.to_float().into_bound_py_any(py),
+        dtype if dtype.is_complex() => {
+            let [re, im] = element.parts().map(Scalar::to_float);
+            Ok(PyComplex::from_doubles(py, re, im).into_any())
+        }
         _ => (element.to_int() as i64).into_bound_py_any(py),
     }
 }

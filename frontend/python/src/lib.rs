@@ -4,6 +4,7 @@ mod array;
 mod closures;
 mod convert;
 mod debugging;
+mod dlpack;
 mod evaluation;
 mod filter;
 mod function;
@@ -32,6 +33,7 @@ mod native {
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         debugging::{NanTrap, profile, set_caller_finder},
+        dlpack::relabel_dlpack,
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},

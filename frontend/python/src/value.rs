@@ -2,12 +2,14 @@
 
 use std::ptr::NonNull;
 
-use fusewire::{Array, DType, DynArray, Kind, Operand, Random, Words, concatenate, cond};
+use fusewire::{Array, DType, DynArray, Kind, Operand, Random, Words, bf16, complex, concatenate, cond, f16};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 
-use crate::convert::{NumpyType, edge, exception, guarded, scalar, unknown};
+use crate::convert::{
+    NumpyType, complex_refused, drops_imaginary, edge, exception, guarded, scalar, unknown,
+};
 use crate::evaluation::evaluate;
 use crate::size::Extent;
 
@@ -130,8 +132,12 @@ impl Value {
         let random = Random::from_words(words(seed), path.into_iter().map(words));
         match (name, dtype.0) {
             ("bits", DType::U32) => made(|| random.bits(shape)),
+            ("uniform", DType::F16) => made(|| random.uniform::<f16>(shape)),
+            ("uniform", DType::BF16) => made(|| random.uniform::<bf16>(shape)),
             ("uniform", DType::F32) => made(|| random.uniform::<f32>(shape)),
             ("uniform", DType::F64) => made(|| random.uniform::<f64>(shape)),
+            ("normal", DType::F16) => made(|| random.normal::<f16>(shape)),
+            ("normal", DType::BF16) => made(|| random.normal::<bf16>(shape)),
             ("normal", DType::F32) => made(|| random.normal::<f32>(shape)),
             ("normal", DType::F64) => made(|| random.normal::<f64>(shape)),
             _ => Err(unknown("distribution of that type", name)),
@@ -178,7 +184,8 @@ impl Value {
         tried(|| {
             Ok(by_name!(name, x():
                 abs sign sqrt rsqrt recip floor ceil trunc round exp exp2 expm1 log log2 log10 log1p erf sin cos tan
-                asin acos atan sinh cosh tanh asinh acosh atanh is_nan is_infinite is_finite is_sign_negative;
+                asin acos atan sinh cosh tanh asinh acosh atanh is_nan is_infinite is_finite is_sign_negative
+                re im conj norm_sqr;
                 "neg" => -x, "not" => !x,))
         })
     }
@@ -188,7 +195,8 @@ impl Value {
         tried(|| {
             Ok(by_name!(name, x(y):
                 eq ne lt le gt ge minimum maximum floor_div floor_mod pow wrapping_pow atan2 copysign hypot
-                log_add_exp next_after matmul dot lower_bound upper_bound;
+                log_add_exp next_after matmul dot lower_bound upper_bound scale;
+                "complex" => complex::<fusewire::Dyn>(x, y),
                 "add" => x + y, "sub" => x - y, "mul" => x * y, "div" => x / y,
                 "and" => x & y, "or" => x | y, "xor" => x ^ y, "shl" => x << y, "shr" => x >> y,))
         })
@@ -215,6 +223,9 @@ impl Value {
     }
 
     fn cast(&self, dtype: NumpyType) -> PyResult<Value> {
+        if drops_imaginary(self.element(), dtype.0) {
+            return Err(complex_refused(dtype.0));
+        }
         made(|| if dtype.0 == self.element() { self.0.clone() } else { self.0.cast_to(dtype.0) })
     }
 

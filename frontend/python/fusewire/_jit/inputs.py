@@ -17,6 +17,7 @@ import numpy
 from .._array import Array
 from .._core import Value
 from .._devices import Device
+from .._dtypes import DType, is_bfloat16
 from .._history import lazy, thread
 from .._numbers import Computation, Number, Observations
 from .._operands import device_of, from_numpy
@@ -41,11 +42,11 @@ def is_parameter(x: object) -> bool:
     kind = type(x)
     if kind is int:
         return -(2**63) <= x < 2**63  # type: ignore[operator]
-    return kind is float or (issubclass(kind, numpy.generic) and is_supported(x.dtype))  # type: ignore[attr-defined]
+    return kind in (float, complex) or (issubclass(kind, numpy.generic) and is_supported(x.dtype))  # type: ignore[attr-defined]
 
 
 def is_supported(dtype: numpy.dtype[Any]) -> bool:
-    return dtype.kind in "biu" or dtype.char in "fd"
+    return dtype.kind in "biu" or dtype.char in "efdFD" or is_bfloat16(dtype)
 
 
 def example(x: Any, device: Device) -> object:
@@ -54,7 +55,13 @@ def example(x: Any, device: Device) -> object:
         return x._value
     if isinstance(x, numpy.ndarray):
         return from_numpy(x, device)._value
-    return x, device.real if isinstance(x, float) else device.integer if type(x) is int else x.dtype
+    return x, _type_of(x, device)
+
+
+def _type_of(number: Any, device: Device) -> DType:
+    if isinstance(number, float | complex):
+        return device.real if isinstance(number, float) else device.complex
+    return device.integer if type(number) is int else cast(DType, number.dtype)
 
 
 def _like(twin: Array, x: Array) -> Array:
@@ -114,7 +121,7 @@ class Inputs:
     def number(self, source: Source, role: Role) -> Any:
         x, script = source.value, self.script
         is_expected = role is Role.ARGUMENT or (
-            role is Role.ATTRIBUTE and isinstance(x, float | numpy.floating)
+            role is Role.ATTRIBUTE and isinstance(x, float | complex | numpy.inexact)
         )
         if not (is_expected or source.path in self.foreseen or self.changes.has_changed(source)):
             return script.pin(source)
@@ -133,7 +140,7 @@ class Inputs:
         self.derived[path], self.used[path] = formula, Source("", path, x)
         if path in self._stand_ins:
             return cast(Value, self._stand_ins[path]._value)
-        return Value.literal(float(x), self.device.real if isinstance(x, float) else x.dtype)
+        return Value.literal(x, _type_of(x, self.device))
 
     def array(self, source: Source) -> Array:
         """For an array of either library, whose type and shape have been required."""

@@ -74,7 +74,7 @@ SUBSTITUTES = {id(type): Type, id(isinstance): _isinstance, id(numpy.errstate): 
 
 
 class MathTwin:
-    """That of a function of `math`, which would otherwise look at a number."""
+    """That of a function of `math` or `cmath`, which would otherwise look at a number."""
 
     def __init__(self, function: Any) -> None:
         self.function, self.__name__ = function, function.__name__
@@ -198,7 +198,7 @@ class World:
         if x is ABSENT or x is sys.modules["fusewire"] or (is_pure(x) and x is not types.SimpleNamespace):
             script.require("{} is {}", source, x)
             self.compares_identities |= x is operator.is_ or x is operator.is_not
-            if kind is types.BuiltinFunctionType and x.__module__ == "math":
+            if kind is types.BuiltinFunctionType and x.__module__ in ("math", "cmath"):
                 return self.recall(source) or self.remember(source, MathTwin(x), x)
             return SUBSTITUTES.get(id(x), x)
         if (known := self.recall(source)) is not None:

@@ -10,7 +10,7 @@ use super::Array;
 use super::content::is_deferring;
 use super::now::{gather_now, nonzero_now, scatter_now};
 use super::operand::{Form, Operand, fitted};
-use crate::convert::exception;
+use crate::convert::{drops_imaginary, exception};
 use crate::host::{Elements, Memory, Packed, SMALL, loops};
 use crate::layout::{Axis, Item, Layout};
 
@@ -139,6 +139,9 @@ pub fn fits(values: &[Axis], target: &[Axis]) -> bool {
 #[inline]
 pub fn write(this: &Bound<Array>, layout: &Layout, value: Operand, has_turn: bool) -> PyResult<bool> {
     let array = this.get();
+    if drops_imaginary(value.dtype(), array.dtype) {
+        return Ok(false);
+    }
     let make_writable = || {
         Ok::<_, PyErr>(
             Array::prepare(this)?
@@ -174,10 +177,10 @@ pub fn write(this: &Bound<Array>, layout: &Layout, value: Operand, has_turn: boo
     };
     if std::ptr::eq(array.base(), source.base()) {
         // This is how `x[key] += 1` ends.
-        if *layout == source.layout {
+        if *layout == source.layout && array.dtype == source.dtype {
             return Ok(true);
         }
-        if layout.may_overlap(&source.layout) {
+        if array.may_overlap_at(layout, source) {
             values = spare.insert(values.to_packed(array.dtype).map_err(exception)?).elements();
         }
     }

@@ -16,7 +16,7 @@ use super::now::{self, Binary};
 use super::operand::{Operand, plain_integers};
 use super::steps::{self, Pick, Start, ViewStep, Window};
 use super::{Array, Role, index, scalars};
-use crate::convert::{NumpyType, exception, number};
+use crate::convert::{NumpyType, complex_refused, exception, number};
 use crate::host::SMALL;
 use crate::layout::Layout;
 use crate::size::Extent;
@@ -75,6 +75,10 @@ fn described<'py>(py: Python<'py>, step: &ViewStep, source: &Value) -> Answer<'p
     let window = match step {
         ViewStep::Reshape(shape) => return ("_reshaped", (extents(shape),)).into_bound_py_any(py),
         ViewStep::Broadcast(shape) => return ("_broadcast", (extents(shape),)).into_bound_py_any(py),
+        ViewStep::Part { is_imaginary } => {
+            let shape = extents(&source.0.sizes().map_err(exception)?);
+            return ("_part", (*is_imaginary, shape)).into_bound_py_any(py);
+        }
         ViewStep::Window(window) => window.clone(),
         ViewStep::Strided(layout) => Window::of(layout, &source.0.shape().map_err(exception)?),
     };
@@ -193,6 +197,9 @@ with_operators! {
         }
 
         fn __float__(slf: &Bound<Self>) -> PyResult<f64> {
+            if slf.get().dtype.is_complex() {
+                return Err(complex_refused(DType::F64));
+            }
             match slf.get().number() {
                 Some(number) => Ok(number.cast(DType::F64).to_float()),
                 None => slf.call_method0(intern!(slf.py(), "_number"))?.extract(),
@@ -422,6 +429,10 @@ with_operators! {
             Array::broadcast(slf, sizes(shape))
         }
 
+        fn _part(slf: &Bound<Self>, is_imaginary: bool, shape: Vec<Extent>) -> Array {
+            Array::part(slf, is_imaginary, &sizes(shape))
+        }
+
         fn _imitating(slf: &Bound<Self>, example: &Array) -> Array {
             Array::imitating(slf, example)
         }
@@ -438,14 +449,15 @@ with_operators! {
         }
 
         fn _may_overlap(&self, other: &Array) -> bool {
-            std::ptr::eq(self.base(), other.base()) && (!(self.has_layout && other.has_layout) || self.layout.may_overlap(&other.layout))
+            std::ptr::eq(self.base(), other.base()) && (!(self.has_layout && other.has_layout) || self.may_overlap_at(&self.layout, other))
         }
 
         /// Whether they are the very same elements of one base.
         fn _coincides(&self, other: &Array) -> bool {
             let is_view = |array: &Array| matches!(array.role, Role::View { .. });
             let is_whole = |array: &Array| array.has_layout || !is_view(array);
-            std::ptr::eq(self.base(), other.base()) && is_whole(self) && is_whole(other) && self.layout == other.layout
+            let is_alike = self.dtype == other.dtype && self.layout == other.layout;
+            std::ptr::eq(self.base(), other.base()) && is_whole(self) && is_whole(other) && is_alike
         }
 
         /// All that a trace takes for granted of an array but its device, as a key that is quick to hash.

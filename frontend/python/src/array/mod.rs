@@ -186,6 +186,13 @@ impl Array {
         self.layout.axes.is_empty().then(|| unsafe { self.elements() }.map(Elements::first)).flatten()
     }
 
+    /// Whether some of its elements may lie among those of another view of its base. A layout counts in elements, so
+    /// that of a part of complex numbers cannot be compared with that of whole ones.
+    #[inline]
+    fn may_overlap_at(&self, layout: &Layout, other: &Array) -> bool {
+        self.dtype != other.dtype || layout.may_overlap(&other.layout)
+    }
+
     /// Whether a graph may share a large base's own memory, so that a write would have to copy it.
     #[inline]
     fn is_lent(&self) -> bool {
@@ -246,7 +253,7 @@ impl Array {
     fn base_value(&self, py: Python) -> PyResult<Py<Value>> {
         let mut content = self.content();
         if let (None, Some(memory)) = (&content.value, &content.memory) {
-            let shared = memory.share(self.dtype, &self.base().layout.shape()).map_err(exception)?;
+            let shared = memory.share(self.base().dtype, &self.base().layout.shape()).map_err(exception)?;
             content.value = Some(Py::new(py, Value(shared))?);
         }
         Ok(content.value.as_ref().expect("it has memory or a value").clone_ref(py))

@@ -1,18 +1,19 @@
 //! The operands of work that is done at once, and NumPy's promotion of their types.
 
-use fusewire::{DType, Scalar};
+use fusewire::{Complex, DType, Scalar};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple, PyType};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple, PyType};
 use smallvec::SmallVec;
 
 use super::Array;
+use crate::convert::drops_imaginary;
 use crate::host::{Elements, Packed, SMALL};
 use crate::layout::Axis;
 
 #[derive(Clone, Copy)]
 pub enum Form<'a, 'py> {
-    /// Python's number, which has no type yet. It is held as a `bool`, an `i64` or an `f64`.
+    /// Python's number, which has no type yet. It is held as a `bool`, an `i64`, an `f64` or a pair of those.
     Untyped(Scalar),
     Typed(Scalar),
     Array(&'a Bound<'py, Array>),
@@ -71,6 +72,8 @@ impl<'a, 'py> Operand<'a, 'py> {
             Form::Untyped(given.extract::<i64>().ok()?.into())
         } else if let Ok(flag) = given.cast_exact::<PyBool>() {
             Form::Untyped(flag.is_true().into())
+        } else if let Ok(complex) = given.cast_exact::<PyComplex>() {
+            Form::Untyped(Complex::new(complex.real(), complex.imag()).into())
         } else if is_numpys_float(given) {
             Form::Typed(given.extract::<f64>().ok()?.into())
         } else {
@@ -129,13 +132,13 @@ impl<'a, 'py> Operand<'a, 'py> {
     }
 }
 
-/// A number in a type, unless it is an integer type that cannot hold the number's whole part.
+/// A number in a type, unless that cannot hold its imaginary part, or is an integer type too narrow for its whole part.
 pub fn fitted(number: Scalar, dtype: DType) -> Option<Scalar> {
-    if dtype.is_float() {
-        return Some(Scalar::from_float(dtype, number.cast(DType::F64).to_float()));
+    if dtype == DType::Bool || number.dtype().is_complex() {
+        return (!drops_imaginary(number.dtype(), dtype)).then(|| number.cast(dtype));
     }
-    if dtype == DType::Bool {
-        return Some(number.cast(dtype));
+    if dtype.is_inexact() {
+        return Some(Scalar::from_float(dtype, number.to_float()));
     }
     let whole = match number.dtype().is_float() {
         true => Some(number.to_float()).filter(|float| float.is_finite())? as i128,
@@ -150,8 +153,10 @@ pub fn promote(a: DType, b: DType) -> DType {
     match () {
         _ if a == b || b == DType::Bool => a,
         _ if a == DType::Bool => b,
+        _ if a.is_complex() || b.is_complex() => promote(a.real(), b.real()).complex(),
+        _ if wide.is_float() && narrow.bytes() < wide.bytes() => wide,
         _ if a.is_float() || b.is_float() => {
-            if wide == DType::F32 && narrow.bytes() <= 2 {
+            if wide.bytes() <= 2 {
                 DType::F32
             } else {
                 DType::F64
@@ -170,8 +175,12 @@ pub fn promote(a: DType, b: DType) -> DType {
 /// The promoted type. Python's number takes that of the other operand, unless that is of a lower kind.
 #[inline]
 pub fn common(a: &Operand, b: &Operand) -> DType {
-    let kind = |dtype: DType| u8::from(dtype != DType::Bool) + u8::from(dtype.is_float());
-    let higher = |own: DType, number: DType| if kind(number) > kind(own) { number } else { own };
+    let kind = |dtype: DType| u8::from(dtype != DType::Bool) + u8::from(dtype.is_inexact());
+    let higher = |own: DType, number: DType| match () {
+        _ if kind(number) > kind(own) => number,
+        _ if number.is_complex() => own.complex(),
+        _ => own,
+    };
     match (a.dtype(), b.dtype()) {
         (left, right) if left == right => left,
         (left, right) if matches!(b.form, Form::Untyped(_)) => higher(left, right),

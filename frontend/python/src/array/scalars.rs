@@ -66,7 +66,7 @@ pub fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyA
             ..
         } = &mut *scalar.get().content()
     {
-        word.set(number.to_bits());
+        word.set([number.to_bits(), 0]);
         *own = roams;
         scalar.get().is_scalar.set(true);
         return Ok(scalar.bind(py).clone().into_any());
@@ -85,7 +85,7 @@ pub fn own_float(array: &Array) -> Option<(f64, bool)> {
         Content { memory: Some(Memory::Word(word)), home: Home::Cpu { roams }, .. }
             if array.dtype == DType::F64 && array.layout.axes.is_empty() =>
         {
-            Some((f64::from_bits(word.get()), *roams && !array.is_pinned.get()))
+            Some((f64::from_bits(word.get()[0]), *roams && !array.is_pinned.get()))
         }
         _ => None,
     }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use fusewire::{DynArray, Result, Scalar, Size};
+use fusewire::{DynArray, Result, Scalar, Size, complex};
 
 use crate::layout::Layout;
 
@@ -35,6 +35,10 @@ pub enum ViewStep {
     Reshape(Vec<Size>),
     Broadcast(Vec<Size>),
     Window(Window),
+    /// The real or the imaginary part of complex numbers.
+    Part {
+        is_imaginary: bool,
+    },
     /// A window whose numbers are all known, as a layout within its source's row-major order. These compose.
     Strided(Layout),
 }
@@ -187,6 +191,8 @@ impl ViewStep {
             ViewStep::Reshape(shape) => source.reshape(shape),
             ViewStep::Broadcast(shape) => source.broadcast_to(shape),
             ViewStep::Window(window) => window.read(source),
+            ViewStep::Part { is_imaginary: false } => source.re(),
+            ViewStep::Part { is_imaginary: true } => source.im(),
             // The section keeps the source's checks.
             ViewStep::Strided(layout) if layout.count() == 0 => {
                 source.insert_axis(0).section(0, 0, 0, 1).reshape(layout.shape().to_vec())
@@ -200,6 +206,8 @@ impl ViewStep {
             ViewStep::Reshape(_) => values.reshape(source.sizes()?),
             ViewStep::Broadcast(_) => unreachable!("a broadcast is read-only"),
             ViewStep::Window(window) => window.write(source, values, wanders),
+            ViewStep::Part { is_imaginary: false } => complex::<fusewire::Dyn>(values, source.im()),
+            ViewStep::Part { is_imaginary: true } => complex::<fusewire::Dyn>(source.re(), values),
             ViewStep::Strided(layout) if layout.count() == 0 => source.clone(),
             ViewStep::Strided(layout) => Window::of(layout, &source.shape()?).write(source, values, wanders),
         })

@@ -97,7 +97,7 @@ impl Array {
         shape: &[Size],
         layout: Layout,
     ) -> Array {
-        let is_exact = matches!(step, ViewStep::Reshape(_));
+        let is_exact = matches!(step, ViewStep::Reshape(_) | ViewStep::Part { .. });
         let shape = known(shape);
         steps.push(step);
         steps.extend(shape.as_deref().map(|shape| ViewStep::Strided(Layout::packed(shape))));
@@ -135,6 +135,17 @@ impl Array {
             return Err(pyo3::exceptions::PyIndexError::new_err("an index is out of range"));
         }
         Ok(Array::strided(this, layout, |own| windowed(own, &window).0))
+    }
+
+    /// One part of a complex array, which has this shape. Its layout counts in parts.
+    pub(super) fn part(this: &Bound<Array>, is_imaginary: bool, shape: &[Size]) -> Array {
+        let array = this.get();
+        assert!(array.dtype.is_complex());
+        let mut layout = array.layout.clone();
+        layout.offset = layout.offset.wrapping_mul(2) + isize::from(is_imaginary);
+        layout.axes.iter_mut().for_each(|axis| axis.stride = axis.stride.wrapping_mul(2));
+        let view = Array::stepped(this, array.steps(), ViewStep::Part { is_imaginary }, shape, layout);
+        Array { dtype: array.dtype.real(), ..view }
     }
 
     /// The view is read-only.
@@ -183,7 +194,9 @@ impl Array {
             }));
         }
         let mut steps = array.steps();
-        if is_known && array.has_layout && array.layout.is_packed() && steps.len() > MANY_STEPS {
+        let is_run_of_base =
+            array.has_layout && array.layout.is_packed() && array.dtype == array.base().dtype;
+        if is_known && is_run_of_base && steps.len() > MANY_STEPS {
             let flat = Layout { offset: layout.offset, ..Layout::packed(&[layout.count()]) };
             steps = vec![ViewStep::Reshape(sizes(&[array.base().layout.count()])), ViewStep::Strided(flat)];
         }

@@ -44,12 +44,14 @@ fn describe(op: Op, x: &DynArray, y: &DynArray) -> DynArray {
         Op::Neg => -x,
         Op::Not => !x,
         Op::Abs => x.abs(),
+        Op::Sqrt => x.sqrt(),
         Op::Ceil => x.ceil(),
         Op::Trunc => x.trunc(),
         Op::Round => x.round(),
         Op::Add => x + y,
         Op::Sub => x - y,
         Op::Mul => x * y,
+        Op::Div => x / y,
         Op::FloorDiv => x.floor_div(y),
         Op::FloorMod => x.floor_mod(y),
         Op::Min => x.minimum(y),
@@ -69,7 +71,13 @@ fn describe(op: Op, x: &DynArray, y: &DynArray) -> DynArray {
 
 #[inline]
 pub fn is_needed(op: Op, dtype: DType, count: usize) -> bool {
-    count > if matches!(op, Op::Maths(_)) { FEW_FOR_MATHS } else { FEW } && loops::find(op, dtype).is_none()
+    let few = match op {
+        // Interpreting even one builds a graph.
+        _ if dtype.is_complex() => 0,
+        Op::Maths(_) => FEW_FOR_MATHS,
+        _ => FEW,
+    };
+    count > few && loops::find(op, dtype).is_none()
 }
 
 /// Applies an operation to one or two vectors of a type and a length.

@@ -1,7 +1,7 @@
 //! Element-wise loops, for the commonest operations and types.
 
 use fusewire::ir::Op;
-use fusewire::{DType, Result, Scalar};
+use fusewire::{Complex, DType, Result, Scalar, bf16, f16};
 
 use super::memory::{load, store, width};
 use super::{Elements, Line, Packed, vectorised, walk};
@@ -165,12 +165,28 @@ macro_rules! of_integers {
     };
 }
 
+macro_rules! of_complex {
+    ($op:ident, $type:ty) => {
+        match $op {
+            Op::Add => binary!($type, |a, b| a + b),
+            Op::Sub => binary!($type, |a, b| a - b),
+            Op::Mul => binary!($type, |a, b| a * b),
+            Op::Eq => binary!($type, |a, b| a == b),
+            Op::Ne => binary!($type, |a, b| a != b),
+            Op::Neg => unary!($type, |a| -a),
+            _ => return None,
+        }
+    };
+}
+
 /// The loop for an operation on operands of a type, if there is one.
 #[inline]
 pub fn find(op: Op, dtype: DType) -> Option<Loop> {
     Some(match dtype {
         DType::F64 => of_floats!(op, f64),
         DType::F32 => of_floats!(op, f32),
+        DType::C128 => of_complex!(op, Complex<f64>),
+        DType::C64 => of_complex!(op, Complex<f32>),
         DType::I64 => of_integers!(op, i64),
         DType::I32 => of_integers!(op, i32),
         DType::Bool if op == Op::Not => unary!(u8, |a| a ^ 1),
@@ -214,7 +230,8 @@ macro_rules! by_width {
             1 => by_width!(@with u8, $type => $result),
             2 => by_width!(@with u16, $type => $result),
             4 => by_width!(@with u32, $type => $result),
-            _ => by_width!(@with u64, $type => $result),
+            8 => by_width!(@with u64, $type => $result),
+            _ => by_width!(@with [u64; 2], $type => $result),
         }
     };
     (@with $word:ty, $type:ident => $result:expr) => {{
@@ -233,6 +250,19 @@ pub fn select(mask: Elements, a: Elements, b: Elements, shape: &[usize]) -> Resu
     Ok(result)
 }
 
+/// The conjugates of complex elements, which have this shape.
+pub fn conjugate(source: Elements, shape: &[usize]) -> Result<Packed> {
+    let run = match source.dtype {
+        DType::C64 => unary!(Complex<f32>, |a| a.conj()),
+        DType::C128 => unary!(Complex<f64>, |a| a.conj()),
+        other => unreachable!("{other} is not complex"),
+    };
+    let result = Packed::new(source.dtype, shape)?;
+    // SAFETY: the types are the loop's, and the result is new.
+    walk(&[result.elements(), source], &mut |line| unsafe { run(line) });
+    Ok(result)
+}
+
 fn conversion(from: DType, to: DType) -> Option<Loop> {
     macro_rules! from {
         ($type:ty) => {
@@ -242,6 +272,8 @@ fn conversion(from: DType, to: DType) -> Option<Loop> {
                 DType::I64 => unary!($type, |a| a as i64),
                 DType::I32 => unary!($type, |a| a as i32),
                 DType::U8 => unary!($type, |a| a as u8),
+                DType::C128 => unary!($type, |a| Complex::from(a as f64)),
+                DType::C64 => unary!($type, |a| Complex::from(a as f32)),
                 DType::Bool => unary!($type, |a| a != <$type>::default()),
                 _ => return None,
             }
@@ -251,6 +283,14 @@ fn conversion(from: DType, to: DType) -> Option<Loop> {
         _ if from == to || (from.is_integer() && to.is_integer() && width(from) == width(to)) => {
             by_width!(from, Word => unary!(Word, |a| a))
         }
+        DType::F16 if to == DType::F32 => unary!(f16, |a| a.to_f32()),
+        DType::BF16 if to == DType::F32 => unary!(bf16, |a| a.to_f32()),
+        DType::F32 if to == DType::F16 => unary!(f32, |a| f16::from_f32(a)),
+        DType::F32 if to == DType::BF16 => unary!(f32, |a| bf16::from_f32(a)),
+        DType::C64 if to == DType::C128 => {
+            unary!(Complex<f32>, |a| Complex::<f64>::new(a.re.into(), a.im.into()))
+        }
+        DType::C128 if to == DType::C64 => unary!(Complex<f64>, |a| Complex::new(a.re as f32, a.im as f32)),
         DType::F64 => from!(f64),
         DType::F32 => from!(f32),
         DType::I64 => from!(i64),

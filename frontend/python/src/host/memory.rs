@@ -12,7 +12,7 @@ use super::{SMALL, loops};
 use crate::layout::{Axis, Layout, count, is_packed, widen};
 
 /// `malloc` tends to give blocks of these sizes back to the system, and then each new one costs its page faults.
-const KEPT_SIZES: std::ops::RangeInclusive<usize> = 1 << 14..=8 * SMALL;
+const KEPT_SIZES: std::ops::RangeInclusive<usize> = 1 << 14..=16 * SMALL;
 const MAX_KEPT: usize = 16;
 /// It is only ever tried, so a child that inherits it locked just does without.
 static KEPT: Mutex<Vec<(usize, HostBlock)>> = Mutex::new(Vec::new());
@@ -58,8 +58,8 @@ impl AsRef<[u8]> for Block {
 }
 
 pub enum Memory {
-    /// Up to eight bytes, which need no allocation.
-    Word(Cell<u64>),
+    /// Up to 16 bytes, which need no allocation.
+    Word(Cell<[u64; 2]>),
     Block(Arc<Block>),
     /// What a kernel computed. It is read where it is, and copied before the first write.
     Computed(Data),
@@ -67,7 +67,11 @@ pub enum Memory {
 
 impl Memory {
     fn new(len: usize) -> Result<Memory> {
-        Ok(if len <= 8 { Memory::Word(Cell::new(0)) } else { Memory::Block(Arc::new(Block::new(len)?)) })
+        Ok(if len <= 16 {
+            Memory::Word(Cell::new([0; 2]))
+        } else {
+            Memory::Block(Arc::new(Block::new(len)?))
+        })
     }
 
     pub fn copy_of(bytes: &[u8]) -> Result<Memory> {
@@ -113,7 +117,8 @@ impl Memory {
     pub fn share(&self, dtype: DType, shape: &[usize]) -> Result<DynArray> {
         let data = match self {
             Memory::Word(word) => {
-                HostData::copy_of(&word.get().to_ne_bytes()[..count(shape.iter().copied()) * dtype.bytes()])?
+                let bytes = word.get().map(u64::to_ne_bytes);
+                HostData::copy_of(&bytes.as_flattened()[..count(shape.iter().copied()) * dtype.bytes()])?
             }
             Memory::Block(block) => HostData::shared(block.clone()),
             Memory::Computed(data) => data.to_host()?,
@@ -216,7 +221,7 @@ impl Packed {
 
     #[inline]
     pub fn scalar(value: Scalar) -> Packed {
-        let memory = Memory::Word(Cell::new(0));
+        let memory = Memory::Word(Cell::new([0; 2]));
         // SAFETY: a word has room for any element.
         unsafe { store(memory.start(), value) };
         Packed { memory, dtype: value.dtype(), layout: Layout::default() }
@@ -248,6 +253,19 @@ pub(super) fn width(dtype: DType) -> usize {
 /// There must be an element of the type at this address.
 #[inline]
 pub unsafe fn load(at: *const u8, dtype: DType) -> Scalar {
+    if dtype.is_complex() {
+        let part = dtype.real();
+        // SAFETY: a complex element is two real ones.
+        return Scalar::from_parts([0, width(part)].map(|offset| unsafe { load_real(at.add(offset), part) }));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { load_real(at, dtype) }
+}
+
+/// # Safety
+/// As for [`load`].
+#[inline]
+unsafe fn load_real(at: *const u8, dtype: DType) -> Scalar {
     // SAFETY: the caller's promise.
     let bits = unsafe {
         match width(dtype) {
@@ -264,6 +282,22 @@ pub unsafe fn load(at: *const u8, dtype: DType) -> Scalar {
 /// The address must be that of a writable element of the value's type.
 #[inline]
 pub(super) unsafe fn store(at: *mut u8, value: Scalar) {
+    if value.dtype().is_complex() {
+        let [re, im] = value.parts();
+        // SAFETY: a complex element is two real ones.
+        unsafe {
+            store_real(at, re);
+            return store_real(at.add(width(re.dtype())), im);
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe { store_real(at, value) }
+}
+
+/// # Safety
+/// As for [`store`].
+#[inline]
+unsafe fn store_real(at: *mut u8, value: Scalar) {
     let bits = value.bits();
     // SAFETY: the caller's promise.
     unsafe {

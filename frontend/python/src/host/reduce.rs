@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use fusewire::{DType, Result};
+use fusewire::{Complex, DType, Result};
 
 use super::loops::Number;
 use super::{Elements, Packed, vectorised};
@@ -131,7 +131,8 @@ unsafe fn find<T: Number>(result: *mut u8, source: *mut u8, split: Split, beats:
 /// The type in which elements are compared or added, if there is one. A sum's bits do not depend on its sign.
 pub fn working_type(reduction: Reduction, dtype: DType) -> Option<DType> {
     match dtype {
-        DType::F32 | DType::F64 => Some(dtype),
+        _ if dtype.is_float() => Some(dtype.widened()),
+        _ if dtype.is_complex() => (reduction == Reduction::Sum).then_some(dtype),
         DType::Bool | DType::U8 if reduction != Reduction::Sum => Some(dtype),
         DType::U64 if reduction != Reduction::Sum => None,
         _ => Some(DType::I64),
@@ -159,6 +160,8 @@ pub fn reduce(reduction: Reduction, source: Elements, split: Split, shape: &[usi
     let run = match source.dtype {
         DType::F64 => of!(f64),
         DType::F32 => of!(f32),
+        DType::C128 => with!(fold, |a: Complex<f64>, b| a + b),
+        DType::C64 => with!(fold, |a: Complex<f32>, b| a + b),
         DType::I64 => of!(i64),
         DType::Bool | DType::U8 => of!(u8),
         other => unreachable!("{other} is not a working type"),

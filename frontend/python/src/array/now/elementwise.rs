@@ -63,7 +63,7 @@ impl Binary {
 }
 
 fn as_float(dtype: DType) -> DType {
-    promote(dtype, DType::F32)
+    if dtype.is_inexact() { dtype } else { promote(dtype, DType::F32) }
 }
 
 /// The operation that is done, and the type in which it is.
@@ -73,6 +73,7 @@ fn working(op: Op, a: &Operand, b: &Operand) -> Option<(Op, DType)> {
     let is_comparison = op.returns(DType::F64) == DType::Bool;
     match op {
         Op::Add | Op::Sub | Op::Mul | Op::Div if dtype == DType::F64 => Some((op, dtype)),
+        _ if dtype.is_complex() => op.accepts(dtype).then_some((op, dtype)),
         Op::Div => Some((op, if dtype.is_float() { dtype } else { DType::F64 })),
         Op::Maths(_) => Some((op, as_float(dtype))),
         // Integers compare exactly, even where only a float holds both types.
@@ -117,6 +118,9 @@ fn prepare(operands: &[Operand]) -> Outcome<Shape> {
 /// Applies an operation to one or two operands. Python may run once it has read them.
 fn map(py: Python, op: Op, operands: &[Elements], shape: &[usize]) -> PyResult<Packed> {
     let (dtype, len) = (operands[0].dtype, count(shape.iter().copied()));
+    if dtype.is_half() {
+        return map_halves(py, op, operands, shape);
+    }
     if !kernels::is_needed(op, dtype, len) {
         return loops::map(op, operands, shape).map_err(exception);
     }
@@ -128,9 +132,23 @@ fn map(py: Python, op: Op, operands: &[Elements], shape: &[usize]) -> PyResult<P
     Ok(Packed { memory, dtype: op.returns(dtype), layout: Layout::packed(shape) })
 }
 
+/// As in a kernel, the work is done in `f32`, and the result is rounded.
+fn map_halves(py: Python, op: Op, operands: &[Elements], shape: &[usize]) -> PyResult<Packed> {
+    let (dtype, wide) =
+        (op.returns(operands[0].dtype), operands.iter().map(|half| half.to_packed(DType::F32)));
+    let wide = wide.collect::<fusewire::Result<Vec<_>>>().map_err(exception)?;
+    narrowed(map(py, op, &wide.iter().map(Packed::elements).collect::<Vec<_>>(), shape)?, dtype)
+}
+
+fn narrowed(result: Packed, dtype: DType) -> PyResult<Packed> {
+    if result.dtype == dtype { Ok(result) } else { result.elements().to_packed(dtype).map_err(exception) }
+}
+
 #[inline]
 fn map_pair(py: Python, op: Op, dtype: DType, a: Operand, b: Operand) -> Outcome<Packed> {
-    if let Some((a, b)) = a.number(dtype).zip(b.number(dtype)) {
+    if dtype.is_plain()
+        && let Some((a, b)) = a.number(dtype).zip(b.number(dtype))
+    {
         return Ok(Some(Packed::scalar(on_numbers(op, a, b))));
     }
     let (shape, mut spares) = (or_leave!(prepare(&[a, b])?), (None, None));
@@ -168,11 +186,15 @@ fn multiplied_power(py: Python, base: Operand, exponent: i32, dtype: DType) -> O
 
 fn power(py: Python, base: Operand, exponent: Operand) -> Outcome<Packed> {
     let dtype = common(&base, &exponent);
-    let lowest = if dtype.is_float() { -1 } else { 0 };
+    let lowest = if dtype.is_inexact() { -1 } else { 0 };
     let plain = exponent.roams.is_none().then(|| exponent.number(DType::F64)).flatten().map(Scalar::to_float);
     match plain.and_then(|plain| (lowest..=MAX_MULTIPLIED_POWER).find(|&whole| f64::from(whole) == plain)) {
-        Some(whole) if dtype != DType::Bool => multiplied_power(py, base, whole, dtype),
-        _ if dtype.is_float() => map_pair(py, Op::Maths(Maths::Pow), dtype, base, exponent),
+        Some(whole) if dtype != DType::Bool => multiplied_power(py, base, whole, dtype.widened())?
+            .map(|power| narrowed(power, dtype))
+            .transpose(),
+        // Python multiplies for more of these.
+        _ if dtype.is_complex() && plain.is_some_and(|plain| plain.fract() == 0.0) => Ok(None),
+        _ if dtype.is_inexact() => map_pair(py, Op::Maths(Maths::Pow), dtype, base, exponent),
         _ => Ok(None),
     }
 }
@@ -218,7 +240,7 @@ pub fn in_place(how: Binary, this: &Bound<Array>, other: &Bound<PyAny>) -> Outco
     let mut values = or_leave!(values.map_err(exception)?);
     if let Form::Array(source) = b.form
         && std::ptr::eq(array.base(), source.get().base())
-        && array.layout.may_overlap(&source.get().layout)
+        && array.may_overlap_at(&array.layout, source.get())
     {
         values = copy.insert(values.to_packed(dtype).map_err(exception)?).elements();
     }
@@ -234,17 +256,20 @@ pub fn unary_now(name: &str, x: &Bound<PyAny>) -> Outcome {
     let paired =
         |op, dtype, a, b| Ok(map_pair(py, op, dtype, a, b)?.map(|result| Array::on_host(result, roams)));
     let (op, dtype) = match name {
-        "abs" if own.is_float() || own.is_signed() => (Op::Abs, own),
+        "abs" if own.is_inexact() || own.is_signed() => (Op::Abs, own),
         "negative" if own != DType::Bool => (Op::Neg, own),
         "sqrt" => (Op::Sqrt, as_float(own)),
         "floor" if own.is_float() => (Op::Floor, own),
         "ceil" if own.is_float() => (Op::Ceil, own),
         "trunc" if own.is_float() => (Op::Trunc, own),
-        "round" if own.is_float() => (Op::Round, own),
-        "bitwise_invert" if !own.is_float() => (Op::Not, own),
+        "round" if own.is_inexact() => (Op::Round, own),
+        "bitwise_invert" if !own.is_inexact() => (Op::Not, own),
         "logical_not" => (Op::Not, DType::Bool),
         "square" if own != DType::Bool => return paired(Op::Mul, own, x, x),
         "isnan" => return paired(Op::Ne, own, x, x),
+        "conj" if own.is_complex() => {
+            return on_elements(own, x, roams, |z, shape| loops::conjugate(z, shape).map_err(exception));
+        }
         "isfinite" | "isinf" if own.is_float() => {
             let magnitude = Bound::new(py, or_leave!(unary_of(py, Op::Abs, own, x, roams)?))?;
             let infinity = Operand { form: Form::Untyped(f64::INFINITY.into()), roams: None };
@@ -254,17 +279,31 @@ pub fn unary_now(name: &str, x: &Bound<PyAny>) -> Outcome {
         }
         _ => (Op::Maths(or_leave!(kernels::maths_named(name))), as_float(own)),
     };
+    or_leave!(op.accepts(dtype).then_some(()));
     unary_of(py, op, dtype, x, roams)
 }
 
 fn unary_of(py: Python, op: Op, dtype: DType, x: Operand, roams: bool) -> Outcome {
-    if let Some(number) = x.number(dtype) {
+    if dtype.is_plain()
+        && let Some(number) = x.number(dtype)
+    {
         return Ok(Some(Array::on_host(Packed::scalar(op.evaluate(&[number])), roams)));
     }
+    on_elements(dtype, x, roams, |x, shape| map(py, op, &[x], shape))
+}
+
+/// `work` gets the elements in a type, and their shape. It must read them before any Python runs.
+#[inline]
+fn on_elements(
+    dtype: DType,
+    x: Operand,
+    roams: bool,
+    work: impl FnOnce(Elements, &[usize]) -> PyResult<Packed>,
+) -> Outcome {
     let (shape, mut spare) = (or_leave!(prepare(&[x])?), None);
     // SAFETY: no Python runs until they have been read.
     let x = or_leave!(unsafe { x.elements(dtype, &mut spare) }.map_err(exception)?);
-    Ok(Some(Array::on_host(map(py, op, &[x], &shape)?, roams)))
+    Ok(Some(Array::on_host(work(x, &shape)?, roams)))
 }
 
 #[pyfunction]

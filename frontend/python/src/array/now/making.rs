@@ -9,7 +9,7 @@ use super::{Outcome, array, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::content::{Home, is_deferring};
 use crate::array::operand::{Operand, plain_integer, plain_integers};
-use crate::convert::{NumpyType, scalar};
+use crate::convert::{NumpyType, drops_imaginary, scalar};
 use crate::host::{Memory, Packed, SMALL, pick};
 use crate::layout::{Layout, MAX_RANK, Shape, axis_among, count};
 use crate::value::packed_bytes;
@@ -18,9 +18,10 @@ use crate::value::packed_bytes;
 #[pyfunction]
 pub fn cast_now(x: &Bound<Array>, dtype: Option<NumpyType>) -> Outcome {
     let (own, operand) = (x.get(), or_leave!(Operand::of(x).filter(|_| !is_deferring())));
-    or_leave!(operand.prepare()?.then_some(()));
+    let dtype = dtype.map_or(own.dtype, |dtype| dtype.0);
+    or_leave!((!drops_imaginary(own.dtype, dtype) && operand.prepare()?).then_some(()));
     // SAFETY: they are copied at once.
-    let copy = or_leave!(unsafe { own.elements() }).to_packed(dtype.map_or(own.dtype, |dtype| dtype.0));
+    let copy = or_leave!(unsafe { own.elements() }).to_packed(dtype);
     Ok(array(copy, operand.roams == Some(true))?.inspect(|copy| copy.is_scalar.set(own.is_scalar.get())))
 }
 

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use super::{Outcome, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::index::fits;
-use crate::convert::exception;
+use crate::convert::{drops_imaginary, exception};
 use crate::host::pick::{self, Places};
 use crate::host::{Elements, SMALL};
 use crate::layout::{Layout, MAX_RANK, Shape, count, widen};
@@ -53,6 +53,7 @@ pub fn scatter_now(arrays: Vec<Bound<PyAny>>) -> Outcome<bool> {
     let this = or_leave!(arrays.first().and_then(|x| x.cast_exact::<Array>().ok()));
     let roams = or_leave!(with_arrays(&arrays, usize::MAX, |arrays, roams| {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
+        or_leave!((!drops_imaginary(arrays[1].dtype, arrays[0].dtype)).then_some(()));
         Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some(roams))
     })?);
     or_leave!(

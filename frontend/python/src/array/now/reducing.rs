@@ -28,17 +28,17 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
     let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
     let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
     let split = Split::new(&extents, reduced);
-    let total = if own.is_float() {
+    let total = if own.is_inexact() {
         own
     } else if own.is_unsigned() {
         DType::U64
     } else {
         DType::I64
     };
-    let real = if own.is_float() { own } else { DType::F64 };
+    let real = if own.is_inexact() { own } else { DType::F64 };
     let (reduction, source, result_type) = match name {
         "sum" => (Reduction::Sum, own, total),
-        "mean" => (Reduction::Sum, real, real),
+        "mean" if !own.is_complex() => (Reduction::Sum, real, real),
         "min" => (Reduction::Min, own, own),
         "max" => (Reduction::Max, own, own),
         "all" => (Reduction::Min, DType::Bool, DType::Bool),
@@ -56,10 +56,10 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
     // SAFETY: no Python runs from here on.
     let elements = or_leave!(unsafe { this.get().elements() });
     let compute = || {
-        let result = reduce::reduce(reduction, elements.pack(working, &mut None)?, split, &shape)?;
+        let mut result = reduce::reduce(reduction, elements.pack(working, &mut None)?, split, &shape)?;
         if name == "mean" {
-            let count = Packed::scalar(Scalar::from_int(real, split.len as i128));
-            return loops::map(Op::Div, &[result.elements(), count.elements()], &shape);
+            let count = Packed::scalar(Scalar::from_int(working, split.len as i128));
+            result = loops::map(Op::Div, &[result.elements(), count.elements()], &shape)?;
         }
         if result.dtype == result_type { Ok(result) } else { result.elements().to_packed(result_type) }
     };
@@ -76,7 +76,9 @@ pub fn sort_now(
     let (axis, is_descending) = (or_leave!(plain_integer(axis)), descending.is_truthy()?);
     with_arrays(&[x], SMALL, |x, roams| {
         let shape: Shape = x[0].axes.iter().map(|axis| axis.extent).collect();
-        let axis = or_leave!(axis_among(axis, shape.len()).filter(|_| !shape.contains(&0)));
+        let axis = or_leave!(
+            axis_among(axis, shape.len()).filter(|_| !shape.contains(&0) && !x[0].dtype.is_complex())
+        );
         let sorted = sort::sort(x[0], Split::new(&shape, axis..axis + 1), is_descending, gives_order);
         Ok(Some(Array::on_host(sorted.map_err(exception)?, roams)))
     })
