@@ -22,7 +22,7 @@ fn a_message_keeps_every_character() {
 fn an_error_has_a_line_a_column_and_a_cause() {
     let errors = [
         ("%1: f32[n0] = sine %0", "line 2, column 15: expected an operation, not `sine`"),
-        ("%1: f16[n0] = neg %0", "line 2, column 5: expected an element type, not `f16[n0]`"),
+        ("%1: f128[n0] = neg %0", "line 2, column 5: expected an element type, not `f128[n0]`"),
         ("%1: f32[n0] = neg %1", "line 2, column 19: %1 is not an earlier node of this graph"),
         ("%1: f32[n0] = neg %0.1", "line 2, column 19: %0 has no result 1"),
         ("%0: f32[n0] = neg %0", "line 2, column 1: %0 is defined twice"),
