@@ -4,7 +4,7 @@ use fusewire::{DynArray, ErrorKind, Result, Target};
 use itertools::Itertools;
 
 use crate::compare::{Outputs, compare, guarded, is_past_limits};
-use crate::generate::{Case, Program, elements_of};
+use crate::generate::{Case, Program, stored_elements, stored_shape};
 use crate::matrix::{Verdict, cells};
 use crate::oracle::expect;
 use crate::trial::without;
@@ -78,5 +78,5 @@ fn evaluate(target: &Target, case: &Case, traced: &mut u64) -> Result<Vec<DynArr
 }
 
 fn read(outputs: &[DynArray]) -> Result<Outputs> {
-    outputs.iter().map(|output| Ok((output.shape()?, elements_of(output)?))).collect()
+    outputs.iter().map(|output| Ok((stored_shape(output)?, stored_elements(output)?))).collect()
 }

@@ -87,9 +87,12 @@ impl Report {
         self.passed.matrix.verdict(operation, dtype, &self.device.capabilities.types)
     }
 
-    /// The IR's operations, the device's types and the generator's recipes that no program had.
+    /// The IR's operations, the device's types, the generator's recipes, and the uses of halves and complex numbers
+    /// that no program had.
     pub fn never_generated(&self) -> Vec<String> {
-        let recipes = self.passed.unused_operations().into_iter().map(String::from);
+        let uses = crate::generate::uses_of_erased_types(&self.device.capabilities.types);
+        let unused = uses.filter(|name| !self.passed.operations.contains_key(name));
+        let recipes = self.passed.unused_operations().into_iter().chain(unused).map(String::from);
         self.passed.matrix.gaps(&self.device.capabilities.types).into_iter().chain(recipes).unique().collect()
     }
 }

@@ -22,6 +22,9 @@ const SIDES: &[usize] = &[
     257, 300,
 ];
 
+/// An operation on halves or complex numbers is up to hundreds of plain ones, and the oracle holds each one's result.
+const MAX_ERASED_ELEMENTS: usize = 2500;
+
 /// One random program, its inputs, and how it is run.
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
@@ -38,6 +41,8 @@ pub(crate) struct Case {
     pub traced: bool,
     /// Whether a graph that differs only in the order of two operands runs after it.
     pub twinned: bool,
+    /// Whether it has halves and complex numbers.
+    pub erased: bool,
 }
 
 /// One operation of a program.
@@ -81,13 +86,10 @@ pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     let programs = prop_oneof![86 => (programs, Just(false)), 14 => (idioms, Just(true))];
     let passes_off = prop_oneof![18 => Just(0), 1 => 1..32u8, 1 => Just(u8::MAX)];
     let ways = (passes_off, prop::bool::weighted(0.15), prop::bool::weighted(0.1));
-    (programs, ways).prop_map(move |(((shape, steps), idiom), (passes_off, traced, twinned))| Case {
-        shape,
-        steps,
-        idiom,
-        small,
-        passes_off,
-        traced,
-        twinned,
-    })
+    (programs, ways, prop::bool::weighted(0.2)).prop_map(
+        move |(((shape, steps), idiom), (passes_off, traced, twinned), erased)| {
+            let erased = erased && (idiom || shape.iter().product::<usize>() <= MAX_ERASED_ELEMENTS);
+            Case { shape, steps, idiom, small: small || erased, passes_off, traced, twinned, erased }
+        },
+    )
 }

@@ -2,7 +2,7 @@
 
 use fusewire::{DType, DynArray, Scalar, cond};
 
-use super::{ANY, BITS, Class, FLOAT, Flavour, Generator, INTEGER, NUMBER, Value};
+use super::{ANY, ARITHMETIC, BITS, Class, Flavour, Generator, INEXACT, INTEGER, NUMBER, Value};
 
 type Combine = Box<dyn Fn(&[DynArray], &[DynArray]) -> Vec<DynArray>>;
 
@@ -29,7 +29,7 @@ fn simple_monoid(g: &mut Generator, a: &Value) -> Monoid {
         3 if BITS(dtype) => (int(0), one(|a, b| a | b)),
         4 if INTEGER(dtype) => (int(0), one(|a, b| a + b + a * b)),
         5 if INTEGER(dtype) => (offset, Box::new(move |a, b| vec![&a[0] + &b[0] - &captured])),
-        choice if FLOAT(dtype) || (INTEGER(dtype) && choice == 6) => (int(0), one(|a, b| a + b)),
+        choice if INEXACT(dtype) || (INTEGER(dtype) && choice == 6) => (int(0), one(|a, b| a + b)),
         _ => (int(0), one(|a, b| a ^ b)),
     };
     Monoid { arrays: vec![a.array.clone()], identity: vec![g.single(identity)], commutes: true, combine }
@@ -90,7 +90,7 @@ pub(super) fn custom(g: &mut Generator, running: bool) -> Option<DynArray> {
 }
 
 pub(super) fn product(g: &mut Generator, running: bool) -> Option<DynArray> {
-    let (mut a, axis) = g.along(NUMBER);
+    let (mut a, axis) = g.along(ARITHMETIC);
     if a.len() > 64 || g.one_in(2) {
         a = g.input_of(Flavour::Factors, a.dtype, &a.shape);
     }

@@ -2,7 +2,7 @@
 
 use fusewire::{Array, DynArray, Function, NewAxis, Scalar, Selector, s};
 
-use super::{ANY, Generator, NUMBER, Value};
+use super::{ANY, ARITHMETIC, Generator, NUMBER, Value};
 
 /// Selectors for the leading axes. At most one is an array.
 fn selectors(g: &mut Generator, a: &Value) -> Vec<Selector> {
@@ -45,7 +45,7 @@ pub(super) fn assign_where(g: &mut Generator) -> Option<DynArray> {
 }
 
 pub(super) fn scatter_rows(g: &mut Generator) -> Option<DynArray> {
-    let (a, _) = g.along(NUMBER);
+    let (a, _) = g.along(ARITHMETIC);
     let indices = g.indices(&[3], a.shape[0], false).broadcast_to([3]);
     let rows = g.like(&[&[3], &a.shape[1..]].concat(), a.dtype);
     Some(if g.one_in(2) { a.scatter_rows(&indices, rows) } else { a.scatter_add_rows(&indices, rows) })
@@ -74,7 +74,7 @@ pub(super) fn isin(g: &mut Generator) -> Option<DynArray> {
 
 /// The function is traced at other extents than it is applied at.
 pub(super) fn apply(g: &mut Generator) -> Option<DynArray> {
-    let (a, _) = g.along(NUMBER);
+    let (a, _) = g.along(ARITHMETIC);
     let zero = Scalar::zero(a.dtype);
     let examples = (DynArray::full(vec![6; a.shape.len()], zero), DynArray::constant(zero));
     let function = Function::trace(examples, |(a, k)| a.index(s![1..]) * k - a.index(s![..-1;-1])).ok()?;

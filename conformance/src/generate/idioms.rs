@@ -3,7 +3,7 @@
 use fusewire::{Array, DType, DynArray, Edge, Scalar, cond, stack};
 
 use super::recipes::Recipe;
-use super::{ANY, FLOAT, Flavour, Generator, NUMBER};
+use super::{ANY, ARITHMETIC, FLOAT, Flavour, Generator, NUMBER};
 
 /// The case's shape has three sides and a batch size for them to use.
 pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
@@ -29,9 +29,9 @@ impl Generator<'_> {
         sides
     }
 
-    /// Mostly `f32`.
+    /// Mostly `f32`, unless the case is for halves.
     fn working_type(&mut self) -> DType {
-        if self.one_in(2) { DType::F32 } else { self.dtype(NUMBER) }
+        if self.one_in(2) && !self.case.erased { DType::F32 } else { self.dtype(NUMBER) }
     }
 
     /// An input whose sums are not all NaN.
@@ -47,6 +47,7 @@ impl Generator<'_> {
             let (narrow, small) = (self.narrowed(shape), Scalar::from_int(dtype, self.within(0..=3) as i128));
             a = match self.below(6) {
                 0 => a * self.single(small),
+                1 | 3 if dtype.is_complex() => a.conj(),
                 1 => a.maximum(small),
                 2 => a * self.tame(dtype, &narrow),
                 3 => cond(self.tame(dtype, &narrow).lt(small), -&a, &a),
@@ -81,7 +82,7 @@ impl Generator<'_> {
 }
 
 fn matrix_product(g: &mut Generator) -> Option<DynArray> {
-    let (dtype, batch) = (g.working_type(), g.batch());
+    let (dtype, batch) = (if g.case.erased { g.dtype(ARITHMETIC) } else { g.working_type() }, g.batch());
     let [rows, columns, depth] = g.sides(batch.iter().product());
     let [left, right] = g.pick(&[[&batch[..], &batch], [&batch, &batch], [&batch, &[]], [&[], &batch]]);
     let (a, b) = (
@@ -96,6 +97,7 @@ fn matrix_product(g: &mut Generator) -> Option<DynArray> {
     g.expose(&product);
     let result = g.touch(product, dtype, &[&batch[..], &[rows, columns]].concat());
     Some(match g.below(12) {
+        0 if dtype.is_complex() => result.norm().max(-1),
         0 => result.max(-1),
         1 => result.transpose(),
         2 => result.cast_to(g.dtype(ANY)),
@@ -153,7 +155,7 @@ fn stencils(g: &mut Generator) -> Option<DynArray> {
 }
 
 fn transpose(g: &mut Generator) -> Option<DynArray> {
-    let (dtype, batch) = (g.dtype(NUMBER), g.batch());
+    let (dtype, batch) = (g.dtype(ARITHMETIC), g.batch());
     let mut shape = [&batch[..], &g.sides::<2>(16 * batch.iter().product::<usize>())].concat();
     let a = g.matrix(dtype, &shape);
     shape.reverse();
@@ -208,7 +210,7 @@ fn columns(g: &mut Generator) -> Option<DynArray> {
 }
 
 fn sorted_keys(g: &mut Generator) -> Option<DynArray> {
-    let (dtype, [rows, columns]) = (g.dtype(NUMBER), g.sides(40));
+    let (dtype, [rows, columns]) = (g.dtype(ARITHMETIC), g.sides(40));
     let shape = if g.one_in(2) { vec![rows * columns] } else { vec![rows, columns] };
     let keys = if g.one_in(2) { g.input(dtype, &shape).array } else { g.matrix(dtype, &shape) };
     Some(g.touch(keys.sort(-1), dtype, &shape))

@@ -3,7 +3,7 @@
 use fusewire::{DynArray, Edge, Random};
 
 use super::values::with_type;
-use super::{ANY, FLOAT, Flavour, Generator, NUMBER, Value, extent_of};
+use super::{ANY, ARITHMETIC, FLOAT, Flavour, Generator, NUMBER, Value, extent_of};
 
 /// A small number for each axis.
 fn counts(g: &mut Generator, a: &Value, options: &[usize]) -> Vec<usize> {
@@ -46,7 +46,7 @@ pub(super) fn product(
     operation: fn(&DynArray, &DynArray) -> DynArray,
     shape: fn(usize, usize) -> Vec<usize>,
 ) -> Option<DynArray> {
-    let (a, _) = g.along(NUMBER);
+    let (a, _) = g.along(ARITHMETIC);
     let width = g.pick(&[1, 2, 4, 5, 16, 17, 33, 65]).min(1 + 300_000 / a.len().max(1));
     let shape = shape(extent_of(&a, -1), width);
     Some(operation(&a, &g.like(&shape, a.dtype).broadcast_to(&shape)))
@@ -71,6 +71,6 @@ pub(super) fn random(g: &mut Generator) -> Option<DynArray> {
             0 => random.bits(shape).to_dyn(),
             1 => random.uniform::<T>(shape).to_dyn(),
             _ => random.normal::<T>(shape).to_dyn(),
-        }; F32 f32, F64 f64)
+        }; F16 fusewire::f16, BF16 fusewire::bf16, F32 f32, F64 f64)
     })
 }

@@ -2,7 +2,7 @@
 
 use fusewire::{Array, DType, DynArray, Edge, Scalar, for_each, repeat, repeat_while, while_each};
 
-use super::{ANY, Flavour, Generator, NUMBER, Value};
+use super::{ANY, Flavour, Generator, NUMBER, Role, Value};
 
 /// How deeply loops are nested.
 const MAX_DEPTH: usize = 3;
@@ -24,11 +24,12 @@ fn trips(g: &mut Generator, shape: &[usize]) -> Array<i32> {
 
 /// The next value of a variable: mostly something that the body computed, mixed with the variable's last.
 pub(super) fn next_state(g: &mut Generator, last: &DynArray, computed: DynArray, dtype: DType) -> DynArray {
+    g.note_use(dtype, Role::LoopState);
     match g.below(4) {
         0 => computed,
         _ if dtype == DType::Bool => last ^ computed,
         1 => last - computed,
-        _ if dtype.is_float() => last + computed,
+        _ if dtype.is_inexact() => last + computed,
         _ => last * Scalar::from_int(dtype, 3) + computed,
     }
 }

@@ -3,6 +3,7 @@
 mod case;
 mod collective;
 mod composite;
+mod erased;
 mod idioms;
 mod kernels;
 mod library;
@@ -16,20 +17,22 @@ use std::collections::VecDeque;
 use std::ops::{Deref, RangeInclusive};
 
 pub(crate) use case::{Case, cases};
+pub(crate) use erased::uses as uses_of_erased_types;
+use erased::{ERASED_RECIPES, Role};
 use fastrand::Rng;
 use fusewire::ir::{Capabilities, Family};
 use fusewire::{Array, DType, DynArray, Edge, Function, Operand, Result, Scalar};
 use idioms::IDIOMS;
 use recipes::{ARRAY_RECIPES, ELEMENT_RECIPES, Recipe};
 use values::array_of;
-pub(crate) use values::{Flavour, elements_of};
+pub(crate) use values::{Flavour, stored_elements, stored_shape};
 
 /// Every real device allows a tile of this many work-items.
 const MAX_TILE: usize = 256;
 
 /// The names of the operations that programs are made of.
 pub(crate) fn operations() -> impl Iterator<Item = &'static str> {
-    ELEMENT_RECIPES.iter().chain(ARRAY_RECIPES).chain(IDIOMS).map(|&(name, ..)| name)
+    [ELEMENT_RECIPES, ARRAY_RECIPES, ERASED_RECIPES, IDIOMS].into_iter().flatten().map(|&(name, ..)| name)
 }
 
 pub(crate) struct Program {
@@ -118,10 +121,14 @@ impl CastIfNeeded for DynArray {
 type Class = fn(DType) -> bool;
 
 const ANY: Class = |_| true;
-const NUMBER: Class = |dtype| dtype != DType::Bool;
+const ARITHMETIC: Class = |dtype| dtype != DType::Bool;
+const NUMBER: Class = |dtype| dtype.is_integer() || dtype.is_float();
+const INEXACT: Class = DType::is_inexact;
+const COMPLEX: Class = DType::is_complex;
+const ERASED: Class = |dtype| !dtype.is_plain();
 const FLOAT: Class = DType::is_float;
 const INTEGER: Class = DType::is_integer;
-const BITS: Class = |dtype| !dtype.is_float();
+const BITS: Class = |dtype| !dtype.is_inexact();
 const BOOL: Class = |dtype| dtype == DType::Bool;
 
 /// The state of a program that is being written. Recipes draw their operands and arguments from it.
@@ -161,8 +168,12 @@ impl<'a> Generator<'a> {
                 shown.push(self.pool.len() - 1);
             }
         }
-        let wanted = self.pool.iter().enumerate().filter(|(index, (_, used))| !used || shown.contains(index));
-        self.program.outputs.extend(wanted.map(|(_, (value, _))| value.array.clone()));
+        for (index, (value, used)) in std::mem::take(&mut self.pool).into_iter().enumerate() {
+            if !used || shown.contains(&index) {
+                self.note_use(value.dtype, Role::Output);
+                self.program.outputs.push(value.array);
+            }
+        }
         self.program
     }
 
@@ -172,6 +183,7 @@ impl<'a> Generator<'a> {
         (0..4).find_map(|_| {
             let recipes = match self.tables.is_some() || self.one_in(if large { 10 } else { 2 }) {
                 _ if self.case.idiom => IDIOMS,
+                _ if self.case.erased && self.one_in(4) => ERASED_RECIPES,
                 true => ELEMENT_RECIPES,
                 false => ARRAY_RECIPES,
             };
@@ -279,6 +291,14 @@ impl<'a> Generator<'a> {
     }
 
     fn dtype(&mut self, class: Class) -> DType {
+        if self.case.erased {
+            let options: Vec<DType> =
+                erased::types(&self.capabilities.types).filter(|&dtype| class(dtype)).collect();
+            let has_plain = DType::PLAIN.iter().any(|&dtype| class(dtype));
+            if !options.is_empty() && !(has_plain && self.one_in(4)) {
+                return self.pick(&options);
+            }
+        }
         let favoured = [DType::F32, DType::F32, DType::F32, DType::I32, DType::I32, DType::F64];
         let offered = self
             .capabilities
@@ -300,6 +320,7 @@ impl<'a> Generator<'a> {
     }
 
     fn input_of(&mut self, flavour: Flavour, dtype: DType, shape: &[usize]) -> Value {
+        self.note_use(dtype, Role::Input);
         let mut rng = self.rng.fork();
         let array = match &mut self.replay {
             Some(replay) => replay.inputs.pop_front().expect("a replay makes the same choices"),
@@ -332,8 +353,12 @@ impl<'a> Generator<'a> {
         let mut rng = self.rng.fork();
         let place = if rng.bool() { 0 } else { rng.usize(..options.len().max(1)) };
         let (value, used) = &mut self.pool[*options.get(place)?];
-        *used = true;
-        Some(value.clone())
+        let (value, is_first_use) = (value.clone(), !std::mem::replace(used, true));
+        // An input counts as used from the start.
+        if is_first_use && self.depth == 0 {
+            self.note_use(value.dtype, Role::Intermediate);
+        }
+        Some(value)
     }
 
     /// An operand of a class of types.

@@ -1,13 +1,14 @@
 //! Random elements, and their way into and out of untyped arrays.
 
 use fastrand::Rng;
-use fusewire::{Array, DType, DynArray, Result, Scalar};
+use fusewire::{Array, Complex, DType, DynArray, Result, Scalar, bf16, f16};
 
 /// Evaluates an expression with `$T` as the Rust type of an element type.
 macro_rules! with_type {
     ($dtype:expr, $T:ident => $body:expr) => {
         with_type!($dtype, $T => $body;
-            Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+            Bool bool, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64,
+            F16 fusewire::f16, BF16 fusewire::bf16, C64 fusewire::Complex<f32>, C128 fusewire::Complex<f64>)
     };
     ($dtype:expr, $T:ident => $body:expr; $($variant:ident $rust:ty),+) => {
         match $dtype {
@@ -29,6 +30,13 @@ pub(crate) fn array_of(dtype: DType, shape: &[usize], elements: impl Iterator<It
             Array::from_vec(floats.collect(), shape).map(|a| a.to_dyn())
         }
         DType::F64 => Array::from_vec(elements.map(Scalar::to_float).collect(), shape).map(|a| a.to_dyn()),
+        DType::F16 | DType::BF16 => with_type!(dtype, T => {
+            Array::from_vec(elements.map(|element| T::from_bits(element.bits() as u16)).collect(), shape).map(|a| a.to_dyn())
+        }; F16 f16, BF16 bf16),
+        DType::C64 | DType::C128 => with_type!(dtype, T => {
+            let parts = elements.map(|element| element.parts().map(|part| part.to_float() as T));
+            Array::from_vec(parts.map(|[re, im]| Complex::new(re, im)).collect(), shape).map(|a| a.to_dyn())
+        }; C64 f32, C128 f64),
         _ => with_type!(dtype, T => {
             Array::from_vec(elements.map(|element| element.to_int() as T).collect(), shape).map(|a| a.to_dyn())
         }; I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64),
@@ -36,8 +44,23 @@ pub(crate) fn array_of(dtype: DType, shape: &[usize], elements: impl Iterator<It
     array.expect("the elements fill the shape")
 }
 
-pub(crate) fn elements_of(array: &DynArray) -> Result<Vec<Scalar>> {
-    with_type!(array.dtype()?, T => Ok(array.typed::<T>().to_vec()?.into_iter().map(Scalar::from).collect()))
+/// The elements as a target gives them: a half's bits, and each part of a complex number.
+pub(crate) fn stored_elements(array: &DynArray) -> Result<Vec<Scalar>> {
+    let dtype = array.dtype()?;
+    let elements: Vec<Scalar> =
+        with_type!(dtype, T => array.typed::<T>().to_vec()?.into_iter().map(Scalar::from).collect());
+    Ok(match dtype {
+        _ if dtype.is_complex() => elements.into_iter().flat_map(Scalar::parts).collect(),
+        _ if dtype.is_half() => {
+            elements.into_iter().map(|half| Scalar::from_bits(DType::U16, half.bits())).collect()
+        }
+        _ => elements,
+    })
+}
+
+/// The shape that [`stored_elements`] fill.
+pub(crate) fn stored_shape(array: &DynArray) -> Result<Vec<usize>> {
+    Ok(array.shape()?.into_iter().chain(array.dtype()?.is_complex().then_some(2)).collect())
 }
 
 /// The kind of elements that an array has. One NaN spoils a whole sum, so not every array may have edge values.
@@ -66,6 +89,9 @@ impl Flavour {
     }
 
     pub fn element(self, rng: &mut Rng, dtype: DType) -> Scalar {
+        if dtype.is_complex() {
+            return Scalar::from_parts([(); 2].map(|()| self.element(rng, dtype.real())));
+        }
         let sign = if rng.bool() { 1.0 } else { -1.0 };
         match self {
             Flavour::Edges(period) if dtype == DType::Bool => (rng.usize(..period) == 0).into(),
@@ -98,6 +124,8 @@ pub(crate) fn edge_value(rng: &mut Rng, dtype: DType) -> Scalar {
         return nudge(rng, Scalar::from_int(dtype, value));
     }
     let (least_normal, greatest) = match dtype {
+        DType::F16 => (f16::MIN_POSITIVE.into(), f16::MAX.into()),
+        DType::BF16 => (bf16::MIN_POSITIVE.into(), bf16::MAX.into()),
         DType::F32 => (f32::MIN_POSITIVE.into(), f32::MAX.into()),
         _ => (f64::MIN_POSITIVE, f64::MAX),
     };

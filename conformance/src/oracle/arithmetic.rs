@@ -23,7 +23,8 @@ pub(super) fn apply(rounding: Rounding, op: Op, args: &[Interval]) -> Interval {
         Op::Select if a.is_single() => args[if a.any_value().is_true() { 1 } else { 2 }],
         Op::Select => args[1].or(args[2]),
         // NaN's sign and payload are unspecified.
-        Op::Bitcast(to) if a.nan || a.numbers() > FEW => Interval::anything(to),
+        Op::Bitcast(to) if a.nan => Interval::anything(to),
+        Op::Bitcast(to) if a.numbers() > FEW => reinterpreted(a, to),
         Op::MulAdd => {
             let product = apply(rounding, Op::Mul, &args[..2]);
             apply(rounding, Op::Add, &[product.before_rounding(), args[2]])
@@ -36,6 +37,14 @@ pub(super) fn apply(rounding: Rounding, op: Op, args: &[Interval]) -> Interval {
         }
         _ => sample(rounding, op, a, b),
     }
+}
+
+/// While the sign bit stays the same and no NaN comes between, the order of bits is that of the values, or its reverse.
+fn reinterpreted(x: Interval, to: DType) -> Interval {
+    let [low, high] = x.ends().expect("it holds numbers").map(|end| Scalar::from_bits(to, end.bits()));
+    let (between, keeps_sign) =
+        (Interval::between(low, high), (low.bits() ^ high.bits()) >> (to.bits() - 1) == 0);
+    if keeps_sign && !between.nan { between } else { Interval::anything(to) }
 }
 
 fn sample(rounding: Rounding, op: Op, a: Interval, b: Interval) -> Interval {
@@ -210,9 +219,15 @@ fn between_samples(rounding: Rounding, op: Op, [a, b]: [Interval; 2], sampled: I
 fn between_integers(op: Op, x: [i128; 2], y: [i128; 2], sampled: Interval) -> Option<Interval> {
     let dtype = sampled.dtype;
     let range = |low, high| Interval::between(Scalar::from_int(dtype, low), Scalar::from_int(dtype, high));
+    // Where a mask treats alike all the bits that vary, it only adds a constant or gives one.
+    let is_uniform = |[low, high]: [i128; 2], [mask, last]: [i128; 2]| {
+        let varying = u128::MAX.checked_shr((low ^ high).leading_zeros()).unwrap_or(0) as i128;
+        mask == last && varying >= 0 && [0, varying].contains(&(mask & varying))
+    };
     let unwrapped: fn(i128, i128) -> Option<i128> = match op {
         Op::Lt | Op::Le | Op::Min | Op::Max | Op::Not | Op::Shr => return Some(sampled),
         Op::Cast(to) if !to.is_integer() => return Some(sampled),
+        Op::And | Op::Or if is_uniform(x, y) || is_uniform(y, x) => return Some(sampled),
         Op::And if y[0] >= 0 => return Some(range(0, y[1])),
         Op::And if x[0] >= 0 => return Some(range(0, x[1])),
         Op::FloorMod if y[0] >= 0 => return Some(range(0, (y[1] - 1).max(0))),
@@ -224,6 +239,7 @@ fn between_integers(op: Op, x: [i128; 2], y: [i128; 2], sampled: Interval) -> Op
         Op::Add => i128::checked_add,
         Op::Sub => i128::checked_sub,
         Op::Mul => i128::checked_mul,
+        Op::Shl if y[0] == y[1] && (0..32).contains(&y[0]) => |a, count| Some(a << count),
         _ => return None,
     };
     let fits = |a, b| unwrapped(a, b).is_some_and(|value| Scalar::from_int(dtype, value).to_int() == value);

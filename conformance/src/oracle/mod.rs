@@ -16,6 +16,8 @@ use fusewire::{DType, Device, DynArray, Explanation, Passes, Result, Scalar, Sta
 use fusewire_reference::{Domain, Total, interpret, rank};
 pub(crate) use interval::{Format, Interval, Sharpness};
 
+use crate::generate::stored_shape;
+
 /// The values that a device with this rounding may give.
 struct Intervals(Rounding);
 
@@ -102,7 +104,7 @@ pub(crate) fn expect(
     let Log { mut expectation, latest } = std::mem::take(&mut *log.lock().expect("no panic"));
     match evaluated {
         Ok(results) => {
-            let shapes = results.iter().map(DynArray::shape).collect::<Result<Vec<_>>>()?;
+            let shapes = results.iter().map(stored_shape).collect::<Result<Vec<_>>>()?;
             expectation.outputs = Some(shapes.into_iter().zip(latest).collect());
         }
         Err(error) if error.kind().is_failed_check() || expectation.sizes_in_doubt => {}

@@ -126,7 +126,7 @@ def compared(how: str, a: Any, b: Any, device: Device) -> Value:
                 side, zero = Value.constant(1 if number > 0 else -1, int8), Value.constant(0, int8)
                 outcome = side.binary(how, zero) if number is a else zero.binary(how, side)
                 return outcome.resize("broadcast_to", shape_of(other._value))
-    elif dtype.kind == "f" and all(type(x) is Array and x.dtype.kind in "iu" for x in (a, b)):
+    elif type(a) is type(b) is Array and dtype.kind == "f" and a.dtype.kind in "iu" and b.dtype.kind in "iu":
         signed, first = (a, -1) if a.dtype.kind == "i" else (b, 1)
         negative, outcome = signed._value.binary("lt", 0), Value.constant(first, int8).binary(how, 0)
         return negative.select(outcome, to_value(a, uint64).binary(how, to_value(b, uint64)))

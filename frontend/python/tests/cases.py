@@ -104,7 +104,7 @@ class Draw:
         return self.array([dtype], ()).item()
 
 
-CASES = {}
+CASES, RECIPES = {}, {}
 
 
 def case(*names):
@@ -112,6 +112,7 @@ def case(*names):
 
     def register(function):
         for name in names or [function.__name__]:
+            RECIPES[name] = function
             CASES[name] = st.composite(lambda draw, name=name: function(Draw(draw), name))()
         return function
 

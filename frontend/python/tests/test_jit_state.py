@@ -130,7 +130,7 @@ def test_printing_and_clocks_run_on_each_call(capsys, caplog):
 
 def test_arguments_that_no_kernel_takes():
     f, traces = counting(lambda a, b: (a * 2, b * 2), refusals=(refusals := []))
-    assert f(np.array([1j]), vector())[0].tolist() == [2j]
+    assert f(np.array(["a"], object), vector())[0].tolist() == ["aa"]
     assert f(np.ma.array([1, 2], mask=[0, 1]), vector())[0].tolist() == [2, None]
     assert [x.device for x in f(vector().to_device("reference"), fw.ones(2, device="cpu"))] == [
         "reference",

@@ -78,6 +78,18 @@ mod tests {
     }
 
     #[test]
+    fn complex_numbers_and_halves_are_elements() -> Result<()> {
+        let z = ndarray::array![[crate::Complex::new(3.0f32, 4.0)], [crate::Complex::I]];
+        let magnitudes = Array::from_ndarray(&z.t())?.norm().cast::<crate::f16>();
+        assert_eq!(
+            magnitudes.to_ndarray()?,
+            ndarray::array![[5.0, 1.0]].mapv(crate::f16::from_f32).into_dyn()
+        );
+        assert_eq!(Array::from_ndarray(&z)?.conj().to_ndarray()?, z.mapv(|z| z.conj()).into_dyn());
+        Ok(())
+    }
+
+    #[test]
     fn a_view_too_large_to_copy_is_an_error() {
         let one = arr0(1.0);
         let error = Array::from_ndarray(&one.broadcast([1 << 28, 1 << 28]).unwrap()).unwrap_err();

@@ -51,11 +51,39 @@ f32 [3] -inf 0.125 nan
 f64 [3] 1e10 nan -1
 f64 [2,12] 0.123456789 1 -2.5
 f64 [40,40] -1.23456789e-7 1 3e20
+f16 [] 0.1
+f16 [] 999.5
+f16 [] 1000
+f16 [] 65504
+f16 [] 6e-8
+f16 [] 0.015625
+f16 [4] 0.1 -2.5 33.33 -0
+f16 [2] 999 1
+f16 [3] 1000 0.1 nan
+f16 [3] 6e-8 0.3333 65504
+f16 [2] 0.0001 0.05
+c64 [] 0;0
+c64 [] -0;0
+c64 [] 0;-0
+c64 [] 1;-2.5
+c64 [] 1e6;1e-4
+c128 [] 1e15;1e16
+c128 [] 0.1;0.30000000000000004
+c128 [] nan;inf
+c128 [] 0;nan
+c64 [3] 1;2 -30.5;0.125 0;-0
+c64 [3] 0.1;1e-5 0.33333334;1 2;-3e10
+c128 [3] nan;1.5 -inf;nan 1;-inf
+c128 [2] nan;nan inf;inf
+c128 [2] 1e-100;100 1;-0.25
+c128 [2,9] 0.123456789;1 -2.5;10.25
+c64 [40,40] 1;0.5 -2;3 0;-4
 """
 
 for case in CASES.strip().splitlines():
     name, shape, *words = case.split()
     dtype = np.dtype("?" if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
-    values = [float(word) if dtype.kind == "f" else int(word) for word in words]
+    read = {"f": float, "c": lambda word: complex(*map(float, word.split(";")))}.get(dtype.kind, int)
+    values = list(map(read, words))
     extents = [int(extent) for extent in shape.strip("[]").split(",") if extent]
     print(f"> {case}\n{np.resize(np.array(values, dtype), extents)!s}")

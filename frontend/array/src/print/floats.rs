@@ -47,7 +47,8 @@ impl Notation {
 
     /// The fewest digits that tell the value from its neighbours in its own type.
     fn shortest(self, value: Scalar) -> Digits {
-        let (wide, single) = (value.to_float(), value.dtype() == DType::F32);
+        let wide = if value.dtype().is_half() { decimal_of_half(value) } else { value.to_float() };
+        let single = value.dtype() == DType::F32;
         let fewest = Digits::parse(&match (self, single) {
             (Notation::Positional, true) => format!("{}", wide as f32),
             (Notation::Positional, false) => format!("{wide}"),
@@ -80,10 +81,37 @@ impl Notation {
         };
         let dtype = finite[0].dtype();
         let in_type = |value: f64| Scalar::from_float(dtype, value).to_float();
-        let large = if dtype == DType::F32 { 1e6 } else { 1e8 };
+        let large = least_large(dtype).min(1e8);
         let plain = most < large && least >= in_type(1e-4) && in_type(most / least) <= 1000.0;
         if plain { Notation::Positional } else { Notation::Scientific }
     }
+}
+
+/// From here on a float by itself is in scientific notation.
+fn least_large(dtype: DType) -> f64 {
+    match dtype {
+        DType::F64 => 1e16,
+        DType::F32 => 1e6,
+        _ => 1e3,
+    }
+}
+
+/// The number with the fewest digits that rounds to a finite half.
+fn decimal_of_half(half: Scalar) -> f64 {
+    let value = half.to_float();
+    let mut candidates = (0..).flat_map(|places| {
+        let Digits { whole, fraction, exponent } =
+            Digits::parse(&Notation::Scientific.rounded(value.abs(), places));
+        let nearest: u64 = (whole + &fraction).parse().expect("Rust wrote it");
+        // A power of two has more room above it than below.
+        [nearest, nearest + 1].map(|digits| {
+            format!("{digits}e{}", exponent - places as i32)
+                .parse::<f64>()
+                .expect("it is a number")
+                .copysign(value)
+        })
+    });
+    candidates.find(|&decimal| Scalar::from_float(half.dtype(), decimal) == half).expect("its own digits do")
 }
 
 fn not_finite(value: Scalar) -> Option<String> {
@@ -94,7 +122,7 @@ fn not_finite(value: Scalar) -> Option<String> {
 /// One float by itself, with all the digits that it needs.
 pub fn alone(value: Scalar) -> String {
     let magnitude = value.to_float().abs();
-    let large = if value.dtype() == DType::F32 { 1e6 } else { 1e16 };
+    let large = least_large(value.dtype());
     not_finite(value).unwrap_or_else(|| {
         if magnitude == 0.0 || (1e-4..large).contains(&magnitude) {
             let Digits { whole, fraction, .. } = Notation::Positional.shortest(value);

@@ -1,5 +1,6 @@
 //! Prints arrays as `str` does in NumPy 2.3 and later.
 
+mod complex;
 mod floats;
 mod layout;
 #[cfg(test)]
@@ -7,7 +8,6 @@ mod tests;
 
 use std::fmt;
 
-use bytemuck::pod_read_unaligned;
 use fusewire_ir::index::Expr;
 use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{HostData, Result};
@@ -88,14 +88,7 @@ fn scalars(array: &DynArray) -> Result<Vec<Scalar>> {
 }
 
 fn element(host: &HostData, dtype: DType, offset: usize) -> Scalar {
-    let bytes = &host.bytes()[offset * dtype.bytes()..][..dtype.bytes()];
-    let bits = match bytes.len() {
-        1 => bytes[0].into(),
-        2 => pod_read_unaligned::<u16>(bytes).into(),
-        4 => pod_read_unaligned::<u32>(bytes).into(),
-        _ => pod_read_unaligned(bytes),
-    };
-    Scalar::from_bits(dtype, bits)
+    Scalar::from_bytes(dtype, &host.bytes()[offset * dtype.bytes()..][..dtype.bytes()])
 }
 
 /// An array of rank 0.
@@ -103,16 +96,24 @@ fn alone(value: Scalar) -> String {
     match value.dtype() {
         DType::Bool => if value.is_true() { "True" } else { "False" }.into(),
         dtype if dtype.is_float() => floats::alone(value),
+        dtype if dtype.is_complex() => complex::alone(value),
         _ => value.to_string(),
     }
 }
 
 /// A word for each value, all of one width.
 fn aligned(values: &[Scalar]) -> Vec<String> {
-    let dtype = values[0].dtype();
-    let words =
-        if dtype.is_float() { floats::column(values) } else { values.iter().copied().map(alone).collect() };
-    let least = if dtype == DType::Bool { "False".len() } else { 0 };
+    match values[0].dtype() {
+        dtype if dtype.is_complex() => complex::column(values),
+        dtype if dtype.is_float() => right_aligned(floats::column(values), 0),
+        dtype => {
+            let least = if dtype == DType::Bool { "False".len() } else { 0 };
+            right_aligned(values.iter().copied().map(alone).collect(), least)
+        }
+    }
+}
+
+fn right_aligned(words: Vec<String>, least: usize) -> Vec<String> {
     let width = words.iter().map(String::len).fold(least, usize::max);
-    words.iter().map(|word| format!("{word:>width$}")).collect()
+    words.into_iter().map(|word| format!("{word:>width$}")).collect()
 }

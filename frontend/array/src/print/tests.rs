@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Edge, Element};
+use crate::{Complex, Edge, Element};
 
 fn repeated<T: Element>(values: Vec<T>, shape: &[usize]) -> DynArray {
     let elements = values.into_iter().cycle().take(shape.iter().product()).collect();
@@ -14,7 +14,11 @@ fn arrays_print_as_numpy_printed_them() {
         let dtype = *DType::ALL.iter().find(|dtype| dtype.name() == words[0]).unwrap();
         let shape = words[1].split(['[', ',', ']']).filter_map(|extent| extent.parse().ok()).collect_vec();
         let values = words[2..].iter();
-        let wide = if dtype.is_float() {
+        let wide = if dtype.is_complex() {
+            let parts =
+                values.map(|word| Scalar::parse(DType::C128, word).unwrap().parts().map(Scalar::to_float));
+            repeated(parts.map(|[re, im]| Complex::new(re, im)).collect(), &shape)
+        } else if dtype.is_float() {
             repeated(values.map(|word| word.parse::<f64>().unwrap()).collect(), &shape)
         } else {
             repeated(values.map(|word| word.parse::<i128>().unwrap() as i64).collect(), &shape)
@@ -22,6 +26,21 @@ fn arrays_print_as_numpy_printed_them() {
         let lazy = wide.cast_to(dtype);
         for array in [Target::named("reference").unwrap().eval(&lazy).unwrap(), lazy] {
             assert_eq!(array.to_string(), expected.trim_end(), "{description}");
+        }
+    }
+}
+
+#[test]
+fn every_half_prints_with_digits_that_give_it_back() {
+    for (dtype, most_digits) in [(DType::F16, 5), (DType::BF16, 4)] {
+        let halves = (0..1 << 15).map(|bits| Scalar::from_bits(dtype, bits));
+        for half in halves.filter(|half| half.to_float().is_finite()) {
+            let text = alone(half);
+            let digits = text.split('e').next().unwrap().replace('.', "");
+            assert!(
+                Scalar::parse(dtype, &text) == Some(half) && digits.trim_matches('0').len() <= most_digits,
+                "{text}"
+            );
         }
     }
 }

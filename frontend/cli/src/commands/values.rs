@@ -2,16 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use fusewire::{Argument, DType, DynArray, Function, Scalar};
 
 use super::ranks;
 
-/// Puts a space before a negative number, since clap takes `-1e-3`, `-.5` and `-inf` for options.
+/// Puts a space before a negative number, since clap takes `-1e-3`, `-.5`, `-inf` and `-2j` for options.
 pub fn shield_negative(word: OsString) -> OsString {
-    match word.to_str().filter(|text| text.starts_with('-') && text.parse::<f64>().is_ok()) {
+    match word.to_str().filter(|text| text.starts_with('-') && is_number(text)) {
         Some(number) => format!(" {number}").into(),
         None => word,
     }
@@ -46,22 +45,30 @@ fn argument(example: &Argument, word: &OsStr) -> Result<Argument> {
 }
 
 fn is_number(text: &str) -> bool {
-    text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok()
+    parts(text).iter().all(|part| part.parse::<f64>().is_ok()) || text.parse::<bool>().is_ok()
+}
+
+/// The real and the imaginary part of a number that is written as Python does. Unlike `Complex::from_str`, this keeps
+/// the sign of a zero, which chooses the side of a cut.
+fn parts(text: &str) -> [&str; 2] {
+    let text = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(text);
+    let Some(both) = text.strip_suffix(['j', 'i']) else { return [text, "0"] };
+    let mut signs = both.rmatch_indices(['+', '-']).map(|(place, _)| place);
+    let middle = signs.find(|&place| place > 0 && !both[..place].ends_with(['e', 'E']));
+    middle.map_or(["0", both], |middle| both.split_at(middle).into())
 }
 
 fn number(dtype: DType, text: &str) -> Result<Scalar> {
-    fn parse<T: FromStr + Into<Scalar>>(text: &str) -> Option<Scalar> {
-        text.parse::<T>().ok().map(Into::into)
-    }
-    let value = match dtype {
-        DType::Bool => parse::<bool>(text),
-        DType::F32 => parse::<f32>(text),
-        DType::F64 => parse::<f64>(text),
-        _ => {
-            text.parse().ok().and_then(|int| Some(Scalar::from_int(dtype, int)).filter(|x| x.to_int() == int))
-        }
+    let real = |text: &str| {
+        let overflowed =
+            |value: &Scalar| value.to_float().is_infinite() && text.contains(|c: char| c.is_ascii_digit());
+        Scalar::parse(dtype.real(), text).filter(|value| !overflowed(value))
     };
-    let overflowed =
-        |value: &Scalar| value.to_float().is_infinite() && text.contains(|c: char| c.is_ascii_digit());
-    value.filter(|value| !overflowed(value)).with_context(|| format!("`{text}` is not a value of {dtype}"))
+    let value = if dtype.is_complex() {
+        let [re, im] = parts(text).map(real);
+        re.zip(im).map(|parts| Scalar::from_parts(parts.into()))
+    } else {
+        real(text)
+    };
+    value.with_context(|| format!("`{text}` is not a value of {dtype}"))
 }

@@ -44,6 +44,32 @@ fn run_takes_files_and_numbers_in_every_spelling() {
 }
 
 #[test]
+fn run_takes_and_gives_halves_and_complex_numbers() {
+    use fusewire::{Complex, bf16, f16};
+    let (folder, mut module) = (Folder::new(), Module::new());
+    let root = Function::trace(Complex::new(0.0f64, 0.0), |z| z.sqrt());
+    let scale = Function::trace((Array::from(vec![f16::ONE; 9]), f16::ONE), |(a, factor)| a * factor);
+    module.add("root", &root.unwrap()).unwrap();
+    module.add("scale", &scale.unwrap()).unwrap();
+    module.add("brain", &Function::trace(bf16::ONE, |x| x + bf16::ONE).unwrap()).unwrap();
+    module.save(folder.path("m.fwm")).unwrap();
+    for (word, root) in
+        [("-4", "2j"), ("-4-0j", "-2j"), ("(3+4j)", "(2+1j)"), ("-2e+0i", "(1-1j)"), ("-inf", "infj")]
+    {
+        assert_eq!(folder.run(&format!("run m.fwm --entry root {word}")), format!("{root}\n"));
+    }
+    folder.run("run m.fwm --entry root 2j -o root.npy");
+    assert_eq!(read::<Complex<f64>>(&folder, "root.npy"), [Complex::new(1.0, 1.0)]);
+    Array::from(vec![f16::ONE, f16::MAX]).save_npy(folder.path("halves.npy")).unwrap();
+    assert_eq!(folder.run("run m.fwm --entry scale halves.npy -1.1"), "[-1.1 -inf]\n");
+    assert_eq!(folder.run("run m.fwm --entry brain 0.1"), "1.1\n");
+    folder.refuse("run m.fwm --entry scale halves.npy 1e5", "`1e5` is not a value of f16");
+    folder.refuse("run m.fwm --entry scale halves.npy 1j", "`1j` is not a value of f16");
+    folder.refuse("run m.fwm --entry root 1+1e999j", "`1+1e999j` is not a value of c128");
+    folder.refuse("run m.fwm --entry brain 1 -o out.npy", "cannot hold bf16");
+}
+
+#[test]
 fn explain_uses_the_traced_sizes() {
     let text = folder().run("explain two.fwm --entry scale --target cpu");
     assert!(text.contains("n0 = 777") && text.contains("== code for kernel 0 =="), "{text}");

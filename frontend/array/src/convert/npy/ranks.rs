@@ -124,6 +124,10 @@ impl Rows {
     /// Some indices of the first axis that is longer than 1, or else all.
     fn read(&self, rows: Option<Range<usize>>) -> Result<HostData> {
         let (mut part, mut file) = (self.description.clone(), self.file.lock());
+        // A target takes the parts of complex numbers for a last axis, which is the first long one if there is one number.
+        if part.dtype.is_complex() && part.header.shape.iter().all(|&extent| extent == 1) {
+            (part.dtype, part.header.shape) = (part.dtype.real(), vec![2]);
+        }
         let (start, run, gap) =
             match rows.zip(part.header.shape.iter_mut().find_position(|extent| **extent > 1)) {
                 Some((rows, (_, extent))) => {

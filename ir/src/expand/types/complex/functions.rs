@@ -191,7 +191,7 @@ impl<'a> Complex<'a> {
         let half_abs = self.map(|part| part * 0.5).abs();
         let far = Complex {
             re: (x * 0.25 / half_abs / half_abs).unless(is_infinite(half_abs), 0.0),
-            im: copysign(y.like(FRAC_PI_2), y).unless(y.ne(y), y),
+            im: copysign(y.like(FRAC_PI_2), y).unless(y.ne(y), y).unless(half_abs.ne(half_abs), half_abs),
         };
         let result = near.unless(self.is_large(), far);
         Complex { re: copysign(result.re, self.re).unless(x.eq(0.0), self.re), ..result }
