@@ -13,7 +13,7 @@ from ._array import Array
 from ._core import Value, from_bytes_now, full_now
 from ._counters import Counter, counter_value, is_number, is_within, kind_of, limits, narrowed
 from ._devices import Device, find, joined
-from ._dtypes import INEXACT, DType, DTypeLike, bool_, complex_type, dtype_of, to_dtype
+from ._dtypes import INEXACT, DType, DTypeLike, bool_, complex_type, dtype_of, is_bfloat16, to_dtype
 from ._history import lazy, moved, stored, thread
 from ._numbers import SCALARS, Number, is_size, number_value, passes, plain, to_extent, to_offset
 
@@ -25,7 +25,7 @@ OPERANDS = (Array, int, float, complex, numpy.ndarray, numpy.generic)
 
 def is_scalar(x: object) -> bool:
     """Whether it is one number, of Python's or NumPy's. Unlike an array's element, it must fit what it is put in."""
-    return is_number(x) or isinstance(x, SCALARS)
+    return is_number(x) or isinstance(x, SCALARS) or (isinstance(x, numpy.generic) and is_bfloat16(x.dtype))
 
 
 def from_numpy(host: numpy.ndarray[Any, Any] | numpy.generic, device: Device) -> Array:

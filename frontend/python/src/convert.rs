@@ -8,7 +8,7 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyComplex, PyInt, PyType};
+use pyo3::types::{PyComplex, PyFloat, PyInt, PyType};
 use pyo3::{Borrowed, IntoPyObjectExt, intern};
 
 pyo3::import_exception!(fusewire._errors, CheckError);
@@ -118,17 +118,14 @@ pub fn complex_refused(to: DType) -> PyErr {
     ))
 }
 
-/// The parts of a complex number of Python's or NumPy's. `None` for anything else.
-fn complex_parts(number: &Bound<PyAny>) -> PyResult<Option<(f64, f64)>> {
-    static COMPLEX64: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    let py = number.py();
-    if let Ok(complex) = number.cast::<PyComplex>() {
-        return Ok(Some((complex.real(), complex.imag())));
-    }
-    if !number.is_exact_instance(COMPLEX64.import(py, "numpy", "complex64")?) {
-        return Ok(None);
-    }
-    complex_parts(&number.call_method0(intern!(py, "item"))?)
+/// Whether it is a complex number of Python's or NumPy's, or stands in for one.
+fn is_complex(number: &Bound<PyAny>) -> PyResult<bool> {
+    static NUMPYS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let (py, is_plain) =
+        (number.py(), number.is_instance_of::<PyFloat>() || number.is_instance_of::<PyInt>());
+    Ok(!is_plain
+        && (number.is_instance(&py.get_type::<PyComplex>())?
+            || number.is_instance(NUMPYS.import(py, "numpy", "complexfloating")?)?))
 }
 
 /// A Python number as an element. As in NumPy, a float is truncated into an integer, and an integer must fit.
@@ -136,12 +133,12 @@ pub fn scalar(number: &Bound<PyAny>, dtype: DType) -> PyResult<Scalar> {
     if dtype == DType::Bool {
         return Ok(number.is_truthy()?.into());
     }
-    if let Some((re, im)) = complex_parts(number)? {
-        return if dtype.is_complex() {
-            Ok(Scalar::from_complex(dtype, re, im))
-        } else {
-            Err(complex_refused(dtype))
-        };
+    if is_complex(number)? {
+        if !dtype.is_complex() {
+            return Err(complex_refused(dtype));
+        }
+        let complex = number.py().get_type::<PyComplex>().call1((number,))?.cast_into::<PyComplex>()?;
+        return Ok(Scalar::from_complex(dtype, complex.real(), complex.imag()));
     }
     if dtype.is_inexact() {
         return Ok(Scalar::from_float(dtype, number.extract()?));

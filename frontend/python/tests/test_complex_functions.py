@@ -9,13 +9,18 @@ import fusewire as fw
 import numpy as np
 import pytest
 
-FUNCTIONS = "acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 sin sinh sqrt tan tanh".split()  # noqa: SIM905
+FUNCTIONS = [
+    *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "sin", "sinh", "tan", "tanh"),
+    *("exp", "expm1", "log", "log10", "log1p", "log2", "sqrt"),
+]
 
 # The most error in a result, in units of `eps` times its magnitude, as docs/semantics.md states.
 MAX_ERROR = 6
 
 pytestmark = [
-    pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="NumPy has nothing wider than float64 here"),
+    pytest.mark.skipif(
+        np.finfo(np.longdouble).nmant < 63, reason="NumPy has nothing wider than float64 here"
+    ),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
 ]
 
@@ -52,7 +57,11 @@ def special_values(dtype, has_subnormals):
     limits = np.finfo(dtype)
     tiny = [limits.smallest_normal * 8, *[limits.smallest_subnormal] * has_subnormals]
     by_one = [1 - limits.epsneg, 1, 1 + limits.eps]
-    huge = [np.log(limits.max) + 0.25, np.sqrt(limits.max) * 2, limits.max if has_subnormals else limits.max / 16]
+    huge = [
+        np.log(limits.max) + 0.25,
+        np.sqrt(limits.max) * 2,
+        limits.max if has_subnormals else limits.max / 16,
+    ]
     return grid([0, *tiny, limits.eps, 0.5, *by_one, 2, 4, *huge, np.inf, np.nan], dtype)
 
 
@@ -118,7 +127,10 @@ def check_functions(dtype, device, names=FUNCTIONS):
         got, wanted = np.asarray(getattr(fw, name)(given)), truth(name, z)
         least = 0 if is_ieee else np.finfo(dtype).smallest_normal * 4
         wrong = np.flatnonzero(faults(got, wanted, dtype, has_unspecified_sign(name, z), least=least))
-        report += [f"{name}{z[at]} is {got[at]}, not {wanted[at].astype(dtype)} (of {len(wrong)})" for at in wrong[:5]]
+        report += [
+            f"{name}{z[at]} is {got[at]}, not {wanted[at].astype(dtype)} (of {len(wrong)})"
+            for at in wrong[:5]
+        ]
     assert not report, "\n".join(report)
 
 
@@ -161,9 +173,14 @@ def test_magnitudes_and_quotients_do_not_overflow_early(dtype, device):
     assert not finite[faults(got, unit, dtype, (unit.real == 0, unit.imag == 0), 3)].tolist()
 
     a, b = (each.ravel() for each in np.meshgrid(finite[::3], finite[1::7]))
-    got, wanted = np.asarray(fw.asarray(a, device=device) / fw.asarray(b, device=device)), a.astype(np.clongdouble) / b
+    got, wanted = (
+        np.asarray(fw.asarray(a, device=device) / fw.asarray(b, device=device)),
+        a.astype(np.clongdouble) / b,
+    )
     fits, least = abs(wanted) < np.finfo(dtype).max / 2, np.finfo(dtype).smallest_normal * (device != "cpu")
-    wrong = faults(got, wanted, dtype, (abs(wanted.real) < abs(wanted) / 4, abs(wanted.imag) < abs(wanted) / 4), 3, least)
+    wrong = faults(
+        got, wanted, dtype, (abs(wanted.real) < abs(wanted) / 4, abs(wanted.imag) < abs(wanted) / 4), 3, least
+    )
     assert not [*zip(a[wrong & fits], b[wrong & fits], got[wrong & fits], strict=True)][:9]
     assert np.isinf(got[abs(wanted) / 2 > np.finfo(dtype).max]).all()
 
@@ -174,7 +191,9 @@ def test_powers(dtype):
     w = (z[::-1] / abs(z[::-1]) * 3).astype(dtype)
     got, wanted = np.asarray(fw.asarray(z) ** fw.asarray(w)), z.astype(np.clongdouble) ** w
     # The error of the logarithm is multiplied by the exponent.
-    assert (abs(got - wanted) <= MAX_ERROR * np.finfo(dtype).eps * abs(wanted) * (1 + abs(w * np.log(z)))).all()
+    assert (
+        abs(got - wanted) <= MAX_ERROR * np.finfo(dtype).eps * abs(wanted) * (1 + abs(w * np.log(z)))
+    ).all()
 
     bases, exponents = np.array([0, 1, 1j, -1, 2], dtype), [0, 1, 2, 3, 10, -2, 0j]
     for base, exponent in itertools.product([bases[1:], bases[1:2]], exponents):

@@ -54,7 +54,9 @@ class Retyped(Draw):
 
 
 def calls(name, types):
-    return st.composite(lambda draw: RECIPES[name](drawn := Retyped(draw, types, name), name) + [drawn.dtype])()
+    return st.composite(
+        lambda draw: RECIPES[name](drawn := Retyped(draw, types, name), name) + [drawn.dtype]
+    )()
 
 
 def expected_of_halves(name, arguments, half):
@@ -68,7 +70,9 @@ def expected_of_halves(name, arguments, half):
         def retyped(x, old, new):
             return x.astype(new) if x.dtype == old else x
 
-        wide = converted(arguments, lambda x: retyped(x, half, SINGLE), lambda own: SINGLE if own == half else own)
+        wide = converted(
+            arguments, lambda x: retyped(x, half, SINGLE), lambda own: SINGLE if own == half else own
+        )
         result = expected(name, wide)
         if not isinstance(result, tuple):
             return retyped(result, SINGLE, half)
@@ -86,11 +90,15 @@ def compare(name, got, wanted):
         # An error in the last places of `float32` may decide which way a half is rounded.
         step = fw.finfo(got).eps * (name in ULPS | WGPU_ULPS)
         mine, theirs = np.asarray(got).astype("f8"), wanted.astype("f8")
-        np.testing.assert_allclose(mine, theirs, rtol=step, atol=step * fw.finfo(got).smallest_normal + step * 1e-9)
+        np.testing.assert_allclose(
+            mine, theirs, rtol=step, atol=step * fw.finfo(got).smallest_normal + step * 1e-9
+        )
     elif name in INEXACT and wanted.dtype.kind in "fc":
         got, is_finite, eps = np.asarray(got), np.isfinite(wanted), np.finfo(wanted.dtype).eps
         np.testing.assert_array_equal(np.isfinite(got), is_finite)
-        np.testing.assert_allclose(got[is_finite], wanted[is_finite], rtol=3 * eps, atol=64 * eps * (name == "linspace"))
+        np.testing.assert_allclose(
+            got[is_finite], wanted[is_finite], rtol=3 * eps, atol=64 * eps * (name == "linspace")
+        )
     elif wanted.dtype.kind == "c":
         assert_same(got.real, wanted.real)
         assert_same(got.imag, wanted.imag)
@@ -143,7 +151,9 @@ def test_function_on_a_gpu(name, dtype, gpu):
     check(name, max(usable, key=lambda each: min(np.size(x) for x in each if isinstance(x, np.ndarray))), gpu)
 
 
-@pytest.mark.parametrize("name", sorted(NEED_AN_ORDER & set(ELEMENTWISE) | {"max", "min", "argmax", "argmin", "erf"}))
+@pytest.mark.parametrize(
+    "name", sorted(NEED_AN_ORDER & set(ELEMENTWISE) | {"max", "min", "argmax", "argmin", "erf"})
+)
 def test_what_needs_an_order_refuses_complex_numbers(name):
     arity, _ = ELEMENTWISE.get(name, (1, None))
     for way in both_ways("cpu"):

@@ -39,7 +39,12 @@ def test_what_can_be_asked_of_them():
     assert [(fw.finfo(half).bits, fw.finfo(half).eps) for half in HALVES] == [(16, 2**-10), (16, 2**-7)]
     info = fw.__array_namespace_info__()
     assert info.dtypes(kind="complex floating") == {"complex64": fw.complex64, "complex128": fw.complex128}
-    assert info.default_dtypes()["complex floating"] == fw.asarray([1j]).dtype == fw.full(1, 1j).dtype == fw.complex128
+    assert (
+        info.default_dtypes()["complex floating"]
+        == fw.asarray([1j]).dtype
+        == fw.full(1, 1j).dtype
+        == fw.complex128
+    )
 
 
 def test_promotion_is_numpys():
@@ -52,7 +57,9 @@ def test_promotion_is_numpys():
                 assert (fw.can_cast(a, b), fw.can_cast(b, a)) == (np.can_cast(a, b), np.can_cast(b, a))
             for dtype, number in itertools.product([*ALL, *COMPLEX, fw.float16], numbers):
                 assert (fw.ones(1, dtype=dtype) * number).dtype == np.result_type(dtype, number)
-            assert [fw.result_type(fw.bfloat16, x) for x in (1, 1.0, 1j)] == [fw.bfloat16] * 2 + [fw.complex64]
+            assert [fw.result_type(fw.bfloat16, x) for x in (1, 1.0, 1j)] == [fw.bfloat16] * 2 + [
+                fw.complex64
+            ]
 
 
 @each_type
@@ -85,6 +92,15 @@ def test_dlpack(dtype, version):
     assert_bits(fw.from_dlpack(Foreign()), sample(dtype))
 
 
+@pytest.mark.parametrize("half", HALVES, ids=str)
+def test_a_half_must_fit_the_integers_that_it_is_put_in(half):
+    x = fw.zeros(1, dtype=fw.int32)
+    for number in (half.type("-inf"), fw.asarray([-np.inf], dtype=half)[0]):
+        for way in both_ways("cpu"):
+            with way, pytest.raises(OverflowError):
+                x[0] = number
+
+
 def test_bfloat16_names_the_package_that_it_needs():
     script = """
         import sys
@@ -104,12 +120,39 @@ def test_bfloat16_names_the_package_that_it_needs():
 @pytest.mark.parametrize(
     "statement",
     [
-        *("z.astype(float)", "fw.asarray(z, dtype=int)", "fw.asarray(host, dtype=float)", "float(z[0])", "int(z[0])"),
-        *("fw.asarray([host[0]], dtype=float)", "fw.asarray([host], dtype=int)", "fw.asarray([1, z[0]], dtype=float)"),
-        *("fw.full(2, host[0], dtype=float)", "fw.full_like(x, 1j)", "fw.sum(z, dtype=float)", "fw.pad(x, 1, edge=1j)"),
-        *("x[:] = z", "x[0] = z[0]", "x[0] = 1j", "x[0] = host[0]", "x[:] = host", "x[[1, 0]] = z", "x[x > 0] = 1j"),
+        *(
+            "z.astype(float)",
+            "fw.asarray(z, dtype=int)",
+            "fw.asarray(host, dtype=float)",
+            "float(z[0])",
+            "int(z[0])",
+        ),
+        *(
+            "fw.asarray([host[0]], dtype=float)",
+            "fw.asarray([host], dtype=int)",
+            "fw.asarray([1, z[0]], dtype=float)",
+        ),
+        *(
+            "fw.full(2, host[0], dtype=float)",
+            "fw.full_like(x, 1j)",
+            "fw.sum(z, dtype=float)",
+            "fw.pad(x, 1, edge=1j)",
+        ),
+        *(
+            "x[:] = z",
+            "x[0] = z[0]",
+            "x[0] = 1j",
+            "x[0] = host[0]",
+            "x[:] = host",
+            "x[[1, 0]] = z",
+            "x[x > 0] = 1j",
+        ),
         *("x += z", "x *= 1j", "x.astype(int)[0] = z[0]", "z.real = z", "x.imag = 1", "z.sum(out=x[0, ...])"),
-        *("fw.scatter(x, 0, z[0])", "fw.linspace(0, 1j, 3, dtype=int)", "fw.iterate(2, x, lambda _, x: x * 1j)"),
+        *(
+            "fw.scatter(x, 0, z[0])",
+            "fw.linspace(0, 1j, 3, dtype=int)",
+            "fw.iterate(2, x, lambda _, x: x * 1j)",
+        ),
     ],
 )
 def test_an_imaginary_part_is_never_dropped(statement):
@@ -183,7 +226,9 @@ def test_small_work_has_a_kernels_bits(dtype):
     b = np.random.default_rng(0).permutation(a)
     unary = [fw.abs, fw.negative, fw.conj, fw.sqrt, fw.exp, fw.round, fw.isnan, fw.square, fw.angle]
     unary += [lambda x, n=n: x**n for n in (-1, 0, 1, 3, 11, 0.5)] + [lambda x: x * 0.1, lambda x: 1j - x]
-    unary += [lambda x, to=to: x.astype(to) for to in (COMPLEX + [fw.bool] if dtype.kind == "c" else NEW + ALL)]
+    unary += [
+        lambda x, to=to: x.astype(to) for to in (COMPLEX + [fw.bool] if dtype.kind == "c" else NEW + ALL)
+    ]
     calls = [(function, a) for function in unary]
     calls += [(function, a, b) for function in (fw.add, fw.multiply, fw.divide, fw.equal, fw.logical_and)]
     pairs = [both(*call) for call in calls]
@@ -228,10 +273,29 @@ def test_what_numpy_does_beyond_the_standard(dtype):
     z = sample(dtype, (5, 8))
     odd = np.concat([z[0], joined([np.nan, 1, np.nan, -0.0, 0], [1, np.nan, np.nan, 0, 0], dtype), z[0, :3]])
     for expression in [
-        *("z.var(0)", "z.std(ddof=1)", "z.var(1, where=z.real < 2)", "z.mean(where=z.imag > 0)", "z.dot(z.T)"),
-        *("xp.angle(z)", "xp.angle(z.real, deg=True)", "z.round(1)", "z.conjugate()", "xp.linspace(1j, 2, 5)"),
+        *(
+            "z.var(0)",
+            "z.std(ddof=1)",
+            "z.var(1, where=z.real < 2)",
+            "z.mean(where=z.imag > 0)",
+            "z.dot(z.T)",
+        ),
+        *(
+            "xp.angle(z)",
+            "xp.angle(z.real, deg=True)",
+            "z.round(1)",
+            "z.conjugate()",
+            "xp.linspace(1j, 2, 5)",
+        ),
         *("xp.sort(odd)", "xp.argsort(odd, stable=True)", "xp.searchsorted(xp.sort(odd), z[:2])"),
-        *("xp.isin(z, odd)", "xp.isin(z.real, odd)", "xp.isin(0j, odd)", "xp.pad(z, 1)", "2**z", "abs(z + 9) ** 1j"),
+        *(
+            "xp.isin(z, odd)",
+            "xp.isin(z.real, odd)",
+            "xp.isin(0j, odd)",
+            "xp.pad(z, 1)",
+            "2**z",
+            "abs(z + 9) ** 1j",
+        ),
     ]:
         wanted = eval(expression, {"xp": np, "z": z, "odd": odd})
         names = {"xp": fw, "z": fw.asarray(z), "odd": fw.asarray(odd)}
@@ -254,10 +318,17 @@ def test_complex_numbers_are_parameters_under_jit():
             assert_bits(result, turn(z, c, t))
 
 
+def test_a_traced_complex_number_can_be_an_edge():
+    padded = fw.jit(lambda z, c: fw.pad(z, 1, edge=c))
+    assert [padded(fw.asarray([1j]), c).tolist() for c in (2j, 3j)] == [[2j, 1j, 2j], [3j, 1j, 3j]]
+
+
 def test_loops(device):
     host = sample(fw.complex64) / 3
     c = fw.asarray(host, device=device)
-    z, trips = fw.while_each(9, (0j, 0, c), lambda s: abs(s[0]) < 2, lambda s: (s[0] ** 2 + s[2], s[1] + 1, s[2]))[:2]
+    z, trips = fw.while_each(
+        9, (0j, 0, c), lambda s: abs(s[0]) < 2, lambda s: (s[0] ** 2 + s[2], s[1] + 1, s[2])
+    )[:2]
     wanted, counts = np.zeros_like(host), np.zeros(host.shape, int)
     for _ in range(9):
         wanted, counts = np.where(abs(wanted) < 2, wanted**2 + host, wanted), counts + (abs(wanted) < 2)
@@ -274,7 +345,9 @@ def test_loops(device):
         state = step(i, state)
     assert_same((got["z"], got["h"]), (state["z"], state["h"]))
     assert_same(fw.scan(got["z"], 0, fw.add), state["z"].cumsum(-1))
-    assert_same(fw.histogram(fw.asarray([1, 1, 0]), 2, got["z"][:, 0]), [state["z"][2, 0], state["z"][:2, 0].sum()])
+    assert_same(
+        fw.histogram(fw.asarray([1, 1, 0]), 2, got["z"][:, 0]), [state["z"][2, 0], state["z"][:2, 0].sum()]
+    )
 
 
 def test_modules(tmp_path):
@@ -292,7 +365,9 @@ def test_modules(tmp_path):
 def test_random(dtype):
     random, count = fw.Random(3), 40_000
     uniform, normal = (draw(count, dtype=dtype) for draw in (random.uniform, random.normal))
-    assert uniform.dtype == normal.dtype == dtype and abs(normal.mean()) < 0.02 and abs(normal.var() - 1) < 0.03
+    assert (
+        uniform.dtype == normal.dtype == dtype and abs(normal.mean()) < 0.02 and abs(normal.var() - 1) < 0.03
+    )
     for part in (uniform.real, uniform.imag)[: 1 + (dtype.kind == "c")]:
         assert part.min() >= 0 and part.max() < 1 and abs(part.mean() - 0.5) < 0.01
     if dtype.kind == "c":

@@ -291,6 +291,11 @@ fn conversion(from: DType, to: DType) -> Option<Loop> {
             unary!(Complex<f32>, |a| Complex::<f64>::new(a.re.into(), a.im.into()))
         }
         DType::C128 if to == DType::C64 => unary!(Complex<f64>, |a| Complex::new(a.re as f32, a.im as f32)),
+        DType::C64 if to == DType::Bool => unary!(Complex<f32>, |a| a != Complex::ZERO),
+        DType::C128 if to == DType::Bool => unary!(Complex<f64>, |a| a != Complex::ZERO),
+        DType::F16 | DType::BF16 if to == DType::Bool => unary!(u16, |bits| bits << 1 != 0),
+        DType::F16 if to == DType::F64 => unary!(f16, |a| a.to_f64()),
+        DType::BF16 if to == DType::F64 => unary!(bf16, |a| a.to_f64()),
         DType::F64 => from!(f64),
         DType::F32 => from!(f32),
         DType::I64 => from!(i64),
