@@ -1,0 +1,175 @@
+//! Fourier transforms over any axes of an array, on all of rayon's threads.
+//!
+//! RustFFT transforms one contiguous row. `row` makes long and awkward rows of those, `real` makes real rows of
+//! complex ones, and `lines` applies a row's transform along an axis. The sizes alone decide how work is cut, so the
+//! bits do not depend on the number of threads.
+
+mod lines;
+mod real;
+mod row;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use num_complex::{Complex, Complex64};
+use rayon::prelude::*;
+use rustfft::{FftDirection, FftNum};
+
+use self::lines::{Layout, map_lines};
+use self::real::RealRow;
+use self::row::Row;
+
+/// Gives `exp(-2πi k / n)` for `k` and `n`. A transform is only as accurate as this.
+pub type Root = fn(usize, usize) -> Complex64;
+
+/// What to compute.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// Whether the parts of an element are `f64`, rather than `f32`.
+    pub is_double: bool,
+    /// Whether it goes from a spectrum to a signal.
+    pub is_inverse: bool,
+    /// Whether the signal is real. Its spectrum then has `n / 2 + 1` elements along the last of `axes`.
+    pub is_real: bool,
+    /// The signal's shape. No extent is 0.
+    pub shape: Vec<usize>,
+    /// Distinct axes. There is at least one, and a real inverse has no more.
+    pub axes: Vec<usize>,
+    /// A factor of every result.
+    pub scale: f64,
+    /// The source of its tables.
+    pub root: Root,
+}
+
+/// A transform with its tables, which can run any number of times.
+pub struct Transform(Precision);
+
+enum Precision {
+    Single(Plan<f32>),
+    Double(Plan<f64>),
+}
+
+impl Transform {
+    /// Computes the tables.
+    pub fn new(request: &Request) -> Transform {
+        Transform(match request.is_double {
+            true => Precision::Double(Plan::new(request)),
+            false => Precision::Single(Plan::new(request)),
+        })
+    }
+
+    /// Writes every byte of `output`. Both arrays are row-major, with the parts of a complex element side by side.
+    ///
+    /// # Panics
+    /// If either is not aligned for its elements, or is not of the requested shape.
+    pub fn run(&self, input: &[u8], output: &mut [u8]) {
+        match &self.0 {
+            Precision::Single(plan) => plan.run(input, output),
+            Precision::Double(plan) => plan.run(input, output),
+        }
+    }
+}
+
+/// `f32` or `f64`.
+trait Real: FftNum + Pod {
+    fn rounded(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    fn rounded(value: f64) -> f32 {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    fn rounded(value: f64) -> f64 {
+        value
+    }
+}
+
+fn rounded<T: Real>(value: Complex64) -> Complex<T> {
+    Complex::new(T::rounded(value.re), T::rounded(value.im))
+}
+
+struct Plan<T: Real> {
+    is_inverse: bool,
+    /// The real axis, as the signal has it. It is transformed first.
+    real: Option<(Layout, RealRow<T>)>,
+    complex: Vec<(Layout, Row<T>)>,
+    scale: T,
+}
+
+impl<T: Real> Plan<T> {
+    fn new(request: &Request) -> Plan<T> {
+        let Request { is_inverse, is_real, root, .. } = *request;
+        let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
+        let (mut shape, mut axes) = (request.shape.clone(), request.axes.clone());
+        let real = axes.pop_if(|_| is_real).map(|axis| {
+            let layout = Layout::along(&shape, axis);
+            shape[axis] = layout.len / 2 + 1;
+            (layout, RealRow::new(layout.len, direction, root))
+        });
+        assert!(!(is_real && is_inverse) || axes.is_empty(), "a real inverse has one axis");
+        // Only the first pass has an input apart from its output, and contiguous rows gain the most from that.
+        axes.sort_unstable_by(|a, b| b.cmp(a));
+        let pass = |axis: usize| (Layout::along(&shape, axis), Row::new(shape[axis], direction, root));
+        Plan { is_inverse, real, complex: axes.into_iter().map(pass).collect(), scale: T::rounded(request.scale) }
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8]) {
+        let Some((signal, row)) = &self.real else {
+            return self.run_complex(Some(cast_slice(input)), cast_slice_mut(output));
+        };
+        let spectrum = Layout { len: signal.len / 2 + 1, ..*signal };
+        if self.is_inverse {
+            let (from, to) = ((Some(cast_slice(input)), spectrum), (cast_slice_mut(output), *signal));
+            map_lines(from, to, row.scratch_len(), |_, line, result, scratch| {
+                row.inverse(line, result, scratch, self.scale);
+            });
+        } else {
+            let (from, to) = ((Some(cast_slice(input)), *signal), (cast_slice_mut(output), spectrum));
+            map_lines(from, to, row.scratch_len(), |_, line, result, scratch| {
+                row.forward(line, result, scratch, self.scale);
+            });
+            self.run_complex(None, cast_slice_mut(output));
+        }
+    }
+
+    /// Without an input it works in place, and does not scale.
+    fn run_complex(&self, mut input: Option<&[Complex<T>]>, output: &mut [Complex<T>]) {
+        for (layout, row) in &self.complex {
+            let scale = Some(self.scale).filter(|&scale| input.is_some() && scale != T::one());
+            map_lines((input.take(), *layout), (output, *layout), row.scratch_len(), |_, line, result, scratch| {
+                row.run(line, result, scratch);
+                if let Some(scale) = scale {
+                    in_pieces(result, |_, piece| piece.iter_mut().for_each(|value| *value = *value * scale));
+                }
+            });
+        }
+    }
+}
+
+/// The elements that are worth a task of their own.
+const PIECE: usize = 1 << 14;
+
+/// Gives `work` each piece of a row with its start, in parallel if the row is long.
+fn in_pieces<A: Send>(row: &mut [A], work: impl Fn(usize, &mut [A]) + Sync) {
+    let run = |start: usize, piece: &mut [A]| with_wide_vectors(#[inline(always)] || work(start, piece));
+    if row.len() <= 2 * PIECE {
+        return run(0, row);
+    }
+    row.par_chunks_mut(PIECE).enumerate().for_each(|(number, piece)| run(number * PIECE, piece));
+}
+
+/// Runs a closure that has been compiled for AVX2 as well, if the processor has that. The results are the same.
+#[inline(always)]
+fn with_wide_vectors(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { wide(work) };
+    }
+    work();
+}
