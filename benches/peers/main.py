@@ -9,6 +9,7 @@ once the inputs are resident and nothing is compiled. A request {warm_ups, calls
 were asked for.
 
 `main.py loops TARGET SAMPLES SHARE` prints the table `loops`, with that share of each program's steps.
+`main.py scientific TARGET SAMPLES SHARE` prints that table, with that share of each array's elements.
 """
 
 import importlib
@@ -133,5 +134,7 @@ if __name__ == "__main__":
         case ["loops", target, samples, share]:
             for table in ("programs", "iterated"):
                 importlib.import_module(table).print_table(target, int(samples), float(share))
+        case ["scientific", target, samples, share]:
+            importlib.import_module("scientific").print_table(target, int(samples), float(share))
         case _:
             sys.exit(__doc__)

@@ -105,15 +105,17 @@ fn main() -> Result<()> {
         // SAFETY: no other thread exists yet.
         unsafe { env::set_var(name, value) };
     }
-    if options.tables.contains(&Table::Loops) {
-        let share = 1.0 / options.shrink.get() as f64;
+    let in_python = options.tables.iter().filter(|table| table.is_in_python()).collect_vec();
+    for &table in &in_python {
+        // The loops lose steps, and the other table's arrays lose elements.
+        let share = (options.shrink.get() as f64).powi(if *table == Table::Loops { -1 } else { -2 });
         let named = options.targets.iter().map(String::as_str);
         for target in named.chain(options.targets.is_empty().then_some("cpu")) {
-            Peer::print_loops(target, options.samples.get(), share)?;
+            Peer::print_table(table.title(), target, options.samples.get(), share)?;
         }
-        if options.only.is_empty() && options.tables.iter().all(|&table| table == Table::Loops) {
-            return Ok(());
-        }
+    }
+    if options.only.is_empty() && !in_python.is_empty() && in_python.len() == options.tables.len() {
+        return Ok(());
     }
     let (targets, mut rows) = (targets(&options)?, Vec::new());
     for on_gpu in [false, true] {

@@ -21,7 +21,7 @@ use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
 const SCRIPT: &str = "main.py";
-const SOURCES: [(&str, &str); 9] = [
+const SOURCES: &[(&str, &str)] = &[
     (SCRIPT, include_str!("../../peers/main.py")),
     ("peer.py", include_str!("../../peers/peer.py")),
     ("arrays.py", include_str!("../../peers/arrays.py")),
@@ -31,6 +31,8 @@ const SOURCES: [(&str, &str); 9] = [
     ("package.py", include_str!("../../peers/package.py")),
     ("pipelines.py", include_str!("../../peers/pipelines.py")),
     ("programs.py", include_str!("../../peers/programs.py")),
+    ("scientific.py", include_str!("../../peers/scientific.py")),
+    ("spectral.py", include_str!("../../peers/spectral.py")),
 ];
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
@@ -75,20 +77,20 @@ fn package_python() -> PathBuf {
 }
 
 impl Peer {
-    /// Prints the table `loops`. Its programs exist only in Python, so one process there times and checks them.
-    pub fn print_loops(target: &str, samples: usize, share: f64) -> Result<()> {
+    /// Prints a table whose programs exist only in Python. One process there times and checks them.
+    pub fn print_table(table: &str, target: &str, samples: usize, share: f64) -> Result<()> {
         let (folder, python) = (scripts()?, package_python());
         let mut command = Command::new(&python);
         command.arg(folder.path().join(SCRIPT)).args([
-            "loops",
+            table,
             target,
             &samples.to_string(),
             &share.to_string(),
         ]);
         command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
         let status =
-            command.status().with_context(|| format!("the table `loops` needs {}", python.display()))?;
-        ensure!(status.success(), "the table `loops` failed");
+            command.status().with_context(|| format!("the table `{table}` needs {}", python.display()))?;
+        ensure!(status.success(), "the table `{table}` failed");
         Ok(())
     }
 

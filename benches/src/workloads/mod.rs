@@ -54,6 +54,8 @@ pub enum Table {
     Other,
     /// Whole programs in plain Python, against NumPy. It is run only if it is named
     Loops,
+    /// Fourier transforms and linear algebra, from Python. It too is run only if it is named
+    Scientific,
 }
 
 impl Table {
@@ -66,7 +68,12 @@ impl Table {
             Table::Process => "new processes",
             Table::Other => "other workloads",
             Table::Loops => "loops",
+            Table::Scientific => "scientific",
         }
+    }
+
+    pub fn is_in_python(self) -> bool {
+        matches!(self, Table::Loops | Table::Scientific)
     }
 }
 
