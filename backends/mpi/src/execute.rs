@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::passes::Passes;
-use fusewire_runtime::{Arguments, Data, Error, ErrorKind, Evaluator, HostData, Result};
+use fusewire_runtime::{Arguments, Data, Error, Evaluator, HostData, Result};
 use itertools::Itertools;
 
 use crate::job::{Turn, guarded};
-use crate::schedule::Schedule;
-use crate::split::{Local, Loop, Plan, Source};
+use crate::schedule::{Around, Schedule};
+use crate::split::{Local, Loop, RankStep, Source, SplitPlan};
 
 /// A loop with no condition looks for failures after this many trips.
 const TRIPS_BETWEEN_AGREEMENTS: i32 = 64;
@@ -28,6 +28,8 @@ pub(crate) struct Run<'a> {
     pub failure: Option<Error>,
     /// Memory for messages, which each exchange hands on to the next.
     pub spare: Vec<u8>,
+    /// A share that may be written over, though the caller's array holds it too.
+    pub donated: Option<Data>,
 }
 
 /// The value of a `bool` or an `i32`.
@@ -50,12 +52,25 @@ impl Run<'_> {
         self.turn.greatest(purpose, self.failure.take().map_or(Ok(number), Err))
     }
 
+    /// Whether a step updates a share that nothing will read again.
+    fn may_overwrite(&self, step: &RankStep, around: &Around, slots: &[Option<Data>]) -> bool {
+        let is_spent = |slot: &usize| {
+            around.spent.contains(slot) && !step.loops.iter().any(|inner| inner.operands.contains(slot))
+        };
+        step.overwritten.filter(is_spent).and_then(|slot| slots[slot].as_ref()).is_some_and(|share| {
+            let is_donated = self.donated.as_ref().is_some_and(|donated| Arc::ptr_eq(donated, share));
+            // Besides the slot, this run and the caller's array hold a donated share.
+            Arc::strong_count(share) == if is_donated { 3 } else { 1 }
+        })
+    }
+
     pub fn evaluate(
         &self,
         local: &Local,
         slots: &[Option<Data>],
         fetched: &[Option<Data>],
         scalars: &[Scalar],
+        overwrites_first: bool,
     ) -> Result<Vec<Data>> {
         if local.graph.outputs.is_empty() {
             return Ok(Vec::new());
@@ -68,13 +83,17 @@ impl Run<'_> {
         });
         let arguments =
             Arguments { arrays: arrays.collect(), scalars: scalars.to_vec(), sizes: local.sizes.clone() };
-        self.local.evaluate(&local.graph, &arguments, self.passes)
+        if overwrites_first {
+            self.local.evaluate_over(&local.graph, &arguments, self.passes)
+        } else {
+            self.local.evaluate(&local.graph, &arguments, self.passes)
+        }
     }
 
     /// `inputs` are in the order of the plan's. `kept` has the regions that earlier trips of a loop have fetched.
     pub fn plan(
         &mut self,
-        (plan, schedule): (&Plan, &Schedule),
+        (plan, schedule): (&SplitPlan, &Schedule),
         inputs: Shares,
         scalars: &[Scalar],
         kept: &mut Vec<Shares>,
@@ -87,7 +106,9 @@ impl Run<'_> {
             }
             let mut fetched = kept[number].clone();
             around.always.run(self, &slots, &mut fetched)?;
-            let results = self.attempt(|run| run.evaluate(&step.local, &slots, &fetched, scalars));
+            let overwrites = self.may_overwrite(step, around, &slots);
+            let results =
+                self.attempt(|run| run.evaluate(&step.local, &slots, &fetched, scalars, overwrites));
             drop(fetched);
             step.results
                 .iter()
@@ -102,8 +123,8 @@ impl Run<'_> {
                 inner.results.iter().zip(state).for_each(|(&slot, share)| slots[slot] = share);
             }
         }
-        for (slot, message) in &plan.checks {
-            let failed = || Err(Error::new(ErrorKind::Check, message));
+        for (slot, failure) in &plan.checks {
+            let failed = || Err(Error::from(failure));
             self.attempt(|_| if read(&slots[*slot])? == 0 { failed() } else { Ok(()) });
         }
         Ok(plan.outputs.iter().map(|&slot| slots[slot].clone()).collect())

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::exchange::Transfer;
 use crate::job::{Turn, guarded};
-use crate::split::{Part, Plan, Region, Slot, Source, Splitter, Window};
+use crate::split::{Part, Region, Slot, Source, SplitPlan, Splitter, Window};
 
 /// What a rank does around each step of a plan.
 pub(crate) struct Schedule(pub Vec<Around>);
@@ -39,7 +39,7 @@ fn decode([slot, first, end, axis, start, len, extent]: Words) -> Region {
 }
 
 /// For each step, the number of its regions, those regions, and then the same for its loops.
-fn list(plan: &Plan, words: &mut Vec<i64>) {
+fn list(plan: &SplitPlan, words: &mut Vec<i64>) {
     for step in &plan.steps {
         words.push(step.regions.len() as i64);
         words.extend(step.regions.iter().flat_map(encode));
@@ -58,7 +58,7 @@ struct Scheduler {
 
 impl Schedule {
     /// Every rank must have made its plan. The error, if there is one, is this rank's own.
-    pub fn new(turn: &mut Turn, plan: &Plan) -> Result<Schedule> {
+    pub fn new(turn: &mut Turn, plan: &SplitPlan) -> Result<Schedule> {
         let host = turn.job.communicator.host();
         let mut words = vec![host.first_rank as i64];
         list(plan, &mut words);
@@ -74,7 +74,7 @@ impl Schedule {
 
 impl Scheduler {
     /// The inputs from `first_fixed` on are the same on each trip.
-    fn schedule(&mut self, plan: &Plan, first_fixed: usize) -> Result<Schedule> {
+    fn schedule(&mut self, plan: &SplitPlan, first_fixed: usize) -> Result<Schedule> {
         let fixed =
             plan.inputs.iter().filter(|(number, _)| *number >= first_fixed).map(|it| it.1).collect_vec();
         let mut last_uses = vec![Some(0); plan.arrays.len()];
@@ -109,7 +109,7 @@ impl Scheduler {
     }
 
     /// An allocation might succeed, and the system then kill a rank that fills it.
-    fn check_memory(&self, plan: &Plan, wanted: &[Vec<Region>]) -> Result<()> {
+    fn check_memory(&self, plan: &SplitPlan, wanted: &[Vec<Region>]) -> Result<()> {
         let regions = self.neighbours.iter().flat_map(|&rank| &wanted[rank]);
         let bytes =
             regions.map(|region| region.bytes(&plan.arrays[region.slot].1)).fold(0, u128::saturating_add);

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::axes::{Axes, Role};
 use super::build::Builder;
-use super::plan::{Region, Slot, Source, Step};
+use super::plan::{RankStep, Region, Slot, Source};
 use super::reads::Read;
 use super::steps::Steps;
 use super::window::{Part, Window, coalesce, overlap};
@@ -77,8 +77,9 @@ impl<'a> StepBuilder<'a> {
     }
 
     /// The step that fills this rank's share of some slots.
-    pub fn build(mut self, slots: &[Slot]) -> Step {
+    pub fn build(mut self, slots: &[Slot]) -> RankStep {
         let shares = slots.iter().filter_map(|&slot| Some((slot, self.share_of(slot)?))).collect_vec();
+        let overwritten = shares.iter().find_map(|&(slot, _)| self.take_base(self.arrays[slot].0));
         for &(slot, part) in &shares {
             let value = self.arrays[slot].0;
             if self.is_joint(value) {
@@ -104,12 +105,22 @@ impl<'a> StepBuilder<'a> {
             self.compute(value, part, &reads);
         }
         let outputs = shares.iter().map(|&(slot, part)| self.get(self.arrays[slot].0, part)).collect();
-        Step {
+        RankStep {
             regions: self.regions.into_iter().collect(),
             local: Local::new(self.builder, outputs),
             results: shares.into_iter().map(|(slot, _)| slot).collect(),
+            overwritten,
             loops: Vec::new(),
         }
+    }
+
+    /// If this step makes an update of a stored array, the share of that becomes the first input.
+    fn take_base(&mut self, update: Value) -> Option<Slot> {
+        let slot = self.slot_of(self.axes.overwritten(update).filter(|_| self.is_joint(update))?)?;
+        let layout = &self.arrays[slot].1;
+        let own = self.axes.splitter.own_part(layout.axis, &layout.shape)?;
+        self.builder.input(Source::Own(slot), layout.dtype, &own.shape(&layout.shape));
+        Some(slot)
     }
 
     /// Whether this is the step in which the ranks each do their share of a node with a role.

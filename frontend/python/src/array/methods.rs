@@ -11,10 +11,10 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, intern};
 
-use super::content::Home;
+use super::content::{Home, is_deferring};
 use super::now::{self, Binary};
-use super::operand::Operand;
-use super::steps::{self, Pick, Start, Step, Window};
+use super::operand::{Operand, plain_integers};
+use super::steps::{self, Pick, Start, ViewStep, Window};
 use super::{Array, Role, index, scalars};
 use crate::convert::{NumpyType, exception, number};
 use crate::host::SMALL;
@@ -71,12 +71,12 @@ fn extents(sizes: &[Size]) -> Vec<Extent> {
 }
 
 /// The name of the method that takes a step, and its arguments.
-fn described<'py>(py: Python<'py>, step: &Step, source: &Value) -> Answer<'py> {
+fn described<'py>(py: Python<'py>, step: &ViewStep, source: &Value) -> Answer<'py> {
     let window = match step {
-        Step::Reshape(shape) => return ("_reshaped", (extents(shape),)).into_bound_py_any(py),
-        Step::Broadcast(shape) => return ("_broadcast", (extents(shape),)).into_bound_py_any(py),
-        Step::Window(window) => window.clone(),
-        Step::Strided(layout) => Window::of(layout, &source.0.shape().map_err(exception)?),
+        ViewStep::Reshape(shape) => return ("_reshaped", (extents(shape),)).into_bound_py_any(py),
+        ViewStep::Broadcast(shape) => return ("_broadcast", (extents(shape),)).into_bound_py_any(py),
+        ViewStep::Window(window) => window.clone(),
+        ViewStep::Strided(layout) => Window::of(layout, &source.0.shape().map_err(exception)?),
     };
     let picks = window.picks.into_iter().map(|Pick { start, step, axis }| {
         let start = match start {
@@ -265,8 +265,9 @@ with_operators! {
         }
 
         #[getter]
-        fn _device(&self, py: Python) -> Py<PyAny> {
-            self.content().home.device(py)
+        fn _device(&self, py: Python) -> PyResult<Py<PyAny>> {
+            let device = self.content().home.device(py);
+            if self.is_pinned.get() { device.getattr(py, intern!(py, "pinned")) } else { Ok(device) }
         }
 
         #[getter]
@@ -323,9 +324,19 @@ with_operators! {
             slf.clone()
         }
 
+        /// Keeps a new array or view from roaming.
+        fn _pin<'py>(slf: &Bound<'py, Self>) -> Bound<'py, Self> {
+            slf.get().is_pinned.set(true);
+            slf.clone()
+        }
+
         /// Gives the earlier answer.
         fn _keep_busy(&self, is_busy: bool) -> bool {
             std::mem::replace(&mut self.content().is_busy, is_busy)
+        }
+
+        fn _reclaim(&self, py: Python) -> PyResult<()> {
+            self.reclaim(py)
         }
 
         fn _takes_patch(&self) -> bool {
@@ -340,10 +351,11 @@ with_operators! {
         /// Makes the base hold what another of its type and shape does.
         fn _hold(&self, py: Python, other: &Array) -> PyResult<()> {
             let (base, value) = (self.base(), other.stored_value(py)?.map_or_else(|| other.value(py), Ok)?);
-            if base.dtype != other.dtype || (base.has_shape && other.has_shape && base.layout.shape() != other.layout.shape()) {
+            let keeps_shape = other.has_shape && base.layout.shape() == other.layout.shape();
+            if base.dtype != other.dtype || (base.has_shape && !keeps_shape) {
                 return Err(PyTypeError::new_err("an array cannot change its type or its shape"));
             }
-            let home = Home::of(other._device(py).bind(py));
+            let home = Home::of(other._device(py)?.bind(py));
             let is_due = other.content().is_due;
             let mut content = self.content();
             (content.home, content.is_due, content.memory, content.value) = (home, is_due, None, Some(value));
@@ -401,7 +413,12 @@ with_operators! {
             Array::reshaped(slf, sizes(shape))
         }
 
-        fn _broadcast(slf: &Bound<Self>, shape: Vec<Extent>) -> Array {
+        /// `None` unless the shape is plain integers and the result is a view.
+        fn _reshaped_now(slf: &Bound<Self>, shape: &Bound<PyAny>) -> Option<Array> {
+            Array::reshaped_to_numbers(slf, &plain_integers(shape).filter(|_| !is_deferring())?)
+        }
+
+        fn _broadcast(slf: &Bound<Self>, shape: Vec<Extent>) -> PyResult<Array> {
             Array::broadcast(slf, sizes(shape))
         }
 
@@ -412,7 +429,7 @@ with_operators! {
         /// How a view with elements is made of its base, as names of methods and their arguments.
         fn _steps<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
             let mut source = self.base_value(py)?.get().clone();
-            let describe = |step: &Step| {
+            let describe = |step: &ViewStep| {
                 let description = described(py, step, &source)?;
                 source = tried(|| step.read(&source.0).map_err(exception))?;
                 Ok(description)
