@@ -146,9 +146,7 @@ impl<'a> Scheduler<'a> {
                 origins: self.origins.clone(),
             })),
             Sink::Standalone(Standalone::Sort) => sort::schedule(self, stage),
-            Sink::Standalone(Standalone::Kernel { extent, statements, formulas }) => {
-                user_kernel::schedule(self, stage, extent, statements, formulas)
-            }
+            Sink::Standalone(Standalone::Kernel(kernel)) => user_kernel::schedule(self, stage, kernel),
             Sink::Scan(..) => scan::schedule(self, &Nest::new(group, &self.arrays)),
             Sink::Scatter(..) => scatter::schedule(self, &Nest::new(group, &self.arrays))?,
             Sink::Update(overwrite) => {

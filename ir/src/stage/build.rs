@@ -11,7 +11,7 @@ use super::host::HostScalars;
 use super::place::{Domain, Placing, Reader, needs_memory, own_cost, split_operands};
 use super::{
     Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, ScalarStep, Sink, Stage, Stages, Standalone,
-    StepId, Verdict,
+    StepId, UserKernel, Verdict,
 };
 use crate::DType;
 use crate::graph::{self, Graph, Node, Operation, Origin, Value};
@@ -182,11 +182,8 @@ impl<'a> Writer<'a> {
                 let formula = |output| {
                     self.code(body, std::slice::from_ref(output), statements.registers.len(), operands)
                 };
-                Standalone::Kernel {
-                    extent: extent.clone(),
-                    statements: Arc::clone(statements),
-                    formulas: body.outputs.iter().map(formula).collect(),
-                }
+                let formulas = body.outputs.iter().map(formula).collect();
+                Standalone::Kernel(UserKernel::new(extent.clone(), Arc::clone(statements), formulas))
             }
             Operation::Library(library) => Standalone::Library(library.clone()),
             _ => Standalone::Sort,

@@ -2,13 +2,15 @@
 //!
 //! Fusion is three decisions. `place` picks the nodes that get a stage of their own; every other node is
 //! recomputed wherever it is needed, and `build` writes it into those stages. `merge` then joins stages into
-//! groups, and `chain` joins groups that can pass a row or a tile to one another.
+//! groups, and `chain` joins groups that can pass a row or a tile to one another. Before merging, `kernel`
+//! gives users' kernels the element-wise stages next to them.
 
 mod build;
 mod chain;
 mod code;
 mod hazards;
 mod host;
+mod kernel;
 mod limits;
 mod merge;
 mod place;
@@ -24,10 +26,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub(crate) use self::kernel::{Consumer, Facts, UserKernel, has_atomics, writes};
 pub(crate) use self::limits::Room;
 pub(crate) use self::product::Product;
 pub(crate) use self::tiles::{Tiling, long_axes};
-use crate::graph::tiled::Statements;
 use crate::graph::{Failure, Graph, Library, Origin, Type};
 use crate::index::{Assumptions, Expr, IndexOp};
 use crate::program::HostStep;
@@ -64,7 +66,7 @@ pub(crate) struct Array {
 }
 
 /// One step of a stage's scalar body. Loops are bracketed by `Enter` and `Leave`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ScalarStep {
     Const(Scalar),
     /// A scalar that the host computes.
@@ -150,13 +152,13 @@ pub(crate) enum Verdict {
     Array(ArrayId),
 }
 
-/// Work that takes its operands whole, from memory, and that fuses with nothing.
+/// Work that takes its operands whole, from memory. Only a user's kernel fuses with anything.
 #[derive(Clone, Debug)]
 pub(crate) enum Standalone {
     Sort,
     Library(Library),
     Repeat(Arc<Graph>),
-    Kernel { extent: Vec<Expr>, statements: Arc<Statements>, formulas: Vec<Code> },
+    Kernel(UserKernel),
 }
 
 impl Sink {
@@ -298,6 +300,7 @@ impl Stages {
         let placing = place::place(graph, &host, fuse, capabilities, assumptions);
         let (mut stages, each) = build::build(graph, host, placing, assumptions);
         if fuse {
+            let each = kernel::fuse(&mut stages, each, capabilities, assumptions);
             let groups = merge::merge(&mut stages, each, capabilities, room);
             chain::chain(&mut stages, groups, capabilities, room, assumptions);
         } else {

@@ -76,7 +76,14 @@ impl fmt::Display for Stage {
             Sink::Standalone(Standalone::Library(library)) => writeln!(f, "library {:?}", library.name),
             Sink::Standalone(Standalone::Sort) => writeln!(f, "sort"),
             Sink::Standalone(Standalone::Repeat(_)) => writeln!(f, "repeat"),
-            Sink::Standalone(Standalone::Kernel { extent, .. }) => writeln!(f, "kernel{extent:?}"),
+            Sink::Standalone(Standalone::Kernel(kernel)) => {
+                let fused = kernel
+                    .producers
+                    .keys()
+                    .sorted()
+                    .map(|array| format!(", computing array{array} as it reads"));
+                writeln!(f, "kernel{:?}{}", kernel.extent, fused.format(""))
+            }
         }
     }
 }

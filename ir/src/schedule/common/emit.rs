@@ -1,5 +1,7 @@
 //! Emits the stages of a nest at one point. A schedule decides the points.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -29,14 +31,16 @@ pub struct Emitter<'a> {
     /// The element of each array that was computed last. Stages read it in place of memory.
     pub registers: FxHashMap<ArrayId, Value>,
     pub windows: FxHashMap<ArrayId, Window>,
+    /// The arrays that are computed wherever they are read.
+    pub producers: FxHashMap<ArrayId, Arc<Code>>,
     postponed_stores: Option<Vec<(ArrayId, Expr, Value)>>,
     polls_loops: bool,
 }
 
 impl<'a> Emitter<'a> {
     pub fn new(arrays: &'a [Array], polls_loops: bool) -> Emitter<'a> {
-        let (buffers, index, registers, windows) = Default::default();
-        Emitter { arrays, buffers, index, registers, windows, postponed_stores: None, polls_loops }
+        let (buffers, index, registers, windows, producers) = Default::default();
+        Emitter { arrays, buffers, index, registers, windows, producers, postponed_stores: None, polls_loops }
     }
 
     /// Leaves a loop that may be long if the launch is being abandoned.
@@ -126,13 +130,22 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn code(&mut self, b: &mut Builder, code: &Code, operand: &dyn Fn(usize) -> Value) -> Vec<Value> {
-        let values = self.steps(b, &code.steps, &[], operand);
-        code.results.iter().map(|&step| values[step]).collect()
+        self.code_with(b, code, &[], operand)
     }
 
     /// Runs a part of a stage's body, which has no operands.
     pub fn code_at(&mut self, b: &mut Builder, code: &Code, position: &[Expr]) -> Vec<Value> {
-        let values = self.steps(b, &code.steps, position, &|_| unreachable!("a stage has no operands"));
+        self.code_with(b, code, position, &|_| unreachable!("a stage has no operands"))
+    }
+
+    pub fn code_with(
+        &mut self,
+        b: &mut Builder,
+        code: &Code,
+        position: &[Expr],
+        operand: &dyn Fn(usize) -> Value,
+    ) -> Vec<Value> {
+        let values = self.steps(b, &code.steps, position, operand);
         code.results.iter().map(|&step| values[step]).collect()
     }
 
@@ -201,7 +214,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn address(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, writable: bool) -> Address {
+    pub fn address(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, writable: bool) -> Address {
         let memory =
             *self.buffers.entry(array).or_insert_with(|| b.buffer(self.arrays[array].ty.dtype, writable));
         self.index.address(b, memory, offset)
@@ -271,6 +284,11 @@ impl<'a> Emitter<'a> {
                 ScalarStep::Apply(op, args) => b.apply(*op, &of(args)),
                 ScalarStep::Operand(number, _) => operand(*number),
                 ScalarStep::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
+                ScalarStep::Read(array, indices) if let Some(code) = self.producers.get(array).cloned() => {
+                    let axes =
+                        indices.iter().zip(&self.arrays[*array].ty.shape).filter(|(_, extent)| **extent != 1);
+                    self.code_at(b, &code, &axes.map(|(index, _)| here(index)).collect_vec())[0]
+                }
                 // A nest's reads are flat already.
                 ScalarStep::Read(array, indices) if indices.len() == 1 => {
                     self.load(b, *array, &here(&indices[0]))

@@ -68,7 +68,7 @@ fn group_fits(scheduler: &Scheduler, group: &Group) -> bool {
 /// A polynomial may wrap on the way to its result, but the operands of a function may not.
 fn stage_fits(scheduler: &Scheduler, stage: &Stage) -> bool {
     let in_range = |index: &Expr| scheduler.assumptions.within(index, &stage.domain, -LIMIT, LIMIT);
-    let mut fits = !matches!(stage.sink, Sink::Standalone(Standalone::Kernel { .. }));
+    let mut fits = !matches!(stage.sink, Sink::Standalone(Standalone::Kernel(_)));
     for step in stage.all_steps() {
         fits &= !matches!(step, ScalarStep::Index(_, _, extent) if !in_range(extent));
         for index in step.indices() {

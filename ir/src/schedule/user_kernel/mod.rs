@@ -1,39 +1,31 @@
 //! Users' kernels. On a GPU a tile is a group. On a CPU it is loops over its work-items, cut at the barriers, and
 //! the registers that live across a cut are kept in an array for each.
 
-mod effects;
+mod access;
 
 use itertools::Itertools;
 
-use crate::graph::tiled::{Formula, Place, Register, Statement, Statements, Store, Update, Variable};
+use crate::graph::tiled::{Formula, Register, Statement, Statements, Store, Variable};
 use crate::index::{Expr, flatten};
-use crate::kernel::{Address, AtomicOp, Builder, Memory, Value};
+use crate::kernel::{Address, Builder, Memory, Value};
 use crate::schedule::Scheduler;
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::{cpu, gpu};
-use crate::stage::{ArrayId, Code, ScalarStep, Stage};
+use crate::stage::{ArrayId, Code, Facts, Placement, ScalarStep, Stage, UserKernel, has_atomics, writes};
 use crate::{DType, Scalar};
 
 /// A guess at the additions in a statement, for sharing out work.
 const STATEMENT_WORK: i64 = 64;
 
-pub(super) fn schedule(
-    scheduler: &mut Scheduler,
-    stage: &Stage,
-    extent: &[Expr],
-    statements: &Statements,
-    formulas: &[Code],
-) {
-    let is_empty = |elements: Expr| scheduler.assumptions.at_most(elements, 0);
-    let outputs = stage.results.iter().map(|&(_, array)| {
-        let ty = &scheduler.arrays[array].ty;
-        (!is_empty(ty.elements())).then(|| (array, ty.shape.clone()))
-    });
-    let (outputs, runs) = (outputs.collect_vec(), !is_empty(extent.iter().product()));
-    for (slot, output) in outputs.iter().enumerate() {
-        let Some((array, shape)) = output else { continue };
-        if effects::fills((statements, formulas), extent, (slot, shape), scheduler.assumptions) {
+pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage, kernel: &UserKernel) {
+    let (statements, facts) = (&*kernel.statements, &Facts::new(kernel, scheduler.assumptions));
+    let own = &stage.results[..stage.results.len() - kernel.consumers.len()];
+    let outputs =
+        own.iter().enumerate().map(|(slot, &(_, array))| Output::new(scheduler, array, slot, statements));
+    let outputs = outputs.collect_vec();
+    for (slot, Output { array, shape, is_empty, is_kept }) in outputs.iter().enumerate() {
+        if *is_empty || !is_kept || facts.fills(slot, shape) {
             continue;
         }
         let zero = Scalar::zero(scheduler.arrays[*array].ty.dtype);
@@ -42,17 +34,20 @@ pub(super) fn schedule(
             emitter.store(b, *array, &at[0], zero);
         });
     }
-    if !runs {
+    if scheduler.assumptions.at_most(kernel.extent.iter().product::<Expr>(), 0) {
         return;
     }
 
+    let formulas = &facts.unchecked_formulas(scheduler.index_type);
     let sides = statements.tile.iter().map(|&side| Expr::from(i64::from(side))).collect_vec();
-    let tiles = extent.iter().zip(&sides).map(|(extent, side)| extent.div_ceil(side)).collect_vec();
-    let items = i64::from(statements.tile.iter().product::<u32>());
-    let work = Expr::from(items * STATEMENT_WORK * formulas.len().max(1) as i64);
+    let (tiles, items) = (kernel.tiles(), kernel.items() as i64);
+    let work = Expr::from(items * (STATEMENT_WORK * formulas.len().max(1) as i64 + i64::from(stage.cost)));
     let (registers, spills) =
         (vec![None; statements.registers.len()], statements.registers.iter().map(|_| None).collect());
     let mut tile = Tile {
+        kernel,
+        facts,
+        on_cpu: scheduler.on_cpu(),
         statements,
         formulas,
         outputs,
@@ -91,8 +86,7 @@ pub(super) fn schedule(
             tile.enter(emitter, b, &at);
             tile.set_indices(emitter, b, at.len(), &within);
             let first = emitter.index.value(b, &local);
-            tile.clear_shared(b, |b, len, clear| b.for_each((first, len, items as u32), clear));
-            if !tile.shared.is_empty() {
+            if tile.clear_shared(b, |b, len, clear| b.for_each((first, len, items as u32), clear)) {
                 b.barrier();
             }
             tile.block(emitter, b, &statements.block);
@@ -100,11 +94,33 @@ pub(super) fn schedule(
     }
 }
 
+struct Output {
+    array: ArrayId,
+    shape: Vec<Expr>,
+    is_empty: bool,
+    /// Whether it is in memory. Otherwise only the kernel's consumers need it, if anything does.
+    is_kept: bool,
+}
+
+impl Output {
+    fn new(scheduler: &Scheduler, array: ArrayId, slot: usize, statements: &Statements) -> Output {
+        let (ty, placement) = (&scheduler.arrays[array].ty, scheduler.arrays[array].placement);
+        Output {
+            array,
+            shape: ty.shape.clone(),
+            is_empty: scheduler.assumptions.at_most(ty.elements(), 0),
+            is_kept: placement == Placement::Memory || has_atomics(&statements.block, Store::Output(slot)),
+        }
+    }
+}
+
 struct Tile<'a> {
+    kernel: &'a UserKernel,
+    facts: &'a Facts<'a>,
+    on_cpu: bool,
     statements: &'a Statements,
     formulas: &'a [Code],
-    /// `None` for an output with no elements.
-    outputs: Vec<Option<(ArrayId, Vec<Expr>)>>,
+    outputs: Vec<Output>,
     sides: Vec<Expr>,
     items: i64,
     shared: Vec<Memory>,
@@ -123,22 +139,27 @@ impl Tile<'_> {
     }
 
     fn enter(&mut self, emitter: &mut Emitter, b: &mut Builder, at: &[Expr]) {
+        emitter.producers = self.kernel.producers.clone();
         self.set_indices(emitter, b, 0, &[at, &vec![0.into(); at.len()]].concat());
     }
 
-    /// Declares the shared arrays. `cover` visits each index under a length.
+    /// Declares the shared arrays, and tells whether any had to be cleared. `cover` visits each index under a length.
     fn clear_shared(
         &mut self,
         b: &mut Builder,
         cover: impl Fn(&mut Builder, Value, &dyn Fn(&mut Builder, Value)),
-    ) {
-        for (dtype, shape) in &self.statements.shared {
+    ) -> bool {
+        let mut has_cleared = false;
+        for (slot, (dtype, shape)) in self.statements.shared.iter().enumerate() {
             let len = shape.iter().fold(1, |len: u32, &extent| len.saturating_mul(extent)).max(1);
-            let (memory, zero, len) =
-                (b.shared(*dtype, len), b.int(*dtype, 0), b.int(b.index_type(), len.into()));
-            cover(b, len, &|b, index| b.store(Address::new(memory, index), &[zero]));
-            self.shared.push(memory);
+            let memory = *self.shared.push_mut(b.shared(*dtype, len));
+            if self.facts.needs_zeros(slot) {
+                let (zero, len) = (b.int(*dtype, 0), b.int(b.index_type(), len.into()));
+                cover(b, len, &|b, index| b.store(Address::new(memory, index), &[zero]));
+                has_cleared = true;
+            }
         }
+        has_cleared
     }
 
     fn formula(&self, emitter: &mut Emitter, b: &mut Builder, formula: Formula) -> Value {
@@ -161,74 +182,15 @@ impl Tile<'_> {
             .for_each(|(variable, &value)| self.registers[variable.register] = Some(value));
     }
 
-    /// Runs `access` if the place is in range. What it gives goes into a register, which is otherwise 0.
-    fn access(
-        &mut self,
-        (emitter, b): (&mut Emitter, &mut Builder),
-        (place, into): (&Place, Option<Register>),
-        access: impl Fn(&mut Builder, Address) -> Option<Value>,
-    ) {
-        let shape = match place.store {
-            Store::Output(slot) => self.outputs[slot].as_ref().map(|(_, shape)| shape.clone()),
-            Store::Shared(slot) => {
-                Some(self.statements.shared[slot].1.iter().map(|&extent| i64::from(extent).into()).collect())
-            }
-        };
-        let indices = self.values(emitter, b, place.indices.iter().copied());
-        let (inside, offset) = match shape {
-            Some(shape) => emitter.index.locate(b, &indices, &shape),
-            None => (b.constant(false), 0.into()),
-        };
-        let zero = into.map(|register| b.int(self.statements.registers[register], 0));
-        let results = b.branch(inside, |b, inside| {
-            let at = match place.store {
-                _ if !inside => return Vec::from_iter(zero),
-                Store::Output(slot) => {
-                    emitter.exact_address(b, self.outputs[slot].as_ref().expect("it has elements").0, &offset)
-                }
-                Store::Shared(slot) => Address::new(self.shared[slot], emitter.index.value(b, &offset)),
-            };
-            Vec::from_iter(access(b, at))
-        });
-        if let Some(register) = into {
-            self.registers[register] = Some(results[0]);
-        }
-    }
-
     /// One work-item's code.
-    fn block(&mut self, emitter: &mut Emitter, b: &mut Builder, block: &[Statement]) {
-        for statement in block {
+    fn block(&mut self, emitter: &mut Emitter, b: &mut Builder, mut block: &[Statement]) {
+        while let Some(statement) = block.first() {
+            let mut done = 1;
             match statement {
-                Statement::Load { into, place } => {
-                    let load = if self.settled.contains(&place.store) {
-                        Builder::load_settled
-                    } else {
-                        Builder::load
-                    };
-                    self.access((emitter, b), (place, Some(*into)), |b, at| Some(load(b, at)))
-                }
-                Statement::Store { place, value } => {
-                    let value = self.formula(emitter, b, *value);
-                    self.access((emitter, b), (place, None), |b, at| {
-                        b.store(at, &[value]);
-                        None
-                    });
-                }
-                Statement::Atomic { into, place, update, value } => {
-                    let op = match *update {
-                        Update::Add => AtomicOp::Add,
-                        Update::Min => AtomicOp::Min,
-                        Update::Max => AtomicOp::Max,
-                        Update::And => AtomicOp::And,
-                        Update::Or => AtomicOp::Or,
-                        Update::Xor => AtomicOp::Xor,
-                        Update::Exchange => AtomicOp::Exchange,
-                        Update::CompareExchange(expected) => {
-                            AtomicOp::CompareExchange { expected: self.formula(emitter, b, expected) }
-                        }
-                    };
-                    let value = self.formula(emitter, b, *value);
-                    self.access((emitter, b), (place, Some(*into)), |b, at| Some(b.atomic(op, at, value)));
+                Statement::Load { place, .. }
+                | Statement::Store { place, .. }
+                | Statement::Atomic { place, .. } => {
+                    done = self.access(emitter, b, place, block);
                 }
                 Statement::Barrier if self.items == 1 => {}
                 Statement::Barrier => b.barrier(),
@@ -249,6 +211,7 @@ impl Tile<'_> {
                     self.assign(variables, &finals);
                 }
             }
+            block = &block[done..];
         }
     }
 
@@ -280,7 +243,7 @@ impl Tile<'_> {
                         .filter(|&register| count(&here, register) < count(&everywhere, register))
                         .collect_vec();
                     let shared = (0..self.shared.len()).map(Store::Shared);
-                    self.settled = shared.filter(|&store| !effects::writes(part, store)).collect();
+                    self.settled = shared.filter(|&store| !writes(part, store)).collect();
                     b.speculating(|b| {
                         self.for_each_item(emitter, b, (&here, &outliving), |tile, emitter, b| {
                             tile.block(emitter, b, part)
