@@ -77,7 +77,7 @@ def jax_library(on_gpu: bool) -> Library:
 
     jax.config.update("jax_enable_x64", True)
     device, xp = jax.devices("gpu" if on_gpu else "cpu")[0], jax.numpy
-    place = lambda host: jax.device_put(host, device)  # noqa: E731
+    place = lambda host: jax.device_put(host, device)
     return Library("jax", xp, xp.fft, xp.linalg, jax.jit, place, jax.block_until_ready, numpy.asarray)
 
 

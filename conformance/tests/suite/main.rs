@@ -10,6 +10,7 @@ mod oclgrind;
 mod regressions;
 mod schedules;
 mod text;
+mod transforms;
 mod wrong_backends;
 mod wrong_targets;
 

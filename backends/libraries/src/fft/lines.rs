@@ -167,7 +167,8 @@ pub fn map_lines<A: Pod + Send + Sync, B: Pod + Send + Sync, S: Pod>(
     let (gathers, scatters) = (source.is_none() || from.inner > 1, to.inner > 1);
 
     // An odd number of cache lines keeps the rows from competing for one set of the cache.
-    let pitch = ((from.len * size_of::<A>()).max(to.len * size_of::<B>()).div_ceil(CACHE_LINE) | 1) * CACHE_LINE;
+    let pitch =
+        ((from.len * size_of::<A>()).max(to.len * size_of::<B>()).div_ceil(CACHE_LINE) | 1) * CACHE_LINE;
     let width = if gathers || scatters { block_width(pitch, size_of::<A>(), count) } else { 1 };
     let block_bytes = if gathers || scatters { (width + 1) * pitch } else { 0 };
     let run_block = |(block, scratch): &mut (Aligned, Aligned), number: usize| {
@@ -200,7 +201,8 @@ pub fn map_lines<A: Pod + Send + Sync, B: Pod + Send + Sync, S: Pod>(
         }
     };
     let blocks = (0..count.div_ceil(width)).into_par_iter().with_min_len(PIECE.div_ceil(width * to.len));
-    blocks.for_each_init(|| (Aligned::new(block_bytes), Aligned::new(scratch_len * size_of::<S>())), run_block);
+    blocks
+        .for_each_init(|| (Aligned::new(block_bytes), Aligned::new(scratch_len * size_of::<S>())), run_block);
 }
 
 /// The lines in a block.

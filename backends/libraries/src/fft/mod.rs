@@ -111,7 +111,12 @@ impl<T: Real> Plan<T> {
         // Only the first pass has an input apart from its output, and contiguous rows gain the most from that.
         axes.sort_unstable_by(|a, b| b.cmp(a));
         let pass = |axis: usize| (Layout::along(&shape, axis), Row::new(shape[axis], direction, root));
-        Plan { is_inverse, real, complex: axes.into_iter().map(pass).collect(), scale: T::rounded(request.scale) }
+        Plan {
+            is_inverse,
+            real,
+            complex: axes.into_iter().map(pass).collect(),
+            scale: T::rounded(request.scale),
+        }
     }
 
     fn run(&self, input: &[u8], output: &mut [u8]) {
@@ -137,12 +142,19 @@ impl<T: Real> Plan<T> {
     fn run_complex(&self, mut input: Option<&[Complex<T>]>, output: &mut [Complex<T>]) {
         for (layout, row) in &self.complex {
             let scale = Some(self.scale).filter(|&scale| input.is_some() && scale != T::one());
-            map_lines((input.take(), *layout), (output, *layout), row.scratch_len(), |_, line, result, scratch| {
-                row.run(line, result, scratch);
-                if let Some(scale) = scale {
-                    in_pieces(result, |_, piece| piece.iter_mut().for_each(|value| *value = *value * scale));
-                }
-            });
+            map_lines(
+                (input.take(), *layout),
+                (output, *layout),
+                row.scratch_len(),
+                |_, line, result, scratch| {
+                    row.run(line, result, scratch);
+                    if let Some(scale) = scale {
+                        in_pieces(result, |_, piece| {
+                            piece.iter_mut().for_each(|value| *value = *value * scale)
+                        });
+                    }
+                },
+            );
         }
     }
 }
@@ -152,7 +164,12 @@ const PIECE: usize = 1 << 14;
 
 /// Gives `work` each piece of a row with its start, in parallel if the row is long.
 fn in_pieces<A: Send>(row: &mut [A], work: impl Fn(usize, &mut [A]) + Sync) {
-    let run = |start: usize, piece: &mut [A]| with_wide_vectors(#[inline(always)] || work(start, piece));
+    let run = |start: usize, piece: &mut [A]| {
+        with_wide_vectors(
+            #[inline(always)]
+            || work(start, piece),
+        )
+    };
     if row.len() <= 2 * PIECE {
         return run(0, row);
     }

@@ -43,7 +43,8 @@ impl<T: Real> RealRow<T> {
         }
         self.row.run(cast_slice(signal), &mut spectrum[..half], scratch);
         let Complex { re: even, im: odd } = spectrum[0];
-        [spectrum[0], spectrum[half]] = [even + odd, even - odd].map(|sum| Complex::new(sum * scale, T::zero()));
+        [spectrum[0], spectrum[half]] =
+            [even + odd, even - odd].map(|sum| Complex::new(sum * scale, T::zero()));
         self.untangle(&mut spectrum[1..half], scale * T::rounded(0.5));
     }
 
@@ -87,17 +88,22 @@ impl<T: Real> RealRow<T> {
         let (middle, back) = rest.split_at_mut(rest.len() - pairs);
         middle.iter_mut().for_each(|value| *value = value.conj() * (scale + scale));
         let run = |front: &mut [Complex<T>], back: &mut [Complex<T>], factors: &[Complex<T>]| {
-            with_wide_vectors(#[inline(always)] || {
-                for ((low, high), &factor) in front.iter_mut().zip(back.iter_mut().rev()).zip(factors) {
-                    let (even, odd) = (*low + high.conj(), (*low - high.conj()) * factor);
-                    (*low, *high) = ((even + odd) * scale, (even - odd).conj() * scale);
-                }
-            });
+            with_wide_vectors(
+                #[inline(always)]
+                || {
+                    for ((low, high), &factor) in front.iter_mut().zip(back.iter_mut().rev()).zip(factors) {
+                        let (even, odd) = (*low + high.conj(), (*low - high.conj()) * factor);
+                        (*low, *high) = ((even + odd) * scale, (even - odd).conj() * scale);
+                    }
+                },
+            );
         };
         if pairs <= PIECE {
             return run(front, back, &self.factors);
         }
         let pieces = front.par_chunks_mut(PIECE).zip(back.par_rchunks_mut(PIECE));
-        pieces.zip(self.factors.par_chunks(PIECE)).for_each(|((front, back), factors)| run(front, back, factors));
+        pieces
+            .zip(self.factors.par_chunks(PIECE))
+            .for_each(|((front, back), factors)| run(front, back, factors));
     }
 }

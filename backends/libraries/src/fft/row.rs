@@ -99,9 +99,13 @@ impl<T: Real> Split<T> {
         let scratch_len = first.get_immutable_scratch_len();
         map_lines((Some(input), columns), (output, rows), scratch_len, |column, line, result, scratch| {
             first.process_immutable_with_scratch(line, result, scratch);
-            with_wide_vectors(#[inline(always)] || self.twiddle(column, result));
+            with_wide_vectors(
+                #[inline(always)]
+                || self.twiddle(column, result),
+            );
         });
-        let (columns, scratch_len) = (Layout { len: width, inner: height }, second.get_immutable_scratch_len());
+        let (columns, scratch_len) =
+            (Layout { len: width, inner: height }, second.get_immutable_scratch_len());
         map_lines((None, columns), (output, columns), scratch_len, |_, line, result, scratch| {
             second.process_immutable_with_scratch(line, result, scratch);
         });
@@ -141,7 +145,8 @@ impl<T: Real> Chirp<T> {
         let mut spectrum = vec![Complex::ZERO; padded_len];
         exact.run(&wrapped, &mut spectrum, &mut vec![Complex::ZERO; exact.scratch_len()]);
         // The spectrum is symmetric, so the mean of its two halves has less error than either.
-        let mean = |k: usize| (spectrum[k] + spectrum[(padded_len - k) % padded_len]) / (2 * padded_len) as f64;
+        let mean =
+            |k: usize| (spectrum[k] + spectrum[(padded_len - k) % padded_len]) / (2 * padded_len) as f64;
         Chirp {
             chirp: chirp.into_iter().map(rounded).collect(),
             spectrum: table(padded_len, |k| rounded(mean(k))),
@@ -164,10 +169,18 @@ impl<T: Real> Chirp<T> {
 }
 
 /// Sets each result from the operands' elements at the same position.
-fn combine<A: Copy + Send + Sync>(results: &mut [A], [left, right]: [&[A]; 2], function: impl Fn(A, A) -> A + Sync) {
-    in_pieces(results, #[inline(always)] |start, piece| {
-        for (result, (&left, &right)) in piece.iter_mut().zip(left[start..].iter().zip(&right[start..])) {
-            *result = function(left, right);
-        }
-    });
+fn combine<A: Copy + Send + Sync>(
+    results: &mut [A],
+    [left, right]: [&[A]; 2],
+    function: impl Fn(A, A) -> A + Sync,
+) {
+    in_pieces(
+        results,
+        #[inline(always)]
+        |start, piece| {
+            for (result, (&left, &right)) in piece.iter_mut().zip(left[start..].iter().zip(&right[start..])) {
+                *result = function(left, right);
+            }
+        },
+    );
 }

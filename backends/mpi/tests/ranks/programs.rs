@@ -159,3 +159,13 @@ fn float_totals_do_not_show_where_the_shares_meet() {
         });
     }
 }
+
+#[test]
+fn transforms_and_contractions_agree() {
+    is_exact("reference", &[2, 3], || {
+        let (a, b) = (numbers(&[6, 10]).cast::<f32>(), numbers(&[10, 37]).cast::<f32>());
+        let spectrum = fusewire::fft::rfftn(&einsum("ij,jk->ki", [&a, &b]), ..);
+        let smoothed = convolve(&a.reshape([60]), &b.index_axis(1, 0), Overlap::Full);
+        vec![spectrum.im(), fusewire::fft::irfft(&spectrum, 1), smoothed]
+    });
+}

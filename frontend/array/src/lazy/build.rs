@@ -162,7 +162,7 @@ impl Build {
         Ok(shape)
     }
 
-    fn common_extent(&mut self, a: &Expr, b: &Expr, rule: impl Fn() -> String) -> Result<Expr> {
+    pub fn common_extent(&mut self, a: &Expr, b: &Expr, rule: impl Fn() -> String) -> Result<Expr> {
         if *a == 1 || a == b {
             return Ok(b.clone());
         }

@@ -51,6 +51,9 @@ impl Build {
         self.ensure(window.len() == rank, || {
             format!("the weights' shape {window:?} and the shape {own:?} have different ranks")
         })?;
+        if let Some(long) = self.correlate_if_long([source, weights], flip, edge)? {
+            return Ok(long);
+        }
         // The window's axes come first, so that neighbouring lanes compute neighbouring results.
         let around = (0..rank)
             .map(|axis| Expr::axis(rank + axis) + Expr::axis(axis) - window[axis].div_floor(2))
@@ -121,7 +124,7 @@ impl<T: Arithmetic> Array<T> {
     }
 
     /// The convolution with weights of the same rank. The result has this array's shape, and is centred as in
-    /// NumPy's mode `same`.
+    /// NumPy's mode `same`. Many weights of floats are applied by Fourier transforms, as in [`convolve`](super::convolve).
     ///
     /// ```
     /// # use fusewire::prelude::*;
