@@ -33,37 +33,63 @@ impl Tile<'_> {
         }
     }
 
-    /// Emits the access at the start of a block, and gives the number of statements that it stands for.
-    pub(super) fn access(
+    /// Emits the load or the atomic at the start of a block, and gives the number of statements that it stands for.
+    pub(super) fn read(
         &mut self,
         emitter: &mut Emitter,
         b: &mut Builder,
         place: &Place,
         block: &[Statement],
     ) -> usize {
-        let run = &block[..self.facts.cell_at(block, &self.shape(place.store))];
-        let operands = run.iter().flat_map(|statement| statement.formulas().split_off(place.indices.len()));
-        let values = self.values(emitter, b, operands);
+        let (run, values) = self.cell(emitter, b, place, block);
         let at = self.locate(emitter, b, place);
         let registers = run.iter().flat_map(Statement::defines).collect_vec();
+        let dtype = self.statements.registers[registers[0]];
         let results = b.branch(at.inside, |b, inside| match run[0] {
-            _ if !inside => {
-                registers.iter().map(|&register| b.int(self.statements.registers[register], 0)).collect()
-            }
-            Statement::Load { into, .. } => {
-                self.load(emitter, b, &at, (self.statements.registers[into], run.len()))
-            }
+            _ if !inside => vec![b.int(dtype, 0); run.len()],
             Statement::Atomic { update, .. } => {
-                let address = self.address(emitter, b, at.store, &at.offset);
-                vec![b.atomic(atomic_op(update, &values), Address { multiple: 1, ..address }, values[0])]
+                let address = alone(self.address(emitter, b, at.store, &at.offset), 0);
+                vec![b.atomic(atomic_op(update, &values), address, values[0])]
             }
-            _ => {
-                self.store(emitter, b, &at, &values);
-                Vec::new()
-            }
+            _ => self.load(emitter, b, &at, (dtype, run.len())),
         });
         registers.iter().zip(results).for_each(|(&register, value)| self.registers[register] = Some(value));
         run.len()
+    }
+
+    /// Emits some stores from the start of a block, and gives their number. Those with the same check share a branch,
+    /// so that their consumers' reads can all be under way at once.
+    pub(super) fn stores(&self, emitter: &mut Emitter, b: &mut Builder, block: &[Statement]) -> usize {
+        let (mut cells, mut done) = (Vec::<(Located, Vec<Value>)>::new(), 0);
+        while let Some(Statement::Store { place, .. }) = block.get(done) {
+            let at = self.locate(emitter, b, place);
+            if cells
+                .first()
+                .is_some_and(|(first, _)| first.inside != at.inside || b.as_constant(at.inside).is_some())
+            {
+                break;
+            }
+            let (run, values) = self.cell(emitter, b, place, &block[done..]);
+            cells.push((at, values));
+            done += run.len();
+        }
+        b.when(cells[0].0.inside, |b| {
+            cells.iter().for_each(|(at, values)| self.store(emitter, b, at, values))
+        });
+        done
+    }
+
+    /// The statements at the start of a block that move together, and their operands besides the indices.
+    fn cell<'s>(
+        &self,
+        emitter: &mut Emitter,
+        b: &mut Builder,
+        place: &Place,
+        block: &'s [Statement],
+    ) -> (&'s [Statement], Vec<Value>) {
+        let run = &block[..self.facts.cell_at(block, &self.shape(place.store))];
+        let operands = run.iter().flat_map(|statement| statement.formulas().split_off(place.indices.len()));
+        (run, self.values(emitter, b, operands))
     }
 
     fn locate(&self, emitter: &mut Emitter, b: &mut Builder, place: &Place) -> Located {

@@ -187,11 +187,10 @@ impl Tile<'_> {
         while let Some(statement) = block.first() {
             let mut done = 1;
             match statement {
-                Statement::Load { place, .. }
-                | Statement::Store { place, .. }
-                | Statement::Atomic { place, .. } => {
-                    done = self.access(emitter, b, place, block);
+                Statement::Load { place, .. } | Statement::Atomic { place, .. } => {
+                    done = self.read(emitter, b, place, block)
                 }
+                Statement::Store { .. } => done = self.stores(emitter, b, block),
                 Statement::Barrier if self.items == 1 => {}
                 Statement::Barrier => b.barrier(),
                 Statement::If { condition, block } => {

@@ -3,8 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::effects::cell_width;
-use super::{Consumer, Facts, Fuser, constant_value};
+use super::{Consumer, Facts, Fuser, cell_width, cells_of, constant_value, offsets};
 use crate::graph::tiled::Store;
 use crate::index::{Expr, axes, flatten, unflatten};
 use crate::stage::{ArrayId, Code, ScalarStep, Stage};
@@ -63,9 +62,9 @@ impl Fuser<'_> {
     ) -> Option<Vec<Code>> {
         let ty = &self.all.arrays[output].ty;
         let (cells, own_cells) = (cells_of(&ty.shape, width), cells_of(&stage.domain, own_width));
-        let here = axes(own_cells.len());
-        let start = flatten(&here, own_cells) * width as i64;
-        let there = unflatten(&flatten(&axes(cells.len()), cells), own_cells);
+        let (own_cell, cell) = (offsets(own_cells), offsets(cells));
+        let (here, there) = (axes(own_cells.len()), unflatten(&cell, own_cells));
+        let start = &own_cell * width as i64;
         let code = |element: i64| {
             let [here, there] = [&here, &there].map(|position| [&position[..], &[element.into()]].concat());
             let moved = |index: &Expr| self.assumptions.simplify(&index.at(&there), cells);
@@ -78,7 +77,12 @@ impl Fuser<'_> {
                         .then_some(ScalarStep::Operand(operand as usize, ty.dtype))
                 }
                 ScalarStep::Read(array, indices) => {
-                    Some(ScalarStep::Read(*array, indices.iter().map(moved).collect()))
+                    let own = indices.iter().map(|index| index.at(&here)).collect_vec();
+                    let plain = self.in_step(*array, &own, [&own_cell, &cell]);
+                    Some(ScalarStep::Read(
+                        *array,
+                        plain.unwrap_or_else(|| indices.iter().map(moved).collect()),
+                    ))
                 }
                 ScalarStep::Position(expr, dtype) => Some(ScalarStep::Position(moved(expr), *dtype)),
                 _ => Some(step.clone()),
@@ -110,9 +114,4 @@ impl Fuser<'_> {
         }
         false
     }
-}
-
-/// The extents that count a shape's cells.
-fn cells_of(shape: &[Expr], width: usize) -> &[Expr] {
-    &shape[..shape.len() - usize::from(width > 1)]
 }

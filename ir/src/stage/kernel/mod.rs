@@ -15,13 +15,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::effects::cell_width;
 pub(crate) use self::effects::{has_atomics, writes};
 pub(crate) use self::facts::Facts;
 use super::limits::scalar_budget;
 use super::{Array, ArrayId, Code, MAX_KERNEL_COST, Refusal, ScalarStep, Sink, Stage, Stages, Standalone};
 use crate::Capabilities;
 use crate::graph::tiled::Statements;
-use crate::index::{Assumptions, Atom, Expr, IndexOp, Var};
+use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes, flatten, unflatten};
 
 /// Fused work is copied for every read or store. This limits all those copies together.
 const MAX_FUSED_COST: u32 = 4 * MAX_KERNEL_COST;
@@ -137,6 +138,16 @@ impl Fuser<'_> {
         readers
     }
 
+    /// Plain indices for a read that keeps in step with the offset `from`, as cells or as elements. They follow the
+    /// offset `to`, with none of the divisions that reshapes leave, and show which reads can be joined.
+    fn in_step(&self, array: ArrayId, indices: &[Expr], [from, to]: [&Expr; 2]) -> Option<Vec<Expr>> {
+        let shape = &self.all.arrays[array].ty.shape;
+        [1, cell_width(shape) as i64].into_iter().dedup().find_map(|width| {
+            let distance = constant_value(&(flatten(indices, shape) - from * width), self.assumptions)?;
+            Some(unflatten(&(to * width + distance), shape))
+        })
+    }
+
     /// Makes a kernel do another stage's work at some cost, if it can hold that. `link` is the array that joins the
     /// two, and `attach` gives the kernel the code.
     fn take_over(
@@ -190,6 +201,16 @@ fn fits(stage: &Stage, arrays: &[Array], capabilities: &Capabilities) -> bool {
     stage.cost <= MAX_FUSED_COST
         && buffers.len() <= capabilities.max_buffers
         && scalars + sizes.len() <= scalar_budget(capabilities)
+}
+
+/// The extents that count a shape's cells.
+fn cells_of(shape: &[Expr], width: usize) -> &[Expr] {
+    &shape[..shape.len() - usize::from(width > 1)]
+}
+
+/// Each element's row-major offset in a shape.
+fn offsets(shape: &[Expr]) -> Expr {
+    flatten(&axes(shape.len()), shape)
 }
 
 /// The value of an expression, if that is the same at every position. Reshapes leave divisions that cancel, and strides

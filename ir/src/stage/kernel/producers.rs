@@ -5,9 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::{Facts, Fuser, UserKernel, constant_value};
+use super::{Facts, Fuser, UserKernel, cell_width, cells_of, constant_value, offsets};
 use crate::graph::tiled::{Formula, Statement};
-use crate::index::{Expr, axes, flatten};
+use crate::index::{Expr, flatten};
 use crate::stage::{ArrayId, Code, Placement, ScalarStep, Stage};
 
 /// The reads of each element that count as one: halos and ragged tiles add some.
@@ -38,8 +38,7 @@ impl Fuser<'_> {
                 Some((array, source, cost))
             });
             for (array, source, cost) in costs.collect_vec() {
-                let Stage { steps, results, .. } = self.stage(source);
-                let code = Arc::new(Code { steps: steps.clone(), results: vec![results[0].0] });
+                let code = Arc::new(self.producer(self.stage(source)));
                 if self.take_over((number, source), (array, cost), |kernel, _| {
                     _ = kernel.producers.insert(array, code)
                 }) {
@@ -58,11 +57,27 @@ impl Fuser<'_> {
         }
     }
 
+    fn producer(&self, Stage { domain, steps, results, .. }: &Stage) -> Code {
+        let own = [1, cell_width(domain)]
+            .into_iter()
+            .dedup()
+            .map(|width| offsets(cells_of(domain, width)))
+            .collect_vec();
+        let mut steps = steps.clone();
+        for step in &mut steps {
+            if let ScalarStep::Read(array, indices) = step
+                && let Some(plain) = own.iter().find_map(|offset| self.in_step(*array, indices, [offset; 2]))
+            {
+                *indices = plain;
+            }
+        }
+        Code { steps, results: vec![results[0].0] }
+    }
+
     /// Whether a stage copies each element to the same offset, so that any number of reads can do without it.
     fn only_reshapes(&self, stage: &Stage) -> bool {
         let [ScalarStep::Read(source, indices)] = &stage.steps[..] else { return false };
-        let distance = flatten(indices, &self.all.arrays[*source].ty.shape)
-            - flatten(&axes(stage.domain.len()), &stage.domain);
+        let distance = flatten(indices, &self.all.arrays[*source].ty.shape) - offsets(&stage.domain);
         constant_value(&distance, self.assumptions) == Some(0)
     }
 
