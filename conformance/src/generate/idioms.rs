@@ -1,6 +1,6 @@
 //! Whole programs of the shapes that have schedules of their own, which random steps seldom write at a telling size.
 
-use fusewire::{Array, DType, DynArray, Edge, Scalar, cond, stack};
+use fusewire::{Array, DType, DynArray, Edge, Overlap, Scalar, cond, convolve, einsum, fft, stack};
 
 use super::recipes::Recipe;
 use super::{ANY, FLOAT, Flavour, Generator, NUMBER};
@@ -15,6 +15,7 @@ pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
     ("resample", 2, resample),
     ("column reduction", 2, columns),
     ("sorted keys", 2, sorted_keys),
+    ("routines", 2, routines),
 ];
 
 impl Generator<'_> {
@@ -212,4 +213,22 @@ fn sorted_keys(g: &mut Generator) -> Option<DynArray> {
     let shape = if g.one_in(2) { vec![rows * columns] } else { vec![rows, columns] };
     let keys = if g.one_in(2) { g.input(dtype, &shape).array } else { g.matrix(dtype, &shape) };
     Some(g.touch(keys.sort(-1), dtype, &shape))
+}
+
+/// The oracle follows a transform's own kernels, so this tests their schedule and what is fused into them. It cannot
+/// see into a library, and a trial could not save one.
+fn routines(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, [rows, columns]) = (g.dtype(FLOAT), g.sides(4000));
+    let (a, axis) = (g.matrix(dtype, &[rows, columns]), g.pick(&[0, 1]));
+    let result = match g.below(if g.capabilities.calls_libraries { 2 } else { 5 }) {
+        0 => einsum("ij,kj,k->ji", [&a, &a, &g.tame(dtype, &[rows])]),
+        1 => {
+            let overlap = g.pick(&[Overlap::Full, Overlap::Same, Overlap::Valid]);
+            convolve(&a.max(0), &g.tame(dtype, &[rows]), overlap)
+        }
+        2 => fft::fft(&a, axis).re(),
+        3 => fft::rfft(&a, axis).norm_sqr(),
+        _ => fft::irfft(&a, axis) + g.tame(dtype, &[]),
+    };
+    result.error().is_none().then_some(result)
 }

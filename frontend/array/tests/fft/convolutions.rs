@@ -44,6 +44,7 @@ fn long_ones_of_floats_take_transforms() {
         &convolve(&a, &v, Overlap::Full).cast(),
         1e-11,
     );
+    let (a, v) = (whole_numbers(&[70_000]), whole_numbers(&[160]));
     for target in targets(["wgpu"]) {
         let floats = target.eval(convolve(&a.cast::<f32>(), &v.cast(), Overlap::Full)).unwrap();
         assert_near(&floats.cast(), &convolve(&a, &v, Overlap::Full).cast(), 0.01);

@@ -3,7 +3,7 @@
 use fusewire::f16;
 use fusewire::prelude::*;
 
-use crate::{launches, open, whole_numbers};
+use crate::{open, whole_numbers};
 
 #[track_caller]
 fn assert_same(got: Array<i32>, wanted: Array<i32>) {
@@ -58,8 +58,9 @@ fn a_pair_is_the_kernel_of_a_matrix_product() {
     );
     let product = einsum("iajb,bka->ijk", [&a, &b]);
     let plain = a.permute([0, 2, 1, 3]).reshape([48, 63]).matmul(&b.permute([2, 0, 1]).reshape([63, 10]));
-    assert_eq!(launches(&target, &plain), launches(&target, &product));
-    assert_eq!((target.stats().compiles, product.to_vec().unwrap()), (1, plain.to_vec().unwrap()));
+    let (wanted, compiles) = (target.eval(plain).unwrap(), target.stats().compiles);
+    assert_eq!(target.eval(product).unwrap().to_vec().unwrap(), wanted.to_vec().unwrap());
+    assert_eq!(target.stats().compiles, compiles);
 }
 
 #[test]

@@ -8,8 +8,9 @@ use itertools::Itertools;
 
 type Number = Complex<f64>;
 
-/// Each result takes a sum over all its inputs, so only so many are checked.
-const SAMPLES: usize = 24;
+/// Each result takes a sum over all its inputs, so only some are checked.
+const MAX_SAMPLES: usize = 24;
+const MAX_TERMS: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -79,10 +80,11 @@ impl Case<'_> {
     fn result_at(&self, input: &[Number], roots: &[Vec<Number>], at: &[usize]) -> Number {
         let ([shape, _], last, mut from) = (self.shapes(), self.last_axis(), at.to_vec());
         let lengths = self.axes.iter().map(|&axis| shape[axis]).collect_vec();
-        let terms = (0..lengths.iter().product()).map(|term| {
+        let terms = (0..lengths.iter().product()).map(|mut term| {
             let mut factor = Number::ONE;
-            for ((&axis, index), roots) in self.axes.iter().zip(unflatten(term, &lengths)).zip(roots) {
-                (from[axis], factor) = (index, factor * roots[index * at[axis] % roots.len()]);
+            for ((&axis, len), roots) in self.axes.iter().zip(&lengths).zip(roots) {
+                (from[axis], term) = (term % len, term / len);
+                factor *= roots[from[axis] * at[axis] % roots.len()];
             }
             let value = input[flatten(&from, &shape)];
             match self.kind {
@@ -117,7 +119,12 @@ impl Case<'_> {
             self.axes.iter().map(|&axis| (0..self.shape[axis]).map(|k| root(k, self.shape[axis])).collect());
         let roots = roots.collect_vec();
         let tolerance = 10.0 * if self.part == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-        for offset in (0..SAMPLES).map(|_| rng.usize(..result.len())).chain([0, result.len() - 1]).unique() {
+        let terms: usize = self.axes.iter().map(|&axis| self.shape[axis]).product();
+        for offset in (0..(MAX_TERMS / terms).clamp(2, MAX_SAMPLES))
+            .map(|_| rng.usize(..result.len()))
+            .chain([0, result.len() - 1])
+            .unique()
+        {
             let at = unflatten(offset, &result_shape);
             let (got, wanted) = (result[offset], self.result_at(&input, &roots, &at));
             assert!(

@@ -19,14 +19,14 @@ fn reversed_in_tiles(input: &Array<i32>) -> Array<i32> {
 /// Checks the results against the interpreter's, and gives the launches.
 #[track_caller]
 fn checked_launches(target: &Target, arrays: &[Array<i32>]) -> u64 {
-    let before = target.stats().launches;
+    // A target would otherwise store what an earlier evaluation has computed.
+    let target = Target::open(&target.device().name).unwrap().with_passes(target.passes().clone());
     let [got, wanted] =
-        [target, &Target::named("reference").unwrap()].map(|target| target.eval(arrays).unwrap());
-    let launches = target.stats().launches - before;
-    got.iter()
-        .zip(wanted)
-        .for_each(|(got, wanted)| assert_eq!(got.to_vec().unwrap(), wanted.to_vec().unwrap()));
-    launches
+        [&target, &Target::open("reference").unwrap()].map(|target| target.eval(arrays).unwrap());
+    for (got, wanted) in got.iter().zip(wanted) {
+        assert_eq!(got.to_vec().unwrap(), wanted.to_vec().unwrap());
+    }
+    target.stats().launches
 }
 
 #[test]

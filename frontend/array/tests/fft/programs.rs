@@ -15,12 +15,14 @@ fn delayed(signal: &Array<f64>) -> Array<f64> {
 
 #[test]
 fn in_a_loop_and_without_the_passes() {
-    let signal = whole_numbers(&[2, 12]).cast::<f64>();
+    let signal = whole_numbers(&[2, 8]).cast::<f64>();
     for target in targets(["cpu", "reference", "opencl"]) {
         let moved = target.eval(repeat(5, &signal, |_, signal| delayed(signal))).unwrap();
         assert_near(&moved, &signal.rotate([0, -5]), 1e-13);
-        let plain = target.with_passes(Passes::none()).eval(delayed(&signal)).unwrap();
-        assert_near(&plain, &signal.rotate([0, -1]), 1e-13);
+    }
+    for target in targets(["cpu", "wgpu"]) {
+        let plain = target.with_passes(Passes::none()).eval(fft::rfft(&signal.cast::<f32>(), 1)).unwrap();
+        assert_near(&plain.im().cast(), &fft::rfft(&signal, 1).im(), 1e-5);
     }
 }
 

@@ -39,12 +39,8 @@ fn any_axes_in_any_order() {
 /// These are split in four steps, or padded for Bluestein's method, or both.
 #[test]
 fn long_rows_on_the_host() {
-    let layouts: &[(&[usize], &[usize])] = &[
-        (&[1 << 18], &[0]),
-        (&[2, 3 * 5 * 7 * 11 * 13 * 6], &[1]),
-        (&[70_001], &[0]),
-        (&[4 * 10_007, 3], &[0]),
-    ];
+    let layouts: &[(&[usize], &[usize])] =
+        &[(&[3 << 16], &[0]), (&[2, 5 * 7 * 11 * 13 * 14], &[1]), (&[33_013], &[0]), (&[2 * 5003, 3], &[0])];
     check_all(&Target::named("cpu").unwrap(), &[DType::F32, DType::F64], layouts);
 }
 

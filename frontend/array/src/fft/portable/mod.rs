@@ -41,10 +41,12 @@ pub(super) fn transform<T: Part>(
         limits,
     };
 
-    let flat = operand.reshape([operand.shape()?.iter().product::<usize>()]);
     let mut data: Array<T> = match real {
-        Some(axis) if !is_inverse => along(shape, axis).real_forward(&flat.typed())?,
-        _ => Pair { re: flat.re().typed(), im: flat.im().typed() }.joined(),
+        Some(axis) if !is_inverse => along(shape, axis).real_forward(&operand.typed())?,
+        _ => {
+            let operand = operand.reshape(squeezed(&spectrum));
+            Pair { re: operand.re().typed(), im: operand.im().typed() }.joined()
+        }
     };
     for &axis in complex_axes.iter().sorted().rev().filter(|&&axis| shape[axis] > 1) {
         data = along(&spectrum, axis).complex(&data, is_inverse, Ending::Whole)?;
@@ -53,10 +55,15 @@ pub(super) fn transform<T: Part>(
     Ok(match real {
         Some(axis) if is_inverse => (along(shape, axis).real_inverse(&data)? * scale).reshape(shape).to_dyn(),
         _ => {
-            let Pair { re, im } = Pair::of(&(data * scale).reshape([spectrum.iter().product(), 2]));
+            let Pair { re, im } = Pair::of(&(data * scale).reshape([squeezed(&spectrum), vec![2]].concat()));
             complex::<T>(re, im).reshape(spectrum).to_dyn()
         }
     })
+}
+
+/// A shape without its extents of 1, which leaves room for an axis of parts.
+fn squeezed(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&extent| extent != 1).collect()
 }
 
 /// An axis of an array, and the products of the extents before and after it. Its methods take arrays of any shape that

@@ -157,7 +157,6 @@ fn update<T: Part>(held: &mut Held<T>, change: impl Fn(Pair<T>, &Array<i32>) -> 
 /// The twiddle factors between this pass and the next. One table would be as large as the line that they share, so a
 /// factor is the product of two: one for the group's run, and one for its place in the run.
 struct Onward<T: Part> {
-    len: usize,
     run: usize,
     of_run: Array<T>,
     in_run: Array<T>,
@@ -168,12 +167,13 @@ impl<T: Part> Onward<T> {
         let run = groups.isqrt().next_power_of_two();
         let factors = |count: usize, step: usize| {
             table(count * len, |at| root(at / len * step * (at % len), len * groups))
+                .map(|all| all.reshape([count, len, 2]))
         };
-        Ok(Onward { len, run, of_run: factors(groups.div_ceil(run), run)?, in_run: factors(run, 1)? })
+        Ok(Onward { run, of_run: factors(groups.div_ceil(run), run)?, in_run: factors(run, 1)? })
     }
 
     fn factor(&self, group: &Array<i32>, position: &Array<i32>) -> Pair<T> {
-        let [run, place] = divide(group, self.run).map(|row| row * self.len as i32 + position);
-        Pair::read(&self.of_run, &[&run]).times(&Pair::read(&self.in_run, &[&place]))
+        let [run, place] = divide(group, self.run);
+        Pair::read(&self.of_run, &[&run, position]).times(&Pair::read(&self.in_run, &[&place, position]))
     }
 }

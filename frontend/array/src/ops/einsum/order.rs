@@ -73,7 +73,7 @@ impl Network {
         self.operands.len() + pairs.len() - 1
     }
 
-    /// Always takes the pair whose product saves the most elements, among those that share a label if any do.
+    /// Always takes the pair with the fewest multiplications less the elements that it saves, among those that share a label if any do.
     fn greedy_order(&self) -> Vec<[usize; 2]> {
         let (mut left, mut pairs) = (self.operands.iter().copied().enumerate().collect_vec(), Vec::new());
         while left.len() > 1 {
@@ -81,13 +81,15 @@ impl Network {
                 let others = left.iter().enumerate().filter(|&(place, _)| place != a && place != b);
                 (left[a].1 | left[b].1) & others.fold(self.result, |set, (_, other)| set | other.1)
             };
-            let ranked = (0..left.len()).tuple_combinations().map(|(a, b)| {
-                let growth =
-                    self.elements(product((a, b))) - self.elements(left[a].1) - self.elements(left[b].1);
-                (left[a].1 & left[b].1 == 0, growth, (a, b))
-            });
-            let (.., (a, b)) =
-                ranked.min_by(|x, y| x.0.cmp(&y.0).then(x.1.total_cmp(&y.1))).expect("two are left");
+            let rank = |(a, b): (usize, usize)| {
+                let ([first, second], is_outer) = ([left[a].1, left[b].1], left[a].1 & left[b].1 == 0);
+                let growth = self.elements(product((a, b))) - self.elements(first) - self.elements(second);
+                (is_outer, growth + self.elements(first | second))
+            };
+            let ranked = (0..left.len()).tuple_combinations().map(|pair| (rank(pair), pair));
+            let (_, (a, b)) = ranked
+                .min_by(|(x, _), (y, _)| x.0.cmp(&y.0).then(x.1.total_cmp(&y.1)))
+                .expect("two are left");
             let made = (self.operands.len() + pairs.len(), product((a, b)));
             pairs.push([left[a].0, left[b].0]);
             left[a] = made;
