@@ -2,6 +2,7 @@
 
 mod array;
 mod closures;
+mod contractions;
 mod convert;
 mod debugging;
 mod evaluation;
@@ -11,6 +12,7 @@ mod host;
 mod layout;
 mod sets;
 mod size;
+mod spectra;
 mod target;
 mod value;
 
@@ -31,12 +33,14 @@ mod native {
             scatter_now, sort_now, unary_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        contractions::{convolve, einsum, tensordot},
         debugging::{NanTrap, profile, set_caller_finder},
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
+        spectra::{fourier, frequencies, shift_spectrum},
         target::Target,
         value::Value,
     };

@@ -1,0 +1,84 @@
+"""NumPy's sums of products over labelled axes, and over sliding windows."""
+
+from __future__ import annotations
+
+import operator
+import string
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias
+
+from . import _core
+from ._array import Array
+from ._core import Value
+from ._dtypes import DType, DTypeLike, bool_, float32, to_dtype
+from ._history import lazy
+from ._operands import array, common, device_of, to_axes
+from ._views import reshape
+
+_Mode: TypeAlias = Literal["full", "same", "valid"]
+
+
+def _factors(given: Sequence[object], dtype: DTypeLike | None = None) -> tuple[list[Array], list[Value], DType]:
+    """The arrays, their values in one type, and the result's type. Bools are counted in floats, which never wrap to 0."""
+    device = device_of(given)
+    arrays = [array(x, device) for x in given]
+    wanted = common(arrays, device) if dtype is None else to_dtype(dtype)
+    return arrays, [x._value.cast(wanted).cast(float32 if wanted == bool_ else wanted) for x in arrays], wanted
+
+
+def _letters(labels: Iterable[Any]) -> str:
+    letters = string.ascii_uppercase + string.ascii_lowercase
+
+    def letter(label: Any) -> str:
+        if not 0 <= operator.index(label) < len(letters):
+            raise ValueError(f"a subscript must be from 0 to {len(letters) - 1}, not {label}")
+        return letters[operator.index(label)]
+
+    return "".join("..." if label is Ellipsis else letter(label) for label in labels)
+
+
+def einsum(*arguments: Any, dtype: DTypeLike | None = None, optimize: object = True) -> Array:
+    """Sums of products in Einstein's notation: `einsum("ij,jk->ik", a, b)`, or `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
+
+    The operands are multiplied in the order that needs the least work, whatever `optimize` says.
+    """
+    if len(arguments) < 2:
+        raise ValueError("einsum needs subscripts and at least one operand")
+    if isinstance(arguments[0], str):
+        subscripts, operands = arguments[0], arguments[1:]
+    else:
+        operands, subscripts = arguments[:-1:2], ",".join(map(_letters, arguments[1::2]))
+        subscripts += "->" + _letters(arguments[-1]) if len(arguments) % 2 else ""
+    arrays, values, wanted = _factors(operands, dtype)
+    return lazy(_core.einsum(subscripts, values).cast(wanted), arrays[0]._device, *arrays)
+
+
+def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
+    """The sum of products over some pairs of axes. A number stands for the last of `x1` and the first of `x2`."""
+    (a, b), (left, right), dtype = _factors((x1, x2))
+    if not isinstance(axes, Sequence):
+        count = operator.index(axes)
+        if count < 0:
+            raise ValueError(f"the number of axes cannot be {count}")
+        axes = range(-count, 0), range(count)
+    product = _core.tensordot(left, right, to_axes(axes[0], a.ndim), to_axes(axes[1], b.ndim))
+    return lazy(product.cast(dtype), a._device, a, b)
+
+
+def _slide(a: Array, v: Array, mode: _Mode, is_correlation: bool) -> Array:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"the mode must be 'full', 'same' or 'valid', not {mode!r}")
+    device = device_of((a, v))
+    vectors = [x if x.ndim else reshape(x, (1,)) for x in (array(a, device), array(v, device))]
+    arrays, (signal, weights), dtype = _factors(vectors)
+    return lazy(_core.convolve(signal, weights, mode, is_correlation).cast(dtype), device, *arrays)
+
+
+def convolve(a: Array, v: Array, /, mode: _Mode = "full") -> Array:
+    """The convolution of two vectors. Long ones of floats are convolved by Fourier transforms."""
+    return _slide(a, v, mode, is_correlation=False)
+
+
+def correlate(a: Array, v: Array, /, mode: _Mode = "valid") -> Array:
+    """`convolve`, with `v` reversed and conjugated."""
+    return _slide(a, v, mode, is_correlation=True)
