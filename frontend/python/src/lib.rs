@@ -2,6 +2,7 @@
 
 mod array;
 mod closures;
+mod contractions;
 mod convert;
 mod debugging;
 mod dlpack;
@@ -12,6 +13,7 @@ mod host;
 mod layout;
 mod sets;
 mod size;
+mod spectra;
 mod target;
 mod value;
 
@@ -32,6 +34,7 @@ mod native {
             scatter_now, sort_now, unary_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        contractions::{convolve, einsum, tensordot},
         debugging::{NanTrap, profile, set_caller_finder},
         dlpack::relabel_dlpack,
         evaluation::{after_fork, before_fork},
@@ -39,6 +42,7 @@ mod native {
         function::{Function, from_bytes, load, save, to_bytes},
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
+        spectra::{fourier, frequencies, shift_spectrum},
         target::Target,
         value::Value,
     };
