@@ -1,0 +1,96 @@
+//! Householder's QR with LAPACK's signs, in blocks that are factored by Elmroth and Gustavson's recursion.
+//!
+//! A block of reflectors is `I - V T V*`. faer's own QR drops what is left of a column below 16 times the height times
+//! the precision, which for a tall matrix of `f32` is most of it.
+
+use faer::linalg::matmul::matmul;
+use faer::traits::math_utils::{
+    abs, from_f64, from_real, hypot, imag, min_positive, mul, neg, one, real, recip, sub, zero,
+};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+
+use super::{Entry, copy};
+
+/// A block's columns: enough for fast products, and few beside the matrix's, since its triangles are taken as full.
+fn block_width(steps: usize) -> usize {
+    (steps / 16).next_power_of_two().clamp(16, 128)
+}
+
+/// A panel of fewer elements is not worth sharing between threads.
+const MIN_SHARED_PANEL: usize = 1 << 15;
+
+pub(super) fn factor<T: Entry>(a: MatRef<'_, T>, q: Option<MatMut<'_, T>>, mut r: MatMut<'_, T>, par: Par) {
+    let (rows, steps) = (a.nrows(), a.nrows().min(a.ncols()));
+    let mut work = Mat::<T>::zeros(rows, a.ncols());
+    copy(a, work.as_mut());
+    let mut blocks = Vec::new();
+    for start in (0..steps).step_by(block_width(steps)) {
+        let width = block_width(steps).min(steps - start);
+        let (mut v, mut t) = (Mat::zeros(rows - start, width), Mat::zeros(width, width));
+        let (panel, rest) = work.as_mut().get_mut(start.., start..).split_at_col_mut(width);
+        factor_panel(panel, v.as_mut(), t.as_mut(), par);
+        reflect(v.as_ref(), t.as_ref(), true, rest, par);
+        blocks.extend(q.is_some().then_some((start, v, t)));
+    }
+    copy(work.as_ref().subrows(0, r.nrows()), r.as_mut());
+    let Some(q) = q else { return };
+    work = Mat::identity(rows, q.ncols());
+    for (start, v, t) in blocks.into_iter().rev() {
+        reflect(v.as_ref(), t.as_ref(), false, work.as_mut().get_mut(start.., start..), par);
+    }
+    copy(work.as_ref(), q);
+}
+
+/// Multiplies `target` by a block of reflectors, or by its adjoint.
+fn reflect<T: Entry>(v: MatRef<'_, T>, t: MatRef<'_, T>, is_adjoint: bool, target: MatMut<'_, T>, par: Par) {
+    let mut along = Mat::<T>::zeros(v.ncols(), target.ncols());
+    let mut weighted = along.clone();
+    matmul(along.as_mut(), Accum::Replace, v.adjoint(), target.as_ref(), one(), par);
+    if is_adjoint {
+        matmul(weighted.as_mut(), Accum::Replace, t.adjoint(), along.as_ref(), one(), par);
+    } else {
+        matmul(weighted.as_mut(), Accum::Replace, t, along.as_ref(), one(), par);
+    }
+    matmul(target, Accum::Add, v, weighted.as_ref(), from_f64(-1.0), par);
+}
+
+/// Leaves the panel upper triangular, and fills `v` and `t`, which start as zeros.
+fn factor_panel<T: Entry>(panel: MatMut<'_, T>, v: MatMut<'_, T>, t: MatMut<'_, T>, par: Par) {
+    if panel.ncols() == 1 {
+        return factor_column(panel, v, t);
+    }
+    let par = if panel.nrows() * panel.ncols() < MIN_SHARED_PANEL { Par::Seq } else { par };
+    let half = panel.ncols() / 2;
+    let (left, mut right) = panel.split_at_col_mut(half);
+    let (mut v_left, v_right) = v.split_at_col_mut(half);
+    let mut v_right = v_right.get_mut(half.., ..);
+    let (mut t_left, mut corner, _, mut t_right) = t.split_at_mut(half, half);
+    factor_panel(left, v_left.as_mut(), t_left.as_mut(), par);
+    reflect(v_left.as_ref(), t_left.as_ref(), true, right.as_mut(), par);
+    factor_panel(right.get_mut(half.., ..), v_right.as_mut(), t_right.as_mut(), par);
+
+    let overlap = v_left.as_ref().get(half.., ..).adjoint();
+    matmul(corner.as_mut(), Accum::Replace, overlap, v_right.as_ref(), one(), par);
+    let mut weighted = Mat::<T>::zeros(half, corner.ncols());
+    matmul(weighted.as_mut(), Accum::Replace, t_left.as_ref(), corner.as_ref(), one(), Par::Seq);
+    matmul(corner, Accum::Replace, weighted.as_ref(), t_right.as_ref(), from_f64(-1.0), Par::Seq);
+}
+
+fn factor_column<T: Entry>(column: MatMut<'_, T>, v: MatMut<'_, T>, mut t: MatMut<'_, T>) {
+    let (mut column, mut v) = (column.col_mut(0), v.col_mut(0));
+    let (head, tail) = (column[0], column.as_ref().get(1..).norm_l2());
+    let length = hypot(&abs(&head), &tail);
+    let is_done = (tail == zero() && imag(&head) == zero()) || length < min_positive();
+    if !is_done {
+        let diagonal: T = from_real(&if real(&head) < zero() { length } else { neg(&length) });
+        let inverse = recip(&sub(&head, &diagonal));
+        v.as_mut()
+            .iter_mut()
+            .zip(column.as_ref().iter())
+            .for_each(|(v, element)| *v = mul(element, &inverse));
+        t[(0, 0)] = mul(&sub(&diagonal, &head), &recip(&diagonal));
+        column[0] = diagonal;
+    }
+    v[0] = one();
+    column.get_mut(1..).fill(zero());
+}
