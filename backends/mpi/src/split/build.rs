@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Graph, Node, Operation, Type, Value, broadcast_position};
-use fusewire_ir::index::{self, Atom, Expr, Function};
+use fusewire_ir::index::{self, Atom, Expr, IndexOp};
 use fusewire_ir::{DType, Op, Scalar};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -14,6 +14,7 @@ use super::interval::Interval;
 use super::plan::Source;
 use super::reach::Span;
 use super::reads::Read;
+use super::updates::number;
 use super::window::Part;
 use super::{extents, shape_of, type_with, unstacked};
 
@@ -29,19 +30,19 @@ pub(super) struct Builder {
 fn simplified(index: &Expr, shape: &[i64]) -> Expr {
     let axes = shape.iter().map(|&extent| Interval::of_range(0..extent)).collect_vec();
     index.rewrite(&mut |atom| {
-        let Atom::Call(rule @ (Function::Clamp | Function::Mirror | Function::Wrap), a, b) = atom else {
+        let Atom::Call(rule @ (IndexOp::Clamp | IndexOp::Mirror | IndexOp::Wrap), a, b) = atom else {
             return None;
         };
         let extent = b.as_constant().filter(|&extent| extent > 0)?;
         let mut a = a.clone();
-        while let Some((wrapped, inner)) = wrapped_term(&a, b).filter(|_| *rule == Function::Wrap) {
+        while let Some((wrapped, inner)) = wrapped_term(&a, b).filter(|_| *rule == IndexOp::Wrap) {
             a = a - wrapped + inner;
         }
         let Interval { low, high } = Interval::of_index(&a, &axes);
         let periods = Interval::new(low.div_euclid(extent.into()), high.div_euclid(extent.into()));
         Some(match (periods.single(), rule) {
             (Some(0), _) => a,
-            (Some(period), Function::Wrap) => a - (period as i64).wrapping_mul(extent),
+            (Some(period), IndexOp::Wrap) => a - (period as i64).wrapping_mul(extent),
             _ => a.call(*rule, extent),
         })
     })
@@ -50,7 +51,7 @@ fn simplified(index: &Expr, shape: &[i64]) -> Expr {
 /// A term of a sum that is wrapped by this period, and what it wraps.
 fn wrapped_term(sum: &Expr, period: &Expr) -> Option<(Expr, Expr)> {
     sum.terms().iter().find_map(|term| match term.factors() {
-        [call @ Atom::Call(Function::Wrap, inner, own)] if own == period && term.coefficient() == 1 => {
+        [call @ Atom::Call(IndexOp::Wrap, inner, own)] if own == period && term.coefficient() == 1 => {
             Some((call.clone().into(), inner.clone()))
         }
         _ => None,
@@ -58,23 +59,18 @@ fn wrapped_term(sum: &Expr, period: &Expr) -> Option<(Expr, Expr)> {
 }
 
 /// An integer less `start`, in a type that holds `0..len`. It wraps only if the difference is outside that.
-fn rebased(graph: &mut Graph, index: Value, start: i64, len: i64) -> Value {
-    let own = graph.type_of(index).clone();
-    let dtype = match own.dtype.bytes() {
-        8 => own.dtype,
+pub(super) fn rebased(graph: &mut Graph, index: Value, start: i64, len: i64) -> Value {
+    let own = graph.type_of(index).dtype;
+    let dtype = match own.bytes() {
+        8 => own,
         _ if start.abs() + len > i32::MAX.into() => DType::I64,
-        4 => own.dtype,
+        4 => own,
         _ => DType::I32,
     };
-    let ty = Type { dtype, ..own.clone() };
-    let index = if dtype == own.dtype {
-        index
-    } else {
-        graph.add(Operation::Map(Op::Cast(dtype)), &[index], ty.clone())
-    };
-    // As a position and not a constant, it becomes a size, and so ranks share their kernels.
-    let start = graph.add(Operation::Position(start.into()), &[], Type::scalar(dtype));
-    graph.add(Operation::Map(Op::Sub), &[index, start], ty)
+    graph.build(|b| {
+        let index = b.typed(index).cast(dtype);
+        (index - number(index, start)).value
+    })
 }
 
 /// A per-element loop's body, for an operand that holds only a span of one axis.
@@ -121,7 +117,7 @@ impl Builder {
             if index.bounds(&ty.shape).is_some_and(within) {
                 index
             } else {
-                index.call(Function::Clamp, extent)
+                index.call(IndexOp::Clamp, extent)
             }
         });
         self.graph.add(Operation::View(provable.collect()), &[source], ty.clone())
@@ -130,7 +126,7 @@ impl Builder {
     /// Reads a whole array's indices from the part of it that `source` is.
     fn view_of_part(&mut self, source: Value, held: Part, mut indices: Vec<Expr>, shape: &[i64]) -> Value {
         if let Part::Along(axis, window) = held {
-            indices[axis] = (&indices[axis] - window.start).call(Function::Wrap, window.extent);
+            indices[axis] = (&indices[axis] - window.start).call(IndexOp::Wrap, window.extent);
         }
         self.view(source, indices.iter().map(|index| simplified(index, shape)).collect(), shape)
     }
@@ -155,8 +151,8 @@ impl Builder {
             let mut indices = index::axes(shape.len());
             // Only the longest is written with edge rules, so that schedules take it for the interior.
             let inside = if number == count {
-                indices[axis] = simplified(&place.call(Function::Clamp, len), &shape) + first;
-                place.call(Function::Inside, len)
+                indices[axis] = simplified(&place.call(IndexOp::Clamp, len), &shape) + first;
+                place.call(IndexOp::Inside, len)
             } else {
                 indices[axis] = if len == 1 { 0.into() } else { place.at_least(0).at_most(len - 1) } + first;
                 (&place + 1).at_most(Expr::from(len) - &place).at_least(0).at_most(1)
@@ -165,17 +161,10 @@ impl Builder {
             joined = Some(joined.map_or(piece, |others| {
                 let column =
                     (0..shape.len()).map(|own| if own == axis { shape[own] } else { 1 }).collect_vec();
-                let flag = self.graph.add(Operation::Position(inside), &[], type_with(DType::I32, &column));
-                let test = self.graph.add(
-                    Operation::Map(Op::Cast(DType::Bool)),
-                    &[flag],
-                    type_with(DType::Bool, &column),
-                );
-                self.graph.add(
-                    Operation::Map(Op::Select),
-                    &[test, piece, others],
-                    self.graph.type_of(piece).clone(),
-                )
+                self.graph.build(|b| {
+                    let flag = b.position(inside, DType::I32, &type_with(DType::I32, &column).shape);
+                    b.typed(others).unless(flag.cast(DType::Bool), b.typed(piece)).value
+                })
             }));
         }
         joined.expect("a window has a piece")
@@ -231,6 +220,12 @@ impl Builder {
             (Operation::Map(Op::Select), ..) if reads[0].part().is_none() => {
                 let taken = operands[if reads[1].part().is_some() { 1 } else { 2 }];
                 return vec![self.broadcast(taken, &shape)];
+            }
+            (update, _, Part::Along(axis, window)) if update.is_update() => {
+                return vec![self.update(axes, value, (axis, window), operands)];
+            }
+            (Operation::Gather(_), Role::Partials(_), Part::Along(axis, window)) => {
+                operands[1 + axis] = rebased(&mut self.graph, operands[1 + axis], window.start, window.len);
             }
             (_, Role::Filtered, Part::Along(axis, window)) => {
                 let position = operands.len() - shape.len() + axis;

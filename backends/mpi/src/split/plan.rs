@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use fusewire_ir::Scalar;
-use fusewire_ir::graph::{Graph, Operation, Value};
+use fusewire_ir::graph::{Failure, Graph, Operation, Value};
+use fusewire_ir::{Capabilities, Scalar};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -36,11 +35,13 @@ pub(crate) enum Source {
     Fetched(usize),
 }
 
-pub(crate) struct Step {
+pub(crate) struct RankStep {
     pub regions: Vec<Region>,
     pub local: Local,
     /// Where the local graph's outputs go. A slot of which this rank has no share is not among them.
     pub results: Vec<Slot>,
+    /// The local graph's first input, if it updates that.
+    pub overwritten: Option<Slot>,
     pub loops: Vec<Loop>,
 }
 
@@ -50,17 +51,17 @@ pub(crate) struct Loop {
     pub operands: Vec<Slot>,
     pub results: Vec<Slot>,
     /// Its outputs are the next state, and then whether to go on, unless that is always so.
-    pub body: Plan,
+    pub body: SplitPlan,
 }
 
-pub(crate) struct Plan {
+pub(crate) struct SplitPlan {
     /// For each slot, the value in the graph that it holds, and how.
     pub arrays: Vec<(Value, Layout)>,
     /// The number of each argument that is used, and its slot.
     pub inputs: Vec<(usize, Slot)>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<RankStep>,
     pub outputs: Vec<Slot>,
-    pub checks: Vec<(Slot, Arc<str>)>,
+    pub checks: Vec<(Slot, Failure)>,
     pub notes: Vec<String>,
     /// The bytes of the largest array that each rank computes all of.
     pub whole_bytes: u128,
@@ -80,12 +81,17 @@ impl Region {
 
 impl Splitter {
     /// Splits a verified graph whose sizes are numbers. The plan is valid only for the parameters that are given.
-    pub fn split(self, graph: &Graph, parameters: &[Option<Scalar>]) -> Plan {
-        self.plan(graph, Given::Parameters(parameters))
+    pub fn split(
+        self,
+        capabilities: &Capabilities,
+        graph: &Graph,
+        parameters: &[Option<Scalar>],
+    ) -> SplitPlan {
+        self.plan(capabilities, graph, Given::Parameters(parameters))
     }
 
-    fn plan(self, graph: &Graph, given: Given) -> Plan {
-        let axes = Axes::new(self, graph, given);
+    fn plan(self, capabilities: &Capabilities, graph: &Graph, given: Given) -> SplitPlan {
+        let axes = Axes::new(self, capabilities, graph, given);
         let (graph, steps) = (&axes.graph, axes.steps());
         // Each slot's value and layout, and the step that fills it.
         let mut slots: IndexMap<(Value, Layout), Option<usize>> = IndexMap::new();
@@ -119,7 +125,7 @@ impl Splitter {
             }
         };
         let outputs = graph.outputs.iter().map(|&output| at_home(output)).collect();
-        let checks = graph.checks.iter().map(|check| (at_home(check.holds), check.message.clone())).collect();
+        let checks = graph.checks.iter().map(|check| (at_home(check.holds), check.failure.clone())).collect();
         let loops = loops.into_iter().map(|(value, step)| {
             let node = graph.node(value);
             let operands = graph.operands(value).iter().map(|&operand| at_home(operand)).collect();
@@ -136,9 +142,9 @@ impl Splitter {
         let built = numbers.into_iter().map(|number| {
             let builder = StepBuilder::new(&axes, &steps, (&arrays, &stored), number);
             let step = builder.build(filled.get(&number).map_or(&[], Vec::as_slice));
-            Step { loops: loops.remove(&number).unwrap_or_default(), ..step }
+            RankStep { loops: loops.remove(&number).unwrap_or_default(), ..step }
         });
-        let mut plan = Plan {
+        let mut plan = SplitPlan {
             steps: built.collect(),
             arrays: arrays.into_iter().map(|(value, layout)| (axes.origin(value), layout)).collect(),
             inputs: inputs.into_iter().map(|((number, _), slot)| (number, slot)).collect(),
@@ -154,7 +160,7 @@ impl Splitter {
         plan
     }
 
-    fn split_body(self, around: &Axes, repeat: Value) -> Plan {
+    fn split_body(self, around: &Axes, repeat: Value) -> SplitPlan {
         let (node, operands) = (around.graph.node(repeat), around.graph.operands(repeat));
         let inputs = operands[2..].iter().enumerate();
         let invariants =
@@ -164,6 +170,6 @@ impl Splitter {
         if body.as_constant(go_on) != Some(true.into()) {
             body.outputs.push(go_on);
         }
-        self.plan(&body, Given::Invariants(&around.reach(), &invariants))
+        self.plan(around.capabilities, &body, Given::Invariants(&around.reach(), &invariants))
     }
 }

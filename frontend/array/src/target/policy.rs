@@ -34,11 +34,14 @@ const LARGE_INPUTS: usize = 8;
 const ALWAYS_STORED_ELEMENTS: u64 = 1 << 22;
 
 /// An array whose elements take this many additions is stored whatever it was made from, up to this size.
-const DEAR_WORK: u32 = 16;
+pub(super) const DEAR_WORK: u32 = 16;
 const MAX_DEAR_BYTES: u64 = 1 << 30;
 
 /// Each operation shifts the hash of a point by this much, so it forgets all but the last 16.
 const BITS_PER_OPERATION: u32 = 4;
+
+/// Small results are computed this many at a time, so that a loop gives the same graphs whenever that happens.
+const SMALL_RESULTS: usize = 8;
 
 const LOOKS_PER_INPUT: usize = 256;
 const MIN_LISTED: usize = 1024;
@@ -99,9 +102,16 @@ fn is_in_proportion(node: &Node) -> bool {
     is_within(node, if largest_input > 1 { largest_input } else { elements(node) })
 }
 
-fn is_worth_storing(node: &Node) -> bool {
+pub(super) fn is_worth_storing(node: &Node) -> bool {
     let is_modest = elements(node) <= MAX_DEAR_BYTES / node.ty.dtype.bytes() as u64;
     is_in_proportion(node) || (is_modest && node.with_history(|history| history.weight.work) >= DEAR_WORK)
+}
+
+/// Whether it keeps a much larger array alive, which the program has let go of.
+pub(super) fn holds_dropped_input(node: &Node) -> bool {
+    let inputs = node.with_history(|history| history.weight.inputs.clone());
+    let mut inputs = inputs.iter().filter_map(|input| input.node.upgrade());
+    inputs.any(|input| Node::handles(&input) == 1 && elements(node) <= elements(&input) / 2)
 }
 
 impl Ledger {
@@ -203,6 +213,7 @@ impl Target {
     }
 
     /// As [`Target::track`], but it gives any work that is due, for a caller that must release a lock before it.
+    #[doc(hidden)]
     pub fn needs_work<T: Kind>(&self, array: &Array<T>) -> Option<impl FnOnce() -> Result<()> + use<'_, T>> {
         let node = array.node().ok().filter(|node| node.scope == 0 && node.source().is_none())?;
         let due = LEDGER.with_borrow_mut(|ledger| ledger.note(node, self));
@@ -212,10 +223,14 @@ impl Target {
 
     /// As [`Target::force`], and it also stores the tracked arrays that would otherwise be computed again and again.
     pub fn compute(&self, arrays: impl Arrays) -> Result<()> {
-        let mut wanted = nodes(&arrays)?;
+        self.compute_with(nodes(&arrays)?, Vec::new())
+    }
+
+    /// As [`Target::compute`], with `extra` arrays unless one of those fails.
+    pub(super) fn compute_with(&self, mut wanted: Vec<Arc<Node>>, extra: Vec<Arc<Node>>) -> Result<()> {
         wanted.retain(|node| node.source().is_none());
         if wanted.is_empty() {
-            return Ok(());
+            return if extra.is_empty() { Ok(()) } else { self.force_with(&[], extra) };
         }
         let period = LEDGER.with_borrow_mut(|ledger| std::mem::take(&mut ledger.period).number);
         let mut others = reused(&wanted, period);
@@ -230,7 +245,7 @@ impl Target {
             others.extend(held.into_iter().filter(|node| node.period() == period && follows_reused(node)));
         }
         others.retain(|node| is_worth_storing(node));
-        self.force_with(&wanted, others)
+        self.force_with(&wanted, [others, extra].concat())
     }
 
     fn cut(&self, deep: Arc<Node>) -> Result<()> {
@@ -245,16 +260,18 @@ impl Target {
 
     fn compute_small_results(&self) -> Result<()> {
         let held = LEDGER.with_borrow_mut(|ledger| ledger.held(self));
-        let (due, rest): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| {
-            let inputs = node.with_history(|history| history.weight.inputs.clone());
-            let mut inputs = inputs.iter().filter_map(|input| input.node.upgrade());
-            inputs.any(|input| Node::handles(&input) == 1 && elements(node) <= elements(&input) / 2)
-        });
+        let (due, rest): (Vec<_>, Vec<_>) = held.into_iter().partition(|node| holds_dropped_input(node));
         LEDGER.with_borrow_mut(|ledger| {
             ledger.inputs.clear();
             ledger.left_lazy = rest.len();
         });
-        self.force_with(&[], due)
+        due.chunks_exact(SMALL_RESULTS).try_for_each(|batch| self.force_with(&[], batch.to_vec()))
+    }
+
+    /// Computes the small tracked arrays that read a stored one, so that they let go of it.
+    #[doc(hidden)]
+    pub fn compute_readers<T: Kind>(&self, stored: &Array<T>) -> Result<()> {
+        self.force_with(&[], self.small_readers(stored.node()?))
     }
 
     /// The tracked arrays that read a stored one and are much smaller than it.
@@ -265,7 +282,7 @@ impl Target {
     }
 
     /// Computes some arrays, and others with them unless one of those fails.
-    pub(super) fn force_with(&self, wanted: &[Arc<Node>], others: Vec<Arc<Node>>) -> Result<()> {
+    fn force_with(&self, wanted: &[Arc<Node>], others: Vec<Arc<Node>>) -> Result<()> {
         let arrays = |nodes: &[Arc<Node>]| {
             let distinct = nodes.iter().unique_by(|node| Arc::as_ptr(node));
             distinct.map(|node| DynArray::from_node(Ok(node.clone()))).collect_vec()
@@ -286,11 +303,13 @@ impl<T: Kind> Array<T> {
     }
 
     /// Whether its history holds a check on the data, such as that of [`Edge::Error`](crate::Edge::Error).
+    #[doc(hidden)]
     pub fn may_fail(&self) -> bool {
         self.node().is_ok_and(|node| node.with_history(|history| history.weight.may_fail))
     }
 
     /// Whether storing it is better than computing it each time that it is used.
+    #[doc(hidden)]
     pub fn is_worth_storing(&self) -> bool {
         self.node().is_ok_and(|node| is_worth_storing(node))
     }
