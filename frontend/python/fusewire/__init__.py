@@ -49,6 +49,7 @@ from ._views import (
     broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, moveaxis, permute_dims, reshape,
     squeeze, unstack,
 )
+from . import linalg
 from ._core import VERSION as __version__
 from ._dtypes import bool_ as bool
 
@@ -78,4 +79,5 @@ __all__ = [  # noqa: RUF022
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
     "zeros_like",
     "branch", "profile", "trap_nans",
+    "linalg",
 ]

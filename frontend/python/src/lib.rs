@@ -9,6 +9,7 @@ mod filter;
 mod function;
 mod host;
 mod layout;
+mod linalg;
 mod sets;
 mod size;
 mod target;
@@ -35,6 +36,7 @@ mod native {
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
+        linalg::{linear_algebra, matrix_norm, vector_norm},
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
         target::Target,

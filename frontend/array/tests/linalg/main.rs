@@ -1,0 +1,108 @@
+//! Tests of linear algebra.
+
+mod composition;
+mod edges;
+mod judge;
+mod matrix;
+mod values;
+
+use fusewire::DType::{self, C64, C128, F32, F64};
+use fusewire::linalg::Span;
+use fusewire::prelude::*;
+use judge::{Judge, everything};
+
+/// A target that is absent is a reported skip, and a failure in CI.
+fn open(name: &str) -> Option<Target> {
+    fusewire_skip::unless_absent(Target::named(name))
+}
+
+fn cpu() -> Target {
+    Target::named("cpu").unwrap()
+}
+
+/// The type itself, or single precision where the device has no other.
+fn at_most(dtype: DType, target: &Target) -> DType {
+    match dtype {
+        _ if target.device().capabilities.types.contains(&F64) => dtype,
+        F64 | F32 => F32,
+        _ => C64,
+    }
+}
+
+#[test]
+fn tiny_matrices_on_a_cpu() {
+    for (dtype, shape) in [(F64, [1, 1]), (C128, [2, 3]), (F32, [3, 3]), (F64, [4, 2])] {
+        everything(&cpu(), dtype, shape);
+    }
+}
+
+#[test]
+fn small_matrices_on_a_cpu() {
+    for (dtype, shape) in [(F64, [7, 3]), (C64, [6, 9]), (F32, [16, 16])] {
+        everything(&cpu(), dtype, shape);
+    }
+}
+
+#[test]
+fn large_matrices_on_a_cpu() {
+    for (dtype, shape) in [(F64, [131, 130]), (F32, [90, 40]), (C64, [41, 50]), (C128, [36, 75])] {
+        everything(&cpu(), dtype, shape);
+    }
+}
+
+#[test]
+fn general_eigenvalues() {
+    for (dtype, side) in [(F64, 1), (F64, 2), (F32, 5), (C64, 6), (C128, 30), (F64, 80)] {
+        Judge::new(&cpu(), dtype, [side; 2]).eig();
+    }
+    open("wgpu").inspect(|gpu| Judge::new(gpu, F32, [5; 2]).eig());
+}
+
+#[test]
+fn a_tall_matrix_keeps_its_nearly_dependent_columns() {
+    let rows = 100_000;
+    let wave = (Array::<i32>::positions([rows, 1], 0) % 2 * 2 - 1).cast::<f32>();
+    let a = wave * Array::from(vec![0.0, 1.0]) + 100.0;
+    let corner = fusewire::linalg::qr(&a, Span::Reduced).r.to_vec().unwrap()[3];
+    assert!((corner.abs() / (rows as f32).sqrt() - 1.0).abs() < 1e-3, "{corner}");
+}
+
+#[test]
+fn on_the_reference() {
+    everything(&Target::named("reference").unwrap(), F64, [5, 3]);
+}
+
+#[test]
+fn on_wgpu() {
+    let Some(gpu) = open("wgpu") else { return };
+    everything(&gpu, at_most(C128, &gpu), [6, 5]);
+    everything(&gpu, F32, [70, 67]);
+}
+
+#[test]
+fn on_opencl() {
+    let Some(gpu) = open("opencl") else { return };
+    let dtype = at_most(F64, &gpu);
+    Judge::new(&gpu, dtype, [8, 1]).solve();
+    Judge::new(&gpu, dtype, [70, 70]).lu();
+    Judge::new(&gpu, dtype, [5, 5]).eigh(false);
+}
+
+/// `LINALG_TARGETS` names the targets, and `LINALG_SHAPES` the shapes, as in `5x3,70x70`.
+#[test]
+#[ignore = "it compiles thousands of kernels"]
+fn every_type_and_regime_on_every_target() {
+    let list = |name, usual: &str| std::env::var(name).unwrap_or(usual.into());
+    let shapes = list("LINALG_SHAPES", "1x1,3x3,4x2,7x7,16x16,9x30,33x33,100x5,70x90,131x130");
+    for target in list("LINALG_TARGETS", "cpu,multicore,wgpu,opencl").split(',').filter_map(open) {
+        for (rows, columns) in shapes.split(',').filter_map(|shape| shape.split_once('x')) {
+            for dtype in [F32, F64, C64, C128] {
+                everything(
+                    &target,
+                    at_most(dtype, &target),
+                    [rows, columns].map(|extent| extent.parse().unwrap()),
+                );
+            }
+        }
+    }
+}
