@@ -4,8 +4,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use faer::diag::{Diag, DiagMut};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{ComputeEigenvectors, evd_cplx, evd_real, evd_scratch};
+use faer::linalg::matmul::matmul;
 use faer::traits::math_utils::mul_real;
-use faer::{Mat, MatRef, Par};
+use faer::{Accum, Mat, MatRef, Par};
 use num_complex::Complex64;
 
 use super::spectral::svd;
@@ -120,7 +121,25 @@ fn of_real(
         }
         column += 1 + usize::from(is_pair);
     }
+    // faer's real substitution goes wrong for conjugate pairs far smaller than the matrix, and its complex one does not.
+    if has_wrong_vector(a.as_ref(), values, vectors.as_ref(), par) {
+        return of_complex(a.as_ref(), values, Some(vectors), par);
+    }
     outcome.is_ok() && finish(a.as_ref(), values, Some(vectors), par)
+}
+
+/// Whether some finite vector's residual is more than rounding explains.
+fn has_wrong_vector(
+    a: MatRef<'_, Complex64>,
+    values: &[Complex64],
+    vectors: MatRef<'_, Complex64>,
+    par: Par,
+) -> bool {
+    let side = values.len();
+    let mut residuals = Mat::from_fn(side, side, |i, j| -vectors[(i, j)] * values[j]);
+    matmul(residuals.as_mut(), Accum::Add, a, vectors, Complex64::ONE, par);
+    let limit = (side + 16) as f64 * f64::EPSILON * a.norm_l2();
+    (0..side).any(|column| residuals.col(column).norm_l2() > limit * vectors.col(column).norm_l2())
 }
 
 /// Parlett and Reinsch's balancing: gives `D⁻¹ A D` and the powers of two in `D`, which make each row about as long

@@ -114,8 +114,8 @@ fn divide<T: Entry>(elements: &mut [T], mut pivot: T) {
         elements.iter_mut().chain([&mut pivot]).for_each(|element| *element = mul_real(element, &scale));
     }
     // A row that repeats the pivot's must cancel exactly, and a product with a reciprocal may not give 1.
-    let inverse = recip(&pivot);
+    let (inverse, own): (T, T) = (recip(&pivot), from_f64(if is_finite(&pivot) { 1.0 } else { f64::NAN }));
     for element in elements {
-        *element = if *element == pivot { from_f64(1.0) } else { mul(element, &inverse) };
+        *element = if *element == pivot { own } else { mul(element, &inverse) };
     }
 }

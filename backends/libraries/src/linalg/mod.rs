@@ -5,6 +5,7 @@ mod lu;
 mod qr;
 mod spectral;
 mod triangular;
+mod tridiagonal;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use faer::traits::math_utils::is_finite;

@@ -42,7 +42,13 @@ pub(super) fn factor<T: Entry>(a: MatRef<'_, T>, q: Option<MatMut<'_, T>>, mut r
 }
 
 /// Multiplies `target` by a block of reflectors, or by its adjoint.
-fn reflect<T: Entry>(v: MatRef<'_, T>, t: MatRef<'_, T>, is_adjoint: bool, target: MatMut<'_, T>, par: Par) {
+pub(super) fn reflect<T: Entry>(
+    v: MatRef<'_, T>,
+    t: MatRef<'_, T>,
+    is_adjoint: bool,
+    target: MatMut<'_, T>,
+    par: Par,
+) {
     let mut along = Mat::<T>::zeros(v.ncols(), target.ncols());
     let mut weighted = along.clone();
     matmul(along.as_mut(), Accum::Replace, v.adjoint(), target.as_ref(), one(), par);
@@ -76,7 +82,8 @@ fn factor_panel<T: Entry>(panel: MatMut<'_, T>, v: MatMut<'_, T>, t: MatMut<'_, 
     matmul(corner, Accum::Replace, weighted.as_ref(), t_right.as_ref(), from_f64(-1.0), Par::Seq);
 }
 
-fn factor_column<T: Entry>(column: MatMut<'_, T>, v: MatMut<'_, T>, mut t: MatMut<'_, T>) {
+/// Leaves only a real first element in the column, and gives the reflector that does so.
+pub(super) fn factor_column<T: Entry>(column: MatMut<'_, T>, v: MatMut<'_, T>, mut t: MatMut<'_, T>) {
     let (mut column, mut v) = (column.col_mut(0), v.col_mut(0));
     let (head, tail) = (column[0], column.as_ref().get(1..).norm_l2());
     let length = hypot(&abs(&head), &tail);

@@ -1,13 +1,18 @@
 //! Hermitian eigenvalues and singular values. Each function tells whether its method converged.
 
-use faer::diag::Diag;
+use faer::diag::{Diag, DiagMut};
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
+use faer::linalg::evd::{
+    ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch, tridiagonal_self_adjoint_evd,
+};
 use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams, svd_scratch};
-use faer::traits::math_utils::real;
+use faer::traits::math_utils::{from_real, is_finite, real};
 use faer::{Auto, Mat, MatMut, MatRef, Par};
 
+use super::tridiagonal::Tridiagonal;
 use super::{Entry, are_finite, copy};
+
+const MIN_BLOCKED_SIDE: usize = 128;
 
 pub(super) fn eigh<T: Entry>(
     a: MatRef<'_, T>,
@@ -16,6 +21,9 @@ pub(super) fn eigh<T: Entry>(
     par: Par,
 ) -> bool {
     let side = a.nrows();
+    if side >= MIN_BLOCKED_SIDE {
+        return large_eigh(a, values, vectors, par);
+    }
     let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
     let mut memory = MemBuffer::new(self_adjoint_evd_scratch::<T>(side, wanted, par, Default::default()));
     let (mut diagonal, mut columns) = (Diag::<T>::zeros(side), vectors.as_ref().map(in_columns));
@@ -23,6 +31,34 @@ pub(super) fn eigh<T: Entry>(
     let outcome = self_adjoint_evd(a, diagonal.as_mut(), into, par, stack, Default::default());
     columns.iter().zip(vectors).for_each(|(columns, vectors)| copy(columns.as_ref(), vectors));
     real_parts(&diagonal, values) && outcome.is_ok()
+}
+
+fn large_eigh<T: Entry>(
+    a: MatRef<'_, T>,
+    values: &mut [T::Real],
+    vectors: Option<MatMut<'_, T>>,
+    par: Par,
+) -> bool {
+    let (side, reduced) = (a.nrows(), Tridiagonal::new(a, par));
+    let wanted = if vectors.is_some() { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+    let mut memory =
+        MemBuffer::new(self_adjoint_evd_scratch::<T::Real>(side, wanted, par, Default::default()));
+    let mut columns = vectors.as_ref().map(|_| Mat::<T::Real>::zeros(side, side));
+    let outcome = tridiagonal_self_adjoint_evd(
+        reduced.diagonal.as_ref(),
+        reduced.below.as_ref(),
+        DiagMut::from_slice_mut(values),
+        columns.as_mut().map(Mat::as_mut),
+        par,
+        MemStack::new(&mut memory),
+        Default::default(),
+    );
+    if let Some((columns, vectors)) = columns.zip(vectors) {
+        let mut columns = Mat::<T>::from_fn(side, side, |i, j| from_real(&columns[(i, j)]));
+        reduced.restore(columns.as_mut(), par);
+        copy(columns.as_ref(), vectors);
+    }
+    outcome.is_ok() && values.iter().all(is_finite)
 }
 
 pub(super) fn svd<T: Entry>(

@@ -152,7 +152,12 @@ fn batches<const N: usize>(operands: &[DynArray]) -> Result<[DynArray; N]> {
         if operand.dtype()? != operands[0].dtype()? {
             return Err(invalid("its operands' types differ"));
         }
-        Ok(operand.reshape([batch.iter().product(), rows, columns]))
+        // A kernel would read a reshaped array from a copy.
+        Ok(if batch.len() == 1 {
+            operand.clone()
+        } else {
+            operand.reshape([batch.iter().product(), rows, columns])
+        })
     });
     let flattened: Vec<_> = flattened.collect::<Result<_>>()?;
     flattened.try_into().map_err(|_| invalid(format!("it takes {N} matrices, not {}", operands.len())))

@@ -53,7 +53,6 @@ fn a_batch_takes_few_launches() {
     let launches = |array: &Array<f64>| cpu().profile(array).unwrap().len();
     let (tiny, small) = (definite(100, 3), definite(100, 12));
     let shifted = |a: &Array<f64>| linalg::solve(&(a * 2.0), &(a.slice(2, ..1) + 1.0)) * 3.0;
-    eprintln!("{}", cpu().explain(&shifted(&tiny)).unwrap());
     assert!(launches(&shifted(&tiny)) <= 2, "{}", launches(&shifted(&tiny)));
     assert!(launches(&shifted(&small)) <= 7, "{}", launches(&shifted(&small)));
 }

@@ -1,12 +1,15 @@
 //! Tests of linear algebra.
 
 mod composition;
+mod disguise;
 mod edges;
 mod judge;
 mod matrix;
 mod values;
 
+use disguise::posing_as;
 use fusewire::DType::{self, C64, C128, F32, F64};
+use fusewire::ir::Family;
 use fusewire::linalg::Span;
 use fusewire::prelude::*;
 use judge::{Judge, everything};
@@ -48,6 +51,7 @@ fn large_matrices_on_a_cpu() {
     for (dtype, shape) in [(F64, [131, 130]), (F32, [90, 40]), (C64, [41, 50]), (C128, [36, 75])] {
         everything(&cpu(), dtype, shape);
     }
+    Judge::new(&cpu(), C64, [130; 2]).eigh(false);
 }
 
 #[test]
@@ -65,6 +69,28 @@ fn a_tall_matrix_keeps_its_nearly_dependent_columns() {
     let a = wave * Array::from(vec![0.0, 1.0]) + 100.0;
     let corner = fusewire::linalg::qr(&a, Span::Reduced).r.to_vec().unwrap()[3];
     assert!((corner.abs() / (rows as f32).sqrt() - 1.0).abs() < 1e-3, "{corner}");
+}
+
+#[test]
+fn the_methods_of_a_gpu() {
+    let gpu = posing_as(Family::Gpu);
+    for (dtype, shape) in [(F64, [8, 8]), (F32, [70, 67]), (C128, [35, 50])] {
+        everything(&gpu, dtype, shape);
+    }
+}
+
+#[test]
+fn panels_of_any_height_and_several_slabs() {
+    let gpu = posing_as(Family::Gpu);
+    for shape in [[1100, 19], [4200, 3]] {
+        Judge::new(&gpu, F64, shape).lu();
+    }
+    Judge::new(&gpu, F64, [270; 2]).cholesky(1);
+}
+
+#[test]
+fn a_cpu_without_libraries() {
+    everything(&posing_as(Family::Cpu), F64, [66, 40]);
 }
 
 #[test]
@@ -94,7 +120,9 @@ fn on_opencl() {
 fn every_type_and_regime_on_every_target() {
     let list = |name, usual: &str| std::env::var(name).unwrap_or(usual.into());
     let shapes = list("LINALG_SHAPES", "1x1,3x3,4x2,7x7,16x16,9x30,33x33,100x5,70x90,131x130");
-    for target in list("LINALG_TARGETS", "cpu,multicore,wgpu,opencl").split(',').filter_map(open) {
+    let open = |name| if name == "posing" { Some(posing_as(Family::Gpu)) } else { open(name) };
+    let targets = list("LINALG_TARGETS", "cpu,multicore,posing,wgpu,opencl");
+    for target in targets.split(',').filter_map(open) {
         for (rows, columns) in shapes.split(',').filter_map(|shape| shape.split_once('x')) {
             for dtype in [F32, F64, C64, C128] {
                 everything(

@@ -40,21 +40,21 @@ pub struct Layout {
     pub size: usize,
     /// The teams in a tile.
     pub lanes: usize,
-    on_gpu: bool,
 }
 
 impl Layout {
-    /// An odd distance between rows puts a column in different banks of a GPU's shared memory.
-    pub fn pitch(&self, columns: usize) -> usize {
-        columns | usize::from(self.on_gpu)
+    /// An odd distance between rows puts a column in different banks of a GPU's shared memory, and in different
+    /// sets of a CPU's cache.
+    pub fn pitch(columns: usize) -> usize {
+        columns | 1
     }
 
     /// A kernel's layout, if the matrices fit in one.
     pub fn fitting(site: &Site, needs: Needs) -> Option<Layout> {
         let (capabilities, Needs { count, dtype, shapes }) = (site.capabilities, needs);
         let on_gpu = capabilities.family == Family::Gpu;
-        let mut layout = Layout { count, is_fused: false, size: 1, lanes: 1, on_gpu };
-        let elements: usize = shapes.iter().map(|&[rows, columns]| rows * layout.pitch(columns)).sum();
+        let mut layout = Layout { count, is_fused: false, size: 1, lanes: 1 };
+        let elements: usize = shapes.iter().map(|&[rows, columns]| rows * Layout::pitch(columns)).sum();
         let bytes = elements * dtype.bytes();
         let room =
             (capabilities.max_shared_bytes * 7 / 8).min(if on_gpu { MAX_GPU_BYTES } else { usize::MAX });
@@ -64,8 +64,8 @@ impl Layout {
             layout.size = (shapes[0][0] * shapes[0][1] / each).next_power_of_two().min(group);
             (USUAL_GROUP.min(group) / layout.size).min(USUAL_BYTES / bytes)
         } else {
-            let vector = capabilities.vector_bytes as usize / dtype.real().bytes();
-            (USUAL_BYTES / bytes).clamp(vector, 4 * vector)
+            // A second vector shares the work on indices.
+            2 * vector_lanes(site, dtype)
         };
         layout.lanes = 1 << lanes.min(room / bytes).min(count.next_power_of_two()).max(1).ilog2();
         (bytes <= room).then_some(layout)
@@ -75,12 +75,14 @@ impl Layout {
     pub fn small(site: &Site, needs: Needs, lane_side: usize) -> Option<Layout> {
         let side = needs.shapes.iter().flatten().copied().max()?;
         let layout = Layout::fitting(site, needs).filter(|_| side <= MAX_SIDE)?;
-        (!site.has_libraries() || (needs.count >= MIN_LANES && side <= lane_side)).then_some(layout)
+        let fills_lanes = layout.lanes >= vector_lanes(site, needs.dtype).min(needs.count);
+        let beats_libraries = needs.count >= MIN_LANES && side <= lane_side && fills_lanes;
+        (beats_libraries || !site.has_libraries()).then_some(layout)
     }
 
     /// As [`Layout::small`], for an algorithm that is short enough to unroll.
     pub fn small_or_fused(site: &Site, needs: Needs, lane_side: usize) -> Option<Layout> {
-        let fused = Layout { count: needs.count, is_fused: true, size: 1, lanes: 1, on_gpu: false };
+        let fused = Layout { count: needs.count, is_fused: true, size: 1, lanes: 1 };
         let is_tiny = needs.shapes.iter().flatten().all(|&extent| extent <= MAX_FUSED_SIDE);
         if is_tiny { Some(fused) } else { Layout::small(site, needs, lane_side) }
     }
@@ -90,6 +92,10 @@ impl Layout {
         let rule = "the device has too little shared memory for linear algebra";
         Layout::fitting(site, needs).ok_or_else(|| crate::Error::new(crate::ErrorKind::Unsupported, rule))
     }
+}
+
+fn vector_lanes(site: &Site, dtype: DType) -> usize {
+    site.capabilities.vector_bytes as usize / dtype.real().bytes()
 }
 
 /// The side of a blocked algorithm's blocks, of which two and a few columns fit in a kernel.

@@ -13,8 +13,8 @@ use crate::routine::Site;
 use crate::{Array, DynArray, concatenate, cond};
 
 /// Jacobi's method takes several times the arithmetic of a CPU's libraries, which lanes make up for only so far.
-const EIGH_LANE_SIDE: usize = 24;
-const SVD_LANE_SIDE: usize = 16;
+const EIGH_LANE_SIDE: usize = 20;
+const SVD_LANE_SIDE: usize = 12;
 
 /// The values of a batch, and its vectors if they are wanted.
 struct Spectrum {

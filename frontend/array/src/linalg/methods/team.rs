@@ -228,11 +228,9 @@ impl Team<'_> {
     ) -> Matrix<'_> {
         let [rows, columns] = shape;
         let store = match self.item {
-            Some(item) => Store::Shared(Cells::shared(
-                item,
-                dtype,
-                [rows * self.layout.pitch(columns), self.layout.lanes],
-            )),
+            Some(item) => {
+                Store::Shared(Cells::shared(item, dtype, [rows * Layout::pitch(columns), self.layout.lanes]))
+            }
             None => Store::Arrays(vec![super::constant(dtype, 0.0); rows * columns].into()),
         };
         let matrix = Matrix { team: self, rows, columns, store };
@@ -280,7 +278,7 @@ enum Store {
 impl Matrix<'_> {
     fn place(&self, row: &Index, column: &Index) -> [Array<i32>; 2] {
         let [_, lane] = self.team.item.expect("a shared array has a kernel").local();
-        let pitch = self.team.layout.pitch(self.columns) as i32;
+        let pitch = Layout::pitch(self.columns) as i32;
         let start = match row {
             Index::Known(row) => Index::Known(row * pitch),
             Index::Computed(row) => Index::Computed(row * pitch),
