@@ -7,6 +7,7 @@ use faer::diag::Diag;
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::traits::math_utils::{add, as_real, conj, from_f64, mul, neg, one, real, zero};
+use faer::traits::pulp::Arch;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
@@ -15,8 +16,9 @@ use super::{Entry, copy};
 
 const BLOCK: usize = 64;
 
-/// This many columns stay in the cache between their two products.
-const STRIP: usize = 16;
+/// A product reads this many columns at once, which keeps the memory busy, in runs that the compiler makes vectors of.
+const STRIP: usize = 4;
+const LANES: usize = 8;
 
 /// A thread takes a share of a product for each this many rows.
 const ROWS_PER_THREAD: usize = 256;
@@ -90,8 +92,10 @@ fn reduce_block<T: Entry>(mut a: MatMut<'_, T>, par: Par) -> (Mat<T>, Mat<T>) {
         factor_column(column.get_mut(1.., ..), v.get_mut(k + 1.., k..k + 1), taus.get_mut(.., k..k + 1));
 
         let (own, tau) = (v.get(k + 1.., k..k + 1), taus[(0, k)]);
-        let (mut product, mut along) =
-            (hermitian_product(a.as_ref().get(k + 1.., k + 1..), own, par), Mat::zeros(k, 1));
+        let (mut product, mut along) = (
+            hermitian_product(a.as_ref().get(k + 1.., k + 1..), &v.col_as_slice(k)[k + 1..], par),
+            Mat::zeros(k, 1),
+        );
         for (left, right) in [(&v, &w), (&w, &v)] {
             matmul(along.as_mut(), Accum::Replace, right.get(k + 1.., ..k).adjoint(), own, one(), Par::Seq);
             matmul(product.as_mut(), Accum::Add, left.get(k + 1.., ..k), along.as_ref(), minus, Par::Seq);
@@ -113,33 +117,59 @@ fn reduce_block<T: Entry>(mut a: MatMut<'_, T>, par: Par) -> (Mat<T>, Mat<T>) {
 }
 
 /// The product of a lower triangle's Hermitian matrix and a column.
-fn hermitian_product<T: Entry>(a: MatRef<'_, T>, x: MatRef<'_, T>, par: Par) -> Mat<T> {
+fn hermitian_product<T: Entry>(a: MatRef<'_, T>, x: &[T], par: Par) -> Mat<T> {
     let side = a.nrows();
     let shares = par.degree().min(side / ROWS_PER_THREAD).max(1);
     let share = |number: usize| {
-        let mut y = Mat::<T>::zeros(side, 1);
+        let mut y = vec![zero::<T>(); side];
         for start in (number * STRIP..side).step_by(shares * STRIP) {
             let end = side.min(start + STRIP);
-            let (strip, (mut own, later)) =
-                (a.get(end.., start..end), y.get_mut(start.., ..).split_at_row_mut(end - start));
-            matmul(own.as_mut(), Accum::Add, strip.adjoint(), x.get(end.., ..), one(), Par::Seq);
-            matmul(later, Accum::Add, strip, x.get(start..end, ..), one(), Par::Seq);
-            for i in start..end {
-                let element = |j: usize| {
-                    if j < i {
-                        a[(i, j)]
-                    } else if j > i {
-                        conj(&a[(j, i)])
-                    } else {
-                        as_real(&a[(i, i)])
-                    }
+            for j in start..end {
+                y[j] = add(&y[j], &mul(&as_real(&a[(j, j)]), &x[j]));
+                for i in j + 1..end {
+                    y[i] = add(&y[i], &mul(&a[(i, j)], &x[j]));
+                    y[j] = add(&y[j], &mul(&conj(&a[(i, j)]), &x[i]));
+                }
+            }
+            if end < side {
+                let column = |k: usize| {
+                    a.get(end.., start + k).try_as_col_major().expect("it is contiguous").as_slice()
                 };
-                let sum = (start..end).fold(zero(), |sum: T, j| add(&sum, &mul(&element(j), &x[(j, 0)])));
-                own[(i - start, 0)] = add(&own[(i - start, 0)], &sum);
+                let (columns, (x, y)) = (std::array::from_fn(column), (&x[start..], &mut y[start..]));
+                Arch::new().dispatch(
+                    #[inline(always)]
+                    || add_strip(columns, x, y),
+                );
             }
         }
         y
     };
-    let parts: Vec<Mat<T>> = (0..shares).into_par_iter().map(share).collect();
-    Mat::from_fn(side, 1, |row, _| parts.iter().fold(zero(), |sum: T, part| add(&sum, &part[(row, 0)])))
+    let parts: Vec<Vec<T>> = (0..shares).into_par_iter().map(share).collect();
+    Mat::from_fn(side, 1, |row, _| parts.iter().fold(zero(), |sum: T, part| add(&sum, &part[row])))
+}
+
+/// Adds the products of a strip under the diagonal, and of its mirror image. `x` and `y` start at its first column.
+#[inline(always)]
+fn add_strip<T: Entry>(columns: [&[T]; STRIP], x: &[T], y: &mut [T]) {
+    let ((factors, x), (own, y)) = (x.split_at(STRIP), y.split_at_mut(STRIP));
+    let factors: [T; STRIP] = std::array::from_fn(|k| factors[k]);
+    let ((x, x_rest), (y, y_rest)) = (x.as_chunks::<LANES>(), y.as_chunks_mut::<LANES>());
+    let chunks = columns.map(|column| &column.as_chunks::<LANES>().0[..x.len()]);
+    let mut sums = [[zero::<T>(); LANES]; STRIP];
+    for (chunk, (x, y)) in x.iter().zip(y).enumerate() {
+        let (x, mut total) = (*x, *y);
+        for k in 0..STRIP {
+            let elements = chunks[k][chunk];
+            total = std::array::from_fn(|lane| add(&total[lane], &mul(&elements[lane], &factors[k])));
+            sums[k] = std::array::from_fn(|lane| add(&sums[k][lane], &mul(&conj(&elements[lane]), &x[lane])));
+        }
+        *y = total;
+    }
+    for k in 0..STRIP {
+        own[k] = sums[k].iter().fold(own[k], |total, sum| add(&total, sum));
+        for ((element, x), y) in columns[k][x.len() * LANES..].iter().zip(x_rest).zip(&mut *y_rest) {
+            *y = add(y, &mul(element, &factors[k]));
+            own[k] = add(&own[k], &mul(&conj(element), x));
+        }
+    }
 }
