@@ -50,6 +50,7 @@ from ._views import (
     broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, moveaxis, permute_dims, reshape,
     squeeze, unstack,
 )
+from . import linalg
 from ._core import VERSION as __version__
 from ._dtypes import bool_ as bool
 from ._dtypes import optional_type as __getattr__  # noqa: F401
@@ -81,4 +82,5 @@ __all__ = [  # noqa: RUF022
     "zeros_like",
     "angle", "complex128", "complex64", "float16",
     "branch", "profile", "trap_nans",
+    "linalg",
 ]
