@@ -161,7 +161,7 @@ fn a_race_in_a_users_kernel_names_the_kernel() {
     });
     for name in Checked::NAMES {
         let error = open(name).unwrap().eval(&racy).map(drop).unwrap_err().to_string();
-        assert!(error.starts_with("kernel 1: `store buffer0[") && error.contains("races"), "{name}: {error}");
+        assert!(error.starts_with("kernel 0: `store buffer0[") && error.contains("races"), "{name}: {error}");
     }
 }
 

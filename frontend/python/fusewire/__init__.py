@@ -7,6 +7,7 @@ from math import e, inf, nan, pi
 from ._interface import Array
 from ._branch import branch
 from ._complex import angle, imag, real
+from ._contractions import convolve, correlate, einsum
 from ._creation import (
     arange, asarray, astype, empty, empty_like, eye, from_dlpack, full, full_like, linspace, meshgrid,
     ones, ones_like, tril, triu, zeros, zeros_like,
@@ -50,6 +51,7 @@ from ._views import (
     broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, moveaxis, permute_dims, reshape,
     squeeze, unstack,
 )
+from . import fft
 from ._core import VERSION as __version__
 from ._dtypes import bool_ as bool
 from ._dtypes import optional_type as __getattr__  # noqa: F401
@@ -79,6 +81,7 @@ __all__ = [  # noqa: RUF022
     "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
     "zeros_like",
+    "convolve", "correlate", "einsum", "fft",
     "angle", "complex128", "complex64", "float16",
     "branch", "profile", "trap_nans",
 ]

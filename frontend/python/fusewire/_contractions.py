@@ -12,18 +12,24 @@ from ._array import Array
 from ._core import Value
 from ._dtypes import DType, DTypeLike, bool_, float32, to_dtype
 from ._history import lazy
-from ._operands import array, common, device_of, to_axes
+from ._operands import array, common, device_of
 from ._views import reshape
 
 _Mode: TypeAlias = Literal["full", "same", "valid"]
 
 
-def _factors(given: Sequence[object], dtype: DTypeLike | None = None) -> tuple[list[Array], list[Value], DType]:
+def _factors(
+    given: Sequence[object], dtype: DTypeLike | None = None
+) -> tuple[list[Array], list[Value], DType]:
     """The arrays, their values in one type, and the result's type. Bools are counted in floats, which never wrap to 0."""
     device = device_of(given)
     arrays = [array(x, device) for x in given]
     wanted = common(arrays, device) if dtype is None else to_dtype(dtype)
-    return arrays, [x._value.cast(wanted).cast(float32 if wanted == bool_ else wanted) for x in arrays], wanted
+    return (
+        arrays,
+        [x._value.cast(wanted).cast(float32 if wanted == bool_ else wanted) for x in arrays],
+        wanted,
+    )
 
 
 def _letters(labels: Iterable[Any]) -> str:
@@ -51,18 +57,6 @@ def einsum(*arguments: Any, dtype: DTypeLike | None = None, optimize: object = T
         subscripts += "->" + _letters(arguments[-1]) if len(arguments) % 2 else ""
     arrays, values, wanted = _factors(operands, dtype)
     return lazy(_core.einsum(subscripts, values).cast(wanted), arrays[0]._device, *arrays)
-
-
-def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
-    """The sum of products over some pairs of axes. A number stands for the last of `x1` and the first of `x2`."""
-    (a, b), (left, right), dtype = _factors((x1, x2))
-    if not isinstance(axes, Sequence):
-        count = operator.index(axes)
-        if count < 0:
-            raise ValueError(f"the number of axes cannot be {count}")
-        axes = range(-count, 0), range(count)
-    product = _core.tensordot(left, right, to_axes(axes[0], a.ndim), to_axes(axes[1], b.ndim))
-    return lazy(product.cast(dtype), a._device, a, b)
 
 
 def _slide(a: Array, v: Array, mode: _Mode, is_correlation: bool) -> Array:

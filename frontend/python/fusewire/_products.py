@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 
+from . import _core
 from ._array import Array
 from ._core import Value, binary_now
 from ._dtypes import DType, bool_, uint32
 from ._history import lazy
 from ._operands import array, common, device_of, to_axes
-from ._views import moveaxis, permute_dims, reshape
+from ._views import moveaxis
 
 
 def _pair(x1: Array, x2: Array) -> tuple[Array, Array, DType]:
@@ -54,26 +54,12 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
     """The sum of products over some pairs of axes. A number stands for the last of `x1` and the first of `x2`."""
-    a, b, _ = _pair(x1, x2)
+    a, b, dtype = _pair(x1, x2)
     if not isinstance(axes, Sequence):
         count = operator.index(axes)
         if count < 0:
             raise ValueError(f"the number of axes cannot be {count}")
         axes = range(-count, 0), range(count)
     mine, theirs = to_axes(axes[0], a.ndim), to_axes(axes[1], b.ndim)
-    extents = [(a.shape[i], b.shape[j]) for i, j in zip(mine, theirs, strict=False)]
-    # The product checks the total of traced extents, which settles a single pair.
-    known = [(m, n) for m, n in extents if len(extents) > 1 or type(m) is type(n) is int]
-    if len(mine) != len(theirs) or any(m != n for m, n in known):
-        raise ValueError(f"the shapes {a.shape} and {b.shape} do not agree along the axes {axes}")
-    rows, columns = (
-        [axis for axis in range(x.ndim) if axis not in used] for x, used in ((a, mine), (b, theirs))
-    )
-
-    def matrix(x: Array, down: list[int], across: list[int]) -> Array:
-        return reshape(
-            permute_dims(x, down + across), [math.prod(x.shape[i] for i in part) for part in (down, across)]
-        )
-
-    product = matmul(matrix(a, rows, mine), matrix(b, theirs, columns))
-    return reshape(product, [a.shape[axis] for axis in rows] + [b.shape[axis] for axis in columns])
+    product = _core.tensordot(_factor(a, dtype), _factor(b, dtype), mine, theirs)
+    return lazy(product.cast(dtype), a._device, a, b)

@@ -17,10 +17,12 @@ from ._history import lazy
 from ._numbers import is_exactly, to_extent
 from ._operands import array, to_axes, to_axis, to_shape
 
+# fmt: off
 __all__ = [
-    *("fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft"),
-    *("irfft", "irfftn", "rfft", "rfftfreq", "rfftn"),
+    "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft", "irfftn",
+    "rfft", "rfftfreq", "rfftn",
 ]
+# fmt: on
 
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 _Numbers: TypeAlias = Sequence[int] | None
@@ -120,7 +122,9 @@ def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device
     return _frequencies(n, d, dtype, device, is_real=False)
 
 
-def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+def rfftfreq(
+    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: str | None = None
+) -> Array:
     """As `fftfreq`, for an `rfft`."""
     return _frequencies(n, d, dtype, device, is_real=True)
 

@@ -13,7 +13,9 @@ TYPES = st.sampled_from(["?", "u1", "i4", "f4", "f8", "c16"])
 def whole_numbers(shape, dtype):
     """Sums of their products are exact."""
     parts = np.random.default_rng(shape).integers(-3, 4, (2, *shape))
-    return np.asarray(parts[0] + 1j * parts[1] if dtype == "c16" else parts[0] > 1 if dtype == "?" else parts[0]).astype(dtype)
+    return np.asarray(
+        parts[0] + 1j * parts[1] if dtype == "c16" else parts[0] > 1 if dtype == "?" else parts[0]
+    ).astype(dtype)
 
 
 @st.composite
@@ -57,7 +59,10 @@ def test_einsum_promotes_and_takes_lists_of_labels():
     for labels in ([[30, 1], [2, 1]], [[..., 1], [0, 1], [0, ...]]):
         arguments = [a, labels[0], b, *labels[1:]]
         assert_same(fw.einsum(*arguments), np.einsum(*arguments))
-    assert_same(fw.einsum("ij,ij", a * 40, a, dtype=fw.int64, optimize="greedy"), np.einsum("ij,ij", a * 40, a, dtype="i8"))
+    assert_same(
+        fw.einsum("ij,ij", a * 40, a, dtype=fw.int64, optimize="greedy"),
+        np.einsum("ij,ij", a * 40, a, dtype="i8"),
+    )
     for arguments, cause in [(("ij,j", a, b), "2 axes"), ((a, [0, 52]), "0 to 51"), (("i",), "one operand")]:
         with pytest.raises(ValueError, match=cause):
             fw.einsum(*arguments)

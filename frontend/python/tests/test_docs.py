@@ -15,7 +15,8 @@ import pytest
 ROOT = Path(__file__).parents[3]
 PAGES = ["README.md", "frontend/python/README.md"]
 PAGES += [
-    f"docs/{name}.md" for name in ("guide", "python", "gpu", "modules", "command-line", "filter-language")
+    f"docs/{name}.md"
+    for name in ("guide", "python", "fft", "gpu", "modules", "command-line", "filter-language")
 ]
 PHOTO = "frontend/cli/sample/rocket.jpg"
 

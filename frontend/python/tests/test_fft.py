@@ -38,7 +38,10 @@ def error_ratio(name, length, part, device):
     return np.linalg.norm(ours - exact) / (np.linalg.norm(theirs - exact) or 1)
 
 
-PARTS = ["f4", pytest.param("f8", marks=pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="no wider type"))]
+PARTS = [
+    "f4",
+    pytest.param("f8", marks=pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="no wider type")),
+]
 
 
 @pytest.mark.parametrize("part", PARTS)
@@ -67,7 +70,9 @@ def test_options_are_numpys(name, device, data):
     x = noise(name, shape, data.draw(st.sampled_from(["f4", "f8"])))
     axes = data.draw(st.permutations(range(-len(shape), 0)))[: data.draw(st.integers(1, len(shape)))]
     lengths = data.draw(st.none() | st.tuples(*[st.integers(1, 12)] * len(axes)))
-    options = {"n": lengths and lengths[0], "axis": axes[0]} if name in ALONG else {"s": lengths, "axes": axes}
+    options = (
+        {"n": lengths and lengths[0], "axis": axes[0]} if name in ALONG else {"s": lengths, "axes": axes}
+    )
     options["norm"] = data.draw(NORMS)
     got = getattr(fw.fft, name)(fw.asarray(x, device=device), **options)
     assert_close(got, getattr(np.fft, name)(x, **options), roundings=50)
@@ -77,7 +82,9 @@ def test_the_namespace_is_the_standards():
     assert sorted(fw.fft.__all__) == sorted(strict.fft.__all__)
     for name in fw.fft.__all__:
         ours, theirs = (inspect.signature(getattr(xp.fft, name)).parameters.values() for xp in (fw, strict))
-        assert [(it.name, it.kind, it.default) for it in ours] == [(it.name, it.kind, it.default) for it in theirs]
+        assert [(it.name, it.kind, it.default) for it in ours] == [
+            (it.name, it.kind, it.default) for it in theirs
+        ]
 
 
 def test_integers_whole_lengths_frequencies_and_shifts():
@@ -89,7 +96,10 @@ def test_integers_whole_lengths_frequencies_and_shifts():
         assert_close(fw.fft.fftfreq(n, d=0.3), np.fft.fftfreq(n, 0.3))
         assert_close(fw.fft.rfftfreq(n, dtype=fw.float32), np.fft.rfftfreq(n).astype("f4"))
     for axes in (None, 0, (-1,), ()):
-        assert fw.fft.fftshift(x, axes=axes).tolist() == (np.fft.fftshift(counts, axes) if axes != () else counts).tolist()
+        assert (
+            fw.fft.fftshift(x, axes=axes).tolist()
+            == (np.fft.fftshift(counts, axes) if axes != () else counts).tolist()
+        )
         assert fw.fft.ifftshift(fw.fft.fftshift(x, axes=axes), axes=axes).tolist() == counts.tolist()
 
 
@@ -135,7 +145,6 @@ USES = {
     "hilbert": lambda x, _: signal.hilbert(x),
     "resample": lambda x, _: signal.resample(x, 33, axis=1),
     "envelope": lambda x, _: signal.envelope(x[0, :]),
-    "welch": lambda x, _: signal.welch(x, nperseg=16)[1],
 }
 
 

@@ -20,6 +20,8 @@ USES = {
 
 @pytest.mark.parametrize("name", USES)
 def test_rotations_match(name):
-    got, wanted = (USES[name](Rotation.from_quat(xp.asarray(QUATERNIONS)), xp.asarray(VECTORS)) for xp in (fw, np))
+    got, wanted = (
+        USES[name](Rotation.from_quat(xp.asarray(QUATERNIONS)), xp.asarray(VECTORS)) for xp in (fw, np)
+    )
     assert isinstance(got, fw.Array)
     np.testing.assert_allclose(np.asarray(got), wanted, atol=1e-12)
