@@ -48,6 +48,11 @@ pub trait Rewriter {
         builder.store(at, values);
     }
 
+    /// Replaces a value that a loop's variable or a branch's result takes.
+    fn pass_on(&mut self, _builder: &mut Builder, value: Value) -> Value {
+        value
+    }
+
     /// Replaces a poll.
     fn poll(&mut self, builder: &mut Builder) -> Value {
         builder.poll()
@@ -118,6 +123,10 @@ impl<R: Rewriter> Copier<'_, R> {
         values.iter().map(|&value| self.get(value)).collect()
     }
 
+    fn passed_on(&mut self, builder: &mut Builder, values: impl Iterator<Item = Value>) -> Vec<Value> {
+        values.map(|value| self.rewriter.pass_on(builder, self.renamed[value.index()])).collect()
+    }
+
     fn address(&self, at: &Address) -> Address {
         let memory = match (at.memory, self.memories) {
             (Memory::Buffer(slot), Some([list, _])) | (Memory::Shared(slot), Some([_, list])) => {
@@ -183,7 +192,7 @@ impl<R: Rewriter> Copier<'_, R> {
                 results.extend(builder.branch(self.get(*condition), |builder, taken| {
                     let side = if taken { then } else { otherwise };
                     self.block(builder, &side.body);
-                    self.all(&side.yields)
+                    self.passed_on(builder, side.yields.iter().copied())
                 }));
             }
             Inst::Loop(repeat) if self.is_single(builder, repeat.start, repeat.end, &repeat.body) => {
@@ -201,8 +210,7 @@ impl<R: Rewriter> Copier<'_, R> {
                 self.block(builder, &lanes.body);
             }
             Inst::Loop(repeat) => {
-                let initial: Vec<Value> =
-                    repeat.carried.iter().map(|variable| self.get(variable.initial)).collect();
+                let initial = self.passed_on(builder, repeat.carried.iter().map(|variable| variable.initial));
                 let range = (self.get(repeat.start), self.get(repeat.end), repeat.step);
                 results.extend(builder.repeat(range, &initial, |builder, index, current| {
                     self.renamed[repeat.index.index()] = index;
@@ -210,7 +218,7 @@ impl<R: Rewriter> Copier<'_, R> {
                         self.renamed[variable.current.index()] = value;
                     }
                     self.block(builder, &repeat.body);
-                    repeat.carried.iter().map(|variable| self.get(variable.next)).collect()
+                    self.passed_on(builder, repeat.carried.iter().map(|variable| variable.next))
                 }));
             }
             Inst::Lanes(lanes) => {
