@@ -1,5 +1,6 @@
 //! Recipes for the operations that are made of others.
 
+use fusewire::linalg::{self, Diagonal, Triangle};
 use fusewire::{DynArray, Edge, Random};
 
 use super::values::with_type;
@@ -72,5 +73,17 @@ pub(super) fn random(g: &mut Generator) -> Option<DynArray> {
             1 => random.uniform::<T>(shape).to_dyn(),
             _ => random.normal::<T>(shape).to_dyn(),
         }; F32 f32, F64 f64)
+    })
+}
+
+/// Matrices of at most 4 by 4, which every target factors by the same element-wise operations. These never fail.
+pub(super) fn factor(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, side) = (g.dtype(FLOAT), 1 + g.below(4));
+    let shape = [g.pick(&[1, 3, 70]), side, side];
+    let a = g.like(&shape, dtype).broadcast_to(shape);
+    Some(match g.below(3) {
+        0 => linalg::lu(&a).upper,
+        1 => linalg::lu(&a).lower,
+        _ => linalg::solve_triangular(&a, &a, g.pick(&[Triangle::Lower, Triangle::Upper]), Diagonal::Unit),
     })
 }

@@ -110,6 +110,7 @@ pub(super) const ARRAY_RECIPES: &[(&str, usize, Recipe)] = &[
     ("cross", 1, |g| library::product(g, |a, b| a.slice(-1, ..3).cross(b), |_, _| vec![3])),
     ("normalize", 1, |g| g.unary(FLOAT, DynArray::normalize)),
     ("convolve", 2, library::convolve),
+    ("factor", 1, library::factor),
     ("random", 1, library::random),
     ("mean", 1, |g| g.over_axes(FLOAT, DynArray::mean)),
     ("variance", 1, |g| g.over_axes(FLOAT, DynArray::variance)),

@@ -2,6 +2,7 @@
 
 mod checked;
 mod command;
+mod linalg;
 mod mutations;
 #[path = "../../examples/new_target/main.rs"]
 mod new_target;

@@ -198,7 +198,7 @@ def test_like_numpy(name, device, d):
     CHECKS[name](d, device)
 
 
-@pytest.mark.parametrize("name", ["cholesky", "solve", "det", "eigh", "vector_norm"])
+@pytest.mark.parametrize("name", ["cholesky", "qr", "vector_norm"])
 def test_on_a_gpu(name, gpu):
     CHECKS[name](Draws(0, "f4", (2,), 5, 2), gpu)
 

@@ -7,7 +7,7 @@ use faer::diag::Diag;
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::traits::math_utils::{add, as_real, conj, from_f64, mul, neg, one, real, zero};
-use faer::traits::pulp::Arch;
+use faer::traits::pulp::{Arch, Simd, WithSimd};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
@@ -17,8 +17,8 @@ use super::{Entry, copy};
 const BLOCK: usize = 64;
 
 /// A product reads this many columns at once, which keeps the memory busy, in runs that the compiler makes vectors of.
-const STRIP: usize = 4;
-const LANES: usize = 8;
+const STRIP: usize = 8;
+const LANES: usize = 4;
 
 /// A thread takes a share of a product for each this many rows.
 const ROWS_PER_THREAD: usize = 256;
@@ -122,7 +122,12 @@ fn hermitian_product<T: Entry>(a: MatRef<'_, T>, x: &[T], par: Par) -> Mat<T> {
     let shares = par.degree().min(side / ROWS_PER_THREAD).max(1);
     let share = |number: usize| {
         let mut y = vec![zero::<T>(); side];
-        for start in (number * STRIP..side).step_by(shares * STRIP) {
+        let mut starts: Vec<usize> = (number * STRIP..side).step_by(shares * STRIP).collect();
+        // Each product begins where the last one ended, with what is still in the cache.
+        if side % 2 == 1 {
+            starts.reverse();
+        }
+        for start in starts {
             let end = side.min(start + STRIP);
             for j in start..end {
                 y[j] = add(&y[j], &mul(&as_real(&a[(j, j)]), &x[j]));
@@ -135,11 +140,11 @@ fn hermitian_product<T: Entry>(a: MatRef<'_, T>, x: &[T], par: Par) -> Mat<T> {
                 let column = |k: usize| {
                     a.get(end.., start + k).try_as_col_major().expect("it is contiguous").as_slice()
                 };
-                let (columns, (x, y)) = (std::array::from_fn(column), (&x[start..], &mut y[start..]));
-                Arch::new().dispatch(
-                    #[inline(always)]
-                    || add_strip(columns, x, y),
-                );
+                Arch::new().dispatch(Strip {
+                    columns: std::array::from_fn(column),
+                    x: &x[start..],
+                    y: &mut y[start..],
+                });
             }
         }
         y
@@ -148,7 +153,24 @@ fn hermitian_product<T: Entry>(a: MatRef<'_, T>, x: &[T], par: Par) -> Mat<T> {
     Mat::from_fn(side, 1, |row, _| parts.iter().fold(zero(), |sum: T, part| add(&sum, &part[row])))
 }
 
-/// Adds the products of a strip under the diagonal, and of its mirror image. `x` and `y` start at its first column.
+/// Columns from under the diagonal, with the vectors from the first column on.
+struct Strip<'a, T> {
+    columns: [&'a [T]; STRIP],
+    x: &'a [T],
+    y: &'a mut [T],
+}
+
+/// This has the work compiled for each of the processors' instruction sets.
+impl<T: Entry> WithSimd for Strip<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        add_strip(self.columns, self.x, self.y);
+    }
+}
+
+/// Adds the products of a strip under the diagonal, and of its mirror image.
 #[inline(always)]
 fn add_strip<T: Entry>(columns: [&[T]; STRIP], x: &[T], y: &mut [T]) {
     let ((factors, x), (own, y)) = (x.split_at(STRIP), y.split_at_mut(STRIP));

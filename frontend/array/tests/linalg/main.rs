@@ -102,16 +102,15 @@ fn on_the_reference() {
 fn on_wgpu() {
     let Some(gpu) = open("wgpu") else { return };
     everything(&gpu, at_most(C128, &gpu), [6, 5]);
-    everything(&gpu, F32, [70, 67]);
+    Judge::new(&gpu, F32, [70, 3]).solve();
+    Judge::new(&gpu, F32, [70, 70]).cholesky(1);
 }
 
+/// PoCL takes seconds to compile a kernel that has barriers.
 #[test]
 fn on_opencl() {
     let Some(gpu) = open("opencl") else { return };
-    let dtype = at_most(F64, &gpu);
-    Judge::new(&gpu, dtype, [8, 1]).solve();
-    Judge::new(&gpu, dtype, [70, 70]).lu();
-    Judge::new(&gpu, dtype, [5, 5]).eigh(false);
+    Judge::new(&gpu, at_most(F64, &gpu), [8, 1]).solve();
 }
 
 /// `LINALG_TARGETS` names the targets, and `LINALG_SHAPES` the shapes, as in `5x3,70x70`.

@@ -119,7 +119,7 @@ fn updated(
     let sides = |matrix: &Array<i32>, i, j| {
         a.gather((matrix, moved.gather((matrix, top + i), Edge::Clamp), j), Edge::Clamp)
     };
-    let upper = solve_block(site, a, (width, true), &triangle, &sides)?;
+    let upper = solve_block(site, a, (width, UNIT_LOWER), &triangle, &sides)?;
     let a = reordered(a, moved)?;
     let is_below = row_numbers(rows).ge(top + width as i32);
     let right = cond(is_below, &a - panel.matmul(&upper), with_strip(&a, 1, top, &upper)?);

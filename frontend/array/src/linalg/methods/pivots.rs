@@ -2,7 +2,7 @@
 //!
 //! Each column needs its largest element among all rows, and no group may wait for another. So one group takes the
 //! whole panel, in its work-items' registers, which hold far more than its shared memory. Rows stay where they are,
-//! and only their positions are exchanged.
+//! and only their positions are exchanged until the end.
 
 use fusewire_ir::{DType, Family};
 use fusewire_runtime::Result;
@@ -83,46 +83,80 @@ impl Panels {
         if self.width == 1 {
             return factor_column(&strip(a, 2, left, 1)?, top, order);
         }
-        let (panel, orders) =
-            parallel_for_each(Extent::new([count, self.group]).tiled([1, self.group]), |item| {
-                let ([matrix, _], [_, member]) = (item.tile(), item.local());
-                let hold = |k: usize| {
-                    let origin = &member + (k * self.group) as i32;
-                    let element = |j: usize| a.gather((&matrix, &origin, left + j as i32), zero_edge(dtype));
-                    Held {
-                        elements: (0..self.width).map(element).collect(),
-                        position: origin.clone(),
-                        origin,
-                    }
-                };
-                let mut held = (0..rows.div_ceil(self.group)).map(hold).collect_vec();
-                let search = Search::new(item, self.group, dtype.real());
-                let pivot_row = Cells::shared(item, dtype, [self.width]);
-                for step in 0..self.width {
-                    eliminate(item, &mut held, (step, top + step as i32), (&search, &pivot_row));
+        let extent = Extent::new([count, self.group]).tiled([1, self.group]);
+        Ok(parallel_for_each(extent, |item| {
+            let ([matrix, _], [_, member]) = (item.tile(), item.local());
+            let hold = |k: usize| {
+                let origin = &member + (k * self.group) as i32;
+                let element = |j: usize| a.gather((&matrix, &origin, left + j as i32), zero_edge(dtype));
+                Held { elements: (0..self.width).map(element).collect(), position: origin.clone(), origin }
+            };
+            let mut held = (0..rows.div_ceil(self.group)).map(hold).collect_vec();
+            let shared =
+                (&Search::new(item, self.group, dtype.real()), &Cells::shared(item, dtype, [self.width]));
+            let step = |step: usize| eliminate(item, &mut held, (step, top + step as i32), shared);
+            let exchanges = (0..self.width).map(step).collect_vec();
+            let sources = move_rows(item, &mut held, (top, &exchanges), dtype);
+
+            let (write, panel) = Cells::output(item, dtype, [count, rows, self.width]);
+            let [moved, reordered] = [(); 2].map(|()| item.output::<i32>([count, rows]));
+            for (Held { origin, elements, .. }, source) in held.iter().zip(sources) {
+                for (column, element) in (0..).zip(elements) {
+                    write(&[matrix.clone(), origin.clone(), Array::constant(column)], element);
                 }
-                let (write, panel) = Cells::output(item, dtype, [count, rows, self.width]);
-                let orders = item.output::<i32>([2, count, rows]);
-                for Held { origin, position, elements } in &held {
-                    for (column, element) in (0..).zip(elements) {
-                        write(&[matrix.clone(), position.clone(), Array::constant(column)], element);
-                    }
-                    orders.store((0, &matrix, position), origin);
-                    orders.store((1, &matrix, position), order.gather((&matrix, origin), Edge::Clamp));
-                }
-                (panel, orders)
-            });
-        Ok((panel, orders.index_axis(0, 0), orders.index_axis(0, 1)))
+                moved.store((&matrix, origin), &source);
+                reordered.store((&matrix, origin), order.gather((&matrix, source), Edge::Clamp));
+            }
+            (panel, moved, reordered)
+        }))
     }
 }
 
-/// Brings the pivot of column `step` to the position `target`, and eliminates under it.
+fn exchanged(position: &Array<i32>, [first, second]: &[Array<i32>; 2]) -> Array<i32> {
+    cond(position.eq(first), second, cond(position.eq(second), first, position))
+}
+
+/// Passes the few rows that have changed position to their new holders, so that each work-item writes its own part of
+/// the results, which then need no clearing. Gives the row that each now holds.
+fn move_rows(
+    item: &WorkItem<2>,
+    held: &mut [Held],
+    (top, exchanges): (&Array<i32>, &[[Array<i32>; 2]]),
+    dtype: DType,
+) -> Vec<Array<i32>> {
+    let width = exchanges.len();
+    let moving = Cells::shared(item, dtype, [2 * width, width]);
+    // A row that moves either becomes a pivot, or has made way for one.
+    let slot = |from: &Array<i32>, to: &Array<i32>| {
+        cond((to - top).lt(width as i32), to - top, from - top + width as i32)
+    };
+    for Held { origin, position, elements } in held.iter() {
+        item.when(origin.ne(position), || {
+            for (column, element) in (0..).zip(elements) {
+                (moving.store)(&[slot(origin, position), Array::constant(column)], element);
+            }
+        });
+    }
+    item.barrier();
+    let receive = |Held { origin, elements, .. }: &mut Held| {
+        let source = exchanges.iter().rev().fold(origin.clone(), |position, pair| exchanged(&position, pair));
+        for (column, element) in (0..).zip(elements) {
+            let sent = (moving.load)(&[slot(&source, origin), Array::constant(column)]);
+            *element = cond(source.eq(&*origin), &*element, sent);
+        }
+        source
+    };
+    held.iter_mut().map(receive).collect()
+}
+
+/// Brings the pivot of column `step` to the position `target`, and eliminates under it. Gives the two positions
+/// that it has exchanged.
 fn eliminate(
     item: &WorkItem<2>,
     held: &mut [Held],
     (step, target): (usize, Array<i32>),
     (search, pivot_row): (&Search, &Cells),
-) {
+) -> [Array<i32>; 2] {
     // Rows past the end hold zeros, so they lose to any real row, which comes before them.
     let candidates = held.iter().map(|row| {
         let own = weight(&row.elements[step]);
@@ -141,14 +175,16 @@ fn eliminate(
     }
     item.barrier();
     let pivots = columns.iter().map(|at| (pivot_row.load)(at)).collect_vec();
+    let exchange = [target.clone(), chosen];
     for Held { position, elements, .. } in held {
-        *position = cond(position.eq(&chosen), &target, cond(position.eq(&target), &chosen, &*position));
+        *position = exchanged(position, &exchange);
         let (is_below, factor) = (position.gt(&target), multiplier(&elements[step], &pivots[0]));
         for (element, pivot) in elements[step + 1..].iter_mut().zip(&pivots[1..]) {
             *element = cond(&is_below, &*element - &factor * pivot, &*element);
         }
         elements[step] = cond(is_below, factor, &elements[step]);
     }
+    exchange
 }
 
 /// The shared arrays of a tree that finds a group's best candidate.
@@ -205,8 +241,7 @@ fn factor_column(column: &DynArray, top: &Array<i32>, order: &Array<i32>) -> Res
     let ([_, rows, _], dtype) = described(column)?;
     let weights = cond(row_numbers(rows).ge(top), weight(column), constant(dtype.real(), -1.0));
     let (chosen, row) = (weights.argmax(1), column_numbers(rows));
-    let exchanged = cond(row.eq(top), &chosen, cond(row.eq(&chosen), top, &row));
-    let moved = cond(top.lt(number(rows)), exchanged, row);
+    let moved = cond(top.lt(number(rows)), exchanged(&row, &[top.clone(), chosen]), &row);
     let column = reordered(column, &moved)?;
     let factored = cond(row_numbers(rows).gt(top), multiplier(&column, &strip(&column, 1, top, 1)?), &column);
     Ok((factored, moved.clone(), picked(order, &moved)))

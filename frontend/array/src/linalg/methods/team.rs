@@ -22,6 +22,9 @@ use crate::{
     Array, Arrays, Complex, DynArray, Edge, Element, Extent, WorkItem, cond, parallel_for_each, stack,
 };
 
+/// The most elements of a matrix that a member reads or writes without a loop.
+const MAX_UNROLLED: usize = 16;
+
 /// A row or a column. In fused code all but a pivot's are known.
 #[derive(Clone)]
 pub enum Index {
@@ -97,12 +100,12 @@ pub struct Team<'a> {
 
 /// Records `algorithm`, and gives the arrays that it makes with [`Team::result`].
 pub fn run<R: Arrays<Owned = R>>(layout: Layout, algorithm: impl FnOnce(&Team) -> R) -> R {
-    let team = |item, number| Team { item, layout, number, is_active: RefCell::default() };
     if layout.is_fused {
-        return algorithm(&team(None, Array::positions([layout.count], 0)));
+        let number = Array::positions([layout.count], 0);
+        return algorithm(&Team { item: None, layout, number, is_active: RefCell::default() });
     }
     parallel_for_each(Extent::new([layout.size, layout.count]).tiled([layout.size, layout.lanes]), |item| {
-        let [_, number] = item.global();
+        let number = &item.tile()[1] * layout.lanes as i32 + &item.local()[1];
         algorithm(&Team { item: Some(item), layout, number, is_active: RefCell::default() })
     })
 }
@@ -182,8 +185,21 @@ impl Team<'_> {
         self.each_row(range, 1, |index, _| body(index));
     }
 
+    /// Where each member has few elements the loop is unrolled. The compiler can then see that every element is
+    /// written, and a GPU has all the reads under way at once.
     fn each_element(&self, [rows, columns]: [usize; 2], body: impl Fn(&Index, &Index)) {
-        self.each_row(span(0, rows), columns, |i, row| row.each(span(0, columns), |j| body(i, j)));
+        let (elements, size) = (rows * columns, self.layout.size);
+        let Some(item) = self.item.filter(|_| elements <= MAX_UNROLLED * size) else {
+            return self
+                .each_row(span(0, rows), columns, |i, row| row.each(span(0, columns), |j| body(i, j)));
+        };
+        for first in (0..elements).step_by(size) {
+            let own = &item.local()[0] + first as i32;
+            let visit =
+                || body(&Index::Computed(&own / columns as i32), &Index::Computed(&own % columns as i32));
+            if first + size <= elements { visit() } else { item.when(own.lt(elements as i32), visit) }
+        }
+        self.wait();
     }
 
     /// Lets all members finish reading what some are about to write.

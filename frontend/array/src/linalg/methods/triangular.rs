@@ -5,7 +5,7 @@ use fusewire_runtime::Result;
 use super::host::{self, Work};
 use super::layout::{Layout, Needs, block_side};
 use super::team::{self, Index, Matrix, Team, span};
-use super::{described, number, row_numbers, strip, try_repeat, with_strip};
+use super::{column_numbers, described, number, row_numbers, try_repeat, with_strip};
 use crate::routine::Site;
 use crate::{Array, DynArray, Edge, cond};
 
@@ -52,40 +52,40 @@ pub fn solve(site: &Site, a: &DynArray, part: Part, b: &DynArray) -> Result<DynA
         let work = Work::SolveTriangular { is_lower: part.is_lower, is_unit: part.is_unit };
         return Ok(host::each(work, &[a.clone(), b.clone()], &[(dtype, &[side, columns])])?.remove(0));
     }
-    if part.is_lower {
-        return in_blocks(site, a, part.is_unit, b);
-    }
-    Ok(in_blocks(site, &a.reverse([1, 2]), part.is_unit, &b.reverse(1))?.reverse(1))
+    in_blocks(site, a, part, b)
 }
 
-fn in_blocks(site: &Site, lower: &DynArray, is_unit: bool, b: &DynArray) -> Result<DynArray> {
+fn in_blocks(site: &Site, a: &DynArray, part: Part, b: &DynArray) -> Result<DynArray> {
     let ([_, side, _], dtype) = described(b)?;
     let width = block_side(site, dtype).min(side);
+    // The last block may stick out of the matrix. What it reads there comes after all that matters.
     let solved = |top: &Array<i32>, b: &DynArray| {
-        let triangle = |matrix: &Array<i32>, i, j| lower.gather((matrix, top + i, top + j), Edge::Clamp);
+        let triangle = |matrix: &Array<i32>, i, j| a.gather((matrix, top + i, top + j), Edge::Clamp);
         let sides = |matrix: &Array<i32>, i, j| b.gather((matrix, top + i, j), Edge::Clamp);
-        solve_block(site, b, (width, is_unit), &triangle, &sides)
+        solve_block(site, b, (width, part), &triangle, &sides)
     };
     if width == side {
         return solved(&Array::constant(0), b);
     }
     Ok(try_repeat(side.div_ceil(width), b.clone(), |trip, b| {
-        let top = trip * width as i32;
+        let (done, row) = (trip * width as i32, row_numbers(side));
+        let top = if part.is_lower { done } else { number(side - width) - done };
+        let is_later = if part.is_lower { row.ge(&top + width as i32) } else { row.lt(&top) };
         let x = solved(&top, b)?;
-        let rest = b - strip(lower, 2, &top, width)?.matmul(&x);
-        Ok(cond(row_numbers(side).ge(&top + width as i32), rest, with_strip(b, 1, &top, &x)?))
+        let columns = a.take(2, &(column_numbers(width) + &top), Edge::Clamp);
+        Ok(cond(is_later, b - columns.matmul(&x), with_strip(b, 1, &top, &x)?))
     }))
 }
 
 /// Reads an element, given the number of its matrix, its row and its column.
 pub(super) type Reader<'a> = &'a dyn Fn(&Array<i32>, Array<i32>, Array<i32>) -> DynArray;
 
-/// Solves with one block of a lower triangle, for as many matrices and columns as `like` has. A team takes a square of
+/// Solves with one block of a triangle, for as many matrices and columns as `like` has. A team takes a square of
 /// the right-hand sides.
 pub(super) fn solve_block(
     site: &Site,
     like: &DynArray,
-    (side, is_unit): (usize, bool),
+    (side, part): (usize, Part),
     triangle: Reader,
     sides: Reader,
 ) -> Result<DynArray> {
@@ -97,7 +97,7 @@ pub(super) fn solve_block(
         let (matrix, left) = (&team.number / number(pieces), &team.number % number(pieces) * width as i32);
         let a = team.matrix(dtype, [side, side], |i, j| triangle(&matrix, i.array(), j.array()));
         let x = team.matrix(dtype, [side, width], |i, j| sides(&matrix, i.array(), &left + j.array()));
-        substitute(team, &a, Part { is_lower: true, is_unit }, &x);
+        substitute(team, &a, part, &x);
         team.result(dtype, [width, side], |j, i| x.get(i, j))
     });
     Ok(solved.reshape([count, pieces * width, side]).section(1, 0, columns, 1).permute([0, 2, 1]))
