@@ -2,4 +2,5 @@
 //!
 //! Nothing here is generic or depends on the IR, so these large libraries are compiled once.
 
+pub mod fft;
 pub mod linalg;

@@ -11,6 +11,7 @@ mod oclgrind;
 mod regressions;
 mod schedules;
 mod text;
+mod transforms;
 mod wrong_backends;
 mod wrong_targets;
 

@@ -2,6 +2,7 @@
 
 mod array;
 mod closures;
+mod contractions;
 mod convert;
 mod debugging;
 mod dlpack;
@@ -13,6 +14,7 @@ mod layout;
 mod linalg;
 mod sets;
 mod size;
+mod spectra;
 mod target;
 mod value;
 
@@ -33,6 +35,7 @@ mod native {
             scatter_now, sort_now, unary_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
+        contractions::{convolve, einsum, tensordot},
         debugging::{NanTrap, profile, set_caller_finder},
         dlpack::relabel_dlpack,
         evaluation::{after_fork, before_fork},
@@ -41,6 +44,7 @@ mod native {
         linalg::{linear_algebra, matrix_norm, vector_norm},
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
+        spectra::{fourier, frequencies, shift_spectrum},
         target::Target,
         value::Value,
     };
