@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy
 
 Array = Any
-SUBJECTS = ["spectral"]
+SUBJECTS = ["spectral", "factorisations"]
 
 # A sample repeats a call for about this long, so that a GPU's queue is kept full.
 SAMPLE_SECONDS = 0.02

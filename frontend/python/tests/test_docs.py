@@ -17,6 +17,7 @@ PAGES = ["README.md", "frontend/python/README.md"]
 PAGES += [
     f"docs/{name}.md" for name in ("guide", "python", "gpu", "modules", "command-line", "filter-language")
 ]
+PAGES += ["docs/linear-algebra.md"]
 PHOTO = "frontend/cli/sample/rocket.jpg"
 
 

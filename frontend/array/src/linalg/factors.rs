@@ -114,9 +114,9 @@ fn sign_and_pivots(name: &'static str, a: &DynArray) -> (DynArray, DynArray) {
     let (pivots, place) = (diagonal(&packed, 0), Array::<i32>::positions([rows.size(-1)], 0));
     let is_inverted = rows.insert_axis(-1).gt(rows.insert_axis(-2)) & place.insert_axis(1).lt(&place);
     let is_odd = (is_inverted.cast::<i32>().sum([-2, -1]) & 1).eq(1);
-    let (sizes, zero) = (pivots.norm(), pivots.constant_like(0.0));
-    let signs =
-        if is_complex(a) { cond(pivots.eq(&zero), zero, divided(&pivots, &sizes)) } else { pivots.sign() };
+    let sizes = pivots.norm();
+    let divisors = cond(sizes.eq(sizes.constant_like(0.0)), sizes.constant_like(1.0), &sizes);
+    let signs = if is_complex(a) { divided(&pivots, &divisors) } else { pivots.sign() };
     let sign = signs.product(-1);
     // Adding zero turns a singular matrix's -0 into 0.
     (cond(is_odd, -&sign, &sign) + sign.constant_like(0.0), sizes)

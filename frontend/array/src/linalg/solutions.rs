@@ -9,7 +9,7 @@ use super::call::{Matrices, call, checked, common_batch, inexact, narrowed};
 use super::elements::{adjoint, divided, identity};
 use super::spectra::{decomposed, is_significant};
 use super::{Span, Triangle, routines};
-use crate::lazy::Build;
+use crate::lazy::{Build, build};
 use crate::routine::Routine;
 use crate::{Array, DynArray, Inexact, cond};
 
@@ -152,7 +152,7 @@ pub fn pinv<T: Inexact>(a: &Array<T>, tolerance: Option<&Array<T::Real>>) -> Arr
 #[track_caller]
 pub fn lstsq<T: Inexact>(a: &Array<T>, b: &Array<T>, tolerance: Option<&Array<T::Real>>) -> LeastSquares<T> {
     let (matrix, sides) = (inexact("lstsq", a, 2), as_columns("lstsq", b));
-    let sides: DynArray = crate::lazy::build("lstsq", |b| {
+    let sides: DynArray = build("lstsq", |b| {
         let (own, given) = (b.size(matrix.size(-2))?, b.size(sides.size(-2))?);
         b.require_equal(&own, &given, || {
             format!("the matrix has {own} rows, and the right-hand side {given}")

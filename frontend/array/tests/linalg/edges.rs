@@ -1,15 +1,16 @@
 //! Empty, singular and ill-formed input.
 
+use fusewire::ir::Family;
 use fusewire::linalg::{self, Diagonal, MatrixNorm, Span, Triangle};
 use fusewire::prelude::*;
 use fusewire::{DType, DynArray, ErrorKind};
 
 use crate::matrix::{Matrix, Source, batch, matrices};
-use crate::{cpu, open};
+use crate::{cpu, posing_as};
 
 /// A fused, a small and a large side on a CPU, and a blocked one on a GPU.
 fn regimes() -> Vec<(Target, usize)> {
-    [3, 7, 40].map(|side| (cpu(), side)).into_iter().chain(open("wgpu").map(|gpu| (gpu, 70))).collect()
+    [3, 7, 40].map(|side| (cpu(), side)).into_iter().chain([(posing_as(Family::Gpu), 70)]).collect()
 }
 
 /// Eight good matrices, of which one is then changed.

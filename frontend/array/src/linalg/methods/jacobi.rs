@@ -10,6 +10,7 @@ use fusewire_runtime::Result;
 use super::layout::{Layout, Needs, block_side};
 use super::team::{self, Index, Matrix, Team, span};
 use super::{column_numbers, constant, described, flags, row_numbers, try_repeat, zero_edge};
+use crate::linalg::diagonal;
 use crate::linalg::elements::{Limits, adjoint, identity};
 use crate::routine::Site;
 use crate::{Array, DynArray, Edge, cond, repeat_while};
@@ -87,8 +88,7 @@ impl<'a> Small<'a> {
                 let element = team.read(batch, &Index::Computed(row), &Index::Computed(column));
                 cond(j.is_after(i), element.conj(), element)
             }),
-            rows: wants_rows
-                .then(|| team.matrix(dtype, square, |i, j| i.is(j).cast_to(dtype.real()).cast_to(dtype))),
+            rows: wants_rows.then(|| team.matrix(dtype, square, |i, j| i.is(j).cast_to(dtype))),
             rotations: team.matrix(dtype, rotations, |_, _| constant(dtype, 0.0)),
             has_turned: team.matrix(DType::I32, column, |_, _| flag(true)),
             has_ever_turned: team.matrix(DType::I32, column, |_, _| flag(false)),
@@ -314,7 +314,7 @@ pub fn of_large(site: &Site, a: &DynArray, wants_rows: bool) -> Result<Diagonali
             squares.reshape([*count, rows, *width]).take(2, &(&column % *width as i32), Edge::Clamp);
         (cond(column.ge(&first) & column.lt(first + *width as i32), squares, turned), rotations, turns)
     });
-    Ok(Diagonalised { values: crate::linalg::diagonal(&outcome.values, 0).re(), ..outcome })
+    Ok(Diagonalised { values: diagonal(&outcome.values, 0).re(), ..outcome })
 }
 
 /// Hestenes's one-sided method: turns the rows until they are orthogonal, by diagonalising their products.

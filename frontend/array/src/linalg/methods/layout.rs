@@ -1,6 +1,7 @@
 //! Decides whether matrices are small, and how a kernel then shares them out.
 
 use fusewire_ir::{DType, Family};
+use fusewire_runtime::{Error, ErrorKind, Result};
 
 use crate::routine::Site;
 
@@ -88,9 +89,9 @@ impl Layout {
     }
 
     /// A layout for the blocks of a blocked algorithm, whose side is at most [`block_side`].
-    pub fn of_blocks(site: &Site, needs: Needs) -> crate::Result<Layout> {
+    pub fn of_blocks(site: &Site, needs: Needs) -> Result<Layout> {
         let rule = "the device has too little shared memory for linear algebra";
-        Layout::fitting(site, needs).ok_or_else(|| crate::Error::new(crate::ErrorKind::Unsupported, rule))
+        Layout::fitting(site, needs).ok_or_else(|| Error::new(ErrorKind::Unsupported, rule))
     }
 }
 

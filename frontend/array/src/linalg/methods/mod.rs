@@ -1,6 +1,6 @@
 //! The algorithms. Each takes a batch of shape `[count, rows, columns]` that has elements and known extents.
 //!
-//! Each chooses among three ways: a [team](team) for each small matrix, the [host](host)'s libraries on a CPU, and
+//! Each chooses among three ways: a [`team`] for each small matrix, the [`host`]'s libraries on a CPU, and
 //! otherwise a loop over blocks. A loop's arrays keep their shapes, so a step works on all of a matrix and keeps what
 //! it should not change.
 
@@ -20,7 +20,8 @@ use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::{Error, ErrorKind, Result};
 
 use super::elements::constant;
-use crate::{Array, DynArray, Edge, Size};
+use crate::arrays::from_nodes;
+use crate::{Array, Arrays, DynArray, Edge, Kind, Size, cond, repeat};
 
 /// A batch's extents and element type.
 pub fn described(batch: &DynArray) -> Result<([usize; 3], DType)> {
@@ -57,7 +58,7 @@ fn with_strip(whole: &DynArray, axis: isize, start: &Array<i32>, part: &DynArray
     let offsets = column_numbers(extent) - start;
     let is_inside = offsets.ge(0) & offsets.lt(count as i32);
     let is_inside = if axis as usize + 1 == whole.rank()? { is_inside } else { is_inside.insert_axis(1) };
-    Ok(crate::cond(is_inside, part.take(axis, &offsets, Edge::Clamp), whole))
+    Ok(cond(is_inside, part.take(axis, &offsets, Edge::Clamp), whole))
 }
 
 /// Row `i` of each result is row `order[i]` of its matrix.
@@ -68,7 +69,7 @@ pub fn reordered(batch: &DynArray, order: &Array<i32>) -> Result<DynArray> {
 }
 
 /// Element `i` of each result is element `order[i]` of its vector.
-fn picked<T: crate::Kind>(vectors: &Array<T>, order: &Array<i32>) -> Array<T> {
+fn picked<T: Kind>(vectors: &Array<T>, order: &Array<i32>) -> Array<T> {
     vectors.gather((Array::<i32>::positions([vectors.size(0), 1.into()], 0), order), Edge::Clamp)
 }
 
@@ -77,13 +78,13 @@ fn flags(written: &DynArray) -> Array<bool> {
     written.reshape([written.size(0)]).cast()
 }
 
-/// [`repeat`](crate::repeat), with a step that may fail.
-fn try_repeat<S: crate::Arrays<Owned = S>>(
+/// [`repeat`], with a step that may fail.
+fn try_repeat<S: Arrays<Owned = S>>(
     trips: usize,
     initial: S,
     step: impl FnOnce(&Array<i32>, &S) -> Result<S>,
 ) -> S {
-    crate::repeat(number(trips), initial, |trip, state| {
-        step(trip, state).unwrap_or_else(|error| crate::arrays::from_nodes(state, Err(error)))
+    repeat(number(trips), initial, |trip, state| {
+        step(trip, state).unwrap_or_else(|error| from_nodes(state, Err(error)))
     })
 }

@@ -8,8 +8,10 @@ use fusewire_ir::{DType, Family};
 use fusewire_runtime::Result;
 use itertools::Itertools;
 
+use super::layout::block_side;
 use super::team::Cells;
 use super::{column_numbers, constant, described, number, picked, reordered, row_numbers, strip, zero_edge};
+use crate::linalg::elements::is_complex;
 use crate::routine::Site;
 use crate::{Array, DynArray, Edge, Extent, WorkItem, cond, parallel_for_each};
 
@@ -26,8 +28,7 @@ const FAN_IN: usize = 8;
 
 /// What pivots are chosen by, as in LAPACK. A NaN wins, so that it is not taken for a singular matrix.
 pub fn weight(element: &DynArray) -> DynArray {
-    let is_complex = element.dtype().is_ok_and(DType::is_complex);
-    let size = if is_complex { element.re().abs() + element.im().abs() } else { element.abs() };
+    let size = if is_complex(element) { element.re().abs() + element.im().abs() } else { element.abs() };
     cond(size.is_nan(), size.constant_like(f64::INFINITY), &size)
 }
 
@@ -67,7 +68,7 @@ impl Panels {
         let group = rows.next_power_of_two().min(1 << limit.ilog2());
         let held = rows.div_ceil(group);
         let fits = site.capabilities.family == Family::Gpu && held <= MAX_ROWS_PER_ITEM;
-        let most = MAX_WIDTH.min(super::layout::block_side(site, dtype));
+        let most = MAX_WIDTH.min(block_side(site, dtype));
         let width = if fits { (BYTES_PER_ITEM / dtype.bytes() / held).clamp(1, most) } else { 1 };
         Panels { width: 1 << width.ilog2(), group }
     }

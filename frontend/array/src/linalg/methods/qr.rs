@@ -1,14 +1,15 @@
 //! Householder's QR, with LAPACK's signs. A reflector is `I - τ v v*`, where `v` starts with 1 and the rest of it is kept
 //! under the diagonal.
 
+use fusewire_ir::DType;
 use fusewire_runtime::Result;
 
 use super::host::{self, Work};
 use super::layout::{Layout, Needs, block_side};
 use super::team::{self, Index, Matrix, Team, span};
 use super::triangular::{self, Part};
-use super::{column_numbers, constant, described, row_numbers, strip, try_repeat, with_strip};
-use crate::linalg::elements::{Limits, adjoint, identity, peak, power_of_two};
+use super::{column_numbers, constant, described, number, row_numbers, strip, try_repeat, with_strip};
+use crate::linalg::elements::{Limits, adjoint, divided, identity, peak, power_of_two};
 use crate::routine::Site;
 use crate::{Array, DynArray, cond};
 
@@ -31,10 +32,9 @@ pub fn factor(
         team::run(layout, |team| {
             let packed = team.matrix(dtype, [rows, columns], |i, j| team.read(a, i, j));
             let taus = team.matrix(dtype, [rows, 1], |_, _| constant(dtype, 0.0));
-            triangulate(team, &packed, &taus);
+            triangulate(team, dtype, &packed, &taus);
             let q = wants_q.then(|| {
-                let q =
-                    team.matrix(dtype, [rows, inner], |i, j| i.is(j).cast_to(dtype.real()).cast_to(dtype));
+                let q = team.matrix(dtype, [rows, inner], |i, j| i.is(j).cast_to(dtype));
                 let steps = rows.min(columns);
                 team.steps(span(0, steps), |step| {
                     let k = &(&Index::from(steps - 1) - step);
@@ -66,8 +66,7 @@ struct Reflector {
 
 impl Reflector {
     /// From a column's first element, and the squared length of the others.
-    fn new(head: &DynArray, tail: &DynArray) -> Reflector {
-        let dtype = head.dtype().unwrap_or(fusewire_ir::DType::F32);
+    fn new(dtype: DType, head: &DynArray, tail: &DynArray) -> Reflector {
         let (squared, zero, limits) = (head.norm_sqr() + tail, tail.constant_like(0.0), Limits::of(dtype));
         // Beside a column that started with length 1, one this short is nothing, and its square is inexact.
         let is_negligible = squared.lt(tail.constant_like(limits.least / limits.epsilon));
@@ -77,19 +76,19 @@ impl Reflector {
         let gap = head - diagonal.cast_to(dtype);
         let unless_done = |value| cond(&is_done, constant(dtype, 0.0), value);
         Reflector {
-            tau: unless_done(-crate::linalg::elements::divided(&gap, &diagonal)),
+            tau: unless_done(-divided(&gap, &diagonal)),
             factor: unless_done(constant(dtype, 1.0) / gap),
             diagonal: cond(&is_done, head, diagonal.cast_to(dtype)),
         }
     }
 }
 
-fn triangulate(team: &Team, a: &Matrix, taus: &Matrix) {
+fn triangulate(team: &Team, dtype: DType, a: &Matrix, taus: &Matrix) {
     team.steps(span(0, a.rows.min(a.columns)), |k| {
         let head = a.get(k, k);
         let tail = team
             .fold(span(k + 1, a.rows), head.re().constant_like(0.0), |i, sum| sum + a.get(i, k).norm_sqr());
-        let Reflector { diagonal, tau, factor } = Reflector::new(&head, &tail);
+        let Reflector { diagonal, tau, factor } = Reflector::new(dtype, &head, &tail);
         team.wait();
         team.each(span(k, a.rows), |i| {
             a.set(i, k, cond(i.is(k), &diagonal, a.get(i, k) * &factor));
@@ -136,7 +135,7 @@ fn in_blocks(site: &Site, a: &DynArray, inner: usize, wants_q: bool) -> Result<V
     let r = cond(row_numbers(inner).gt(column_numbers(columns)), zero, packed.section(1, 0, inner, 1));
     let q = wants_q.then(|| {
         try_repeat(blocks, identity(dtype, rows, inner).broadcast_to([count, rows, inner]), |trip, q| {
-            let left = (super::number(blocks - 1) - trip) * width as i32;
+            let left = (number(blocks - 1) - trip) * width as i32;
             let (v, t) = block_reflector(
                 site,
                 &strip(&packed, 2, &left, width)?,
@@ -160,7 +159,7 @@ fn triangulate_panel(panel: DynArray, top: &Array<i32>) -> Result<(DynArray, Dyn
         let (x, heads) = (strip(panel, 2, step, 1)?, strip(panel, 1, &own_row, 1)?);
         let products = cond(&is_below, x.conj() * panel, &zero).sum_keepdims(1);
         let Reflector { diagonal, tau, factor } =
-            Reflector::new(&strip(&heads, 2, step, 1)?, &strip(&products, 2, step, 1)?.re());
+            Reflector::new(dtype, &strip(&heads, 2, step, 1)?, &strip(&products, 2, step, 1)?.re());
         let v = cond(&is_head, constant(dtype, 1.0), x * &factor);
         let reflected = panel - &v * (tau.conj() * (heads + factor.conj() * products));
         let next = cond(column.eq(step), cond(&is_head, diagonal, v), reflected);
