@@ -4,7 +4,7 @@ use fusewire::{DynArray, ErrorKind, Result, Target};
 use itertools::Itertools;
 
 use crate::compare::{Outputs, compare, guarded, is_past_limits};
-use crate::generate::{Case, Program, stored_elements, stored_shape};
+use crate::generate::{Case, Generated, stored_elements, stored_shape};
 use crate::matrix::{Verdict, cells};
 use crate::oracle::expect;
 use crate::trial::without;
@@ -20,7 +20,7 @@ pub(crate) struct Mismatch {
 
 pub(crate) fn check(target: &Target, reopen: Reopen, case: &Case) -> Result<Tally, Box<Mismatch>> {
     let (device, mut tally) = (target.device(), Tally { cases: 1, ..Tally::default() });
-    let program = Program::new(case, &device.capabilities);
+    let program = Generated::new(case, &device.capabilities);
     program.operations.iter().for_each(|name| *tally.operations.entry(name).or_default() += 1);
     let fail = |description, trial| Box::new(Mismatch { description, trial });
     let expectation = expect(device, |oracle| oracle.eval(&program.outputs))
@@ -66,7 +66,7 @@ pub(crate) fn check(target: &Target, reopen: Reopen, case: &Case) -> Result<Tall
 fn evaluate(target: &Target, case: &Case, traced: &mut u64) -> Result<Vec<DynArray>> {
     let capabilities = &target.device().capabilities;
     // Arrays remember the sizes that the oracle computed for them, so the target gets its own.
-    let program = Program::new(case, capabilities);
+    let program = Generated::new(case, capabilities);
     match case.traced.then(|| program.trace(case, capabilities)?.call(target, &program.inputs[..])) {
         // A function refuses sizes at which a computed extent would have to broadcast.
         Some(called) if !called.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) => {

@@ -6,7 +6,7 @@ use fusewire::ir::graph::Graph;
 use itertools::Itertools;
 use proptest::strategy::ValueTree;
 
-use crate::generate::Program;
+use crate::generate::Generated;
 use crate::matrix::{Matrix, cells};
 use crate::oracle::expect;
 use crate::{Suite, Trial, Verdict};
@@ -17,7 +17,7 @@ fn trials(cases: u64) -> impl Iterator<Item = Trial> {
     (0..cases).filter_map(move |number| {
         let case = Suite::new(3).case(&target, number).current();
         (case.shape.iter().product::<usize>() < 300).then(|| {
-            let program = Program::new(&case, &target.device().capabilities);
+            let program = Generated::new(&case, &target.device().capabilities);
             let expectation = expect(target.device(), |oracle| oracle.eval(&program.outputs)).unwrap();
             Trial::new(
                 &expectation.program,

@@ -30,7 +30,7 @@ const MAX_ERASED_ELEMENTS: usize = 2500;
 pub(crate) struct Case {
     /// The shape that inputs start from.
     pub shape: Vec<usize>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<CaseStep>,
     /// Whether its one step is an idiom.
     pub idiom: bool,
     /// Whether an idiom must keep its arrays small.
@@ -47,7 +47,7 @@ pub(crate) struct Case {
 
 /// One operation of a program.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
+pub(crate) struct CaseStep {
     /// Decides the operation, its arguments and any new inputs.
     pub seed: u64,
     /// Whether its result is an output even if a later step uses it.
@@ -73,7 +73,7 @@ fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<us
 /// If `small`, no input is large.
 pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
-    let steps = |most| vec(step.prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
+    let steps = |most| vec(step.prop_map(|(seed, shown)| CaseStep { seed, shown }), 1..=most);
     let (middling, large) = if small { (&MIDDLING[..16], 5000) } else { (MIDDLING, 300_000) };
     let programs = prop_oneof![
         72 => (shapes(SHORT, 1200), steps(12)),

@@ -35,7 +35,7 @@ pub(crate) fn operations() -> impl Iterator<Item = &'static str> {
     [ELEMENT_RECIPES, ARRAY_RECIPES, ERASED_RECIPES, IDIOMS].into_iter().flatten().map(|&(name, ..)| name)
 }
 
-pub(crate) struct Program {
+pub(crate) struct Generated {
     pub outputs: Vec<DynArray>,
     pub inputs: Vec<DynArray>,
     pub operations: Vec<&'static str>,
@@ -45,8 +45,8 @@ pub(crate) struct Program {
 /// The type and shape of a result that was kept.
 type Observation = Option<(DType, Vec<usize>)>;
 
-impl Program {
-    pub fn new(case: &Case, capabilities: &Capabilities) -> Program {
+impl Generated {
+    pub fn new(case: &Case, capabilities: &Capabilities) -> Generated {
         Generator::new(case, capabilities, None).run()
     }
 
@@ -142,14 +142,14 @@ struct Generator<'a> {
     tables: Option<Vec<Value>>,
     /// How many closures this is inside.
     depth: usize,
-    program: Program,
+    program: Generated,
     replay: Option<Replay>,
 }
 
 impl<'a> Generator<'a> {
     fn new(case: &'a Case, capabilities: &'a Capabilities, replay: Option<Replay>) -> Generator<'a> {
         let (outputs, inputs, operations, observations) = Default::default();
-        let program = Program { outputs, inputs, operations, observations };
+        let program = Generated { outputs, inputs, operations, observations };
         let rng = Rng::with_seed(0);
         Generator { case, capabilities, rng, pool: Vec::new(), tables: None, depth: 0, program, replay }
     }
@@ -160,7 +160,7 @@ impl<'a> Generator<'a> {
         if on_gpu { MAX_TILE.min(self.capabilities.max_group_size as usize) } else { MAX_TILE }
     }
 
-    fn run(mut self) -> Program {
+    fn run(mut self) -> Generated {
         let mut shown = Vec::new();
         for step in &self.case.steps {
             self.rng.seed(step.seed);

@@ -55,7 +55,11 @@ impl Rewriter for Hardener {
 
     /// A compiler may unroll a loop or flatten a branch, and then see the constant.
     fn pass_on(&mut self, b: &mut Builder, value: Value) -> Value {
-        if b.type_of(value).is_float() && is_special(b, value) { self.hider.hide_in_sum(b, value) } else { value }
+        if b.type_of(value).is_float() && is_special(b, value) {
+            self.hider.hide_in_sum(b, value)
+        } else {
+            value
+        }
     }
 
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
