@@ -295,7 +295,7 @@ impl<'a> Generator<'a> {
             let options: Vec<DType> =
                 erased::types(&self.capabilities.types).filter(|&dtype| class(dtype)).collect();
             let has_plain = DType::PLAIN.iter().any(|&dtype| class(dtype));
-            if !options.is_empty() && !(has_plain && self.one_in(4)) {
+            if !(options.is_empty() || (has_plain && self.one_in(4))) {
                 return self.pick(&options);
             }
         }

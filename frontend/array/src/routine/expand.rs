@@ -18,10 +18,12 @@ const BYTES_PER_NODE: usize = 1 << 10;
 
 type Shared<Key, Value> = LazyLock<Cache<Key, Arc<Value>>>;
 
+/// A callee, the types of its operands and of its results, and the device.
+type Purpose = (Callee, [Vec<Type>; 2], Capabilities);
+
 static EXPANSIONS: Shared<(Graph, Vec<u64>, Capabilities), Expansion> =
     LazyLock::new(|| Cache::new(MAX_CACHE_WEIGHT));
-static DEFINITIONS: Shared<(Callee, [Vec<Type>; 2], Capabilities), Definition<Source>> =
-    LazyLock::new(|| Cache::new(MAX_CACHE_WEIGHT));
+static DEFINITIONS: Shared<Purpose, Definition<Source>> = LazyLock::new(|| Cache::new(MAX_CACHE_WEIGHT));
 
 pub(crate) fn clear_expansions() {
     EXPANSIONS.clear();

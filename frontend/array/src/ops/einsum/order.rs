@@ -43,7 +43,7 @@ impl Network {
             self.operands
                 .iter()
                 .enumerate()
-                .fold(0, |set, (number, own)| set | own * (subset >> number & 1) as Labels)
+                .fold(0, |set, (number, own)| set | (own * ((subset >> number) & 1) as Labels))
         };
         let kept = (0..=all).map(|subset| named(subset) & (named(all ^ subset) | self.result)).collect_vec();
         // For each subset, its cost and one of the two parts that it is made from.
