@@ -13,7 +13,7 @@ from ._core import Value
 from ._dtypes import DType, DTypeLike, bool_, float32, to_dtype
 from ._history import lazy
 from ._operands import array, common, device_of
-from ._views import reshape
+from ._views import read_only, reshape
 
 _Mode: TypeAlias = Literal["full", "same", "valid"]
 
@@ -43,6 +43,12 @@ def _letters(labels: Iterable[Any]) -> str:
     return "".join("..." if label is Ellipsis else letter(label) for label in labels)
 
 
+def _sums_nothing(subscripts: str) -> bool:
+    given, arrow, kept = subscripts.partition("->")
+    labels = [label for label in given if label.isalpha()]
+    return all(label in kept if arrow else labels.count(label) == 1 for label in labels)
+
+
 def einsum(*arguments: Any, dtype: DTypeLike | None = None, optimize: object = True) -> Array:
     """Sums of products in Einstein's notation: `einsum("ij,jk->ik", a, b)`, or `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
 
@@ -56,7 +62,8 @@ def einsum(*arguments: Any, dtype: DTypeLike | None = None, optimize: object = T
         operands, subscripts = arguments[:-1:2], ",".join(map(_letters, arguments[1::2]))
         subscripts += "->" + _letters(arguments[-1]) if len(arguments) % 2 else ""
     arrays, values, wanted = _factors(operands, dtype)
-    return lazy(_core.einsum(subscripts, values).cast(wanted), arrays[0]._device, *arrays)
+    result = lazy(_core.einsum(subscripts, values).cast(wanted), arrays[0]._device, *arrays)
+    return read_only(result) if len(arrays) == 1 and _sums_nothing(subscripts) else result
 
 
 def _slide(a: Array, v: Array, mode: _Mode, is_correlation: bool) -> Array:

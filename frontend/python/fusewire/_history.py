@@ -24,13 +24,15 @@ BRANCHING = "choose between values with `where`, and loop with `iterate_while`"
 class Period:
     """A stretch of a thread's work: all that is not traced, or one trace."""
 
-    __slots__ = ("can_check", "captured", "is_function", "scope", "traces")
+    __slots__ = ("can_check", "captured", "checks", "is_function", "scope", "traces")
 
     def __init__(self, traces: bool = False, is_function: bool = False) -> None:
         self.traces, self.is_function = traces, is_function
         # Marks the arrays that traced code makes, without keeping the period alive.
         self.scope = object() if traces else None
         self.captured: list[Array] = []
+        # Arrays that only carry the checks which plain code would have made at once.
+        self.checks: list[Array] = []
         # Whether traced code may have checks, which a combiner may not.
         self.can_check = True
 
@@ -166,6 +168,15 @@ def store_unless_tracing(*arrays: Array) -> None:
     """For an array whose work would be done twice: once for a size, and once for the result."""
     if not thread.period.traces:
         evaluate(arrays)
+
+
+def check_now(arrays: Sequence[Array]) -> None:
+    """Computes arrays whose failure a program may want to catch. A jitted call makes their checks even if it drops them."""
+    if not is_deferring():
+        evaluate(arrays)
+    elif thread.period.traces and (x := arrays[0])._value.may_fail:
+        # A part with no elements still has all the checks.
+        thread.period.checks.append(lazy(x._value.section(0, 0, 0, 1) if x.ndim else x._value, x._device, x))
 
 
 @contextmanager

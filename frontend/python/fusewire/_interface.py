@@ -277,8 +277,8 @@ class Array(_core.Array):
         return astype(self, dtype, copy=copy)
 
     def conj(self) -> Array:
-        """As `fusewire.conj`."""
-        return _elementwise.conj(self)
+        """As `fusewire.conj`, but a real array is its own."""
+        return _elementwise.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 

@@ -79,6 +79,11 @@ def broadcast_to(x: Array, /, shape: Sequence[int]) -> Array:
     return _viewable(x)._broadcast(extents)
 
 
+def read_only(x: Array) -> Array:
+    """For a copy where NumPy gives a view, so that a write which would not reach the original is refused."""
+    return broadcast_to(x, x.shape) if x.ndim else x
+
+
 def broadcast_arrays(*arrays: Array) -> tuple[Array, ...]:
     """The arrays, all in the shape that they broadcast to. Those that have to be repeated are read-only."""
     checked = on_one_device(arrays)

@@ -12,14 +12,14 @@ from typing import Literal, NamedTuple
 
 from . import _core
 from ._array import Array
-from ._core import Value, is_deferring
+from ._core import Value
 from ._dtypes import DType, DTypeLike
 from ._errors import LinAlgError
-from ._history import lazy, store_unless_tracing
+from ._history import check_now, lazy
 from ._operands import Axes, array, common, device_of, operand, positions, to_axes, to_value
 from ._products import matmul, matrix_transpose, tensordot, vecdot
 from ._statistics import sum as _sum
-from ._views import expand_dims, moveaxis
+from ._views import expand_dims, moveaxis, read_only
 
 __all__ = [
     *("EigResult", "EighResult", "LUResult", "LinAlgError", "LstsqResult", "QRResult", "SVDResult"),
@@ -83,12 +83,6 @@ def _applied(name: str, given: Sequence[Array], *options: int, takes_integers: b
     return lazy(value, device_of(arrays), *arrays)
 
 
-def _computed(results: Sequence[Array]) -> Sequence[Array]:
-    if not is_deferring():
-        store_unless_tracing(*results)
-    return results
-
-
 def _factored(
     name: str, given: Sequence[Array], *options: int, tolerance: float | Array | None = None
 ) -> Sequence[Array]:
@@ -101,7 +95,8 @@ def _factored(
         values.append(to_value(tolerance, device.real))
     results = _core.linear_algebra(name, values, options)
     results = [x.cast(device.integer) if x.dtype.kind == "i" else x for x in results]
-    return _computed([lazy(x, device, *arrays) for x in results])
+    check_now(factors := [lazy(x, device, *arrays) for x in results])
+    return factors
 
 
 def cholesky(x: Array, /, *, upper: bool = False) -> Array:
@@ -121,8 +116,8 @@ def det(x: Array, /) -> Array:
 
 
 def diagonal(x: Array, /, *, offset: int = 0) -> Array:
-    """A copy of the elements `x[..., i, i + offset]`."""
-    return _applied("diagonal", [x], operator.index(offset), takes_integers=True)
+    """A read-only copy of the elements `x[..., i, i + offset]`."""
+    return read_only(_applied("diagonal", [x], operator.index(offset), takes_integers=True))
 
 
 def eig(x: Array, /) -> EigResult:

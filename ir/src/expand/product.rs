@@ -25,7 +25,7 @@ pub(super) struct Scaled<'a> {
 
 /// Rewrites the reductions and scans by `Op::Mul` of floats, in loops too. `None` if the graph has none.
 ///
-/// [`lower`](crate::lower) does this itself. An evaluator that cuts a product into parts must do it first.
+/// The compiler does this itself. An evaluator that cuts a product into parts must do it first.
 pub fn expand_float_products(graph: &Graph, capabilities: &Capabilities) -> Option<Graph> {
     let mut found = false;
     graph.for_each_node(&mut |node| found |= is_float_product(node));

@@ -248,6 +248,7 @@ impl<'a> Instance<'a> {
             Operation::Parameter(slot) => return Ok(self.scalars[slot as usize].clone()),
             _ => {}
         }
+        self.b.origin = self.graph.origin(value);
         let operands = sources.iter().map(|&source| self.node(source)).collect_vec();
         let reads_element = sources.iter().any(|&source| self.copied(source).is_element);
         match self.sized_node(node.clone()).filter(|_| !reads_element) {

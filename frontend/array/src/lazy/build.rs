@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::panic::Location;
 use std::sync::Arc;
 
-use fusewire_ir::graph::{self, MAX_RANK, Operation, Type};
+use fusewire_ir::graph::{self, MAX_RANK, Operation, Origin, Type};
 use fusewire_ir::index::{Expr, IndexOp};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
@@ -22,6 +22,8 @@ pub(crate) struct Build {
     caller: &'static Location<'static>,
     symbols: Symbols,
     requirements: Vec<Requirement>,
+    /// The line that its next nodes were first written at, if they are copies.
+    pub origin: Option<Origin>,
 }
 
 /// Runs an operation, and makes an array of its node or of its error.
@@ -36,7 +38,7 @@ pub(crate) fn build<T: Kind>(
 impl Build {
     #[track_caller]
     pub fn new(name: &'static str) -> Build {
-        Build { name, caller: Location::caller(), symbols: Symbols::default(), requirements: Vec::new() }
+        Build { name, caller: Location::caller(), symbols: Symbols::default(), requirements: Vec::new(), origin: None }
     }
 
     /// A broken rule, with the operation and the place of its call.
@@ -196,6 +198,10 @@ impl Build {
     /// Makes a node, which takes on the requirements so far.
     pub fn node(&mut self, recipe: Recipe, operands: &[Arc<Node>], mut ty: Type) -> Result<Arc<Node>> {
         self.check_limits(&ty.shape)?;
+        // Its parts take an axis.
+        self.ensure(!ty.dtype.is_complex() || ty.shape.len() < MAX_RANK, || {
+            format!("a complex array has at most {} axes", MAX_RANK - 1)
+        })?;
         operands.iter().for_each(|operand| self.symbols.extend(&operand.symbols));
         ty.shape.iter_mut().for_each(|extent| *extent = self.symbols.shortened(std::mem::take(extent)));
         let scope = super::Scope::of_node_from(operands);
@@ -204,7 +210,7 @@ impl Build {
             recipe,
             operands: operands.into(),
             requirements: std::mem::take(&mut self.requirements),
-            origin: super::caller::origin(self.caller, scope != 0),
+            origin: self.origin.clone().or_else(|| super::caller::origin(self.caller, scope != 0)),
             is_prepared: false,
         };
         let is_summary = matches!(history.recipe.operation(), Some(Operation::Reduce { .. }))

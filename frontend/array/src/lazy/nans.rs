@@ -40,6 +40,10 @@ impl Drop for NanTrap {
     }
 }
 
+fn is_set() -> bool {
+    TRAPS.get() > 0 && super::caller::has_caller()
+}
+
 /// Whether a trap is set, and the operation can make a NaN.
 pub(super) fn is_suspect(operation: &Operation, result: DType) -> bool {
     use Op::{Add, Div, FloorDiv, FloorMod, Maths, Mul, MulAdd, Rem, Sqrt, Sub};
@@ -47,21 +51,29 @@ pub(super) fn is_suspect(operation: &Operation, result: DType) -> bool {
         (Operation::Map(op), _) | (_, Some(Combiner::Op(op))) => op,
         _ => return false,
     };
-    TRAPS.get() > 0
-        && super::caller::has_caller()
+    is_set()
         && result.is_inexact()
         && matches!(op, Add | Sub | Mul | Div | Rem | FloorDiv | FloorMod | MulAdd | Sqrt | Maths(_))
 }
 
 impl Build {
     pub(super) fn trap_nan(&mut self, node: Arc<Node>) -> Result<Arc<Node>> {
+        let history = node.history();
+        let is_elementwise = matches!(history.recipe, Recipe::Operation(Operation::Map(_)));
+        self.blamed_for_nans(node, &history.operands, is_elementwise)
+    }
+
+    /// A routine's result, with a check if a trap is set.
+    pub(crate) fn trap_nan_of_call(&mut self, result: Arc<Node>, operands: &[Arc<Node>]) -> Result<Arc<Node>> {
+        if is_set() && result.ty.dtype.is_inexact() { self.blamed_for_nans(result, operands, false) } else { Ok(result) }
+    }
+
+    fn blamed_for_nans(&mut self, node: Arc<Node>, operands: &[Arc<Node>], is_elementwise: bool) -> Result<Arc<Node>> {
         if !Scope::allows_check_on(&node) {
             return Ok(node);
         }
-        let history = node.history();
-        let is_elementwise = matches!(history.recipe, Recipe::Operation(Operation::Map(_)));
         let mut is_blameless = self.map(Op::Eq, &[node.clone(), node.clone()])?;
-        for operand in history.operands.iter().filter(|operand| operand.ty.dtype.is_inexact()) {
+        for operand in operands.iter().filter(|operand| operand.ty.dtype.is_inexact()) {
             let is_nan = self.map(Op::Ne, &[operand.clone(), operand.clone()])?;
             let was_given = if is_elementwise { is_nan } else { self.reduce(Op::Or, &is_nan, ..)? };
             is_blameless = self.map(Op::Or, &[is_blameless, was_given])?;

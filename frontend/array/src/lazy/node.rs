@@ -1,6 +1,6 @@
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{self, Failure, Operation, Origin, Type};
@@ -53,6 +53,8 @@ pub(crate) struct Node {
     period: AtomicU64,
     /// The address of the evaluator that last computed it on the way to a result, or 0.
     evaluator: AtomicUsize,
+    /// Whether computing it unasked has failed.
+    has_failed: AtomicBool,
 }
 
 /// A node's history, which no other thread can read meanwhile.
@@ -86,6 +88,7 @@ impl Node {
             uses: 0.into(),
             period: 0.into(),
             evaluator: 0.into(),
+ has_failed: false.into(),
         })
     }
 
@@ -143,6 +146,14 @@ impl Node {
 
     pub fn set_evaluator(&self, address: usize) {
         self.evaluator.store(address, Relaxed);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    pub fn note_failure(&self) {
+        self.has_failed.store(true, Relaxed);
     }
 
     pub fn depends_on(node: &Arc<Node>, other: &Arc<Node>) -> bool {

@@ -113,8 +113,10 @@ impl<T: Arithmetic> Array<T> {
         let sign = if x.dtype().is_ok_and(DType::is_complex) {
             // A magnitude may overflow or be subnormal where the parts' ratio is not.
             let larger = x.re().abs().maximum(x.im().abs());
+            let (is_zero, one) = (x.eq(&zero), larger.constant_like(1.0));
+            let larger = cond(&is_zero, &one, larger);
             let near_one = complex(x.re() / &larger, x.im() / larger);
-            cond(x.eq(&zero), zero, near_one.scale(near_one.norm().recip()))
+            cond(is_zero, zero, near_one.scale(near_one.norm().maximum(one).recip()))
         } else {
             cond(x.gt(&zero), above, cond(x.lt(&zero), below, cond(x.eq(&zero), &zero, &x)))
         };

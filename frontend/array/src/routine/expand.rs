@@ -8,7 +8,7 @@ use fusewire_runtime::cache::{Cache, ENTRY_WEIGHT, MAX_CACHE_WEIGHT};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
-use super::{Site, host, named};
+use super::{Site, named};
 use crate::arrays::nodes;
 use crate::lazy::{Scope, Source, Symbols, capture_function, without_caller};
 use crate::{Array, DynArray};
@@ -101,9 +101,7 @@ fn without_calls(graph: &Graph, inputs: usize, capabilities: &Capabilities) -> R
             return Ok(known);
         }
         let site = Site { options: &callee.options, results, capabilities };
-        let definition = Arc::new(without_caller(|| {
-            host::for_device(capabilities, || define(&callee.name, &site, operands))
-        })?);
+        let definition = Arc::new(without_caller(|| define(&callee.name, &site, operands))?);
         let tables = definition.tables.iter().map(|(table, _)| table);
         DEFINITIONS.insert(key, definition.clone(), weight(&definition.graph, tables));
         Ok(definition)

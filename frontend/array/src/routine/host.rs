@@ -1,36 +1,30 @@
 //! Steps that the host's libraries do, on whole arrays.
 
-use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Library, Operation, Type};
-use fusewire_ir::{Capabilities, Family};
-use fusewire_runtime::{Error, ErrorKind, Result};
+use fusewire_ir::Family;
+use fusewire_runtime::{Error, ErrorKind, Process, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::Site;
 use crate::arrays::nodes;
 use crate::lazy::Build;
 use crate::{Array, DynArray};
 
-thread_local! {
-    /// Those of the device that a routine is being defined for, where 0 means one for each core.
-    static THREADS: Cell<usize> = const { Cell::new(0) };
-}
-
-pub(super) fn for_device<R>(capabilities: &Capabilities, define: impl FnOnce() -> R) -> R {
-    THREADS.set(if capabilities.family == Family::Cpu { capabilities.compute_units as usize } else { 0 });
-    define()
-}
-
+impl Site<'_> {
 /// Arrays that `work` computes from the operands' bytes: row-major, aligned, and with complex parts interleaved. It
 /// must write each byte of the results before it reads it. Rayon gives it as many threads as the target has.
-pub(crate) fn on_host(
+pub fn on_host(
+    &self,
     name: &'static str,
     operands: &[DynArray],
     results: &[Type],
     work: impl Fn(&[&[u8]], &mut [&mut [u8]]) -> Result<()> + Send + Sync + 'static,
 ) -> Vec<DynArray> {
-    let threads = THREADS.get();
+    // Beside a GPU, 0 asks for a thread on each core.
+    let threads = if self.capabilities.family == Family::Cpu { self.capabilities.compute_units as usize } else { 0 };
     let guarded = move |operands: &[&[u8]], results: &mut [&mut [u8]]| {
         let outcome = catch_unwind(AssertUnwindSafe(|| with_threads(threads, || work(operands, results))));
         Ok(outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Internal, format!("{name} panicked"))))?)
@@ -43,12 +37,10 @@ pub(crate) fn on_host(
     }
 }
 
-/// Rayon's own pool may have more threads than the target was given, and a forked child has none of them.
-#[cfg(feature = "libraries")]
-fn with_threads(threads: usize, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
-    use fusewire_runtime::Process;
-    use rayon::{ThreadPool, ThreadPoolBuilder};
+}
 
+/// Rayon's own pool may have more threads than the target was given, and a forked child has none of them.
+fn with_threads(threads: usize, work: impl FnOnce() -> Result<()> + Send) -> Result<()> {
     static POOLS: parking_lot::Mutex<Vec<(Process, usize, Arc<ThreadPool>)>> =
         parking_lot::Mutex::new(Vec::new());
     let mut pools = POOLS.lock();
@@ -70,7 +62,3 @@ fn with_threads(threads: usize, work: impl FnOnce() -> Result<()> + Send) -> Res
     pool.install(work)
 }
 
-#[cfg(not(feature = "libraries"))]
-fn with_threads(_: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    work()
-}

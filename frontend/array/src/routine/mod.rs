@@ -4,6 +4,7 @@
 //! routine's definition is traced on stand-ins of the real shapes, and takes the call's place.
 
 mod expand;
+#[cfg(feature = "libraries")]
 mod host;
 
 use std::sync::Arc;
@@ -12,7 +13,6 @@ pub(crate) use expand::{Expansion, clear_expansions};
 use fusewire_ir::Capabilities;
 use fusewire_ir::graph::{Callee, Operation, Type};
 use fusewire_runtime::Result;
-pub(crate) use host::on_host;
 
 use crate::DynArray;
 use crate::lazy::{Build, Node};
@@ -33,7 +33,7 @@ pub(crate) struct Site<'a> {
 }
 
 impl Site<'_> {
-    /// Whether large work should go [to the host](on_host).
+    /// Whether large work should go to the host's libraries.
     pub fn has_libraries(&self) -> bool {
         cfg!(feature = "libraries") && self.capabilities.calls_libraries
     }
@@ -51,10 +51,8 @@ impl Build {
         operands: &[Arc<Node>],
         types: Vec<Type>,
     ) -> Result<Vec<Arc<Node>>> {
-        self.several(
-            Operation::Call(Callee { name: routine.name.into(), options: options.to_vec() }),
-            operands,
-            types,
-        )
+        let call = Operation::Call(Callee { name: routine.name.into(), options: options.to_vec() });
+        let results = self.several(call, operands, types)?;
+        results.into_iter().map(|result| self.trap_nan_of_call(result, operands)).collect()
     }
 }

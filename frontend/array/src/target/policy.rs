@@ -279,18 +279,26 @@ impl Target {
         held
     }
 
-    /// Computes some arrays, and others with them unless one of those fails.
-    fn force_with(&self, wanted: &[Arc<Node>], others: Vec<Arc<Node>>) -> Result<()> {
-        let arrays = |nodes: &[Arc<Node>]| {
+    /// Computes some arrays, and those of the others that do not fail. One that does is never tried again.
+    fn force_with(&self, wanted: &[Arc<Node>], mut others: Vec<Arc<Node>>) -> Result<()> {
+        let force = |nodes: &[Arc<Node>]| {
             let distinct = nodes.iter().unique_by(|node| Arc::as_ptr(node));
-            distinct.map(|node| DynArray::from_node(Ok(node.clone()))).collect_vec()
+            self.force(distinct.map(|node| DynArray::from_node(Ok(node.clone()))).collect_vec())
         };
-        match self.force(arrays(&[wanted, &others].concat())) {
-            Err(error) if error.kind() != ErrorKind::Interrupted && !others.is_empty() => {
-                self.force(arrays(wanted))
-            }
-            outcome => outcome,
+        let is_failure = |outcome: &Result<()>| outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Interrupted);
+        others.retain(|node| !node.has_failed());
+        let together = force(&[wanted, &others].concat());
+        if others.is_empty() || !is_failure(&together) {
+            return together;
         }
+        force(wanted)?;
+        for other in others {
+            match force(std::slice::from_ref(&other)) {
+                alone if is_failure(&alone) => other.note_failure(),
+                alone => alone?,
+            }
+        }
+        Ok(())
     }
 }
 

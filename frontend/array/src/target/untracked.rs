@@ -32,7 +32,11 @@ impl Target {
         summaries
             .retain(|node| holds_dropped_input(node) && !wanted.iter().any(|own| Arc::ptr_eq(own, node)));
         // One at a time, since a loop's are all one graph.
-        summaries.into_iter().try_for_each(|summary| self.try_storing(&[], &[summary]).map(drop))?;
+        for summary in summaries.into_iter().filter(|summary| !summary.has_failed()) {
+            if self.try_storing(&[], std::slice::from_ref(&summary))?.is_none() {
+                summary.note_failure();
+            }
+        }
         let reused = self.held_after_reuse(wanted);
         let results = if reused.is_empty() { None } else { self.try_storing(wanted, &reused)? };
         results.map_or_else(|| self.eval_nodes(wanted), Ok)

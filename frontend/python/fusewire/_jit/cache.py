@@ -14,6 +14,7 @@ from .._history import thread
 from .._nans import traps
 from .functions import PLAIN
 from .inputs import Changes
+from .outcome import EagerFailure
 from .script import MISS, Run
 from .trace import trace
 
@@ -50,6 +51,9 @@ class Variants:
         self.scripts: list[Run] = []
         self.misses = 0
 
+    def add(self, run: Run) -> None:
+        self.scripts = [run, *self.scripts][:MAX_VARIANTS]
+
 
 class Cache:
     __slots__ = ("changes", "latest", "variants")
@@ -81,9 +85,14 @@ class Cache:
         if refusal:
             log.info("%s is run as it is, since %s", name, refusal)
         # A call that raises leaves no script, since one that runs the function as it is would serve good calls too.
-        if (result := run(function, args, kwargs)) is MISS:
+        try:
+            result = run(function, args, kwargs)
+        except EagerFailure:
+            variants.add(run)
+            raise
+        if result is MISS:
             return function(*args, **kwargs)
-        variants.scripts = [run, *variants.scripts][:MAX_VARIANTS]
+        variants.add(run)
         return result
 
 
@@ -100,8 +109,12 @@ def jit(function: Callable[P, R], /) -> Callable[P, R]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if thread.period.traces or traps.count:
             return function(*args, **kwargs)
-        result = cache.latest(function, args, kwargs)
-        return cache.call(function, args, kwargs) if result is MISS else result
+        try:
+            result = cache.latest(function, args, kwargs)
+            return cache.call(function, args, kwargs) if result is MISS else result
+        except EagerFailure:
+            pass
+        return function(*args, **kwargs)
 
     setattr(call, PLAIN, function)
     return call

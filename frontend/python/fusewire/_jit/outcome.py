@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 
@@ -13,7 +13,8 @@ from .._array import Array
 from .._assignment import write
 from .._core import Function, Size, Value
 from .._devices import Device
-from .._history import computed, evaluate, lazy, stored
+from .._errors import LinAlgError
+from .._history import computed, evaluate, lazy, stored, thread
 from .._locks import turns
 from .._looks import StandInError
 from .._numbers import Formula, Number
@@ -28,6 +29,23 @@ from .purity import is_constant, is_pure
 from .records import CLASS_ATTRIBUTE, ENTRY, SLOT, members, refill, slots_of
 from .script import ABSENT, Source
 from .world import Type, World
+
+
+class EagerFailure(Exception):
+    """The kernels failed where the function itself would have raised, and might have caught. Nothing has been written."""
+
+
+Call: TypeAlias = Callable[[Any, list[Any]], list[Value]]
+
+
+def _noting_eager_failures(function: Function) -> Call:
+    def call(target: Any, arguments: list[Any]) -> list[Value]:
+        try:
+            return function.call(target, arguments)
+        except LinAlgError:
+            raise EagerFailure from None
+
+    return call
 
 
 class Formulas:
@@ -69,6 +87,7 @@ class Outcome:
         if not is_intact or any(type(source.value) is not Array for source, _ in self.assigned):
             self.script.refuse("it changes a NumPy array")
         self.result = self._value(returned)
+        self.checks = [self._output(x) for x in thread.period.checks]
         # All values are built before any is written, so that no other thread finds half an object.
         writes = self._writes()
         self.statements[:0] = self._remade_views()
@@ -215,10 +234,11 @@ class Outcome:
 
     def write(self, function: Function) -> None:
         script, parameters = self.script, self.formulas.arguments()
+        call = _noting_eager_failures(function) if self.checks else function.call
         if self.assigned:
-            self._call_and_assign(function, parameters)
+            self._call_and_assign(call, parameters)
         elif self.outputs:
-            self._call(function, parameters)
+            self._call(call, parameters)
         for statement in self.statements:
             script.do(*statement)
 
@@ -232,7 +252,7 @@ class Outcome:
             for each in parameters
         ]
 
-    def _call(self, function: Function, parameters: list[Any]) -> None:
+    def _call(self, call: Call, parameters: list[Any]) -> None:
         script, arguments = self.script, self._arguments(parameters)
         is_array = [isinstance(each.value, Array | numpy.ndarray) for each in parameters]
         if arrays := [each for each, wanted in zip(arguments, is_array, strict=True) if wanted]:
@@ -243,15 +263,15 @@ class Outcome:
         operands = (
             part for each, wanted in pairs for part in ((each, computed, each) if wanted else (each,))
         )
-        values = script.make(f"{{}}({{}}, [{listed}])", function.call, self.device.target, *operands)
+        values = script.make(f"{{}}({{}}, [{listed}])", call, self.device.target, *operands)
         for place, ((variable, _), kind) in enumerate(zip(self.outputs, self.kinds, strict=True)):
             script.do("{} = {}({}[{}], {}, {}, {})", variable, _result, values, place, self.device, *kind)
 
-    def _call_and_assign(self, function: Function, parameters: list[Any]) -> None:
+    def _call_and_assign(self, call: Call, parameters: list[Any]) -> None:
         arguments, targets = self._arguments(parameters), [source for source, _ in self.assigned]
         variables = [variable for variable, _ in self.outputs]
         template = "{}, " * len(variables) + "= {}({}, {}, {}, [" + "{}, " * len(arguments) + "], ["
-        operands = (*variables, _run_and_assign, function, self.device, self.kinds, *arguments, *targets)
+        operands = (*variables, _run_and_assign, call, self.device, self.kinds, *arguments, *targets)
         self.script.do(template + "{}, " * len(targets) + "])", *operands)
 
 
@@ -270,7 +290,7 @@ def _remade(x: Array, steps: tuple[Any, ...], is_writable: bool, computed: list[
 
 
 def _run_and_assign(
-    function: Function,
+    call: Call,
     device: Device,
     kinds: list[tuple[Device, bool]],
     arguments: list[Any],
@@ -279,7 +299,7 @@ def _run_and_assign(
     """The first results are the targets' new values."""
     evaluate([x for x in arguments if type(x) is Array])
     with turns(targets):
-        values = function.call(device.target, [computed(x) if type(x) is Array else x for x in arguments])
+        values = call(device.target, [computed(x) if type(x) is Array else x for x in arguments])
         results = [_result(value, device, *kind) for value, kind in zip(values, kinds, strict=True)]
         for target, result in zip(targets, results, strict=False):
             write(target, result)

@@ -90,6 +90,7 @@ impl Facts<'_> {
     }
 
     /// Whether every element of an output is stored, and none is read, so that it need not start as zeros.
+    /// Only an atomic can read one, since the verifier refuses a load from an output.
     pub fn fills(&self, output: usize, shape: &[Expr]) -> bool {
         let (block, store) = (&self.kernel.statements.block, Store::Output(output));
         let stores = self.sure_stores(block, store, &(0..self.kernel.items()).collect_vec());
