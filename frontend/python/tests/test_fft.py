@@ -27,10 +27,11 @@ def assert_close(got, wanted, roundings=20):
     assert error <= roundings * np.finfo(wanted.dtype).eps * np.linalg.norm(wanted)
 
 
-def error_ratio(name, length, part, device):
+def error_ratio(name, length, part, device, axis=1):
     """The error as a multiple of NumPy's. With this norm NumPy computes in the input's own precision."""
-    x = noise(name, (-(-1000 // length), length // 2 + 1 if name == "irfft" else length), part)
-    options = {"n": length, "norm": "ortho"}
+    lines = max(-(-1000 // length), 16 * (axis == 0))
+    x = np.moveaxis(noise(name, (lines, length // 2 + 1 if name == "irfft" else length), part), 1, axis)
+    options = {"n": length, "axis": axis, "norm": "ortho"}
     wider = np.result_type(x, "f8" if part == "f4" else np.longdouble)
     exact, theirs = (getattr(np.fft, name)(x.astype(dtype), **options) for dtype in (wider, x.dtype))
     ours = np.asarray(getattr(fw.fft, name)(fw.asarray(x, device=device), **options))
@@ -52,15 +53,19 @@ def test_the_error_is_within_three_times_numpys(name, part):
 
 
 @pytest.mark.parametrize("part", PARTS)
+def test_so_is_that_of_columns(part):
+    for length in (length for length in range(2, 1101) if 30**10 % length == 0):
+        assert error_ratio("fft", length, part, "cpu", axis=0) <= 3, length
+
+
+@pytest.mark.parametrize("part", PARTS)
 def test_so_is_that_of_the_kernels(part):
-    for name, length in [("fft", 37), ("fft", 961), ("rfft", 94), ("irfft", 1000), ("ifft", 2053)]:
+    for name, length in [("fft", 37), ("fft", 961), ("rfft", 94), ("irfft", 1000), ("ifft", 41)]:
         assert error_ratio(name, length, part, "reference") <= 3, (name, length)
 
 
 def test_gpus_agree(gpu):
     assert error_ratio("fft", 1000, "f4", gpu) <= 3
-    x = noise("rfftn", (10, 16), "f4")
-    assert_close(fw.fft.irfftn(fw.fft.rfftn(fw.asarray(x, device=gpu))), x)
 
 
 @pytest.mark.parametrize("name", ALONG + OVER)

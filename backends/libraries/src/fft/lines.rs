@@ -14,16 +14,19 @@ use super::{PIECE, with_wide_vectors};
 const CACHE_LINE: usize = 64;
 
 /// A block should stay in the second-level cache.
-const MAX_BLOCK_BYTES: usize = 512 << 10;
+pub const MAX_BLOCK_BYTES: usize = 512 << 10;
 
 /// The width of a block in its array. Each visit to a page of memory should move a fair amount.
-const MAX_BLOCK_WIDTH: usize = 8 * CACHE_LINE;
+pub const MAX_BLOCK_WIDTH: usize = 8 * CACHE_LINE;
 
 /// The positions along a line that are copied together.
 const BAND: usize = 4;
 
 /// How many positions ahead memory is asked for. A processor does not foresee strides that cross pages.
-const AHEAD: usize = 2 * BAND;
+pub const AHEAD: usize = 2 * BAND;
+
+/// A transform visits a row out of order, so the next is asked for beforehand. A longer row gains nothing by that.
+const MAX_PREFETCHED_BYTES: usize = 2 << 10;
 
 /// An array seen as `[outer, len, inner]`. Its lines run along the middle axis, and are numbered in row-major order.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,16 +61,38 @@ impl Layout {
 }
 
 /// An array of which each task touches only its own lines.
-struct Lines<'a, A> {
+pub struct Lines<'a, A> {
     start: *mut A,
     layout: Layout,
     borrow: PhantomData<&'a [A]>,
 }
 
-// SAFETY: every access is an unsafe method, whose caller has the lines to itself.
+// SAFETY: every access takes unsafe code, which has its lines to itself.
 unsafe impl<A: Send + Sync> Sync for Lines<'_, A> {}
 
-impl<A: Pod> Lines<'_, A> {
+impl<'a, A: Pod> Lines<'a, A> {
+    /// An input and an output, and the number of lines in each. Without a source, the destination is both.
+    pub fn pair<B: Pod>(
+        (source, from): (Option<&'a [A]>, Layout),
+        (destination, to): (&'a mut [B], Layout),
+    ) -> (Lines<'a, A>, Lines<'a, B>, usize) {
+        let count = to.lines(destination.len());
+        match source {
+            Some(source) => assert!(from.lines(source.len()) == count),
+            None => assert!(from == to && std::alloc::Layout::new::<A>() == std::alloc::Layout::new::<B>()),
+        }
+        let output = Lines { start: destination.as_mut_ptr(), layout: to, borrow: PhantomData };
+        let start = source.map_or(output.start.cast(), |source| source.as_ptr().cast_mut());
+        (Lines { start, layout: from, borrow: PhantomData }, output, count)
+    }
+
+    /// The elements of some neighbouring lines, at any position.
+    #[cfg(target_arch = "x86_64")]
+    pub fn across(&self, first: usize, count: usize) -> impl Fn(usize) -> *mut [A] {
+        let (corner, inner) = (self.start.wrapping_add(self.layout.start(first)), self.layout.inner);
+        move |position| std::ptr::slice_from_raw_parts_mut(corner.wrapping_add(position * inner), count)
+    }
+
     /// Calls `copy` with each element of some lines, and its place in rows that are `pitch` elements apart.
     ///
     /// # Safety
@@ -124,7 +149,7 @@ impl<A: Pod> Lines<'_, A> {
 
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn prefetch<A>(start: *const A, count: usize) {
+pub fn prefetch<A>(start: *const A, count: usize) {
     #[cfg(target_arch = "x86_64")]
     for byte in (0..count * size_of::<A>()).step_by(CACHE_LINE) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
@@ -156,14 +181,7 @@ pub fn map_lines<A: Pod + Send + Sync, B: Pod + Send + Sync, S: Pod>(
     scratch_len: usize,
     work: impl Fn(usize, &[A], &mut [B], &mut [S]) + Sync,
 ) {
-    let count = to.lines(destination.len());
-    match source {
-        Some(source) => assert!(from.lines(source.len()) == count),
-        None => assert!(from == to && std::alloc::Layout::new::<A>() == std::alloc::Layout::new::<B>()),
-    }
-    let output = Lines { start: destination.as_mut_ptr(), layout: to, borrow: PhantomData };
-    let start = source.map_or(output.start.cast(), |source| source.as_ptr().cast_mut());
-    let input = Lines { start, layout: from, borrow: PhantomData };
+    let (input, output, count) = Lines::pair((source, from), (destination, to));
     let (gathers, scatters) = (source.is_none() || from.inner > 1, to.inner > 1);
 
     // An odd number of cache lines keeps the rows from competing for one set of the cache.
@@ -193,6 +211,12 @@ pub fn map_lines<A: Pod + Send + Sync, B: Pod + Send + Sync, S: Pod>(
                 Some(row) => unsafe { &mut *row },
                 None => &mut cast_slice_mut(&mut results[slot * pitch..])[..to.len],
             };
+            if !gathers && size_of_val(elements) <= MAX_PREFETCHED_BYTES {
+                prefetch(elements.as_ptr_range().end, from.len);
+            }
+            if !scatters && size_of_val(results) <= MAX_PREFETCHED_BYTES {
+                prefetch(results.as_ptr_range().end, to.len);
+            }
             work(line, elements, results, scratch);
         }
         if scatters {

@@ -1,10 +1,14 @@
 //! Fourier transforms over any axes of an array, on all of rayon's threads.
 //!
 //! RustFFT transforms one contiguous row. `row` makes long and awkward rows of those, `real` makes real rows of
-//! complex ones, and `lines` applies a row's transform along an axis. The sizes alone decide how work is cut, so the
+//! complex ones, and `lines` applies a row's transform along an axis. Where it can, a `pass` along a strided axis is done by
+//! `columns` instead. The sizes alone decide how work is cut, so the
 //! bits do not depend on the number of threads.
 
+#[cfg(target_arch = "x86_64")]
+mod columns;
 mod lines;
+mod pass;
 mod real;
 mod row;
 
@@ -13,9 +17,11 @@ use num_complex::{Complex, Complex64};
 use rayon::prelude::*;
 use rustfft::{FftDirection, FftNum};
 
+#[cfg(target_arch = "x86_64")]
+use self::columns::Lanes;
 use self::lines::{Layout, map_lines};
+use self::pass::Pass;
 use self::real::RealRow;
-use self::row::Row;
 
 /// Gives `exp(-2πi k / n)` for `k` and `n`. A transform is only as accurate as this.
 pub type Root = fn(usize, usize) -> Complex64;
@@ -68,8 +74,13 @@ impl Transform {
     }
 }
 
+#[cfg(not(target_arch = "x86_64"))]
+trait Lanes {}
+#[cfg(not(target_arch = "x86_64"))]
+impl<T> Lanes for T {}
+
 /// `f32` or `f64`.
-trait Real: FftNum + Pod {
+trait Real: FftNum + Pod + Lanes {
     fn rounded(value: f64) -> Self;
 }
 
@@ -93,8 +104,8 @@ struct Plan<T: Real> {
     is_inverse: bool,
     /// The real axis, as the signal has it. It is transformed first.
     real: Option<(Layout, RealRow<T>)>,
-    complex: Vec<(Layout, Row<T>)>,
-    scale: T,
+    complex: Vec<Pass<T>>,
+    scale: f64,
 }
 
 impl<T: Real> Plan<T> {
@@ -110,13 +121,8 @@ impl<T: Real> Plan<T> {
         assert!(!(is_real && is_inverse) || axes.is_empty(), "a real inverse has one axis");
         // Only the first pass has an input apart from its output, and contiguous rows gain the most from that.
         axes.sort_unstable_by(|a, b| b.cmp(a));
-        let pass = |axis: usize| (Layout::along(&shape, axis), Row::new(shape[axis], direction, root));
-        Plan {
-            is_inverse,
-            real,
-            complex: axes.into_iter().map(pass).collect(),
-            scale: T::rounded(request.scale),
-        }
+        let pass = |axis: usize| Pass::new(Layout::along(&shape, axis), direction, root);
+        Plan { is_inverse, real, complex: axes.into_iter().map(pass).collect(), scale: request.scale }
     }
 
     fn run(&self, input: &[u8], output: &mut [u8]) {
@@ -127,12 +133,12 @@ impl<T: Real> Plan<T> {
         if self.is_inverse {
             let (from, to) = ((Some(cast_slice(input)), spectrum), (cast_slice_mut(output), *signal));
             map_lines(from, to, row.scratch_len(), |_, line, result, scratch| {
-                row.inverse(line, result, scratch, self.scale);
+                row.inverse(line, result, scratch, T::rounded(self.scale));
             });
         } else {
             let (from, to) = ((Some(cast_slice(input)), *signal), (cast_slice_mut(output), spectrum));
             map_lines(from, to, row.scratch_len(), |_, line, result, scratch| {
-                row.forward(line, result, scratch, self.scale);
+                row.forward(line, result, scratch, T::rounded(self.scale));
             });
             self.run_complex(None, cast_slice_mut(output));
         }
@@ -140,21 +146,9 @@ impl<T: Real> Plan<T> {
 
     /// Without an input it works in place, and does not scale.
     fn run_complex(&self, mut input: Option<&[Complex<T>]>, output: &mut [Complex<T>]) {
-        for (layout, row) in &self.complex {
-            let scale = Some(self.scale).filter(|&scale| input.is_some() && scale != T::one());
-            map_lines(
-                (input.take(), *layout),
-                (output, *layout),
-                row.scratch_len(),
-                |_, line, result, scratch| {
-                    row.run(line, result, scratch);
-                    if let Some(scale) = scale {
-                        in_pieces(result, |_, piece| {
-                            piece.iter_mut().for_each(|value| *value = *value * scale)
-                        });
-                    }
-                },
-            );
+        for pass in &self.complex {
+            let scale = if input.is_some() { self.scale } else { 1.0 };
+            pass.run(input.take(), output, scale);
         }
     }
 }
@@ -176,11 +170,18 @@ fn in_pieces<A: Send>(row: &mut [A], work: impl Fn(usize, &mut [A]) + Sync) {
     row.par_chunks_mut(PIECE).enumerate().for_each(|(number, piece)| run(number * PIECE, piece));
 }
 
-/// Runs a closure that has been compiled for AVX2 as well, if the processor has that. The results are the same.
+/// Runs a closure that has been compiled for AVX2 and AVX-512 as well, with the widest that the processor has. The results are the same.
 #[inline(always)]
 fn with_wide_vectors(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
+    if is_x86_feature_detected!("avx512f") {
+        #[target_feature(enable = "avx512f")]
+        fn widest(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: the processor has AVX-512.
+        return unsafe { widest(work) };
+    } else if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
         fn wide(work: impl FnOnce()) {
             work();

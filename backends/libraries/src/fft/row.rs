@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use rustfft::{Fft, FftDirection, FftPlanner};
 
 use super::lines::{Layout, map_lines};
+use super::pass::Pass;
 use super::{PIECE, Real, Root, in_pieces, rounded, with_wide_vectors};
 
 /// A longer row does not stay in one core's cache.
@@ -71,7 +72,7 @@ pub fn table<A: Send>(len: usize, entry: impl Fn(usize) -> A + Send + Sync) -> V
 /// written as rows. Transforming the new columns leaves the result in order.
 pub struct Split<T: Real> {
     first: Arc<dyn Fft<T>>,
-    second: Arc<dyn Fft<T>>,
+    second: Pass<T>,
     /// A factor is the product of two: one for its run, and one for its place in the run. Each column has its own.
     of_run: Vec<Complex<T>>,
     in_run: Vec<Complex<T>>,
@@ -82,11 +83,11 @@ impl<T: Real> Split<T> {
 
     fn new(len: usize, direction: FftDirection, root: Root) -> Split<T> {
         let height = (1..=len.isqrt()).rfind(|&height| len.is_multiple_of(height)).expect("1 divides it");
-        let (width, runs, mut planner) = (len / height, height.div_ceil(Self::RUN), FftPlanner::new());
+        let (width, runs) = (len / height, height.div_ceil(Self::RUN));
         let factor = |column: usize, row: usize| rounded(turn(root, direction, column * row, len));
         Split {
-            first: planner.plan_fft(height, direction),
-            second: planner.plan_fft(width, direction),
+            first: FftPlanner::new().plan_fft(height, direction),
+            second: Pass::new(Layout { len: width, inner: height }, direction, root),
             of_run: table(width * runs, |entry| factor(entry / runs, entry % runs * Self::RUN)),
             in_run: table(width * Self::RUN, |entry| factor(entry / Self::RUN, entry % Self::RUN)),
         }
@@ -94,7 +95,7 @@ impl<T: Real> Split<T> {
 
     fn run(&self, input: &[Complex<T>], output: &mut [Complex<T>]) {
         let Split { first, second, .. } = self;
-        let (height, width) = (first.len(), second.len());
+        let (height, width) = (first.len(), input.len() / first.len());
         let (columns, rows) = (Layout { len: height, inner: width }, Layout { len: height, inner: 1 });
         let scratch_len = first.get_immutable_scratch_len();
         map_lines((Some(input), columns), (output, rows), scratch_len, |column, line, result, scratch| {
@@ -104,11 +105,7 @@ impl<T: Real> Split<T> {
                 || self.twiddle(column, result),
             );
         });
-        let (columns, scratch_len) =
-            (Layout { len: width, inner: height }, second.get_immutable_scratch_len());
-        map_lines((None, columns), (output, columns), scratch_len, |_, line, result, scratch| {
-            second.process_immutable_with_scratch(line, result, scratch);
-        });
+        second.run(None, output, 1.0);
     }
 
     #[inline(always)]
