@@ -34,7 +34,7 @@ impl Grid {
     fn new(side: usize) -> Grid {
         let spacing = 1.0 / side as f32;
         let (kx, ky) = (fft::rfftfreq(side, spacing), fft::fftfreq(side, spacing).insert_axis(1));
-        Grid { side, kx, ky, dt: 1.2 * spacing, viscosity: 12.0 * spacing * spacing }
+        Grid { side, kx, ky, dt: 1.2 * spacing, viscosity: 45.0 * spacing * spacing }
     }
 
     fn squares(&self) -> Array<f32> {

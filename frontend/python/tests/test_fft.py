@@ -27,9 +27,9 @@ def assert_close(got, wanted, roundings=20):
     assert error <= roundings * np.finfo(wanted.dtype).eps * np.linalg.norm(wanted)
 
 
-def error_ratio(name, length, part, device, axis=1):
+def error_ratio(name, length, part, device, axis=1, lines=1):
     """The error as a multiple of NumPy's. With this norm NumPy computes in the input's own precision."""
-    lines = max(-(-1000 // length), 16 * (axis == 0))
+    lines = max(-(-1000 // length), lines)
     x = np.moveaxis(noise(name, (lines, length // 2 + 1 if name == "irfft" else length), part), 1, axis)
     options = {"n": length, "axis": axis, "norm": "ortho"}
     wider = np.result_type(x, "f8" if part == "f4" else np.longdouble)
@@ -53,9 +53,10 @@ def test_the_error_is_within_three_times_numpys(name, part):
 
 
 @pytest.mark.parametrize("part", PARTS)
-def test_so_is_that_of_columns(part):
+def test_so_is_that_of_many_lines(part):
     for length in (length for length in range(2, 1101) if 30**10 % length == 0):
-        assert error_ratio("fft", length, part, "cpu", axis=0) <= 3, length
+        for name, axis in [("fft", 0), ("fft", 1), ("irfft", 1)]:
+            assert error_ratio(name, length, part, "cpu", axis, lines=16) <= 3, (name, length, axis)
 
 
 @pytest.mark.parametrize("part", PARTS)

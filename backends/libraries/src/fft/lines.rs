@@ -87,7 +87,7 @@ impl<'a, A: Pod> Lines<'a, A> {
     }
 
     /// The elements of some neighbouring lines, at any position.
-    #[cfg(target_arch = "x86_64")]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub fn across(&self, first: usize, count: usize) -> impl Fn(usize) -> *mut [A] {
         let (corner, inner) = (self.start.wrapping_add(self.layout.start(first)), self.layout.inner);
         move |position| std::ptr::slice_from_raw_parts_mut(corner.wrapping_add(position * inner), count)

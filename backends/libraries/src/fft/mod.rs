@@ -1,11 +1,11 @@
 //! Fourier transforms over any axes of an array, on all of rayon's threads.
 //!
 //! RustFFT transforms one contiguous row. `row` makes long and awkward rows of those, `real` makes real rows of
-//! complex ones, and `lines` applies a row's transform along an axis. Where it can, a `pass` along a strided axis is done by
+//! complex ones, and `lines` applies a row's transform along an axis. Where it can, a `pass` over many lines is done by
 //! `columns` instead. The sizes alone decide how work is cut, so the
 //! bits do not depend on the number of threads.
 
-#[cfg(target_arch = "x86_64")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_columns.rs")]
 mod columns;
 mod lines;
 mod pass;
@@ -17,11 +17,10 @@ use num_complex::{Complex, Complex64};
 use rayon::prelude::*;
 use rustfft::{FftDirection, FftNum};
 
-#[cfg(target_arch = "x86_64")]
 use self::columns::Lanes;
-use self::lines::{Layout, map_lines};
+use self::lines::Layout;
 use self::pass::Pass;
-use self::real::RealRow;
+use self::real::RealPass;
 
 /// Gives `exp(-2πi k / n)` for `k` and `n`. A transform is only as accurate as this.
 pub type Root = fn(usize, usize) -> Complex64;
@@ -74,11 +73,6 @@ impl Transform {
     }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-trait Lanes {}
-#[cfg(not(target_arch = "x86_64"))]
-impl<T> Lanes for T {}
-
 /// `f32` or `f64`.
 trait Real: FftNum + Pod + Lanes {
     fn rounded(value: f64) -> Self;
@@ -102,8 +96,8 @@ fn rounded<T: Real>(value: Complex64) -> Complex<T> {
 
 struct Plan<T: Real> {
     is_inverse: bool,
-    /// The real axis, as the signal has it. It is transformed first.
-    real: Option<(Layout, RealRow<T>)>,
+    /// It comes first.
+    real: Option<RealPass<T>>,
     complex: Vec<Pass<T>>,
     scale: f64,
 }
@@ -113,34 +107,28 @@ impl<T: Real> Plan<T> {
         let Request { is_inverse, is_real, root, .. } = *request;
         let direction = if is_inverse { FftDirection::Inverse } else { FftDirection::Forward };
         let (mut shape, mut axes) = (request.shape.clone(), request.axes.clone());
+        let lines = |shape: &[usize], axis: usize| shape.iter().product::<usize>() / shape[axis];
         let real = axes.pop_if(|_| is_real).map(|axis| {
-            let layout = Layout::along(&shape, axis);
-            shape[axis] = layout.len / 2 + 1;
-            (layout, RealRow::new(layout.len, direction, root))
+            let pass = RealPass::new(Layout::along(&shape, axis), lines(&shape, axis), direction, root);
+            shape[axis] = shape[axis] / 2 + 1;
+            pass
         });
         assert!(!(is_real && is_inverse) || axes.is_empty(), "a real inverse has one axis");
         // Only the first pass has an input apart from its output, and contiguous rows gain the most from that.
         axes.sort_unstable_by(|a, b| b.cmp(a));
-        let pass = |axis: usize| Pass::new(Layout::along(&shape, axis), direction, root);
+        let pass = |axis: usize| Pass::new(Layout::along(&shape, axis), lines(&shape, axis), direction, root);
         Plan { is_inverse, real, complex: axes.into_iter().map(pass).collect(), scale: request.scale }
     }
 
     fn run(&self, input: &[u8], output: &mut [u8]) {
-        let Some((signal, row)) = &self.real else {
-            return self.run_complex(Some(cast_slice(input)), cast_slice_mut(output));
-        };
-        let spectrum = Layout { len: signal.len / 2 + 1, ..*signal };
-        if self.is_inverse {
-            let (from, to) = ((Some(cast_slice(input)), spectrum), (cast_slice_mut(output), *signal));
-            map_lines(from, to, row.scratch_len(), |_, line, result, scratch| {
-                row.inverse(line, result, scratch, T::rounded(self.scale));
-            });
-        } else {
-            let (from, to) = ((Some(cast_slice(input)), *signal), (cast_slice_mut(output), spectrum));
-            map_lines(from, to, row.scratch_len(), |_, line, result, scratch| {
-                row.forward(line, result, scratch, T::rounded(self.scale));
-            });
-            self.run_complex(None, cast_slice_mut(output));
+        let scale = T::rounded(self.scale);
+        match &self.real {
+            None => self.run_complex(Some(cast_slice(input)), cast_slice_mut(output)),
+            Some(real) if self.is_inverse => real.inverse(cast_slice(input), cast_slice_mut(output), scale),
+            Some(real) => {
+                real.forward(cast_slice(input), cast_slice_mut(output), scale);
+                self.run_complex(None, cast_slice_mut(output));
+            }
         }
     }
 

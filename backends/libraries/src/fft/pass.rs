@@ -3,22 +3,19 @@
 use num_complex::Complex;
 use rustfft::FftDirection;
 
-#[cfg(target_arch = "x86_64")]
 use super::columns::Columns;
 use super::lines::{Layout, map_lines};
 use super::row::Row;
 use super::{Real, Root, in_pieces};
 
 pub enum Pass<T: Real> {
-    #[cfg(target_arch = "x86_64")]
     Columns(Columns<T>),
     Rows(Layout, Box<Row<T>>),
 }
 
 impl<T: Real> Pass<T> {
-    pub fn new(layout: Layout, direction: FftDirection, root: Root) -> Pass<T> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(columns) = Columns::new(layout, direction, root) {
+    pub fn new(layout: Layout, lines: usize, direction: FftDirection, root: Root) -> Pass<T> {
+        if let Some(columns) = Columns::new(layout, lines, direction, root) {
             return Pass::Columns(columns);
         }
         Pass::Rows(layout, Box::new(Row::new(layout.len, direction, root)))
@@ -27,7 +24,6 @@ impl<T: Real> Pass<T> {
     /// Without an input it works in place.
     pub fn run(&self, input: Option<&[Complex<T>]>, output: &mut [Complex<T>], scale: f64) {
         let (layout, row) = match self {
-            #[cfg(target_arch = "x86_64")]
             Pass::Columns(columns) => return columns.run(input, output, scale),
             Pass::Rows(layout, row) => (*layout, row),
         };

@@ -87,7 +87,7 @@ impl<T: Real> Split<T> {
         let factor = |column: usize, row: usize| rounded(turn(root, direction, column * row, len));
         Split {
             first: FftPlanner::new().plan_fft(height, direction),
-            second: Pass::new(Layout { len: width, inner: height }, direction, root),
+            second: Pass::new(Layout { len: width, inner: height }, height, direction, root),
             of_run: table(width * runs, |entry| factor(entry / runs, entry % runs * Self::RUN)),
             in_run: table(width * Self::RUN, |entry| factor(entry / Self::RUN, entry % Self::RUN)),
         }

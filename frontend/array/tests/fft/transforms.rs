@@ -36,11 +36,16 @@ fn any_axes_in_any_order() {
     targets(["cpu", "reference"]).for_each(|target| check_all(&target, &[DType::F64], layouts));
 }
 
-/// With AVX-512 these go a line to each lane: every radix, ragged vectors, and several blocks.
+/// With AVX-512 these go a line to each lane: every radix, ragged vectors, several blocks, and bands of rows.
 #[test]
-fn wide_columns_on_the_host() {
-    let layouts: &[(&[usize], &[usize])] =
-        &[(&[2, 720, 83], &[1]), (&[16, 64, 18], &[0, 1, 2]), (&[1, 9], &[0])];
+fn many_lines_on_the_host() {
+    let layouts: &[(&[usize], &[usize])] = &[
+        (&[2, 720, 83], &[1]),
+        (&[16, 64, 18], &[0, 1, 2]),
+        (&[1, 9], &[0]),
+        (&[19, 1000], &[1]),
+        (&[34, 400], &[1, 0]),
+    ];
     check_all(&Target::named("cpu").unwrap(), &[DType::F32, DType::F64], layouts);
 }
 

@@ -1,10 +1,14 @@
 //! Transforms of many neighbouring lines at once, with a line in each lane of an AVX-512 register. RustFFT uses none.
 //!
 //! That needs no transposing and no shuffles, so it is much faster for a strided axis than copying lines out as rows.
+//! Many rows of middling length gain too, though `bands` has to transpose them.
 //! The method is decimation in frequency, in place, which leaves the results in an order that storing them undoes.
 
+mod bands;
 mod butterflies;
 mod vector;
+
+use std::ops::RangeInclusive;
 
 use num_complex::Complex;
 use rayon::prelude::*;
@@ -21,6 +25,9 @@ const MAX_CLOSE_SPAN: usize = 256;
 
 /// A longer line does not fit the second-level cache beside its neighbours.
 const MAX_LEN: usize = 8192;
+
+/// RustFFT is faster for other contiguous rows.
+const ROW_LENGTHS: RangeInclusive<usize> = 384..=2048;
 
 /// It makes of each transform of `span` elements `radix` shorter ones, which lie one after another.
 struct Stage<T> {
@@ -73,11 +80,13 @@ pub struct Columns<T> {
 
 impl<T: Real> Columns<T> {
     /// `None` without AVX-512, or if the length has no such stages, or if most lanes would be idle.
-    pub fn new(layout: Layout, direction: FftDirection, root: Root) -> Option<Columns<T>> {
-        if !is_x86_feature_detected!("avx512f")
-            || layout.len > MAX_LEN
-            || 2 * layout.inner < Vector::<T>::LANES
-        {
+    pub fn new(layout: Layout, lines: usize, direction: FftDirection, root: Root) -> Option<Columns<T>> {
+        let (Layout { len, inner }, lanes) = (layout, Vector::<T>::LANES);
+        let pays = match inner {
+            1 => lines >= lanes && ROW_LENGTHS.contains(&len),
+            _ => 2 * inner >= lanes && len <= MAX_LEN,
+        };
+        if !(pays && is_x86_feature_detected!("avx512f")) {
             return None;
         }
         let (mut stages, mut span) = (Vec::new(), layout.len);
@@ -102,6 +111,12 @@ impl<T: Real> Columns<T> {
     /// Without an input it works in place.
     pub fn run(&self, input: Option<&[Complex<T>]>, output: &mut [Complex<T>], scale: f64) {
         let (Layout { len, inner }, lanes) = (self.layout, Vector::<T>::LANES);
+        if inner == 1 {
+            return self.for_each_band((output, len), |first, rows, band| {
+                band.load(input.map_or(rows, |input| &input[first * len..]), len);
+                band.store(rows, len, scale);
+            });
+        }
         let (input, output, count) = Lines::pair((input, self.layout), (output, self.layout));
         // An odd pitch keeps a block's columns from competing for one set of the cache.
         let pitch = len | 1;

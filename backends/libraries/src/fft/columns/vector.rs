@@ -22,6 +22,8 @@ pub trait Lanes: Sized {
     fn product_plus(a: Self::Register, b: Self::Register, c: Self::Register) -> Self::Register;
     /// `a * b - c`.
     fn product_minus(a: Self::Register, b: Self::Register, c: Self::Register) -> Self::Register;
+    /// The lanes of two registers by turns.
+    fn riffle(pair: [Self::Register; 2]) -> [Self::Register; 2];
     /// The real and the imaginary parts of the first elements. Lanes past the last element are 0.
     fn load(elements: &[Complex<Self>]) -> [Self::Register; 2];
     /// The reverse of [`Lanes::load`].
@@ -60,15 +62,26 @@ macro_rules! lanes {
             }
 
             #[inline(always)]
-            fn store([re, im]: [$register; 2], elements: &mut [Complex<$part>]) {
+            fn riffle([a, b]: [$register; 2]) -> [$register; 2] {
                 const LANES: usize = Vector::<$part>::LANES;
-                const PLACES: [[$index; LANES]; 2] = places!($index, |half, lane| (half * LANES + lane) / 2 + lane % 2 * LANES);
-                let (mask, start) = (mask_of(elements.len().min(LANES)), elements.as_mut_ptr().cast::<$part>());
-                // SAFETY: the processor has AVX-512, and the masks pass only parts of the elements.
+                const PLACES: [[$index; LANES]; 2] =
+                    places!($index, |half, lane| (half * LANES + lane) / 2 + lane % 2 * LANES);
+                // SAFETY: the processor has AVX-512, and any bits are integers.
                 unsafe {
                     let [low, high] = std::mem::transmute::<[[$index; LANES]; 2], [__m512i; 2]>(PLACES);
-                    $store(start, mask as _, $pick(re, low, im));
-                    $store(start.wrapping_add(LANES), (mask >> LANES) as _, $pick(re, high, im));
+                    [$pick(a, low, b), $pick(a, high, b)]
+                }
+            }
+
+            #[inline(always)]
+            fn store(parts: [$register; 2], elements: &mut [Complex<$part>]) {
+                const LANES: usize = Vector::<$part>::LANES;
+                let (mask, start) = (mask_of(elements.len().min(LANES)), elements.as_mut_ptr().cast::<$part>());
+                let [low, high] = Self::riffle(parts);
+                // SAFETY: the processor has AVX-512, and the masks pass only parts of the elements.
+                unsafe {
+                    $store(start, mask as _, low);
+                    $store(start.wrapping_add(LANES), (mask >> LANES) as _, high);
                 }
             }
         }
