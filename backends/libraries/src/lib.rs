@@ -3,3 +3,4 @@
 //! Nothing here is generic or depends on the IR, so these large libraries are compiled once.
 
 pub mod fft;
+pub mod linalg;

@@ -22,12 +22,15 @@ const SIDES: &[usize] = &[
     257, 300,
 ];
 
+/// An operation on halves or complex numbers is up to hundreds of plain ones, and the oracle holds each one's result.
+const MAX_ERASED_ELEMENTS: usize = 2500;
+
 /// One random program, its inputs, and how it is run.
 #[derive(Clone, Debug)]
 pub(crate) struct Case {
     /// The shape that inputs start from.
     pub shape: Vec<usize>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<CaseStep>,
     /// Whether its one step is an idiom.
     pub idiom: bool,
     /// Whether an idiom must keep its arrays small.
@@ -38,11 +41,13 @@ pub(crate) struct Case {
     pub traced: bool,
     /// Whether a graph that differs only in the order of two operands runs after it.
     pub twinned: bool,
+    /// Whether it has halves and complex numbers.
+    pub erased: bool,
 }
 
 /// One operation of a program.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
+pub(crate) struct CaseStep {
     /// Decides the operation, its arguments and any new inputs.
     pub seed: u64,
     /// Whether its result is an output even if a later step uses it.
@@ -68,7 +73,7 @@ fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<us
 /// If `small`, no input is large.
 pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
-    let steps = |most| vec(step.prop_map(|(seed, shown)| Step { seed, shown }), 1..=most);
+    let steps = |most| vec(step.prop_map(|(seed, shown)| CaseStep { seed, shown }), 1..=most);
     let (middling, large) = if small { (&MIDDLING[..16], 5000) } else { (MIDDLING, 300_000) };
     let programs = prop_oneof![
         72 => (shapes(SHORT, 1200), steps(12)),
@@ -81,13 +86,10 @@ pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     let programs = prop_oneof![86 => (programs, Just(false)), 14 => (idioms, Just(true))];
     let passes_off = prop_oneof![18 => Just(0), 1 => 1..32u8, 1 => Just(u8::MAX)];
     let ways = (passes_off, prop::bool::weighted(0.15), prop::bool::weighted(0.1));
-    (programs, ways).prop_map(move |(((shape, steps), idiom), (passes_off, traced, twinned))| Case {
-        shape,
-        steps,
-        idiom,
-        small,
-        passes_off,
-        traced,
-        twinned,
-    })
+    (programs, ways, prop::bool::weighted(0.2)).prop_map(
+        move |(((shape, steps), idiom), (passes_off, traced, twinned), erased)| {
+            let erased = erased && (idiom || shape.iter().product::<usize>() <= MAX_ERASED_ELEMENTS);
+            Case { shape, steps, idiom, small: small || erased, passes_off, traced, twinned, erased }
+        },
+    )
 }
