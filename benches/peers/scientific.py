@@ -134,9 +134,11 @@ def measure(case: Case, libraries: list[Library], samples: int) -> tuple[list[fl
     for trial in trials:
         error = error_of(*map(trial.library.fetch, trial.results))
         if not error <= case.tolerance:
-            raise SystemExit(
-                f"{case.name} on {trial.library.name}: the error {error:.1e} is over {case.tolerance}"
-            )
+            miss = f"{case.name} on {trial.library.name}: the error {error:.1e} is over {case.tolerance}"
+            if trial is trials[0]:
+                raise SystemExit(miss)
+            # A peer keeps its time.
+            print(miss)
     return [statistics.median(times) for times in zip(*turns, strict=True)], trials[0].first
 
 
@@ -145,9 +147,8 @@ def print_table(device: str, samples: int, share: float) -> None:
     import fusewire as fw
 
     on_gpu = not device.startswith(("cpu", "multicore", "x64", "reference"))
-    linalg = getattr(fw, "linalg", None)
     own = Library(
-        device, fw, fw.fft, linalg, fw.jit, fw.asarray, lambda results: fw.eval(*results), numpy.asarray
+        device, fw, fw.fft, fw.linalg, fw.jit, fw.asarray, lambda results: fw.eval(*results), numpy.asarray
     )
     libraries, ratios = [own, *peers(on_gpu)], defaultdict(list)
     names = "".join(f"{library.name + ' ms':>12}" for library in libraries)
