@@ -9,7 +9,7 @@ use super::pivots::{Panels, multiplier, weight};
 use super::team::{self, Matrix, Team, span};
 use super::triangular::{self, UNIT_LOWER, UPPER, solve_block, substitute};
 use super::{
-    column_numbers, constant, described, flags, picked, reordered, row_numbers, strip, try_repeat, with_strip,
+    column_numbers, constant, described, flags, picked, reordered, row_numbers, strip, try_repeat, zero_edge,
 };
 use crate::linalg::diagonal;
 use crate::routine::Site;
@@ -114,14 +114,17 @@ fn updated(
     [top, left]: &[Array<i32>; 2],
     (panel, moved): &Factors,
 ) -> Result<DynArray> {
-    let (([_, rows, columns], _), ([.., width], _)) = (described(a)?, described(panel)?);
-    let triangle = |matrix: &Array<i32>, i, j| panel.gather((matrix, top + i, j), Edge::Clamp);
+    let (([_, rows, columns], dtype), ([.., width], _)) = (described(a)?, described(panel)?);
+    // Rows past the end are zeros, since even their products with zero would matter if they overflowed.
+    let (zero, edge) = (constant(dtype, 0.0), zero_edge(dtype));
+    let triangle = |matrix: &Array<i32>, i, j| panel.gather((matrix, top + i, j), edge);
     let sides = |matrix: &Array<i32>, i, j| {
-        a.gather((matrix, moved.gather((matrix, top + i), Edge::Clamp), j), Edge::Clamp)
+        a.gather((matrix, moved.gather((matrix, top + i), Edge::Constant(-1)), j), edge)
     };
     let upper = solve_block(site, a, (width, UNIT_LOWER), &triangle, &sides)?;
-    let a = reordered(a, moved)?;
-    let is_below = row_numbers(rows).ge(top + width as i32);
-    let right = cond(is_below, &a - panel.matmul(&upper), with_strip(&a, 1, top, &upper)?);
-    Ok(cond(column_numbers(columns).ge(left + width as i32), right, with_strip(&a, 2, left, panel)?))
+    // The product gives the pivots' rows too, so that little is left to choose, and that can follow it in one kernel.
+    let lower = cond(row_numbers(rows).gt(column_numbers(width) + top), panel, zero);
+    let (a, offsets) = (reordered(a, moved)?, column_numbers(columns) - left);
+    let finished = cond(offsets.lt(0), &a, panel.take(2, &offsets, Edge::Clamp));
+    Ok(cond(offsets.lt(width as i32), finished, &a - lower.matmul(&upper)))
 }
