@@ -10,7 +10,7 @@ mod values;
 use disguise::posing_as;
 use fusewire::DType::{self, C64, C128, F32, F64};
 use fusewire::ir::Family;
-use fusewire::linalg::Span;
+use fusewire::linalg::{self, Span};
 use fusewire::prelude::*;
 use judge::{Judge, everything};
 
@@ -67,7 +67,7 @@ fn a_tall_matrix_keeps_its_nearly_dependent_columns() {
     let rows = 100_000;
     let wave = (Array::<i32>::positions([rows, 1], 0) % 2 * 2 - 1).cast::<f32>();
     let a = wave * Array::from(vec![0.0, 1.0]) + 100.0;
-    let corner = fusewire::linalg::qr(&a, Span::Reduced).r.to_vec().unwrap()[3];
+    let corner = linalg::qr(&a, Span::Reduced).r.to_vec().unwrap()[3];
     assert!((corner.abs() / (rows as f32).sqrt() - 1.0).abs() < 1e-3, "{corner}");
 }
 
@@ -86,6 +86,20 @@ fn panels_of_any_height_and_several_slabs() {
         Judge::new(&gpu, F64, shape).lu();
     }
     Judge::new(&gpu, F64, [270; 2]).cholesky(1);
+}
+
+/// LAPACK's limits grow with the side, and would let a bias through.
+#[test]
+fn errors_do_not_add_up_over_many_rotations() {
+    let wanted = Array::<i32>::positions([160], 0).cast::<f64>() / 160.0;
+    let q = linalg::qr(&Random::new(1).normal::<f64>([160, 160]), Span::Reduced).q;
+    let a =
+        Array::from_vec((&q * &wanted).matmul(&q.transpose()).cast::<f32>().to_vec().unwrap(), [160, 160])
+            .unwrap();
+    for values in [linalg::eigvalsh(&a), linalg::svdvals(&a).reverse(0)] {
+        let error = posing_as(Family::Gpu).eval(&(values.cast() - &wanted).abs().max(..)).unwrap();
+        assert!(error.to_scalar().unwrap() < 10.0 * f64::from(f32::EPSILON), "{error}");
+    }
 }
 
 #[test]

@@ -3,6 +3,9 @@
 //! A sweep meets every pair once, in rounds of pairs that share no row, as in a round-robin tournament (Brent and Luk).
 //! A large matrix does the same with blocks of rows: a team diagonalises the small matrix of each pair of blocks, and
 //! products apply its rotations to the rest.
+//!
+//! A small angle's cosine rounds to 1, so such a rotation would lengthen its rows, and thousands of them add up. So
+//! rotations are kept as their difference from the identity, and are applied by adding a change (Rutishauser).
 
 use fusewire_ir::DType;
 use fusewire_runtime::Result;
@@ -10,12 +13,12 @@ use fusewire_runtime::Result;
 use super::layout::{Layout, Needs, block_side};
 use super::team::{self, Index, Matrix, Team, span};
 use super::{column_numbers, constant, described, flags, row_numbers, try_repeat, zero_edge};
-use crate::linalg::diagonal;
 use crate::linalg::elements::{Limits, adjoint, identity};
 use crate::routine::Site;
 use crate::{Array, DynArray, Edge, cond, repeat_while};
 
-/// Convergence is quadratic in the end. A small matrix takes under ten sweeps as a rule, and a large one under thirty.
+/// Convergence is quadratic in the end. A small matrix takes under ten sweeps as a rule, and a large one under
+/// forty.
 const MAX_SMALL_SWEEPS: usize = 30;
 const MAX_BLOCK_SWEEPS: i32 = 100;
 
@@ -58,13 +61,23 @@ fn pair(side: usize, round: &Index, number: &Index) -> [Index; 2] {
     [cond(&is_last, round, first), cond(is_last, moving, second)].map(Index::Computed)
 }
 
+/// What is kept of `J`, the product of a small matrix's rotations.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    Nothing,
+    Whole,
+    /// `J - I`, for where many such products follow one another.
+    Change,
+}
+
 /// A small matrix on its way to being diagonal.
 struct Small<'a> {
     team: &'a Team<'a>,
     a: Matrix<'a>,
-    /// The product of the rotations, such that `a` is `rows · original · rows*`.
-    rows: Option<Matrix<'a>>,
-    /// For each pair of a round: the cosine, the sine, and the new diagonal elements.
+    kept: Kept,
+    /// `a` is `J · original · J*`.
+    product: Option<Matrix<'a>>,
+    /// For each pair of a round: the cosine less 1, the sine, and the new diagonal elements.
     rotations: Matrix<'a>,
     /// For each pair: whether it has turned in the latest sweep, and in any.
     has_turned: Matrix<'a>,
@@ -76,7 +89,7 @@ impl<'a> Small<'a> {
     fn diagonalised(
         team: &'a Team,
         (batch, side, dtype): (&DynArray, usize, DType),
-        wants_rows: bool,
+        kept: Kept,
         (tolerance, sweeps): (Tolerance, usize),
     ) -> Small<'a> {
         let [square, _, rotations, column, _] = shapes(side);
@@ -88,7 +101,9 @@ impl<'a> Small<'a> {
                 let element = team.read(batch, &Index::Computed(row), &Index::Computed(column));
                 cond(j.is_after(i), element.conj(), element)
             }),
-            rows: wants_rows.then(|| team.matrix(dtype, square, |i, j| i.is(j).cast_to(dtype))),
+            kept,
+            product: (kept != Kept::Nothing)
+                .then(|| team.matrix(dtype, square, |i, j| (i.is(j) & (kept == Kept::Whole)).cast_to(dtype))),
             rotations: team.matrix(dtype, rotations, |_, _| constant(dtype, 0.0)),
             has_turned: team.matrix(DType::I32, column, |_, _| flag(true)),
             has_ever_turned: team.matrix(DType::I32, column, |_, _| flag(false)),
@@ -98,7 +113,7 @@ impl<'a> Small<'a> {
             team.steps(span(0, (side - 1) | 1), |round| {
                 team.each(span(0, side / 2), |number| small.choose(round, number, dtype, tolerance));
                 small.turn_columns(round);
-                small.turn_rows(round);
+                small.turn_rows(round, dtype);
             });
         });
         small
@@ -118,9 +133,11 @@ impl<'a> Small<'a> {
             cond(gap.lt(real(0.0)), real(-1.0), real(1.0)) / (gap.abs() + (&gap * &gap + &squared).sqrt());
         let ratio = cond(&turns, ratio, real(0.0));
         let shift = squared * &ratio;
-        let cosine = (&shift * &ratio + real(1.0)).rsqrt();
-        let sine = element.scale(&(&cosine * ratio));
-        for (column, value) in [cosine, sine, first - &shift, second + shift].iter().enumerate() {
+        let squared_tangent = &shift * &ratio;
+        let secant = (&squared_tangent + real(1.0)).sqrt();
+        let drop = -(&squared_tangent / (&squared_tangent + real(1.0) + &secant));
+        let sine = element.scale(&(ratio / secant));
+        for (column, value) in [drop, sine, first - &shift, second + shift].iter().enumerate() {
             self.rotations.set(number, column, value.cast_to(dtype));
         }
         for flags in [&self.has_turned, &self.has_ever_turned] {
@@ -132,25 +149,34 @@ impl<'a> Small<'a> {
         let (a, side) = (&self.a, self.a.rows);
         self.team.each_row(span(0, side / 2), side, |number, row| {
             let [p, q] = &pair(side, round, number);
-            let (cosine, sine) = (self.rotations.get(number, 0).re(), self.rotations.get(number, 1).conj());
+            let (drop, sine) = (self.rotations.get(number, 0).re(), self.rotations.get(number, 1).conj());
             row.each(span(0, side), |i| {
-                let (x, y) = turned((&cosine, &sine), a.get(i, p), a.get(i, q));
-                a.set(i, p, x);
-                a.set(i, q, y);
+                let (x, y) = (a.get(i, p), a.get(i, q));
+                let (dx, dy) = changes((&drop, &sine), &x, &y);
+                a.set(i, p, x + dx);
+                a.set(i, q, y + dy);
             });
         });
     }
 
-    fn turn_rows(&self, round: &Index) {
+    fn turn_rows(&self, round: &Index, dtype: DType) {
         let (a, side) = (&self.a, self.a.rows);
         self.team.each_row(span(0, side / 2), side, |number, row| {
             let [p, q] = &pair(side, round, number);
-            let (cosine, sine) = (self.rotations.get(number, 0).re(), self.rotations.get(number, 1));
-            for matrix in [a].into_iter().chain(&self.rows) {
+            let (drop, sine) = (self.rotations.get(number, 0).re(), self.rotations.get(number, 1));
+            let turn = |matrix: &Matrix, whole: &dyn Fn(&DynArray, Array<bool>) -> DynArray| {
                 row.each(span(0, side), |j| {
-                    let (x, y) = turned((&cosine, &sine), matrix.get(p, j), matrix.get(q, j));
-                    matrix.set(p, j, x);
-                    matrix.set(q, j, y);
+                    let (x, y) = (matrix.get(p, j), matrix.get(q, j));
+                    let (dx, dy) = changes((&drop, &sine), &whole(&x, j.is(p)), &whole(&y, j.is(q)));
+                    matrix.set(p, j, x + dx);
+                    matrix.set(q, j, y + dy);
+                });
+            };
+            turn(a, &|element, _| element.clone());
+            if let Some(product) = &self.product {
+                turn(product, &|element, is_diagonal| match self.kept {
+                    Kept::Change => element + is_diagonal.cast_to(dtype),
+                    _ => element.clone(),
                 });
             }
         });
@@ -164,14 +190,11 @@ impl<'a> Small<'a> {
             a.set(q, q, self.rotations.get(number, 3));
         });
     }
-
-    fn result(&self, matrix: &Matrix, dtype: DType) -> DynArray {
-        self.team.result(dtype, [matrix.rows, matrix.columns], |i, j| matrix.get(i, j))
-    }
 }
 
-fn turned((cosine, sine): (&DynArray, &DynArray), x: DynArray, y: DynArray) -> (DynArray, DynArray) {
-    (x.scale(cosine) - sine * &y, sine.conj() * x + y.scale(cosine))
+/// What a rotation adds to two elements.
+fn changes((drop, sine): (&DynArray, &DynArray), x: &DynArray, y: &DynArray) -> (DynArray, DynArray) {
+    (x.scale(drop) - sine * y, sine.conj() * x + y.scale(drop))
 }
 
 /// The outcome of Jacobi's method, in no order.
@@ -187,9 +210,11 @@ pub fn of_small(layout: Layout, a: &DynArray, wants_rows: bool) -> Result<Diagon
     let ([count, side, _], dtype) = described(a)?;
     let (values, mut rows, has_turned) = team::run(layout, |team| {
         let limits = (Tolerance::of_hermitian(dtype), MAX_SMALL_SWEEPS);
-        let small = Small::diagonalised(team, (a, side, dtype), wants_rows, limits);
+        let kept = if wants_rows { Kept::Whole } else { Kept::Nothing };
+        let small = Small::diagonalised(team, (a, side, dtype), kept, limits);
         let values = team.result(dtype.real(), [1, side], |_, k| small.a.get(k, k).re());
-        let rows: Vec<_> = small.rows.iter().map(|rows| small.result(rows, dtype)).collect();
+        let written = |product: &Matrix| team.result(dtype, [side; 2], |i, j| product.get(i, j));
+        let rows: Vec<_> = small.product.iter().map(written).collect();
         (values, rows, team.flag(&team.any(&small.has_turned)))
     });
     Ok(Diagonalised {
@@ -243,18 +268,25 @@ impl Blocks {
         a.reshape([(self.count * self.pairs).into(), self.width.into(), a.size(2)])
     }
 
-    fn turned(&self, rotations: &DynArray, a: &DynArray) -> DynArray {
-        rotations.matmul(&self.in_pairs(a)).reshape([self.count.into(), self.rows().into(), a.size(2)])
+    fn turned(&self, changes: &DynArray, a: &DynArray) -> DynArray {
+        let pairs = self.in_pairs(a);
+        (changes.matmul(&pairs) + pairs).reshape([self.count.into(), self.rows().into(), a.size(2)])
     }
 
-    /// What each pair's small matrix becomes, its rotations, and whether each large matrix has any.
+    /// What each pair's small matrix becomes, its rotations less the identity, and whether each large matrix has any.
     fn diagonalised(&self, squares: &DynArray, tolerance: Tolerance) -> (DynArray, DynArray, Array<bool>) {
         let sweeps = if self.pairs == 1 { MAX_SMALL_SWEEPS } else { INNER_SWEEPS };
         let (squares, rotations, has_turned) = team::run(self.layout, |team| {
-            let small =
-                Small::diagonalised(team, (squares, self.width, self.dtype), true, (tolerance, sweeps));
-            let rotations = small.result(small.rows.as_ref().expect("they were asked for"), self.dtype);
-            (small.result(&small.a, self.dtype), rotations, team.flag(&team.any(&small.has_ever_turned)))
+            let small = Small::diagonalised(
+                team,
+                (squares, self.width, self.dtype),
+                Kept::Change,
+                (tolerance, sweeps),
+            );
+            let change = small.product.as_ref().expect("it was asked for");
+            let [squares, changes] = [&small.a, change]
+                .map(|matrix| team.result(self.dtype, [self.width; 2], |i, j| matrix.get(i, j)));
+            (squares, changes, team.flag(&team.any(&small.has_ever_turned)))
         });
         (squares, rotations, flags(&has_turned).reshape([self.count, self.pairs]).any(1))
     }
@@ -295,12 +327,12 @@ impl Blocks {
     }
 }
 
-/// Takes the whole of a Hermitian matrix.
-pub fn of_large(site: &Site, a: &DynArray, wants_rows: bool) -> Result<Diagonalised> {
+/// Takes the whole of a Hermitian matrix, and always gives the rows.
+pub fn of_large(site: &Site, a: &DynArray) -> Result<Diagonalised> {
     let blocks = Blocks::new(site, a)?;
     let (Blocks { count, side, dtype, pairs, width, .. }, rows) = (&blocks, blocks.rows());
     let padded = a.pad([0; 3], [0, rows - side, rows - side], zero_edge(*dtype));
-    let outcome = blocks.sweep(padded, wants_rows, |a| {
+    let outcome = blocks.sweep(padded, true, |a| {
         let a = blocks.moved(a, 2);
         let (row, column) = (row_numbers(rows), column_numbers(rows));
         let (matrix, first) =
@@ -314,7 +346,9 @@ pub fn of_large(site: &Site, a: &DynArray, wants_rows: bool) -> Result<Diagonali
             squares.reshape([*count, rows, *width]).take(2, &(&column % *width as i32), Edge::Clamp);
         (cond(column.ge(&first) & column.lt(first + *width as i32), squares, turned), rotations, turns)
     });
-    Ok(Diagonalised { values: diagonal(&outcome.values, 0).re(), ..outcome })
+    // The diagonal has lost every change that was under its last bit. Rayleigh's quotients have no such history.
+    let rows = outcome.rows.as_ref().expect("they were asked for");
+    Ok(Diagonalised { values: (rows.matmul(a) * rows.conj()).re().sum(2), ..outcome })
 }
 
 /// Hestenes's one-sided method: turns the rows until they are orthogonal, by diagonalising their products.

@@ -83,11 +83,14 @@ pub fn eigh(site: &Site, a: &DynArray, wants_vectors: bool) -> Result<Vec<DynArr
                     &vectors[..wants_vectors.into()],
                 );
             }
-            None => jacobi::of_large(site, &cond(row.ge(&column), lower, adjoint(lower)), wants_vectors)?,
+            None => jacobi::of_large(site, &cond(row.ge(&column), lower, adjoint(lower)))?,
         };
         let order = ascending(&values)?;
-        let vectors =
-            rows.iter().map(|rows| Ok(adjoint(&reordered(rows, &order)?))).collect::<Result<_>>()?;
+        let vectors = rows
+            .iter()
+            .filter(|_| wants_vectors)
+            .map(|rows| Ok(adjoint(&reordered(rows, &order)?)))
+            .collect::<Result<_>>()?;
         Ok(Spectrum { has_converged, values: picked(&values, &order), vectors })
     })
 }
