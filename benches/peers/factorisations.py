@@ -17,7 +17,7 @@ def size(a: Array) -> Array:
 
 
 def ratio(difference: Array, scale: Array) -> float:
-    return float(numpy.max(size(difference) / scale)) / difference.shape[-2] / float(numpy.finfo("f8").eps)
+    return float(numpy.max(size(difference) / scale) / difference.shape[-2] / numpy.finfo("f8").eps)
 
 
 def product_error(a: Array, product: Array, *bases: Array) -> float:

@@ -22,12 +22,12 @@ from ._statistics import sum as _sum
 from ._views import expand_dims, moveaxis
 
 __all__ = [
-    *("EigResult", "EighResult", "LUResult", "LinAlgError", "LstsqResult", "QRResult", "SVDResult"),
-    *("SlogdetResult", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv"),
-    *("lstsq", "lu", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm"),
-    *("outer", "pinv", "qr", "slogdet", "solve", "solve_triangular", "solve_tridiagonal", "svd", "svdvals"),
-    *("tensordot", "trace", "vecdot", "vector_norm"),
-]
+    "EigResult", "EighResult", "LUResult", "LinAlgError", "LstsqResult", "QRResult", "SVDResult",
+    "SlogdetResult", "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv",
+    "lstsq", "lu", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm",
+    "outer", "pinv", "qr", "slogdet", "solve", "solve_triangular", "solve_tridiagonal", "svd", "svdvals",
+    "tensordot", "trace", "vecdot", "vector_norm",
+]  # fmt: skip
 
 
 class EigResult(NamedTuple):
@@ -155,7 +155,9 @@ def lstsq(x1: Array, x2: Array, /, rcond: float | Array | None = None) -> LstsqR
 
     Unlike NumPy, it gives each squared residual whatever the rank, so that no shape depends on the data.
     """
-    return LstsqResult(*_factored("lstsq", [x1, x2], tolerance=rcond))
+    # NumPy takes a negative number as a request for the default.
+    is_usual = isinstance(rcond, int | float) and rcond < 0
+    return LstsqResult(*_factored("lstsq", [x1, x2], tolerance=None if is_usual else rcond))
 
 
 def lu(x: Array, /) -> LUResult:
@@ -178,7 +180,9 @@ def matrix_norm(
     """A norm of each matrix, of the order "fro", "nuc", ±1, ±2 or ±inf."""
     (x,), dtype = _promoted([x])
     order = "fro" if ord is None else ord if isinstance(ord, str) else f"{float(ord):.17g}"
-    return _norm(_core.matrix_norm(x._value.cast(dtype), order), x, [x.ndim - 2, x.ndim - 1] if keepdims else [])
+    return _norm(
+        _core.matrix_norm(x._value.cast(dtype), order), x, [x.ndim - 2, x.ndim - 1] if keepdims else []
+    )
 
 
 def matrix_power(x: Array, n: int, /) -> Array:

@@ -53,7 +53,8 @@ class Draws:
         return self.pick(b, b, np.ones(self.rows, self.dtype), np.ones((2, *(1,) * b.ndim), "f4") * b)
 
 
-def draws(sides=st.integers(0, 9) | st.just(35)):
+def draws():
+    sides = st.integers(0, 9) | st.just(35)
     batches = st.sampled_from([(), (), (1,), (0,), (2, 4)])
     return st.builds(Draws, st.integers(0, 99), st.sampled_from(INEXACT), batches, sides, sides)
 
@@ -203,9 +204,21 @@ def test_on_a_gpu(name, gpu):
     CHECKS[name](Draws(0, "f4", (2,), 5, 2), gpu)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_matrix_with_repeated_singular_values(seed):
+    d = Draws(seed, "f8", (), 400, 400)
+    u, v = (np.linalg.qr(d.random.normal(size=(400, 400))).Q for _ in range(2))
+    a = u * (wanted := np.arange(400.0)[::-1] // 200) @ v
+    u, s, vh = call("svd", "cpu", a)
+    assert_near(u * s @ vh, a, d)
+    assert_near(call("svdvals", "cpu", a), wanted, d)
+
+
 def test_the_standards_signatures():
     def parameters(function):
-        return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
+        return [
+            (each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()
+        ]
 
     with strict.ArrayAPIStrictFlags(api_version=fw.__array_api_version__):
         for name in strict.linalg.__all__:
@@ -215,10 +228,19 @@ def test_the_standards_signatures():
 def test_integers_halves_and_norm():
     host = np.array([[2, 1], [1, 1]])
     a = fw.asarray(host)
-    for name, *more in (["inv"], ["det"], ["matrix_power", 3], ["matrix_power", -1], ["trace"], ["matrix_rank"]):
+    for name, *more in (
+        ["inv"],
+        ["det"],
+        ["matrix_power", 3],
+        ["matrix_power", -1],
+        ["trace"],
+        ["matrix_rank"],
+    ):
         wanted = getattr(np.linalg, name)(host, *more)
         np.testing.assert_allclose(np.asarray(getattr(fw.linalg, name)(a, *more)), wanted, 1e-15, strict=True)
-    np.testing.assert_array_equal(np.asarray(fw.linalg.inv(fw.astype(a, "f2"))), np.linalg.inv(host).astype("f2"), strict=True)
+    np.testing.assert_array_equal(
+        np.asarray(fw.linalg.inv(fw.astype(a, "f2"))), np.linalg.inv(host).astype("f2"), strict=True
+    )
     cube = np.arange(24.0).reshape(2, 3, 4)
     for arguments in ([], [1, 1], [None, (2, 0)], [np.inf, (2, 0), True], ["nuc", (0, 1)]):
         got = fw.linalg.norm(fw.asarray(cube), *arguments)
@@ -264,7 +286,9 @@ def test_in_traced_code(device):
 
 def pca(solver):
     def fit(x, _):
-        model = decomposition.PCA(3, svd_solver=solver, power_iteration_normalizer="QR", random_state=0).fit(x)
+        model = decomposition.PCA(3, svd_solver=solver, power_iteration_normalizer="QR", random_state=0).fit(
+            x
+        )
         return model.components_, model.explained_variance_, model.transform(x), model.score_samples(x)
 
     return fit

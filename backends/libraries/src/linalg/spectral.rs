@@ -5,9 +5,10 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{
     ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch, tridiagonal_self_adjoint_evd,
 };
+use faer::linalg::matmul::matmul_with_conj;
 use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams, svd_scratch};
-use faer::traits::math_utils::{from_real, is_finite, real};
-use faer::{Auto, Mat, MatMut, MatRef, Par};
+use faer::traits::math_utils::{eps, from_f64, from_real, is_finite, mul, one, real, sub};
+use faer::{Accum, Auto, Conj, Mat, MatMut, MatRef, Par};
 
 use super::tridiagonal::Tridiagonal;
 use super::{Entry, are_finite, copy};
@@ -67,23 +68,65 @@ pub(super) fn svd<T: Entry>(
     vectors: Option<[MatMut<'_, T>; 2]>,
     par: Par,
 ) -> bool {
-    // faer's QR must not be used: see `qr.rs`.
-    let params = SvdParams { qr_ratio_threshold: f64::INFINITY, ..<SvdParams as Auto<T>>::auto() };
     let wanted = match &vectors {
         None => ComputeSvdVectors::No,
         Some([left, _]) if left.ncols() == a.ncols() => ComputeSvdVectors::Thin,
         Some(_) => ComputeSvdVectors::Full,
     };
-    let mut memory =
-        MemBuffer::new(svd_scratch::<T>(a.nrows(), a.ncols(), wanted, wanted, par, params.into()));
     let mut diagonal = Diag::<T>::zeros(a.ncols());
     let mut columns = vectors.as_ref().map(|sides| sides.each_ref().map(in_columns));
-    let (left, right) = columns.as_mut().map(|[left, right]| (left.as_mut(), right.as_mut())).unzip();
-    let outcome = svd::svd(a, diagonal.as_mut(), left, right, par, MemStack::new(&mut memory), params.into());
+    // faer's divide and conquer can go wrong where values repeat. So it is used only where the vectors can show that,
+    // and QR iteration, which is slow with vectors, stands behind it.
+    let usual = <SvdParams as Auto<T>>::auto();
+    let divides = columns.is_some() && a.ncols() >= usual.recursion_threshold;
+    let mut attempt = |recursion_threshold: usize| {
+        // faer's QR factorisation must not be used: see `qr.rs`.
+        let params = SvdParams { qr_ratio_threshold: f64::INFINITY, recursion_threshold, ..usual };
+        let mut memory =
+            MemBuffer::new(svd_scratch::<T>(a.nrows(), a.ncols(), wanted, wanted, par, params.into()));
+        let (left, right) = columns.as_mut().map(|[left, right]| (left.as_mut(), right.as_mut())).unzip();
+        let outcome =
+            svd::svd(a, diagonal.as_mut(), left, right, par, MemStack::new(&mut memory), params.into());
+        let is_checked =
+            |[left, right]: &[Mat<T>; 2]| is_sound(a, left.subcols(0, a.ncols()), &diagonal, right.as_ref());
+        outcome.is_ok() && (recursion_threshold == usize::MAX || columns.iter().all(is_checked))
+    };
+    let converged = (divides && attempt(usual.recursion_threshold)) || attempt(usize::MAX);
     for (columns, vectors) in columns.iter().flatten().zip(vectors.into_iter().flatten()) {
         copy(columns.as_ref(), vectors);
     }
-    real_parts(&diagonal, values) && outcome.is_ok()
+    real_parts(&diagonal, values) && converged
+}
+
+/// Whether `A V = U Σ`, and `U` and `V` are orthonormal, as far as a few irregular columns show.
+fn is_sound<T: Entry>(a: MatRef<'_, T>, u: MatRef<'_, T>, values: &Diag<T>, v: MatRef<'_, T>) -> bool {
+    const PROBES: usize = 4;
+    let side = a.ncols();
+    let x = Mat::<T>::from_fn(side, PROBES, |i, j| from_f64(((i * PROBES + j) as f64).powi(2).cos()));
+    let times = |left: MatRef<'_, T>, conj: Conj, right: &Mat<T>| {
+        let mut product = Mat::<T>::zeros(left.nrows(), PROBES);
+        matmul_with_conj(
+            product.as_mut(),
+            Accum::Replace,
+            left,
+            conj,
+            right.as_ref(),
+            Conj::No,
+            one(),
+            Par::Seq,
+        );
+        product
+    };
+    let limit = mul(&mul(&eps::<T::Real>(), &from_f64::<T::Real>(8.0 * (side as f64).sqrt())), &x.norm_l2());
+    let distance = |left: &Mat<T>, right: &Mat<T>| {
+        Mat::<T>::from_fn(left.nrows(), PROBES, |i, j| sub(&left[(i, j)], &right[(i, j)])).norm_l2()
+    };
+    let weighted = Mat::<T>::from_fn(side, PROBES, |i, j| mul(&values[i], &x[(i, j)]));
+    let residual = distance(&times(a, Conj::No, &times(v, Conj::No, &x)), &times(u, Conj::No, &weighted));
+    let skew = |basis: MatRef<'_, T>| {
+        distance(&times(basis.transpose(), Conj::Yes, &times(basis, Conj::No, &x)), &x)
+    };
+    residual <= mul(&limit, &real(&values[0])) && skew(u) <= limit && skew(v) <= limit
 }
 
 /// Room for a result with contiguous columns, as faer wants them.

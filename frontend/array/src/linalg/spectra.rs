@@ -138,7 +138,7 @@ pub(super) fn is_significant<T: Inexact>(
         a.size(-2).max(a.size(-1)).to_array::<i32>().cast_to(dtype)
             * constant(dtype, Limits::of(dtype).epsilon)
     };
-    let tolerance = tolerance.map_or_else(usual, |given| given.cast_to(dtype));
+    let tolerance = tolerance.map_or_else(usual, |given| given.cast_to(dtype).maximum(constant(dtype, 0.0)));
     values.gt((greatest(values, -1) * tolerance).insert_axis(-1))
 }
 
