@@ -45,7 +45,7 @@ def cholesky(on: Library, a: Array) -> Array:
 
 def eigh(on: Library, a: Array) -> Array:
     # SciPy's default driver is the slower one where all vectors are wanted.
-    return on.linalg.eigh(a, driver="evd") if on.name == "scipy" else on.linalg.eigh(a)
+    return tuple(on.linalg.eigh(a, driver="evd") if on.name == "scipy" else on.linalg.eigh(a))
 
 
 # Each operation's inputs, its call, and its error from those inputs and its results.
