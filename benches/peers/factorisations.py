@@ -17,7 +17,7 @@ def size(a: Array) -> Array:
 
 
 def ratio(difference: Array, scale: Array) -> float:
-    return float(numpy.max(size(difference) / scale)) / difference.shape[-2] / float(numpy.finfo("f8").eps)
+    return float(numpy.max(size(difference) / scale) / difference.shape[-2] / numpy.finfo("f8").eps)
 
 
 def product_error(a: Array, product: Array, *bases: Array) -> float:
@@ -45,7 +45,7 @@ def cholesky(on: Library, a: Array) -> Array:
 
 def eigh(on: Library, a: Array) -> Array:
     # SciPy's default driver is the slower one where all vectors are wanted.
-    return on.linalg.eigh(a, driver="evd") if on.name == "scipy" else on.linalg.eigh(a)
+    return tuple(on.linalg.eigh(a, driver="evd") if on.name == "scipy" else on.linalg.eigh(a))
 
 
 # Each operation's inputs, its call, and its error from those inputs and its results.
