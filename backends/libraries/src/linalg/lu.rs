@@ -4,12 +4,12 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
 use faer::traits::math_utils::{abs1, from_f64, is_finite, is_nan, mul, mul_real, recip, sub, zero};
-use faer::{Accum, MatMut, Par};
+use faer::{MatMut, Par};
 
 use super::Entry;
+use super::pieces::{solve_columns, subtract_product};
 
 /// This many columns are eliminated one by one, in a copy where each is contiguous.
 const PANEL: usize = 8;
@@ -46,8 +46,10 @@ impl<T: Entry> Elimination<'_, T> {
         let all = MatMut::from_row_major_slice_mut(self.elements, self.order.len(), self.columns);
         let (triangle, mut upper, lower, rest) =
             all.get_mut(done.start.., done.start..end).split_at_mut(done.len(), done.len());
-        solve_unit_lower_triangular_in_place(triangle.as_ref(), upper.as_mut(), self.par);
-        matmul(rest, Accum::Add, lower.as_ref(), upper.as_ref(), from_f64(-1.0), self.par);
+        solve_columns(upper.as_mut(), self.par, &|x| {
+            solve_unit_lower_triangular_in_place(triangle.as_ref(), x, Par::Seq)
+        });
+        subtract_product(rest, lower.as_ref(), upper.as_ref(), self.par);
     }
 
     fn eliminate_panel(&mut self, columns: Range<usize>) {

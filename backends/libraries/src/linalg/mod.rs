@@ -2,6 +2,7 @@
 
 mod eig;
 mod lu;
+mod pieces;
 mod qr;
 mod spectral;
 mod triangular;
@@ -16,6 +17,9 @@ use rayon::prelude::*;
 
 /// Below this many elements, a matrix is not worth sharing between threads.
 const MIN_SHARED_ELEMENTS: usize = 128 * 128;
+
+/// What one thread copies at a time.
+const COPIED_BYTES: usize = 1 << 20;
 
 /// The type of a matrix's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,10 +105,13 @@ fn run_one<T: Entry>(task: Task, batch: Batch, operands: [&[u8]; 2], results: &m
     let a = MatRef::<T>::from_row_major_slice(cast_slice(operands[0]), rows, columns);
     match (task, results) {
         (Task::Lu, [packed, order]) => {
-            packed.copy_from_slice(operands[0]);
+            let pieces = packed.par_chunks_mut(COPIED_BYTES).zip(operands[0].par_chunks(COPIED_BYTES));
+            pieces.for_each(|(to, from)| to.copy_from_slice(from));
             lu::factor::<T>(cast_slice_mut(packed), columns, cast_slice_mut(order), par);
         }
-        (Task::Cholesky, [lower]) => triangular::cholesky(a, matrix(lower, rows), par),
+        (Task::Cholesky, [lower]) => {
+            triangular::cholesky::<T>(cast_slice(operands[0]), cast_slice_mut(lower), rows, par)
+        }
         (Task::SolveTriangular { is_lower, is_unit }, [solution]) => {
             solution.copy_from_slice(operands[1]);
             triangular::solve(a, (is_lower, is_unit), matrix(solution, rows), par);

@@ -10,9 +10,10 @@ use fusewire_runtime::Result;
 use super::roots::root;
 use super::transform::Transform;
 use crate::DynArray;
-use crate::routine::on_host;
+use crate::routine::Site;
 
 pub(super) fn transform(
+    site: &Site,
     transform: &Transform,
     shape: &[usize],
     operand: &DynArray,
@@ -32,14 +33,14 @@ pub(super) fn transform(
         (Some(real), complex @ [_, ..]) if transform.is_inverse => {
             let (shape, axes) = (operand.shape()?, complex.to_vec());
             let first = Request { is_real: false, shape, axes, scale: 1.0, ..request.clone() };
-            let partial = step(first, operand, &operand.node()?.ty);
-            Ok(step(Request { axes: vec![real], ..request }, &partial, result))
+            let partial = step(site, first, operand, &operand.node()?.ty);
+            Ok(step(site, Request { axes: vec![real], ..request }, &partial, result))
         }
-        _ => Ok(step(request, operand, result)),
+        _ => Ok(step(site, request, operand, result)),
     }
 }
 
-fn step(request: Request, operand: &DynArray, result: &Type) -> DynArray {
+fn step(site: &Site, request: Request, operand: &DynArray, result: &Type) -> DynArray {
     // The tables are made on the first run: on the target's threads, and once the arrays are known to fit in memory.
     let planned = OnceLock::new();
     let work = move |operands: &[&[u8]], results: &mut [&mut [u8]]| {
@@ -50,5 +51,5 @@ fn step(request: Request, operand: &DynArray, result: &Type) -> DynArray {
         planned.wait().run(operands[0], results[0]);
         Ok(())
     };
-    on_host("fft", std::slice::from_ref(operand), std::slice::from_ref(result), work).remove(0)
+    site.on_host("fft", std::slice::from_ref(operand), std::slice::from_ref(result), work).remove(0)
 }

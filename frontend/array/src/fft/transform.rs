@@ -110,7 +110,7 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
     }
     #[cfg(feature = "libraries")]
     if site.has_libraries() {
-        return Ok(vec![super::host::transform(&transform, &shape, operand, result)?]);
+        return Ok(vec![super::host::transform(site, &transform, &shape, operand, result)?]);
     }
     Ok(vec![match result.dtype.real() {
         DType::F64 => portable::transform::<f64>(&transform, &shape, operand, site.capabilities)?,

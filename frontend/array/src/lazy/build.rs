@@ -38,7 +38,13 @@ pub(crate) fn build<T: Kind>(
 impl Build {
     #[track_caller]
     pub fn new(name: &'static str) -> Build {
-        Build { name, caller: Location::caller(), symbols: Symbols::default(), requirements: Vec::new(), origin: None }
+        Build {
+            name,
+            caller: Location::caller(),
+            symbols: Symbols::default(),
+            requirements: Vec::new(),
+            origin: None,
+        }
     }
 
     /// A broken rule, with the operation and the place of its call.

@@ -64,11 +64,24 @@ impl Build {
     }
 
     /// A routine's result, with a check if a trap is set.
-    pub(crate) fn trap_nan_of_call(&mut self, result: Arc<Node>, operands: &[Arc<Node>]) -> Result<Arc<Node>> {
-        if is_set() && result.ty.dtype.is_inexact() { self.blamed_for_nans(result, operands, false) } else { Ok(result) }
+    pub(crate) fn trap_nan_of_call(
+        &mut self,
+        result: Arc<Node>,
+        operands: &[Arc<Node>],
+    ) -> Result<Arc<Node>> {
+        if is_set() && result.ty.dtype.is_inexact() {
+            self.blamed_for_nans(result, operands, false)
+        } else {
+            Ok(result)
+        }
     }
 
-    fn blamed_for_nans(&mut self, node: Arc<Node>, operands: &[Arc<Node>], is_elementwise: bool) -> Result<Arc<Node>> {
+    fn blamed_for_nans(
+        &mut self,
+        node: Arc<Node>,
+        operands: &[Arc<Node>],
+        is_elementwise: bool,
+    ) -> Result<Arc<Node>> {
         if !Scope::allows_check_on(&node) {
             return Ok(node);
         }

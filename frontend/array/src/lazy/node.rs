@@ -88,7 +88,7 @@ impl Node {
             uses: 0.into(),
             period: 0.into(),
             evaluator: 0.into(),
- has_failed: false.into(),
+            has_failed: false.into(),
         })
     }
 

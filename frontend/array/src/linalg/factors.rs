@@ -126,7 +126,7 @@ fn sign_and_pivots(name: &'static str, a: &DynArray) -> (DynArray, DynArray) {
 #[track_caller]
 pub fn det<T: Inexact>(a: &Array<T>) -> Array<T> {
     let (sign, sizes) = sign_and_pivots("det", &inexact("det", a, 2));
-    narrowed(sign.scale(&sizes.product(-1)), a)
+    narrowed(sign.scale(sizes.product(-1)), a)
 }
 
 /// The determinant in a form that does not overflow. A singular matrix gives 0 and minus infinity.

@@ -105,7 +105,7 @@ pub static EIG: Routine = Routine {
     name: "eig",
     define: |site, operands| {
         let ([a], [wants_vectors]) = (batches(operands)?, options(site)?);
-        spectrum(site, square(&a)?, || spectra::eig(&a, wants_vectors))
+        spectrum(site, square(&a)?, || spectra::eig(site, &a, wants_vectors))
     },
 };
 

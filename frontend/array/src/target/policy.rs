@@ -285,7 +285,9 @@ impl Target {
             let distinct = nodes.iter().unique_by(|node| Arc::as_ptr(node));
             self.force(distinct.map(|node| DynArray::from_node(Ok(node.clone()))).collect_vec())
         };
-        let is_failure = |outcome: &Result<()>| outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Interrupted);
+        let is_failure = |outcome: &Result<()>| {
+            outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Interrupted)
+        };
         others.retain(|node| !node.has_failed());
         let together = force(&[wanted, &others].concat());
         if others.is_empty() || !is_failure(&together) {

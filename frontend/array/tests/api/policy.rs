@@ -160,7 +160,8 @@ fn an_untracked_log_keeps_no_step_alive() {
 fn a_held_array_that_would_fail_does_not_stop_the_others() {
     let peak = grows_with_the_job(40, |target, steps| {
         let (mut u, mut log) = (ramp([100_000]), Vec::new());
-        let doomed = tracked(target, u.gather(Array::<i32>::positions([100_000], 0) + 1, Edge::Error).sum(..));
+        let doomed =
+            tracked(target, u.gather(Array::<i32>::positions([100_000], 0) + 1, Edge::Error).sum(..));
         for _ in 0..steps {
             u = tracked(target, u + 1.0);
             target.compute(&u).unwrap();

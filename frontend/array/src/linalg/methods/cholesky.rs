@@ -43,7 +43,9 @@ pub fn factor(site: &Site, a: &DynArray) -> Result<DynArray> {
         }));
     }
     if site.has_libraries() {
-        return Ok(host::each(Work::Cholesky, std::slice::from_ref(a), &[(dtype, &[side, side])])?.remove(0));
+        return Ok(
+            host::each(site, Work::Cholesky, std::slice::from_ref(a), &[(dtype, &[side, side])])?.remove(0)
+        );
     }
     let slab = side.div_ceil(SLABS).max(MIN_SLAB).next_multiple_of(block_side(site, dtype));
     let (mut rest, mut slabs) = (a.clone(), Vec::new());

@@ -4,6 +4,7 @@ use fusewire_ir::DType;
 use fusewire_runtime::Result;
 
 use crate::DynArray;
+use crate::routine::Site;
 
 /// What to do, as in `fusewire_libraries::linalg::Task`, which this crate may be built without.
 #[derive(Clone, Copy)]
@@ -23,7 +24,7 @@ pub type Wanted<'a> = (DType, &'a [usize]);
 
 /// Works on each matrix of the operands, which are batches.
 #[cfg(feature = "libraries")]
-pub fn each(work: Work, operands: &[DynArray], results: &[Wanted]) -> Result<Vec<DynArray>> {
+pub fn each(site: &Site, work: Work, operands: &[DynArray], results: &[Wanted]) -> Result<Vec<DynArray>> {
     use fusewire_ir::graph::Type;
     use fusewire_libraries::linalg::{Batch, Field, Task, run};
 
@@ -50,7 +51,7 @@ pub fn each(work: Work, operands: &[DynArray], results: &[Wanted]) -> Result<Vec
         shape: [count].iter().chain(shape).map(|&extent| (extent as i64).into()).collect(),
     };
     let types: Vec<Type> = results.iter().map(type_of).collect();
-    Ok(crate::routine::on_host(name, operands, &types, move |operands, results| {
+    Ok(site.on_host(name, operands, &types, move |operands, results| {
         run(task, Batch { field, count, rows, columns }, operands, results);
         Ok(())
     }))
@@ -58,7 +59,7 @@ pub fn each(work: Work, operands: &[DynArray], results: &[Wanted]) -> Result<Vec
 
 /// Only `eig` comes here, since it has no other method.
 #[cfg(not(feature = "libraries"))]
-pub fn each(_: Work, _: &[DynArray], _: &[Wanted]) -> Result<Vec<DynArray>> {
+pub fn each(_: &Site, _: Work, _: &[DynArray], _: &[Wanted]) -> Result<Vec<DynArray>> {
     let rule = "the eigenvalues of a general matrix need the cargo feature `libraries`";
     Err(crate::Error::new(crate::ErrorKind::Unsupported, rule))
 }

@@ -321,7 +321,7 @@ impl Blocks {
         let rows = rows.pop().map(|rows| {
             let rows = rows.section(1, 0, self.side, 1);
             let excess = rows.matmul(&adjoint(&rows)) - identity(self.dtype, self.side, self.side);
-            &rows - excess.matmul(&rows).scale(&constant(self.dtype.real(), 0.5))
+            &rows - excess.matmul(&rows).scale(constant(self.dtype.real(), 0.5))
         });
         Diagonalised { values: values.section(1, 0, self.side, 1), rows, has_converged: !has_turned }
     }

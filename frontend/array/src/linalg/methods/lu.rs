@@ -56,7 +56,7 @@ pub fn factor(site: &Site, a: &DynArray) -> Result<Factors> {
         })
     } else if site.has_libraries() {
         let results = [(dtype, &[rows, columns][..]), (DType::I32, &[rows])];
-        let results = host::each(Work::Lu, std::slice::from_ref(a), &results)?;
+        let results = host::each(site, Work::Lu, std::slice::from_ref(a), &results)?;
         (results[0].clone(), results[1].clone())
     } else {
         return in_blocks(site, a);

@@ -25,7 +25,7 @@ pub fn factor(
     let ([count, rows, columns], dtype) = described(a)?;
     // Scaling a column leaves Q as it is, and keeps the sums of squares in range.
     let scales = power_of_two(&peak(a, 1)).insert_axis(1);
-    let a = &a.scale(&scales.recip());
+    let a = &a.scale(scales.recip());
     let shapes = [[rows, columns], [rows, 1], [rows, inner]];
     let needs = Needs { count, dtype, shapes: &shapes[..2 + usize::from(wants_q)] };
     let mut results = if let Some(layout) = Layout::small(site, needs, LANE_SIDE) {
@@ -47,7 +47,7 @@ pub fn factor(
         })
     } else if site.has_libraries() {
         let results = [(dtype, &[rows, inner][..]), (dtype, &[inner, columns])];
-        host::each(Work::Qr, std::slice::from_ref(a), &results[usize::from(!wants_q)..])?
+        host::each(site, Work::Qr, std::slice::from_ref(a), &results[usize::from(!wants_q)..])?
     } else {
         in_blocks(site, a, inner, wants_q)?
     };

@@ -24,9 +24,15 @@ struct Spectrum {
 }
 
 impl Spectrum {
-    fn on_host(work: Work, a: &DynArray, values: host::Wanted, vectors: &[host::Wanted]) -> Result<Spectrum> {
+    fn on_host(
+        site: &Site,
+        work: Work,
+        a: &DynArray,
+        values: host::Wanted,
+        vectors: &[host::Wanted],
+    ) -> Result<Spectrum> {
         let wanted = [&[(DType::Bool, &[][..]), values], vectors].concat();
-        let mut results = host::each(work, std::slice::from_ref(a), &wanted)?;
+        let mut results = host::each(site, work, std::slice::from_ref(a), &wanted)?;
         let vectors = results.split_off(2);
         Ok(Spectrum { has_converged: results[0].typed(), values: results[1].clone(), vectors })
     }
@@ -38,7 +44,7 @@ fn scaled(a: &DynArray, method: impl FnOnce(&DynArray) -> Result<Spectrum>) -> R
     let (is_finite, scale) = (largest.is_finite(), power_of_two(&largest).insert_axis(1));
     let a = cond(
         is_finite.insert_axis(1).insert_axis(1),
-        a.scale(&scale.recip().insert_axis(1)),
+        a.scale(scale.recip().insert_axis(1)),
         a.constant_like(0.0),
     );
     let Spectrum { has_converged, values, vectors } = method(&a)?;
@@ -57,11 +63,11 @@ fn ascending(values: &DynArray) -> Result<Array<i32>> {
     Ok(cond(ranks.insert_axis(2).eq(column_numbers(side)), row_numbers(side), 0).sum(1))
 }
 
-pub fn eig(a: &DynArray, wants_vectors: bool) -> Result<Vec<DynArray>> {
+pub fn eig(site: &Site, a: &DynArray, wants_vectors: bool) -> Result<Vec<DynArray>> {
     let ([_, side, _], dtype) = described(a)?;
     let vectors = [(dtype.complex(), &[side, side][..])];
     scaled(a, |a| {
-        Spectrum::on_host(Work::Eig, a, (dtype.complex(), &[side]), &vectors[..wants_vectors.into()])
+        Spectrum::on_host(site, Work::Eig, a, (dtype.complex(), &[side]), &vectors[..wants_vectors.into()])
     })
 }
 
@@ -77,6 +83,7 @@ pub fn eigh(site: &Site, a: &DynArray, wants_vectors: bool) -> Result<Vec<DynArr
             None if site.has_libraries() => {
                 let vectors = [(dtype, &[side, side][..])];
                 return Spectrum::on_host(
+                    site,
                     Work::Eigh,
                     lower,
                     (dtype.real(), &[side]),
@@ -128,7 +135,7 @@ fn of_tall(site: &Site, a: &DynArray, wanted: Vectors) -> Result<Spectrum> {
         if uses_host {
             let vectors = [(dtype, &[described(a)?.0[1], inner][..]), (dtype, &[columns, columns])];
             let vectors = if wanted == Vectors::None { &[][..] } else { &vectors };
-            return Spectrum::on_host(Work::Svd, a, (dtype.real(), &[columns]), vectors);
+            return Spectrum::on_host(site, Work::Svd, a, (dtype.real(), &[columns]), vectors);
         }
         by_rotations(site, a, (wanted != Vectors::None).then_some(inner))
     };

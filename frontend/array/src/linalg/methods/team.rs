@@ -337,11 +337,12 @@ impl Matrix<'_> {
     }
 }
 
+type Read = Box<dyn Fn(&[Array<i32>]) -> DynArray>;
 type Write = Box<dyn Fn(&[Array<i32>], &DynArray)>;
 
 /// A kernel's array whose element type is known only at run time.
 pub struct Cells {
-    pub load: Box<dyn Fn(&[Array<i32>]) -> DynArray>,
+    pub load: Read,
     pub store: Write,
 }
 

@@ -50,7 +50,7 @@ pub fn solve(site: &Site, a: &DynArray, part: Part, b: &DynArray) -> Result<DynA
     }
     if site.has_libraries() {
         let work = Work::SolveTriangular { is_lower: part.is_lower, is_unit: part.is_unit };
-        return Ok(host::each(work, &[a.clone(), b.clone()], &[(dtype, &[side, columns])])?.remove(0));
+        return Ok(host::each(site, work, &[a.clone(), b.clone()], &[(dtype, &[side, columns])])?.remove(0));
     }
     in_blocks(site, a, part, b)
 }
