@@ -126,11 +126,21 @@ class Trial:
         return (time.perf_counter() - start) / self.calls
 
 
+def peer_trial(case: Case, peer: Library, hosts: list[Array]) -> Trial | None:
+    """PyTorch, for one, cannot take a large batch of `eigh`s."""
+    try:
+        return Trial(case, peer, hosts)
+    except RuntimeError as why:
+        print(f"{case.name} fails on {peer.name}: {str(why)[:60]}")
+        return None
+
+
 def measure(case: Case, libraries: list[Library], samples: int) -> tuple[list[float], float]:
     """Each library's median seconds, and those of the first library's first call. The timed results are checked."""
     hosts = case.inputs(numpy.random.default_rng(0))
-    trials, error_of = [Trial(case, library, hosts) for library in libraries], case.judge(*hosts)
-    turns = [[trial.sample() for trial in trials] for _ in range(samples)]
+    tried = [Trial(case, libraries[0], hosts), *(peer_trial(case, peer, hosts) for peer in libraries[1:])]
+    trials, error_of = [trial for trial in tried if trial], case.judge(*hosts)
+    turns = [[trial.sample() if trial else math.inf for trial in tried] for _ in range(samples)]
     for trial in trials:
         error = error_of(*map(trial.library.fetch, trial.results))
         if not error <= case.tolerance:
@@ -162,7 +172,7 @@ def print_table(device: str, samples: int, share: float) -> None:
                 + "".join(f"{1e3 * median:>12.3f}" for median in medians)
                 + f"{1e3 * first:>10.0f}"
             )
-            if len(medians) > 1:
+            if min(medians[1:], default=math.inf) < math.inf:
                 ratios[case.group].append(min(medians[1:]) / medians[0])
                 row += f"{ratios[case.group][-1]:>10.2f}"
             print(row, flush=True)
