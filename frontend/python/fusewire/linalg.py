@@ -216,7 +216,8 @@ def outer(x1: Array, x2: Array, /) -> Array:
 def pinv(x: Array, /, *, rtol: float | Array | None = None) -> Array:
     """The pseudo-inverse. Singular values up to `rtol` times the largest are taken as zero.
 
-    `rtol` broadcasts with the batch. By default it is the longer side times the type's precision.
+    `rtol` broadcasts with the batch. By default it is the longer side times the type's precision, or for halves
+    times `float32`'s.
     """
     return _factored("pinv", [x], tolerance=rtol)[0]
 

@@ -146,6 +146,35 @@ def check_eig(d, device):
     assert_near(np.sort(abs(call("eigvals", device, a))), np.sort(abs(np.linalg.eigvals(a))), d)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+@pytest.mark.parametrize("side", [129, 140, 164])
+def test_the_spectra_of_large_matrices_of_low_rank_are_in_order(side, dtype):
+    arrow = np.zeros((side, side), dtype)
+    arrow[0] += 1
+    arrow[:, 0] += 1
+    tiles = np.equal.outer(*[np.arange(side) % 20] * 2).astype(dtype)
+    d = Draws(0, dtype, (), side, side)
+    for a in (arrow, tiles):
+        u, s, vh = call("svd", "cpu", a)
+        assert_near(s, np.linalg.svdvals(a), d)
+        assert_near(u * s @ vh, a, d)
+        assert_near(call("eigh", "cpu", a)[0], np.linalg.eigvalsh(a), d)
+
+
+def test_nothing_overflows_on_the_way():
+    for x, order in [([1e-10] * 10_000, 0.1), ([1e10] * 10_000, -0.1), ([1e-30, 1e30], 0.05)]:
+        got = fw.linalg.vector_norm(fw.asarray(x, dtype=fw.float32), ord=order)
+        assert float(got) == pytest.approx(np.linalg.norm(x, order), rel=1e-4, abs=0)
+    upper, b = np.eye(40, dtype="f4"), np.zeros(40, "f4")
+    upper[0, :2], b[0] = (1e-39, 1e20), 1e-39
+    wanted = np.eye(40)[0]
+    np.testing.assert_allclose(call("solve", "cpu", upper, b), wanted, rtol=1e-6)
+    lower = upper[::-1, ::-1].copy()
+    np.testing.assert_allclose(
+        call("solve_triangular", "cpu", lower, b[::-1].copy(), lower=True), wanted[::-1], rtol=1e-6
+    )
+
+
 def check_svd(d, device):
     a, is_full, steps = d.oblong(), d.pick(False, True), min(d.rows, d.columns)
     u, s, vh = got = call("svd", device, a, full_matrices=is_full)

@@ -5,11 +5,12 @@
 use std::ops::Range;
 
 use faer::linalg::triangular_solve::solve_unit_lower_triangular_in_place;
-use faer::traits::math_utils::{abs1, from_f64, is_finite, is_nan, mul, mul_real, recip, sub, zero};
+use faer::traits::math_utils::{abs1, from_f64, is_finite, is_nan, mul, recip, sub, zero};
 use faer::{MatMut, Par};
 
 use super::Entry;
 use super::pieces::{solve_columns, subtract_product};
+use super::triangular::enlarged;
 
 /// This many columns are eliminated one by one, in a copy where each is contiguous.
 const PANEL: usize = 8;
@@ -106,15 +107,11 @@ fn largest<T: Entry>(elements: &[T]) -> usize {
 }
 
 /// Divides by a pivot, unless it is zero, as all of its column then is.
-fn divide<T: Entry>(elements: &mut [T], mut pivot: T) {
+fn divide<T: Entry>(elements: &mut [T], pivot: T) {
     if pivot == zero() {
         return;
     }
-    // The reciprocal of a subnormal pivot overflows.
-    if is_finite(&pivot) && !is_finite(&recip(&pivot)) {
-        let scale = from_f64(2f64.powi(64));
-        elements.iter_mut().chain([&mut pivot]).for_each(|element| *element = mul_real(element, &scale));
-    }
+    let pivot = enlarged(elements, pivot);
     // A row that repeats the pivot's must cancel exactly, and a product with a reciprocal may not give 1.
     let (inverse, own): (T, T) = (recip(&pivot), from_f64(if is_finite(&pivot) { 1.0 } else { f64::NAN }));
     for element in elements {

@@ -7,7 +7,8 @@ use faer::linalg::evd::{
 };
 use faer::linalg::matmul::matmul_with_conj;
 use faer::linalg::svd::{self, ComputeSvdVectors, SvdParams, svd_scratch};
-use faer::traits::math_utils::{eps, from_f64, from_real, is_finite, mul, one, real, sub};
+use faer::perm::swap_cols_idx;
+use faer::traits::math_utils::{eps, from_f64, from_real, is_finite, mul, mul_real, one, real, sub};
 use faer::{Accum, Auto, Conj, Mat, MatMut, MatRef, Par};
 
 use super::tridiagonal::Tridiagonal;
@@ -54,6 +55,7 @@ fn large_eigh<T: Entry>(
         MemStack::new(&mut memory),
         Default::default(),
     );
+    sort(values, PartialOrd::lt, columns.as_mut_slice());
     if let Some((columns, vectors)) = columns.zip(vectors) {
         let mut columns = Mat::<T>::from_fn(side, side, |i, j| from_real(&columns[(i, j)]));
         reduced.restore(columns.as_mut(), par);
@@ -87,19 +89,32 @@ pub(super) fn svd<T: Entry>(
         let (left, right) = columns.as_mut().map(|[left, right]| (left.as_mut(), right.as_mut())).unzip();
         let outcome =
             svd::svd(a, diagonal.as_mut(), left, right, par, MemStack::new(&mut memory), params.into());
+        let is_finished = real_parts(&diagonal, values) && outcome.is_ok();
+        sort(values, PartialOrd::gt, columns.as_mut().map_or(&mut [], |sides| sides));
         let is_checked =
-            |[left, right]: &[Mat<T>; 2]| is_sound(a, left.subcols(0, a.ncols()), &diagonal, right.as_ref());
-        outcome.is_ok() && (recursion_threshold == usize::MAX || columns.iter().all(is_checked))
+            |[left, right]: &[Mat<T>; 2]| is_sound(a, left.subcols(0, a.ncols()), values, right.as_ref());
+        is_finished && (recursion_threshold == usize::MAX || columns.iter().all(is_checked))
     };
     let converged = (divides && attempt(usual.recursion_threshold)) || attempt(usize::MAX);
     for (columns, vectors) in columns.iter().flatten().zip(vectors.into_iter().flatten()) {
         copy(columns.as_ref(), vectors);
     }
-    real_parts(&diagonal, values) && converged
+    converged
+}
+
+/// Sorts values, and their columns with them. Divide and conquer leaves out of order some values that it sets aside.
+fn sort<V, E>(values: &mut [V], is_before: impl Fn(&V, &V) -> bool, sides: &mut [Mat<E>]) {
+    for place in 0..values.len() {
+        let earlier =
+            |best: usize, own: usize| if is_before(&values[own], &values[best]) { own } else { best };
+        let first = (place + 1..values.len()).fold(place, earlier);
+        values.swap(place, first);
+        sides.iter_mut().for_each(|side| swap_cols_idx(side.as_mut(), place, first));
+    }
 }
 
 /// Whether `A V = U Σ`, and `U` and `V` are orthonormal, as far as a few irregular columns show.
-fn is_sound<T: Entry>(a: MatRef<'_, T>, u: MatRef<'_, T>, values: &Diag<T>, v: MatRef<'_, T>) -> bool {
+fn is_sound<T: Entry>(a: MatRef<'_, T>, u: MatRef<'_, T>, values: &[T::Real], v: MatRef<'_, T>) -> bool {
     const PROBES: usize = 4;
     let side = a.ncols();
     let x = Mat::<T>::from_fn(side, PROBES, |i, j| from_f64(((i * PROBES + j) as f64).powi(2).cos()));
@@ -121,12 +136,12 @@ fn is_sound<T: Entry>(a: MatRef<'_, T>, u: MatRef<'_, T>, values: &Diag<T>, v: M
     let distance = |left: &Mat<T>, right: &Mat<T>| {
         Mat::<T>::from_fn(left.nrows(), PROBES, |i, j| sub(&left[(i, j)], &right[(i, j)])).norm_l2()
     };
-    let weighted = Mat::<T>::from_fn(side, PROBES, |i, j| mul(&values[i], &x[(i, j)]));
+    let weighted = Mat::<T>::from_fn(side, PROBES, |i, j| mul_real(&x[(i, j)], &values[i]));
     let residual = distance(&times(a, Conj::No, &times(v, Conj::No, &x)), &times(u, Conj::No, &weighted));
     let skew = |basis: MatRef<'_, T>| {
         distance(&times(basis.transpose(), Conj::Yes, &times(basis, Conj::No, &x)), &x)
     };
-    residual <= mul(&limit, &real(&values[0])) && skew(u) <= limit && skew(v) <= limit
+    residual <= mul(&limit, &values[0]) && skew(u) <= limit && skew(v) <= limit
 }
 
 /// Room for a result with contiguous columns, as faer wants them.

@@ -7,8 +7,8 @@ use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_unit_lower_triangular_in_place,
     solve_unit_upper_triangular_in_place, solve_upper_triangular_in_place,
 };
-use faer::traits::math_utils::{as_real, from_f64, is_finite, mul_real, nan, recip, zero};
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::traits::math_utils::{as_real, from_f64, is_finite, mul, mul_real, nan, recip, sub, zero};
+use faer::{Accum, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
 use super::pieces::{solve_columns, subtract_product};
@@ -92,24 +92,43 @@ fn turn_over<T: Entry>(square: MatMut<'_, T>) {
 pub(super) fn solve<T: Entry>(
     a: MatRef<'_, T>,
     (is_lower, is_unit): (bool, bool),
-    mut x: MatMut<'_, T>,
+    x: MatMut<'_, T>,
     par: Par,
 ) {
-    // faer multiplies by reciprocals, and that of a subnormal overflows. Such an equation is scaled up first.
-    let is_tiny = |row: usize| !is_unit && a[(row, row)] != zero() && !is_finite(&recip(&a[(row, row)]));
-    let scaled = (0..a.nrows()).any(is_tiny).then(|| {
-        let scales: Vec<T::Real> =
-            (0..a.nrows()).map(|row| from_f64(if is_tiny(row) { 2f64.powi(64) } else { 1.0 })).collect();
-        for (row, scale) in x.as_mut().row_iter_mut().zip(&scales) {
-            row.iter_mut().for_each(|element| *element = mul_real(element, scale));
-        }
-        Mat::from_fn(a.nrows(), a.ncols(), |row, column| mul_real(&a[(row, column)], &scales[row]))
-    });
-    let a = scaled.as_ref().map_or(a, Mat::as_ref);
+    if !is_unit && (0..a.nrows()).any(|row| is_tiny(&a[(row, row)])) {
+        return solve_columns(x, par, &|x| substitute(a, is_lower, x));
+    }
     solve_columns(x, par, &|x| match (is_lower, is_unit) {
         (true, false) => solve_lower_triangular_in_place(a, x, Par::Seq),
         (true, true) => solve_unit_lower_triangular_in_place(a, x, Par::Seq),
         (false, false) => solve_upper_triangular_in_place(a, x, Par::Seq),
         (false, true) => solve_unit_upper_triangular_in_place(a, x, Par::Seq),
     });
+}
+
+/// The slow way, for a diagonal by whose reciprocals faer cannot multiply.
+fn substitute<T: Entry>(a: MatRef<'_, T>, is_lower: bool, x: MatMut<'_, T>) {
+    let (a, mut x) = if is_lower { (a, x) } else { (a.reverse_rows_and_cols(), x.reverse_rows_mut()) };
+    for column in 0..x.ncols() {
+        for row in 0..a.nrows() {
+            let known = (0..row).map(|k| mul(&a[(row, k)], &x[(k, column)]));
+            let mut rest = [known.fold(x[(row, column)], |rest, term| sub(&rest, &term))];
+            let pivot = enlarged(&mut rest, a[(row, row)]);
+            x[(row, column)] = mul(&rest[0], &recip(&pivot));
+        }
+    }
+}
+
+/// Whether a number that is not zero has no finite reciprocal, as a subnormal may not.
+fn is_tiny<T: Entry>(pivot: &T) -> bool {
+    *pivot != zero() && is_finite(pivot) && !is_finite(&recip(pivot))
+}
+
+/// A pivot that has a reciprocal. If it had to grow for that, so do the numbers that it will divide.
+pub(super) fn enlarged<T: Entry>(dividends: &mut [T], mut pivot: T) -> T {
+    if is_tiny(&pivot) {
+        let scale = from_f64(2f64.powi(64));
+        dividends.iter_mut().chain([&mut pivot]).for_each(|element| *element = mul_real(element, &scale));
+    }
+    pivot
 }

@@ -68,6 +68,8 @@ pub fn vector_norm<T: Inexact>(x: &Array<T>, axes: impl Into<Axes>, order: f64) 
         0.0 => cond(sizes.eq(real(0.0)), real(0.0), real(1.0)).sum(axes),
         f64::INFINITY => greatest(&sizes, axes),
         f64::NEG_INFINITY => extreme(&sizes, Op::Min, axes),
+        // Such powers narrow the range, and so stay within it.
+        _ if order.abs() < 1.0 => sizes.pow(real(order)).sum(axes).pow(real(order.recip())),
         _ => {
             // Over the magnitude that matters most, every power is at most 1.
             let unit = extreme(&sizes, if order > 0.0 { Op::Max } else { Op::Min }, axes.clone());
