@@ -93,7 +93,7 @@ def rfftn(x: Array, /, *, s: _Numbers = None, axes: _Numbers = None, norm: _Norm
 
 
 def irfftn(x: Array, /, *, s: _Numbers = None, axes: _Numbers = None, norm: _Norm = "backward") -> Array:
-    """The inverse of `rfftn`."""
+    """The inverse of `rfftn`. On the last axis a length of -1 is `2 * (extent - 1)`, which takes the whole input."""
     return _over("irfftn", x, s, axes, norm)
 
 

@@ -84,6 +84,14 @@ def test_options_are_numpys(name, device, data):
     assert_close(got, getattr(np.fft, name)(x, **options), roundings=50)
 
 
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+@pytest.mark.parametrize("length", [8, 1000])
+def test_a_real_transform_reaches_the_top_of_the_range(length, device):
+    pulse = np.zeros(length, "f4")
+    pulse[0] = 2e38
+    np.testing.assert_allclose(np.asarray(fw.fft.rfft(fw.asarray(pulse, device=device))), 2e38, rtol=1e-6)
+
+
 def test_the_namespace_is_the_standards():
     assert sorted(fw.fft.__all__) == sorted(strict.fft.__all__)
     for name in fw.fft.__all__:

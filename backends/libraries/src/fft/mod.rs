@@ -158,7 +158,7 @@ fn in_pieces<A: Send>(row: &mut [A], work: impl Fn(usize, &mut [A]) + Sync) {
     row.par_chunks_mut(PIECE).enumerate().for_each(|(number, piece)| run(number * PIECE, piece));
 }
 
-/// Runs a closure that has been compiled for AVX2 and AVX-512 as well, with the widest that the processor has. The results are the same.
+/// Runs a closure that has been compiled for AVX2 and AVX-512 as well, with the widest that the processor has.
 #[inline(always)]
 fn with_wide_vectors(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]

@@ -64,7 +64,7 @@ impl<T: Real> RealPass<T> {
 
 struct RealRow<T: Real> {
     len: usize,
-    /// Of half the length, if that is even.
+    /// Of half the length, if the length is even.
     row: Row<T>,
     /// For `k` from 1 to a quarter of an even length, the root of unity `k`, turned by a further quarter.
     factors: Vec<Complex<T>>,
@@ -154,8 +154,9 @@ impl<T: Real> RealRow<T> {
                 #[inline(always)]
                 || {
                     for ((low, high), &factor) in front.iter_mut().zip(back.iter_mut().rev()).zip(factors) {
-                        let (even, odd) = (*low + high.conj(), (*low - high.conj()) * factor);
-                        (*low, *high) = ((even + odd) * scale, (even - odd).conj() * scale);
+                        let (first, second) = (*low * scale, high.conj() * scale);
+                        let (even, odd) = (first + second, (first - second) * factor);
+                        (*low, *high) = (even + odd, (even - odd).conj());
                     }
                 },
             );

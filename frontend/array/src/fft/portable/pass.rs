@@ -126,8 +126,8 @@ impl Pass<'_> {
         }
         let mut held = tile.exchange(tangled, shares);
         for (Share { positions, .. }, values) in &mut held {
-            let doubled = untangle([&values[0], &values[1]], &Pair::read(factors, &[&positions[0]]));
-            *values = doubled.map(|value| value.scaled(0.5)).into();
+            let halves = [&values[0], &values[1]].map(|value| value.scaled(0.5));
+            *values = untangle(halves.each_ref(), &Pair::read(factors, &[&positions[0]])).into();
             positions[1] = half - &positions[0];
         }
         held

@@ -17,7 +17,8 @@ pub fn untangling_factors<T: Part>(half: usize, count: usize) -> Result<Array<T>
     table(count, |k| root(2 * k + half, 4 * half))
 }
 
-/// Twice the elements `k` and `half - k` of the result. With the conjugate factor it tangles them instead.
+/// Twice the elements `k` and `half - k` of the result, so callers halve first, lest that overflow. With the conjugate
+/// factor it tangles them instead.
 pub fn untangle<T: Part>([low, high]: [&Pair<T>; 2], factor: &Pair<T>) -> [Pair<T>; 2] {
     let (even, odd) = (low + &high.conj(), (low - &high.conj()).times(factor));
     [&even + &odd, (&even - &odd).conj()]
@@ -48,8 +49,8 @@ impl Axis<'_> {
             (self.split(tangled), self.with_len(self.len + 1).positions(), self.len as i32);
         let [low, high] = [k.clone(), half - &k].map(|at| self.pick(&tangled, &cond(at.eq(half), 0, &at)));
         let factors = untangling_factors::<T>(self.len, self.len + 1)?;
-        let [result, _] = untangle([&low, &high], &Pair::of(&factors.insert_axis(1)));
-        Ok(result.scaled(0.5).joined())
+        let [result, _] = untangle([&low.scaled(0.5), &high.scaled(0.5)], &Pair::of(&factors.insert_axis(1)));
+        Ok(result.joined())
     }
 
     /// The imaginary parts of the first element, and of the last for an even length, are taken as 0.
