@@ -22,6 +22,8 @@ SUBJECTS = ["spectral", "factorisations"]
 # A sample repeats a call for about this long, so that a GPU's queue is kept full.
 SAMPLE_SECONDS = 0.02
 MAX_CALLS = 50
+# A BLAS's threads spin for a while after a call, and would take the cores from the next library.
+REST_SECONDS = 0.1
 
 
 class Library(NamedTuple):
@@ -116,9 +118,10 @@ class Trial:
         self.first = self.sample()
         self.calls = min(MAX_CALLS, math.ceil(SAMPLE_SECONDS / self.sample()))
 
-    def sample(self) -> float:
+    def sample(self, rest: float = 0) -> float:
         """The seconds for each call."""
         self.results: tuple[Array, ...] = ()
+        time.sleep(rest)
         start = time.perf_counter()
         for _ in range(self.calls):
             self.results = self.function(*self.inputs)
@@ -135,12 +138,12 @@ def peer_trial(case: Case, peer: Library, hosts: list[Array]) -> Trial | None:
         return None
 
 
-def measure(case: Case, libraries: list[Library], samples: int) -> tuple[list[float], float]:
+def measure(case: Case, libraries: list[Library], samples: int, rest: float) -> tuple[list[float], float]:
     """Each library's median seconds, and those of the first library's first call. The timed results are checked."""
     hosts = case.inputs(numpy.random.default_rng(0))
     tried = [Trial(case, libraries[0], hosts), *(peer_trial(case, peer, hosts) for peer in libraries[1:])]
     trials, error_of = [trial for trial in tried if trial], case.judge(*hosts)
-    turns = [[trial.sample() if trial else math.inf for trial in tried] for _ in range(samples)]
+    turns = [[trial.sample(rest) if trial else math.inf for trial in tried] for _ in range(samples)]
     for trial in trials:
         error = error_of(*map(trial.library.fetch, trial.results))
         if not error <= case.tolerance:
@@ -166,7 +169,7 @@ def print_table(device: str, samples: int, share: float) -> None:
     for subject in SUBJECTS:
         for case in importlib.import_module(subject).cases(on_gpu, share):
             with fw.default_device(device):
-                medians, first = measure(case, libraries, samples)
+                medians, first = measure(case, libraries, samples, rest=0 if on_gpu else REST_SECONDS)
             row = (
                 f"{case.name:<36}"
                 + "".join(f"{1e3 * median:>12.3f}" for median in medians)
