@@ -13,7 +13,7 @@ from cases import ALL, CASES, ELEMENTWISE, FLOATS, NATURAL_SECOND, SPECIAL
 from checks import assert_same, both_ways
 from hypothesis import given, settings
 
-LEFT_OUT = {"fft", "linalg", "Device"}
+LEFT_OUT = {"Device"}
 STANDARD = {name for name in strict.__all__ if "strict" not in name.lower() and name not in LEFT_OUT}
 FUNCTIONS = {name for name in STANDARD if inspect.isfunction(getattr(strict, name))}
 CREATORS = {"zeros", "ones", "empty", "full", "arange", "linspace", "eye", "asarray"}
