@@ -29,7 +29,10 @@ fn an_error_on_one_rank_ends_all_with_its_message() {
         &with(run("absent.npy", "mpi")),
         "rank 2: argument 1 of fn(f32[_, _], i32): cannot read absent.npy",
     );
-    folder.refuse_job(&with(run("grid.npy", "mpi:abacus")), "rank 2: there is no target named `abacus`");
+    folder.refuse_job(
+        &with(run("grid.npy", "mpi:abacus")),
+        "rank 2: the target `mpi:abacus` is not available: there is no target named `abacus`",
+    );
     folder
         .refuse_job("-n 2 fusewire run steps.fwm grid.npy 3 -o absent/out.npy", "its folder does not exist");
     folder.refuse_job("-n 2 fusewire run heat.fwm grid.npy -o out.npy -o ./out.npy", "cannot go to one file");
