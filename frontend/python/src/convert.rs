@@ -8,8 +8,10 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyComplex, PyFloat, PyInt, PyType};
-use pyo3::{Borrowed, IntoPyObjectExt, intern};
+use pyo3::types::{PyComplex, PyFloat, PyInt};
+use pyo3::{Borrowed, IntoPyObjectExt};
+
+use crate::once::{imported, intern, kept};
 
 pyo3::import_exception!(fusewire._errors, CheckError);
 pyo3::import_exception!(fusewire._errors, EscapeError);
@@ -101,7 +103,7 @@ impl<'py> IntoPyObject<'py> for NumpyType {
         let make = || {
             py.import("fusewire._dtypes")?.call_method1("to_dtype", (numpy_name(self.0),)).map(Bound::unbind)
         };
-        Ok(NUMPY_TYPES[place].get_or_try_init(py, make)?.bind(py).clone())
+        Ok(kept(&NUMPY_TYPES[place], py, make)?.bind(py).clone())
     }
 }
 
@@ -120,12 +122,12 @@ pub fn complex_refused(to: DType) -> PyErr {
 
 /// Whether it is a complex number of Python's or NumPy's, or stands in for one.
 fn is_complex(number: &Bound<PyAny>) -> PyResult<bool> {
-    static NUMPYS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static NUMPYS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let (py, is_plain) =
         (number.py(), number.is_instance_of::<PyFloat>() || number.is_instance_of::<PyInt>());
     Ok(!is_plain
         && (number.is_instance(&py.get_type::<PyComplex>())?
-            || number.is_instance(NUMPYS.import(py, "numpy", "complexfloating")?)?))
+            || number.is_instance(imported(&NUMPYS, py, ["numpy", "complexfloating"])?.bind(py))?))
 }
 
 /// A Python number as an element. As in NumPy, a float is truncated into an integer, and an integer must fit.

@@ -12,6 +12,7 @@ mod function;
 mod host;
 mod layout;
 mod linalg;
+mod once;
 mod sets;
 mod size;
 mod spectra;

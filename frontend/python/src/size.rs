@@ -2,9 +2,10 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyInt;
-use pyo3::{Borrowed, IntoPyObjectExt, intern};
+use pyo3::{Borrowed, IntoPyObjectExt};
 
 use crate::convert::{exception, unknown};
+use crate::once::intern;
 use crate::value::{Value, made};
 
 /// A size that is not a known number.

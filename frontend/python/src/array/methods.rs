@@ -4,12 +4,12 @@
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use fusewire::{DType, Size};
+use pyo3::IntoPyObjectExt;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
-use pyo3::{IntoPyObjectExt, intern};
 
 use super::content::{Home, is_deferring};
 use super::now::{self, Binary};
@@ -19,6 +19,7 @@ use super::{Array, Role, index, scalars};
 use crate::convert::{NumpyType, complex_refused, exception, number};
 use crate::host::SMALL;
 use crate::layout::Layout;
+use crate::once::intern;
 use crate::size::Extent;
 use crate::value::{Value, packed_bytes, tried};
 

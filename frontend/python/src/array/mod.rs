@@ -16,7 +16,6 @@ mod views;
 use std::cell::{Cell, RefCell, RefMut};
 
 use fusewire::{DType, DynArray, Scalar};
-use pyo3::intern;
 use pyo3::prelude::*;
 
 use self::content::{CPU, Content, Home, is_deferring};
@@ -25,6 +24,7 @@ use crate::convert::exception;
 use crate::evaluation::evaluate;
 use crate::host::{Elements, Memory, Packed, SMALL};
 use crate::layout::Layout;
+use crate::once::intern;
 use crate::value::{Value, tried};
 
 #[pyclass(frozen, subclass, weakref, module = "fusewire")]

@@ -3,13 +3,14 @@
 use fusewire::{Complex, DType, Scalar};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple, PyType};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
 use smallvec::SmallVec;
 
 use super::Array;
 use crate::convert::drops_imaginary;
 use crate::host::{Elements, Packed, SMALL};
 use crate::layout::Axis;
+use crate::once::imported;
 
 #[derive(Clone, Copy)]
 pub enum Form<'a, 'py> {
@@ -46,9 +47,10 @@ pub fn plain_integers(given: &Bound<PyAny>) -> Option<SmallVec<[isize; 4]>> {
 }
 
 fn is_numpys_float(given: &Bound<PyAny>) -> bool {
-    static FLOAT64: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static FLOAT64: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     given.is_instance_of::<PyFloat>()
-        && FLOAT64.import(given.py(), "numpy", "float64").is_ok_and(|class| given.is_exact_instance(class))
+        && imported(&FLOAT64, given.py(), ["numpy", "float64"])
+            .is_ok_and(|class| given.is_exact_instance(class.bind(given.py())))
 }
 
 impl<'a, 'py> Operand<'a, 'py> {

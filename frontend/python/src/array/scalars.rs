@@ -4,14 +4,15 @@ use std::cell::{Cell, RefCell};
 
 use fusewire::DType;
 use fusewire::ir::Op;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt, PyTuple};
-use pyo3::{ffi, intern};
 
 use super::content::{Content, Home, is_deferring};
 use super::{Array, Role};
 use crate::host::{Memory, Packed, load};
+use crate::once::{intern, kept};
 
 const RECYCLED: usize = 16;
 
@@ -54,7 +55,7 @@ impl Ring {
 #[inline(always)]
 pub fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyAny>> {
     static RING: PyOnceLock<Ring> = PyOnceLock::new();
-    let ring = RING.get_or_try_init(py, || Ring::new(py))?;
+    let ring = kept(&RING, py, || Ring::new(py))?;
     let place = ring.next.replace((ring.next.get() + 1) % RECYCLED) % RECYCLED;
     if let scalar = &ring.scalars.borrow()[place]
         && ring.is_unseen(scalar)
