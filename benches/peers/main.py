@@ -10,6 +10,7 @@ were asked for.
 
 `main.py loops TARGET SAMPLES SHARE` prints the table `loops`, with that share of each program's steps.
 `main.py scientific TARGET SAMPLES SHARE` prints that table, with that share of each array's elements.
+`main.py numpy TARGET SAMPLES SHARE [PROGRAM]...` prints that table, at small sizes if the share is under 1.
 """
 
 import importlib
@@ -136,5 +137,7 @@ if __name__ == "__main__":
                 importlib.import_module(table).print_table(target, int(samples), float(share))
         case ["scientific", target, samples, share]:
             importlib.import_module("scientific").print_table(target, int(samples), float(share))
+        case ["numpy", target, samples, share, *only]:
+            importlib.import_module("unchanged").print_table(target, int(samples), float(share), only)
         case _:
             sys.exit(__doc__)

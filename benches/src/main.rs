@@ -107,7 +107,7 @@ fn main() -> Result<()> {
     }
     let in_python = options.tables.iter().filter(|table| table.is_in_python()).collect_vec();
     for &table in &in_python {
-        // The loops lose steps, and the other table's arrays lose elements.
+        // The loops lose steps, and the other tables' arrays lose elements.
         let share = (options.shrink.get() as f64).powi(if *table == Table::Loops { -1 } else { -2 });
         let named = options.targets.iter().map(String::as_str);
         for target in named.chain(options.targets.is_empty().then_some("cpu")) {

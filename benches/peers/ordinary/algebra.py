@@ -1,5 +1,7 @@
 """The textbook factorisations and solvers."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -7,7 +9,7 @@ def cholesky(noise: np.ndarray) -> np.ndarray:
     """The lower factor of a positive definite matrix, a column at a time."""
     n = len(noise)
     a = noise @ noise.T + n * np.eye(n)
-    lower = np.zeros_like(a)
+    lower: np.ndarray = np.zeros_like(a)
     for j in range(n):
         lower[j, j] = np.sqrt(a[j, j] - np.dot(lower[j, :j], lower[j, :j]))
         lower[j + 1 :, j] = (a[j + 1 :, j] - lower[j + 1 :, :j] @ lower[j, :j]) / lower[j, j]
@@ -32,7 +34,7 @@ def gaussian_elimination(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     n = len(b)
     m = np.hstack([a, b.reshape(-1, 1)])
     for k in range(n - 1):
-        pivot = k + np.argmax(np.abs(m[k:, k]))
+        pivot: Any = k + np.argmax(np.abs(m[k:, k]))
         if pivot != k:
             m[[k, pivot]] = m[[pivot, k]]
         m[k + 1 :, k:] -= np.outer(m[k + 1 :, k] / m[k, k], m[k, k:])

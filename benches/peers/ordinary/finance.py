@@ -47,7 +47,7 @@ def normal_cdf(x: np.ndarray) -> np.ndarray:
     """Abramowitz and Stegun's formula 26.2.17."""
     k = 1 / (1 + 0.2316419 * np.abs(x))
     series = np.polyval([1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530, 0], k)
-    tail = np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi) * series
+    tail: np.ndarray = np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi) * series
     return np.where(x > 0, 1 - tail, tail)
 
 

@@ -3,50 +3,6 @@
 import numpy as np
 
 
-def lattice_boltzmann(ny: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-    """Flow past a cylinder on a D2Q9 lattice. Returns the density and the vorticity."""
-    nx = 4 * ny
-    inflow, tau = 0.1, 0.56
-    cxs = np.array([0, 0, 1, 1, 1, 0, -1, -1, -1])
-    cys = np.array([0, 1, 1, 0, -1, -1, -1, 0, 1])
-    weights = np.array([4 / 9, 1 / 9, 1 / 36, 1 / 9, 1 / 36, 1 / 9, 1 / 36, 1 / 9, 1 / 36])
-    opposite = [0, 5, 6, 7, 8, 1, 2, 3, 4]
-
-    x, y = np.meshgrid(np.arange(nx), np.arange(ny))
-    cylinder = (x - nx / 5) ** 2 + (y - ny / 2 - 1) ** 2 < (ny / 9) ** 2
-
-    def equilibrium(rho: np.ndarray, ux: np.ndarray, uy: np.ndarray) -> np.ndarray:
-        feq = np.zeros((9, ny, nx))
-        usq = ux**2 + uy**2
-        for i, (cx, cy, w) in enumerate(zip(cxs, cys, weights, strict=True)):
-            cu = cx * ux + cy * uy
-            feq[i] = rho * w * (1 + 3 * cu + 4.5 * cu**2 - 1.5 * usq)
-        return feq
-
-    rho = np.ones((ny, nx))
-    ux = np.full((ny, nx), inflow)
-    uy = 0.02 * np.sin(2 * np.pi * x / nx)
-    f = equilibrium(rho, ux, uy)
-    inlet = f[:, :, 0].copy()
-
-    for _ in range(steps):
-        for i in range(9):
-            f[i] = np.roll(f[i], (cys[i], cxs[i]), axis=(0, 1))
-        f[:, :, 0] = inlet
-        f[:, :, -1] = f[:, :, -2]
-        bounced = f[:, cylinder][opposite]
-
-        rho = f.sum(axis=0)
-        ux = np.sum(f * cxs[:, None, None], 0) / rho
-        uy = np.sum(f * cys[:, None, None], 0) / rho
-        f += (equilibrium(rho, ux, uy) - f) / tau
-        f[:, cylinder] = bounced
-
-    ux[cylinder] = 0
-    uy[cylinder] = 0
-    return rho, np.gradient(uy, axis=1) - np.gradient(ux, axis=0)
-
-
 def shallow_water(n: int, steps: int) -> tuple[np.ndarray, float]:
     """A drop in a square basin, on a staggered grid with upwind fluxes. Returns the surface and its volume."""
     g, depth, length = 9.81, 100.0, 1e6

@@ -37,7 +37,7 @@ def canny(image: np.ndarray) -> np.ndarray:
 
     low, high = np.percentile(magnitude, [80, 95])
     weak = ridge & (magnitude > low)
-    edges = ridge & (magnitude > high)
+    edges: np.ndarray = ridge & (magnitude > high)
     for _ in range(8):
         grown = edges.copy()
         grown[1:] |= edges[:-1]

@@ -1,4 +1,4 @@
-"""Spins, patterns and fractals."""
+"""Spins, cells and fractals."""
 
 import numpy as np
 
@@ -19,29 +19,6 @@ def ising(start: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, np.ndarra
             spins[flip] *= -1
         magnetisation.append(spins.mean())
     return spins, np.array(magnetisation)
-
-
-def reaction_diffusion(n: int, steps: int) -> np.ndarray:
-    """The Gray-Scott model, grown from a few seeds. Returns the concentration of the second species."""
-    du, dv, feed, kill = 0.16, 0.08, 0.035, 0.06
-    u = np.ones((n + 2, n + 2))
-    v = np.zeros((n + 2, n + 2))
-    for row, column in ((n // 2, n // 2), (n // 4, n // 3), (2 * n // 3, n // 5), (n // 3, 3 * n // 4)):
-        u[row : row + 8, column : column + 12] = 0.5
-        v[row : row + 8, column : column + 12] = 0.25
-
-    def laplacian(z: np.ndarray) -> np.ndarray:
-        z[0, :], z[-1, :] = z[-2, :], z[1, :]
-        z[:, 0], z[:, -1] = z[:, -2], z[:, 1]
-        return np.asarray(z[:-2, 1:-1] + z[2:, 1:-1] + z[1:-1, :-2] + z[1:-1, 2:] - 4 * z[1:-1, 1:-1])
-
-    inner_u, inner_v = u[1:-1, 1:-1], v[1:-1, 1:-1]
-    for _ in range(steps):
-        lu, lv = laplacian(u), laplacian(v)
-        reaction = inner_u * inner_v * inner_v
-        inner_u += du * lu - reaction + feed * (1 - inner_u)
-        inner_v += dv * lv + reaction - (feed + kill) * inner_v
-    return inner_v
 
 
 def mandelbrot(n: int, limit: int) -> np.ndarray:

@@ -1,30 +1,6 @@
-"""Electromagnetic, quantum and seismic waves."""
+"""Quantum and seismic waves."""
 
 import numpy as np
-
-
-def fdtd(n: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
-    """A point source beside a glass lens, on Yee's grid. Returns the field, and its history at a probe."""
-    courant = 0.7
-    y, x = np.ogrid[:n, :n]
-    permittivity = np.ones((n, n))
-    permittivity[(x - 0.6 * n) ** 2 + (y - 0.5 * n) ** 2 < (0.15 * n) ** 2] = 2.25
-    from_edge = np.minimum(np.minimum(x, n - 1 - x), np.minimum(y, n - 1 - y))
-    damping = 1 - 0.1 * np.clip(1 - from_edge / (0.1 * n), 0, None) ** 2
-
-    ez = np.zeros((n, n))
-    hx = np.zeros((n - 1, n))
-    hy = np.zeros((n, n - 1))
-    probe = np.zeros(steps)
-    for t in range(steps):
-        hx -= courant * (ez[1:, :] - ez[:-1, :])
-        hy += courant * (ez[:, 1:] - ez[:, :-1])
-        curl = (hy[1:-1, 1:] - hy[1:-1, :-1]) - (hx[1:, 1:-1] - hx[:-1, 1:-1])
-        ez[1:-1, 1:-1] += courant / permittivity[1:-1, 1:-1] * curl
-        ez[n // 2, n // 4] += np.sin(2 * np.pi * t / 30) * (1 - np.exp(-t / 20))
-        ez *= damping
-        probe[t] = ez[n // 2, n // 4 + 3]
-    return ez, probe
 
 
 def split_step(n: int, steps: int) -> tuple[np.ndarray, float]:

@@ -20,19 +20,39 @@ use super::process::Caches;
 use super::{Engine, Loaded, Sample};
 use crate::case::Case;
 
-const SCRIPT: &str = "main.py";
-const SOURCES: &[(&str, &str)] = &[
-    (SCRIPT, include_str!("../../peers/main.py")),
-    ("peer.py", include_str!("../../peers/peer.py")),
-    ("arrays.py", include_str!("../../peers/arrays.py")),
-    ("compilers.py", include_str!("../../peers/compilers.py")),
-    ("iterated.py", include_str!("../../peers/iterated.py")),
-    ("loops.py", include_str!("../../peers/loops.py")),
-    ("package.py", include_str!("../../peers/package.py")),
-    ("pipelines.py", include_str!("../../peers/pipelines.py")),
-    ("programs.py", include_str!("../../peers/programs.py")),
-    ("scientific.py", include_str!("../../peers/scientific.py")),
-    ("spectral.py", include_str!("../../peers/spectral.py")),
+/// Files with their paths from the repository's root, by which the scripts find one another.
+macro_rules! embedded {
+    ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../../../", $path)))),*] };
+}
+
+const SCRIPT: &str = "benches/peers/main.py";
+const SOURCES: &[(&str, &str)] = embedded![
+    "benches/peers/arrays.py",
+    "benches/peers/compilers.py",
+    "benches/peers/factorisations.py",
+    "benches/peers/iterated.py",
+    "benches/peers/loops.py",
+    "benches/peers/main.py",
+    "benches/peers/ordinary/algebra.py",
+    "benches/peers/ordinary/dynamic.py",
+    "benches/peers/ordinary/finance.py",
+    "benches/peers/ordinary/fluids.py",
+    "benches/peers/ordinary/imaging.py",
+    "benches/peers/ordinary/lattices.py",
+    "benches/peers/ordinary/particles.py",
+    "benches/peers/ordinary/signals.py",
+    "benches/peers/ordinary/stats.py",
+    "benches/peers/ordinary/waves.py",
+    "benches/peers/package.py",
+    "benches/peers/peer.py",
+    "benches/peers/pipelines.py",
+    "benches/peers/programs.py",
+    "benches/peers/scientific.py",
+    "benches/peers/spectral.py",
+    "benches/peers/unchanged.py",
+    "frontend/python/examples/lens.py",
+    "frontend/python/examples/patterns.py",
+    "frontend/python/examples/vortex_street.py",
 ];
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
@@ -68,7 +88,11 @@ impl Installed {
 
 fn scripts() -> Result<Rc<TempDir>> {
     let folder = TempDir::new()?;
-    SOURCES.iter().try_for_each(|(name, source)| fs::write(folder.path().join(name), source))?;
+    for (name, source) in SOURCES {
+        let path = folder.path().join(name);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(path, source)?;
+    }
     Ok(Rc::new(folder))
 }
 

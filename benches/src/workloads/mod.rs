@@ -56,6 +56,8 @@ pub enum Table {
     Loops,
     /// Fourier transforms and linear algebra, from Python. It too is run only if it is named
     Scientific,
+    /// NumPy programs with only their import changed. It too is run only if it is named
+    Numpy,
 }
 
 impl Table {
@@ -69,11 +71,12 @@ impl Table {
             Table::Other => "other workloads",
             Table::Loops => "loops",
             Table::Scientific => "scientific",
+            Table::Numpy => "numpy",
         }
     }
 
     pub fn is_in_python(self) -> bool {
-        matches!(self, Table::Loops | Table::Scientific)
+        matches!(self, Table::Loops | Table::Scientific | Table::Numpy)
     }
 }
 
