@@ -18,7 +18,7 @@ from ._operands import Axes, Operand, result_type, to_axes
 Out: TypeAlias = Any
 
 
-def _into(out: Out, result: Array) -> Array:
+def into(out: Out, result: Array) -> Array:
     if out is None:
         return result
     if out.shape != result.shape:
@@ -61,7 +61,7 @@ def sum(
     total = _statistics.sum(
         _masked(x, where, False), axis=axis, dtype=_total_type(x, dtype, out), keepdims=keepdims
     )
-    return _into(out, total if initial is None else total + _like(total, initial))
+    return into(out, total if initial is None else total + _like(total, initial))
 
 
 def prod(
@@ -78,13 +78,13 @@ def prod(
     factors, dtype = _masked(x, where, True), _total_type(x, dtype, out)
     total = _statistics.prod(factors, axis=axis, dtype=dtype, keepdims=keepdims)
     if initial is None:
-        return _into(out, total)
+        return into(out, total)
     # It joins the factors, since their product alone may be out of range.
     axes = to_axes(axis, x.ndim)
     rows = _views.moveaxis(factors.astype(total.dtype, copy=False), tuple(axes), tuple(range(-len(axes), 0)))
     rows = _views.reshape(rows, (*total.shape, math.prod(x.shape[each] for each in axes)))
     first = _views.broadcast_to(_like(total, initial), (*total.shape, 1))
-    return _into(out, _statistics.prod(concat([first, rows], axis=-1), axis=-1, dtype=total.dtype))
+    return into(out, _statistics.prod(concat([first, rows], axis=-1), axis=-1, dtype=total.dtype))
 
 
 def _extreme(name: str, x: Array, axis: Axes, keepdims: bool, initial: Operand | None, where: Any) -> Array:
@@ -108,7 +108,7 @@ def min(
     where: Any = True,
 ) -> Array:
     """As `fusewire.min`."""
-    return _into(out, _extreme("min", x, axis, keepdims, initial, where))
+    return into(out, _extreme("min", x, axis, keepdims, initial, where))
 
 
 def max(
@@ -121,31 +121,31 @@ def max(
     where: Any = True,
 ) -> Array:
     """As `fusewire.max`."""
-    return _into(out, _extreme("max", x, axis, keepdims, initial, where))
+    return into(out, _extreme("max", x, axis, keepdims, initial, where))
 
 
 def all(
     x: Array, /, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
     """As `fusewire.all`."""
-    return _into(out, _statistics.all(_masked(x, where, True), axis=axis, keepdims=keepdims))
+    return into(out, _statistics.all(_masked(x, where, True), axis=axis, keepdims=keepdims))
 
 
 def any(
     x: Array, /, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
     """As `fusewire.any`."""
-    return _into(out, _statistics.any(_masked(x, where, False), axis=axis, keepdims=keepdims))
+    return into(out, _statistics.any(_masked(x, where, False), axis=axis, keepdims=keepdims))
 
 
 def argmin(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """As `fusewire.argmin`."""
-    return _into(out, _statistics.argmin(x, axis=axis, keepdims=keepdims))
+    return into(out, _statistics.argmin(x, axis=axis, keepdims=keepdims))
 
 
 def argmax(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """As `fusewire.argmax`."""
-    return _into(out, _statistics.argmax(x, axis=axis, keepdims=keepdims))
+    return into(out, _statistics.argmax(x, axis=axis, keepdims=keepdims))
 
 
 def _floats(x: Array, dtype: DTypeLike | None) -> Array:
@@ -181,8 +181,8 @@ def mean(
     """As `fusewire.mean`."""
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
-        return _into(out, _statistics.mean(x, axis=axis, keepdims=keepdims))
-    return _into(out, _masked_mean(x, axis, keepdims, where).astype(x.dtype, copy=False))
+        return into(out, _statistics.mean(x, axis=axis, keepdims=keepdims))
+    return into(out, _masked_mean(x, axis, keepdims, where).astype(x.dtype, copy=False))
 
 
 def var(
@@ -199,8 +199,8 @@ def var(
     """As `fusewire.var`, where `ddof` is the correction."""
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
-        return _into(out, _statistics.var(x, axis=axis, correction=ddof, keepdims=keepdims))
-    return _into(out, _masked_variance(x, axis, keepdims, where, ddof).astype(real_type(x.dtype), copy=False))
+        return into(out, _statistics.var(x, axis=axis, correction=ddof, keepdims=keepdims))
+    return into(out, _masked_variance(x, axis, keepdims, where, ddof).astype(real_type(x.dtype), copy=False))
 
 
 def std(
@@ -217,14 +217,14 @@ def std(
     """The square root of `var`."""
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
-        return _into(out, _statistics.std(x, axis=axis, correction=ddof, keepdims=keepdims))
+        return into(out, _statistics.std(x, axis=axis, correction=ddof, keepdims=keepdims))
     root = _elementwise.sqrt(_masked_variance(x, axis, keepdims, where, ddof))
-    return _into(out, root.astype(real_type(x.dtype), copy=False))
+    return into(out, root.astype(real_type(x.dtype), copy=False))
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_sum`; with no axis, in row-major order."""
-    return _into(
+    return into(
         out,
         _statistics.cumulative_sum(
             x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out)
@@ -234,7 +234,7 @@ def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None,
 
 def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """As `fusewire.cumulative_prod`; with no axis, in row-major order."""
-    return _into(
+    return into(
         out,
         _statistics.cumulative_prod(
             x.ravel() if axis is None else x, axis=axis, dtype=_total_type(x, dtype, out)
@@ -245,24 +245,24 @@ def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None
 def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Out = None) -> Array:
     """As `fusewire.clip`, but floats too are promoted."""
     dtype = result_type(x, *(bound for bound in (min, max) if bound is not None))  # type: ignore[arg-type]
-    return _into(out, _elementwise.clip(x.astype(dtype, copy=False), min, max))
+    return into(out, _elementwise.clip(x.astype(dtype, copy=False), min, max))
 
 
 def round(x: Array, /, decimals: int = 0, out: Out = None) -> Array:
     """Rounds to some decimal places, half to even, by scaling as NumPy does."""
     if decimals == 0 or (decimals > 0 and x.dtype.kind not in INEXACT):
-        return _into(out, _elementwise.round(x))
+        return into(out, _elementwise.round(x))
     scale = 10.0 ** abs(int(decimals))
     result = _elementwise.round(x * scale) / scale if decimals > 0 else _elementwise.round(x / scale) * scale
-    return _into(out, result.astype(x.dtype, copy=False))
+    return into(out, result.astype(x.dtype, copy=False))
 
 
 def dot(x: Array, other: Any, /, out: Out = None) -> Array:
     """The sum of products over the last axis of `x`, and the only or the last but one of `other`."""
     other = other if isinstance(other, Array) else converted(other, None, x._device)
     if x.ndim == 0 or other.ndim == 0:
-        return _into(out, x * other)
-    return _into(out, x @ other if other.ndim <= 2 else _products.tensordot(x, other, axes=([-1], [-2])))
+        return into(out, x * other)
+    return into(out, x @ other if other.ndim <= 2 else _products.tensordot(x, other, axes=([-1], [-2])))
 
 
 def squeeze(x: Array, /, axis: Axes = None) -> Array:
