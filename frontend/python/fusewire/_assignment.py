@@ -134,6 +134,17 @@ def assign(x: Array, index: Any, given: Any) -> None:
             write(x, _scattered(x, key, values))
 
 
+def add_at(x: Array, index: Any, given: Any) -> None:
+    """`x[index] += given`, where an element that the index names several times gets each of its terms."""
+    _check_writable(x)
+    with Turn(x):
+        values, key = _values_for(x, given), parse(x, index)
+        if key.is_basic:
+            return write(view := basic(x, key), view + values)
+        x, key = without_moving_slices(x, key)
+        write(x, _scattered(x, key, values, Value.scatter_add))
+
+
 def _masked(x: Array, mask: Array, values: Array) -> Array:
     where = mask[(..., *[None] * (x.ndim - mask.ndim))]
     if values.ndim == 0 and (small := where_now(where, values, x)) is not None:
@@ -156,11 +167,11 @@ def _is_scattered_now(x: Array, key: Key, values: Array) -> bool:
     return bool(scatter_now([view, values, *indices]))
 
 
-def _scattered(x: Array, key: Key, values: Array) -> Array:
+def _scattered(x: Array, key: Key, values: Array, how: Callable[..., Value] = Value.scatter) -> Array:
     selection = select(x, key)
     indices = selection.coordinates(x._device)
     shape = broadcast_shapes_or_refuse([shape_of(index) for index in indices])
-    result = selection.checked(selection.source.scatter(indices, _fitted(values._value, shape)))
+    result = selection.checked(how(selection.source, indices, _fitted(values._value, shape)))
     for axis in reversed(selection.new_axes):
         result = result.index_axis(axis, 0)
     return lazy(result, x._device, values, *selection.operands)

@@ -11,7 +11,7 @@ import numpy
 
 from . import _dlpack
 from ._array import Array
-from ._core import Value, cast_now, full_now
+from ._core import SMALL, Value, cast_now, from_lists_now, full_now, positions_now, where_now
 from ._counters import Counter, is_number, is_within, kind_of, limits
 from ._devices import Device, find
 from ._dtypes import DType, DTypeLike, complex128, float64, int64, to_dtype
@@ -93,6 +93,10 @@ def converted(obj: Any, dtype: DTypeLike | None, device: Device | None, copy: bo
 
 
 def _from_outside(obj: Any, dtype: DTypeLike | None, device: Device | None) -> Array:
+    if type(obj) is list or type(obj) is tuple:
+        small = from_lists_now(obj, None if dtype is None else to_dtype(dtype), device or find(None))
+        if small is not None:
+            return small
     inner = arrays_within(obj)
     home = device or device_of(inner)
     if type(obj) is Number:
@@ -213,6 +217,12 @@ def empty_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | Non
     return zeros_like(x, dtype=dtype, device=device)
 
 
+def counting(count: int, device: Device) -> Array:
+    """0, 1, 2 and so on, in the device's default type."""
+    small = positions_now(count, device)
+    return lazy(positions(count, device).cast(device.integer), device) if small is None else small
+
+
 def _plain(number: Any) -> Any:
     return number.item() if isinstance(number, Array | numpy.ndarray | numpy.generic) else number
 
@@ -251,8 +261,11 @@ def arange(
     else:
         is_huge = any(type(n) is int and not is_within(n, limits(home.integer)) for n in (first, end, stride))
         working = home.real if is_huge else home.integer
+    is_plain = is_exactly(first, 0) and is_exactly(stride, 1)
+    if working.itemsize == 8 and (small := positions_now(count, home)) is not None:
+        return (small if is_plain else small.astype(working) * stride + first).astype(wanted, copy=False)
     value = positions(count, home)
-    if not (is_exactly(first, 0) and is_exactly(stride, 1)):
+    if not is_plain:
         value = value.cast(working) * number_value(stride, working) + number_value(first, working)
     return lazy(value.cast(wanted), home)
 
@@ -292,6 +305,14 @@ def _diagonals(rows: int, columns: int, k: int, how: str, device: Device) -> Val
     return (across.cast(dtype) - down.cast(dtype)).binary(how, number_value(bounded, dtype))
 
 
+def _diagonals_now(rows: int, columns: int, k: int, device: Device) -> Array | None:
+    """For a small matrix, the diagonal that each element is on."""
+    if not (type(rows) is type(columns) is type(k) is int and rows * columns <= SMALL):
+        return None
+    down, across = positions_now(rows, device), positions_now(columns, device)
+    return None if down is None or across is None else across - down[:, None]
+
+
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -303,6 +324,8 @@ def eye(
 ) -> Array:
     """A matrix with ones on the `k`th diagonal, and zeros elsewhere."""
     home, (rows, columns) = find(device), to_counts((n_rows, n_rows if n_cols is None else n_cols))
+    if (small := _diagonals_now(rows, columns, k, home)) is not None:
+        return (small == k).astype(_type_or(dtype, home.real))
     return lazy(_diagonals(rows, columns, k, "eq", home).cast(_type_or(dtype, home.real)), home)
 
 
@@ -310,6 +333,12 @@ def _triangle(x: Array, k: int, how: str) -> Array:
     x = array(x)
     if x.ndim < 2:
         raise ValueError(f"a triangle needs at least two axes, not the shape {x.shape}")
+    places = _diagonals_now(x.shape[-2], x.shape[-1], k, x._device) if x._is_small else None
+    if (
+        places is not None
+        and (small := where_now(places <= k if how == "le" else places >= k, x, False)) is not None
+    ):
+        return small
     return lazy(_diagonals(x.shape[-2], x.shape[-1], k, how, x._device).select(x._value, 0), x._device, x)
 
 

@@ -23,7 +23,11 @@ bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float6
 )
 float16: DType = numpy.dtype("f2")
 _NUMPYS = (*STANDARD, float16)
-_IDENTITIES = frozenset(map(id, _NUMPYS))
+# By the ids of their usual spellings, which live as long as the program does.
+SPELLINGS: dict[int, DType] = {
+    id(like): numpy.dtype(like)
+    for like in (*_NUMPYS, *(each.type for each in _NUMPYS), bool, int, float, complex)
+}
 
 # Sets of NumPy's letters for kinds. That of `bfloat16` is "V", as for any type that is not NumPy's own.
 FLOATS = "fV"
@@ -53,8 +57,8 @@ def is_bfloat16(dtype: DType) -> bool:
 
 def to_dtype(like: DTypeLike) -> DType:
     """The element type that NumPy takes this for, in the host's byte order."""
-    if id(like) in _IDENTITIES:
-        return like  # type: ignore[return-value]
+    if (known := SPELLINGS.get(id(like))) is not None:
+        return known
     if (isinstance(like, str) and like == "bfloat16") or is_bfloat16(dtype := numpy.dtype(like)):
         return cast(DType, numpy.dtype(_ml_dtypes().bfloat16))
     if (dtype := dtype.newbyteorder("=")) not in _NUMPYS:
@@ -128,6 +132,11 @@ def iinfo(type: DTypeLike | Array, /) -> IntegerInfo:
 def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> bool:
     """Whether promotion would convert the one type to the other."""
     return numpy.can_cast(dtype_of(from_), to_dtype(to))
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if source is not target and not numpy.can_cast(source, target, casting):
+        raise TypeError(f"{source} does not convert to {target} by the rule {casting!r}")
 
 
 def isdtype(dtype: DType, kind: DType | str | tuple[DType | str, ...]) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, Literal, TypeVar
 
@@ -18,16 +19,17 @@ from . import (
     _elementwise,
     _history,
     _indexing,
+    _memory,
     _methods,
     _ufuncs,
     _views,
 )
 from ._array import _unpickle
 from ._creation import asarray, astype
-from ._dtypes import DTypeLike
+from ._dtypes import DTypeLike, check_cast, to_dtype
 from ._looks import StandInError, looks
 from ._numbers import shape_of
-from ._operands import OPERANDS, Operand
+from ._operands import OPERANDS, Operand, as_tuple
 from ._products import matmul, matrix_transpose
 
 T = TypeVar("T", bound=type)
@@ -46,6 +48,25 @@ def _added_to_the_native_class(additions: T) -> T:
     return _core.Array  # type: ignore[return-value]
 
 
+def _function(name: str) -> Any:
+    """One of `fusewire.numpy`, which is imported only for a program that needs it."""
+    from . import numpy as functions
+
+    return getattr(functions, name)
+
+
+def _as_method(name: str) -> Callable[..., Any]:
+    def method(self: Array, /, *args: Any, **kwargs: Any) -> Any:
+        return _function(name)(self, *args, **kwargs)
+
+    method.__name__, method.__qualname__, method.__doc__ = (
+        name,
+        f"Array.{name}",
+        f"As `fusewire.numpy.{name}`.",
+    )
+    return method
+
+
 @_added_to_the_native_class
 class Array(_core.Array):
     """An array on a device. `asarray` makes one.
@@ -54,18 +75,26 @@ class Array(_core.Array):
     """
 
     __array_priority__ = 100.0
-    __hash__ = None  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        if not self._is_scalar:
+            raise TypeError("unhashable type: an array, unlike a scalar, can change")
+        number = self._item(KEEP_AN_ARRAY)
+        # A NaN's hash is that of its object, and this one would be new each time.
+        return hash(number) if number == number else object.__hash__(self)  # noqa: PLR0124
 
     def _operator(self, name: str, other: Any, is_reflected: bool) -> Any:
         if not isinstance(other, OPERANDS):
-            if not isinstance(other, list | tuple):
+            repeats = name == "multiply" and self._is_scalar and self.dtype.kind in "iu"
+            # `[0] * n` repeats the list.
+            if not isinstance(other, list | tuple | range) or repeats:
                 return NotImplemented
             other = _assignment.beside(self, other)
         function = matmul if name == "matmul" else getattr(_elementwise, name)
         return function(other, self) if is_reflected else function(self, other)
 
     def _in_place(self, name: str, other: Any) -> Any:
-        if not isinstance(other, (*OPERANDS, list, tuple)):
+        if not isinstance(other, (*OPERANDS, list, tuple, range)):
             return NotImplemented
         _assignment.update(self, name, lambda: self._operator(name, other, False))
         return self
@@ -123,6 +152,27 @@ class Array(_core.Array):
     def mT(self) -> Array:
         return matrix_transpose(self)
 
+    @property
+    def base(self) -> Array | None:
+        """The array that this is a view of, if it is one."""
+        return None if self._base is self else self._base
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return _memory.strides(self)
+
+    @property
+    def flags(self) -> _memory.Flags:
+        return _memory.Flags(self)
+
+    @property
+    def flat(self) -> _memory.Flat:
+        return _memory.Flat(self)
+
+    @flat.setter
+    def flat(self, values: Operand | Sequence[Any]) -> None:
+        _memory.Flat(self)[:] = values
+
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(f"there is no version {api_version!r} of the standard here; {API_VERSIONS} are")
@@ -141,6 +191,20 @@ class Array(_core.Array):
             "use Fusewire's functions rather than NumPy's, such as `fusewire.exp` for `numpy.exp`"
         )
         return host if dtype is None else host.astype(dtype, copy=False)
+
+    def to_numpy(self) -> numpy.ndarray[Any, Any]:
+        """As `numpy.asarray`. Matplotlib looks for this method."""
+        return self.__array__()
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """Pillow asks for this, and then for `tobytes`.
+
+        It is hidden from other callers. NumPy would prefer it to `__array__`, and pass off a copy as shared memory.
+        """
+        if sys._getframe(1).f_globals.get("__name__") != "PIL.Image":
+            raise AttributeError("these elements have no address; `numpy.asarray` copies them")
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
 
     def _read(self, advice: str) -> numpy.ndarray[Any, Any]:
         value = None if self._is_on_host else _history.computed(self, advice)
@@ -201,9 +265,12 @@ class Array(_core.Array):
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification else str(self)
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return self._item(KEEP_AN_ARRAY)
+    def item(self, *index: Any) -> Any:
+        """The only element, or the one at a place in row-major order or at an index, as a Python number."""
+        if not index:
+            return self._item(KEEP_AN_ARRAY)
+        key = index[0] if len(index) == 1 else index
+        return (self[key] if isinstance(key, tuple) else self.flat[key])._item(KEEP_AN_ARRAY)
 
     def _item(self, advice: str) -> Any:
         if (number := self._number_now()) is not None:
@@ -222,6 +289,14 @@ class Array(_core.Array):
         """The elements' bytes, in the host's byte order."""
         return self._read(KEEP_AN_ARRAY).tobytes(order)
 
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Writes the elements to a file, as NumPy's method does."""
+        self._read(KEEP_AN_ARRAY).tofile(fid, sep, format)
+
+    def is_integer(self) -> bool:
+        """Whether a real scalar is a whole number."""
+        return float(self).is_integer()
+
     def _number(self, advice: str = KEEP_AN_ARRAY) -> Any:
         if self.ndim:
             raise TypeError(f"only an array of rank 0 converts to a number, not one of shape {self.shape}")
@@ -233,10 +308,14 @@ class Array(_core.Array):
     def __int__(self, /) -> int:
         return int(self._number())
 
+    __trunc__ = __int__
+
     def __complex__(self, /) -> complex:
         return complex(self._number())
 
     def __index__(self, /) -> int:
+        if type(number := self._number_now()) is int:
+            return number
         if self.dtype.kind not in "iu":
             raise TypeError(f"an array of {self.dtype} is not an integer")
         return int(self._number("an extent, an axis, a count or an end of a slice must be a Python int"))
@@ -272,8 +351,45 @@ class Array(_core.Array):
     cumsum, cumprod, clip, round = _methods.cumsum, _methods.cumprod, _methods.clip, _methods.round
     dot, squeeze, argsort, nonzero = _methods.dot, _methods.squeeze, _methods.argsort, _methods.nonzero
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Array:
+    argpartition, choose, diagonal = _as_method("argpartition"), _as_method("choose"), _as_method("diagonal")
+    put, repeat, searchsorted = _as_method("put"), _as_method("repeat"), _as_method("searchsorted")
+    swapaxes, take, trace = _as_method("swapaxes"), _as_method("take"), _as_method("trace")
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """As `fusewire.numpy.compress`."""
+        return _function("compress")(condition, self, axis, out)
+
+    def fill(self, value: Operand) -> None:
+        """Sets every element to one number."""
+        if numpy.ndim(value):
+            raise ValueError("fill takes one number; assign an array with `x[...] = values`")
+        self[...] = value
+
+    def sort(
+        self, axis: int = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None
+    ) -> None:
+        """As `fusewire.numpy.sort`, in place."""
+        self[...] = _function("sort")(self, operator.index(axis), kind, order)
+
+    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
+        """As `fusewire.numpy.partition`, in place."""
+        self[...] = _function("partition")(self, kth, operator.index(axis), kind, order)
+
+    def view(self, dtype: DTypeLike | None = None) -> Array:
+        """A view of all of it. With another type it is a read-only copy of the same bytes."""
+        return _memory.view(self, dtype)
+
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
         """As `fusewire.astype`."""
+        if casting != "unsafe":
+            check_cast(self.dtype, to_dtype(dtype), casting)
         return astype(self, dtype, copy=copy)
 
     def conj(self) -> Array:
@@ -282,25 +398,28 @@ class Array(_core.Array):
 
     conjugate = conj
 
-    def copy(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
         """An array with the same elements, which assignments to this one do not change."""
         return _history.copy(self)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         """As `fusewire.reshape`; the extents may be separate arguments."""
-        if order != "C":
-            raise ValueError("only the order 'C' is supported")
         extents = shape[0] if len(shape) == 1 else shape
+        if order != "C" and _memory.is_by_columns(self, order):
+            return _views.reshape(self.T, as_tuple(extents)[::-1], copy=copy).T
         view = None if copy else self._reshaped_now(extents)
         return _views.reshape(self, extents, copy=copy) if view is None else view
 
-    def ravel(self) -> Array:
-        """The elements along one axis, in row-major order. It is a view if they lie so already."""
-        return _views.reshape(self, (self.size,), copy=None if self._is_packed else True)
+    def ravel(self, order: str = "C") -> Array:
+        """The elements along one axis, by default in row-major order. It is a view if they lie so already."""
+        x = self if order == "C" else _memory.in_order(self, order)
+        return _views.reshape(x, (x.size,), copy=None if x._is_packed else True)
 
-    def flatten(self) -> Array:
+    def flatten(self, order: str = "C") -> Array:
         """As `ravel`, but always a copy."""
-        return _views.reshape(self, (self.size,), copy=True)
+        return _views.reshape(
+            self if order == "C" else _memory.in_order(self, order), (self.size,), copy=True
+        )
 
     def transpose(self, *axes: Any) -> Array:
         """As `fusewire.permute_dims`; with no axes, it reverses them."""

@@ -23,7 +23,7 @@ def into(out: Out, result: Array) -> Array:
         return result
     if out.shape != result.shape:
         raise ValueError(f"`out` must have the shape {result.shape}, not {out.shape}")
-    if not numpy.can_cast(result.dtype, out.dtype, "same_kind"):
+    if out.dtype is not result.dtype and not numpy.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"`out` is of {out.dtype}, which cannot take a result of {result.dtype}")
     out[...] = result
     return out  # type: ignore[no-any-return]

@@ -311,6 +311,13 @@ def _is_known(*numbers: Any) -> bool:
     return all(n._observations and n._compute not in n._observations.on_device for n in traced)
 
 
+def is_in_python(number: object) -> bool:
+    """Whether it is a number of Python's or NumPy's, or a stand-in for one that each call's Python can compute with."""
+    if type(number) is not Number:
+        return isinstance(number, SCALARS)
+    return bool(number._observations and number._observations.derive) and _is_known(number)
+
+
 def _is_narrow(*numbers: Any) -> bool:
     """Whether the device has one in fewer bits than Python does, so that its arithmetic would round otherwise."""
     traced = (n for n in numbers if type(n) is Number and n._observations and n._observations.derive)

@@ -229,6 +229,11 @@ impl Value {
         made(|| if dtype.0 == self.element() { self.0.clone() } else { self.0.cast_to(dtype.0) })
     }
 
+    /// The same bits, as another type of the same width.
+    fn reinterpret(&self, dtype: NumpyType) -> PyResult<Value> {
+        made(|| self.0.bitcast_to(dtype.0))
+    }
+
     fn select(&self, then: &Value, otherwise: &Bound<PyAny>) -> PyResult<Value> {
         tried(|| Ok(cond(self.0.typed::<bool>(), &then.0, then.operand(otherwise)?)))
     }

@@ -68,11 +68,15 @@ def _importer(world: World, importing: Source) -> Callable[..., Any]:
 
 def module_twin(world: World, source: Source) -> types.ModuleType:
     record = globals_twin(world, world.script.read("{}.__dict__", source)).record
+    is_own = str(vars(source.value).get("__name__")).startswith("fusewire.")
 
     class Module(types.ModuleType):
         def __getattribute__(self, name: str) -> Any:
             if name == "__class__":
                 return types.ModuleType
+            if is_own:
+                # The package imports some of its parts when they are first named.
+                getattr(source.value, name, None)
             if (value := record.load(name)) is not ABSENT:
                 return value
             if name == "__dict__" or "__getattr__" in record.source.value:

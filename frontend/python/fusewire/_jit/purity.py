@@ -32,6 +32,7 @@ IMPURE = {
         for name in ("info", "lib._datasource", "lib._npyio_impl", "show_config", "show_runtime")
     ),
     "statistics.NormalDist",
+    "fusewire.numpy._files",
 }
 # The rest of the standard library mostly deals with the world outside, but these only arrange the program's own code.
 FOLLOWED_MODULES = {"argparse", "contextlib"}

@@ -3,17 +3,49 @@
 Each family of functions is a module with an `__all__`.
 """
 
-# ruff: noqa: I001
-from importlib import import_module as _import_module
-from typing import Any as _Any
+import importlib as _importlib
+import typing as _typing
 
+import numpy as _numpy
+
+from ._absent import absent as _absent_from
+from ._applying import *
+from ._elements import *
+from ._files import *
+from ._grids import *
+from ._joining import *
 from ._making import *
+from ._mutating import *
+from ._products import *
+from ._reductions import *
+from ._selecting import *
+from ._shapes import *
+from ._types import *
+from ._ufunc import *
+from ._ufuncs import *
+from ._unchanged import *
+
+if _typing.TYPE_CHECKING:
+    from . import fft as fft
+    from . import linalg as linalg
+
+# That of the NumPy whose behaviour this follows, which is what a program that tests it wants to know.
+__version__ = _numpy.__version__
 
 # These are imported when a program first names them.
 _SUBMODULES = ("fft", "lib", "linalg", "random")
+_NUMPYS_SUBMODULES = ("testing", "typing")
 
 
-def __getattr__(name: str) -> _Any:
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_SUBMODULES, *_NUMPYS_SUBMODULES})
+
+
+def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
-        return _import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name in _NUMPYS_SUBMODULES:
+        return globals().setdefault(name, getattr(_numpy, name))
+    if name == "__all__":
+        return [each for each in __dir__() if not each.startswith("_") and each not in _NUMPYS_SUBMODULES]
+    raise _absent_from(_numpy, name)

@@ -1,18 +1,29 @@
-"""Turns what NumPy's functions take into what Fusewire's do."""
+"""Turns what NumPy's functions take into what Fusewire's do, and their results back."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+import numpy
+
 from .._array import Array
+from .._core import full_now, is_deferring
 from .._counters import is_number
-from .._creation import arrays_within, converted
-from .._devices import Device
-from .._dtypes import INEXACT, DTypeLike, to_dtype
+from .._creation import arrays_within, converted, element
+from .._devices import Device, find
+from .._dtypes import INEXACT, SPELLINGS, DTypeLike, to_dtype
+from .._errors import CheckError
+from .._history import ensured, is_traced, lazy
+from .._memory import Flat
 from .._methods import Out, into
 from .._operands import array, device_of, is_scalar
 
-__all__ = ["ArrayLike", "Out", "inexact", "into", "to_array", "to_arrays", "to_dtype", "to_operands"]
+__all__ = [
+    "ArrayLike", "Out", "checked", "from_number", "inexact", "into", "to_array", "to_arrays", "to_dtype",
+    "to_operands", "truth", "writing",
+]  # fmt: skip
 
 # An array of either library, a number, a range, nested sequences, or anything else that NumPy converts.
 ArrayLike: TypeAlias = Any
@@ -22,8 +33,15 @@ def to_array(given: ArrayLike, dtype: DTypeLike | None = None, device: Device | 
     """One of Fusewire's arrays is not copied. A number becomes a scalar. The device is that of its companions."""
     if type(given) is Array:
         x = given if device is None else array(given, device)
-        return x if dtype is None else x.astype(dtype, copy=False)
-    return converted(given, dtype, device)._as_scalar(is_scalar(given))
+    elif type(given) is Flat:
+        x = array(given.copy(), device)
+    elif not is_scalar(given):
+        return converted(given, dtype, device)
+    elif dtype is not None and is_number(given):
+        return element(given, dtype, device or find(None))
+    else:
+        x = array(given, device)
+    return x if dtype is None else x.astype(dtype, copy=False)
 
 
 def _device(given: tuple[ArrayLike, ...]) -> Device:
@@ -47,3 +65,37 @@ def inexact(given: ArrayLike) -> Array:
     """An array of floats or complex numbers. Integers and bools get the default float type."""
     x = to_array(given)
     return x if x.dtype.kind in INEXACT else x.astype(x._device.real)
+
+
+def from_number(number: Any) -> Any:
+    """For a result that came from numbers alone, which is one of NumPy's.
+
+    On `cpu` it becomes a scalar, which meets arrays at less cost. Elsewhere a scalar would need a kernel to be read.
+    """
+    dtype = SPELLINGS.get(id(type(number)))
+    small = None if dtype is None else full_now((), number, dtype, find(None))
+    return number if small is None else small._as_scalar(True)
+
+
+def truth(answer: Array) -> Any:
+    """Python's `bool`, except in traced code, which cannot look."""
+    return answer if is_traced(answer) else bool(answer)
+
+
+def checked(x: Array, holds: Array, message: str) -> Array:
+    """`x`, which fails with a `CheckError`, at the latest when it is computed, unless `holds` is true throughout."""
+    if is_deferring() or not holds._is_small:
+        return lazy(ensured(x._value, holds._value, message), x._device, x, holds)._as_scalar(x._is_scalar)
+    if not holds.all():
+        raise CheckError(message)
+    return x
+
+
+@contextmanager
+def writing(target: Any) -> Iterator[Array]:
+    """The array that a function changes. What a `with` block assigns to it reaches NumPy's array too."""
+    if not isinstance(target, Array | numpy.ndarray):
+        raise TypeError(f"only an array can be changed in place, not {type(target).__name__}")
+    yield (x := to_array(target))
+    if x is not target:
+        target[...] = x

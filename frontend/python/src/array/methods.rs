@@ -306,6 +306,12 @@ with_operators! {
             self.layout.is_packed()
         }
 
+        /// The offset and the strides, in elements.
+        #[getter]
+        fn _layout(&self) -> (isize, Vec<isize>) {
+            (self.layout.offset, self.layout.axes.iter().map(|axis| axis.stride).collect())
+        }
+
         #[getter]
         fn _is_writable(&self) -> bool {
             self.is_writable

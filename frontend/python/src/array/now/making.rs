@@ -8,8 +8,8 @@ use pyo3::types::{PyList, PyTuple};
 use super::{Outcome, array, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::content::{Home, is_deferring};
-use crate::array::operand::{Operand, plain_integer, plain_integers};
-use crate::convert::{NumpyType, drops_imaginary, scalar};
+use crate::array::operand::{Operand, plain_integer, plain_integers, promote, roams};
+use crate::convert::{NumpyType, drops_imaginary, exception, scalar};
 use crate::host::{Memory, Packed, SMALL, pick};
 use crate::layout::{Layout, MAX_RANK, Shape, axis_among, count};
 use crate::value::packed_bytes;
@@ -64,6 +64,62 @@ pub fn from_bytes_now(
     array(Memory::copy_of(bytes).map(|memory| Packed { memory, dtype: dtype.0, layout }), roams)
 }
 
+/// 0, 1, 2 and so on.
+#[pyfunction]
+pub fn positions_now(len: &Bound<PyAny>, device: &Bound<PyAny>) -> Outcome {
+    let len = or_leave!(plain_integer(len).and_then(|len| usize::try_from(len).ok()));
+    let (roams, layout) = (or_leave!(roams_if_small(&[len], device)), Layout::packed(&[len]));
+    let numbers: Vec<_> = (0..len as i64).map(i64::to_ne_bytes).collect();
+    let memory = Memory::copy_of(numbers.as_flattened());
+    array(memory.map(|memory| Packed { memory, dtype: DType::I64, layout }), roams)
+}
+
+/// The members of a list or a tuple, unless they are many.
+fn members<'py>(given: &Bound<'py, PyAny>) -> Option<Vec<Bound<'py, PyAny>>> {
+    match given.cast_exact::<PyList>() {
+        Ok(list) => (list.len() <= SMALL).then(|| list.iter().collect()),
+        Err(_) => Some(given.cast_exact::<PyTuple>().ok().filter(|all| all.len() <= SMALL)?.iter().collect()),
+    }
+}
+
+/// The lengths of evenly nested lists and tuples, and what the innermost ones hold.
+fn unnested<'py>(nested: &Bound<'py, PyAny>) -> Option<(Shape, Vec<Bound<'py, PyAny>>)> {
+    let mut level = members(nested)?;
+    let mut shape = Shape::from_slice(&[level.len()]);
+    while let Some(first) = members(level.first()?) {
+        shape.push(first.len());
+        is_small(&shape).then_some(())?;
+        let rows = level.iter().map(|row| members(row).filter(|row| row.len() == first.len()));
+        level = rows.collect::<Option<Vec<_>>>()?.concat();
+    }
+    Some((shape, level))
+}
+
+/// An array from nested lists and tuples of numbers, or of arrays of one shape. With no type, theirs are promoted.
+#[pyfunction]
+pub fn from_lists_now(nested: &Bound<PyAny>, dtype: Option<NumpyType>, device: &Bound<PyAny>) -> Outcome {
+    let (mut shape, leaves) = or_leave!(unnested(nested));
+    let leaves = or_leave!(leaves.iter().map(Operand::of).collect::<Option<Vec<_>>>());
+    let extents = |leaf: &Operand| leaf.axes().iter().map(|axis| axis.extent).collect::<Shape>();
+    let (own, inner) = (or_leave!(leaves.iter().map(Operand::dtype).reduce(promote)), extents(&leaves[0]));
+    shape.extend_from_slice(&inner);
+    let roams = or_leave!(roams_if_small(&shape, device)) && roams(&leaves) != Some(false);
+    let dtype = dtype.map_or(own, |dtype| dtype.0);
+    or_leave!((!drops_imaginary(own, dtype)).then_some(()));
+    let mut bytes = Vec::with_capacity(count(shape.iter().copied()) * dtype.bytes());
+    for leaf in &leaves {
+        or_leave!((extents(leaf) == inner && leaf.prepare()?).then_some(()));
+        let (mut cast, mut packed) = (None, None);
+        // SAFETY: they are copied at once.
+        let elements = or_leave!(unsafe { leaf.elements(dtype, &mut cast) }.map_err(exception)?);
+        bytes.extend_from_slice(or_leave!(elements.pack(dtype, &mut packed).map_err(exception)?.bytes()));
+    }
+    array(
+        Memory::copy_of(&bytes).map(|memory| Packed { memory, dtype, layout: Layout::packed(&shape) }),
+        roams,
+    )
+}
+
 /// Joins a list or a tuple of arrays along an axis, which is a new one if they are stacked. With no type, all must
 /// have the same.
 #[pyfunction]
@@ -73,10 +129,7 @@ pub fn concat_now(
     dtype: Option<NumpyType>,
     is_stacked: bool,
 ) -> Outcome {
-    let parts: Vec<_> = match parts.cast_exact::<PyList>() {
-        Ok(list) => list.iter().collect(),
-        Err(_) => or_leave!(parts.cast_exact::<PyTuple>().ok()).iter().collect(),
-    };
+    let parts = or_leave!(members(parts));
     let first = or_leave!(parts.first().and_then(|part| part.cast_exact::<Array>().ok())).get();
     let rank = first.layout.axes.len() + usize::from(is_stacked);
     let axis = or_leave!(plain_integer(axis).and_then(|axis| axis_among(axis, rank)));
