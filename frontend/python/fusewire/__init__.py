@@ -2,6 +2,8 @@
 
 # fmt: off
 # ruff: noqa: I001
+import importlib as _importlib
+import typing as _typing
 from math import e, inf, nan, pi
 
 from ._interface import Array
@@ -27,15 +29,12 @@ from ._elementwise import (
     tan, tanh, trunc, where,
 )
 from ._errors import CheckError
-from ._explain import explain, profile
 from ._extras import apply_filter, eval, gather, histogram, pad, scatter, scatter_add, shift
 from ._history import deferred
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
-from ._jit.cache import jit
 from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
 from ._manipulation import concat, repeat, roll, stack, tile
-from ._modules import Module, load, save
 from ._nans import trap_nans
 from ._operands import result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
@@ -51,10 +50,35 @@ from ._views import (
     broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, moveaxis, permute_dims, reshape,
     squeeze, unstack,
 )
-from . import fft, linalg
 from ._core import VERSION as __version__
 from ._dtypes import bool_ as bool
-from ._dtypes import optional_type as __getattr__  # noqa: F401
+from ._dtypes import optional_type as _optional_type
+
+if _typing.TYPE_CHECKING:
+    from ._explain import explain, profile
+    from ._jit.cache import jit
+    from ._modules import Module, load, save
+    from . import fft, linalg
+
+# These are imported when a program first names them, from these modules.
+_LATER = {
+    "Module": "._modules", "explain": "._explain", "jit": "._jit.cache", "load": "._modules",
+    "profile": "._explain", "save": "._modules",
+}
+_SUBMODULES = ("fft", "linalg", "numpy")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _SUBMODULES:
+        return _importlib.import_module(f".{name}", __name__)
+    if name in _LATER:
+        return globals().setdefault(name, getattr(_importlib.import_module(_LATER[name], __name__), name))
+    return _optional_type(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LATER, *_SUBMODULES})
+
 
 __array_api_version__ = "2025.12"
 newaxis = None

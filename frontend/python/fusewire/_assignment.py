@@ -141,8 +141,9 @@ def add_at(x: Array, index: Any, given: Any) -> None:
         values, key = _values_for(x, given), parse(x, index)
         if key.is_basic:
             return write(view := basic(x, key), view + values)
-        x, key = without_moving_slices(x, key)
-        write(x, _scattered(x, key, values, Value.scatter_add))
+        if not _is_scattered_now(x, key, values, adds=True):
+            x, key = without_moving_slices(x, key)
+            write(x, _scattered(x, key, values, Value.scatter_add))
 
 
 def _masked(x: Array, mask: Array, values: Array) -> Array:
@@ -153,7 +154,7 @@ def _masked(x: Array, mask: Array, values: Array) -> Array:
     return lazy(chosen, x._device, x, mask, values)
 
 
-def _is_scattered_now(x: Array, key: Key, values: Array) -> bool:
+def _is_scattered_now(x: Array, key: Key, values: Array, adds: bool = False) -> bool:
     if not (plan := on_host(x, key)):
         return False
     view, indices, before = plan
@@ -164,7 +165,7 @@ def _is_scattered_now(x: Array, key: Key, values: Array) -> bool:
             return False
         values = moveaxis(values[(*[None] * missing, ...)], range(before, before + picked), range(picked))
     view._reclaim()
-    return bool(scatter_now([view, values, *indices]))
+    return bool(scatter_now([view, values, *indices], adds))
 
 
 def _scattered(x: Array, key: Key, values: Array, how: Callable[..., Value] = Value.scatter) -> Array:

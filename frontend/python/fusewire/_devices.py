@@ -37,10 +37,13 @@ def _usual_name(name: str) -> str:
 
 def find(name: str | None) -> Device:
     """With no name: that of `default_device`, or the one that FUSEWIRE_TARGET names, or else the CPU."""
-    if name is not None and not isinstance(name, str):
+    if name is None:
+        if (chosen := chosen_default.get()) is not None:
+            return chosen
+        if (usual_device := _opened.get(None)) is not None:
+            return usual_device.roaming
+    elif not isinstance(name, str):
         raise TypeError(f"a device is a name such as 'cpu' or 'opencl', not {name!r}")
-    if name is None and (chosen := chosen_default.get()):
-        return chosen
     if name not in _opened:
         target = _core.Target(name)
         usual = _usual_name(target.name)

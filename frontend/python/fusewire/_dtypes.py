@@ -25,7 +25,7 @@ float16: DType = numpy.dtype("f2")
 _NUMPYS = (*STANDARD, float16)
 # By the ids of their usual spellings, which live as long as the program does.
 SPELLINGS: dict[int, DType] = {
-    id(like): numpy.dtype(like)
+    id(like): numpy.dtype(cast(Any, like))
     for like in (*_NUMPYS, *(each.type for each in _NUMPYS), bool, int, float, complex)
 }
 

@@ -193,7 +193,7 @@ isinf = _unary("isinf", _anything, _on(INEXACT, "is_infinite", False), "Where th
 isnan = _unary("isnan", _anything, _on(INEXACT, "is_nan", False), "Where the element is NaN.")
 negative = _unary("negative", _numbers, "neg", "`-x`.")
 positive = _unary("positive", _numbers, _same, "`+x`.")
-sign = _unary("sign", _numbers, "sign", "`x / abs(x)`, or 0 for a zero. NaN stays.")
+_sign = _unary("sign", _numbers, "sign", "")
 square = _unary("square", _numbers, lambda x: x * x, "`x * x`.")
 conj = _unary("conj", _numbers, _on("c", "conj"), "The complex conjugate, which for a real number is itself.")
 bitwise_invert = _unary("bitwise_invert", _bits, "not", "`~x`.")
@@ -229,6 +229,13 @@ less = _comparison("less", "lt", "<")
 less_equal = _comparison("less_equal", "le", "<=")
 greater = _comparison("greater", "gt", ">")
 greater_equal = _comparison("greater_equal", "ge", ">=")
+
+
+def sign(x: Operand, /) -> Array:
+    """`x / abs(x)`, or 0 for a zero. NaN stays."""
+    if type(x) is Array and x.dtype.kind in "if" and (magnitude := unary_now("abs", x)) is not None:
+        return where(x > 0, 1, where(x < 0, -1, magnitude))._as_scalar(True)
+    return _sign(x)
 
 
 def _is_natural(exponent: Any, x2: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy
@@ -149,7 +148,8 @@ def apply_filter(
     if isinstance(source, str):
         text = dict(_core.shipped_filters()).get(source, source)
     else:
-        text = _core.decode_filter(Path(source).read_bytes())
+        with open(os.fspath(source), "rb") as saved:
+            text = _core.decode_filter(saved.read())
     if repeat < 1 or (repeat > 1 and thread.period.traces):
         raise ValueError(
             f"a filter cannot be repeated {repeat} times{' in traced code' if repeat > 1 else ''}"

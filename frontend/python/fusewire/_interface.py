@@ -413,6 +413,8 @@ class Array(_core.Array):
     def ravel(self, order: str = "C") -> Array:
         """The elements along one axis, by default in row-major order. It is a view if they lie so already."""
         x = self if order == "C" else _memory.in_order(self, order)
+        if x._is_packed and (view := x._reshaped_now(-1)) is not None:
+            return view
         return _views.reshape(x, (x.size,), copy=None if x._is_packed else True)
 
     def flatten(self, order: str = "C") -> Array:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
 from ._array import Array
-from ._core import Value, concat_now, is_deferring
+from ._core import SMALL, Value, concat_now, is_deferring
 from ._devices import Device
 from ._dtypes import int32
 from ._history import lazy, settled, store_unless_tracing, thread
@@ -30,6 +31,7 @@ from ._views import expand_dims, on_one_device
 
 # Each element of a join costs a read from every part, so more parts than this are joined in stored groups.
 MAX_JOINED = 16
+MAX_RANK = 32
 
 
 def concat(arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
@@ -94,9 +96,28 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array
     return lazy(value.resize("reshape", x.shape) if axis is None else value, x._device, x)
 
 
+def _repeated_now(x: Array, counts: tuple[int, ...], is_whole: bool) -> Array | None:
+    """A small result of repeating, along the last axes, the whole array or else each element."""
+    rank = max(x.ndim, len(counts))
+    if (
+        not x._is_small
+        or is_deferring()
+        or not 0 < 2 * rank <= MAX_RANK
+        or x.size * math.prod(counts) > SMALL
+    ):
+        return None
+    pairs = list(zip((1,) * (rank - x.ndim) + x.shape, (1,) * (rank - len(counts)) + counts, strict=True))
+    step = -1 if is_whole else 1
+    source = x.reshape(tuple(each for extent, _ in pairs for each in (extent, 1)[::step]))
+    copies = source._broadcast([each for pair in pairs for each in pair[::step]]).copy()
+    return copies.reshape(tuple(extent * count for extent, count in pairs))
+
+
 def tile(x: Array, repetitions: Sequence[int], /) -> Array:
     """The whole array repeated some times along each axis."""
     x, counts = array(x), to_counts(repetitions, "a count")
+    if (small := _repeated_now(x, counts, is_whole=True)) is not None:
+        return small
     value = expand_dims(x, range(len(counts) - x.ndim))._value
     return lazy(value.resize("replicate", (1,) * (x.ndim - len(counts)) + counts), x._device, x)
 
@@ -104,6 +125,11 @@ def tile(x: Array, repetitions: Sequence[int], /) -> Array:
 def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Array:
     """Each element repeated along an axis: all equally often, or each as often as an array says."""
     x = array(x)
+    if type(repeats) is int and repeats >= 0 and x._is_small:
+        source = x.ravel() if axis is None else x
+        later = source.ndim - 1 - to_axis(axis or 0, source.ndim)
+        if (small := _repeated_now(source, (repeats, *[1] * later), is_whole=False)) is not None:
+            return small
     value = flatten(x) if axis is None else x._value
     axis = to_axis(axis or 0, value.ndim)
     if isinstance(repeats, int | float | numpy.integer):

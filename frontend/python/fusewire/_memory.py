@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -114,8 +115,9 @@ class Flat:
         values = converted(given, self.base.dtype, self.base._device)
         if values.size:
             with flattened(self.base) as vector:
-                shape = () if values.size == 1 else vector[key].shape
-                vector[key] = cycled(values, int(numpy.prod(shape))).reshape(shape)
+                if values.ndim:
+                    values = cycled(values, math.prod(shape := vector[key].shape)).reshape(shape)
+                vector[key] = values
 
     def copy(self) -> Array:
         return self.base.flatten()

@@ -6,10 +6,9 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-from ._jit.classes import original_class
 
 
 def _is_fixed(x: object) -> bool:
@@ -23,7 +22,8 @@ def _parts(x: Any) -> dict[Any, Any] | None:
     if isinstance(x, tuple | list):
         return dict(enumerate(x))
     # Under `jit` the class is a twin, through which a trace would have to follow all of `dataclasses`.
-    cls = original_class(type(x))
+    classes = sys.modules.get(f"{__package__}._jit.classes")
+    cls = classes.original_class(type(x)) if classes else type(x)
     if dataclasses.is_dataclass(cls):
         return {field.name: getattr(x, field.name) for field in dataclasses.fields(cls)}
     return None

@@ -7,7 +7,7 @@ import math
 import numpy
 
 from ._array import Array
-from ._core import Value, reduce_now
+from ._core import Value, accumulate_now, reduce_now
 from ._dtypes import INEXACT, DType, DTypeLike, bool_, real_type, to_dtype, uint32, uint64, widened
 from ._history import lazy
 from ._manipulation import concat
@@ -159,6 +159,11 @@ def _running(x: Array, how: str, axis: int | None, dtype: DTypeLike | None, init
     x = array(x)
     if axis is None and x.ndim > 1:
         raise ValueError(f"an array of shape {x.shape} needs an axis to accumulate along")
+    is_plain = (
+        how == "cumsum" and initial is None and (dtype is None or (dtype is x.dtype and x.itemsize == 8))
+    )
+    if is_plain and (small := accumulate_now("add", x, axis or 0)) is not None:
+        return small
     value = _to_total(x, dtype)
     value = value if x.ndim else value.along("insert_axis", 0)
     axis = to_axis(axis or 0, value.ndim)

@@ -53,7 +53,7 @@ EXACT = _lines("""
 np.array([1, 2.5]); np.array([[1, 2], [3, 4]], float); np.array([[1, 2], [3]]); np.array(x); np.array(3, ndmin=2)
 np.array([v, w]); np.array([[u[0], 1], [2, single[0, 0]]]); np.array([single[0, 0], 1.0]); np.array([True, 2]); np.array([])
 np.array([v, [1] * n]); np.array([300], np.uint8); np.array([1.9, -1.9], int); np.array([1j, 2]); np.array([1j], float)
-np.array(range(n)); np.array(x, copy=None); np.array([[], []]); np.array([2**63]); np.array(x.flat); np.array([u, u[1:]])
+np.array(range(n)); np.array(x, copy=None); np.array([[], []]); np.array([2**63]); np.array(x.T.flat); np.array([u, u[1:]])
 np.asarray(x); np.asarray(x, np.float32); np.asanyarray((1, 2)); np.asarray(a, int, copy=False); np.asarray(a[0, 0])
 np.ascontiguousarray(x.T); np.ascontiguousarray(x); np.asfortranarray(x).strides; np.asfortranarray(x.T)
 np.asarray_chkfinite(a); np.asarray_chkfinite(odd); np.copy(x); np.copy(x[1:]); np.copy([1, 2]); np.astype(p, np.float32)

@@ -16,7 +16,7 @@ def function_of(call, random):
     """A function of a library and of the names that the call uses, and their values."""
     words = set(re.findall(r"\w+", call))
     used = {name: value for name, value in scene(random).items() if name in words}
-    return eval(f"lambda np, {', '.join(used)}: {call}"), list(used.values())  # noqa: S307
+    return eval(f"lambda np, {', '.join(used)}: {call}"), list(used.values())
 
 
 def check(call, random, device):
@@ -40,8 +40,12 @@ def test_ufunc(name, request, device):
         agree(name, *[special, special[:, None]][: theirs.nin], on=device, rtol=1e-14)
         for _ in range(2):
             operands = [sample(random, shape, random.choice(TYPES)) for shape in [(3, 4), 4][: theirs.nin]]
-            if any(loop.startswith("e") for loop in theirs.types) and not any(loop[0] in "?b" for loop in theirs.types):
+            if any(loop.startswith("e") for loop in theirs.types) and not any(
+                loop[0] in "?b" for loop in theirs.types
+            ):
                 operands = [x.astype("i2") if x.itemsize == 1 else x for x in operands]
+            # NumPy's integer for the reciprocal of 0 depends on the processor.
+            operands = [x + (x == 0) for x in operands] if name == "reciprocal" else operands
             agree(name, *operands, on=device, rtol=1e-6)
 
 

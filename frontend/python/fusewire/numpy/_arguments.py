@@ -51,6 +51,8 @@ def _device(given: tuple[ArrayLike, ...]) -> Device:
 
 def to_arrays(*given: ArrayLike) -> list[Array]:
     """Arrays on one device. A Python number gets its default type, as it does in `numpy.asarray`."""
+    if all(type(x) is Array and x._device is given[0]._device for x in given):
+        return list(given)
     device = _device(given)
     return [to_array(x, None, device) for x in given]
 
@@ -72,8 +74,9 @@ def from_number(number: Any) -> Any:
 
     On `cpu` it becomes a scalar, which meets arrays at less cost. Elsewhere a scalar would need a kernel to be read.
     """
-    dtype = SPELLINGS.get(id(type(number)))
-    small = None if dtype is None else full_now((), number, dtype, find(None))
+    if (dtype := SPELLINGS.get(id(type(number)))) is None:
+        return tuple(map(from_number, number)) if type(number) is tuple else number
+    small = full_now((), number, dtype, find(None))
     return number if small is None else small._as_scalar(True)
 
 

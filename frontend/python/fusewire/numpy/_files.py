@@ -21,7 +21,8 @@ class Archive(Mapping[str, Any]):
     """The arrays of a `.npz` file, by their names. Each is read when it is asked for."""
 
     def __init__(self, opened: Any) -> None:
-        self._opened, self.files = opened, opened.files
+        self._opened = opened
+        self.files: list[str] = opened.files
 
     def __getitem__(self, name: str) -> Any:
         return _ours(self._opened[name])

@@ -92,7 +92,7 @@ def _is_count(step: Any) -> bool:
 
 def _points(key: slice) -> Array:
     start, stop, step = _ends(key)
-    return linspace(start, stop, int(abs(step))) if _is_count(step) else arange(start, stop, step)  # type: ignore[no-any-return]
+    return linspace(start, stop, int(abs(step))) if _is_count(step) else arange(start, stop, step)
 
 
 class Grid:

@@ -14,7 +14,7 @@ from .._array import Array
 from .._core import concat_now
 from .._creation import counting
 from .._dtypes import DTypeLike, bool_, check_cast
-from .._operands import to_axes, to_axis
+from .._operands import is_scalar, to_axes, to_axis
 from .._searching import argsort, nonzero, searchsorted
 from .._views import broadcast_to, moveaxis
 from ._arguments import ArrayLike, Out, checked, into, to_array, to_arrays, to_dtype
@@ -121,7 +121,7 @@ def block(arrays: Any) -> Array:
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """A new array with more elements at the end of an axis, or at the end of all the elements."""
-    return concatenate((arr, values), axis)
+    return concatenate((arr, [values] if is_scalar(values) and axis is None else values), axis)
 
 
 def _part(x: Array, axis: int, key: Any) -> Array:

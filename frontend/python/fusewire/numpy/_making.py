@@ -9,7 +9,7 @@ import numpy
 
 from .. import _creation, _elementwise, _history
 from .._array import Array
-from .._core import cast_now, full_now
+from .._core import cast_now, from_lists_now, full_now, positions_now
 from .._counters import is_number
 from .._creation import Shape, counting, from_dlpack
 from .._devices import Device, find
@@ -36,7 +36,7 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """One of Fusewire's arrays as it is, if it has the type. Anything else, NumPy's array too, is copied."""
-    if type(a) is Array and dtype is device is copy is None and not a._is_scalar:
+    if type(a) is Array and dtype is None and device is None and copy is None and not a._is_scalar:
         return a
     return _creation.asarray(a.copy() if type(a) is Flat else a, dtype=dtype, device=device, copy=copy)
 
@@ -55,6 +55,10 @@ def array(
     device: str | None = None,
 ) -> Array:
     """A new array, from anything that NumPy converts."""
+    if copy and not ndmin and device is None:
+        small = from_lists_now(object, None if dtype is None else to_dtype(dtype), find(None))
+        if small is not None:
+            return small
     x = asarray(object, dtype, device=device, copy=copy)
     return x if x.ndim >= ndmin else expand_dims(x, range(ndmin - x.ndim))
 
@@ -152,7 +156,7 @@ def _filled_like(name: str, number: int) -> Any:
         *,
         device: str | None = None,
     ) -> Array:
-        is_plain = type(a) is Array and dtype is shape is device is None
+        is_plain = type(a) is Array and dtype is None and shape is None and device is None
         small = full_now(a.shape, number, a.dtype, a._device) if is_plain else None
         return full_like(a, number, dtype, shape=shape, device=device) if small is None else small
 
@@ -222,6 +226,10 @@ def arange(
     if start is None and stop is None:
         raise TypeError("arange needs a stop")
     first, end = (0, start) if stop is None else (0 if start is None else start, stop)
+    if type(first) is type(end) is int and step is dtype is None:
+        small = positions_now(end - first, find(device))
+        if small is not None and abs(first) < 2**62:
+            return small + first if first else small
     first, end, step = _number(first), _number(end), 1 if step is None else _number(step)
     if not (is_float(first) or is_float(end) or is_float(step)):
         return _creation.arange(first, end, step, dtype=dtype, device=device)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from .. import _elementwise, _indexing, _methods, _searching
 from .._array import Array
-from .._core import sort_now, where_now
+from .._core import gather_now, is_deferring, sort_now, where_now
 from .._counters import is_number
 from .._dtypes import bool_
 from .._manipulation import stack
@@ -18,6 +18,8 @@ __all__ = [
     "argsort", "argwhere", "choose", "compress", "extract", "flatnonzero", "nonzero", "searchsorted", "select",
     "sort", "take", "take_along_axis", "where",
 ]  # fmt: skip
+
+FEW_PAIRS = 1 << 14
 
 
 def where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None, /) -> Any:
@@ -78,6 +80,9 @@ def take(
 ) -> Array:
     """The elements at some indices of an axis, or of all the elements."""
     x = to_array(a)
+    is_rows = mode == "raise" and out is None and (axis == 0 or (axis is None and x.ndim == 1))
+    if is_rows and (small := gather_now([x, indices])) is not None:
+        return small
     extent = x.size if axis is None else x.shape[to_axis(axis, x.ndim)]
     return into(out, _indexing.take(x, to_indices(indices, x, extent, mode), axis=axis))
 
@@ -157,6 +162,17 @@ def argsort(
     return _methods.argsort(to_array(a), axis, kind, order)
 
 
+def _counted_now(table: Array, sought: Any, side: str) -> Array | None:
+    """Counts the elements that come before each value, if the pairs are so few that this is quicker than a kernel."""
+    if is_deferring() or not table._is_small or (type(sought) is int and abs(sought) >= 2**63):
+        return None
+    values = to_array(sought, None, table._device)
+    is_few = values._is_small and table.size * values.size <= FEW_PAIRS
+    if not is_few or "c" in (table.dtype.kind, values.dtype.kind) or _elementwise.isnan(values).any():
+        return None
+    return (table < values[..., None] if side == "left" else table <= values[..., None]).sum(-1)
+
+
 def searchsorted(
     a: ArrayLike, v: ArrayLike, side: Literal["left", "right"] = "left", sorter: ArrayLike = None
 ) -> Array:
@@ -164,4 +180,10 @@ def searchsorted(
     table, sought = to_operands(a, v)
     if is_number(table) or table.ndim != 1:
         raise ValueError("only a vector can be searched")
+    if (
+        sorter is None
+        and side in ("left", "right")
+        and (places := _counted_now(table, sought, side)) is not None
+    ):
+        return places
     return _searching.searchsorted(table, sought, side=side, sorter=sorter)

@@ -149,8 +149,8 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> Array:
     """The elements moved to higher indices, and round to the start. With no axis, in row-major order."""
     if type(a) is Array and type(shift) is int and a._is_small and a._elements:
         along = 0 if axis is None and a.ndim == 1 else axis
-        if type(along) is int and 0 <= along < a.ndim:
-            cut, before = -shift % a.shape[along], (slice(None),) * along
+        if type(along) is int and -a.ndim <= along < a.ndim:
+            cut, before = -shift % a.shape[along], (slice(None),) * (along % a.ndim)
             if (
                 small := _core.concat_now((a[*before, cut:], a[*before, :cut]), along, None, False)
             ) is not None:

@@ -11,7 +11,7 @@ import numpy
 from .. import _elementwise, _loops, _methods
 from .._array import Array
 from .._assignment import add_at
-from .._core import binary_now, unary_now
+from .._core import accumulate_now, binary_now, unary_now
 from .._counters import is_number, kind_of, limits
 from .._creation import counting, full, zeros
 from .._devices import Device
@@ -36,12 +36,18 @@ from ._arguments import (
 
 __all__ = ["ufunc"]
 
+_NUMBERS = frozenset({int, float, complex})
 _PYTHON_TYPES = {"b": bool_, "i": int, "f": float, "c": complex}
 # The arrays' methods that are some ufuncs' `reduce` and `accumulate`.
-_REDUCTIONS = {
-    "add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "logical_and": "all", "logical_or": "any",
-}  # fmt: skip
-_ACCUMULATIONS = {"add": "cumsum", "multiply": "cumprod"}
+_REDUCTIONS: dict[str, Callable[..., Array]] = {
+    "add": _methods.sum,
+    "multiply": _methods.prod,
+    "maximum": _methods.max,
+    "minimum": _methods.min,
+    "logical_and": _methods.all,
+    "logical_or": _methods.any,
+}
+_ACCUMULATIONS = {"add": _methods.cumsum, "multiply": _methods.cumprod}
 
 
 def _on(device: Device, dtype: DType) -> DType:
@@ -109,8 +115,7 @@ class ufunc:
         subok: bool = True,
     ) -> Any:
         if out is None and where is True and dtype is None and all(map(is_in_python, inputs)):
-            result = self._numpys(*inputs)
-            return tuple(map(from_number, result)) if type(result) is tuple else from_number(result)
+            return from_number(self._numpys(*inputs))
         operands = to_operands(*inputs)
         if dtype is None and casting == "same_kind":
             result = self._apply(*operands)
@@ -168,11 +173,9 @@ class ufunc:
         """Combines the elements along some axes."""
         self._needs_two("reduce")
         out = out[0] if type(out) is tuple else out
-        if (method := _REDUCTIONS.get(self.__name__)) in ("sum", "prod"):
+        if (method := _REDUCTIONS.get(self.__name__)) and self.__name__ in _ACCUMULATIONS:
             x = to_array(array)
-            return getattr(_methods, method)(
-                x, axis if x.ndim else None, dtype, out, keepdims, initial, where
-            )  # type: ignore[no-any-return]
+            return method(x, axis if x.ndim else None, dtype, out, keepdims, initial, where)
         x = self._terms(array, dtype, out)
         axes, neutral = to_axes(axis if x.ndim else None, x.ndim), self._neutral(x.dtype)
         is_empty = any(x.shape[each] == 0 for each in axes)
@@ -189,7 +192,7 @@ class ufunc:
                 else _elementwise.where(broadcast_to(to_array(where, bool_), x.shape), x, neutral)
             )
             if method and not is_empty:
-                total = getattr(_methods, method)(x, tuple(axes) if len(axes) != 1 else axes[0])
+                total = method(x, tuple(axes) if len(axes) != 1 else axes[0])
             else:
                 total = _loops.reduce(x, neutral, self._apply, axis=axes, commutes=True)
             total = total if initial is None else self._apply(to_array(initial, x.dtype, x._device), total)
@@ -249,7 +252,9 @@ class ufunc:
         if not x.ndim:
             raise TypeError("accumulate needs an array with an axis")
         if self.__name__ in _ACCUMULATIONS and x.dtype != bool_:
-            return getattr(_methods, _ACCUMULATIONS[self.__name__])(x, axis, x.dtype, out)  # type: ignore[no-any-return]
+            return _ACCUMULATIONS[self.__name__](x, axis, x.dtype, out)
+        if x.dtype != bool_ and (small := accumulate_now(self._now, x, axis)) is not None:
+            return into(out, small)
         if (neutral := self._neutral(x.dtype)) is not None:
             return into(out, _loops.scan(x, neutral, self._apply, axis=axis))
         totals: list[Array] = []
@@ -312,29 +317,42 @@ def _stored(result: Array, out: Out, where: ArrayLike, casting: Any) -> Any:
     return out
 
 
+def _is_put(result: Array, out: Out) -> bool:
+    """Assigns a result that needs no checks."""
+    if fits := type(out) is Array and out.dtype is result.dtype and out.shape == result.shape:
+        out[...] = result
+    return fits
+
+
 class Unary(ufunc):
     # `jit` may then use one as it is.
     _never_changes = True
 
-    def __call__(self, x: ArrayLike, /, out: Out = None, *more: Out, **options: Any) -> Any:
-        if out is None and not options:
-            if (small := unary_now(self._now, x)) is not None:
-                return small
-            if type(x) is float and self.nout == 1:
-                return from_number(self._numpys(x))
-            if type(x) is Array:
-                return self._apply(x)
-        return self._call((x,), (out, *more) if more else out, **options)
+    def __call__(self, x: ArrayLike, /, out: Out = None, out2: Out = None, **options: Any) -> Any:
+        if options or out2 is not None:
+            return self._call((x,), out if out2 is None else (out, out2), **options)
+        if type(x) is Array:
+            result = unary_now(self._now, x)
+            if out is None:
+                return self._apply(x) if result is None else result
+            if result is not None and _is_put(result, out):
+                return out
+        elif out is None and type(x) in _NUMBERS:
+            return from_number(self._numpys(x))
+        return self._call((x,), out)
 
 
 class Binary(ufunc):
     _never_changes = True
 
-    def __call__(self, x1: ArrayLike, x2: ArrayLike, /, out: Out = None, *more: Out, **options: Any) -> Any:
-        if not options and not more and (small := binary_now(self._now, x1, x2)) is not None:
-            if out is None:
-                return small
-            if type(out) is Array and out.dtype is small.dtype and out.shape == small.shape:
-                out[...] = small
-                return out
-        return self._call((x1, x2), (out, *more) if more else out, **options)
+    def __call__(
+        self, x1: ArrayLike, x2: ArrayLike, /, out: Out = None, out2: Out = None, **options: Any
+    ) -> Any:
+        if options or out2 is not None:
+            return self._call((x1, x2), out if out2 is None else (out, out2), **options)
+        if (result := binary_now(self._now, x1, x2)) is not None:
+            if out is None or _is_put(result, out):
+                return result if out is None else out
+        elif out is None and type(x1) in _NUMBERS and type(x2) in _NUMBERS:
+            return from_number(self._numpys(x1, x2))
+        return self._call((x1, x2), out)

@@ -116,7 +116,7 @@ pub fn set(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyR
         return Ok(is_cast
             && arrays.iter().all(is_ready)
             && is_free_to_write(this.get())
-            && scatter_now(arrays)?.is_some());
+            && scatter_now(arrays, false)?.is_some());
     };
     match Operand::of(value).filter(|_| layout.count() <= SMALL && is_free_to_write(this.get())) {
         Some(value) => write(this, &layout, value, false),

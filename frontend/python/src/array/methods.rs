@@ -6,7 +6,7 @@
 use fusewire::{DType, Size};
 use pyo3::IntoPyObjectExt;
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::exceptions::{PyAttributeError, PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
@@ -245,6 +245,11 @@ with_operators! {
                 return slf.call_method0(intern!(slf.py(), "_traced_shape"));
             }
             PyTuple::new(slf.py(), slf.get().layout.axes.iter().map(|axis| axis.extent)).map(Bound::into_any)
+        }
+
+        #[setter(shape)]
+        fn refuse_shape(&self, _shape: &Bound<PyAny>) -> PyResult<()> {
+            Err(PyAttributeError::new_err("an array's shape cannot change; write `x = x.reshape(shape)`"))
         }
 
         #[getter(T)]

@@ -3,7 +3,7 @@
 use fusewire::{DType, Result};
 
 use super::memory::width;
-use super::{Elements, Memory, Packed, loops};
+use super::{Elements, Memory, Packed, loops, walk};
 use crate::layout::{Layout, Shape, count};
 
 /// Where arrays of indices lead along the first axes of some elements.
@@ -33,27 +33,18 @@ impl Places {
         Ok(Some(Places { offsets, axes: indices.len(), shape: shape.iter().copied().chain(rest).collect() }))
     }
 
-    /// Copies between each place of `strided` and the next part of `packed`.
+    /// Calls `work` on each place of `strided`, and on the next part of `packed`.
     ///
     /// # Safety
-    /// The places must be those of `strided`, and `packed` must have their shape and its type. The target must be
-    /// writable, and lie apart from the other.
-    unsafe fn exchange(&self, strided: Elements, packed: &Packed, is_write: bool) {
+    /// The places must be those of `strided`, and `packed` must have their shape.
+    #[inline]
+    unsafe fn pair(&self, strided: Elements, packed: &Packed, work: impl Fn(Elements, Elements)) {
         let rest = &strided.axes[self.axes..];
         let part = Layout::packed(&self.shape[self.shape.len() - rest.len()..]);
         let (len, whole) = (part.count() as isize, packed.elements());
         for (number, &offset) in self.offsets.iter().enumerate() {
             // SAFETY: the caller's promise.
-            unsafe {
-                let (place, next) =
-                    (strided.part(offset, rest), whole.part(number as isize * len, &part.axes));
-                let (target, source) = if is_write { (place, next) } else { (next, place) };
-                if len == 1 {
-                    target.start().copy_from_nonoverlapping(source.start(), width(source.dtype));
-                } else {
-                    loops::copy(target, source);
-                }
-            }
+            unsafe { work(strided.part(offset, rest), whole.part(number as isize * len, &part.axes)) };
         }
     }
 
@@ -62,19 +53,44 @@ impl Places {
     pub unsafe fn gather(&self, source: Elements) -> Result<Packed> {
         let result = Packed::new(source.dtype, &self.shape)?;
         // SAFETY: the result is new, and is of the right shape and type.
-        unsafe { self.exchange(source, &result, false) };
+        unsafe { self.pair(source, &result, |place, next| copy(next, place)) };
         Ok(result)
     }
 
-    /// The values broadcast to the places' shape. The last one for a place wins.
+    /// The values broadcast to the places' shape. They are combined with the target by a loop for its type, and with
+    /// none the last one for a place wins.
     ///
     /// # Safety
     /// The places must be those of the target, which must be writable.
-    pub unsafe fn scatter(&self, target: Elements, values: Elements) -> Result<()> {
+    pub unsafe fn scatter(
+        &self,
+        target: Elements,
+        values: Elements,
+        combine: Option<loops::Loop>,
+    ) -> Result<()> {
         let values = values.spread(target.dtype, &self.shape)?;
         // SAFETY: the values are a new copy, of the right shape and type.
-        unsafe { self.exchange(target, &values, true) };
+        unsafe {
+            self.pair(target, &values, |place, next| match combine {
+                Some(run) => walk(&[place, place, next], &mut |line| run(line)),
+                None => copy(place, next),
+            });
+        }
         Ok(())
+    }
+}
+
+/// # Safety
+/// As for [`loops::copy`], and both must have one type and one shape.
+#[inline]
+unsafe fn copy(target: Elements, source: Elements) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if target.axes.is_empty() {
+            target.start().copy_from_nonoverlapping(source.start(), width(source.dtype));
+        } else {
+            loops::copy(target, source);
+        }
     }
 }
 

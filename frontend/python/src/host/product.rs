@@ -5,14 +5,12 @@ use std::slice::from_raw_parts;
 use fusewire::{DType, Result};
 
 use super::loops::Number;
-use super::reduce::{BLOCK, LANES, fold_lanes};
+use super::reduce::{BLOCK, LANES, MAX_CHAIN, fold_lanes};
 use super::{Elements, Packed, vectorised};
 use crate::layout::Shape;
 
 /// With more multiplications than this, a compiled kernel's blocking and threads are worth their start.
 const MAX_WORK: usize = 1 << 19;
-/// The longest chain of additions that docs/semantics.md allows.
-const MAX_CHAIN: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Matrix {

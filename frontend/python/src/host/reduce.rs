@@ -13,6 +13,8 @@ use crate::layout::count;
 pub(super) const LANES: usize = 16;
 /// Terms are folded in blocks of this many, and then the blocks are, which keeps each chain of additions short.
 pub(super) const BLOCK: usize = 1024;
+/// The longest chain of additions that docs/semantics.md allows.
+pub(super) const MAX_CHAIN: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reduction {
@@ -99,6 +101,60 @@ unsafe fn fold<T: Copy>(result: *mut u8, source: *mut u8, split: Split, f: impl 
             if number == 0 { totals.copy_from_slice(&partial) } else { fold_row(totals, &partial, f) }
         }
     }
+}
+
+/// As [`fold`], but it keeps each running total.
+///
+/// # Safety
+/// The result must hold packed elements of `T`, as many as the split says, which is not none. They are the terms.
+#[inline(always)]
+unsafe fn scan<T: Copy>(result: *mut u8, split: Split, f: impl Fn(T, T) -> T) {
+    let Split { outer, len, inner } = split;
+    // SAFETY: the caller's promise.
+    let totals = unsafe { from_raw_parts_mut(result.cast::<T>(), outer * len * inner) };
+    for slab in totals.chunks_exact_mut(len * inner) {
+        for place in inner..slab.len() {
+            slab[place] = f(slab[place - inner], slab[place]);
+        }
+    }
+}
+
+/// The running sums, minima or maxima, in a type. `None` if it has no loop here, or if the chain would be too long.
+pub fn accumulate(
+    reduction: Reduction,
+    source: Elements,
+    dtype: DType,
+    split: Split,
+) -> Result<Option<Packed>> {
+    macro_rules! with {
+        ($f:expr) => {
+            vectorised!(|result: *mut u8, split: Split| scan(result, split, $f))
+        };
+    }
+    macro_rules! of {
+        ($type:ty) => {
+            match reduction {
+                Reduction::Sum => with!(<$type>::plus),
+                Reduction::Min => with!(<$type>::lesser),
+                Reduction::Max => with!(<$type>::greater),
+                Reduction::ArgMin | Reduction::ArgMax => return Ok(None),
+            }
+        };
+    }
+    let is_rounded = reduction == Reduction::Sum && dtype.is_float();
+    let run = match dtype {
+        _ if source.count() == 0 || (is_rounded && split.len > MAX_CHAIN) => return Ok(None),
+        DType::F64 => of!(f64),
+        DType::F32 => of!(f32),
+        DType::I64 => of!(i64),
+        DType::I32 => of!(i32),
+        _ => return Ok(None),
+    };
+    let result = source.to_packed(dtype)?;
+    assert!(result.layout.count() == split.outer * split.len * split.inner);
+    // SAFETY: the count has just been checked, and the result is a new copy in the loop's type.
+    unsafe { run(result.memory.start(), split) };
+    Ok(Some(result))
 }
 
 /// The index of the first term that no other beats, where a NaN beats any number.

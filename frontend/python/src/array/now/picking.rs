@@ -1,5 +1,6 @@
 //! Indexing by arrays.
 
+use fusewire::ir::Op;
 use pyo3::prelude::*;
 
 use super::{Outcome, or_leave, with_arrays};
@@ -7,7 +8,7 @@ use crate::array::Array;
 use crate::array::index::fits;
 use crate::convert::{drops_imaginary, exception};
 use crate::host::pick::{self, Places};
-use crate::host::{Elements, SMALL};
+use crate::host::{Elements, SMALL, loops};
 use crate::layout::{Layout, MAX_RANK, Shape, count, widen};
 
 #[pyfunction]
@@ -47,10 +48,14 @@ pub fn gather_now(arrays: Vec<Bound<PyAny>>) -> Outcome {
     })
 }
 
-/// `x[*indices] = values`, where the arrays are `x`, the values and then the indices. The caller keeps `x` busy.
+/// `x[*indices] = values`, or adds each of them. The arrays are `x`, the values and then the indices. The caller keeps
+/// `x` busy.
 #[pyfunction]
-pub fn scatter_now(arrays: Vec<Bound<PyAny>>) -> Outcome<bool> {
+pub fn scatter_now(arrays: Vec<Bound<PyAny>>, adds: bool) -> Outcome<bool> {
     let this = or_leave!(arrays.first().and_then(|x| x.cast_exact::<Array>().ok()));
+    let dtype = this.get().dtype;
+    let combine = loops::find(Op::Add, dtype).filter(|_| adds && Op::Add.accepts(dtype));
+    or_leave!((combine.is_some() == adds).then_some(()));
     let roams = or_leave!(with_arrays(&arrays, usize::MAX, |arrays, roams| {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
         or_leave!((!drops_imaginary(arrays[1].dtype, arrays[0].dtype)).then_some(()));
@@ -63,7 +68,7 @@ pub fn scatter_now(arrays: Vec<Bound<PyAny>>) -> Outcome<bool> {
     with_arrays(&arrays, usize::MAX, |arrays, _| {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
         // SAFETY: the places are those of the target. It is still writable, since nothing was left to compute.
-        unsafe { places.scatter(arrays[0], arrays[1]) }.map_err(exception)?;
+        unsafe { places.scatter(arrays[0], arrays[1], combine) }.map_err(exception)?;
         Ok(Some(true))
     })
 }

@@ -13,6 +13,14 @@ use crate::host::reduce::{self, Reduction, Split};
 use crate::host::{Packed, SMALL, loops, product, sort};
 use crate::layout::{Shape, axis_among, count};
 
+fn total_type(terms: DType) -> DType {
+    match terms {
+        _ if terms.is_inexact() => terms,
+        _ if terms.is_unsigned() => DType::U64,
+        _ => DType::I64,
+    }
+}
+
 /// Reduces one axis, or all for `None`.
 #[pyfunction]
 pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>) -> Outcome {
@@ -28,13 +36,7 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
     let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
     let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
     let split = Split::new(&extents, reduced);
-    let total = if own.is_inexact() {
-        own
-    } else if own.is_unsigned() {
-        DType::U64
-    } else {
-        DType::I64
-    };
+    let total = total_type(own);
     let real = if own.is_inexact() { own } else { DType::F64 };
     let (reduction, source, result_type) = match name {
         "sum" => (Reduction::Sum, own, total),
@@ -64,6 +66,24 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
         if result.dtype == result_type { Ok(result) } else { result.elements().to_packed(result_type) }
     };
     Ok(Some(Array::on_host(compute().map_err(exception)?, roams)))
+}
+
+/// Running totals along one axis. Sums of integers have the default type.
+#[pyfunction]
+pub fn accumulate_now(name: &str, x: Bound<PyAny>, axis: &Bound<PyAny>) -> Outcome {
+    let axis = or_leave!(plain_integer(axis));
+    with_arrays(&[x], SMALL, |x, roams| {
+        let (shape, own) = (x[0].axes.iter().map(|axis| axis.extent).collect::<Shape>(), x[0].dtype);
+        let axis = or_leave!(axis_among(axis, shape.len()));
+        let (reduction, dtype) = match name {
+            "add" => (Reduction::Sum, total_type(own)),
+            "minimum" => (Reduction::Min, own),
+            "maximum" => (Reduction::Max, own),
+            _ => return Ok(None),
+        };
+        let totals = reduce::accumulate(reduction, x[0], dtype, Split::new(&shape, axis..axis + 1));
+        Ok(totals.map_err(exception)?.map(|totals| Array::on_host(totals, roams)))
+    })
 }
 
 #[pyfunction]
