@@ -6,7 +6,7 @@
 use fusewire::{DType, Size};
 use pyo3::IntoPyObjectExt;
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::exceptions::{PyAttributeError, PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
@@ -247,6 +247,11 @@ with_operators! {
             PyTuple::new(slf.py(), slf.get().layout.axes.iter().map(|axis| axis.extent)).map(Bound::into_any)
         }
 
+        #[setter(shape)]
+        fn refuse_shape(&self, _shape: &Bound<PyAny>) -> PyResult<()> {
+            Err(PyAttributeError::new_err("an array's shape cannot change; write `x = x.reshape(shape)`"))
+        }
+
         #[getter(T)]
         fn transposed<'py>(slf: &Bound<'py, Self>) -> Answer<'py> {
             let array = slf.get();
@@ -304,6 +309,12 @@ with_operators! {
         #[getter]
         fn _is_packed(&self) -> bool {
             self.layout.is_packed()
+        }
+
+        /// The offset and the strides, in elements.
+        #[getter]
+        fn _layout(&self) -> (isize, Vec<isize>) {
+            (self.layout.offset, self.layout.axes.iter().map(|axis| axis.stride).collect())
         }
 
         #[getter]
