@@ -1,6 +1,6 @@
 //! A graph with a signature, which can be applied to arguments of many sizes.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -184,14 +184,18 @@ impl Requirement {
 
     fn fill_template(&self, size: &mut impl FnMut(u32) -> Option<Expr>) -> String {
         let (rule, place) = self.message.split_at(self.message.rfind(" (at ").unwrap_or(self.message.len()));
-        let words = rule.chars().chunk_by(|letter| letter.is_alphanumeric());
-        let words = words.into_iter().map(|(_, letters)| {
-            let word: String = letters.collect();
-            word.strip_prefix('n')
-                .and_then(|digits| size(digits.parse().ok()?))
-                .map_or(word, |size| size.to_string())
-        });
-        words.chain([place.into()]).collect()
+        let (mut filled, mut copied) = (String::with_capacity(self.message.len()), 0);
+        for (start, _) in rule.match_indices('n') {
+            let digits = rule[start + 1..].split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or("");
+            if let Ok(symbol) = digits.parse()
+                && !rule[..start].ends_with(char::is_alphanumeric)
+                && let Some(size) = size(symbol)
+            {
+                _ = write!(filled, "{}{size}", &rule[copied..start]);
+                copied = start + 1 + digits.len();
+            }
+        }
+        filled + &rule[copied..] + place
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Atom, Expr, IndexOp};
 /// The sizes themselves are hidden, so a plan cannot depend on one without saying so.
 pub struct Assumptions {
     sizes: Vec<u64>,
-    guards: RefCell<IndexSet<Expr>>,
+    guards: RefCell<IndexSet<Expr, rustc_hash::FxBuildHasher>>,
 }
 
 impl Assumptions {

@@ -164,6 +164,16 @@ impl Expr {
         Expr { constant, terms: (!terms.is_empty()).then(|| terms.into()) }
     }
 
+    /// The product with a number, which leaves the terms in their order.
+    fn scaled(&self, factor: i64) -> Expr {
+        let scale = |term: &Term| Term { coefficient: term.coefficient.wrapping_mul(factor), ..term.clone() };
+        if self.terms().iter().any(|term| term.coefficient.wrapping_mul(factor) == 0) {
+            return Expr::from_terms(self.all_terms().map(|term| scale(&term)));
+        }
+        let terms = self.terms.as_ref().map(|terms| terms.iter().map(scale).collect());
+        Expr { constant: self.constant.wrapping_mul(factor), terms }
+    }
+
     /// The sum of some products, each of a coefficient and atoms in any order.
     pub(crate) fn from_products(products: impl Iterator<Item = (i64, Vec<Atom>)>) -> Expr {
         Expr::from_terms(products.map(|(coefficient, mut factors)| {
@@ -201,6 +211,9 @@ impl Expr {
 
     /// Writes `self` as `quotient * divisor + rest`, moving whole terms only.
     pub(crate) fn split_multiples(&self, divisor: &Expr) -> (Expr, Expr) {
+        if *divisor == 1 {
+            return (self.clone(), 0.into());
+        }
         let Ok(divisor) = itertools::Itertools::exactly_one(divisor.all_terms()) else {
             return (0.into(), self.clone());
         };
@@ -389,7 +402,10 @@ fn add(a: &Expr, b: &Expr) -> Expr {
         (terms, None) | (None, terms) => {
             Expr { constant: a.constant.wrapping_add(b.constant), terms: terms.clone() }
         }
-        _ => Expr::from_terms(a.all_terms().chain(b.all_terms())),
+        (Some(left), Some(right)) => {
+            let constant = a.constant.wrapping_add(b.constant);
+            Expr { constant, ..Expr::from_terms([&left[..], &right[..]].concat()) }
+        }
     }
 }
 
@@ -402,6 +418,8 @@ fn multiply(a: &Expr, b: &Expr) -> Expr {
         (Some(a), Some(b)) => a.wrapping_mul(b).into(),
         (Some(1), _) => b.clone(),
         (_, Some(1)) => a.clone(),
+        (Some(factor), _) => b.scaled(factor),
+        (_, Some(factor)) => a.scaled(factor),
         _ => Expr::from_terms(itertools::iproduct!(a.all_terms(), b.all_terms()).map(|(mut left, right)| {
             left.factors.extend(right.factors);
             left.factors.sort();

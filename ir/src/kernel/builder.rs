@@ -1,7 +1,7 @@
 //! Builds kernels. On the way it folds constants, shares repeated operations, and puts each operation
 //! outside every loop that it does not depend on. Nothing moves out of a branch.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::speculate::{Guess, Speculation};
@@ -11,6 +11,9 @@ use super::{
 };
 use crate::scalar::{Simpler, simplify};
 use crate::{DType, Op, Scalar};
+
+/// Room for this many from the start saves most kernels from growing their tables.
+const USUAL_VALUES: usize = 200;
 
 /// A computation that gives the same value wherever it stands.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -68,8 +71,8 @@ impl Builder {
         };
         Builder {
             kernel,
-            origins: Vec::new(),
-            available: FxHashMap::default(),
+            origins: Vec::with_capacity(USUAL_VALUES),
+            available: FxHashMap::with_capacity_and_hasher(USUAL_VALUES, FxBuildHasher),
             scopes: vec![Scope::default()],
             speculation: None,
         }
@@ -159,13 +162,17 @@ impl Builder {
 
     /// Applies an operation.
     pub fn apply(&mut self, op: Op, args: &[Value]) -> Value {
-        let types: SmallVec<[DType; 3]> = args.iter().map(|&arg| self.type_of(arg)).collect();
-        let dtype = op.result_type(&types).unwrap_or_else(|error| panic!("{error}"));
-        let known: SmallVec<[_; 3]> = args.iter().map(|&arg| self.as_constant(arg)).collect();
-        if let Some(constants) = known.iter().copied().collect::<Option<SmallVec<[_; 3]>>>() {
+        let (mut types, mut known) = ([DType::Bool; 3], [None; 3]);
+        for (position, &arg) in args.iter().enumerate() {
+            (types[position], known[position]) = (self.type_of(arg), self.as_constant(arg));
+        }
+        let (types, known) = (&types[..args.len()], &known[..args.len()]);
+        let dtype = op.result_type(types).unwrap_or_else(|error| panic!("{error}"));
+        if known.iter().all(Option::is_some) {
+            let constants: SmallVec<[_; 3]> = known.iter().flatten().copied().collect();
             return self.constant(op.evaluate(&constants));
         }
-        match simplify(op, types[types.len() - 1], &known, matches!(args, [.., a, b] if a == b)) {
+        match simplify(op, types[types.len() - 1], known, matches!(args, [.., a, b] if a == b)) {
             Some(Simpler::Operand(position)) => return args[position],
             Some(Simpler::Constant(constant)) => return self.constant(constant),
             Some(Simpler::With(op, constant)) => {

@@ -64,12 +64,12 @@ pub(super) struct Speculation {
     may_assume: bool,
     counters: FxHashMap<Value, (i64, i64)>,
     /// Each sum, plus its constant, must not be negative.
-    assumed: IndexMap<Terms, i64>,
+    assumed: IndexMap<Terms, i64, rustc_hash::FxBuildHasher>,
 }
 
 impl Speculation {
     pub fn new(depth: usize, may_assume: bool) -> Speculation {
-        Speculation { depth, may_assume, counters: FxHashMap::default(), assumed: IndexMap::new() }
+        Speculation { depth, may_assume, counters: FxHashMap::default(), assumed: IndexMap::default() }
     }
 
     pub fn note_counter(&mut self, counter: Value, start: i64, end: i64) {

@@ -109,13 +109,16 @@ impl Instruction {
         }
     }
 
-    pub fn sources(&self, visit: impl FnMut(Value)) {
+    pub fn sources(&self, mut visit: impl FnMut(Value)) {
         let (first, second) = match self.rm {
             Operand::None => (None, None),
             Operand::Value(value) => (Some(value), None),
             Operand::Memory(address) => (address.base, address.index),
         };
-        [self.tied, self.reg, self.vvvv, self.mask, first, second].iter().flatten().copied().for_each(visit);
+        for source in &[self.tied, self.reg, self.vvvv, self.mask, first, second] {
+            let Some(value) = source else { continue };
+            visit(*value);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use fusewire_ir::graph::{self, Graph, Operands, Operation, Type, Value};
 use fusewire_ir::{DType, Op};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::node::History;
 use super::{Node, Recipe, Requirement, Symbols};
@@ -30,7 +30,7 @@ pub(super) trait Boundary {
 #[derive(Default)]
 pub(super) struct Capture {
     pub graph: Graph,
-    pub requirements: IndexSet<Requirement>,
+    pub requirements: IndexSet<Requirement, FxBuildHasher>,
     pub symbols: Symbols,
     /// Each entry holds its node, since another thread's `force` could free it and let its address be reused.
     values: FxHashMap<(*const Node, bool), (Value, Arc<Node>)>,

@@ -128,7 +128,8 @@ fn capture(
     if symbols.iter().next().is_none() {
         return Ok((function, leaves.bindings, Vec::new()));
     }
-    for (id, formula) in symbols.formulas_behind(mentioned_sizes(&function)) {
+    let mentioned = if symbols.has_formulas() { mentioned_sizes(&function) } else { Vec::new() };
+    for (id, formula) in symbols.formulas_behind(mentioned) {
         let named = Operation::Position(formula.expr.clone());
         counts.push((id, function.graph.add(named, &[], Type::scalar(DType::I64)), None));
     }

@@ -64,6 +64,10 @@ impl Symbols {
         self.iter().find_map(|symbol| symbol.formulas.lock().by_id.get(&id).cloned())
     }
 
+    pub(super) fn has_formulas(&self) -> bool {
+        self.iter().any(|symbol| !symbol.formulas.lock().by_id.is_empty())
+    }
+
     /// The formulas among some ids, and those that they mention at any depth, in order of their ids.
     pub(super) fn formulas_behind(&self, mut ids: Vec<u32>) -> Vec<(u32, Arc<Formula>)> {
         let mut found = FxHashMap::default();

@@ -26,7 +26,7 @@ pub struct Window {
 
 pub struct Emitter<'a> {
     arrays: &'a [Array],
-    buffers: IndexMap<ArrayId, Memory>,
+    buffers: IndexMap<ArrayId, Memory, rustc_hash::FxBuildHasher>,
     pub index: Indexer,
     /// The element of each array that was computed last. Stages read it in place of memory.
     pub registers: FxHashMap<ArrayId, Value>,

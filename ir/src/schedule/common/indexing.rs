@@ -2,6 +2,8 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
+use smallvec::{SmallVec, smallvec};
 
 use crate::index::{Atom, Expr, IndexOp, Var, flatten, gcd, unflatten};
 use crate::kernel::{Address, Builder, Memory, Value};
@@ -19,7 +21,7 @@ pub fn unknown(value: Value) -> Expr {
 /// Keeps the scalars that a kernel has asked the host for.
 #[derive(Default)]
 pub struct Indexer {
-    arguments: IndexMap<Argument, Value>,
+    arguments: IndexMap<Argument, Value, FxBuildHasher>,
 }
 
 impl Indexer {
@@ -84,9 +86,9 @@ impl Indexer {
     /// Computes an expression in an integer type, which may wrap on the way. Outer values are combined first,
     /// so that the builder can move those steps out of loops.
     pub fn polynomial(&mut self, b: &mut Builder, expr: &Expr, dtype: DType) -> Value {
-        let mut terms = Vec::new();
+        let mut terms = SmallVec::<[_; 8]>::new();
         for term in expr.terms() {
-            let mut factors = vec![b.int(dtype, term.coefficient().wrapping_abs())];
+            let mut factors: SmallVec<[_; 4]> = smallvec![b.int(dtype, term.coefficient().wrapping_abs())];
             factors.extend(term.factors().iter().map(|atom| self.atom(b, atom, dtype)));
             factors.sort_by_key(|&factor| b.depth_of(factor));
             let product = factors.into_iter().reduce(|product, factor| b.apply(Op::Mul, &[product, factor]));
@@ -101,10 +103,12 @@ impl Indexer {
     }
 
     fn atom(&mut self, b: &mut Builder, atom: &Atom, dtype: DType) -> Value {
+        if let Atom::Var(Var::Value(value)) = atom {
+            return b.cast(Value(*value), dtype);
+        }
         let itself = Expr::from(atom.clone());
         let value = match atom {
             _ if itself.is_size() => return self.argument(b, Argument::Size(itself, dtype), dtype),
-            Atom::Var(Var::Value(value)) => Value(*value),
             Atom::Var(var) => unreachable!("{var:?} has no value"),
             Atom::Call(function, left, right) => {
                 let operands = [self.value(b, left), self.value(b, right)];
