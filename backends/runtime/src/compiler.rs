@@ -1,15 +1,22 @@
 //! Finds a kernel's code: in memory, among the binaries that were offered, on disk, or by compiling it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusewire_ir::kernel::Kernel;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use crate::cache::{Cache, ENTRY_WEIGHT, MAX_CACHE_WEIGHT};
 use crate::disk::DiskCache;
-use crate::{Backend, Binary, Result};
+use crate::threads::{CORES, share_out};
+use crate::{Backend, Binary, Device, Result};
 
 const MAX_OFFERED_BYTES: usize = 256 << 20;
+
+/// A GPU driver's compiler needs much memory on each.
+const MAX_THREADS: usize = 8;
 
 pub(crate) struct Compiler<B: Backend> {
     kernels: Cache<Kernel, Arc<B::Code>>,
@@ -26,10 +33,26 @@ impl<B: Backend> Compiler<B> {
         Compiler { kernels, offered, disk: DiskCache::from_env(), compiles, loads }
     }
 
-    pub fn code(&self, backend: &B, kernel: &Kernel) -> Result<Arc<B::Code>> {
-        if let Some(code) = self.kernels.get(kernel) {
-            return Ok(code);
-        }
+    /// The code of each kernel. Those that are new are compiled side by side.
+    pub fn codes(&self, backend: &B, kernels: &[&Kernel]) -> Result<Vec<Arc<B::Code>>> {
+        let mut found: FxHashMap<&Kernel, _> = kernels.iter().map(|&kernel| (kernel, None)).collect();
+        found.iter_mut().for_each(|(kernel, code)| *code = self.kernels.get(kernel));
+        let mut missing = found.iter_mut().filter(|(_, code)| code.is_none()).collect_vec();
+        missing.sort_by_key(|(kernel, _)| Reverse(kernel.types.len()));
+        // Software drivers compile one kernel at a time anyway.
+        let Device { hardware, capabilities, .. } = backend.device();
+        let threads = match missing.len() {
+            count @ 2.. if *hardware => CORES.min(count).min(MAX_THREADS).min(capabilities.compute_units as usize),
+            _ => 1,
+        };
+        share_out(&mut vec![(); threads.max(1)], missing.into_iter(), |(), (kernel, code)| {
+            *code = Some(self.new_code(backend, kernel)?);
+            Ok(())
+        })?;
+        Ok(kernels.iter().flat_map(|kernel| found[kernel].clone()).collect())
+    }
+
+    fn new_code(&self, backend: &B, kernel: &Kernel) -> Result<Arc<B::Code>> {
         let key = key(backend, kernel);
         let code = match key.as_ref().and_then(|key| self.load(backend, kernel, key)) {
             Some(code) => code,

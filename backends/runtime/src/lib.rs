@@ -24,6 +24,7 @@ mod process;
 pub mod source;
 mod spare;
 mod summary;
+mod threads;
 mod transfer;
 mod workarounds;
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusewire_ir::graph::{Graph, Node, Operation};
 use fusewire_ir::passes::Passes;
+use fusewire_ir::kernel::Kernel;
 use fusewire_ir::program::Program;
 use fusewire_ir::{DType, lower};
 use itertools::Itertools;
@@ -138,22 +139,11 @@ impl<B: Backend> Pipeline<B> {
         }
         self.plans.fetch_add(1, Relaxed);
         let program = self.lower(optimised, &arguments.sizes)?;
-        let code = self.compile_program(&program, "")?;
+        let codes = self.compiler.codes(&self.pool.backend, &all_kernels(&program))?;
+        let code = arranged(&program, "", &mut codes.into_iter());
         plans.truncate(MAX_PLANS_PER_GRAPH - 1);
         plans.insert(0, Arc::new(Plan { program, code, index_type }));
         Ok(plans[0].clone())
-    }
-
-    fn compile_program(&self, program: &Program, place: &str) -> Result<Compiled<B>> {
-        let kernels = program.kernels.iter().enumerate().map(|(number, kernel)| {
-            let code = self.compiler.code(&self.pool.backend, kernel)?;
-            Ok(CompiledKernel { title: format!("kernel {number}{place}"), code, estimate: Arc::default() })
-        });
-        let loops = program
-            .loops()
-            .enumerate()
-            .map(|(number, body)| self.compile_program(body, &format!(" of loop {number}{place}")));
-        Ok(Compiled { kernels: kernels.collect::<Result<_>>()?, loops: loops.collect::<Result<_>>()? })
     }
 
     fn run(
@@ -190,6 +180,24 @@ impl<B: Backend> Pipeline<B> {
         lower(&optimised.graph, &optimised.passes, &self.device().capabilities, sizes, |_, _| {})
             .map_err(|error| self.lowering_error(error))
     }
+}
+
+/// A program's own kernels, and then those of each loop in turn.
+fn all_kernels(program: &Program) -> Vec<&Kernel> {
+    program.kernels.iter().chain(program.loops().flat_map(all_kernels)).collect()
+}
+
+/// Gives each kernel its code, from a list in the order of [`all_kernels`].
+fn arranged<B: Backend>(program: &Program, place: &str, codes: &mut impl Iterator<Item = Arc<B::Code>>) -> Compiled<B> {
+    let kernels = (0..program.kernels.len()).zip(&mut *codes).map(|(number, code)| CompiledKernel {
+        title: format!("kernel {number}{place}"),
+        code,
+        estimate: Arc::default(),
+    });
+    let kernels = kernels.collect();
+    let loops = program.loops().enumerate();
+    let loops = loops.map(|(number, body)| arranged(body, &format!(" of loop {number}{place}"), codes));
+    Compiled { kernels, loops: loops.collect() }
 }
 
 impl<B: Backend> Drop for Pipeline<B> {
@@ -257,13 +265,8 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         let optimised = self.optimise(graph, arguments, passes)?;
         arguments.check(&optimised.graph)?;
         let program = self.lower(&optimised, &arguments.sizes)?;
-        let (mut programs, mut kernels) = (vec![&program], Vec::new());
-        while let Some(program) = programs.pop() {
-            kernels.extend(&program.kernels);
-            programs.extend(program.loops());
-        }
-        let binaries =
-            kernels.into_iter().unique().map(|kernel| self.compiler.binary(&self.pool.backend, kernel));
+        let kernels = all_kernels(&program).into_iter().unique();
+        let binaries = kernels.map(|kernel| self.compiler.binary(&self.pool.backend, kernel));
         binaries.flatten_ok().collect()
     }
 

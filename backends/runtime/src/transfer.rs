@@ -1,10 +1,9 @@
 //! Spreads a large transfer over threads, since one cannot copy as fast as a GPU's bus.
 
-use std::thread;
-
 use parking_lot::Mutex;
 
 use crate::Result;
+use crate::threads::{CORES, share_out};
 
 const MAX_LANES: usize = 8;
 
@@ -25,8 +24,8 @@ impl<Lane: Send> Staging<Lane> {
         new_lane: impl Fn() -> Result<Lane>,
         carry: impl Fn(&mut Lane, Piece) -> Result<()> + Sync,
     ) -> Result<()> {
-        let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_LANES).min(pieces.len());
-        let (mut lanes, pieces) = (self.0.lock(), Mutex::new(pieces));
+        let count = CORES.min(MAX_LANES).min(pieces.len());
+        let mut lanes = self.0.lock();
         while lanes.len() < count {
             match new_lane() {
                 Ok(lane) => lanes.push(lane),
@@ -35,20 +34,6 @@ impl<Lane: Send> Staging<Lane> {
             }
         }
         let count = count.min(lanes.len());
-        let work = |lane: &mut Lane| {
-            std::iter::from_fn(|| pieces.lock().next()).try_for_each(|piece| carry(lane, piece))
-        };
-        let Some((own, others)) = lanes[..count].split_first_mut() else { return Ok(()) };
-        thread::scope(|scope| {
-            // If a thread cannot start, the others take its pieces.
-            let threads: Vec<_> = others
-                .iter_mut()
-                .flat_map(|lane| thread::Builder::new().spawn_scoped(scope, || work(lane)))
-                .collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().expect("a copy does not panic"))
-                .fold(work(own), Result::and)
-        })
+        share_out(&mut lanes[..count], pieces, carry)
     }
 }
