@@ -121,6 +121,7 @@ fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
     quirks.lacks_mul_high = !device.capabilities.types.contains(&DType::U64);
     quirks.lacks_narrow_types = true;
     quirks.floats = if profile.strict.is_some() { Floats::Incomplete } else { Floats::Loose };
+    quirks.lacks_wide_shared_arrays = profile.strict.is_none();
     quirks.legalise(kernel)
 }
 

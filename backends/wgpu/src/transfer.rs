@@ -3,11 +3,15 @@
 use std::sync::mpsc;
 
 use fusewire_runtime::{Result, Staging};
+use parking_lot::Mutex;
 use wgpu::{BufferUsages, MapMode};
 
 use crate::queue::{Batch, Queue, SubmissionIndex};
 
 const PIECE_BYTES: usize = 4 << 20;
+
+/// Reads of up to this size, such as a check's, take less time than making a buffer for them would.
+const SMALL_BYTES: usize = 4 << 10;
 
 const UPWARDS: BufferUsages = BufferUsages::MAP_WRITE.union(BufferUsages::COPY_SRC);
 const DOWNWARDS: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
@@ -16,6 +20,7 @@ const DOWNWARDS: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_
 pub(crate) struct Transfers {
     up: Staging<Lane>,
     down: Staging<Lane>,
+    small: Mutex<Vec<Lane>>,
 }
 
 struct Lane {
@@ -89,6 +94,11 @@ impl Transfers {
             lane.request(&mut queue.batch(), buffer, (number * PIECE_BYTES) as u64, padded(piece))?;
             lane.receive(queue, piece)
         };
+        if bytes.len() <= SMALL_BYTES {
+            let kept = self.small.lock().pop();
+            let mut lane = kept.map_or_else(|| Lane::new(queue, SMALL_BYTES, DOWNWARDS), Ok)?;
+            return fetch(&mut lane, (0, bytes)).map(|()| self.small.lock().push(lane));
+        }
         if bytes.len() <= PIECE_BYTES {
             return fetch(&mut Lane::new(queue, bytes.len(), DOWNWARDS)?, (0, bytes));
         }

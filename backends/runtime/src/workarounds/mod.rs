@@ -4,6 +4,7 @@ mod floats;
 mod negation;
 mod wide;
 mod wide_casts;
+mod wide_shared;
 
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::legalise::{expand_arithmetic, serialise_lanes, split_mul_high, widen_narrow_types};
@@ -14,7 +15,9 @@ use fusewire_ir::legalise::{expand_arithmetic, serialise_lanes, split_mul_high, 
 pub struct Quirks {
     /// It may lose an integer's negation.
     pub loses_negations: bool,
-    /// It has no shared arrays of 64-bit elements, or may misjudge a part of a 64-bit integer.
+    /// It has no shared arrays of 64-bit elements.
+    pub lacks_wide_shared_arrays: bool,
+    /// It may misjudge a part of a 64-bit integer.
     pub mishandles_wide_types: bool,
     /// It gets casts from floats and booleans to 64-bit integers wrong.
     pub mishandles_wide_casts: bool,
@@ -44,9 +47,10 @@ impl Quirks {
     /// It may take more arguments, each a `u32` that a launch must set to 0.
     pub fn legalise(&self, kernel: &Kernel) -> Kernel {
         type Rewrite = fn(&Kernel) -> Kernel;
-        let rewrites: [(bool, Rewrite); 7] = [
+        let rewrites: [(bool, Rewrite); 8] = [
             (self.mishandles_wide_casts, wide_casts::split_wide_casts),
             (self.mishandles_wide_types, wide::guard_wide_types),
+            (self.lacks_wide_shared_arrays, wide_shared::split_wide_shared),
             (self.loses_negations, negation::hide_negations),
             (self.lacks_mul_high, split_mul_high),
             (self.lacks_narrow_types, widen_narrow_types),

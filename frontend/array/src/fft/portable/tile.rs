@@ -156,10 +156,12 @@ impl<'a, T: Part> Tile<'a, T> {
     }
 
     /// Hands round what the tile holds, so that each work-item gets the elements of other shares.
+    ///
+    /// The real parts go first and then the imaginary ones, which halves the shared memory. On an H100 that decides
+    /// how many groups run at once under Vulkan, and costs OpenCL nothing.
     pub fn exchange(&self, held: &Held<T>, wanted: Vec<Share>) -> Held<T> {
-        let parts =
-            [0, 1].chunks(self.tiling.parts).flat_map(|parts| self.exchange_parts(held, &wanted, parts));
-        let (re, im) = parts.collect_tuple().expect("there are two parts");
+        let re = self.exchange_part(held, &wanted, |value| &value.re);
+        let im = self.exchange_part(held, &wanted, |value| &value.im);
         let mut values = re.into_iter().zip(im).map(|(re, im)| Pair { re, im });
         let with_values = |share: Share| {
             let own = values.by_ref().take(share.positions.len()).collect();
@@ -168,36 +170,30 @@ impl<'a, T: Part> Tile<'a, T> {
         wanted.into_iter().map(with_values).collect()
     }
 
-    /// For each of the parts, its value at every wanted position.
-    fn exchange_parts(&self, held: &Held<T>, wanted: &[Share], parts: &[usize]) -> Vec<Vec<Array<T>>> {
+    /// One part's value at every wanted position.
+    fn exchange_part(
+        &self,
+        held: &Held<T>,
+        wanted: &[Share],
+        part: fn(&Pair<T>) -> &Array<T>,
+    ) -> Vec<Array<T>> {
         if self.shared.get().is_some() {
             // Others may still be loading what this overwrites.
             self.item.barrier();
         }
         let last = self.tiling.lines() * self.tiling.len - 1;
-        let shared =
-            self.shared.get_or_init(|| self.item.shared([last + last / self.tiling.period + 1, parts.len()]));
+        let shared = self.shared.get_or_init(|| self.item.shared([last + last / self.tiling.period + 1]));
         for (share, values) in held {
             self.storing(share, || {
                 for (position, value) in share.positions.iter().zip(values) {
-                    let slot = self.slot(share, position);
-                    for (&part, place) in parts.iter().zip(0i32..) {
-                        shared.store((&slot, place), [&value.re, &value.im][part]);
-                    }
+                    shared.store(self.slot(share, position), part(value));
                 }
             });
         }
         self.item.barrier();
-        let mut loaded = vec![Vec::new(); parts.len()];
-        for share in wanted {
-            for slot in share.positions.iter().map(|position| self.slot(share, position)) {
-                loaded
-                    .iter_mut()
-                    .zip(0i32..)
-                    .for_each(|(loaded, place)| loaded.push(shared.load((&slot, place))));
-            }
-        }
-        loaded
+        let slots =
+            wanted.iter().flat_map(|share| share.positions.iter().map(|position| self.slot(share, position)));
+        slots.map(|slot| shared.load(slot)).collect()
     }
 
     /// An element's place in the shared array, which has the input's order.

@@ -47,14 +47,14 @@ impl Limits {
         }
     }
 
-    /// The elements between two gaps of the shared array, if an element there has so many parts.
-    fn period(&self, parts: usize) -> usize {
-        (BANKS_BYTES / (parts * self.part_bytes)).max(self.per_item)
+    /// The parts between two gaps of the shared array.
+    fn period(&self) -> usize {
+        (BANKS_BYTES / self.part_bytes).max(self.per_item)
     }
 
-    /// The most elements in a tile that exchanges so many parts at a time.
-    fn capacity(&self, parts: usize) -> usize {
-        let (room, period) = (self.shared_bytes / (parts * self.part_bytes), self.period(parts));
+    /// The most elements in a tile that takes one of so many shares of the shared memory.
+    fn capacity(&self, shares: usize) -> usize {
+        let (room, period) = (self.shared_bytes / (shares * self.part_bytes), self.period());
         (room * period / (period + 1)).min(self.max_items * self.per_item)
     }
 
@@ -75,8 +75,6 @@ pub struct Tiling {
     /// A tile takes a box of lines, with these sides.
     pub sides: [usize; 3],
     pub items: usize,
-    /// The parts that go through shared memory together: 2, or 1 if there is no room for both.
-    pub parts: usize,
     /// The shared array has a gap after so many elements.
     pub period: usize,
 }
@@ -96,9 +94,8 @@ impl Tiling {
         let (radices, elements) = (factors::balanced(len, limits.per_item), outer * groups * inner * len);
         let butterflies = elements / radices[0];
         let rounds = (limits.per_item / radices[0]).max(butterflies.div_ceil(limits.max_items));
-        let parts = if elements <= limits.capacity(2) { 2 } else { 1 };
-        let (sides, period) = ([outer, groups, inner], limits.period(parts));
-        Tiling { len, radices, sides, items: butterflies.div_ceil(rounds), parts, period }
+        let (sides, period) = ([outer, groups, inner], limits.period());
+        Tiling { len, radices, sides, items: butterflies.div_ceil(rounds), period }
     }
 
     pub fn lines(&self) -> usize {
