@@ -3,7 +3,7 @@
 use fusewire_ir::DType;
 
 use super::call::{call, checked, inexact, narrowed};
-use super::elements::{adjoint, divided, identity, is_complex};
+use super::elements::{adjoint, identity, is_complex};
 use super::{diagonal, routines};
 use crate::{Array, DynArray, Inexact, cond};
 
@@ -107,31 +107,37 @@ pub fn qr<T: Inexact>(a: &Array<T>, span: Span) -> Qr<T> {
     Qr { q: narrowed(q, a), r: narrowed(r, a) }
 }
 
-/// The determinant's sign, and the magnitudes whose product is its own.
+/// The pivots, whose product is the determinant but for its sign, and whether that sign is to be turned.
 #[track_caller]
-fn sign_and_pivots(name: &'static str, a: &DynArray) -> (DynArray, DynArray) {
+fn pivots_and_parity(name: &'static str, a: &DynArray) -> (DynArray, Array<bool>) {
     let (packed, rows) = packed_lu(name, a, true);
-    let (pivots, place) = (diagonal(&packed, 0), Array::<i32>::positions([rows.size(-1)], 0));
+    let place = Array::<i32>::positions([rows.size(-1)], 0);
     let is_inverted = rows.insert_axis(-1).gt(rows.insert_axis(-2)) & place.insert_axis(1).lt(&place);
-    let is_odd = (is_inverted.cast::<i32>().sum([-2, -1]) & 1).eq(1);
-    let sizes = pivots.norm();
-    let divisors = cond(sizes.eq(sizes.constant_like(0.0)), sizes.constant_like(1.0), &sizes);
-    let signs = if is_complex(a) { divided(&pivots, &divisors) } else { pivots.sign() };
-    let sign = signs.product(-1);
+    (diagonal(&packed, 0), (is_inverted.cast::<i32>().sum([-2, -1]) & 1).eq(1))
+}
+
+#[track_caller]
+fn signed_product(factors: &DynArray, is_odd: &Array<bool>) -> DynArray {
+    let product = factors.product(-1);
     // Adding zero turns a singular matrix's -0 into 0.
-    (cond(is_odd, -&sign, &sign) + sign.constant_like(0.0), sizes)
+    cond(is_odd, -&product, &product) + product.constant_like(0.0)
 }
 
 /// The determinant, which overflows only if its value does.
 #[track_caller]
 pub fn det<T: Inexact>(a: &Array<T>) -> Array<T> {
-    let (sign, sizes) = sign_and_pivots("det", &inexact("det", a, 2));
-    narrowed(sign.scale(sizes.product(-1)), a)
+    let (pivots, is_odd) = pivots_and_parity("det", &inexact("det", a, 2));
+    narrowed(signed_product(&pivots, &is_odd), a)
 }
 
 /// The determinant in a form that does not overflow. A singular matrix gives 0 and minus infinity.
 #[track_caller]
 pub fn slogdet<T: Inexact>(a: &Array<T>) -> LogDeterminant<T> {
-    let (sign, sizes) = sign_and_pivots("slogdet", &inexact("slogdet", a, 2));
-    LogDeterminant { sign: narrowed(sign, a), log: narrowed(sizes.log().sum(-1), a) }
+    let (pivots, is_odd) = pivots_and_parity("slogdet", &inexact("slogdet", a, 2));
+    // A complex number's magnitude may overflow where its logarithm does not.
+    let logs = if is_complex(&pivots) { pivots.log().re() } else { pivots.abs().log() };
+    LogDeterminant {
+        sign: narrowed(signed_product(&pivots.sign(), &is_odd), a),
+        log: narrowed(logs.sum(-1), a),
+    }
 }
