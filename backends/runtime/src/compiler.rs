@@ -42,7 +42,9 @@ impl<B: Backend> Compiler<B> {
         // Software drivers compile one kernel at a time anyway.
         let Device { hardware, capabilities, .. } = backend.device();
         let threads = match missing.len() {
-            count @ 2.. if *hardware => CORES.min(count).min(MAX_THREADS).min(capabilities.compute_units as usize),
+            count @ 2.. if *hardware => {
+                CORES.min(count).min(MAX_THREADS).min(capabilities.compute_units as usize)
+            }
             _ => 1,
         };
         share_out(&mut vec![(); threads.max(1)], missing.into_iter(), |(), (kernel, code)| {

@@ -80,6 +80,11 @@ pub trait Storage: Any + Send + Sync {
     fn on_host(&self) -> Option<&[u8]> {
         None
     }
+
+    /// As [`Storage::on_host`], for the only holder, if the memory is not shared with the program.
+    fn writable_on_host(&mut self) -> Option<&mut [u8]> {
+        None
+    }
 }
 
 /// A shared handle to elements.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fusewire_ir::graph::{Graph, Node, Operation};
-use fusewire_ir::passes::Passes;
 use fusewire_ir::kernel::Kernel;
+use fusewire_ir::passes::Passes;
 use fusewire_ir::program::Program;
 use fusewire_ir::{DType, lower};
 use itertools::Itertools;
@@ -188,7 +188,11 @@ fn all_kernels(program: &Program) -> Vec<&Kernel> {
 }
 
 /// Gives each kernel its code, from a list in the order of [`all_kernels`].
-fn arranged<B: Backend>(program: &Program, place: &str, codes: &mut impl Iterator<Item = Arc<B::Code>>) -> Compiled<B> {
+fn arranged<B: Backend>(
+    program: &Program,
+    place: &str,
+    codes: &mut impl Iterator<Item = Arc<B::Code>>,
+) -> Compiled<B> {
     let kernels = (0..program.kernels.len()).zip(&mut *codes).map(|(number, code)| CompiledKernel {
         title: format!("kernel {number}{place}"),
         code,

@@ -252,6 +252,10 @@ impl<B: Backend> Storage for Resident<B> {
     fn on_host(&self) -> Option<&[u8]> {
         self.buffer.as_ref().map_or(Some(&[]), |buffer| self.pool.backend.on_host(buffer, self.size))
     }
+
+    fn writable_on_host(&mut self) -> Option<&mut [u8]> {
+        if self.is_writable() { self.on_host_mut() } else { None }
+    }
 }
 
 impl<B: Backend> Drop for Resident<B> {

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use crate::Result;
 
 /// Asking is slow, since it reads the process's quotas from files.
-pub(crate) static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+pub(crate) static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// Calls `work` once for each piece, in any order, with a thread for each worker. The first is the caller's thread.
 pub(crate) fn share_out<Worker: Send, Piece>(
@@ -18,8 +19,9 @@ pub(crate) fn share_out<Worker: Send, Piece>(
     work: impl Fn(&mut Worker, Piece) -> Result<()> + Sync,
 ) -> Result<()> {
     let pieces = Mutex::new(pieces);
-    let take_pieces =
-        |worker: &mut Worker| std::iter::from_fn(|| pieces.lock().next()).try_for_each(|piece| work(worker, piece));
+    let take_pieces = |worker: &mut Worker| {
+        std::iter::from_fn(|| pieces.lock().next()).try_for_each(|piece| work(worker, piece))
+    };
     let Some((own, others)) = workers.split_first_mut() else { return Ok(()) };
     thread::scope(|scope| {
         // If a thread cannot start, the others take its pieces.
@@ -27,7 +29,8 @@ pub(crate) fn share_out<Worker: Send, Piece>(
             .iter_mut()
             .flat_map(|worker| thread::Builder::new().spawn_scoped(scope, || take_pieces(worker)))
             .collect();
-        let joined = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let joined =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
         joined.fold(take_pieces(own), Result::and)
     })
 }

@@ -60,7 +60,7 @@ def _is_written_now(x: Array, values: Array, is_changing: bool) -> bool:
     is_patch = x._is_small and x._elements != x._base._elements
     if is_patch:
         x._reclaim()
-    if not (is_changing or (x._is_small and (is_patch or values._is_small) and x._takes_patch())):
+    if not (is_changing or (x._is_small and (is_patch or values._is_small) and not x._is_lent)):
         return False
     if values._is_lazy and values._base is not values:
         values = values.copy()
@@ -129,9 +129,12 @@ def assign(x: Array, index: Any, given: Any) -> None:
         key = parse(x, index)
         if key.is_basic:
             return write(basic(x, key), values)
-        if not _is_scattered_now(x, key, values):
-            x, key = without_moving_slices(x, key)
-            write(x, _scattered(x, key, values))
+        if _is_scattered_now(x, key, values):
+            return None
+        if mask is not None and mask.ndim and values.ndim == x.ndim - mask.ndim + 1:
+            return write(x, lazy(x._value.assign_where(mask._value, values._value), x._device, x, mask, values))
+        x, key = without_moving_slices(x, key)
+        return write(x, _scattered(x, key, values))
 
 
 def add_at(x: Array, index: Any, given: Any) -> None:

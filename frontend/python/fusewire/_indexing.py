@@ -12,7 +12,8 @@ from ._core import Value, gather_now, is_deferring
 from ._counter_operators import distance
 from ._counters import Counter, kind_of, narrowest
 from ._devices import Device
-from ._history import lazy, settled, store_unless_tracing, thread
+from ._dtypes import int32
+from ._history import evaluate, lazy, thread
 from ._keys import (
     Key,
     Selection,
@@ -158,11 +159,19 @@ def get(x: Array, given: Any) -> Array:
         picked, before = small.ndim - plan[0].ndim + len(plan[1]), plan[2]
         result = moveaxis(small, range(picked), range(before, before + picked)).copy() if before else small
     elif (mask := sole_mask(x, given)) is not None:
-        store_unless_tracing(mask)
-        return settled(x._value.filter(mask._value), x._device, x, mask)
+        return _filtered(x, mask)
     else:
         result = _gathered(*without_moving_slices(x, key))
     return result._as_scalar(key.gives_scalar)
+
+
+def _filtered(x: Array, mask: Array) -> Array:
+    """Only the count is computed at once, since a reduction or an assignment through the same mask needs no packing."""
+    if thread.period.traces:
+        return lazy(x._value.filter(mask._value), x._device, x, mask)
+    count = lazy(mask._value.cast(int32).reduce("sum", range(mask.ndim)), mask._device, mask)
+    evaluate([mask, count])
+    return lazy(x._value.filter(mask._value, int(count)), x._device, x, mask)
 
 
 def _gathered(x: Array, key: Key) -> Array:

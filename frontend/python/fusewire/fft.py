@@ -11,11 +11,13 @@ from typing import Literal, TypeAlias
 
 from . import _core
 from ._array import Array
+from ._core import Value
 from ._devices import find
 from ._dtypes import DTypeLike, to_dtype
 from ._history import lazy
 from ._numbers import is_exactly, to_extent
 from ._operands import array, to_axes, to_axis, to_shape
+from ._repeats import repeated
 
 # fmt: off
 __all__ = [
@@ -33,8 +35,14 @@ def _transform(name: str, x: Array, axes: list[int], lengths: _Numbers, norm: _N
         raise ValueError(f"the norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     if x.dtype.kind == "c" and name in ("rfft", "rfftn", "ihfft"):
         raise TypeError(f"{name} takes a real array, not one of {x.dtype}")
-    value = x._value.cast(x._device.real) if x.dtype.kind in "biu" else x._value
-    return lazy(_core.fourier(name, value, axes, lengths, norm or "backward"), x._device, x)
+    dtype = x._device.real if x.dtype.kind in "biu" else x.dtype
+
+    def build(values: list[Value]) -> list[Value]:
+        return [_core.fourier(name, values[0].cast(dtype), axes, lengths, norm or "backward")]
+
+    if lengths is None and (small := repeated((name, norm, *axes), [x], build)):
+        return small[0]
+    return lazy(build([x._value])[0], x._device, x)
 
 
 def _along(name: str, x: Array, n: int | None, axis: int, norm: _Norm) -> Array:

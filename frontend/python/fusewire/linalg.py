@@ -18,6 +18,7 @@ from ._errors import LinAlgError
 from ._history import check_now, lazy
 from ._operands import Axes, array, common, device_of, operand, positions, to_axes, to_value
 from ._products import matmul, matrix_transpose, tensordot, vecdot
+from ._repeats import repeated
 from ._statistics import sum as _sum
 from ._views import expand_dims, moveaxis, read_only
 
@@ -89,13 +90,16 @@ def _factored(
     """An operation that may fail, or whose results share their work. Its integers get the default type."""
     arrays, dtype = _promoted(given)
     device = device_of(arrays)
-    values = [x._value.cast(dtype) for x in arrays]
-    if tolerance is not None:
-        arrays.append(tolerance := operand(tolerance, device))
-        values.append(to_value(tolerance, device.real))
-    results = _core.linear_algebra(name, values, options)
-    results = [x.cast(device.integer) if x.dtype.kind == "i" else x for x in results]
-    check_now(factors := [lazy(x, device, *arrays) for x in results])
+
+    def build(values: list[Value], *limit: Value) -> list[Value]:
+        results = _core.linear_algebra(name, [*(value.cast(dtype) for value in values), *limit], options)
+        return [x.cast(device.integer) if x.dtype.kind == "i" else x for x in results]
+
+    if tolerance is None and (small := repeated((name, *options), arrays, build)):
+        return small
+    limits = [] if tolerance is None else [operand(tolerance, device)]
+    results = build([x._value for x in arrays], *(to_value(limit, device.real) for limit in limits))
+    check_now(factors := [lazy(x, device, *arrays, *limits) for x in results])
     return factors
 
 

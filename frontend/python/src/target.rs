@@ -1,13 +1,10 @@
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fusewire::ErrorKind;
 use pyo3::prelude::*;
 
-use crate::array::content::CPU;
 use crate::convert::NumpyType;
 use crate::evaluation::evaluate;
-use crate::host::BYTES_COPIED;
 use crate::value::{Value, arrays};
 
 #[pyclass(frozen, module = "fusewire._core")]
@@ -74,14 +71,13 @@ impl Target {
 
     fn stats(&self) -> BTreeMap<&str, u64> {
         let stats = self.0.stats();
-        let is_cpu = CPU.get().is_some_and(|cpu| std::ptr::eq(cpu.target.get(), self));
         BTreeMap::from([
             ("plans", stats.plans),
             ("compiles", stats.compiles),
             ("loads", stats.loads),
             ("launches", stats.launches),
             ("allocations", stats.allocations),
-            ("bytes_made", stats.bytes_made + if is_cpu { BYTES_COPIED.load(Relaxed) } else { 0 }),
+            ("bytes_made", stats.bytes_made),
             ("bytes_live", stats.bytes_live),
         ])
     }

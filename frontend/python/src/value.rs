@@ -296,8 +296,17 @@ impl Value {
         made(|| self.0.bincount(bins))
     }
 
-    fn filter(&self, mask: &Value) -> PyResult<Value> {
-        made(|| self.0.filter(&mask.0.typed()))
+    /// `count` is that of the mask's true elements, if it is known.
+    #[pyo3(signature = (mask, count=None))]
+    fn filter(&self, mask: &Value, count: Option<usize>) -> PyResult<Value> {
+        let mask = mask.0.typed();
+        made(|| {
+            count.map_or_else(|| self.0.filter(&mask), |count| self.0.filter_counted(&mask, count.into()))
+        })
+    }
+
+    fn assign_where(&self, mask: &Value, values: &Value) -> PyResult<Value> {
+        made(|| self.0.assign_where(&mask.0.typed(), &values.0))
     }
 
     fn to_size(&self) -> Extent {

@@ -186,7 +186,8 @@ impl Requirement {
         let (rule, place) = self.message.split_at(self.message.rfind(" (at ").unwrap_or(self.message.len()));
         let (mut filled, mut copied) = (String::with_capacity(self.message.len()), 0);
         for (start, _) in rule.match_indices('n') {
-            let digits = rule[start + 1..].split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or("");
+            let digits =
+                rule[start + 1..].split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or("");
             if let Ok(symbol) = digits.parse()
                 && !rule[..start].ends_with(char::is_alphanumeric)
                 && let Some(size) = size(symbol)

@@ -6,7 +6,7 @@ use fusewire_ir::DType;
 use fusewire_ir::graph::Type;
 use fusewire_runtime::{Data, HostData, Result, zeroed};
 
-use crate::lazy::{Build, Node, Recipe, Source};
+use crate::lazy::{Build, History, Node, Recipe, Source};
 use crate::{Array, DynArray, Kind, Size, Sizes};
 
 impl DynArray {
@@ -35,10 +35,17 @@ impl DynArray {
 
     /// As [`DynArray::from_bytes`], without a copy. The data must fill the shape, and a flag must be 0 or 1.
     #[doc(hidden)]
-    pub fn from_host(data: HostData, dtype: DType, shape: &[usize]) -> DynArray {
+    pub fn from_host(data: Data, dtype: DType, shape: &[usize]) -> DynArray {
         let ty = Type { dtype, shape: shape.iter().map(|&extent| (extent as i64).into()).collect() };
-        assert_eq!(shape.iter().product::<usize>() * dtype.bytes(), data.bytes().len());
-        Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(Arc::new(data))), ty)))
+        assert_eq!(shape.iter().product::<usize>() * dtype.bytes(), data.size());
+        Array::from_node(Ok(Node::leaf(Recipe::Source(Source::on_host(data)), ty)))
+    }
+
+    /// Whether it is stored, and no other array or history refers to it.
+    #[doc(hidden)]
+    pub fn is_sole_handle(&self) -> bool {
+        let is_own = |history: &History| matches!(&history.recipe, Recipe::Source(source) if Arc::strong_count(source) == 1);
+        self.node().is_ok_and(|node| Arc::strong_count(node) == 1 && node.with_history(is_own))
     }
 
     /// The elements, unless the array is still lazy.

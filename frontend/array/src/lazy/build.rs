@@ -218,6 +218,7 @@ impl Build {
             requirements: std::mem::take(&mut self.requirements),
             origin: self.origin.clone().or_else(|| super::caller::origin(self.caller, scope != 0)),
             is_prepared: false,
+            kept_by: None,
         };
         let is_summary = matches!(history.recipe.operation(), Some(Operation::Reduce { .. }))
             && history.weight.inputs.iter().any(|input| input.is_large);

@@ -1,6 +1,6 @@
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{self, Failure, Operation, Origin, Type};
@@ -38,6 +38,8 @@ pub(crate) struct History {
     pub origin: Option<Origin>,
     /// Whether it is the reshape of an update that only has to be written.
     pub is_prepared: bool,
+    /// The mask, if it is the gather that packs the rows which a mask keeps.
+    pub kept_by: Option<Weak<Node>>,
 }
 
 pub(crate) struct Node {
@@ -183,7 +185,7 @@ impl Recipe {
 impl History {
     pub fn leaf(recipe: Recipe) -> History {
         let (operands, requirements, weight) = Default::default();
-        History { recipe, operands, requirements, weight, origin: None, is_prepared: false }
+        History { recipe, operands, requirements, weight, origin: None, is_prepared: false, kept_by: None }
     }
 
     fn count_uses(&self) {

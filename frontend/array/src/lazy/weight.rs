@@ -31,6 +31,8 @@ pub(crate) struct Weight {
     pub inputs: SmallVec<[Input; 2]>,
     /// Whether it holds a check on the data.
     pub may_fail: bool,
+    /// Whether it holds a filter.
+    pub is_filtered: bool,
 }
 
 #[derive(Clone)]
@@ -84,6 +86,7 @@ impl Weight {
         self.work = self.work.max(other.work);
         self.largest_input = self.largest_input.max(other.largest_input);
         self.may_fail |= other.may_fail;
+        self.is_filtered |= other.is_filtered;
         other.inputs.iter().for_each(|input| self.keep(input));
     }
 

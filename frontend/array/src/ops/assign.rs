@@ -7,6 +7,7 @@ use fusewire_ir::index::Expr;
 use fusewire_ir::{Op, Scalar};
 use fusewire_runtime::Result;
 
+use super::filter::Unpacked;
 use super::index::{Pick, Selection, Selector};
 use crate::lazy::{Build, Node, Recipe, build};
 use crate::{Arithmetic, Array, DynArray, Edge, Integer, Kind, Operand, Size};
@@ -140,11 +141,13 @@ impl<T: Kind> Array<T> {
             let values = b.values_for(&base.ty, values)?;
             let count =
                 if values.ty.shape.len() > row.len() { values.ty.shape[0].clone() } else { Expr::from(1) };
-            let rows = b.broadcast_to(&values, [std::slice::from_ref(&count), row].concat())?;
-            let new = if count == 1 {
-                b.operand(&untyped(&rows).index_axis(0, 0))?
-            } else {
-                b.rows_in_turn(&rows, &mask)?
+            let rows = |b: &mut Build| b.broadcast_to(&values, [std::slice::from_ref(&count), row].concat());
+            let unpacked =
+                (count != 1 && values.ty.shape[1..] == *row).then(|| Unpacked::of(&values)).flatten();
+            let new = match unpacked.filter(|unpacked| Arc::ptr_eq(&unpacked.mask, &mask)) {
+                Some(Unpacked { rows, .. }) => b.operand(&untyped(&rows).reshape(self.sizes()?))?,
+                None if count == 1 => untyped(&rows(b)?).index_axis(0, 0).node()?.clone(),
+                None => rows(b).and_then(|rows| b.rows_in_turn(&rows, &mask))?,
             };
             let mask = b.with_axes_after(&mask, row.len())?;
             b.map(Op::Select, &[mask, new, base.clone()])

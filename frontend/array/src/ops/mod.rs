@@ -8,6 +8,7 @@ mod complex;
 mod convolution;
 mod einsum;
 mod elementwise;
+mod filter;
 mod floats;
 mod gather;
 mod index;

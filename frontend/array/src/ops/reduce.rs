@@ -8,6 +8,7 @@ use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 use itertools::Itertools;
 
+use super::filter::Unpacked;
 use crate::lazy::{Build, Node, build};
 use crate::{Arithmetic, Array, Axes, Inexact, Kind, Number};
 
@@ -31,9 +32,13 @@ impl Build {
         }
         let shape =
             (0..own.len()).filter(|axis| !axes.contains(axis)).map(|axis| own[axis].clone()).collect();
+        let source = match axes.contains(&0).then(|| Unpacked::of(source)).flatten() {
+            Some(unpacked) => self.padded_for(op, unpacked)?,
+            None => source.clone(),
+        };
         self.operation(
             Operation::Reduce { combiner: Combiner::Op(op), axes },
-            std::slice::from_ref(source),
+            &[source],
             Type { dtype: *dtype, shape },
         )
     }

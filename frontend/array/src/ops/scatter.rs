@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Combiner, Operation, Type};
-use fusewire_ir::index::{self, Expr, IndexOp};
+use fusewire_ir::index::Expr;
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 use itertools::Itertools;
@@ -66,7 +66,12 @@ impl Build {
     }
 
     /// For each element of `shape`, the row-major position of the last update that is sent to it, or a negative number.
-    fn last_sent(&mut self, shape: Vec<Expr>, indices: &[Arc<Node>], updates: &[Expr]) -> Result<Arc<Node>> {
+    pub(super) fn last_sent(
+        &mut self,
+        shape: Vec<Expr>,
+        indices: &[Arc<Node>],
+        updates: &[Expr],
+    ) -> Result<Arc<Node>> {
         let positions = self.positions_among(updates, &(0..updates.len()).collect_vec())?;
         self.scatter(Op::Max, Type { dtype: DType::I32, shape }, indices, &positions)
     }
@@ -91,53 +96,6 @@ impl<T: Kind> Array<T> {
             let rule = || format!("values of shape {:?} are more than an i32 can count", updates.ty.shape);
             b.require(updates.ty.elements(), i64::from(i32::MAX), rule)?;
             b.operation(Operation::Put, &[vec![base.clone(), updates], indices].concat(), base.ty.clone())
-        })
-    }
-
-    /// The elements, or the rows, where `mask` is true, in row-major order.
-    ///
-    /// The mask has the shape of the array's leading axes, which become one axis. Its extent depends on the data,
-    /// so it is known only after evaluation: see [`Array::to_size`].
-    ///
-    /// ```
-    /// # use fusewire::prelude::*;
-    /// let a = Array::from(vec![3, -1, 4, -1]);
-    /// assert_eq!(a.filter(&a.gt(0)).to_vec()?, [3, 4]);
-    /// # fusewire::Result::<()>::Ok(())
-    /// ```
-    #[track_caller]
-    pub fn filter(&self, mask: &Array<bool>) -> Array<T> {
-        build("filter", |b| {
-            let (source, mask) = (b.operand(self)?, b.operand(mask)?);
-            let (own, leading) = (&source.ty.shape, &mask.ty.shape);
-            let rule = || format!("a mask of shape {leading:?} is not the leading axes of the shape {own:?}");
-            b.ensure(leading.len() <= own.len(), rule)?;
-            own.iter().zip(leading).try_for_each(|(own, wanted)| b.require_equal(own, wanted, rule))?;
-            let (length, rest) = ([mask.ty.elements()], &own[leading.len()..]);
-            let position = index::unflatten(&Expr::axis(0), leading);
-            let kept = Array::<bool>::from_node(b.view(&mask, position.clone(), length.to_vec()));
-            let indices = position.into_iter().chain((1..=rest.len()).map(Expr::axis)).collect();
-            let rows = b.view(&source, indices, [&length, rest].concat())?;
-
-            let ones = kept.cast::<i32>();
-            let destinations =
-                b.operand(&super::cond(&kept, ones.cumsum(0) - Array::constant(1), Array::constant(-1)))?;
-            let count = b.size(ones.sum(..).to_size())?;
-            let origins = b.last_sent(vec![count.clone()], &[destinations], &length)?;
-            let shape = [&[count][..], rest].concat();
-            let column = shape
-                .iter()
-                .enumerate()
-                .map(|(axis, extent)| if axis == 0 { extent.clone() } else { 1.into() });
-            let mut operands = vec![rows, b.view(&origins, vec![Expr::axis(0)], column.collect())?];
-            for axis in 1..shape.len() {
-                operands.push(b.operation(
-                    Operation::Position(Expr::axis(axis)),
-                    &[],
-                    Type { dtype: DType::I32, shape: shape.clone() },
-                )?);
-            }
-            b.operation(Operation::Gather(IndexOp::Clamp), &operands, Type { dtype: source.ty.dtype, shape })
         })
     }
 }

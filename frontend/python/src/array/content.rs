@@ -10,13 +10,17 @@ use crate::target::Target;
 use crate::value::Value;
 
 /// The target on which small work is done at once, and Python's two devices for it.
-pub struct Cpu {
-    pub target: Py<Target>,
+struct Cpu {
+    target: Py<Target>,
     placed: Py<PyAny>,
     roaming: Py<PyAny>,
 }
 
-pub static CPU: OnceLock<Cpu> = OnceLock::new();
+static CPU: OnceLock<Cpu> = OnceLock::new();
+
+pub fn cpu_target() -> &'static fusewire::Target {
+    &CPU.get().expect("an array is on the CPU").target.get().0
+}
 
 thread_local! {
     static IS_DEFERRING: Cell<bool> = const { Cell::new(false) };
@@ -82,8 +86,6 @@ pub struct Content {
 /// What the latest assignments to a base were like.
 #[derive(Default)]
 pub struct Writes {
-    /// The small ones since the last large one.
-    pub patches: u32,
     /// How many large ones in a row each changed more elements than the one before, or if negative, fewer.
     trend: i8,
     last_count: usize,
@@ -98,7 +100,7 @@ impl Writes {
     pub fn note_large(&mut self, count: usize) -> bool {
         let direction = if self.last_count == 0 { 0 } else { count.cmp(&self.last_count) as i8 };
         let earlier = if self.trend.signum() == direction { self.trend } else { 0 };
-        (self.patches, self.last_count) = (0, count);
+        self.last_count = count;
         self.trend = (earlier + direction).clamp(-TREND, TREND);
         self.trend.abs() == TREND
     }

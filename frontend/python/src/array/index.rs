@@ -1,4 +1,4 @@
-//! Basic indexing, lists of rows, and assignment to the host's memory. What gives `None` or false here is left to Python.
+//! Basic indexing, index arrays, and assignment to the host's memory. What gives `None` or false here is left to Python.
 
 use fusewire::DType;
 use pyo3::ffi;
@@ -58,6 +58,23 @@ fn selected(array: &Array, key: &Bound<PyAny>, items: &mut Items) -> PyResult<Op
     Ok(array.layout.indexed(items))
 }
 
+/// An index that is all integers and arrays of them, with at least one array, as an array for each axis.
+fn index_arrays<'py>(key: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+    let Ok(tuple) = key.cast_exact::<PyTuple>() else { return Ok(rows(key)?.map(|rows| vec![rows])) };
+    let (mut arrays, mut has_axes) = (Vec::with_capacity(tuple.len()), false);
+    for given in tuple {
+        arrays.push(if let Some(rows) = rows(&given)? {
+            has_axes |= !rows.cast_exact::<Array>()?.get().layout.axes.is_empty();
+            rows
+        } else if let Some(Item::Index(index)) = item(&given)? {
+            Array::on_host(Packed::scalar((index as i64).into()), true).into_object(key.py())?
+        } else {
+            return Ok(None);
+        });
+    }
+    Ok(has_axes.then_some(arrays))
+}
+
 /// An index that is one array of integers, or a list of plain ones, as an array.
 fn rows<'py>(key: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
     if let Ok(array) = key.cast_exact::<Array>() {
@@ -83,14 +100,41 @@ fn where_true<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Ve
     indices.map(|indices| indices.into_iter().map(|index| index.into_object(key.py())).collect()).transpose()
 }
 
+fn picked<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+    if is_deferring() || array.roams().is_none() {
+        return Ok(None);
+    }
+    where_true(array, key)?.map_or_else(|| index_arrays(key), |indices| Ok(Some(indices)))
+}
+
+/// `this[key] = value`, for an index that [`picked`] takes.
+fn scatter(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<bool> {
+    let values = match Operand::of(value) {
+        Some(Operand { form: Form::Array(values), .. }) if !values.get().is_scalar.get() => value.clone(),
+        Some(Operand { form: Form::Untyped(number) | Form::Typed(number), roams }) => {
+            // A choice between two arrays is quicker than this for a mask.
+            let is_mask = key.cast_exact::<Array>().is_ok_and(|key| key.get().dtype == DType::Bool);
+            let Some(number) = fitted(number, this.get().dtype).filter(|_| !is_mask) else {
+                return Ok(false);
+            };
+            Array::on_host(Packed::scalar(number), roams != Some(false)).into_object(this.py())?
+        }
+        _ => return Ok(false),
+    };
+    let Some(indices) = picked(this.get(), key)? else { return Ok(false) };
+    let arrays: Vec<_> = [this.clone().into_any(), values].into_iter().chain(indices).collect();
+    // With nothing to compute first, no other thread can come between the test and the write.
+    let is_ready =
+        |x: &Bound<PyAny>| x.cast_exact::<Array>().is_ok_and(|x| x.get().content().memory().is_some());
+    Ok(arrays.iter().all(is_ready) && is_free_to_write(this.get()) && scatter_now(arrays, false)?.is_some())
+}
+
 #[inline]
 pub fn get(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
     let (array, mut items) = (this.get(), Items::new());
     let Some(layout) = selected(array, key, &mut items)?.filter(|_| !array.is_scalar.get()) else {
-        if let Some(indices) = where_true(array, key)? {
-            return gather_now(std::iter::once(this.clone().into_any()).chain(indices).collect());
-        }
-        return rows(key)?.map_or(Ok(None), |rows| gather_now(vec![this.clone().into_any(), rows]));
+        let Some(indices) = picked(array, key)? else { return Ok(None) };
+        return gather_now(std::iter::once(this.clone().into_any()).chain(indices).collect());
     };
     if !layout.axes.is_empty() || items.iter().any(|item| matches!(item, Item::Ellipsis)) {
         return Ok(Some(Array::strided(this, layout, |own| {
@@ -106,17 +150,7 @@ pub fn get(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
 #[inline]
 pub fn set(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<bool> {
     let Some(layout) = selected(this.get(), key, &mut Items::new())? else {
-        // With nothing to compute first, no other thread can come between the test and the write.
-        let is_ready =
-            |x: &Bound<PyAny>| x.cast_exact::<Array>().is_ok_and(|x| x.get().content().memory.is_some());
-        let Some(arrays) = rows(key)?.map(|rows| vec![this.clone().into_any(), value.clone(), rows]) else {
-            return Ok(false);
-        };
-        let is_cast = value.cast_exact::<Array>().is_ok_and(|value| !value.get().is_scalar.get());
-        return Ok(is_cast
-            && arrays.iter().all(is_ready)
-            && is_free_to_write(this.get())
-            && scatter_now(arrays, false)?.is_some());
+        return scatter(this, key, value);
     };
     match Operand::of(value).filter(|_| layout.count() <= SMALL && is_free_to_write(this.get())) {
         Some(value) => write(this, &layout, value, false),
@@ -145,7 +179,7 @@ pub fn write(this: &Bound<Array>, layout: &Layout, value: Operand, has_turn: boo
     let make_writable = || {
         Ok::<_, PyErr>(
             Array::prepare(this)?
-                && (has_turn || (is_free_to_write(array) && array.takes_patch()))
+                && (has_turn || (is_free_to_write(array) && !array.is_lent()))
                 && array.make_writable(value.roams != Some(false))?,
         )
     };

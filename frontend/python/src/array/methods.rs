@@ -358,8 +358,9 @@ with_operators! {
             self.reclaim(py)
         }
 
-        fn _takes_patch(&self) -> bool {
-            self.takes_patch()
+        #[getter]
+        fn _is_lent(&self) -> bool {
+            self.is_lent()
         }
 
         /// Notes a large assignment to all of this array, and tells whether those to its base keep changing in size.

@@ -18,11 +18,11 @@ use std::cell::{Cell, RefCell, RefMut};
 use fusewire::{DType, DynArray, Scalar};
 use pyo3::prelude::*;
 
-use self::content::{CPU, Content, Home, is_deferring};
+use self::content::{Content, Home, cpu_target, is_deferring};
 use self::steps::ViewStep;
 use crate::convert::exception;
 use crate::evaluation::evaluate;
-use crate::host::{Elements, Memory, Packed, SMALL};
+use crate::host::{Elements, Packed, SMALL};
 use crate::layout::Layout;
 use crate::once::intern;
 use crate::value::{Value, tried};
@@ -193,13 +193,15 @@ impl Array {
         self.dtype != other.dtype || layout.may_overlap(&other.layout)
     }
 
-    /// Whether a graph may share a large base's own memory, so that a write would have to copy it.
+    /// Whether a large base is in the host's memory and something else holds its value, so that a write would have to
+    /// copy it. A kernel does that better.
     #[inline]
     fn is_lent(&self) -> bool {
-        let content = self.cell().borrow();
-        content.value.is_some()
-            && matches!(content.memory, Some(Memory::Block(_)))
-            && self.base().layout.count() > SMALL
+        let mut content = self.content();
+        // SAFETY: the object is alive.
+        let is_shared = |value: &Py<Value>| unsafe { pyo3::ffi::Py_REFCNT(value.as_ptr()) > 1 } || !value.get().0.is_sole_handle();
+        content.value.as_ref().is_some_and(|value| self.base().layout.count() > SMALL && is_shared(value))
+            && content.memory().is_some()
     }
 
     /// Computes the small lazy results that read a base which [is lent](Array::is_lent), so that they let go of it.
@@ -207,31 +209,9 @@ impl Array {
         if !self.is_lent() {
             return Ok(());
         }
-        let (value, target) =
-            (self.base_value(py)?, &CPU.get().expect("an array is on the CPU").target.get().0);
+        let value = self.base_value(py)?;
         let stored = &value.get().0;
-        evaluate(py, || target.compute_readers(stored))?;
-        if self.is_lent() {
-            self.content().value = None;
-        }
-        Ok(())
-    }
-
-    /// Counts a small write, and tells whether to make it in the host's memory.
-    ///
-    /// That starts with a copy of what a kernel computed, whereas a kernel can write there in place. So kernels make the
-    /// writes until they have cost as much as the copy would.
-    #[inline]
-    fn takes_patch(&self) -> bool {
-        if self.is_lent() {
-            return false;
-        }
-        let mut content = self.content();
-        if !matches!(content.memory(), Some(Memory::Computed(_))) {
-            return true;
-        }
-        content.writes.patches = content.writes.patches.saturating_add(1);
-        content.writes.patches as usize >= self.base().layout.count() / SMALL
+        evaluate(py, || cpu_target().compute_readers(stored))
     }
 
     /// Gives the base memory that no graph shares, if it is in the host's. What was made of it keeps the old elements.
@@ -242,7 +222,10 @@ impl Array {
         }
         let mut content = self.content();
         content.value = None;
-        content.memory.as_mut().expect("it has memory").make_writable().map_err(exception)?;
+        let memory = content.memory.as_mut().expect("it has memory");
+        if !memory.claim() {
+            memory.unshare(cpu_target()).map_err(exception)?;
+        }
         if !roams {
             content.home = Home::Cpu { roams };
         }

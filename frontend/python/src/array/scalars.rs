@@ -171,17 +171,11 @@ pub fn get<'py>(this: &Bound<'py, Array>, key: &Bound<PyAny>) -> Option<PyResult
 /// Assigns to an element of `f64`, if no graph shares the array's memory.
 #[inline(always)]
 pub fn set(array: &Array, key: &Bound<PyAny>, value: &Bound<PyAny>) -> Option<()> {
-    (array.dtype == DType::F64 && array.is_writable).then_some(())?;
+    (array.dtype == DType::F64 && array.is_writable && !array.is_scalar.get()).then_some(())?;
     let (place, (number, value_roams)) = (place(array, key)?, any_float(value)?);
     match &mut *array.content() {
-        Content {
-            memory: Some(memory @ Memory::Block(_)),
-            value: None,
-            home: Home::Cpu { roams },
-            is_busy: false,
-            ..
-        } => {
-            memory.make_writable().ok()?;
+        Content { memory: Some(memory), value: None, home: Home::Cpu { roams }, is_busy: false, .. } => {
+            memory.claim().then_some(())?;
             *roams &= value_roams;
             // SAFETY: the place is within the array's layout, and the memory is writable.
             unsafe { *memory.start().cast::<f64>().offset(place) = number };

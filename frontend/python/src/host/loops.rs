@@ -239,6 +239,7 @@ macro_rules! by_width {
         $result
     }};
 }
+pub(super) use by_width;
 
 /// `a` where the mask is true, and elsewhere `b`, which has the same type.
 pub fn select(mask: Elements, a: Elements, b: Elements, shape: &[usize]) -> Result<Packed> {

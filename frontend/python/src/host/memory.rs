@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use fusewire::runtime::{Data, HostBlock, HostData};
-use fusewire::{DType, DynArray, Result, Scalar};
+use fusewire::{DType, DynArray, Result, Scalar, Target};
 
 use super::{SMALL, loops};
 use crate::layout::{Axis, Layout, count, is_packed, widen};
@@ -16,9 +16,6 @@ const KEPT_SIZES: std::ops::RangeInclusive<usize> = 1 << 14..=16 * SMALL;
 const MAX_KEPT: usize = 16;
 /// It is only ever tried, so a child that inherits it locked just does without.
 static KEPT: Mutex<Vec<(usize, HostBlock)>> = Mutex::new(Vec::new());
-
-/// The bytes of the arrays that were copied so that they could be written, but for small ones.
-pub static BYTES_COPIED: AtomicU64 = AtomicU64::new(0);
 
 pub struct Block {
     block: ManuallyDrop<HostBlock>,
@@ -61,8 +58,8 @@ pub enum Memory {
     /// Up to 16 bytes, which need no allocation.
     Word(Cell<[u64; 2]>),
     Block(Arc<Block>),
-    /// What a kernel computed. It is read where it is, and copied before the first write.
-    Computed(Data),
+    /// The target's own memory, as a kernel's result is, and where it starts.
+    Computed(Data, AtomicPtr<u8>),
 }
 
 impl Memory {
@@ -83,7 +80,9 @@ impl Memory {
 
     /// `None` if the array is lazy, or is on a device.
     pub fn of(array: &DynArray) -> Option<Memory> {
-        array.data().filter(|data| data.on_host().is_some()).map(Memory::Computed)
+        let data = array.data()?;
+        let start = data.on_host()?.as_ptr().cast_mut();
+        Some(Memory::Computed(data, start.into()))
     }
 
     #[inline]
@@ -91,37 +90,50 @@ impl Memory {
         match self {
             Memory::Word(word) => word.as_ptr().cast(),
             Memory::Block(block) => block.block.start().as_ptr(),
-            Memory::Computed(data) => data.on_host().expect("it was on the host").as_ptr().cast_mut(),
+            Memory::Computed(_, start) => start.load(Relaxed),
         }
     }
 
-    /// Copies the elements if anything else holds them.
+    /// Whether nothing else holds the elements, so that they may be written through [`Memory::start`].
     #[inline]
-    pub fn make_writable(&mut self) -> Result<()> {
+    pub fn claim(&mut self) -> bool {
+        match self {
+            Memory::Word(_) => true,
+            Memory::Block(block) => Arc::get_mut(block).is_some(),
+            Memory::Computed(data, start) => {
+                let bytes = Arc::get_mut(data).and_then(|data| data.writable_on_host());
+                bytes.map(|bytes| *start = bytes.as_mut_ptr().into()).is_some()
+            }
+        }
+    }
+
+    /// Moves the elements to memory that is [claimed](Memory::claim). Many go to the target's, where a kernel can
+    /// write over them too.
+    pub fn unshare(&mut self, target: &Target) -> Result<()> {
         let bytes = match self {
             Memory::Word(_) => return Ok(()),
-            Memory::Block(block) => match Arc::get_mut(block) {
-                Some(_) => return Ok(()),
-                None => (**block).as_ref(),
-            },
-            Memory::Computed(data) => data.on_host().expect("it was on the host"),
+            Memory::Block(block) => (**block).as_ref(),
+            Memory::Computed(data, _) => data.on_host().expect("it was on the host"),
         };
-        if bytes.len() > SMALL {
-            BYTES_COPIED.fetch_add(bytes.len() as u64, Relaxed);
-        }
-        *self = Memory::copy_of(bytes)?;
+        *self = match bytes.len() {
+            ..=SMALL => Memory::copy_of(bytes)?,
+            _ => Memory::Computed(target.evaluator().upload(bytes)?, AtomicPtr::default()),
+        };
+        assert!(self.claim(), "a copy has one holder");
         Ok(())
     }
 
     /// The elements as they are now, for a graph.
     pub fn share(&self, dtype: DType, shape: &[usize]) -> Result<DynArray> {
-        let data = match self {
+        let data: Data = match self {
             Memory::Word(word) => {
                 let bytes = word.get().map(u64::to_ne_bytes);
-                HostData::copy_of(&bytes.as_flattened()[..count(shape.iter().copied()) * dtype.bytes()])?
+                Arc::new(HostData::copy_of(
+                    &bytes.as_flattened()[..count(shape.iter().copied()) * dtype.bytes()],
+                )?)
             }
-            Memory::Block(block) => HostData::shared(block.clone()),
-            Memory::Computed(data) => data.to_host()?,
+            Memory::Block(block) => Arc::new(HostData::shared(block.clone())),
+            Memory::Computed(data, _) => data.clone(),
         };
         Ok(DynArray::from_host(data, dtype, shape))
     }

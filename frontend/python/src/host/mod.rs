@@ -12,7 +12,7 @@ pub mod reduce;
 pub mod sort;
 mod walk;
 
-pub use memory::{BYTES_COPIED, Elements, Memory, Packed, load};
+pub use memory::{Elements, Memory, Packed, load};
 pub use walk::{Line, walk};
 
 /// An array of up to this many elements is small. Past it, fusion and threads repay the making of a graph.

@@ -2,6 +2,7 @@
 
 use fusewire::{DType, Result};
 
+use super::loops::by_width;
 use super::memory::width;
 use super::{Elements, Memory, Packed, loops, walk};
 use crate::layout::{Layout, Shape, count};
@@ -48,12 +49,31 @@ impl Places {
         }
     }
 
+    /// As [`Places::pair`], where each place is one element.
+    ///
+    /// # Safety
+    /// As there, and `T` must have the elements' width.
+    #[inline]
+    unsafe fn each<T>(&self, strided: Elements, packed: &Packed, work: impl Fn(*mut T, *mut T)) {
+        let (start, next) = (strided.start().cast::<T>(), packed.elements().start().cast::<T>());
+        for (number, &offset) in self.offsets.iter().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe { work(start.offset(offset), next.add(number)) };
+        }
+    }
+
     /// # Safety
     /// The places must be those of the source.
     pub unsafe fn gather(&self, source: Elements) -> Result<Packed> {
         let result = Packed::new(source.dtype, &self.shape)?;
         // SAFETY: the result is new, and is of the right shape and type.
-        unsafe { self.pair(source, &result, |place, next| copy(next, place)) };
+        unsafe {
+            if self.axes == source.axes.len() {
+                by_width!(source.dtype, Word => self.each::<Word>(source, &result, |place, next| *next = *place));
+            } else {
+                self.pair(source, &result, |place, next| loops::copy(next, place));
+            }
+        }
         Ok(result)
     }
 
@@ -71,26 +91,16 @@ impl Places {
         let values = values.spread(target.dtype, &self.shape)?;
         // SAFETY: the values are a new copy, of the right shape and type.
         unsafe {
-            self.pair(target, &values, |place, next| match combine {
-                Some(run) => walk(&[place, place, next], &mut |line| run(line)),
-                None => copy(place, next),
-            });
+            match combine {
+                Some(run) => self
+                    .pair(target, &values, |place, next| walk(&[place, place, next], &mut |line| run(line))),
+                None if self.axes == target.axes.len() => {
+                    by_width!(target.dtype, Word => self.each::<Word>(target, &values, |place, next| *place = *next));
+                }
+                None => self.pair(target, &values, |place, next| loops::copy(place, next)),
+            }
         }
         Ok(())
-    }
-}
-
-/// # Safety
-/// As for [`loops::copy`], and both must have one type and one shape.
-#[inline]
-unsafe fn copy(target: Elements, source: Elements) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if target.axes.is_empty() {
-            target.start().copy_from_nonoverlapping(source.start(), width(source.dtype));
-        } else {
-            loops::copy(target, source);
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::reducing::multiply;
 use super::{Outcome, array, or_leave};
 use crate::array::Array;
-use crate::array::content::{CPU, is_deferring};
+use crate::array::content::{cpu_target, is_deferring};
 use crate::array::index::{fits, is_free_to_write};
 use crate::array::operand::{Form, Operand, common, promote, roams};
 use crate::convert::exception;
@@ -126,8 +126,7 @@ fn map(py: Python, op: Op, operands: &[Elements], shape: &[usize]) -> PyResult<P
     }
     let copies = operands.iter().map(|operand| operand.spread(dtype, shape)?.with_shape(&[len]).share());
     let copies = copies.collect::<fusewire::Result<Vec<DynArray>>>().map_err(exception)?;
-    let target = &CPU.get().expect("an array is on the CPU").target.get().0;
-    let result = evaluate(py, || kernels::run(target, op, copies))?;
+    let result = evaluate(py, || kernels::run(cpu_target(), op, copies))?;
     let memory = Memory::of(&result).expect("the CPU's results are on the host");
     Ok(Packed { memory, dtype: op.returns(dtype), layout: Layout::packed(shape) })
 }
@@ -230,8 +229,7 @@ pub fn in_place(how: Binary, this: &Bound<Array>, other: &Bound<PyAny>) -> Outco
     let run = or_leave!(loops::find(op, dtype));
     let suits = b.axes().len() <= a.axes().len() && fits(b.axes(), a.axes());
     or_leave!(
-        (suits && b.prepare()? && a.prepare()? && is_free_to_write(array) && array.takes_patch())
-            .then_some(())
+        (suits && b.prepare()? && a.prepare()? && is_free_to_write(array) && !array.is_lent()).then_some(())
     );
     or_leave!(array.make_writable(b.roams != Some(false))?.then_some(()));
     let (mut spare, mut copy) = (None, None);

@@ -62,8 +62,7 @@ pub fn scatter_now(arrays: Vec<Bound<PyAny>>, adds: bool) -> Outcome<bool> {
         Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some(roams))
     })?);
     or_leave!(
-        (this.get().is_writable && this.get().takes_patch() && this.get().make_writable(roams)?)
-            .then_some(())
+        (this.get().is_writable && !this.get().is_lent() && this.get().make_writable(roams)?).then_some(())
     );
     with_arrays(&arrays, usize::MAX, |arrays, _| {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
