@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy
 
+from . import _core
 from ._array import Array
 from ._core import Value
 from ._counters import Counter, is_number, is_within, limits, narrowest
@@ -99,8 +100,8 @@ class Random:
         if not _is_natural(seed):
             words[0] = ensured(words[0], words[2].unary("not"), "a seed cannot be negative")
         if wanted.kind != "c":
-            return lazy(Value.random(name, words, path, to_counts(shape), wanted), device, *operands)
-        pairs = Value.random(name, words, path, (*to_counts(shape), 2), real_type(wanted))
+            return lazy(_core.random(name, words, path, to_counts(shape), wanted), device, *operands)
+        pairs = _core.random(name, words, path, (*to_counts(shape), 2), real_type(wanted))
         pairs = pairs * math.sqrt(0.5) if name == "normal" else pairs
         return lazy(pairs.index_axis(-1, 0).binary("complex", pairs.index_axis(-1, 1)), device, *operands)
 

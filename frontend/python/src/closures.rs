@@ -10,23 +10,27 @@ use crate::convert::guarded;
 use crate::size::Extent;
 use crate::value::{Value, arrays, values};
 
-type Body<'py> = Bound<'py, PyAny>;
+pub type Body<'py> = Bound<'py, PyAny>;
 
 /// Calls Python from Rust's closures, which cannot fail, and keeps the first exception for later.
 #[derive(Default)]
-struct Calls(RefCell<Option<PyErr>>);
+pub struct Calls(RefCell<Option<PyErr>>);
 
 impl Calls {
     /// After an exception, the last argument stands in for the result.
-    fn call(&self, body: &Body, arguments: &[&[DynArray]]) -> Vec<DynArray> {
+    pub fn call(&self, body: &Body, arguments: &[&[DynArray]]) -> Vec<DynArray> {
         if self.0.borrow().is_none() {
             let lists = arguments.iter().map(|list| values(list.to_vec())).collect::<PyResult<Vec<_>>>();
-            match lists.and_then(|lists| body.call1(PyTuple::new(body.py(), lists)?)?.extract()) {
-                Ok(results) => return arrays(results),
-                Err(error) => self.0.replace(Some(error)),
-            };
+            let results = lists.and_then(|lists| body.call1(PyTuple::new(body.py(), lists)?)?.extract());
+            if let Some(results) = self.keep_error(results) {
+                return arrays(results);
+            }
         }
         arguments[arguments.len() - 1].to_vec()
+    }
+
+    pub fn keep_error<T>(&self, outcome: PyResult<T>) -> Option<T> {
+        outcome.map_err(|error| self.0.replace(Some(error))).ok()
     }
 
     fn one(&self, body: &Body, arguments: &[&[DynArray]]) -> DynArray {
@@ -34,7 +38,7 @@ impl Calls {
     }
 }
 
-fn traced(operation: impl FnOnce(&Calls) -> Vec<DynArray>) -> PyResult<Vec<Value>> {
+pub fn traced(operation: impl FnOnce(&Calls) -> Vec<DynArray>) -> PyResult<Vec<Value>> {
     let calls = Calls::default();
     let results = guarded(|| Ok(operation(&calls)));
     calls.0.take().map_or(results, Err).and_then(values)

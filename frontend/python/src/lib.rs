@@ -10,9 +10,11 @@ mod evaluation;
 mod filter;
 mod function;
 mod host;
+mod kernel;
 mod layout;
 mod linalg;
 mod once;
+mod random;
 mod sets;
 mod size;
 mod spectra;
@@ -42,7 +44,9 @@ mod native {
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
+        kernel::{Recorder, parallel_for_each},
         linalg::{linear_algebra, matrix_norm, vector_norm},
+        random::random,
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
         spectra::{fourier, frequencies, shift_spectrum},

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use fusewire::{Array, DType, DynArray, Kind, Operand, Random, Words, bf16, complex, concatenate, cond, f16};
+use fusewire::{Array, DType, DynArray, Kind, Operand, Words, complex, concatenate, cond};
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
@@ -114,34 +114,6 @@ impl Value {
     fn words(&self) -> PyResult<Vec<Value>> {
         let Words { low, high, negative } = Words::of(&self.0);
         values(vec![low.to_dyn(), high.to_dyn(), negative.to_dyn()])
-    }
-
-    #[staticmethod]
-    fn random(
-        name: &str,
-        seed: [Value; 3],
-        path: Vec<[Value; 3]>,
-        shape: Vec<Extent>,
-        dtype: NumpyType,
-    ) -> PyResult<Value> {
-        let words = |[low, high, negative]: [Value; 3]| Words {
-            low: low.0.typed(),
-            high: high.0.typed(),
-            negative: negative.0.typed(),
-        };
-        let random = Random::from_words(words(seed), path.into_iter().map(words));
-        match (name, dtype.0) {
-            ("bits", DType::U32) => made(|| random.bits(shape)),
-            ("uniform", DType::F16) => made(|| random.uniform::<f16>(shape)),
-            ("uniform", DType::BF16) => made(|| random.uniform::<bf16>(shape)),
-            ("uniform", DType::F32) => made(|| random.uniform::<f32>(shape)),
-            ("uniform", DType::F64) => made(|| random.uniform::<f64>(shape)),
-            ("normal", DType::F16) => made(|| random.normal::<f16>(shape)),
-            ("normal", DType::BF16) => made(|| random.normal::<bf16>(shape)),
-            ("normal", DType::F32) => made(|| random.normal::<f32>(shape)),
-            ("normal", DType::F64) => made(|| random.normal::<f64>(shape)),
-            _ => Err(unknown("distribution of that type", name)),
-        }
     }
 
     #[staticmethod]

@@ -4,60 +4,62 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use fusewire_ir::DType;
 use fusewire_ir::graph::tiled::{Place, Statement, Store, Update};
 use fusewire_runtime::Result;
 
 use super::recorder::{Formulas, Recorder};
 use crate::arrays::nodes;
-use crate::{Array, Arrays, DynArray, Element, Integer, Operand, Sizes};
+use crate::{Array, Arrays, DynArray, Integer, Kind, Operand, Sizes};
 
 /// What can be done to both an [`Output`] and a [`Shared`] array.
 ///
 /// Indices are an integer for each axis. An element that is out of range reads as 0, and a write to it is dropped.
 /// If work-items race for an element without atomics or a barrier between them, its value is unspecified.
-pub struct Memory<T: Element> {
+pub struct Memory<T: Kind> {
     recorder: Rc<Recorder>,
     store: Result<Store>,
+    dtype: DType,
     rank: usize,
     element: PhantomData<T>,
 }
 
 /// A result of a kernel. Return it from the closure to get it as an array.
-pub struct Output<T: Element>(Memory<T>, DynArray);
+pub struct Output<T: Kind>(Memory<T>, DynArray);
 
 /// An array that the work-items of a tile share.
-pub struct Shared<T: Element>(Memory<T>);
+pub struct Shared<T: Kind>(Memory<T>);
 
-impl<T: Element> Output<T> {
+impl<T: Kind> Output<T> {
     #[track_caller]
-    pub(super) fn declare(recorder: &Rc<Recorder>, shape: Sizes) -> Output<T> {
-        let (rank, declared) = (shape.0.len(), recorder.output(T::DTYPE, shape));
+    pub(super) fn declare(recorder: &Rc<Recorder>, dtype: DType, shape: Sizes) -> Output<T> {
+        let (rank, declared) = (shape.0.len(), recorder.output(dtype, shape));
         let store = declared.clone().map(|(slot, _)| Store::Output(slot));
         Output(
-            Memory { recorder: recorder.clone(), store, rank, element: PhantomData },
+            Memory { recorder: recorder.clone(), store, dtype, rank, element: PhantomData },
             Array::from_node(declared.map(|(_, node)| node)),
         )
     }
 }
 
-impl<T: Element> Shared<T> {
+impl<T: Kind> Shared<T> {
     #[track_caller]
-    pub(super) fn declare(recorder: &Rc<Recorder>, shape: &[usize]) -> Shared<T> {
-        let store = recorder.shared(T::DTYPE, shape).map(Store::Shared);
-        Shared(Memory { recorder: recorder.clone(), store, rank: shape.len(), element: PhantomData })
+    pub(super) fn declare(recorder: &Rc<Recorder>, dtype: DType, shape: &[usize]) -> Shared<T> {
+        let store = recorder.shared(dtype, shape).map(Store::Shared);
+        Shared(Memory { recorder: recorder.clone(), store, dtype, rank: shape.len(), element: PhantomData })
     }
 
     /// Reads an element, as it is at this point of the kernel.
     #[track_caller]
     pub fn load(&self, indices: impl Arrays) -> Array<T> {
-        let (into, value) = self.recorder.register(T::DTYPE);
+        let (into, value) = self.recorder.register(self.dtype);
         self.recorder
             .record("load", |formulas| Ok(Statement::Load { into, place: self.place(formulas, indices)? }));
         value.typed()
     }
 }
 
-impl<T: Element> Memory<T> {
+impl<T: Kind> Memory<T> {
     fn place(&self, formulas: &mut Formulas, indices: impl Arrays) -> Result<Place> {
         let indices = nodes(&indices)?;
         formulas.build.ensure(indices.len() == self.rank, || {
@@ -91,13 +93,13 @@ macro_rules! atomics {
 
 /// The outcome of an atomic update, which may be ignored.
 #[non_exhaustive]
-pub struct Atomic<T: Element> {
+pub struct Atomic<T: Kind> {
     /// What the element held before.
     pub old: Array<T>,
 }
 
 /// Indivisible updates, of `i32` and `u32` elements. The order in which work-items make them may vary.
-impl<T: Element + Integer> Memory<T> {
+impl<T: Integer> Memory<T> {
     atomics! {
         /// Adds to an element.
         atomic_add Add;
@@ -137,7 +139,7 @@ impl<T: Element + Integer> Memory<T> {
         value: Array<T>,
         update: impl FnOnce(&mut Formulas) -> Result<Update>,
     ) -> Atomic<T> {
-        let (into, old) = self.recorder.register(T::DTYPE);
+        let (into, old) = self.recorder.register(self.dtype);
         self.recorder.record(name, |formulas| {
             Ok(Statement::Atomic {
                 into,
@@ -150,21 +152,21 @@ impl<T: Element + Integer> Memory<T> {
     }
 }
 
-impl<T: Element> Deref for Output<T> {
+impl<T: Kind> Deref for Output<T> {
     type Target = Memory<T>;
     fn deref(&self) -> &Memory<T> {
         &self.0
     }
 }
 
-impl<T: Element> Deref for Shared<T> {
+impl<T: Kind> Deref for Shared<T> {
     type Target = Memory<T>;
     fn deref(&self) -> &Memory<T> {
         &self.0
     }
 }
 
-impl<T: Element> Arrays for Output<T> {
+impl<T: Kind> Arrays for Output<T> {
     type Owned = Array<T>;
 
     fn flatten(&self, into: &mut Vec<DynArray>) {

@@ -11,7 +11,7 @@ use recorder::Recorder;
 
 use crate::arrays::{from_nodes, nodes};
 use crate::lazy::Build;
-use crate::{Array, Arrays, Element, Operand, Size, Sizes};
+use crate::{Array, Arrays, DType, Dyn, Element, Operand, Size, Sizes};
 
 /// The indices that a kernel runs at: a box of rank 1 to 3, which may have an origin and be cut into tiles.
 #[derive(Clone, Debug)]
@@ -73,8 +73,7 @@ pub fn parallel_for_each<const N: usize, R: Arrays>(
 ) -> R::Owned {
     let extent: Extent<N> = extent.into();
     let recorder = Rc::new(Recorder::new(Build::new("parallel_for_each")));
-    let [tile, local] =
-        [(); 2].map(|()| [(); N].map(|()| recorder.register(fusewire_ir::DType::I32).1.typed()));
+    let [tile, local] = [(); 2].map(|()| [(); N].map(|()| recorder.register(DType::I32).1.typed()));
     let item = WorkItem { recorder, extent, tile, local };
     let outputs = kernel(&item);
     from_nodes(
@@ -132,13 +131,31 @@ impl<const N: usize> WorkItem<N> {
     /// Declares a result of the kernel, which starts as zeros.
     #[track_caller]
     pub fn output<T: Element>(&self, shape: impl Into<Sizes>) -> Output<T> {
-        Output::declare(&self.recorder, shape.into())
+        Output::declare(&self.recorder, T::DTYPE, shape.into())
     }
 
     /// Declares an array that the work-items of each tile share, which starts as zeros.
     #[track_caller]
     pub fn shared<T: Element>(&self, shape: impl AsRef<[usize]>) -> Shared<T> {
-        Shared::declare(&self.recorder, shape.as_ref())
+        Shared::declare(&self.recorder, T::DTYPE, shape.as_ref())
+    }
+
+    /// [`WorkItem::output`] of a type that is chosen at run time.
+    #[track_caller]
+    pub fn output_of(&self, dtype: DType, shape: impl Into<Sizes>) -> Output<Dyn> {
+        Output::declare(&self.recorder, dtype, shape.into())
+    }
+
+    /// [`WorkItem::shared`] of a type that is chosen at run time.
+    #[track_caller]
+    pub fn shared_of(&self, dtype: DType, shape: impl AsRef<[usize]>) -> Shared<Dyn> {
+        Shared::declare(&self.recorder, dtype, shape.as_ref())
+    }
+
+    /// A handle that records statements of the same kernel, for a binding that cannot borrow and has no static rank.
+    #[doc(hidden)]
+    pub fn without_place(&self) -> WorkItem<0> {
+        WorkItem { recorder: self.recorder.clone(), extent: Extent::new([0; 0]), tile: [], local: [] }
     }
 
     /// Waits for the whole tile, and makes its writes to shared arrays visible.
@@ -170,7 +187,7 @@ impl<const N: usize> WorkItem<N> {
         initial: S,
         body: impl Fn(&Array<i32>, &S::Owned) -> S::Owned,
     ) -> S::Owned {
-        let (counter, trip) = self.recorder.register(fusewire_ir::DType::I32);
+        let (counter, trip) = self.recorder.register(DType::I32);
         let first = nodes(&initial);
         let (registers, current): (Vec<_>, Vec<_>) =
             first.iter().flatten().map(|node| self.recorder.register(node.ty.dtype)).unzip();

@@ -1,15 +1,26 @@
 //! Counter-based random numbers: Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as
 //! easy as 1, 2, 3" (2011).
+//!
+//! This module has the streams. The distributions are library code over them, with a loop for each element where a
+//! method rejects some of its trials.
+
+mod choices;
+mod continuous;
+mod discrete;
+mod draw;
 
 use fusewire_ir::graph::{Operation, Type};
 use fusewire_ir::index::{self, Expr};
 use fusewire_ir::{DType, Op};
 
 use crate::lazy::{Build, build};
-use crate::{Array, DynArray, Element, Float, Integer, Numeric, Operand, Scalar, Sizes};
+use crate::{Array, DynArray, Element, Float, Integer, Operand, Scalar, Sizes};
 
 const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
+
+/// A distribution's name, and a number under 127 that no other has. Seeded streams depend on that number.
+type Tag = (&'static str, u32);
 
 /// In place of a distribution's tag, it gives the key for the streams of a stream.
 const NESTING_TAG: u32 = u32::MAX;
@@ -64,6 +75,8 @@ impl Words {
 
 /// A source of random arrays. It has no state: an element depends only on the seed, the stream and its row-major
 /// position, so the same call gives the same array, and uniform values have the same bits on every target.
+/// The other distributions differ between targets only as their maths functions do. Their parameters broadcast to the
+/// shape, and evaluation fails if one is out of its range.
 ///
 /// ```
 /// # use fusewire::prelude::*;
@@ -77,6 +90,8 @@ impl Words {
 pub struct Random {
     key: [Array<u32>; 2],
     stream: Option<Words>,
+    /// The low and high words of the first element's position, unless that is 0.
+    start: Option<[Array<u32>; 2]>,
 }
 
 impl Random {
@@ -95,7 +110,7 @@ impl Random {
     /// The stream at the end of a path of stream numbers.
     #[doc(hidden)]
     pub fn from_words(seed: Words, path: impl IntoIterator<Item = Words>) -> Random {
-        let root = Random { key: [seed.low, seed.high], stream: None };
+        let root = Random { key: [seed.low, seed.high], stream: None, start: None };
         path.into_iter().fold(root, |outer, number| outer.inner(number))
     }
 
@@ -112,7 +127,41 @@ impl Random {
             let [low, high, ..] = self.block([Array::constant(0), Array::constant(0)], NESTING_TAG);
             [low, high]
         });
-        Random { key, stream: Some(number) }
+        Random { key, stream: Some(number), start: self.start.clone() }
+    }
+
+    /// The same source without its first `count` positions, so that a long sequence can be drawn in pieces.
+    /// Evaluation fails if the count is negative.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let random = Random::new(1);
+    /// assert_eq!(random.skip(7).bits([3]).to_vec()?, random.bits([10]).to_vec()?[7..]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn skip<T: Integer>(&self, count: impl Operand<T>) -> Random {
+        self.skip_words(Words::of(count.into_array().not_negative("skip: the count cannot be negative")))
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn skip_words(&self, count: Words) -> Random {
+        Random { start: Some(self.past_start([count.low, count.high])), ..self.clone() }
+    }
+
+    fn past_start(&self, [low, high]: [Array<u32>; 2]) -> [Array<u32>; 2] {
+        let Some([start_low, start_high]) = &self.start else { return [low, high] };
+        let sum = low + start_low;
+        let carry = sum.lt(start_low).cast::<u32>();
+        [sum, high + start_high + carry]
+    }
+
+    /// An independent source for a draw whose elements depend on one another, and which counts as one position.
+    fn apart(&self, (_, tag): Tag) -> Random {
+        let [low, high, ..] = self.block(self.past_start([0, 0].map(Array::constant)), tag);
+        Random { key: [low, high], stream: None, start: None }
     }
 
     /// The four random words at a position of this stream.
@@ -135,7 +184,13 @@ impl Random {
 
     /// Each distribution has its own tag in the counter, so that they are independent of one another.
     #[track_caller]
-    fn words(&self, (name, tag): (&'static str, u32), shape: Sizes) -> [Array<u32>; 4] {
+    fn words(&self, (name, tag): Tag, shape: Sizes) -> [Array<u32>; 4] {
+        self.block(self.positions(name, shape), tag)
+    }
+
+    /// The low and high words of each element's position in the stream.
+    #[track_caller]
+    fn positions(&self, name: &'static str, shape: Sizes) -> [Array<u32>; 2] {
         let mut b = Build::new(name);
         let shape = b.shape(shape);
         let mut counter = |high: bool| {
@@ -153,7 +208,7 @@ impl Random {
             };
             b.operation(Operation::Position(word), &[], ty)
         };
-        self.block([false, true].map(|high| Array::from_node(counter(high))), tag)
+        self.past_start([false, true].map(|high| Array::from_node(counter(high))))
     }
 
     /// Words in which every bit is random.
@@ -165,7 +220,7 @@ impl Random {
     /// Multiples of 2^-p, where the type has p significant bits, spread evenly from 0 up to but not including 1.
     #[track_caller]
     pub fn uniform<T: Element + Float>(&self, shape: impl Into<Sizes>) -> Array<T> {
-        unit_interval(&self.words(("uniform", 1), shape.into())[..2])
+        unit_interval(&self.words(("uniform", 1), shape.into())[..2], T::DTYPE).typed()
     }
 
     /// Normal numbers with mean 0 and variance 1, by the method of Box and Muller.
@@ -175,21 +230,27 @@ impl Random {
             return self.normal::<f32>(shape).cast();
         }
         let words = self.words(("normal", 2), shape.into());
-        let (radius, turn) =
-            (Array::<T>::literal(1.0) - unit_interval::<T>(&words[..2]), unit_interval::<T>(&words[2..]));
-        (radius.log() * Array::literal(-2.0)).sqrt() * (turn * Array::literal(std::f64::consts::TAU)).cos()
+        let [first, second] = [&words[..2], &words[2..]].map(|words| unit_interval(words, T::DTYPE));
+        box_muller(&first, &second).typed()
     }
 }
 
-/// Every step is exact.
-fn unit_interval<T: Element + Float>(words: &[Array<u32>]) -> Array<T> {
-    let top =
-        |word: &Array<u32>, bits: u32| (word >> Array::constant(32 - bits)).bitcast::<i32>().cast::<T>();
-    let fraction = |bits: u32| top(&words[0], bits) * Array::literal(0.5f64.powi(bits as i32));
-    match T::DTYPE {
-        DType::BF16 => fraction(8),
-        DType::F16 => fraction(11),
-        DType::F32 => fraction(24),
-        _ => fraction(27) + top(&words[1], 26) * Array::literal(0.5f64.powi(53)),
+/// A normal number from two uniform ones that are under 1.
+fn box_muller(first: &DynArray, second: &DynArray) -> DynArray {
+    let number = |value| first.constant_like(value);
+    ((number(1.0) - first).log() * number(-2.0)).sqrt() * (second * number(std::f64::consts::TAU)).cos()
+}
+
+/// Every step is exact. Only `f64` needs a second word.
+fn unit_interval(words: &[Array<u32>], dtype: DType) -> DynArray {
+    let top = |word: &Array<u32>, bits: u32, exponent: i32| {
+        let whole = (word >> Array::constant(32 - bits)).bitcast::<i32>().cast_to(dtype);
+        &whole * whole.constant_like(0.5f64.powi(exponent))
+    };
+    match dtype {
+        DType::BF16 => top(&words[0], 8, 8),
+        DType::F16 => top(&words[0], 11, 11),
+        DType::F32 => top(&words[0], 24, 24),
+        _ => top(&words[0], 27, 27) + top(&words[1], 26, 53),
     }
 }
