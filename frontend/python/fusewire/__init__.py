@@ -41,8 +41,10 @@ from ._operands import result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
 from ._random import Random
 from ._searching import (
-    argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse, unique_values,
+    argsort, isin, largest, nonzero, searchsorted, smallest, sort, unique_all, unique_counts, unique_inverse,
+    unique_values,
 )
+from ._special import digamma, erfc, erfinv, lgamma, logsumexp
 from ._statistics import (
     all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, diff, max, mean, min, prod,
     std, sum, var,
@@ -82,6 +84,7 @@ __all__ = [  # noqa: RUF022
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
     "zeros_like",
     "convolve", "correlate", "einsum", "fft",
+    "digamma", "erfc", "erfinv", "largest", "lgamma", "logsumexp", "smallest",
     "angle", "complex128", "complex64", "float16",
     "branch", "profile", "trap_nans",
     "linalg",

@@ -10,7 +10,7 @@ import numpy
 from . import _elementwise, _loops, _products, _searching, _statistics, _views
 from ._array import Array
 from ._creation import converted, element
-from ._dtypes import INEXACT, DTypeLike, bool_, real_type, widened
+from ._dtypes import INEXACT, DTypeLike, bool_
 from ._manipulation import concat
 from ._operands import Axes, Operand, result_type, to_axes
 
@@ -153,21 +153,6 @@ def _floats(x: Array, dtype: DTypeLike | None) -> Array:
     return x if x.dtype.kind in INEXACT else x.astype(x._device.real)
 
 
-def _masked_mean(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float = 0) -> Array:
-    """That of halves is left in `float32`."""
-    dtype = widened(x.dtype)
-    count = _statistics.count_nonzero(_mask(x, where), axis=axis, keepdims=keepdims).astype(real_type(dtype))
-    count = count - _like(count, ddof)
-    return sum(x, axis, dtype, keepdims=keepdims, where=where) / _elementwise.where(
-        count > 0, count, numpy.nan
-    )
-
-
-def _masked_variance(x: Array, axis: Axes, keepdims: bool, where: Any, ddof: float) -> Array:
-    distance = x - _masked_mean(x, axis, True, where)
-    return _masked_mean((distance * distance.conj()).real, axis, keepdims, where, ddof)
-
-
 def mean(
     x: Array,
     /,
@@ -182,7 +167,7 @@ def mean(
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
         return into(out, _statistics.mean(x, axis=axis, keepdims=keepdims))
-    return into(out, _masked_mean(x, axis, keepdims, where).astype(x.dtype, copy=False))
+    return into(out, _statistics.mean_where(x, axis, keepdims, _mask(x, where)))
 
 
 def var(
@@ -198,9 +183,8 @@ def var(
 ) -> Array:
     """As `fusewire.var`, where `ddof` is the correction."""
     x = _floats(x, _total_type(x, dtype, out))
-    if where is True:
-        return into(out, _statistics.var(x, axis=axis, correction=ddof, keepdims=keepdims))
-    return into(out, _masked_variance(x, axis, keepdims, where, ddof).astype(real_type(x.dtype), copy=False))
+    mask = None if where is True else _mask(x, where)
+    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=False, mask=mask))
 
 
 def std(
@@ -216,10 +200,8 @@ def std(
 ) -> Array:
     """The square root of `var`."""
     x = _floats(x, _total_type(x, dtype, out))
-    if where is True:
-        return into(out, _statistics.std(x, axis=axis, correction=ddof, keepdims=keepdims))
-    root = _elementwise.sqrt(_masked_variance(x, axis, keepdims, where, ddof))
-    return into(out, root.astype(real_type(x.dtype), copy=False))
+    mask = None if where is True else _mask(x, where)
+    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=True, mask=mask))
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:

@@ -15,7 +15,7 @@ from ._dtypes import INEXACT, bool_, int32, uint8
 from ._elementwise import compared
 from ._history import all_settled, lazy, store_unless_tracing
 from ._numbers import number_value, shape_of
-from ._operands import Operand, array, common, to_axis, to_value, together
+from ._operands import Operand, array, common, to_axis, to_counts, to_value, together
 
 
 class UniqueAll(NamedTuple):
@@ -33,6 +33,11 @@ class UniqueCounts(NamedTuple):
 class UniqueInverse(NamedTuple):
     values: Array
     inverse_indices: Array
+
+
+class Ranked(NamedTuple):
+    values: Array
+    indices: Array
 
 
 def ordered(value: Value) -> Value:
@@ -68,6 +73,24 @@ def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bo
     else:
         order = x._value.along("argsort", axis)
     return lazy(order.cast(x._device.integer), x._device, x)
+
+
+def _extremes(x: Array, count: int, axis: int, are_largest: bool) -> Ranked:
+    x = array(x)
+    axis, (count,) = to_axis(axis, x.ndim), to_counts([count], "the number of elements")
+    values, indices = _core.extremes(ordered(x._value), count, axis, are_largest)
+    device = x._device
+    return Ranked(lazy(values.cast(x.dtype), device, x), lazy(indices.cast(device.integer), device, x))
+
+
+def smallest(x: Array, count: int, /, *, axis: int = -1) -> Ranked:
+    """The first `count` elements of a sort along an axis, and their indices. Only those are sorted."""
+    return _extremes(x, count, axis, are_largest=False)
+
+
+def largest(x: Array, count: int, /, *, axis: int = -1) -> Ranked:
+    """As `smallest`, from the greatest, which is NaN."""
+    return _extremes(x, count, axis, are_largest=True)
 
 
 def nonzero(x: Array, /) -> tuple[Array, ...]:
@@ -175,4 +198,11 @@ def unique_all(x: Array, /) -> UniqueAll:
     x = array(x)
     store_unless_tracing(x)
     order, values, *integers = _core.unique_indexed(x._value)
+    return UniqueAll(*_settled_after(lazy(order, x._device, x), [values], integers))
+
+
+def unique_rows(x: Array, /) -> UniqueAll:
+    """As `unique_all`, for the rows of a matrix."""
+    store_unless_tracing(x)
+    order, values, *integers = _core.unique_indexed(x._value, by_rows=True)
     return UniqueAll(*_settled_after(lazy(order, x._device, x), [values], integers))

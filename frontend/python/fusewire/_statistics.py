@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy
-
+from . import _core
 from ._array import Array
-from ._core import Value, reduce_now
+from ._core import Value, cumsum_now, reduce_now, variance_now
 from ._dtypes import INEXACT, DType, DTypeLike, bool_, real_type, to_dtype, uint32, uint64, widened
+from ._elementwise import sqrt
 from ._history import lazy
 from ._manipulation import concat
 from ._numbers import number_value
@@ -16,10 +14,11 @@ from ._operands import Axes, array, to_axes, to_axis
 from ._searching import ordered
 
 
-def _with_axes(value: Value, axes: list[int]) -> Value:
-    for axis in sorted(axes):
+def reduced(x: Array, value: Value, axes: list[int], keepdims: bool, *others: object) -> Array:
+    """The array for a value that was made of `x` and some others, by reducing these axes."""
+    for axis in sorted(axes) if keepdims else ():
         value = value.along("insert_axis", axis)
-    return value
+    return lazy(value, x._device, x, *others)
 
 
 def _reduced(
@@ -27,8 +26,7 @@ def _reduced(
 ) -> Array:
     axes = to_axes(axis, x.ndim)
     value = value.reduce(how, axes)
-    value = value if dtype is None else value.cast(dtype)
-    return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
+    return reduced(x, value if dtype is None else value.cast(dtype), axes, keepdims)
 
 
 def _to_total(x: Array, dtype: DTypeLike | None) -> Value:
@@ -127,19 +125,25 @@ def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
     return _reduced(x, _to_float(x), "mean", axis, keepdims)
 
 
-def _spread(x: Array, axis: Axes, correction: float, keepdims: bool, is_root: bool) -> Array:
+def mean_where(x: Array, axis: Axes, keepdims: bool, mask: Array) -> Array:
+    """The mean of the elements that a mask keeps."""
+    axes = to_axes(axis, x.ndim)
+    return reduced(x, _core.mean_where(_to_float(x), mask._value, axes), axes, keepdims, mask)
+
+
+def spread(
+    x: Array, axis: Axes, correction: float, keepdims: bool, *, is_root: bool, mask: Array | None = None
+) -> Array:
+    """The variance or its root, of the elements that a mask keeps if there is one."""
+    if mask is None and (small := variance_now(x, axis, keepdims, correction)) is not None:
+        return sqrt(small) if is_root else small
     x = array(x)
     given, axes = _to_float(x), to_axes(axis, x.ndim)
     value = given.cast(widened(given.dtype))
-    squares = (value - _with_axes(value.reduce("mean", axes), axes)).unary("norm_sqr")
-    # NumPy's small integers would make the difference wrap.
-    correction = int(correction) if isinstance(correction, numpy.integer) else correction
-    divisor = number_value(math.prod(x.shape[each] for each in axes) - correction, squares.dtype)
-    # The NaN is 0 / 0 and not a constant, so that `trap_nans` sees it made.
-    is_defined = divisor.binary("gt", 0).cast(squares.dtype)
-    value = (squares.reduce("sum", axes) * is_defined).binary("div", divisor * is_defined)
+    less = number_value(correction, real_type(value.dtype))
+    value = _core.variance(value, None if mask is None else mask._value, less, axes)
     value = (value.unary("sqrt") if is_root else value).cast(real_type(given.dtype))
-    return lazy(_with_axes(value, axes) if keepdims else value, x._device, x)
+    return reduced(x, value, axes, keepdims, mask)
 
 
 def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
@@ -147,12 +151,12 @@ def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bo
 
     It takes two passes, so it does not cancel. It is NaN unless that divisor is above 0.
     """
-    return _spread(x, axis, correction, keepdims, is_root=False)
+    return spread(x, axis, correction, keepdims, is_root=False)
 
 
 def std(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:
     """The square root of `var`."""
-    return _spread(x, axis, correction, keepdims, is_root=True)
+    return spread(x, axis, correction, keepdims, is_root=True)
 
 
 def _running(x: Array, how: str, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Array:
@@ -172,6 +176,10 @@ def cumulative_sum(
     x: Array, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Array:
     """The running sum along an axis. With `include_initial`, it starts with an extra 0."""
+    if dtype is None and not include_initial and type(x) is Array:
+        small = cumsum_now(x, 0 if axis is None and x.ndim == 1 else axis)
+        if small is not None:
+            return small
     return _running(x, "cumsum", axis, dtype, 0 if include_initial else None)
 
 

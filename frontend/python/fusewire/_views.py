@@ -42,6 +42,13 @@ def part(x: Array, is_imaginary: bool) -> Array:
     return view[()] if x._is_scalar else view
 
 
+def sliding(x: Array, axis: int, length: int) -> Array:
+    """The read-only view of every run of a length along an axis, as a new last axis."""
+    shape = [*x.shape, length]
+    shape[axis] = shape[axis] - length + 1
+    return _checked(x._sliding(axis, shape), x)
+
+
 def remade(x: Array, steps: Sequence[tuple[str, Any]], is_writable: bool) -> Array:
     """The view of `x` that has the steps of a view of another array."""
     for method, arguments in steps:

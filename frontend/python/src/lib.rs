@@ -16,6 +16,7 @@ mod once;
 mod sets;
 mod size;
 mod spectra;
+mod statistics;
 mod target;
 mod value;
 
@@ -32,8 +33,8 @@ mod native {
         array::Array,
         array::content::{defer, is_deferring, set_cpu},
         array::now::{
-            binary_now, cast_now, concat_now, from_bytes_now, full_now, gather_now, nonzero_now, reduce_now,
-            scatter_now, sort_now, unary_now, where_now,
+            binary_now, cast_now, concat_now, cumsum_now, from_bytes_now, full_now, gather_now, median_now,
+            nonzero_now, reduce_now, scatter_now, sort_now, unary_now, variance_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         contractions::{convolve, einsum, tensordot},
@@ -46,6 +47,9 @@ mod native {
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
         spectra::{fourier, frequencies, shift_spectrum},
+        statistics::{
+            extremes, gradient, interpolate, mean_where, median, order_by_keys, partition, quantile, variance,
+        },
         target::Target,
         value::Value,
     };

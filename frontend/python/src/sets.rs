@@ -14,11 +14,12 @@ pub fn unique(x: &Value) -> PyResult<Vec<Value>> {
     })
 }
 
-/// The order that sorts the elements, the distinct ones, their first indices, the inverse, and the counts.
+/// The order that sorts the elements or a matrix's rows, the distinct ones, their first indices, the inverse, and the counts.
 #[pyfunction]
-pub fn unique_indexed(x: &Value) -> PyResult<Vec<Value>> {
+#[pyo3(signature = (x, by_rows = false))]
+pub fn unique_indexed(x: &Value, by_rows: bool) -> PyResult<Vec<Value>> {
     guarded(|| {
-        let unique = x.0.unique_indexed();
+        let unique = if by_rows { x.0.unique_rows() } else { x.0.unique_indexed() };
         let [order, firsts, inverse, counts] =
             [unique.order, unique.first_indices, unique.inverse, unique.counts].map(|array| array.to_dyn());
         values(vec![order, unique.values, firsts, inverse, counts])

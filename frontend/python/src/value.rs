@@ -185,7 +185,7 @@ impl Value {
             Ok(by_name!(name, x():
                 abs sign sqrt rsqrt recip floor ceil trunc round exp exp2 expm1 log log2 log10 log1p erf sin cos tan
                 asin acos atan sinh cosh tanh asinh acosh atanh is_nan is_infinite is_finite is_sign_negative
-                re im conj norm_sqr;
+                re im conj norm_sqr erfc erfinv lgamma digamma cbrt bessel_i0 count_ones;
                 "neg" => -x, "not" => !x,))
         })
     }
@@ -195,7 +195,8 @@ impl Value {
         tried(|| {
             Ok(by_name!(name, x(y):
                 eq ne lt le gt ge minimum maximum floor_div floor_mod pow wrapping_pow atan2 copysign hypot
-                log_add_exp next_after matmul dot lower_bound upper_bound scale;
+                log_add_exp next_after matmul dot lower_bound upper_bound scale gcd lcm bins;
+                "ldexp" => x.ldexp(y.typed::<i32>()),
                 "complex" => complex::<fusewire::Dyn>(x, y),
                 "add" => x + y, "sub" => x - y, "mul" => x * y, "div" => x / y,
                 "and" => x & y, "or" => x | y, "xor" => x ^ y, "shl" => x << y, "shr" => x >> y,))
@@ -222,6 +223,13 @@ impl Value {
         made(|| self.0.powi(exponent))
     }
 
+    fn frexp(&self) -> PyResult<Vec<Value>> {
+        guarded(|| {
+            let (fraction, exponent) = self.0.frexp();
+            values(vec![fraction, exponent.to_dyn()])
+        })
+    }
+
     fn cast(&self, dtype: NumpyType) -> PyResult<Value> {
         if drops_imaginary(self.element(), dtype.0) {
             return Err(complex_refused(dtype.0));
@@ -240,7 +248,7 @@ impl Value {
     fn reduce(&self, name: &str, axes: Vec<isize>) -> PyResult<Value> {
         let x = &self.0;
         tried(|| {
-            Ok(by_name!(name, x(axes): sum product min max mean argmin argmax;
+            Ok(by_name!(name, x(axes): sum product min max mean argmin argmax log_sum_exp;
                 "all" => x.typed::<bool>().all(axes), "any" => x.typed::<bool>().any(axes),))
         })
     }
@@ -273,6 +281,10 @@ impl Value {
 
     fn pad(&self, before: Vec<Extent>, after: Vec<Extent>, rule: &Bound<PyAny>) -> PyResult<Value> {
         tried(|| Ok(self.0.pad(before, after, edge(rule, self.element())?)))
+    }
+
+    fn pad_reflected(&self, before: Vec<Extent>, after: Vec<Extent>) -> PyResult<Value> {
+        made(|| self.0.pad_reflected(before, after))
     }
 
     fn gather(&self, indices: Vec<Value>, rule: &Bound<PyAny>) -> PyResult<Value> {

@@ -22,6 +22,7 @@ pub(crate) use capture::escaped;
 pub(crate) use closure::Scope;
 pub(crate) use fixed::{Bindings, Fixed, capture_function, home, with_counts};
 pub(crate) use fusewire_ir::graph::Requirement;
+pub(crate) use nans::without_trap;
 pub use nans::{NanTrap, trap_nans};
 pub(crate) use node::{History, Node, Recipe};
 pub(crate) use source::Source;

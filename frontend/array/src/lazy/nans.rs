@@ -40,6 +40,14 @@ impl Drop for NanTrap {
     }
 }
 
+/// For the steps of a function, which may make NaNs that it does not use.
+pub(crate) fn without_trap<R>(work: impl FnOnce() -> R) -> R {
+    let traps = TRAPS.replace(0);
+    let result = work();
+    TRAPS.set(traps);
+    result
+}
+
 fn is_set() -> bool {
     TRAPS.get() > 0 && super::caller::has_caller()
 }
@@ -74,6 +82,15 @@ impl Build {
         } else {
             Ok(result)
         }
+    }
+
+    /// The result of an element-wise function that was made [`without_trap`], with a check if a trap is set.
+    pub(crate) fn trap_nan_of_function(
+        &mut self,
+        result: Arc<Node>,
+        operands: &[Arc<Node>],
+    ) -> Result<Arc<Node>> {
+        if is_set() { self.blamed_for_nans(result, operands, true) } else { Ok(result) }
     }
 
     fn blamed_for_nans(

@@ -6,12 +6,9 @@ use fusewire_ir::graph::{Operation, Type};
 use fusewire_ir::index::Expr;
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
-use itertools::Itertools;
 
 use crate::lazy::{Build, Node, Recipe, Scope, build};
-use crate::{
-    Arithmetic, Array, Axes, Float, Inexact, Integer, Kind, Number, Operand, complex, cond, while_each,
-};
+use crate::{Arithmetic, Array, Float, Inexact, Integer, Kind, Number, Operand, complex, cond, while_each};
 
 impl Build {
     /// A whole number as a constant of an array's type.
@@ -26,7 +23,7 @@ impl Build {
     }
 
     /// A count as a float. It goes through two `i32` halves, since a device may have no 64-bit integers.
-    fn count_as(&mut self, count: &Expr, dtype: DType) -> Result<Arc<Node>> {
+    pub(super) fn count_as(&mut self, count: &Expr, dtype: DType) -> Result<Arc<Node>> {
         if let Some(count) = count.as_constant() {
             return self.node(
                 Recipe::Literal(Scalar::from_int(dtype, count.into())),
@@ -41,29 +38,6 @@ impl Build {
         let scale = self.constant(Scalar::from_int(dtype, 1 << 24))?;
         let high = self.map(Op::Mul, &[high?, scale])?;
         self.map(Op::Add, &[high, low?])
-    }
-
-    fn mean(&mut self, source: &Arc<Node>, axes: &Axes) -> Result<Arc<Node>> {
-        let count =
-            self.axes(axes.clone(), &source.ty.shape)?.iter().map(|&axis| &source.ty.shape[axis]).product();
-        let (sum, count) =
-            (self.reduce(Op::Add, source, axes.clone())?, self.count_as(&count, source.ty.dtype.real())?);
-        self.map_parts(&sum, |b, part| b.map(Op::Div, &[part, count.clone()]))
-    }
-
-    /// The result of a reduction over `axes` of `shape`, with an extent of 1 in place of each.
-    pub(crate) fn keep_axes(
-        &mut self,
-        reduced: &Arc<Node>,
-        shape: &[Expr],
-        axes: &[usize],
-    ) -> Result<Arc<Node>> {
-        let indices = (0..shape.len()).filter(|axis| !axes.contains(axis)).map(Expr::axis).collect();
-        let shape = shape
-            .iter()
-            .enumerate()
-            .map(|(axis, extent)| if axes.contains(&axis) { 1.into() } else { extent.clone() });
-        self.view(reduced, indices, shape.collect_vec())
     }
 }
 
@@ -256,36 +230,5 @@ impl<T: Inexact> Array<T> {
     #[track_caller]
     pub fn is_nan(&self) -> Array<bool> {
         self.binary("is_nan", Op::Ne, self)
-    }
-
-    /// The mean along some axes; NaN for no elements.
-    ///
-    /// ```
-    /// # use fusewire::prelude::*;
-    /// let a = Array::from(vec![1.0f32, 3.0, 5.0, 7.0]);
-    /// assert_eq!((a.mean(..).to_scalar()?, a.variance(..).to_scalar()?), (4.0, 5.0));
-    /// # fusewire::Result::<()>::Ok(())
-    /// ```
-    #[track_caller]
-    pub fn mean(&self, axes: impl Into<Axes>) -> Array<T> {
-        build("mean", |b| {
-            let source = b.inexact_operand(self).and_then(|source| b.widened(source))?;
-            let mean = b.mean(&source, &axes.into())?;
-            b.converted(mean, self.dtype()?)
-        })
-    }
-
-    /// The mean squared distance from the mean along some axes. It takes two passes, so it does not cancel.
-    #[track_caller]
-    pub fn variance(&self, axes: impl Into<Axes>) -> Array<T::Real> {
-        build("variance", |b| {
-            let (source, axes) = (b.inexact_operand(self).and_then(|source| b.widened(source))?, axes.into());
-            let mean = b.mean(&source, &axes)?;
-            let mean = b.keep_axes(&mean, &source.ty.shape, &b.axes(axes.clone(), &source.ty.shape)?)?;
-            let distance = b.map(Op::Sub, &[source, mean])?;
-            let squared = b.norm_sqr(&distance)?;
-            let variance = b.mean(&squared, &axes)?;
-            b.converted(variance, self.dtype()?.real())
-        })
     }
 }

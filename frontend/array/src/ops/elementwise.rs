@@ -102,6 +102,15 @@ impl<T: Kind> Array<T> {
         self.unary("cast", Op::Cast(dtype))
     }
 
+    /// [`Array::cast`] to the type of another array, whose error it carries if that has one.
+    #[track_caller]
+    pub(crate) fn cast_like<U: Kind>(&self, other: &Array<U>) -> Array<U> {
+        build("cast", |b| {
+            let source = b.operand(self)?;
+            b.converted(source, other.dtype()?)
+        })
+    }
+
     binary! { bool:
         /// Where the elements are equal. NaN equals nothing.
         eq Op::Eq;

@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 
 use crate::arrays::nodes;
 use crate::lazy::{Build, Node, Recipe, build};
-use crate::{Array, Arrays, Element, Kind, Sizes};
+use crate::{Array, Arrays, Element, Integer, Kind, Sizes};
 
 /// What a read outside an array gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -212,6 +212,28 @@ impl<T: Kind> Array<T> {
         build("gather", |b| {
             let source = b.operand(self)?;
             b.gather(&source, &nodes(&indices)?, edge.untyped())
+        })
+    }
+
+    /// The elements at `indices` along one axis, and at their own positions along the others, as NumPy's `take_along_axis`.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let a = Array::from_vec(vec![2, 1, 3, 4], [2, 2])?;
+    /// assert_eq!(a.take_along(1, &a.argmax_keepdims(1), Edge::Error).to_vec()?, [2, 4]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn take_along<I: Integer>(&self, axis: isize, indices: &Array<I>, edge: Edge<T::Value>) -> Array<T> {
+        build("take_along", |b| {
+            let (source, picks) = (b.operand(self)?, b.operand(indices)?);
+            let (own, axis) = (&source.ty.shape, b.axis(axis, &source.ty.shape)?);
+            b.ensure(picks.ty.shape.len() == own.len(), || {
+                format!("the indices' shape {:?} and the shape {own:?} have different ranks", picks.ty.shape)
+            })?;
+            let index = |other| if other == axis { Ok(picks.clone()) } else { b.positions_along(own, other) };
+            let indices = (0..own.len()).map(index).collect::<Result<Vec<_>>>()?;
+            b.gather(&source, &indices, edge.untyped())
         })
     }
 

@@ -13,7 +13,7 @@ use crate::{Array, Axes, Edge, Integer, Kind, Operand, Size, Sizes};
 
 impl Build {
     /// A count for each axis of a shape.
-    fn counts(&mut self, counts: Sizes, shape: &[Expr]) -> Result<Vec<Expr>> {
+    pub(super) fn counts(&mut self, counts: Sizes, shape: &[Expr]) -> Result<Vec<Expr>> {
         let counts = self.sizes(counts)?;
         let rule = || {
             format!("the shape {shape:?} needs {} counts that are not negative, not {counts:?}", shape.len())

@@ -97,7 +97,12 @@ impl Array<bool> {
 impl<T: Kind> Array<T> {
     /// A reduction of this array, with the axes that it took away put back at extent 1.
     #[track_caller]
-    fn with_kept_axes<U: Kind>(&self, name: &'static str, axes: Axes, reduced: &Array<U>) -> Array<U> {
+    pub(super) fn with_kept_axes<U: Kind>(
+        &self,
+        name: &'static str,
+        axes: Axes,
+        reduced: &Array<U>,
+    ) -> Array<U> {
         build(name, |b| {
             let (source, reduced) = (b.operand(self)?, b.operand(reduced)?);
             let (axes, mut shape) = (b.axes(axes, &source.ty.shape)?, source.ty.shape.clone());

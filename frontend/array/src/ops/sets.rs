@@ -2,7 +2,7 @@
 
 use fusewire_ir::{DType, Scalar};
 
-use super::{Edge, cond};
+use super::{Edge, cond, repeat, sort_by_key};
 use crate::lazy::build;
 use crate::{Array, DynArray, Kind, Operand, Size};
 
@@ -44,13 +44,29 @@ struct Runs {
 impl Runs {
     #[track_caller]
     fn new<T: Kind>(sorted: &Array<T>) -> Runs {
-        let (total, positions) = (sorted.size(0), Array::<i32>::positions([sorted.size(0)], 0));
-        let is_first = sorted.ne(sorted.shift([-1], Edge::Clamp)) | positions.eq(Array::constant(0));
+        Runs::between(&sorted.ne(sorted.shift([-1], Edge::Clamp)))
+    }
+
+    /// `differs` is where an element is not the same as the one before it.
+    #[track_caller]
+    fn between(differs: &Array<bool>) -> Runs {
+        let (total, positions) = (differs.size(0), Array::<i32>::positions([differs.size(0)], 0));
+        let is_first = differs | positions.eq(Array::constant(0));
         let starts = positions.filter(&is_first);
         let count = starts.size(0);
         let is_last = Array::<i32>::positions([&count], 0).eq((&count - 1).to_array::<i32>());
         let ends = cond(is_last, total.to_array::<i32>(), starts.shift([1], Edge::Clamp));
         Runs { is_first, lengths: ends - &starts, starts }
+    }
+
+    /// `order` sorts the elements or the rows of `array` into these runs.
+    #[track_caller]
+    fn indexed<T: Kind>(self, array: &Array<T>, order: Array<i32>) -> UniqueIndexed<T> {
+        let run_numbers = self.is_first.cast::<i32>().cumsum(0) - Array::constant(1);
+        let inverse = run_numbers.scatter(&order, &run_numbers);
+        let first_indices = order.gather(self.starts, Edge::Clamp);
+        let values = array.take(0, &first_indices, Edge::Clamp);
+        UniqueIndexed { values, counts: self.lengths, first_indices, inverse, order }
     }
 }
 
@@ -92,12 +108,35 @@ impl<T: Kind> Array<T> {
     pub fn unique_indexed(&self) -> UniqueIndexed<T> {
         let flat = self.flattened();
         let order = flat.argsort(0);
-        let Runs { is_first, starts, lengths } = Runs::new(&flat.gather(&order, Edge::Clamp));
-        let run_numbers = is_first.cast::<i32>().cumsum(0) - Array::constant(1);
-        let inverse = run_numbers.scatter(&order, &run_numbers).reshape(self.sizes().unwrap_or_default());
-        let first_indices = order.gather(starts, Edge::Clamp);
-        let values = flat.gather(&first_indices, Edge::Clamp);
-        UniqueIndexed { values, counts: lengths, first_indices, inverse, order }
+        let unique = Runs::new(&flat.gather(&order, Edge::Clamp)).indexed(&flat, order);
+        UniqueIndexed { inverse: unique.inverse.reshape(self.sizes().unwrap_or_default()), ..unique }
+    }
+
+    /// As [`Array::unique_indexed`], for the rows of a matrix. They are in order by their first column, then by their second,
+    /// and so on.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let unique = Array::from_vec(vec![1, 5, 1, 2, 1, 5], [3, 2])?.unique_rows();
+    /// assert_eq!((unique.values.to_vec()?, unique.inverse.to_vec()?), (vec![1, 2, 1, 5], vec![1, 0, 1]));
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn unique_rows(&self) -> UniqueIndexed<T> {
+        let rows: Array<T> = build("unique_rows", |b| {
+            let source = b.operand(self)?;
+            b.ensure(source.ty.shape.len() == 2, || format!("it takes a matrix, not {}", source.ty))
+                .map(|()| source.clone())
+        });
+        let (columns, outside) =
+            (rows.size(1), Edge::Constant(Scalar::zero(rows.dtype().unwrap_or(DType::U8))));
+        let order =
+            repeat(columns.to_array::<i32>(), Array::<i32>::positions([rows.size(0)], 0), |trip, order| {
+                let column = (&columns - 1).to_array::<i32>() - trip;
+                sort_by_key(&rows.to_dyn().gather((order, column), outside), order, 0)
+            });
+        let sorted = rows.take(0, &order, Edge::Clamp);
+        Runs::between(&sorted.ne(sorted.shift([-1, 0], Edge::Clamp)).any(1)).indexed(&rows, order)
     }
 
     /// Where the element equals one of `known`, which may have any shape.

@@ -8,7 +8,7 @@ use fusewire_runtime::Result;
 
 use crate::arrays::{from_nodes, nodes};
 use crate::lazy::{Build, Node, build};
-use crate::{Array, Arrays, Kind};
+use crate::{Array, Arrays, DynArray, Edge, Kind};
 
 impl Build {
     /// Reorders arrays of one shape along an axis, so that the first is sorted.
@@ -75,4 +75,28 @@ pub fn sort_by_key<K: Kind, V: Arrays>(keys: &Array<K>, values: V, axis: isize) 
         Ok(b.sort(&[vec![keys], values].concat(), axis)?.split_off(1))
     });
     from_nodes(&values, sorted)
+}
+
+/// The indices along an axis that sort by several arrays of one shape: by the first, then by the second, and so on.
+///
+/// ```
+/// # use fusewire::prelude::*;
+/// let (years, months) = (Array::from(vec![2001, 1999, 2001]), Array::from(vec![7u8, 12, 3]));
+/// assert_eq!(argsort_by_keys((&years, &months), 0).to_vec()?, [1, 2, 0]);
+/// # fusewire::Result::<()>::Ok(())
+/// ```
+#[track_caller]
+pub fn argsort_by_keys(keys: impl Arrays, axis: isize) -> Array<i32> {
+    build("argsort_by_keys", |b| {
+        let keys = nodes(&keys)?;
+        let (last, earlier) = keys.split_last().ok_or_else(|| b.error("it needs at least one array"))?;
+        let mut order = DynArray::from_node(Ok(last.clone())).argsort(axis);
+        for key in earlier.iter().rev() {
+            let rule = || format!("the keys have the shapes {:?} and {:?}", key.ty.shape, last.ty.shape);
+            b.require_same_shape(&key.ty.shape, &last.ty.shape, rule)?;
+            let key = DynArray::from_node(b.broadcast_to(key, last.ty.shape.clone()));
+            order = sort_by_key(&key.take_along(axis, &order, Edge::Clamp), &order, axis);
+        }
+        b.operand(&order)
+    })
 }

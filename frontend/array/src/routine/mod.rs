@@ -40,7 +40,8 @@ impl Site<'_> {
 }
 
 fn named(name: &str) -> Option<&'static Routine> {
-    crate::fft::ROUTINES.iter().chain(crate::linalg::ROUTINES).copied().find(|routine| routine.name == name)
+    let routines = crate::fft::ROUTINES.iter().chain(crate::linalg::ROUTINES).copied();
+    routines.chain([&crate::ops::SELECTION]).find(|routine| routine.name == name)
 }
 
 impl Build {

@@ -7,7 +7,17 @@ Each family of functions is a module with an `__all__`.
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
+from ._covariance import *
+from ._histograms import *
 from ._making import *
+from ._nan_reductions import *
+from ._packing import *
+from ._padding import *
+from ._polynomials import *
+from ._quantiles import *
+from ._sampled import *
+from ._sets import *
+from ._tapers import *
 
 # These are imported when a program first names them.
 _SUBMODULES = ("fft", "lib", "linalg", "random")

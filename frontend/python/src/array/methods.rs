@@ -80,6 +80,10 @@ fn described<'py>(py: Python<'py>, step: &ViewStep, source: &Value) -> Answer<'p
             let shape = extents(&source.0.sizes().map_err(exception)?);
             return ("_part", (*is_imaginary, shape)).into_bound_py_any(py);
         }
+        ViewStep::Sliding { axis, .. } => {
+            let shape = step.read(&source.0).and_then(|windows| windows.sizes()).map_err(exception)?;
+            return ("_sliding", (*axis, extents(&shape))).into_bound_py_any(py);
+        }
         ViewStep::Window(window) => window.clone(),
         ViewStep::Strided(layout) => Window::of(layout, &source.0.shape().map_err(exception)?),
     };
@@ -428,6 +432,10 @@ with_operators! {
 
         fn _broadcast(slf: &Bound<Self>, shape: Vec<Extent>) -> PyResult<Array> {
             Array::broadcast(slf, sizes(shape))
+        }
+
+        fn _sliding(slf: &Bound<Self>, axis: usize, shape: Vec<Extent>) -> PyResult<Array> {
+            Array::sliding(slf, axis, &sizes(shape))
         }
 
         fn _part(slf: &Bound<Self>, is_imaginary: bool, shape: Vec<Extent>) -> Array {

@@ -39,6 +39,11 @@ pub enum ViewStep {
     Part {
         is_imaginary: bool,
     },
+    /// Every run of this length along an axis, as a new last axis.
+    Sliding {
+        axis: usize,
+        len: Size,
+    },
     /// A window whose numbers are all known, as a layout within its source's row-major order. These compose.
     Strided(Layout),
 }
@@ -193,6 +198,7 @@ impl ViewStep {
             ViewStep::Window(window) => window.read(source),
             ViewStep::Part { is_imaginary: false } => source.re(),
             ViewStep::Part { is_imaginary: true } => source.im(),
+            ViewStep::Sliding { axis, len } => source.sliding_windows(*axis as isize, len),
             // The section keeps the source's checks.
             ViewStep::Strided(layout) if layout.count() == 0 => {
                 source.insert_axis(0).section(0, 0, 0, 1).reshape(layout.shape().to_vec())
@@ -204,7 +210,9 @@ impl ViewStep {
     fn write(&self, source: &DynArray, values: DynArray, wanders: Option<&Cell<bool>>) -> Result<DynArray> {
         Ok(match self {
             ViewStep::Reshape(_) => values.reshape(source.sizes()?),
-            ViewStep::Broadcast(_) => unreachable!("a broadcast is read-only"),
+            ViewStep::Broadcast(_) | ViewStep::Sliding { .. } => {
+                unreachable!("a view with repeats is read-only")
+            }
             ViewStep::Window(window) => window.write(source, values, wanders),
             ViewStep::Part { is_imaginary: false } => complex::<fusewire::Dyn>(values, source.im()),
             ViewStep::Part { is_imaginary: true } => complex::<fusewire::Dyn>(source.re(), values),

@@ -97,7 +97,8 @@ impl Array {
         shape: &[Size],
         layout: Layout,
     ) -> Array {
-        let is_exact = matches!(step, ViewStep::Reshape(_) | ViewStep::Part { .. });
+        let is_exact =
+            matches!(step, ViewStep::Reshape(_) | ViewStep::Part { .. } | ViewStep::Sliding { .. });
         let shape = known(shape);
         steps.push(step);
         steps.extend(shape.as_deref().map(|shape| ViewStep::Strided(Layout::packed(shape))));
@@ -163,6 +164,25 @@ impl Array {
             None => Array::stepped(this, array.steps(), ViewStep::Broadcast(shape.clone()), &shape, layout),
         };
         Ok(Array { is_writable: false, ..view })
+    }
+
+    /// The sliding windows along an axis, which have this shape. The view is read-only.
+    pub(super) fn sliding(this: &Bound<Array>, axis: usize, shape: &[Size]) -> PyResult<Array> {
+        let (array, extents) = (this.get(), typical(shape));
+        let (mut layout, rank) = (array.layout.clone(), array.layout.axes.len());
+        if rank == MAX_RANK {
+            return Err(PyValueError::new_err(format!("an array has at most {MAX_RANK} axes")));
+        }
+        let is_formed = axis < rank && extents.len() == rank + 1;
+        if !is_formed
+            || (known(shape).is_some() && extents[axis] + extents[rank] != layout.axes[axis].extent + 1)
+        {
+            return Err(PyValueError::new_err("the windows are not within their axis"));
+        }
+        layout.axes[axis].extent = extents[axis];
+        layout.axes.push(Axis { extent: extents[rank], ..layout.axes[axis] });
+        let step = ViewStep::Sliding { axis, len: shape[rank].clone() };
+        Ok(Array { is_writable: false, ..Array::stepped(this, array.steps(), step, shape, layout) })
     }
 
     /// As [`Array::reshaped`], for an array that is no scalar and extents that are numbers. One of them may be -1.

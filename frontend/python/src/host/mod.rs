@@ -10,6 +10,7 @@ pub mod pick;
 pub mod product;
 pub mod reduce;
 pub mod sort;
+pub mod totals;
 mod walk;
 
 pub use memory::{BYTES_COPIED, Elements, Memory, Packed, load};

@@ -1,4 +1,4 @@
-//! Stable sorts along the middle of three axes. NaN is the greatest, and -0 equals +0.
+//! Stable sorts, and medians, along the middle of three axes. NaN is the greatest, and -0 equals +0.
 
 use fusewire::{DType, Result};
 
@@ -74,4 +74,35 @@ pub fn sort(source: Elements, split: Split, is_descending: bool, gives_order: bo
     let dtype = if gives_order { DType::I64 } else { wide };
     let sorted = Packed { memory: Memory::copy_of(&bytes)?, dtype, layout: Layout::packed(&shape) };
     if gives_order || wide == source.dtype { Ok(sorted) } else { sorted.elements().to_packed(source.dtype) }
+}
+
+/// The medians as `f64`, in `shape`. The source is not empty.
+pub fn median(source: Elements, split: Split, shape: &[usize]) -> Result<Packed> {
+    let mut spare = None;
+    let words = source.pack(DType::F64, &mut spare)?.bytes().expect("it is packed").as_chunks().0;
+    let (mut medians, mut lane) = (Vec::new(), Vec::with_capacity(split.len));
+    for slab in words.chunks(split.len * split.inner) {
+        for first in 0..split.inner {
+            lane.clear();
+            lane.extend(
+                slab[first..]
+                    .iter()
+                    .step_by(split.inner)
+                    .map(|&word| key(u64::from_ne_bytes(word), DType::F64)),
+            );
+            medians.extend(median_of_lane(&mut lane).to_ne_bytes());
+        }
+    }
+    Ok(Packed { memory: Memory::copy_of(&medians)?, dtype: DType::F64, layout: Layout::packed(shape) })
+}
+
+fn median_of_lane(keys: &mut [u64]) -> f64 {
+    if keys.contains(&u64::MAX) {
+        return f64::NAN;
+    }
+    let is_even = keys.len().is_multiple_of(2);
+    let (before, &mut high, _) = keys.select_nth_unstable(keys.len() / 2);
+    let low = if is_even { before.iter().copied().fold(0, u64::max) } else { high };
+    let [low, high] = [low, high].map(|key| f64::from_bits(number(key, DType::F64)));
+    if low == high { low } else { (low + high) * 0.5 }
 }

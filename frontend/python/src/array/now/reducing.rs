@@ -3,6 +3,7 @@
 use fusewire::ir::Op;
 use fusewire::{DType, Scalar};
 use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt};
 
 use super::{Outcome, or_leave, with_arrays};
 use crate::array::Array;
@@ -10,31 +11,38 @@ use crate::array::content::is_deferring;
 use crate::array::operand::{Operand, common, plain_integer};
 use crate::convert::exception;
 use crate::host::reduce::{self, Reduction, Split};
-use crate::host::{Packed, SMALL, loops, product, sort};
+use crate::host::{Elements, Packed, SMALL, loops, product, sort, totals};
 use crate::layout::{Shape, axis_among, count};
+
+/// The elements around one axis, or all for `None`, and the shape that reducing it leaves.
+fn around(extents: &[usize], axis: &Bound<PyAny>, keepdims: bool) -> Option<(Split, Shape)> {
+    let reduced = if axis.is_none() {
+        0..extents.len()
+    } else {
+        let axis = axis_among(plain_integer(axis)?, extents.len())?;
+        axis..axis + 1
+    };
+    let (before, after) = (&extents[..reduced.start], &extents[reduced.end..]);
+    let kept = std::iter::repeat_n(&1, if keepdims { reduced.len() } else { 0 });
+    Some((Split::new(extents, reduced), before.iter().chain(kept).chain(after).copied().collect()))
+}
+
+fn total_type(own: DType) -> DType {
+    if own.is_inexact() {
+        own
+    } else if own.is_unsigned() {
+        DType::U64
+    } else {
+        DType::I64
+    }
+}
 
 /// Reduces one axis, or all for `None`.
 #[pyfunction]
 pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>) -> Outcome {
     let this = or_leave!(x.cast_exact::<Array>().ok().filter(|_| !is_deferring()));
     let (operand, own, extents) = (or_leave!(Operand::of(x)), this.get().dtype, this.get().layout.shape());
-    let reduced = if axis.is_none() {
-        0..extents.len()
-    } else {
-        let axis = or_leave!(plain_integer(axis).and_then(|axis| axis_among(axis, extents.len())));
-        axis..axis + 1
-    };
-    let (before, after) = (&extents[..reduced.start], &extents[reduced.end..]);
-    let kept = std::iter::repeat_n(&1, if keepdims.is_truthy()? { reduced.len() } else { 0 });
-    let shape: Shape = before.iter().chain(kept).chain(after).copied().collect();
-    let split = Split::new(&extents, reduced);
-    let total = if own.is_inexact() {
-        own
-    } else if own.is_unsigned() {
-        DType::U64
-    } else {
-        DType::I64
-    };
+    let ((split, shape), total) = (or_leave!(around(&extents, axis, keepdims.is_truthy()?)), total_type(own));
     let real = if own.is_inexact() { own } else { DType::F64 };
     let (reduction, source, result_type) = match name {
         "sum" => (Reduction::Sum, own, total),
@@ -64,6 +72,57 @@ pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &
         if result.dtype == result_type { Ok(result) } else { result.elements().to_packed(result_type) }
     };
     Ok(Some(Array::on_host(compute().map_err(exception)?, roams)))
+}
+
+/// Applies `work` along an axis of real numbers, of which there are some. It gets the shape that reducing the axis leaves.
+fn along_real_axis(
+    x: &Bound<PyAny>,
+    axis: &Bound<PyAny>,
+    keepdims: bool,
+    work: impl FnOnce(Elements, Split, &[usize]) -> fusewire::Result<Option<Packed>>,
+) -> Outcome {
+    let extents = or_leave!(x.cast_exact::<Array>().ok()).get().layout.shape();
+    let (split, shape) = or_leave!(around(&extents, axis, keepdims).filter(|_| !extents.contains(&0)));
+    with_arrays(std::slice::from_ref(x), SMALL, |x, roams| {
+        or_leave!((!x[0].dtype.is_complex() && !x[0].dtype.is_half()).then_some(()));
+        Ok(work(x[0], split, &shape).map_err(exception)?.map(|result| Array::on_host(result, roams)))
+    })
+}
+
+#[pyfunction]
+pub fn variance_now(
+    x: &Bound<PyAny>,
+    axis: &Bound<PyAny>,
+    keepdims: &Bound<PyAny>,
+    correction: &Bound<PyAny>,
+) -> Outcome {
+    let is_plain = correction.is_exact_instance_of::<PyFloat>() || correction.is_exact_instance_of::<PyInt>();
+    let correction = or_leave!(is_plain.then(|| correction.extract::<f64>().ok()).flatten());
+    along_real_axis(x, axis, keepdims.is_truthy()?, |x, split, shape| {
+        let (real, divisor) =
+            (if x.dtype.is_float() { x.dtype } else { DType::F64 }, split.len as f64 - correction);
+        (divisor > 0.0).then(|| totals::variance(x.pack(real, &mut None)?, split, divisor, shape)).transpose()
+    })
+}
+
+#[pyfunction]
+pub fn median_now(x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>) -> Outcome {
+    along_real_axis(x, axis, keepdims.is_truthy()?, |x, split, shape| {
+        let medians = sort::median(x, split, shape)?;
+        if x.dtype == DType::F32 {
+            medians.elements().to_packed(x.dtype).map(Some)
+        } else {
+            Ok(Some(medians))
+        }
+    })
+}
+
+/// Along an axis, which must be given.
+#[pyfunction]
+pub fn cumsum_now(x: &Bound<PyAny>, axis: &Bound<PyAny>) -> Outcome {
+    along_real_axis(x, or_leave!(Some(axis).filter(|axis| !axis.is_none())), false, |x, split, _| {
+        totals::cumsum(x, split, total_type(x.dtype)).map(Some)
+    })
 }
 
 #[pyfunction]

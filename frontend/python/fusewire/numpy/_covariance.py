@@ -1,0 +1,137 @@
+"""Weighted means, ranges and covariances."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _methods, _statistics
+from .._array import Array
+from .._complex import imag, real
+from .._dtypes import DTypeLike
+from .._elementwise import clip, conj, maximum, sqrt
+from .._elementwise import round as rounded
+from .._manipulation import concat
+from .._numbers import is_exactly
+from .._operands import Axes, common, to_axes
+from .._views import broadcast_to, permute_dims, reshape
+from ..linalg import diagonal
+from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_dtype
+from ._checks import checked, is_at_hand
+
+__all__ = ["average", "corrcoef", "cov", "ptp"]
+
+
+def ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Array:
+    """The greatest element along some axes, less the least."""
+    x = to_array(a)
+    greatest, least = (find(x, axis=axis, keepdims=keepdims) for find in (_statistics.max, _statistics.min))
+    return into(out, greatest - least)
+
+
+def aligned_weights(weights: Array, x: Array, axis: Axes) -> Array:
+    """Weights for all of `x`, or for some of its axes, in a shape that broadcasts to it."""
+    if weights.shape == x.shape:
+        return weights
+    if axis is None:
+        raise TypeError("an axis must be given when the shapes of the array and the weights differ")
+    axes = to_axes(axis, x.ndim)
+    if weights.shape != tuple(x.shape[each] for each in axes):
+        raise ValueError(
+            f"weights of shape {weights.shape} do not suit the axes {axis} of the shape {x.shape}"
+        )
+    in_order = permute_dims(weights, sorted(range(len(axes)), key=axes.__getitem__))
+    return reshape(in_order, [extent if each in axes else 1 for each, extent in enumerate(x.shape)])
+
+
+def average(
+    a: ArrayLike,
+    axis: Axes = None,
+    weights: ArrayLike = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean along some axes, and with `returned` also the sum of the weights."""
+    if weights is None:
+        x = to_array(a)
+        mean = _statistics.mean(x, axis=axis, keepdims=keepdims)
+        total = to_array(x.size / mean.size, mean.dtype, x._device) if returned else mean
+    else:
+        x, given = to_arrays(a, weights)
+        dtype = common([x, given, *([x._device.real] if x.dtype.kind in "biu" else [])], x._device)
+        given = aligned_weights(given, x, axis).astype(dtype, copy=False)
+        total = _statistics.sum(given, axis=axis, keepdims=keepdims)
+        rule = "the weights sum to zero, so they cannot be normalised"
+        if is_at_hand(total) and _statistics.any(total == 0):
+            raise ZeroDivisionError(rule)
+        mean = _statistics.sum(x * given, axis=axis, keepdims=keepdims) / checked(total, total != 0, rule)
+    return (mean, broadcast_to(total, mean.shape).copy()[()]) if returned else mean
+
+
+def _variables(given: Array, name: str, rowvar: bool) -> Array:
+    """A row for each."""
+    if given.ndim > 2:
+        raise ValueError(f"{name} has more than 2 axes")
+    return reshape(given, (1, given.size)) if given.ndim < 2 else given if rowvar else given.T
+
+
+def _observation_weights(given: ArrayLike, name: str, rows: Array) -> Array:
+    weights = to_array(given, rows._device.real, rows._device)
+    if name == "fweights" and is_at_hand(weights) and _statistics.any(weights != rounded(weights)):
+        raise TypeError("fweights must be integers")
+    if weights.shape != rows.shape[1:]:
+        raise RuntimeError(f"{name} must have one element for each of {rows.shape[1]} samples")
+    if name == "fweights":
+        weights = checked(weights, weights == rounded(weights), "fweights must be integers")
+    return checked(weights, ~(weights < 0), f"{name} cannot be negative")
+
+
+def cov(
+    m: ArrayLike,
+    y: ArrayLike = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: ArrayLike = None,
+    aweights: ArrayLike = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The covariance of each pair of variables, which are rows unless `rowvar` is false."""
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError("ddof must be an integer")
+    given = to_arrays(m) if y is None else to_arrays(m, y)
+    device = given[0]._device
+    wanted = common([*given, device.real], device) if dtype is None else to_dtype(dtype)
+    parts = [_variables(given[0], "m", rowvar)]
+    if is_exactly(parts[0].shape[0], 0):
+        return reshape(parts[0], (0, 0)).astype(device.real)
+    # NumPy does not transpose a second array that has one row.
+    parts += [_variables(x, "y", rowvar or x.shape[:1] == (1,)) for x in given[1:]]
+    rows = (parts[0] if y is None else concat(parts)).astype(wanted, copy=False)
+    lost = int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        centred = rows - _statistics.mean(rows, axis=1, keepdims=True)
+        weighted, freedom = centred, to_array(rows.shape[1] - lost, device.real, device)
+    else:
+        counts = 1 if fweights is None else _observation_weights(fweights, "fweights", rows)
+        trust = 1 if aweights is None else _observation_weights(aweights, "aweights", rows)
+        weights = to_array(counts * trust)
+        total = _statistics.sum(weights)
+        centred = rows - average(rows, 1, weights, keepdims=True).astype(wanted, copy=False)
+        weighted, freedom = centred * weights, total - lost * _statistics.sum(weights * trust) / total
+    sums = centred @ (conj(weighted) if wanted.kind == "c" else weighted).T
+    return _methods.squeeze((sums * (1 / maximum(freedom, 0))).astype(sums.dtype, copy=False))
+
+
+def corrcoef(
+    x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Array:
+    """Pearson's correlation of each pair of variables, which are as for `cov`."""
+    covariances = cov(x, y, rowvar, dtype=dtype)
+    if not covariances.ndim:
+        return covariances / covariances
+    deviations = sqrt(real(diagonal(covariances)))
+    ratios = covariances / deviations[:, None] / deviations
+    inside = clip(real(ratios), -1, 1)
+    return inside + 1j * clip(imag(ratios), -1, 1) if ratios.dtype.kind == "c" else inside
