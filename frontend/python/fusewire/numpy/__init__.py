@@ -10,16 +10,26 @@ import numpy as _numpy
 
 from ._absent import absent as _absent_from
 from ._applying import *
+from ._covariance import *
 from ._elements import *
 from ._files import *
 from ._grids import *
+from ._histograms import *
 from ._joining import *
 from ._making import *
 from ._mutating import *
+from ._nan_reductions import *
+from ._packing import *
+from ._padding import *
+from ._polynomials import *
 from ._products import *
+from ._quantiles import *
 from ._reductions import *
+from ._sampled import *
 from ._selecting import *
+from ._sets import *
 from ._shapes import *
+from ._tapers import *
 from ._types import *
 from ._ufunc import *
 from ._ufuncs import *

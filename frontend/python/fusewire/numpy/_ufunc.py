@@ -11,7 +11,7 @@ import numpy
 from .. import _elementwise, _loops, _methods
 from .._array import Array
 from .._assignment import add_at
-from .._core import accumulate_now, binary_now, unary_now
+from .._core import binary_now, running_extreme_now, unary_now
 from .._counters import is_number, kind_of, limits
 from .._creation import counting, full, zeros
 from .._devices import Device
@@ -253,7 +253,7 @@ class ufunc:
             raise TypeError("accumulate needs an array with an axis")
         if self.__name__ in _ACCUMULATIONS and x.dtype != bool_:
             return _ACCUMULATIONS[self.__name__](x, axis, x.dtype, out)
-        if x.dtype != bool_ and (small := accumulate_now(self._now, x, axis)) is not None:
+        if (small := running_extreme_now(self._now, x, axis)) is not None:
             return into(out, small)
         if (neutral := self._neutral(x.dtype)) is not None:
             return into(out, _loops.scan(x, neutral, self._apply, axis=axis))
