@@ -157,7 +157,7 @@ impl Value {
             Ok(by_name!(name, x():
                 abs sign sqrt rsqrt recip floor ceil trunc round exp exp2 expm1 log log2 log10 log1p erf sin cos tan
                 asin acos atan sinh cosh tanh asinh acosh atanh is_nan is_infinite is_finite is_sign_negative
-                re im conj norm_sqr;
+                re im conj norm_sqr erfc erfinv lgamma digamma cbrt bessel_i0 count_ones;
                 "neg" => -x, "not" => !x,))
         })
     }
@@ -167,7 +167,8 @@ impl Value {
         tried(|| {
             Ok(by_name!(name, x(y):
                 eq ne lt le gt ge minimum maximum floor_div floor_mod pow wrapping_pow atan2 copysign hypot
-                log_add_exp next_after matmul dot lower_bound upper_bound scale;
+                log_add_exp next_after matmul dot lower_bound upper_bound scale gcd lcm bins;
+                "ldexp" => x.ldexp(y.typed::<i32>()),
                 "complex" => complex::<fusewire::Dyn>(x, y),
                 "add" => x + y, "sub" => x - y, "mul" => x * y, "div" => x / y,
                 "and" => x & y, "or" => x | y, "xor" => x ^ y, "shl" => x << y, "shr" => x >> y,))
@@ -194,11 +195,23 @@ impl Value {
         made(|| self.0.powi(exponent))
     }
 
+    fn frexp(&self) -> PyResult<Vec<Value>> {
+        guarded(|| {
+            let (fraction, exponent) = self.0.frexp();
+            values(vec![fraction, exponent.to_dyn()])
+        })
+    }
+
     fn cast(&self, dtype: NumpyType) -> PyResult<Value> {
         if drops_imaginary(self.element(), dtype.0) {
             return Err(complex_refused(dtype.0));
         }
         made(|| if dtype.0 == self.element() { self.0.clone() } else { self.0.cast_to(dtype.0) })
+    }
+
+    /// The same bits, as another type of the same width.
+    fn reinterpret(&self, dtype: NumpyType) -> PyResult<Value> {
+        made(|| self.0.bitcast_to(dtype.0))
     }
 
     fn select(&self, then: &Value, otherwise: &Bound<PyAny>) -> PyResult<Value> {
@@ -212,7 +225,7 @@ impl Value {
     fn reduce(&self, name: &str, axes: Vec<isize>) -> PyResult<Value> {
         let x = &self.0;
         tried(|| {
-            Ok(by_name!(name, x(axes): sum product min max mean argmin argmax;
+            Ok(by_name!(name, x(axes): sum product min max mean argmin argmax log_sum_exp;
                 "all" => x.typed::<bool>().all(axes), "any" => x.typed::<bool>().any(axes),))
         })
     }
@@ -245,6 +258,10 @@ impl Value {
 
     fn pad(&self, before: Vec<Extent>, after: Vec<Extent>, rule: &Bound<PyAny>) -> PyResult<Value> {
         tried(|| Ok(self.0.pad(before, after, edge(rule, self.element())?)))
+    }
+
+    fn pad_reflected(&self, before: Vec<Extent>, after: Vec<Extent>) -> PyResult<Value> {
+        made(|| self.0.pad_reflected(before, after))
     }
 
     fn gather(&self, indices: Vec<Value>, rule: &Bound<PyAny>) -> PyResult<Value> {

@@ -6,7 +6,7 @@
 use fusewire::{DType, Size};
 use pyo3::IntoPyObjectExt;
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::exceptions::{PyAttributeError, PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyTuple, PyType};
@@ -79,6 +79,10 @@ fn described<'py>(py: Python<'py>, step: &ViewStep, source: &Value) -> Answer<'p
         ViewStep::Part { is_imaginary } => {
             let shape = extents(&source.0.sizes().map_err(exception)?);
             return ("_part", (*is_imaginary, shape)).into_bound_py_any(py);
+        }
+        ViewStep::Sliding { axis, .. } => {
+            let shape = step.read(&source.0).and_then(|windows| windows.sizes()).map_err(exception)?;
+            return ("_sliding", (*axis, extents(&shape))).into_bound_py_any(py);
         }
         ViewStep::Window(window) => window.clone(),
         ViewStep::Strided(layout) => Window::of(layout, &source.0.shape().map_err(exception)?),
@@ -247,6 +251,11 @@ with_operators! {
             PyTuple::new(slf.py(), slf.get().layout.axes.iter().map(|axis| axis.extent)).map(Bound::into_any)
         }
 
+        #[setter(shape)]
+        fn refuse_shape(&self, _shape: &Bound<PyAny>) -> PyResult<()> {
+            Err(PyAttributeError::new_err("an array's shape cannot change; write `x = x.reshape(shape)`"))
+        }
+
         #[getter(T)]
         fn transposed<'py>(slf: &Bound<'py, Self>) -> Answer<'py> {
             let array = slf.get();
@@ -304,6 +313,12 @@ with_operators! {
         #[getter]
         fn _is_packed(&self) -> bool {
             self.layout.is_packed()
+        }
+
+        /// The offset and the strides, in elements.
+        #[getter]
+        fn _layout(&self) -> (isize, Vec<isize>) {
+            (self.layout.offset, self.layout.axes.iter().map(|axis| axis.stride).collect())
         }
 
         #[getter]
@@ -428,6 +443,10 @@ with_operators! {
 
         fn _broadcast(slf: &Bound<Self>, shape: Vec<Extent>) -> PyResult<Array> {
             Array::broadcast(slf, sizes(shape))
+        }
+
+        fn _sliding(slf: &Bound<Self>, axis: usize, shape: Vec<Extent>) -> PyResult<Array> {
+            Array::sliding(slf, axis, &sizes(shape))
         }
 
         fn _part(slf: &Bound<Self>, is_imaginary: bool, shape: Vec<Extent>) -> Array {
