@@ -97,7 +97,7 @@ def test_partition(request, device, shape, kth, axis):
         x = x.ravel() if axis is None else x
         moved, order = (numpy.asarray(move(ours, kth, axis)) for move in (fnp.partition, fnp.argpartition))
         assert_like(fw.asarray(moved), numpy.take_along_axis(x, order, along))
-        assert (numpy.sort(order, along).T == numpy.arange(len(x))).all()
+        assert (numpy.arange(len(x)) == numpy.sort(order, along).T).all()
         for k in numpy.atleast_1d(kth) % len(x):
             for part in (slice(k), slice(k, k + 1), slice(k + 1, None)):
                 numpy.testing.assert_array_equal(numpy.sort(moved[part], 0), numpy.sort(x, 0)[part])
