@@ -167,5 +167,7 @@ fn a_bad_parameter_is_named() {
         assert_eq!((error.kind(), error.to_string().as_str()), (ErrorKind::Check, message));
     }
     assert!(random.gamma([3], Array::from(vec![1.0f32, 2.0])).error().is_some());
-    assert!(random.distinct::<i8>(2, 300).error().is_some() && random.distinct::<i32>(4, 3).error().is_some());
+    assert!(
+        random.distinct::<i8>(2, 300).error().is_some() && random.distinct::<i32>(4, 3).error().is_some()
+    );
 }

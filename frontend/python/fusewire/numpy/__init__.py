@@ -37,6 +37,7 @@ from ._unchanged import *
 
 if _typing.TYPE_CHECKING:
     from . import fft as fft
+    from . import lib as lib
     from . import linalg as linalg
 
 # That of the NumPy whose behaviour this follows, which is what a program that tests it wants to know.
