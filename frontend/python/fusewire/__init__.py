@@ -33,6 +33,7 @@ from ._extras import apply_filter, eval, gather, histogram, pad, scatter, scatte
 from ._history import deferred
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
+from ._kernels import WorkItem, parallel_for_each
 from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
 from ._manipulation import concat, repeat, roll, stack, tile
 from ._nans import trap_nans
@@ -112,4 +113,5 @@ __all__ = [  # noqa: RUF022
     "angle", "complex128", "complex64", "float16",
     "branch", "profile", "trap_nans",
     "linalg",
+    "WorkItem", "parallel_for_each",
 ]

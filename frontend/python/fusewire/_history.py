@@ -24,7 +24,7 @@ BRANCHING = "choose between values with `where`, and loop with `iterate_while`"
 class Period:
     """A stretch of a thread's work: all that is not traced, or one trace."""
 
-    __slots__ = ("can_check", "captured", "checks", "is_function", "scope", "traces")
+    __slots__ = ("can_check", "captured", "checks", "is_function", "kernel", "repeats", "scope", "traces")
 
     def __init__(self, traces: bool = False, is_function: bool = False) -> None:
         self.traces, self.is_function = traces, is_function
@@ -35,6 +35,10 @@ class Period:
         self.checks: list[Array] = []
         # Whether traced code may have checks, which a combiner may not.
         self.can_check = True
+        # Whether traced code stands for many runs of itself, as a loop's body does.
+        self.repeats = False
+        # Marks the user's kernel that is being recorded, if one is.
+        self.kernel: object = None
 
 
 class _Thread(threading.local):
@@ -185,6 +189,7 @@ def tracing(is_function: bool = False) -> Iterator[list[Array]]:
     outer = thread.period
     thread.period = Period(traces=True, is_function=is_function or outer.is_function)
     thread.period.can_check = outer.can_check
+    thread.period.repeats, thread.period.kernel = outer.repeats, outer.kernel
     was_deferring = defer(True)
     try:
         yield thread.period.captured

@@ -12,7 +12,8 @@ from ._core import Value, gather_now, is_deferring
 from ._counter_operators import distance
 from ._counters import Counter, kind_of, narrowest
 from ._devices import Device
-from ._history import lazy, settled, store_unless_tracing, thread
+from ._dtypes import int32
+from ._history import is_traced, lazy, settled, store_unless_tracing, thread
 from ._keys import (
     Key,
     Selection,
@@ -31,8 +32,8 @@ from ._keys import (
     users_line,
 )
 from ._looks import StandInError
-from ._numbers import is_size, number_value, shape_of
-from ._operands import array, device_of, positions, to_axis
+from ._numbers import Number, is_size, number_value, passes, plain, shape_of
+from ._operands import array, device_of, number_array, positions, to_axis
 from ._searching import nonzero
 from ._views import Pick, moveaxis, window
 
@@ -145,8 +146,29 @@ def on_host(x: Array, key: Key) -> tuple[Array, list[Array], int] | None:
     return view, indices, 0 if key.leads else places[0]
 
 
+def kernel_indices(given: Any, shape: tuple[int, ...], device: Device) -> list[Array]:
+    """For one element, in a user's kernel. A plain integer is checked, and counts from the end if it is negative."""
+    items = list(map(to_item, given if isinstance(given, tuple) else (given,)))
+    if len(items) != len(shape) or not all(is_pick(item) and not is_mask(item) for item in items):
+        raise IndexError(
+            f"a kernel takes single elements, so the shape {shape} needs {len(shape)} integer indices"
+        )
+    indices = []
+    for axis, (item, extent) in enumerate(zip(items, shape, strict=True)):
+        if type(item) is Number and isinstance(item, int):
+            item = item if is_size(item) or passes(lambda index: index >= 0, item) else plain(item)
+        if is_size(item):
+            indices.append(number_array(position(item, axis, extent), int32, device))
+        else:
+            indices.append(array(narrowest(item), device))
+    return indices
+
+
 def get(x: Array, given: Any) -> Array:
     key = parse(x, given)
+    if thread.period.kernel and any(isinstance(i, Array) and not i.ndim and is_traced(i) for i in key.items):
+        indices = kernel_indices(given, x.shape, x._device)
+        return lazy(x._value.gather([index._value for index in indices], 0), x._device, x, *indices)
     # In a loop that each element runs for itself, each has its own index, which only a gather can take.
     if key.is_basic and not (key.gives_scalar and not all(map(is_size, key.items[:-1]))):
         view = basic(x, key, is_kept=True)

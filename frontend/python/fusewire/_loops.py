@@ -114,6 +114,7 @@ class Traced:
 
     def run(self, operation: Callable[[], list[Value]]) -> State:
         with tracing() as captured:
+            thread.period.repeats = True
             results = operation()
         return self.rebuild(results, *self.operands, *captured)
 
@@ -144,7 +145,7 @@ def _trips(trips: Operand, device: Device) -> Trips:
     return Trips(bound, MAX_TRIPS, value.binary("le", MAX_TRIPS))
 
 
-def _counted(
+def counted(
     how: Callable[..., list[Value]], trips: Operand, state: State, step: Callable[[Array, State], State]
 ) -> State:
     loop = Traced(state, trips)
@@ -216,12 +217,12 @@ def for_each(
 ) -> State:
     """For each element, applies `step` to the trip's number and the state `trips` times, as in `while_each`."""
     how = partial(_core.for_each, shape=None if shape is None else to_counts(shape))
-    return _counted(how, trips, state, step)
+    return counted(how, trips, state, step)
 
 
 def iterate(trips: Operand, state: State, step: Callable[[Array, State], State]) -> State:
     """Applies `step` to the trip's number and to whole arrays, `trips` times. It must keep their shapes."""
-    return _counted(_core.repeat, trips, state, step)
+    return counted(_core.repeat, trips, state, step)
 
 
 def iterate_while(

@@ -240,6 +240,14 @@ def in_python(function: Callable[..., Any], *numbers: Any) -> Any:
     return _look(function, *numbers)
 
 
+def computed_twice(own_class: type, value: Value, function: Callable[..., Any], *numbers: Any) -> Any:
+    """A number that the kernels have as `value`. Python has it from a pure function, should the program look."""
+    formula, (observations, sources) = Formula(function, *map(_computation, numbers)), _origin(numbers)
+    if observations and not _is_known(*numbers):
+        observations.on_device.add(formula)
+    return Number(own_class, value, formula, observations, sources)
+
+
 def passes(test: Callable[..., object], *numbers: Any) -> bool:
     """A test that does not make its numbers sizes. A module's numbers pass, since it has no Python to test them."""
     if any(type(number) is Number and not number._observations for number in numbers):
@@ -299,10 +307,7 @@ def _recorded(
         n._value.cast(dtype) if type(n) is Number and result is int else number_value(n, dtype)
         for n in (a, b)
     )
-    formula, (observations, sources) = Formula(function, _computation(a), _computation(b)), _origin((a, b))
-    if observations and not _is_known(a, b):
-        observations.on_device.add(formula)
-    return Number(result, how(left, right), formula, observations, sources)
+    return computed_twice(result, how(left, right), function, a, b)
 
 
 def _is_known(*numbers: Any) -> bool:

@@ -43,7 +43,7 @@ def _split(number: int) -> tuple[Any, ...]:
     return numpy.uint32(number % 2**32), numpy.uint32((number >> 32) % 2**32), numpy.bool(number < 0)
 
 
-def _words(number: Any, device: Device) -> list[Value]:
+def to_words(number: Any, device: Device) -> list[Value]:
     """A kept number in the form that `_split` gives, as values."""
     if isinstance(number, tuple):
         return [
@@ -56,7 +56,7 @@ def _words(number: Any, device: Device) -> list[Value]:
     low, high = limits(device.integer)
     if passes(lambda given: low <= given <= high, number):
         return to_value(number, device.integer).words()
-    return _words(_split(plain(number)), device)
+    return to_words(_split(plain(number)), device)
 
 
 def _is_natural(seed: Any) -> bool:
@@ -74,6 +74,7 @@ class Random:
     """
 
     __module__ = "fusewire"
+    _is_its_attributes = True
 
     def __init__(self, seed: int | Array, *, device: str | None = None) -> None:
         self._seed, self._device = _kept(seed, "a seed", 0), device
@@ -95,7 +96,7 @@ class Random:
         if wanted.kind not in INEXACT and name != "bits":
             raise TypeError(f"{name} numbers are floats, not {wanted}")
         seed = self._seed.to_device(device.name) if type(self._seed) is Array else self._seed
-        words, path = _words(seed, device), [_words(number, device) for number in self._path]
+        words, path = to_words(seed, device), [to_words(number, device) for number in self._path]
         operands = [seed, *self._path]
         if not _is_natural(seed):
             words[0] = ensured(words[0], words[2].unary("not"), "a seed cannot be negative")

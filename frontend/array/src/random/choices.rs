@@ -86,7 +86,7 @@ impl Random {
         let weights = vector(TAG, weights);
         let shares = self.draw(TAG, shape.into(), float_type(Some(&weights)), Draw::uniform);
         let ends = weights.cumsum(0);
-        rules_of_weights(TAG, &weights).on(ends.upper_bound(shares * ends.index_axis(0, -1)))
+        rules_of_weights(TAG, &weights).on(ends.upper_bound(shares * ends.index_axis(0, weights.size(0) - 1)))
     }
 
     /// The positions of the last axis in a random order, which is another for each line. The whole draw counts as one

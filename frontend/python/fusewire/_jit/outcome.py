@@ -19,13 +19,12 @@ from .._locks import turns
 from .._looks import StandInError
 from .._numbers import Formula, Number
 from .._operands import array, from_numpy
-from .._random import Random
 from .._views import remade
 from . import classes
 from .containers import TWIN_CLASSES
 from .hosts import HostTwin
 from .inputs import first_device
-from .purity import is_constant, is_pure
+from .purity import is_constant, is_its_attributes, is_pure
 from .records import CLASS_ATTRIBUTE, ENTRY, SLOT, members, refill, slots_of
 from .script import ABSENT, Source
 from .world import Type, World
@@ -198,7 +197,7 @@ class Outcome:
             return self._filled(x, empty, kind)
         if issubclass(cls, tuple) and is_pure(cls) and hasattr(cls, "_fields"):
             return self._make("{}(*{})", cls, self._value(tuple(x)))
-        if kind is not Random and not (classes.link_of(kind) and classes.has_plain_state(cls)):
+        if not is_its_attributes(kind) and not (classes.link_of(kind) and classes.has_plain_state(cls)):
             self.script.refuse(f"it makes a {cls.__name__} that outlives the call")
         storage = classes.storage_of(cls)
         if storage is tuple:

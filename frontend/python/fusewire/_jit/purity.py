@@ -121,6 +121,11 @@ def is_pure(x: Any) -> bool:
     )
 
 
+def is_its_attributes(kind: type) -> bool:
+    """Whether it is one of Fusewire's classes whose objects a trace follows through their attributes, as `Random` is."""
+    return "_is_its_attributes" in vars(kind) and _is_pure_name(kind.__module__, kind.__name__)
+
+
 def _is_code(member: object) -> bool:
     return type(member) in (types.FunctionType, property)
 

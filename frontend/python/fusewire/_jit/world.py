@@ -14,13 +14,12 @@ from .._array import Array
 from .._history import is_storable
 from .._looks import looks
 from .._numbers import SCALARS, Number, in_python
-from .._random import Random
 from .._views import remade
 from . import classes, functions
 from .containers import TWIN_CLASSES, ContainerTwin, container_twin
 from .hosts import HostTwin
 from .inputs import Inputs, Role, is_parameter
-from .purity import is_constant, is_followed, is_pure
+from .purity import is_constant, is_followed, is_its_attributes, is_pure
 from .records import Contents, Record
 from .script import ABSENT, MAX_READS, Script, Source
 
@@ -295,7 +294,7 @@ class World:
             return kind(part("func"), *part("args"), **part("keywords"))
         if kind is types.BuiltinMethodType and type(x.__self__) in TWIN_CLASSES:
             return getattr(part("__self__"), part("__name__"))
-        if kind is Random:
+        if is_its_attributes(kind):
             twin = object.__new__(kind)
             for name in vars(x):
                 setattr(twin, name, part(name, Role.ARGUMENT))

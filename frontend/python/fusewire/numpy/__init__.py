@@ -39,6 +39,7 @@ if _typing.TYPE_CHECKING:
     from . import fft as fft
     from . import lib as lib
     from . import linalg as linalg
+    from . import random as random
 
 # That of the NumPy whose behaviour this follows, which is what a program that tests it wants to know.
 __version__ = _numpy.__version__
