@@ -74,4 +74,5 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/fft.md")]
 #[doc = include_str!("../../../docs/linear-algebra.md")]
 #[doc = include_str!("../../../docs/modules.md")]
+#[doc = include_str!("../../../docs/random.md")]
 struct Manual;

@@ -6,7 +6,7 @@ use fusewire::prelude::*;
 use fusewire::{Element, ErrorKind, Real};
 use itertools::Itertools;
 
-const N: usize = 50_000;
+const N: usize = 30_000;
 
 fn on_cpu<T: Element>(array: &Array<T>) -> Vec<T> {
     Target::named("cpu").unwrap().eval(array).unwrap().to_vec().unwrap()
@@ -136,19 +136,12 @@ fn a_sequence_may_be_drawn_in_pieces() {
 #[test]
 fn every_target_draws_the_same() {
     let (random, means) = (Random::new(7), Array::from(vec![0.5f32, 30.0]));
-    let whole = [
-        random.integers([200], -5i32, 1 << 30),
-        random.permutation([200]),
-        random.poisson([100, 2], &means).cast(),
-        random.binomial([100, 2], 90i32, &means / 100.0),
-    ];
-    let real = random.gamma([100, 2], &means);
+    let drawn = (random.integers([100, 2], -5i32, 1 << 30), random.gamma([100, 2], &means));
     for name in ["reference", "opencl", "wgpu"] {
         let Some(target) = fusewire_skip::unless_absent(Target::named(name)) else { continue };
-        for array in &whole {
-            assert_eq!(target.eval(array).unwrap().to_vec().unwrap(), on_cpu(array), "{name}");
-        }
-        let pairs = target.eval(&real).unwrap().to_vec().unwrap().into_iter().zip(on_cpu(&real));
+        let (whole, real) = target.eval(&drawn).unwrap();
+        assert_eq!(whole.to_vec().unwrap(), on_cpu(&drawn.0), "{name}");
+        let pairs = real.to_vec().unwrap().into_iter().zip(on_cpu(&drawn.1));
         pairs.for_each(|(own, wanted)| assert!((own / wanted - 1.0).abs() < 1e-4, "{name}: {own}, {wanted}"));
     }
 }

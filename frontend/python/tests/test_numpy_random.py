@@ -147,7 +147,8 @@ def test_choices_and_orders():
     wanted = {4 * a + b: p[a] * p[b] / (1 - p[a]) for a in (0, 2, 3) for b in (0, 2, 3) if a != b}
     assert_even(numpy.bincount(pairs @ [4, 1])[list(wanted)], 2000 * numpy.array(list(wanted.values())))
     rows = numpy.asarray(rng.permuted(np.tile(np.arange(4), (N, 1)), axis=1))
-    assert len(orders := numpy.unique(rows, axis=0, return_counts=True)[1]) == 24
+    _, orders = numpy.unique(rows, axis=0, return_counts=True)
+    assert len(orders) == 24
     assert_even(orders)
     assert len(set(rng.choice(10**15, 500, replace=False).tolist())) == 500
     assert rng.choice(["a", "b"], p=[0, 1]) == "b" and sorted(rng.permutation(["b", "a"])) == ["a", "b"]
@@ -200,7 +201,9 @@ def outcome(library, source, call):
         result = eval(f"source.{call}", {"source": source, "zeros": library.zeros, "inf": numpy.inf})
     except (IndexError, OverflowError, TypeError, ValueError) as error:
         return next(kind for kind in (ValueError, TypeError, OverflowError) if isinstance(error, kind))
-    return (result.dtype, result.shape) if isinstance(result, library.ndarray) else type(result)
+    return (
+        (result.dtype, result.shape) if isinstance(result, library.ndarray | numpy.generic) else type(result)
+    )
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -249,12 +252,26 @@ def test_a_stream_does_not_depend_on_how_it_is_computed():
     assert whole[:9] == fw.Random(7).normal(9).tolist()
 
 
-def test_a_stream_is_the_same_on_a_gpu(gpu):
-    with fw.default_device(gpu):
-        drawn = mixture(np.random.default_rng(7))
-    for own, wanted in zip(drawn, mixture(np.random.default_rng(7)), strict=True):
-        assert own.device == gpu
+@pytest.mark.parametrize("ends", [(-5, 7), (-(2**63), 2**62), (-(2**63), 2**63 - 1)])
+def test_single_integers_are_those_of_an_array(ends):
+    one, many = np.random.RandomState(7), np.random.RandomState(7)
+    assert [one.random_integers(*ends) for _ in range(50)] == many.random_integers(*ends, 50).tolist()
+
+
+def assert_same_on(device, function):
+    with fw.default_device(device):
+        drawn = function(np.random.default_rng(7))
+    for own, wanted in zip(drawn, function(np.random.default_rng(7)), strict=True):
+        assert own.device == device
         numpy.testing.assert_allclose(own, wanted, rtol=1e-12)
+
+
+def test_a_stream_is_the_same_on_any_device(device):
+    assert_same_on(device, mixture)
+
+
+def test_a_stream_is_the_same_on_a_gpu(gpu):
+    assert_same_on(gpu, lambda rng: [rng.random() + rng.uniform(size=5) + rng.integers(9, size=5)])
 
 
 def test_a_generator_advances_under_jit():
@@ -335,7 +352,7 @@ def test_small_draws_share_launches():
     rng = np.random.default_rng(11)
     with Counted() as counted:
         for step in range(2000):
-            rng.random(), rng.normal(step, 1, 3), rng.integers(10), rng.poisson(4)
+            rng.random(), rng.normal(step, 1, 3), rng.integers(step + 1), rng.poisson(4)
     assert counted.launches < 100
 
 

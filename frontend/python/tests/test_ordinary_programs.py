@@ -32,7 +32,7 @@ def test_program_with_lazy_arrays(name, deferred):
     compare(name, "cpu")
 
 
-@pytest.mark.parametrize("name", ["seismic", "life", "floyd_warshall"])
+@pytest.mark.parametrize("name", ["black_scholes", "life"])
 def test_program_on_a_gpu(name, gpu):
     compare(name, gpu)
 

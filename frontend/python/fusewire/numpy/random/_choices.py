@@ -18,7 +18,7 @@ from ..._indexing import take, take_along_axis
 from ..._numbers import Number, passes, plain, to_extent
 from ..._operands import device_of, to_axis
 from ..._views import moveaxis
-from .._arguments import ArrayLike, checked, to_array
+from .._arguments import ArrayLike, checked, from_number, to_array
 from ._draws import Size, State, draw, draw_array, draw_number, to_size
 from ._parameters import real, whole
 
@@ -40,7 +40,7 @@ def _within(end: Any, least: int, most: int, what: str) -> Any:
 def integers(
     state: State, low: ArrayLike, high: ArrayLike, size: Size, dtype: DTypeLike | None, endpoint: bool
 ) -> Any:
-    """With the type `int`, a single number is Python's. Otherwise it is NumPy's."""
+    """With the type `int`, a single number is Python's. Otherwise it is a scalar."""
     first, last = (0, whole(low)) if high is None else (whole(low), whole(high))
     has_arrays = type(first) is Array or type(last) is Array
     wanted = device_of((first, last)).integer if dtype is None or dtype is int else to_dtype(dtype)
@@ -60,9 +60,12 @@ def integers(
         raise ValueError("integers: the range is empty")
     ends = _within(first, least, most, "low"), _within(last, least, most, "high")
     kind = uint8 if wanted is bool_ else wanted
-    if size is None and not has_arrays:
-        return draw_number(state, "integers", kind, ends, None if dtype is int else wanted.type)
-    return draw(state, "integers", kind, size, *ends).astype(wanted, copy=False)
+    if size is not None or has_arrays:
+        return draw(state, "integers", kind, size, *ends).astype(wanted, copy=False)
+    if dtype is not int and thread.period.traces:
+        return draw_array(state, "integers", kind, (), ends).astype(wanted)._as_scalar(True)
+    number = draw_number(state, "integers", kind, ends)
+    return number if dtype is int else from_number(wanted.type(number))
 
 
 def _items(given: ArrayLike) -> Any:
@@ -77,7 +80,7 @@ def _picked(items: Any, indices: Any, axis: int) -> Any:
         return take(items, indices, axis=axis)
     if items.dtype.kind in "biufc" and (type(indices) in (Array, Number) or items.ndim > 1):
         return take(to_array(items), indices, axis=axis)
-    return items.take(numpy.asarray(indices) if type(indices) is Array else plain(indices), axis)
+    return from_number(items.take(numpy.asarray(indices) if type(indices) is Array else plain(indices), axis))
 
 
 def _probabilities(p: ArrayLike, population: int) -> Array:
@@ -115,7 +118,7 @@ def choice(state: State, a: ArrayLike, size: Size, replace: bool, p: ArrayLike, 
     else:
         raise ValueError(f"`a` must be a sequence or an integer, not {type(a).__name__}")
     is_empty = population <= 0 if type(population) is int else not passes(lambda n: n > 0, population)
-    if is_empty and (size is None or math.prod(to_size(size))):
+    if is_empty and (size is None or 0 not in to_size(size)):
         raise ValueError("there is nothing to choose from")
     indices = _indices(state, population, size, replace, p)
     return indices if items is None else _picked(items, indices, axis)

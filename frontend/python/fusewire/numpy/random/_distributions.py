@@ -212,7 +212,8 @@ class Distributions:
             )
         factor = linalg.cholesky(spread).T if method == "cholesky" else _square_root(spread, check_valid, tol)
         shape = (*shape_for(size, []), centre.size)
-        return centre + draw_array(self._state, "normal", float, shape, (), factor._device) @ factor
+        points: Array = centre + draw_array(self._state, "normal", float, shape, (), factor._device) @ factor
+        return points
 
     def bytes(self, length: int) -> bytes:
         return numpy.asarray(draw_array(self._state, "integers", uint8, to_size(length), (0, 255))).tobytes()

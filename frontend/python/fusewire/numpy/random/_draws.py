@@ -19,7 +19,7 @@ from ... import _core
 from ..._array import Array
 from ..._core import SMALL, Function, Value, is_deferring
 from ..._devices import Device, find
-from ..._dtypes import DType, int64
+from ..._dtypes import DType, int64, uint64
 from ..._history import computed, lazy, stored, thread
 from ..._numbers import Number, computed_twice
 from ..._operands import array, device_of, to_counts, to_value
@@ -36,6 +36,7 @@ Kind: TypeAlias = DType | type
 MIN_BLOCK, MAX_BLOCK, MAX_BLOCKS = 8, 2048, 256
 # These take their own way for each shape, where the others' kernels serve all.
 SHAPED = ("distinct", "multinomial")
+ANY_WORD = (0, 2**64 - 1)
 
 # By distribution, seed and parameters: the first position, the one past the last, and the elements.
 _blocks: dict[tuple[Any, ...], tuple[int, int, Any]] = {}
@@ -76,7 +77,8 @@ def _example(name: str, shape: Shape) -> Shape:
 def _at_once(
     name: str, kind: Kind, seed: int, position: int, shape: Shape, parameters: tuple[Any, ...], device: Device
 ) -> Array:
-    dtype, forms, given = _dtype(kind, device), list[Any](), [seed, position, *shape]
+    dtype, forms = _dtype(kind, device), []
+    given: list[Any] = [seed, position, *shape]
     for parameter in parameters:
         own = _parameter_type(parameter, dtype, device)
         is_array = type(parameter) is Array
@@ -109,6 +111,12 @@ def _new_block(key: tuple[Any, ...], position: int, count: int) -> tuple[int, in
 
 
 def _number_at(name: str, kind: Kind, seed: int, position: int, parameters: tuple[Any, ...]) -> Any:
+    if name == "integers" and parameters is not ANY_WORD:
+        # An integer is a fraction of 128 bits, scaled. Its top half nearly always decides, whatever the range.
+        low, count = parameters[0], parameters[1] - parameters[0] + 1
+        scaled = _number_at(name, uint64, seed, position, ANY_WORD) * count
+        if count > 0 and scaled % 2**64 + count <= 2**64:
+            return low + (scaled >> 64)
     block = _blocks.get(key := (name, kind, None, seed, parameters))
     if block is None or not block[0] <= position < block[1]:
         block = _new_block(key, position, 1)
@@ -138,20 +146,18 @@ def _take(state: State, count: int) -> int:
     return position
 
 
-def draw_number(state: State, name: str, kind: Kind, parameters: tuple[Any, ...], cls: Any = None) -> Any:
-    """One of Python's numbers, or one of NumPy's class `cls`. The parameters are numbers."""
+def draw_number(state: State, name: str, kind: Kind, parameters: tuple[Any, ...]) -> Any:
+    """One of Python's numbers, or a stand-in for one. So are the parameters."""
     seed, position = state[0], _take(state, 1)
     if not thread.period.traces or Number not in map(type, (seed, position, *parameters)):
-        number = _number_at(name, kind, seed, position, parameters)
-        return cls(number) if cls else number
+        return _number_at(name, kind, seed, position, parameters)
     drawn = _lazily(name, kind, seed, position, (), parameters, device := find(None))
-    own = cls or (float if drawn.dtype.kind == "f" else int)
+    own = float if drawn.dtype.kind == "f" else int
 
     def in_python(seed: int, position: int, *parameters: Any) -> Any:
-        return own(_number_at(name, kind, seed, position, parameters))
+        return _number_at(name, kind, seed, position, parameters)
 
-    value = drawn._value.cast(drawn.dtype if cls else _dtype(own, device))
-    return computed_twice(own, value, in_python, seed, position, *parameters)
+    return computed_twice(own, drawn._value.cast(_dtype(own, device)), in_python, seed, position, *parameters)
 
 
 def draw_array(
