@@ -73,6 +73,9 @@ _SUBMODULES = ("fft", "linalg", "numpy")
 def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _importlib.import_module(f".{name}", __name__)
+    if name == "lib":
+        # It is not in the standard, but xarray looks here for its sliding windows.
+        return _importlib.import_module(".numpy.lib", __name__)
     if name in _LATER:
         return globals().setdefault(name, getattr(_importlib.import_module(_LATER[name], __name__), name))
     return _optional_type(name)

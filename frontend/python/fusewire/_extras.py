@@ -43,9 +43,20 @@ def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") ->
     return lazy(shifted(x._value, list(map(to_distance, as_tuple(offsets))), edge, x._device), x._device, x)
 
 
-def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0) -> Array:
-    """The array with more elements at its ends: one number for all, or a pair for each axis."""
+def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0, **numpys: Any) -> Array:
+    """The array with more elements at its ends: one number for all, or a pair for each axis.
+
+    In place of `edge` it takes NumPy's `mode` and that mode's options, which libraries such as xarray pass.
+    """
     x = array(x)
+    if numpys:
+        from . import numpy as namespace
+
+        if edge != 0:
+            raise TypeError(
+                f"pad takes `edge` or NumPy's options, but not both, as with `{next(iter(numpys))}`"
+            )
+        return namespace.pad(x, widths, **numpys)
     pairs = (
         [to_counts(pair, "a width") for pair in widths]
         if isinstance(widths, Sequence)

@@ -155,6 +155,8 @@ x.flat[4]; x.T.flat[1::3]; x.flat[i]; x.flat[m * n]; list(x[:2].T.flat); a.flat.
 (x.item(4), x.item(1, 2), x.item((0, -1))); x.view(); a.view(np.int64) + 0; z.view(float) + 0; a[:, :2].copy().view(complex) + 0; mask.view("u1") + 0
 q.view("u1") + 0; q[:, :2].copy().view("i8") + 0; q[0, :3].view("i8"); a.astype(int, casting="safe"); a.copy("F"); v * range(n)
 [0] * np.abs(-n); {np.abs(-2): 1, np.sqrt(0.25): 2}[0.5]; hash(a); (f"{np.sqrt(2.0):.3f}", list(range(np.max(j))), np.floor(2.5).is_integer())
+np.gcd.reduce(p * 6); np.lcm.reduce(j + 1, 1); np.minimum.accumulate(odd, 1); np.ldexp(a, q)
+[c.partition(1) or c[:, 1] for c in [a.copy()]]; np.take_along_axis(a, a.argpartition(1), 1)[:, 1]; np.searchsorted(np.sort(odd, None), odd)
 np.fft.fftshift(x); np.fft.ifftshift(x, 1)
 """)
 
@@ -162,7 +164,7 @@ np.fft.fftshift(x); np.fft.ifftshift(x, 1)
 CLOSE = _lines("""
 np.logspace(0, 2, n); np.logspace(0, u, k, False, 2); np.logspace(0, 1, k, base=[2, 3], axis=1); np.geomspace(1, 1000, n); np.geomspace(-1, [-8, -9], k, False)
 np.geomspace(1j, 9j, k); np.geomspace(0, 1); np.linspace(0, 1j, n); np.angle(z, True); np.logaddexp.reduce(a); np.hypot.reduce(a, 1); np.logaddexp.accumulate(u)
-np.mean(p, 0); np.mean([1, 2]); np.var(a, 1); np.std(a, ddof=1); np.std(p, 0, correction=1); np.var(a, ddof=1, correction=1)
+np.sinc(a); np.i0([0, 1, -3]); np.mean(p, 0); np.mean([1, 2]); np.var(a, 1); np.std(a, ddof=1); np.std(p, 0, correction=1); np.var(a, ddof=1, correction=1)
 np.fft.fft(u, 8); np.fft.ifft(z, None, 0, "ortho"); np.fft.rfft([1, 2, 3]); np.fft.irfft(z, 7); np.fft.hfft(z); np.fft.ihfft(a); np.fft.fft(u, 0)
 np.fft.fft2(a); np.fft.ifft2(z, (4, 4)); np.fft.rfft2(a); np.fft.irfft2(z); np.fft.fftn(a); np.fft.ifftn(z, out=z); np.fft.rfftn(a); np.fft.irfftn(z, (m, n), (0, 1))
 np.fft.fftfreq(n, 0.1); np.fft.rfftfreq(n, u[0] + 4)

@@ -18,7 +18,7 @@ PAGES += [
     f"docs/{name}.md"
     for name in ("guide", "python", "fft", "gpu", "modules", "command-line", "filter-language")
 ]
-PAGES += ["docs/linear-algebra.md"]
+PAGES += ["docs/linear-algebra.md", "docs/numpy.md"]
 PHOTO = "frontend/cli/sample/rocket.jpg"
 
 

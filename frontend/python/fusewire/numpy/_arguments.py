@@ -9,19 +9,18 @@ from typing import Any, TypeAlias
 import numpy
 
 from .._array import Array
-from .._core import full_now, is_deferring
+from .._core import full_now
 from .._counters import is_number
 from .._creation import arrays_within, converted, element
 from .._devices import Device, find
 from .._dtypes import INEXACT, SPELLINGS, DTypeLike, to_dtype
-from .._errors import CheckError
-from .._history import ensured, is_traced, lazy
+from .._history import is_traced
 from .._memory import Flat
 from .._methods import Out, into
 from .._operands import array, device_of, is_scalar
 
 __all__ = [
-    "ArrayLike", "Out", "checked", "from_number", "inexact", "into", "to_array", "to_arrays", "to_dtype",
+    "ArrayLike", "Out", "from_number", "inexact", "into", "to_array", "to_arrays", "to_dtype",
     "to_operands", "truth", "writing",
 ]  # fmt: skip
 
@@ -83,15 +82,6 @@ def from_number(number: Any) -> Any:
 def truth(answer: Array) -> Any:
     """Python's `bool`, except in traced code, which cannot look."""
     return answer if is_traced(answer) else bool(answer)
-
-
-def checked(x: Array, holds: Array, message: str) -> Array:
-    """`x`, which fails with a `CheckError`, at the latest when it is computed, unless `holds` is true throughout."""
-    if is_deferring() or not holds._is_small:
-        return lazy(ensured(x._value, holds._value, message), x._device, x, holds)._as_scalar(x._is_scalar)
-    if not holds.all():
-        raise CheckError(message)
-    return x
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .. import _statistics
 from .._array import Array
 from .._core import is_deferring
+from .._errors import CheckError
 from .._history import ensured, lazy
 
 
@@ -14,9 +15,9 @@ def is_at_hand(x: Array) -> bool:
 
 
 def checked(x: Array, holds: Array, message: str) -> Array:
-    """`x`, unless an element of `holds` is false. The `ValueError` then comes at once, or when `x` is computed."""
+    """`x`, unless an element of `holds` is false. The `CheckError` then comes at once, or when `x` is computed."""
     if not is_at_hand(holds):
-        return lazy(ensured(x._value, holds._value, message), x._device, x, holds)
+        return lazy(ensured(x._value, holds._value, message), x._device, x, holds)._as_scalar(x._is_scalar)
     if not _statistics.all(holds):
-        raise ValueError(message)
+        raise CheckError(message)
     return x

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from .. import _complex, _elementwise, _methods
+from .. import _complex, _elementwise, _methods, _special
 from .._array import Array
 from .._core import binary_now
 from .._counters import is_number
@@ -19,8 +19,8 @@ from ._arguments import ArrayLike, Out, from_number, inexact, into, to_array, to
 from ._types import ndarray
 
 __all__ = [
-    "allclose", "angle", "around", "array_equal", "array_equiv", "clip", "fix", "imag", "isclose", "iscomplex",
-    "isneginf", "isposinf", "isreal", "nan_to_num", "real", "real_if_close", "round",
+    "allclose", "angle", "around", "array_equal", "array_equiv", "clip", "fix", "i0", "imag", "isclose", "iscomplex",
+    "isneginf", "isposinf", "isreal", "nan_to_num", "real", "real_if_close", "round", "sinc",
 ]  # fmt: skip
 
 
@@ -59,6 +59,16 @@ around = round
 def fix(x: ArrayLike, out: Out = None) -> Array:
     """Rounds towards zero."""
     return into(out, _elementwise.trunc(to_array(x)))
+
+
+def sinc(x: ArrayLike) -> Array:
+    """`sin(pi * x) / (pi * x)`, and 1 at 0."""
+    return _special.sinc(to_array(x))
+
+
+def i0(x: ArrayLike) -> Array:
+    """The modified Bessel function of the first kind and of order 0."""
+    return _special.i0(to_array(x))
 
 
 def real(val: ArrayLike) -> Any:

@@ -18,7 +18,8 @@ from .._memory import is_by_columns
 from .._operands import as_tuple, is_float, result_type, to_counts
 from .._searching import nonzero
 from .._views import broadcast_arrays, moveaxis
-from ._arguments import ArrayLike, checked, to_array, to_arrays, to_operands
+from ._arguments import ArrayLike, to_array, to_arrays, to_operands
+from ._checks import checked
 from ._making import arange, array, linspace, ones, tri, zeros
 from ._selecting import within
 

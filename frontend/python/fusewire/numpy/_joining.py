@@ -17,7 +17,8 @@ from .._dtypes import DTypeLike, bool_, check_cast
 from .._operands import is_scalar, to_axes, to_axis
 from .._searching import argsort, nonzero, searchsorted
 from .._views import broadcast_to, moveaxis
-from ._arguments import ArrayLike, Out, checked, into, to_array, to_arrays, to_dtype
+from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_dtype
+from ._checks import checked
 from ._making import array, ones_like, zeros_like
 from ._shapes import atleast_1d, atleast_2d, atleast_3d
 

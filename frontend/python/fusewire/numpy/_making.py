@@ -18,7 +18,8 @@ from .._memory import Flat
 from .._numbers import greatest, plain
 from .._operands import common, device_of, is_float, to_counts
 from .._views import broadcast_arrays, broadcast_to, expand_dims, moveaxis
-from ._arguments import ArrayLike, checked, from_number, to_array, to_arrays, to_dtype, to_operands
+from ._arguments import ArrayLike, from_number, to_array, to_arrays, to_dtype, to_operands
+from ._checks import checked
 
 __all__ = [
     "arange", "array", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray",

@@ -11,7 +11,8 @@ from .._creation import counting
 from .._dtypes import bool_, check_cast
 from .._memory import cycled, flattened
 from .._operands import common, to_axis
-from ._arguments import ArrayLike, checked, to_array, writing
+from ._arguments import ArrayLike, to_array, writing
+from ._checks import checked
 from ._grids import indices as grid
 from ._selecting import to_indices
 

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 from .. import _elementwise, _indexing, _methods, _searching
 from .._array import Array
-from .._core import gather_now, is_deferring, sort_now, where_now
+from .._core import gather_now, sort_now, where_now
 from .._counters import is_number
 from .._dtypes import bool_
 from .._manipulation import stack
 from .._operands import device_of, result_type, to_axis
-from ._arguments import ArrayLike, Out, checked, into, to_array, to_arrays, to_operands
+from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_operands
+from ._checks import checked, is_at_hand
 
 __all__ = [
     "argsort", "argwhere", "choose", "compress", "extract", "flatnonzero", "nonzero", "searchsorted", "select",
@@ -164,7 +165,7 @@ def argsort(
 
 def _counted_now(table: Array, sought: Any, side: str) -> Array | None:
     """Counts the elements that come before each value, if the pairs are so few that this is quicker than a kernel."""
-    if is_deferring() or not table._is_small or (type(sought) is int and abs(sought) >= 2**63):
+    if not is_at_hand(table) or (type(sought) is int and abs(sought) >= 2**63):
         return None
     values = to_array(sought, None, table._device)
     is_few = values._is_small and table.size * values.size <= FEW_PAIRS

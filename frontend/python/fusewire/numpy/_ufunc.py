@@ -24,7 +24,6 @@ from .._views import broadcast_shapes, broadcast_to, expand_dims, moveaxis
 from ._arguments import (
     ArrayLike,
     Out,
-    checked,
     from_number,
     into,
     to_array,
@@ -33,6 +32,7 @@ from ._arguments import (
     to_operands,
     writing,
 )
+from ._checks import checked
 
 __all__ = ["ufunc"]
 
