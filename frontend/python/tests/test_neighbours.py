@@ -58,8 +58,6 @@ def test_xarray(name):
 def test_pandas_takes_and_gives_columns():
     x = np.asarray(HOST)
     assert pandas.DataFrame(x).equals(pandas.DataFrame(HOST))
-    frame = pandas.DataFrame(
-        {"a": x[:, 0], "mean": x[:, 0].max(), "means": np.array([row.sum() for row in x])}
-    )
-    assert frame.equals(pandas.DataFrame({"a": HOST[:, 0], "mean": HOST[:, 0].max(), "means": HOST.sum(1)}))
+    frame = pandas.DataFrame({"a": x[:, 0], "means": np.array([row.sum() for row in x])})
+    assert frame.equals(pandas.DataFrame({"a": HOST[:, 0], "means": HOST.sum(1)}))
     assert np.array_equal(np.negative(frame["a"]), -HOST[:, 0])

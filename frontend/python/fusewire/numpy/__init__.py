@@ -39,24 +39,24 @@ if _typing.TYPE_CHECKING:
     from . import fft as fft
     from . import lib as lib
     from . import linalg as linalg
+    from . import testing as testing
 
 # That of the NumPy whose behaviour this follows, which is what a program that tests it wants to know.
 __version__ = _numpy.__version__
 
 # These are imported when a program first names them.
-_SUBMODULES = ("fft", "lib", "linalg", "random")
-_NUMPYS_SUBMODULES = ("testing", "typing")
+_SUBMODULES = ("fft", "lib", "linalg", "random", "testing")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_SUBMODULES, *_NUMPYS_SUBMODULES})
+    return sorted({*globals(), *_SUBMODULES})
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _importlib.import_module(f"{__name__}.{name}")
-    if name in _NUMPYS_SUBMODULES:
-        return globals().setdefault(name, getattr(_numpy, name))
+    if name == "typing":
+        return _importlib.import_module("numpy.typing")
     if name == "__all__":
-        return [each for each in __dir__() if not each.startswith("_") and each not in _NUMPYS_SUBMODULES]
+        return [each for each in __dir__() if not each.startswith("_") and each != "testing"]
     raise _absent_from(_numpy, name)

@@ -73,7 +73,7 @@ class ufunc:
         self._numpys, self._function, self._casts = getattr(numpy, name), function, casts
         # The work that is done at once knows the standard's functions by their names.
         self._now = function.__name__ if function.__module__.startswith("fusewire") and doc is None else ""
-        self.__name__, self.__doc__ = name, doc or function.__doc__
+        self.__module__, self.__name__, self.__doc__ = ufunc.__module__, name, doc or function.__doc__
 
     nin = property(lambda self: self._numpys.nin)
     nout = property(lambda self: self._numpys.nout)
