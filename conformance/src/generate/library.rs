@@ -1,10 +1,13 @@
 //! Recipes for the operations that are made of others.
 
 use fusewire::linalg::{self, Diagonal, Triangle};
-use fusewire::{DynArray, Edge, Random};
+use fusewire::{Array, DynArray, Edge, Ends, Random, Scalar};
 
 use super::values::with_type;
 use super::{ANY, ARITHMETIC, FLOAT, Flavour, Generator, NUMBER, Value, extent_of};
+
+/// The oracle makes several passes over the elements of a selection.
+const MAX_RANKED: usize = 20_000;
 
 /// A small number for each axis.
 fn counts(g: &mut Generator, a: &Value, options: &[usize]) -> Vec<usize> {
@@ -15,6 +18,33 @@ pub(super) fn pad(g: &mut Generator) -> Option<DynArray> {
     let a = g.of(ANY);
     let [before, after] = [(); 2].map(|()| counts(g, &a, &[0, 0, 1, 2, 9]));
     Some(a.pad(before, after, g.edge(a.dtype)))
+}
+
+pub(super) fn pad_reflected(g: &mut Generator) -> Option<DynArray> {
+    let a = g.of(ANY);
+    Some(a.pad_reflected(counts(g, &a, &[0, 0, 1, 2, 9]), counts(g, &a, &[0, 1, 3])))
+}
+
+pub(super) fn sliding_windows(g: &mut Generator) -> Option<DynArray> {
+    let (a, axis) = g.along(ANY);
+    Some(a.sliding_windows(axis, g.pick(&[1, 2, 3, 5, 9])))
+}
+
+/// An operation on one or two ranks along an axis.
+pub(super) fn ranked(
+    g: &mut Generator,
+    operation: fn(&DynArray, &Array<i32>, isize) -> DynArray,
+) -> Option<DynArray> {
+    let (a, axis) = g.along(NUMBER);
+    let extent = Some(extent_of(&a, axis)).filter(|&extent| extent > 0 && a.len() <= MAX_RANKED)?;
+    let ranks: Vec<i32> = (0..=g.below(2)).map(|_| g.below(extent) as i32).collect();
+    let ranks = fusewire::stack(ranks.into_iter().map(Array::<i32>::scalar), 0);
+    Some(operation(&a, &ranks, axis))
+}
+
+pub(super) fn gradient(g: &mut Generator) -> Option<DynArray> {
+    let (a, axis) = g.along(FLOAT);
+    Some(a.gradient(axis, Scalar::from_float(a.dtype, 0.5), g.pick(&[Ends::Linear, Ends::Quadratic])))
 }
 
 pub(super) fn lengthen(

@@ -33,9 +33,9 @@ mod native {
         array::Array,
         array::content::{defer, is_deferring, set_cpu},
         array::now::{
-            binary_now, cast_now, concat_now, cumsum_now, from_bytes_now, from_lists_now, full_now,
-            gather_now, median_now, nonzero_now, positions_now, reduce_now, scatter_now, sort_now, unary_now,
-            variance_now, where_now,
+            binary_now, bincount_now, cast_now, concat_now, cumsum_now, from_bytes_now, from_lists_now,
+            full_now, gather_now, interpolate_now, median_now, nonzero_now, positions_now, reduce_now,
+            scatter_now, sort_now, unary_now, variance_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         contractions::{convolve, einsum, tensordot},

@@ -18,6 +18,7 @@ def test_interp(request):
         agree("interp", x, points, values, **CLOSE)
         agree("interp", x, numpy.linspace(-3, 3, 12), values, -7, 7, **CLOSE)
         agree("interp", x[:-3], random.normal(size=12), values * 1j + 1, period=2.5, **CLOSE)
+        agree("interp", numpy.append(random.normal(size=9000), x), numpy.sort(x[:-3]), x[:-3] ** 2, **CLOSE)
         agree("interp", 0.3, [0, 1], [2, 4], **CLOSE)
         agree("interp", x, [0, 1, 2], [1, INF, INF])
         agree("interp", x[:-3], [1], [2])
@@ -110,6 +111,18 @@ def test_sliding_windows(request, device):
         )
     for shape in (3, (7, 7), (-1, 1)):
         agree(WINDOWS, x, shape)
+
+
+def test_as_strided(request):
+    for random in generators(request):
+        x = sample(random, (6, 7))
+        for shape, strides in (((4, 5, 3, 3), (56, 8, 56, 8)), ((3, 2, 4), (16, 0, 80)), ((0, 2), (8, 8))):
+            wanted = numpy.lib.stride_tricks.as_strided(x, shape, strides)
+            with fw.deferred():
+                lazily = fnp.lib.stride_tricks.as_strided(fw.asarray(x) + 0, shape, strides) + 0
+            assert_like([fnp.lib.stride_tricks.as_strided(x, shape, strides), lazily], [wanted, wanted])
+    with pytest.raises(ValueError, match="pass the end"):
+        fnp.lib.stride_tricks.as_strided(x, (7, 7), (56, 8))
 
 
 @pytest.mark.parametrize("length", [9, 100_000])

@@ -40,7 +40,9 @@ def test_ufunc(name, request, device):
         agree(name, *[special, special[:, None]][: theirs.nin], on=device, rtol=1e-14)
         for _ in range(2):
             operands = [sample(random, shape, random.choice(TYPES)) for shape in [(3, 4), 4][: theirs.nin]]
-            if any(loop.startswith("e") for loop in theirs.types) and not any(loop[0] in "?b" for loop in theirs.types):
+            if any(loop.startswith("e") for loop in theirs.types) and not any(
+                loop[0] in "?b" for loop in theirs.types
+            ):
                 operands = [x.astype("i2") if x.itemsize == 1 else x for x in operands]
             agree(name, *operands, on=device, rtol=1e-6)
 

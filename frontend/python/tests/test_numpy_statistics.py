@@ -89,7 +89,9 @@ def test_weighted_quantiles(request):
         agree("quantile", x[-1], q, weights=weights)
 
 
-@pytest.mark.parametrize(("shape", "kth", "axis"), [((300,), 17, 0), ((9, 5), [-1, 3], 0), ((4, 6), 2, None)])
+@pytest.mark.parametrize(
+    ("shape", "kth", "axis"), [((1300,), 17, 0), ((9, 150), [-1, 3], 0), ((4, 6), 2, None)]
+)
 def test_partition(request, device, shape, kth, axis):
     for random in generators(request):
         x = with_nans(random, shape, "f4")

@@ -40,8 +40,8 @@ impl Site<'_> {
 }
 
 fn named(name: &str) -> Option<&'static Routine> {
-    let routines = crate::fft::ROUTINES.iter().chain(crate::linalg::ROUTINES).copied();
-    routines.chain([&crate::ops::SELECTION]).find(|routine| routine.name == name)
+    let families = [crate::fft::ROUTINES, crate::linalg::ROUTINES, crate::ops::SELECTIONS];
+    families.into_iter().flatten().copied().find(|routine| routine.name == name)
 }
 
 impl Build {

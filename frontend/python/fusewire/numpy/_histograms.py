@@ -10,8 +10,9 @@ from typing import Any
 
 from .. import _extras, _statistics
 from .._array import Array
+from .._core import bincount_now
 from .._counters import is_number
-from .._creation import arange, zeros
+from .._creation import arange, zeros_like
 from .._devices import Device
 from .._dtypes import FLOATS, DType, bool_, int32, uint8
 from .._elementwise import isfinite, where
@@ -19,7 +20,7 @@ from .._history import evaluate, lazy, thread
 from .._numbers import from_size, greatest, is_exactly, passes, to_extent
 from .._operands import common, to_value
 from .._searching import searchsorted
-from .._views import flip, reshape, unstack
+from .._views import broadcast_to, flip, reshape, unstack
 from ._arguments import ArrayLike, to_array, to_arrays
 from ._bin_widths import RULES, bin_width
 from ._checks import checked, is_at_hand
@@ -199,6 +200,8 @@ def histogram2d(
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
     """How often each number from 0 occurs, or the sum of its weights. The greatest is read, since it is the length."""
+    if weights is None and (small := bincount_now(x, minlength)) is not None:
+        return small
     numbers, *given = to_arrays(x) if weights is None else to_arrays(x, weights)
     device, minlength = numbers._device, to_extent(minlength)
     if numbers.ndim != 1 or any(each.shape != numbers.shape for each in given):
@@ -206,7 +209,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     if not passes(lambda length: length >= 0, minlength):
         raise ValueError("minlength must not be negative")
     if is_exactly(numbers.size, 0) and (numbers.dtype.kind in "biu" or isinstance(x, list | tuple)):
-        return zeros(minlength, dtype=device.integer, device=device.name)
+        return zeros_like(broadcast_to(to_array(0, device.integer, device), (minlength,)))
     if numbers.dtype.kind not in "biu":
         raise TypeError(f"bincount counts integers, not {numbers.dtype}")
     numbers, rule = _numbers(numbers), "bincount cannot count a negative number"

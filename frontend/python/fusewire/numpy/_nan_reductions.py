@@ -12,6 +12,7 @@ from .._elementwise import isnan
 from .._operands import Axes, Operand
 from ._arguments import ArrayLike, Out, into, to_array, to_dtype
 from ._checks import checked
+from ._reductions import std, var
 
 __all__ = [
     "nanargmax",
@@ -163,7 +164,7 @@ def nanvar(
     """`var` of the elements that are not NaN."""
     x = to_array(a)
     kept = _kept(x, where, dtype, out)
-    return _methods.var(x, axis, dtype, out, correction or ddof, keepdims, where=kept)
+    return var(x, axis, dtype, out, ddof, keepdims, where=kept, correction=correction)
 
 
 def nanstd(
@@ -180,4 +181,4 @@ def nanstd(
     """`std` of the elements that are not NaN."""
     x = to_array(a)
     kept = _kept(x, where, dtype, out)
-    return _methods.std(x, axis, dtype, out, correction or ddof, keepdims, where=kept)
+    return std(x, axis, dtype, out, ddof, keepdims, where=kept, correction=correction)

@@ -6,7 +6,7 @@ import math
 
 from .. import _core, _statistics
 from .._array import Array
-from .._core import Value, median_now
+from .._core import median_now
 from .._counters import is_number
 from .._dtypes import FLOATS, DType, int32, widened
 from .._elementwise import isfinite, isnan, minimum, where
@@ -17,7 +17,7 @@ from .._operands import Axes, common, to_axes, to_axis, to_value
 from .._searching import argsort, sort
 from .._views import broadcast_to, expand_dims, moveaxis, reshape
 from ._arguments import ArrayLike, Out, into, to_array, to_arrays
-from ._checks import checked
+from ._checks import checked, is_at_hand
 from ._covariance import aligned_weights
 
 __all__ = [
@@ -30,6 +30,9 @@ __all__ = [
     "percentile",
     "quantile",
 ]
+
+# The core sorts so few elements in place of a partition, so doing that at once gives the same result.
+FEW_ELEMENTS = 1 << 10
 
 # These methods give one of the elements.
 DISCRETE = ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
@@ -225,12 +228,13 @@ def _partitioned(
         raise ValueError("kth must be an integer or a sequence of them")
     if ranks.dtype.kind not in "iu":
         raise TypeError("a partition's index must be an integer")
-    if x.dtype.kind == "c" or is_exactly(x.size, 0):
-        return argsort(x, axis=axis) if gives_order else sort(x, axis=axis)
     ranks, extent = ranks.astype(x._device.integer), x.shape[axis]
-    ranks = checked(ranks, (ranks >= -extent) & (ranks < extent), "kth is out of bounds")
+    if not is_exactly(x.size, 0):
+        ranks = checked(ranks, (ranks >= -extent) & (ranks < extent), "kth is out of bounds")
+    if x.dtype.kind == "c" or is_exactly(x.size, 0) or (is_at_hand(ranks) and x.size <= FEW_ELEMENTS):
+        return argsort(x, axis=axis) if gives_order else sort(x, axis=axis)
     ranks = where(ranks < 0, ranks + extent, ranks)
-    value: Value = _core.partition(x._value, to_value(ranks, int32), axis, gives_order)
+    value = _core.partition(x._value, to_value(ranks, int32), axis, gives_order)
     return lazy(value.cast(x._device.integer) if gives_order else value, x._device, x, ranks)
 
 

@@ -32,6 +32,12 @@ def _periodic(points: Array, values: Array, period: Any) -> tuple[Array, Array]:
     )
 
 
+def _line(at: Array, points: Array, values: Array) -> Array:
+    parts = [real(values), imag(values)] if values.dtype.kind == "c" else [values]
+    first, *second = (_core.interpolate(at._value, points._value, part._value) for part in parts)
+    return lazy(first.binary("complex", second[0]) if second else first, at._device, at, points, values)
+
+
 def interp(
     x: ArrayLike,
     xp: ArrayLike,
@@ -58,9 +64,8 @@ def interp(
             None,
             None,
         )
-    parts = [real(values), imag(values)] if values.dtype.kind == "c" else [values]
-    first, *second = (_core.interpolate(at._value, points._value, part._value) for part in parts)
-    line = lazy(first.binary("complex", second[0]) if second else first, device, at, points, values)
+    line = _core.interpolate_now([at, points, values])
+    line = _line(at, points, values) if line is None else line
     if left is not None:
         line = where(at < points[0], to_array(left, line.dtype, device), line)[()]
     if right is not None:

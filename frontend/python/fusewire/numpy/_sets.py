@@ -63,16 +63,30 @@ def _by_counting(x: Array, wants_index: bool, wants_inverse: bool) -> Found | No
     return [values, firsts, inverse, _extras.gather(counts, present)]
 
 
+def _at_once(x: Array, wants_places: bool) -> Found:
+    """For a small vector with some elements, by operations that need no kernel."""
+    order = argsort(x) if wants_places else None
+    in_order = sort(x) if order is None else x[order]
+    is_edge = ones(x.size + 1, dtype=bool)
+    is_edge[1:-1] = in_order[1:] != in_order[:-1]
+    (edges,) = nonzero(is_edge)
+    starts = edges[:-1]
+    if order is None:
+        return [in_order[starts], None, None, edges[1:] - starts]
+    inverse = order.copy()
+    inverse[order] = _statistics.cumulative_sum(is_edge[:-1]) - 1
+    return [in_order[starts], order[starts], inverse, edges[1:] - starts]
+
+
 def _by_sorting(x: Array, wants_places: bool, wants_counts: bool) -> Found:
+    if is_at_hand(x) and x.size:
+        return _at_once(x, wants_places)
     if wants_places:
         return list(_searching.unique_all(x))
     if wants_counts:
         values, counts = _searching.unique_counts(x)
         return [values, None, None, counts]
-    if not is_at_hand(x) or is_exactly(x.size, 0):
-        return [_searching.unique_values(x), None, None, None]
-    in_order = sort(x)
-    return [concat([in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]]]), None, None, None]
+    return [_searching.unique_values(x), None, None, None]
 
 
 def _with_one_nan(found: Found) -> Found:

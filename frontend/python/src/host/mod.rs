@@ -10,6 +10,7 @@ pub mod pick;
 pub mod product;
 pub mod reduce;
 pub mod sort;
+pub mod tables;
 pub mod totals;
 mod walk;
 

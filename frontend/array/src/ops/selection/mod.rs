@@ -16,12 +16,15 @@ use fusewire_ir::{DType, Scalar};
 use itertools::Itertools;
 pub use partition::Ranked;
 pub use quantile::{Nans, Quantile};
-pub(crate) use routine::SELECTION;
+use routine::SELECTION;
 
 use super::cond;
 use crate::arrays::{from_nodes, nodes};
 use crate::lazy::{Build, build};
+use crate::routine::Routine;
 use crate::{Array, Axes, DynArray, Kind, Number, Size};
+
+pub(crate) const SELECTIONS: &[&Routine] = &[&SELECTION, &partition::PARTITION];
 
 /// The same numbers in a plain type that has an order.
 fn comparable(array: &DynArray) -> DynArray {
@@ -30,6 +33,10 @@ fn comparable(array: &DynArray) -> DynArray {
         Ok(dtype) if dtype.is_half() => array.cast_to(DType::F32),
         _ => array.clone(),
     }
+}
+
+fn is_comparable(dtype: DType) -> bool {
+    dtype.is_plain() && dtype != DType::Bool
 }
 
 /// Integers of the same width that are in the elements' order. Every NaN is the greatest.
@@ -122,13 +129,6 @@ impl Rows {
         from_nodes(&[&self.values; N], selected)
     }
 
-    /// The elements at ranks that all the rows share, and that must be within them.
-    #[track_caller]
-    fn at(&self, ranks: &Array<i32>) -> DynArray {
-        let [selected] = self.select(&[self.column(ranks)], false);
-        self.checking(ranks, &selected)
-    }
-
     /// The same array, whose evaluation fails unless the ranks are within the rows.
     #[track_caller]
     fn checking(&self, ranks: &Array<i32>, array: &DynArray) -> DynArray {
@@ -151,6 +151,7 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn order_statistics(&self, ranks: &Array<i32>, axes: impl Into<Axes>) -> Array<T> {
         let rows = Rows::new("order_statistics", self, axes.into());
-        rows.shaped_as(&rows.at(ranks), ranks).cast_like(self)
+        let [selected] = rows.select(&[rows.column(ranks)], false);
+        rows.shaped_as(&rows.checking(ranks, &selected), ranks).cast_like(self)
     }
 }

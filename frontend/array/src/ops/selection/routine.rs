@@ -1,11 +1,11 @@
 //! Chooses how to select, by the rows' length and the device.
 
-use fusewire_ir::{DType, Scalar};
+use fusewire_ir::Scalar;
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
 use super::network::{self, Network};
-use super::{from_keys, keys, radix};
+use super::{from_keys, is_comparable, keys, radix};
 use crate::routine::{Routine, Site};
 use crate::{Array, DynArray, Edge, concatenate, cond, stack};
 
@@ -13,13 +13,13 @@ use crate::{Array, DynArray, Edge, concatenate, cond, stack};
 ///
 /// Its operands are the values, and arrays of ranks that have one axis before those leading ones. Each has a result of its
 /// shape. With no ranks, the results are the lower and the upper middle element. A rank out of range is clamped.
-pub(crate) static SELECTION: Routine = Routine { name: "select", define };
+pub(super) static SELECTION: Routine = Routine { name: "select", define };
 
 /// A network is compiled for one length, which only many rows repay.
 const MANY_ROWS: usize = 1 << 10;
 
 /// Past this many ranks in a row, one sort is less work than finding each.
-const MANY_RANKS: usize = 16;
+pub(super) const MANY_RANKS: usize = 16;
 
 fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
     let invalid = || {
@@ -33,8 +33,7 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
     let (batch, row) = shape.split_at_checked(kept as usize).ok_or_else(invalid)?;
     let (rows, len) = (batch.iter().product::<usize>(), row.iter().product::<usize>());
     let suits = |ranks: &DynArray| ranks.shape().is_ok_and(|shape| shape.get(1..) == Some(batch));
-    let has_order = dtype.is_plain() && dtype != DType::Bool;
-    if !(has_order && len <= i32::MAX as usize && ranks.iter().all(suits)) {
+    if !(is_comparable(dtype) && len <= i32::MAX as usize && ranks.iter().all(suits)) {
         return Err(invalid());
     }
     let counts: Vec<usize> = match ranks {
@@ -78,7 +77,7 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
 fn in_matrix(site: &Site, values: &DynArray, ranks: &Array<i32>, nan_spreads: bool) -> Result<DynArray> {
     #[cfg(feature = "libraries")]
     if site.has_libraries() {
-        return super::host::select(site, values, ranks, nan_spreads);
+        return super::host::step(site, values, ranks, super::host::Goal::Select { nan_spreads });
     }
     let (dtype, len, shape) = (values.dtype()?, values.shape()?[1], ranks.shape()?);
     let is_long = len >= (2 * radix::FEW_BINS * shape[1]) >> site.capabilities.grain_shift;

@@ -6,6 +6,7 @@ mod elementwise;
 mod making;
 mod picking;
 mod reducing;
+mod tabling;
 
 use pyo3::prelude::*;
 
@@ -13,6 +14,7 @@ pub use self::elementwise::{Binary, binary, binary_now, in_place, unary_now, whe
 pub use self::making::{cast_now, concat_now, from_bytes_now, from_lists_now, full_now, positions_now};
 pub use self::picking::{gather_now, nonzero_now, scatter_now};
 pub use self::reducing::{cumsum_now, median_now, reduce_now, sort_now, variance_now};
+pub use self::tabling::{bincount_now, interpolate_now};
 use super::Array;
 use super::content::is_deferring;
 use super::operand::{Operand, roams};
