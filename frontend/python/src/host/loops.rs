@@ -84,30 +84,38 @@ unsafe fn choose<T: Copy>(line: &Line) {
     }
 }
 
-/// A number with the arithmetic of docs/semantics.md: integers wrap, NaN propagates, and -0 is below +0.
-pub(super) trait Number: Copy + PartialOrd + Default {
+/// A number with the arithmetic of docs/semantics.md, in which integers wrap.
+pub(super) trait Arithmetic: Copy + Default {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+}
+
+/// A real number. NaN propagates, and -0 is below +0.
+pub(super) trait Number: Arithmetic + PartialOrd {
     fn lesser(self, other: Self) -> Self;
     fn greater(self, other: Self) -> Self;
 }
 
 macro_rules! numbers {
-    ($($type:ty),+: |$a:ident, $b:ident| $($name:ident = $body:expr;)+) => {
-        numbers!(@each [$($type),+] {$(#[inline(always)] fn $name(self, $b: Self) -> Self { let $a = self; $body })+});
+    ($trait:ident for $($type:ty),+: |$a:ident, $b:ident| $($name:ident = $body:expr;)+) => {
+        numbers!(@each $trait [$($type),+] {$(#[inline(always)] fn $name(self, $b: Self) -> Self { let $a = self; $body })+});
     };
-    (@each [$($type:ty),+] $methods:tt) => { $(impl Number for $type $methods)+ };
+    (@each $trait:ident [$($type:ty),+] $methods:tt) => { $(impl $trait for $type $methods)+ };
 }
-numbers!(u8, i32, i64: |a, b|
+numbers!(Arithmetic for u8, i32, i64: |a, b|
     plus = a.wrapping_add(b);
     times = a.wrapping_mul(b);
+);
+numbers!(Arithmetic for f32, f64, Complex<f32>, Complex<f64>: |a, b|
+    plus = a + b;
+    times = a * b;
+);
+numbers!(Number for u8, i32, i64: |a, b|
     lesser = a.min(b);
     greater = a.max(b);
 );
 // Two selections agree unless the operands are zeros or one is NaN, and then their bits are merged.
-numbers!(f32, f64: |a, b|
-    plus = a + b;
-    times = a * b;
+numbers!(Number for f32, f64: |a, b|
     lesser = Self::from_bits(if a < b { a } else { b }.to_bits() | if b < a { b } else { a }.to_bits());
     greater = -(-a).lesser(-b);
 );

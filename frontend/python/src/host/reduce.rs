@@ -5,7 +5,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use fusewire::{Complex, DType, Result};
 
-use super::loops::Number;
+use super::loops::{Arithmetic, Number};
 use super::{Elements, Packed, vectorised};
 use crate::layout::count;
 

@@ -8,19 +8,21 @@ use pyo3::types::{PyFloat, PyInt};
 use super::{Outcome, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::content::is_deferring;
-use crate::array::operand::{Operand, common, plain_integer};
+use crate::array::operand::{Operand, common, plain_integer, plain_integers};
 use crate::convert::exception;
 use crate::host::reduce::{self, Reduction, Split};
 use crate::host::{Elements, Packed, SMALL, loops, product, sort, totals};
 use crate::layout::{Shape, axis_among, count};
 
-/// The elements around one axis, or all for `None`, and the shape that reducing it leaves.
+/// The elements around some adjacent axes, or all for `None`, and the shape that reducing them leaves.
 fn around(extents: &[usize], axis: &Bound<PyAny>, keepdims: bool) -> Option<(Split, Shape)> {
     let reduced = if axis.is_none() {
         0..extents.len()
     } else {
-        let axis = axis_among(plain_integer(axis)?, extents.len())?;
-        axis..axis + 1
+        let axes = plain_integers(axis)?.into_iter().map(|axis| axis_among(axis, extents.len()));
+        let mut axes = axes.collect::<Option<Shape>>()?;
+        axes.sort_unstable();
+        axes.windows(2).all(|pair| pair[1] == pair[0] + 1).then_some(*axes.first()?..axes.last()? + 1)?
     };
     let (before, after) = (&extents[..reduced.start], &extents[reduced.end..]);
     let kept = std::iter::repeat_n(&1, if keepdims { reduced.len() } else { 0 });
@@ -37,7 +39,7 @@ fn total_type(own: DType) -> DType {
     }
 }
 
-/// Reduces one axis, or all for `None`.
+/// Reduces some adjacent axes, or all for `None`.
 #[pyfunction]
 pub fn reduce_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>) -> Outcome {
     let this = or_leave!(x.cast_exact::<Array>().ok().filter(|_| !is_deferring()));
@@ -120,9 +122,12 @@ pub fn median_now(x: &Bound<PyAny>, axis: &Bound<PyAny>, keepdims: &Bound<PyAny>
 /// Along an axis, which must be given.
 #[pyfunction]
 pub fn cumsum_now(x: &Bound<PyAny>, axis: &Bound<PyAny>) -> Outcome {
-    along_real_axis(x, or_leave!(Some(axis).filter(|axis| !axis.is_none())), false, |x, split, _| {
-        totals::running(Reduction::Sum, x, split, total_type(x.dtype)).map(Some)
-    })
+    along_real_axis(
+        x,
+        or_leave!(Some(axis).filter(|axis| plain_integer(axis).is_some())),
+        false,
+        |x, split, _| totals::running(Reduction::Sum, x, split, total_type(x.dtype)).map(Some),
+    )
 }
 
 /// As [`cumsum_now`], for "minimum" or "maximum".
@@ -133,9 +138,14 @@ pub fn running_extreme_now(name: &str, x: &Bound<PyAny>, axis: &Bound<PyAny>) ->
         "maximum" => Reduction::Max,
         _ => return Ok(None),
     };
-    along_real_axis(x, or_leave!(Some(axis).filter(|axis| !axis.is_none())), false, |x, split, _| {
-        (x.dtype != DType::U64).then(|| totals::running(reduction, x, split, x.dtype)).transpose()
-    })
+    along_real_axis(
+        x,
+        or_leave!(Some(axis).filter(|axis| plain_integer(axis).is_some())),
+        false,
+        |x, split, _| {
+            (x.dtype != DType::U64).then(|| totals::running(reduction, x, split, x.dtype)).transpose()
+        },
+    )
 }
 
 #[pyfunction]
