@@ -327,8 +327,9 @@ class Array(_core.Array):
 
     def __iter__(self) -> Iterator[Array]:
         rows = range(len(self))
-        _history.store_unless_tracing(self)
-        return (self[row] for row in rows)
+        if self._is_lazy:
+            _history.store_unless_tracing(self)
+        return map(self.__getitem__, rows)
 
     def __contains__(self, element: Operand) -> bool:
         return bool((self == element).any())

@@ -3,7 +3,7 @@
 use fusewire::ir::Op;
 use fusewire::{DType, Result, Scalar};
 
-use super::loops::Number;
+use super::loops::{Arithmetic, Number};
 use super::reduce::{BLOCK, Reduction, Split, reduce};
 use super::{Elements, Memory, Packed, loops};
 use crate::layout::{Layout, Shape};
