@@ -49,7 +49,7 @@ def test_long_rows(request, dtype):
         agree("median", x)
         agree("quantile", x, [0, 0.001, 0.5, 1, 0.3], 1, method="lower")
         if dtype != "i2":
-            x[0, 77] = NAN
+            x[0, 77], x[1, 5] = NAN, -NAN
             agree("median", x, 1)
             agree("nanmedian", x, 1)
 
@@ -103,6 +103,13 @@ def test_partition(request, device, shape, kth, axis):
         for k in numpy.atleast_1d(kth) % len(x):
             for part in (slice(k), slice(k, k + 1), slice(k + 1, None)):
                 numpy.testing.assert_array_equal(numpy.sort(moved[part], 0), numpy.sort(x, 0)[part])
+
+
+def test_partition_of_long_rows():
+    x = with_nans(numpy.random.default_rng(2), (3, 70_000)) * [[1], [-1], [1]]
+    moved, in_order = numpy.asarray(fnp.partition(x, 30_000)), numpy.sort(x)
+    for part in (slice(30_000), slice(30_000, 30_001), slice(30_001, None)):
+        numpy.testing.assert_array_equal(numpy.sort(moved[:, part]), in_order[:, part])
 
 
 def test_bad_partitions():

@@ -57,6 +57,17 @@ fn ranks_and_skipped_nans() {
 }
 
 #[test]
+fn a_row_that_misleads_the_sample() {
+    let len = 1 << 16;
+    let mut elements = eighths(len);
+    // These are the places that the host samples.
+    (0..1024u64)
+        .for_each(|number| elements[(number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize] = 1e9);
+    let found = Array::from(elements.clone()).median(0);
+    assert_same(&computed(&Target::named("cpu").unwrap(), found), &[median(&elements)]);
+}
+
+#[test]
 fn integers_of_each_width_are_in_their_own_order() {
     let whole = Array::from(eighths(1100)).cast::<i64>() * 0x0123_4567_89ab_cdef;
     for target in targets(["cpu", "reference"]) {

@@ -1,17 +1,17 @@
-//! Selection on a CPU. A short row is copied and partitioned in the cache, and a long one is narrowed down first.
+//! Selection on a CPU. The threads share out the rows, and the pieces of a long one.
 
-mod buckets;
 mod order;
+mod pivots;
 mod sides;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fusewire_ir::DType;
 use fusewire_ir::graph::Type;
 use fusewire_runtime::Result;
-use itertools::Itertools;
 use rayon::prelude::*;
 
 use self::order::{Order, Word};
+use self::pivots::Pivots;
 use self::sides::Sides;
 use crate::routine::Site;
 use crate::{Array, DynArray};
@@ -72,17 +72,6 @@ struct Search {
     goal: Goal,
 }
 
-/// A thread's memory, which serves one row after another.
-#[derive(Default)]
-struct Scratch {
-    /// All of a row's keys, or those that matter.
-    keys: Vec<u64>,
-    /// The wanted ranks among them.
-    ranks: Vec<usize>,
-    /// The keys at those.
-    pivots: Vec<u64>,
-}
-
 impl Search {
     fn run<W: Word>(self, values: &[u8], ranks: &[i32], results: &mut [u8]) {
         let (values, bytes_per_row) =
@@ -90,50 +79,19 @@ impl Search {
         (values.par_chunks(self.len), ranks.par_chunks(self.count), results.par_chunks_mut(bytes_per_row))
             .into_par_iter()
             .with_min_len(TASK.div_ceil(self.len))
-            .for_each_init(Scratch::default, |scratch, (row, ranks, results)| {
-                self.find_pivots(scratch, row, ranks);
-                let sides = Sides { order: self.order, pivots: &scratch.pivots };
+            .for_each_init(Pivots::default, |pivots, (row, ranks, results)| {
+                pivots.find(self.order, row, ranks);
+                let sides = || Sides::new(self.order, &pivots.keys);
                 match self.goal {
                     Goal::Select { nan_spreads } => {
-                        self.write::<W>(scratch, nan_spreads, cast_slice_mut(results))
+                        let is_nan = nan_spreads && pivots.has_nan;
+                        for (result, &key) in cast_slice_mut::<u8, W>(results).iter_mut().zip(&pivots.keys) {
+                            *result = self.order.element(if is_nan { u64::MAX } else { key });
+                        }
                     }
-                    Goal::Partition => sides.arrange(row, cast_slice_mut(results), |_, bits| bits),
-                    Goal::Indices => sides.arrange(row, cast_slice_mut(results), |index, _| index as i32),
+                    Goal::Partition => sides().arrange(row, cast_slice_mut(results), |_, element| element),
+                    Goal::Indices => sides().arrange(row, cast_slice_mut(results), |index, _| index as i32),
                 }
             });
     }
-
-    fn find_pivots<W: Word>(self, Scratch { keys, ranks, pivots }: &mut Scratch, row: &[W], wanted: &[i32]) {
-        ranks.clear();
-        ranks.extend(wanted.iter().map(|&rank| rank as usize));
-        if self.len < LONG_ROW {
-            keys.clear();
-            keys.extend(row.iter().map(|&bits| self.order.key(bits.into())));
-        } else {
-            *keys = buckets::narrow(self.order, row, ranks);
-        }
-        if ranks.is_sorted() {
-            place(keys, ranks, 0);
-        } else {
-            place(keys, &ranks.iter().copied().sorted().collect_vec(), 0);
-        }
-        pivots.clear();
-        pivots.extend(ranks.iter().map(|&rank| keys[rank]));
-    }
-
-    fn write<W: Word>(self, scratch: &Scratch, nan_spreads: bool, results: &mut [W]) {
-        let has_nan = nan_spreads && scratch.keys.contains(&self.order.nan());
-        for (result, &pivot) in results.iter_mut().zip(&scratch.pivots) {
-            let bits = self.order.bits(if has_nan { self.order.nan() } else { pivot });
-            *result = W::try_from(bits).unwrap_or_else(|_| unreachable!("a key is as wide as its element"));
-        }
-    }
-}
-
-/// Puts the right key at each of some rising ranks. The first of `keys` has the rank `start`.
-fn place(keys: &mut [u64], ranks: &[usize], start: usize) {
-    let Some(&middle) = ranks.get(ranks.len().saturating_sub(1) / 2) else { return };
-    let (before, _, after) = keys.select_nth_unstable(middle - start);
-    place(before, &ranks[..ranks.partition_point(|&rank| rank < middle)], start);
-    place(after, &ranks[ranks.partition_point(|&rank| rank <= middle)..], middle + 1);
 }

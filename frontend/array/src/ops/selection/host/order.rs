@@ -1,50 +1,54 @@
-//! Elements of any type as unsigned keys.
+//! Elements of any type as unsigned keys that are in their order.
+
+use std::hint::select_unpredictable;
 
 use bytemuck::Pod;
 use fusewire_ir::{DType, Scalar};
 
+const SIGN: u64 = 1 << 63;
+
 /// An element's bits.
-pub(super) trait Word: Pod + Send + Sync + Into<u64> + TryFrom<u64> {}
+pub(super) trait Word: Pod + Send + Sync + Into<u64> + TryFrom<u64> {
+    /// A key has its element's bits at the top, and this many below them.
+    const SPARE_BITS: usize = 64 - 8 * size_of::<Self>();
+}
 
 impl<W: Pod + Send + Sync + Into<u64> + TryFrom<u64>> Word for W {}
 
-/// Turns the bits of a type's elements into unsigned keys that are in their order.
 #[derive(Clone, Copy)]
 pub(super) struct Order {
-    /// The sign bit, or 0 if there is none.
-    sign: u64,
-    /// The bits of a float's magnitude, or 0 for an integer.
-    magnitude: u64,
-    infinity: u64,
+    /// The bits to flip in an element whose top bit is clear, and in one where it is set.
+    flips: [u64; 2],
+    /// Taking this away wraps the NaNs that have a sign round to the top, beside the others.
+    rotation: u64,
+    /// The key of the greatest element that is not NaN.
+    pub highest: u64,
 }
 
 impl Order {
     pub fn of(dtype: DType) -> Order {
-        let sign = if dtype.is_unsigned() { 0 } else { 1 << (dtype.bits() - 1) };
-        Order {
-            sign,
-            magnitude: if dtype.is_float() { sign - 1 } else { 0 },
-            infinity: Scalar::highest(dtype).bits(),
-        }
-    }
-
-    pub fn is_float(self) -> bool {
-        self.magnitude != 0
-    }
-
-    /// The key of every NaN, if the type has any.
-    pub fn nan(self) -> u64 {
-        self.sign | self.magnitude
+        let at_top = |element: Scalar| element.bits() << (64 - dtype.bits());
+        let sign = if dtype.is_unsigned() { 0 } else { SIGN };
+        let flips = [sign, if dtype.is_float() { u64::MAX << (64 - dtype.bits()) } else { sign }];
+        let rotation = at_top(Scalar::lowest(dtype)) ^ flips[1];
+        Order { flips, rotation, highest: (at_top(Scalar::highest(dtype)) ^ sign) - rotation }
     }
 
     #[inline(always)]
-    pub fn key(self, bits: u64) -> u64 {
-        // The signs of real data are a coin toss, so this must not branch on them.
-        let reversal = u64::from(bits & self.sign != 0).wrapping_neg() & self.magnitude;
-        if bits & self.magnitude > self.infinity { self.nan() } else { bits ^ self.sign ^ reversal }
+    pub fn key<W: Word>(self, element: W) -> u64 {
+        let bits = element.into() << W::SPARE_BITS;
+        (bits ^ select_unpredictable(bits < SIGN, self.flips[0], self.flips[1])).wrapping_sub(self.rotation)
     }
 
-    pub fn bits(self, key: u64) -> u64 {
-        key ^ self.sign ^ if key & self.sign == 0 { self.magnitude } else { 0 }
+    /// Undoes [`Order::key`], except that there is only one NaN.
+    pub fn element<W: Word>(self, key: u64) -> W {
+        let flipped = key.wrapping_add(self.rotation);
+        let bits = if key > self.highest { !SIGN } else { flipped ^ self.flips[usize::from(flipped < SIGN)] };
+        W::try_from(bits >> W::SPARE_BITS).unwrap_or_else(|_| unreachable!("the spare bits are gone"))
+    }
+
+    /// The least and the greatest key that is ranked with this one, as all NaNs are.
+    pub fn equals(self, key: u64) -> [u64; 2] {
+        if key > self.highest { [self.highest + 1, u64::MAX] } else { [key, key] }
     }
 }
