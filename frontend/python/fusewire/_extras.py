@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy
@@ -44,9 +43,20 @@ def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") ->
     return lazy(shifted(x._value, list(map(to_distance, as_tuple(offsets))), edge, x._device), x._device, x)
 
 
-def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0) -> Array:
-    """The array with more elements at its ends: one number for all, or a pair for each axis."""
+def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0, **numpys: Any) -> Array:
+    """The array with more elements at its ends: one number for all, or a pair for each axis.
+
+    In place of `edge` it takes NumPy's `mode` and that mode's options, which libraries such as xarray pass.
+    """
     x = array(x)
+    if numpys:
+        from . import numpy as namespace
+
+        if edge != 0:
+            raise TypeError(
+                f"pad takes `edge` or NumPy's options, but not both, as with `{next(iter(numpys))}`"
+            )
+        return namespace.pad(x, widths, **numpys)
     pairs = (
         [to_counts(pair, "a width") for pair in widths]
         if isinstance(widths, Sequence)
@@ -149,7 +159,8 @@ def apply_filter(
     if isinstance(source, str):
         text = dict(_core.shipped_filters()).get(source, source)
     else:
-        text = _core.decode_filter(Path(source).read_bytes())
+        with open(os.fspath(source), "rb") as saved:
+            text = _core.decode_filter(saved.read())
     if repeat < 1 or (repeat > 1 and thread.period.traces):
         raise ValueError(
             f"a filter cannot be repeated {repeat} times{' in traced code' if repeat > 1 else ''}"

@@ -327,8 +327,9 @@ class Array(_core.Array):
 
     def __iter__(self) -> Iterator[Array]:
         rows = range(len(self))
-        _history.store_unless_tracing(self)
-        return (self[row] for row in rows)
+        if self._is_lazy:
+            _history.store_unless_tracing(self)
+        return map(self.__getitem__, rows)
 
     def __contains__(self, element: Operand) -> bool:
         return bool((self == element).any())
@@ -413,6 +414,8 @@ class Array(_core.Array):
     def ravel(self, order: str = "C") -> Array:
         """The elements along one axis, by default in row-major order. It is a view if they lie so already."""
         x = self if order == "C" else _memory.in_order(self, order)
+        if x._is_packed and (view := x._reshaped_now(-1)) is not None:
+            return view
         return _views.reshape(x, (x.size,), copy=None if x._is_packed else True)
 
     def flatten(self, order: str = "C") -> Array:

@@ -10,9 +10,11 @@ mod evaluation;
 mod filter;
 mod function;
 mod host;
+mod kernel;
 mod layout;
 mod linalg;
 mod once;
+mod random;
 mod sets;
 mod size;
 mod spectra;
@@ -35,7 +37,7 @@ mod native {
         array::now::{
             binary_now, bincount_now, cast_now, concat_now, cumsum_now, from_bytes_now, from_lists_now,
             full_now, gather_now, interpolate_now, median_now, nonzero_now, positions_now, reduce_now,
-            scatter_now, sort_now, unary_now, variance_now, where_now,
+            running_extreme_now, scatter_now, sort_now, unary_now, variance_now, where_now,
         },
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         contractions::{convolve, einsum, tensordot},
@@ -44,7 +46,9 @@ mod native {
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
+        kernel::{Recorder, parallel_for_each},
         linalg::{linear_algebra, matrix_norm, vector_norm},
+        random::random,
         sets::{isin, nonzero, unique, unique_indexed},
         size::Size,
         spectra::{fourier, frequencies, shift_spectrum},

@@ -44,6 +44,8 @@ def test_ufunc(name, request, device):
                 loop[0] in "?b" for loop in theirs.types
             ):
                 operands = [x.astype("i2") if x.itemsize == 1 else x for x in operands]
+            # NumPy's integer for the reciprocal of 0 depends on the processor.
+            operands = [x + (x == 0) for x in operands] if name == "reciprocal" else operands
             agree(name, *operands, on=device, rtol=1e-6)
 
 

@@ -9,19 +9,18 @@ from typing import Any, TypeAlias
 import numpy
 
 from .._array import Array
-from .._core import full_now, is_deferring
+from .._core import full_now
 from .._counters import is_number
 from .._creation import arrays_within, converted, element
 from .._devices import Device, find
 from .._dtypes import INEXACT, SPELLINGS, DTypeLike, to_dtype
-from .._errors import CheckError
-from .._history import ensured, is_traced, lazy
+from .._history import is_traced
 from .._memory import Flat
 from .._methods import Out, into
 from .._operands import array, device_of, is_scalar
 
 __all__ = [
-    "ArrayLike", "Out", "checked", "from_number", "inexact", "into", "to_array", "to_arrays", "to_dtype",
+    "ArrayLike", "Out", "from_number", "inexact", "into", "to_array", "to_arrays", "to_dtype",
     "to_operands", "truth", "writing",
 ]  # fmt: skip
 
@@ -51,6 +50,8 @@ def _device(given: tuple[ArrayLike, ...]) -> Device:
 
 def to_arrays(*given: ArrayLike) -> list[Array]:
     """Arrays on one device. A Python number gets its default type, as it does in `numpy.asarray`."""
+    if all(type(x) is Array and x._device is given[0]._device for x in given):
+        return list(given)
     device = _device(given)
     return [to_array(x, None, device) for x in given]
 
@@ -72,23 +73,15 @@ def from_number(number: Any) -> Any:
 
     On `cpu` it becomes a scalar, which meets arrays at less cost. Elsewhere a scalar would need a kernel to be read.
     """
-    dtype = SPELLINGS.get(id(type(number)))
-    small = None if dtype is None else full_now((), number, dtype, find(None))
+    if (dtype := SPELLINGS.get(id(type(number)))) is None:
+        return tuple(map(from_number, number)) if type(number) is tuple else number
+    small = full_now((), number, dtype, find(None))
     return number if small is None else small._as_scalar(True)
 
 
 def truth(answer: Array) -> Any:
     """Python's `bool`, except in traced code, which cannot look."""
     return answer if is_traced(answer) else bool(answer)
-
-
-def checked(x: Array, holds: Array, message: str) -> Array:
-    """`x`, which fails with a `CheckError`, at the latest when it is computed, unless `holds` is true throughout."""
-    if is_deferring() or not holds._is_small:
-        return lazy(ensured(x._value, holds._value, message), x._device, x, holds)._as_scalar(x._is_scalar)
-    if not holds.all():
-        raise CheckError(message)
-    return x
 
 
 @contextmanager

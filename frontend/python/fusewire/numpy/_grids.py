@@ -18,7 +18,8 @@ from .._memory import is_by_columns
 from .._operands import as_tuple, is_float, result_type, to_counts
 from .._searching import nonzero
 from .._views import broadcast_arrays, moveaxis
-from ._arguments import ArrayLike, checked, to_array, to_arrays, to_operands
+from ._arguments import ArrayLike, to_array, to_arrays, to_operands
+from ._checks import checked
 from ._making import arange, array, linspace, ones, tri, zeros
 from ._selecting import within
 
@@ -92,7 +93,7 @@ def _is_count(step: Any) -> bool:
 
 def _points(key: slice) -> Array:
     start, stop, step = _ends(key)
-    return linspace(start, stop, int(abs(step))) if _is_count(step) else arange(start, stop, step)  # type: ignore[no-any-return]
+    return linspace(start, stop, int(abs(step))) if _is_count(step) else arange(start, stop, step)
 
 
 class Grid:

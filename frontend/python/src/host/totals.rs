@@ -1,8 +1,9 @@
-//! Variances and running sums along the middle of three axes. The source is not empty.
+//! Variances and running totals along the middle of three axes. The source is not empty.
 
 use fusewire::ir::Op;
 use fusewire::{DType, Result, Scalar};
 
+use super::loops::{Arithmetic, Number};
 use super::reduce::{BLOCK, Reduction, Split, reduce};
 use super::{Elements, Memory, Packed, loops};
 use crate::layout::{Layout, Shape};
@@ -23,16 +24,25 @@ pub fn variance(source: Elements, split: Split, divisor: f64, shape: &[usize]) -
     quotient(loops::map(Op::Mul, &[distances.elements(); 2], &whole)?.elements(), divisor, shape)
 }
 
-/// The running sums, in `dtype`, which is `i64`, `u64`, `f32` or `f64`.
-pub fn cumsum(source: Elements, split: Split, dtype: DType) -> Result<Packed> {
-    let (wide, mut spare) = (if dtype.is_float() { DType::F64 } else { dtype }, None);
+/// The running sums, minima or maxima, in `dtype`. Integers are compared as `i64`.
+pub fn running(reduction: Reduction, source: Elements, split: Split, dtype: DType) -> Result<Packed> {
+    let (wide, mut spare) = (if dtype.is_float() { DType::F64 } else { DType::I64 }, None);
     let mut bytes = source.pack(wide, &mut spare)?.bytes().expect("it is packed").to_vec();
-    let float = f64::from_ne_bytes;
-    if dtype.is_float() {
-        accumulate(bytes.as_chunks_mut().0, split, |a, b| (float(a) + float(b)).to_ne_bytes());
-    } else {
-        let add = |a, b| u64::from_ne_bytes(a).wrapping_add(u64::from_ne_bytes(b)).to_ne_bytes();
-        accumulate(bytes.as_chunks_mut().0, split, add);
+    macro_rules! with {
+        ($type:ty, $method:ident) => {
+            accumulate(bytes.as_chunks_mut().0, split, |a, b| {
+                <$type>::from_ne_bytes(a).$method(<$type>::from_ne_bytes(b)).to_ne_bytes()
+            })
+        };
+    }
+    match (reduction, dtype.is_float()) {
+        (Reduction::Sum, true) => with!(f64, plus),
+        (Reduction::Sum, false) => with!(i64, plus),
+        (Reduction::Min, true) => with!(f64, lesser),
+        (Reduction::Min, false) => with!(i64, lesser),
+        (Reduction::Max, true) => with!(f64, greater),
+        (Reduction::Max, false) => with!(i64, greater),
+        (Reduction::ArgMin | Reduction::ArgMax, _) => unreachable!("positions have no running form"),
     }
     let shape: Shape = source.axes.iter().map(|axis| axis.extent).collect();
     let sums = Packed { memory: Memory::copy_of(&bytes)?, dtype: wide, layout: Layout::packed(&shape) };
