@@ -114,6 +114,7 @@ def test_parameters_at_the_ends_of_their_ranges():
     assert rng.hypergeometric([0, 4, 4, 0], [5, 0, 3, 0], [2, 3, 7, 0]).tolist() == [0, 3, 4, 0]
     assert numpy.isnan([rng.gamma(np.nan), rng.normal(0, np.nan), rng.vonmises(0, np.nan)]).all()
     assert abs(rng.beta(1e-200, 3e-200, N).mean() - 0.25) < 0.02
+    assert rng.dirichlet([0, 0]).tolist() == [0, 0]
     assert rng.dirichlet([1e-9, 0, 1e-9], 50).sum(1).tolist() == [1] * 50
     assert rng.integers(2**64 - 2, 2**64, 50, np.uint64).min() == 2**64 - 2
     assert set(rng.integers(0, 2, 50, bool).tolist()) == {False, True}

@@ -17,7 +17,9 @@ impl Draw {
     /// Marsaglia and Tsang, "A simple method for generating gamma variables" (2000).
     fn gamma_in_parts(&mut self, k: &DynArray) -> Gamma {
         let number = |value| k.constant_like(value);
-        let is_small = k.lt(number(1.0));
+        // Where this is a constant, the factor that small parameters need is left out of the kernel.
+        let known = k.plain_number().map(|k| Array::constant(k.to_float() < 1.0));
+        let is_small = known.unwrap_or_else(|| k.lt(number(1.0)));
         let d = k + cond(&is_small, number(2.0 / 3.0), number(-1.0 / 3.0));
         let c = (&d * number(9.0)).rsqrt();
         let root = self.first_accepted(d.is_finite(), |trial| {
@@ -300,7 +302,7 @@ impl Random {
             draw.rules.require(alpha.ge(draw.number(0.0)), "alpha cannot be negative or NaN");
             let Gamma { size, log_factor } = draw.gamma_in_parts(&alpha);
             let scaled = size * (&log_factor - log_factor.max(-1).insert_axis(-1)).exp();
-            &scaled / scaled.sum(-1).insert_axis(-1)
+            cond(alpha.eq(draw.number(0.0)), &alpha, &scaled / scaled.sum(-1).insert_axis(-1))
         })
     }
 }
