@@ -33,6 +33,7 @@ from ._extras import apply_filter, eval, gather, histogram, pad, scatter, scatte
 from ._history import deferred
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
+from ._kernels import WorkItem, parallel_for_each
 from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
 from ._manipulation import concat, repeat, roll, stack, tile
 from ._nans import trap_nans
@@ -40,8 +41,10 @@ from ._operands import result_type
 from ._products import matmul, matrix_transpose, tensordot, vecdot
 from ._random import Random
 from ._searching import (
-    argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse, unique_values,
+    argsort, isin, largest, nonzero, searchsorted, smallest, sort, unique_all, unique_counts, unique_inverse,
+    unique_values,
 )
+from ._special import digamma, erfc, erfinv, lgamma, logsumexp
 from ._statistics import (
     all, any, argmax, argmin, count_nonzero, cumulative_prod, cumulative_sum, diff, max, mean, min, prod,
     std, sum, var,
@@ -71,6 +74,9 @@ _SUBMODULES = ("fft", "linalg", "numpy")
 def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _importlib.import_module(f".{name}", __name__)
+    if name == "lib":
+        # It is not in the standard, but xarray looks here for its sliding windows.
+        return _importlib.import_module(".numpy.lib", __name__)
     if name in _LATER:
         return globals().setdefault(name, getattr(_importlib.import_module(_LATER[name], __name__), name))
     return _optional_type(name)
@@ -106,7 +112,9 @@ __all__ = [  # noqa: RUF022
     "unique_inverse", "unique_values", "unstack", "var", "vecdot", "where", "while_each", "zeros",
     "zeros_like",
     "convolve", "correlate", "einsum", "fft",
+    "digamma", "erfc", "erfinv", "largest", "lgamma", "logsumexp", "smallest",
     "angle", "complex128", "complex64", "float16",
     "branch", "profile", "trap_nans",
     "linalg",
+    "WorkItem", "parallel_for_each",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy
 
+from . import _core
 from ._array import Array
 from ._core import Value
 from ._counters import Counter, is_number, is_within, limits, narrowest
@@ -42,7 +43,7 @@ def _split(number: int) -> tuple[Any, ...]:
     return numpy.uint32(number % 2**32), numpy.uint32((number >> 32) % 2**32), numpy.bool(number < 0)
 
 
-def _words(number: Any, device: Device) -> list[Value]:
+def to_words(number: Any, device: Device) -> list[Value]:
     """A kept number in the form that `_split` gives, as values."""
     if isinstance(number, tuple):
         return [
@@ -55,7 +56,7 @@ def _words(number: Any, device: Device) -> list[Value]:
     low, high = limits(device.integer)
     if passes(lambda given: low <= given <= high, number):
         return to_value(number, device.integer).words()
-    return _words(_split(plain(number)), device)
+    return to_words(_split(plain(number)), device)
 
 
 def _is_natural(seed: Any) -> bool:
@@ -73,6 +74,7 @@ class Random:
     """
 
     __module__ = "fusewire"
+    _is_its_attributes = True
 
     def __init__(self, seed: int | Array, *, device: str | None = None) -> None:
         self._seed, self._device = _kept(seed, "a seed", 0), device
@@ -94,13 +96,13 @@ class Random:
         if wanted.kind not in INEXACT and name != "bits":
             raise TypeError(f"{name} numbers are floats, not {wanted}")
         seed = self._seed.to_device(device.name) if type(self._seed) is Array else self._seed
-        words, path = _words(seed, device), [_words(number, device) for number in self._path]
+        words, path = to_words(seed, device), [to_words(number, device) for number in self._path]
         operands = [seed, *self._path]
         if not _is_natural(seed):
             words[0] = ensured(words[0], words[2].unary("not"), "a seed cannot be negative")
         if wanted.kind != "c":
-            return lazy(Value.random(name, words, path, to_counts(shape), wanted), device, *operands)
-        pairs = Value.random(name, words, path, (*to_counts(shape), 2), real_type(wanted))
+            return lazy(_core.random(name, words, path, to_counts(shape), wanted), device, *operands)
+        pairs = _core.random(name, words, path, (*to_counts(shape), 2), real_type(wanted))
         pairs = pairs * math.sqrt(0.5) if name == "normal" else pairs
         return lazy(pairs.index_axis(-1, 0).binary("complex", pairs.index_axis(-1, 1)), device, *operands)
 

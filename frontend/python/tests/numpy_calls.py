@@ -116,7 +116,8 @@ np.cumsum(x); np.cumprod(x[:3], 0); np.cumulative_sum(v, include_initial=True); 
 np.diff(u, prepend=0, append=[1, 2]); np.diff(1)
 np.dot(x, w); np.dot(t, y.T); np.dot(x, t.transpose(0, 2, 1)); np.dot(t, t.transpose(0, 2, 1)); np.dot(2, single); np.dot([1, 2], [3, 4]); np.dot(v, v[1:])
 np.dot(a, u, b[:, 0].copy()); np.matmul(t, w); np.matmul(2, x); np.vdot(z, z); np.inner(x, t); np.inner(v, w); np.inner(2, x); np.outer(x, w); np.outer([1, 2], 3)
-np.vecdot(z, a); np.matvec(t, w); np.vecmat(z[:, 0], z); np.tensordot(t, y); np.tensordot(t, y, (1, 0)); np.tensordot(v, w, 0)
+np.vecdot(z, a); np.vecdot(z[0], z[1]); z @ z.T; z.T @ z[:, 0]; z.astype("c8") @ single[0]; np.max(t, (-1, 1)); np.sum(t, (1, 1))
+np.cumsum(t, (0, 1)); np.matvec(t, w); np.vecmat(z[:, 0], z); np.tensordot(t, y); np.tensordot(t, y, (1, 0)); np.tensordot(v, w, 0)
 np.kron(x, y); np.kron(v, x); np.cross(a[:, :3], u[:3]); np.cross(a[:3], b[:3], axis=0); np.cross(u[:2], [1, 2]); np.cross(p[:, :2], u[:3]); np.cross(u[:1], u[:1])
 np.trace(x); t.trace(1, 1, 2); np.einsum("ij,kj", a, b); np.einsum(a, [0, 1], [1] * n, [1], [0]); np.einsum("ij->j", a, out=u)
 np.einsum_path("ij,jk,k", a, A, u)[1]; np.convolve(u, [1, 2]); np.correlate(u, u[:2], "same")
@@ -155,6 +156,8 @@ x.flat[4]; x.T.flat[1::3]; x.flat[i]; x.flat[m * n]; list(x[:2].T.flat); a.flat.
 (x.item(4), x.item(1, 2), x.item((0, -1))); x.view(); a.view(np.int64) + 0; z.view(float) + 0; a[:, :2].copy().view(complex) + 0; mask.view("u1") + 0
 q.view("u1") + 0; q[:, :2].copy().view("i8") + 0; q[0, :3].view("i8"); a.astype(int, casting="safe"); a.copy("F"); v * range(n)
 [0] * np.abs(-n); {np.abs(-2): 1, np.sqrt(0.25): 2}[0.5]; hash(a); (f"{np.sqrt(2.0):.3f}", list(range(np.max(j))), np.floor(2.5).is_integer())
+np.gcd.reduce(p * 6); np.lcm.reduce(j + 1, 1); np.minimum.accumulate(odd, 1); np.ldexp(a, q)
+[c.partition(1) or c[:, 1] for c in [a.copy()]]; np.take_along_axis(a, a.argpartition(1), 1)[:, 1]; np.searchsorted(np.sort(odd, None), odd)
 np.fft.fftshift(x); np.fft.ifftshift(x, 1)
 """)
 
@@ -162,7 +165,7 @@ np.fft.fftshift(x); np.fft.ifftshift(x, 1)
 CLOSE = _lines("""
 np.logspace(0, 2, n); np.logspace(0, u, k, False, 2); np.logspace(0, 1, k, base=[2, 3], axis=1); np.geomspace(1, 1000, n); np.geomspace(-1, [-8, -9], k, False)
 np.geomspace(1j, 9j, k); np.geomspace(0, 1); np.linspace(0, 1j, n); np.angle(z, True); np.logaddexp.reduce(a); np.hypot.reduce(a, 1); np.logaddexp.accumulate(u)
-np.mean(p, 0); np.mean([1, 2]); np.var(a, 1); np.std(a, ddof=1); np.std(p, 0, correction=1); np.var(a, ddof=1, correction=1)
+np.sinc(a); np.i0([0, 1, -3]); np.mean(p, 0); np.mean([1, 2]); np.var(a, 1); np.std(a, ddof=1); np.std(p, 0, correction=1); np.var(a, ddof=1, correction=1)
 np.fft.fft(u, 8); np.fft.ifft(z, None, 0, "ortho"); np.fft.rfft([1, 2, 3]); np.fft.irfft(z, 7); np.fft.hfft(z); np.fft.ihfft(a); np.fft.fft(u, 0)
 np.fft.fft2(a); np.fft.ifft2(z, (4, 4)); np.fft.rfft2(a); np.fft.irfft2(z); np.fft.fftn(a); np.fft.ifftn(z, out=z); np.fft.rfftn(a); np.fft.irfftn(z, (m, n), (0, 1))
 np.fft.fftfreq(n, 0.1); np.fft.rfftfreq(n, u[0] + 4)

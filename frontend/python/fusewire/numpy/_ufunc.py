@@ -11,7 +11,7 @@ import numpy
 from .. import _elementwise, _loops, _methods
 from .._array import Array
 from .._assignment import add_at
-from .._core import accumulate_now, binary_now, unary_now
+from .._core import binary_now, running_extreme_now, unary_now
 from .._counters import is_number, kind_of, limits
 from .._creation import counting, full, zeros
 from .._devices import Device
@@ -24,7 +24,6 @@ from .._views import broadcast_shapes, broadcast_to, expand_dims, moveaxis
 from ._arguments import (
     ArrayLike,
     Out,
-    checked,
     from_number,
     into,
     to_array,
@@ -33,6 +32,7 @@ from ._arguments import (
     to_operands,
     writing,
 )
+from ._checks import checked
 
 __all__ = ["ufunc"]
 
@@ -73,7 +73,7 @@ class ufunc:
         self._numpys, self._function, self._casts = getattr(numpy, name), function, casts
         # The work that is done at once knows the standard's functions by their names.
         self._now = function.__name__ if function.__module__.startswith("fusewire") and doc is None else ""
-        self.__name__, self.__doc__ = name, doc or function.__doc__
+        self.__module__, self.__name__, self.__doc__ = ufunc.__module__, name, doc or function.__doc__
 
     nin = property(lambda self: self._numpys.nin)
     nout = property(lambda self: self._numpys.nout)
@@ -253,7 +253,7 @@ class ufunc:
             raise TypeError("accumulate needs an array with an axis")
         if self.__name__ in _ACCUMULATIONS and x.dtype != bool_:
             return _ACCUMULATIONS[self.__name__](x, axis, x.dtype, out)
-        if x.dtype != bool_ and (small := accumulate_now(self._now, x, axis)) is not None:
+        if (small := running_extreme_now(self._now, x, axis)) is not None:
             return into(out, small)
         if (neutral := self._neutral(x.dtype)) is not None:
             return into(out, _loops.scan(x, neutral, self._apply, axis=axis))

@@ -10,6 +10,8 @@ pub mod pick;
 pub mod product;
 pub mod reduce;
 pub mod sort;
+pub mod tables;
+pub mod totals;
 mod walk;
 
 pub use memory::{Elements, Memory, Packed, load};

@@ -2,15 +2,17 @@
 
 use std::slice::from_raw_parts;
 
-use fusewire::{DType, Result};
+use fusewire::{Complex, DType, Result};
 
-use super::loops::Number;
-use super::reduce::{BLOCK, LANES, MAX_CHAIN, fold_lanes};
+use super::loops::Arithmetic;
+use super::reduce::{BLOCK, LANES, fold_lanes};
 use super::{Elements, Packed, vectorised};
 use crate::layout::Shape;
 
 /// With more multiplications than this, a compiled kernel's blocking and threads are worth their start.
 const MAX_WORK: usize = 1 << 19;
+/// The longest chain of additions that docs/semantics.md allows.
+const MAX_CHAIN: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Matrix {
@@ -44,7 +46,7 @@ impl Matrix {
 }
 
 #[inline(always)]
-fn dot<T: Number>(a: &[T], b: &[T]) -> T {
+fn dot<T: Arithmetic>(a: &[T], b: &[T]) -> T {
     let mut total = T::default();
     for (a, b) in a.chunks(LANES * BLOCK).zip(b.chunks(LANES * BLOCK)) {
         let ((chunks, rest), (other_chunks, other_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
@@ -67,7 +69,7 @@ fn dot<T: Number>(a: &[T], b: &[T]) -> T {
 /// # Safety
 /// Both must be of `T`, with packed rows of one length, and the result must have room.
 #[inline(always)]
-unsafe fn dot_rows<T: Number>(result: *mut u8, a: Matrix, b: Matrix) {
+unsafe fn dot_rows<T: Arithmetic>(result: *mut u8, a: Matrix, b: Matrix) {
     for row in 0..a.rows {
         // SAFETY: the caller's promise.
         unsafe {
@@ -82,7 +84,7 @@ unsafe fn dot_rows<T: Number>(result: *mut u8, a: Matrix, b: Matrix) {
 /// # Safety
 /// As for [`combine_rows`].
 #[inline(always)]
-unsafe fn strips<T: Number, const WIDTH: usize>(
+unsafe fn strips<T: Arithmetic, const WIDTH: usize>(
     result: *mut T,
     a: Matrix,
     b: Matrix,
@@ -111,7 +113,7 @@ unsafe fn strips<T: Number, const WIDTH: usize>(
 /// # Safety
 /// Both must be of `T` and have shapes that multiply, `b` must have packed rows, and the result must have room.
 #[inline(always)]
-unsafe fn combine_rows<T: Number>(result: *mut u8, a: Matrix, b: Matrix) {
+unsafe fn combine_rows<T: Arithmetic>(result: *mut u8, a: Matrix, b: Matrix) {
     for row in 0..a.rows {
         // SAFETY: the caller's promise.
         unsafe {
@@ -129,9 +131,10 @@ pub fn shape(a: &[usize], b: &[usize], dtype: DType) -> Option<Shape> {
     let (&other_len, columns) = b.split_first()?;
     let shape: Shape = rows.iter().chain(columns).copied().collect();
     let count = crate::layout::count(shape.iter().copied());
-    let is_small = (1..=super::SMALL).contains(&count) && (1..=MAX_WORK).contains(&count.saturating_mul(len));
+    let work = count.saturating_mul(len).saturating_mul(if dtype.is_complex() { 4 } else { 1 });
+    let is_small = (1..=super::SMALL).contains(&count) && (1..=MAX_WORK).contains(&work);
     let is_accurate = len <= MAX_CHAIN || columns.is_empty();
-    let has_loop = matches!(dtype, DType::F64 | DType::F32 | DType::I64);
+    let has_loop = matches!(dtype, DType::F64 | DType::F32 | DType::I64 | DType::C128 | DType::C64);
     (a.len() <= 2 && b.len() <= 2 && len == other_len && is_small && is_accurate && has_loop).then_some(shape)
 }
 
@@ -143,6 +146,12 @@ pub unsafe fn multiply(a: Elements, b: Elements, shape: &[usize]) -> Result<Pack
             match a.dtype {
                 DType::F64 => vectorised!(|result: *mut u8, a: Matrix, b: Matrix| $how::<f64>(result, a, b)),
                 DType::F32 => vectorised!(|result: *mut u8, a: Matrix, b: Matrix| $how::<f32>(result, a, b)),
+                DType::C128 => {
+                    vectorised!(|result: *mut u8, a: Matrix, b: Matrix| $how::<Complex<f64>>(result, a, b))
+                }
+                DType::C64 => {
+                    vectorised!(|result: *mut u8, a: Matrix, b: Matrix| $how::<Complex<f32>>(result, a, b))
+                }
                 _ => vectorised!(|result: *mut u8, a: Matrix, b: Matrix| $how::<i64>(result, a, b)),
             }
         };
