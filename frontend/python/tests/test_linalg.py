@@ -356,3 +356,10 @@ def test_scikit_learn(name, device):
     for mine, theirs in zip(got, wanted, strict=True):
         assert isinstance(mine, fw.Array) and mine.device == device
         np.testing.assert_allclose(np.asarray(mine), theirs, rtol=1e-10, atol=1e-12, strict=True)
+
+
+def test_a_complex_determinant_survives_a_magnitude_that_overflows():
+    a = fw.asarray([[3e38 + 3e38j]], dtype=fw.complex64)
+    sign, log = fw.linalg.slogdet(a)
+    assert complex(sign) == pytest.approx((1 + 1j) / 2**0.5) and complex(fw.linalg.det(a)) == complex(a[0, 0])
+    assert float(log) == pytest.approx(np.log(3e38 * 2**0.5))

@@ -15,6 +15,7 @@ mod halves;
 mod indexing;
 mod interrupts;
 mod kernels;
+mod masks;
 mod modules;
 mod numpy;
 mod passes;
