@@ -18,7 +18,8 @@ from ..._indexing import take, take_along_axis
 from ..._numbers import Number, passes, plain, to_extent
 from ..._operands import device_of, to_axis
 from ..._views import moveaxis
-from .._arguments import ArrayLike, checked, from_number, to_array
+from .._arguments import ArrayLike, from_number, to_array
+from .._checks import checked
 from ._draws import Size, State, draw, draw_array, draw_number, to_size
 from ._parameters import real, whole
 

@@ -16,7 +16,8 @@ from ..._history import is_traced
 from ..._manipulation import concat
 from ..._numbers import passes
 from ..._operands import device_of
-from .._arguments import ArrayLike, Out, checked, to_array, to_arrays, writing
+from .._arguments import ArrayLike, Out, to_array, to_arrays, writing
+from .._checks import checked
 from ._draws import Size, State, draw, draw_array, draw_number, shape_for, to_size
 from ._parameters import not_negative, real, whole
 

@@ -11,7 +11,8 @@ from ..._array import Array
 from ..._counters import Counter
 from ..._looks import looks
 from ..._numbers import Number, in_python, passes, plain
-from .._arguments import checked, to_array
+from .._arguments import to_array
+from .._checks import checked
 
 REALS = (int, float, numpy.integer, numpy.floating, numpy.bool)
 
