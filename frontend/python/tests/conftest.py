@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 os.environ["SCIPY_ARRAY_API"] = "1"
 
 import fusewire as fw
+import like_numpy
 
 GPUS = ["opencl", "wgpu"]
 
@@ -43,6 +45,12 @@ def present(name):
 def device(request):
     fw.stats(request.config.getoption("device"))
     return request.config.getoption("device")
+
+
+@pytest.fixture
+def agree(device):
+    """Compares a call with NumPy's, on that device."""
+    return functools.partial(like_numpy.agree, on=device)
 
 
 @pytest.fixture

@@ -4,14 +4,14 @@ import fusewire as fw
 import fusewire.numpy as fnp
 import numpy
 import pytest
-from like_numpy import agree, assert_like, generators, sample
+from like_numpy import assert_like, generators, sample
 
 NAN, INF = numpy.nan, numpy.inf
 CLOSE = {"rtol": 1e-11, "atol": 1e-12}
 WINDOWS = "lib.stride_tricks.sliding_window_view"
 
 
-def test_interp(request):
+def test_interp(agree, request):
     for random in generators(request):
         points, values = numpy.sort(sample(random, 12)), random.normal(size=12)
         x = numpy.concatenate([points, random.normal(size=30) * 2, [NAN, INF, -INF]])
@@ -27,7 +27,7 @@ def test_interp(request):
 
 
 @pytest.mark.parametrize("edge_order", [1, 2])
-def test_gradient(request, edge_order):
+def test_gradient(agree, request, edge_order):
     for random in generators(request):
         x, uneven = sample(random, (5, 6)), numpy.cumsum(random.random(6) + 0.1)
         agree("gradient", x, edge_order=edge_order, **CLOSE)
@@ -45,7 +45,7 @@ def test_gradient(request, edge_order):
         agree("gradient", x, 1, 2, 3)
 
 
-def test_integrals_differences_and_phases(request):
+def test_integrals_differences_and_phases(agree, request):
     for random in generators(request):
         y, x = sample(random, (5, 6)), sample(random, 5)
         agree("trapezoid", y)
@@ -60,7 +60,7 @@ def test_integrals_differences_and_phases(request):
 
 
 @pytest.mark.parametrize("length", [0, 1, 9])
-def test_tapers(length):
+def test_tapers(agree, length):
     for name in ("bartlett", "blackman", "hamming", "hanning"):
         agree(name, length, **CLOSE)
     agree("kaiser", length, 14, **CLOSE)
@@ -78,13 +78,13 @@ def test_tapers(length):
         ("symmetric", {"reflect_type": "odd"}),
     ],
 )
-def test_pad(request, mode, options):
+def test_pad(agree, request, mode, options):
     for random in generators(request):
         agree("pad", sample(random, (5, 6)), 2, mode, **options, **CLOSE)
         agree("pad", sample(random, (1, 3), "i4"), ((2, 0), (8, 4)), mode, **options)
 
 
-def test_pad_arguments_and_errors():
+def test_pad_arguments_and_errors(agree):
     def ends(vector, widths, axis, options):
         vector[: widths[0]] = options["value"] + axis
 
@@ -99,15 +99,14 @@ def test_pad_arguments_and_errors():
     agree("pad", x[:0], 1)
 
 
-def test_sliding_windows(request, device):
+def test_sliding_windows(agree, request):
     for random in generators(request):
         x = sample(random, (6, 7), "f4")
-        agree(WINDOWS, x, (3, 2), on=device)
-        agree(WINDOWS, x, (2, 3), (1, 1), on=device)
+        agree(WINDOWS, x, (3, 2))
+        agree(WINDOWS, x, (2, 3), (1, 1))
         agree(
             lambda np, x: np.lib.stride_tricks.sliding_window_view(x.T[::-1], 3, 0)[::2, 1:, ::-1],
             x,
-            on=device,
         )
     for shape in (3, (7, 7), (-1, 1)):
         agree(WINDOWS, x, shape)
@@ -152,7 +151,7 @@ def test_a_median_filter_is_one_kernel(device, side):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "i2", "c8"])
-def test_unique(request, dtype):
+def test_unique(agree, request, dtype):
     for random in generators(request):
         x = sample(random, (9, 5), dtype)
         if dtype == "f8":
@@ -163,7 +162,7 @@ def test_unique(request, dtype):
         agree("unique", x[:0], True, True, True)
 
 
-def test_unique_slices(request):
+def test_unique_slices(agree, request):
     for random in generators(request):
         x = random.integers(-1, 1, (12, 2, 2))
         agree("unique", x, True, True, True, 0)
@@ -179,7 +178,7 @@ def test_unique_of_many_integers(dtype, low, high):
     assert_like(fnp.unique(x, True, True, True), numpy.unique(x, True, True, True))
 
 
-def test_sets_and_keys(request):
+def test_sets_and_keys(agree, request):
     for random in generators(request):
         a, b = sample(random, (4, 5), "i4"), sample(random, 15)
         for name in ("isin", "intersect1d", "union1d", "setdiff1d", "setxor1d"):
@@ -192,7 +191,7 @@ def test_sets_and_keys(request):
         agree("sort_complex", a.astype("i2"))
 
 
-def test_bits(request):
+def test_bits(agree, request):
     for random in generators(request):
         x = random.integers(0, 256, (3, 11), "u1")
         agree("packbits", x > 99)
@@ -203,7 +202,7 @@ def test_bits(request):
         agree("packbits", x / 2)
 
 
-def test_polynomials(request):
+def test_polynomials(agree, request):
     for random in generators(request):
         p, q, x = sample(random, 5) + 3.5, numpy.array([2, 0, -1]), sample(random, 7)
         agree("polyval", p, x)
@@ -227,7 +226,7 @@ def test_polynomials(request):
         agree(algebra, p, q, x, **CLOSE)
 
 
-def test_polyfit(request):
+def test_polyfit(agree, request):
     for random in generators(request):
         x, y, weights = random.normal(size=20), random.normal(size=(20, 2)), random.random(20) + 0.5
         agree("polyfit", x, y[:, 0], 3, **CLOSE)
@@ -237,6 +236,13 @@ def test_polyfit(request):
         agree("polyfit", x, y, -1)
     with pytest.warns(numpy.exceptions.RankWarning):
         fnp.polyfit([1, 1, 1], [1, 2, 3], 2)
+
+
+def test_polyfit_of_many_points():
+    random = numpy.random.default_rng(4)
+    x, y, weights = random.uniform(2, 5, 70_000), random.normal(size=(70_000, 2)), random.random(70_000)
+    for given, options in ((y[:, 0] + x, {"full": True}), (y, {"w": weights, "cov": True})):
+        assert_like(fnp.polyfit(x, given, 2, **options), numpy.polyfit(x, given, 2, **options), 1e-9, 1e-12)
 
 
 def test_under_jit():

@@ -4,7 +4,7 @@ import fusewire as fw
 import fusewire.numpy as fnp
 import numpy
 import pytest
-from like_numpy import agree, assert_like, generators, sample
+from like_numpy import assert_like, generators, sample
 
 METHODS = [
     *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf", "hazen"),
@@ -22,7 +22,7 @@ def with_nans(random, shape, dtype="f8"):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "u1", "i8", "?", "c16"])
-def test_median(request, dtype):
+def test_median(agree, request, dtype):
     for random in generators(request):
         x = sample(random, (5, 6, 7), dtype)
         agree("median", x)
@@ -30,12 +30,12 @@ def test_median(request, dtype):
         agree("median", x, (1, 0), keepdims=True)
 
 
-def test_median_of_special_values_and_of_nothing(request, device):
+def test_median_of_special_values_and_of_nothing(agree, request):
     for random in generators(request):
         for name in ("median", "nanmedian"):
-            agree(name, with_nans(random, (6, 10), "f4"), 1, on=device)
-    agree("median", numpy.array([[INF, 1, INF, INF], [-INF, -INF, INF, INF]], "f4"), 1, on=device)
-    agree("median", numpy.zeros((2, 0), "f4"), 1, on=device)
+            agree(name, with_nans(random, (6, 10), "f4"), 1)
+    agree("median", numpy.array([[INF, 1, INF, INF], [-INF, -INF, INF, INF]], "f4"), 1)
+    agree("median", numpy.zeros((2, 0), "f4"), 1)
     agree("median", numpy.zeros(0, int))
     agree("median", 3)
     agree("median", numpy.ones(3), 1)
@@ -43,7 +43,7 @@ def test_median_of_special_values_and_of_nothing(request, device):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-def test_long_rows(request, dtype):
+def test_long_rows(agree, request, dtype):
     for random in generators(request):
         x = (random.standard_cauchy((3, 70_001)).clip(-300, 300) * [[100], [1], [0]]).astype(dtype)
         agree("median", x)
@@ -55,14 +55,14 @@ def test_long_rows(request, dtype):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_quantile_methods(request, method):
+def test_quantile_methods(agree, request, method):
     for random in generators(request):
         q = numpy.concatenate([numpy.arange(17) / 16, random.random(3)])
         agree("quantile", random.normal(size=(5, 8)), q, 1, method=method, **CLOSE)
         agree("nanpercentile", with_nans(random, (5, 8)), q * 100, 1, method=method, **CLOSE)
 
 
-def test_quantile_types_and_errors(request):
+def test_quantile_types_and_errors(agree, request):
     for random in generators(request):
         x, integers = sample(random, (5, 6), "f4"), sample(random, 9, "i4")
         agree("percentile", x, 30, rtol=1e-6, atol=1e-6)
@@ -79,7 +79,7 @@ def test_quantile_types_and_errors(request):
         agree("quantile", x[:0], 0.5)
 
 
-def test_weighted_quantiles(request):
+def test_weighted_quantiles(agree, request):
     for random in generators(request):
         x, weights, q = with_nans(random, (5, 6)), numpy.array([0, 1, 3, 2, 0, 2]), [0, 0.25, 0.6, 1]
         for name in ("quantile", "nanquantile"):
@@ -112,7 +112,7 @@ def test_partition_of_long_rows():
         numpy.testing.assert_array_equal(numpy.sort(moved[:, part]), in_order[:, part])
 
 
-def test_bad_partitions():
+def test_bad_partitions(agree):
     for kth in (3, -4, 1.0, [[1]]):
         agree("partition", numpy.ones(3), kth)
 
@@ -129,14 +129,14 @@ def test_smallest_and_largest(request):
 
 
 @pytest.mark.parametrize("name", ["sum", "prod", "min", "max", "mean", "var", "std", "cumsum", "cumprod"])
-def test_nan_reductions(request, name):
+def test_nan_reductions(agree, request, name):
     for random in generators(request):
         agree(f"nan{name}", with_nans(random, (5, 6)), 1, **CLOSE)
         agree(f"nan{name}", with_nans(random, (5, 6)), **CLOSE)
         agree(f"nan{name}", sample(random, 6, "i4"), **CLOSE)
 
 
-def test_nan_reductions_options(request):
+def test_nan_reductions_options(agree, request):
     for random in generators(request):
         x, mask = with_nans(random, (5, 6)), random.random(6) < 0.7
         agree("nanvar", x, 1, ddof=2, keepdims=True, where=mask, **CLOSE)
@@ -149,7 +149,7 @@ def test_nan_reductions_options(request):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "?"])
-def test_small_variances_and_running_sums(request, dtype):
+def test_small_variances_and_running_sums(agree, request, dtype):
     for random in generators(request):
         x = sample(random, (2, 1030, 3), dtype)
         tolerance = 1e-4 if dtype == "f4" else 1e-12
@@ -162,7 +162,7 @@ def test_small_variances_and_running_sums(request, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i4", "u1"])
-def test_histogram(request, dtype):
+def test_histogram(agree, request, dtype):
     for random in generators(request):
         x = (random.integers(0, 101, (20, 30)) / (10 if dtype[0] == "f" else 1)).astype(dtype)
         # Many elements lie on an edge, or a rounding from one.
@@ -171,7 +171,7 @@ def test_histogram(request, dtype):
         agree("histogram", x, [0, 0.3, 0.3, 4, 9], weights=sample(random, x.shape))
 
 
-def test_histogram_options_and_errors(request):
+def test_histogram_options_and_errors(agree, request):
     for random in generators(request):
         x = random.normal(size=200)
         agree("histogram", x, 7, density=True, **CLOSE)
@@ -196,7 +196,7 @@ def test_histogram_options_and_errors(request):
     assert_like(fnp.histogram_bin_edges(x, "stone"), numpy.histogram_bin_edges(x, "stone"), **CLOSE)
 
 
-def test_histograms_of_points(request):
+def test_histograms_of_points(agree, request):
     for random in generators(request):
         points, weights = random.integers(0, 21, (300, 3)) / 10, sample(random, 300) + 4
         x, y, _ = points.T
@@ -208,7 +208,7 @@ def test_histograms_of_points(request):
         agree("histogram2d", x, y[1:])
 
 
-def test_bincount_and_digitize(request):
+def test_bincount_and_digitize(agree, request):
     for random in generators(request):
         x, edges = sample(random, 40, "u2"), numpy.array([-1, 0.5, 0.5, 2])
         agree("bincount", x)
@@ -221,7 +221,7 @@ def test_bincount_and_digitize(request):
                 agree("digitize", with_nans(random, (5, 6)), bins, right)
 
 
-def test_averages_and_covariances(request):
+def test_averages_and_covariances(agree, request):
     for random in generators(request):
         x, y, weights = sample(random, (5, 9)), sample(random, 9, "i4"), random.integers(1, 4, 9)
         agree("ptp", x, 1)

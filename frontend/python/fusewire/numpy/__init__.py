@@ -12,6 +12,7 @@ from ._absent import absent as _absent_from
 from ._applying import *
 from ._elements import *
 from ._files import *
+from ._fitting import *
 from ._grids import *
 from ._joining import *
 from ._making import *

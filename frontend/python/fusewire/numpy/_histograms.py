@@ -34,12 +34,15 @@ def _numbers(x: Array) -> Array:
     return x.astype(uint8) if x.dtype == bool_ else x
 
 
+def _has_entries(bins: Any) -> bool:
+    return isinstance(bins, Sequence) or bool(getattr(bins, "shape", ()))
+
+
 def _outer_edges(x: Array, given: Any) -> tuple[Any, Any]:
     """Python's numbers stay so, and then leave the edges with the data's type."""
-    if given is None and not is_exactly(x.size, 0):
-        first, last = _statistics.min(x), _statistics.max(x)
-    else:
-        first, last = (0, 1) if given is None else given
+    if given is None and is_exactly(x.size, 0):
+        return 0, 1
+    first, last = (_statistics.min(x), _statistics.max(x)) if given is None else given
     order, finite = "the range's end must not be below its start", "the range of the bins is not finite"
     if is_number(first) and is_number(last):
         if not passes(lambda low, high: math.isfinite(low) and math.isfinite(high), first, last):
@@ -162,7 +165,7 @@ def histogramdd(
     """`histogram` of points with several coordinates. The counts are floats."""
     coordinates = [_numbers(x) for x in _coordinates(sample)]
     rank, device = len(coordinates), coordinates[0]._device
-    each_bins = list(bins) if isinstance(bins, list | tuple) or getattr(bins, "ndim", 0) else [bins] * rank
+    each_bins = list(bins) if _has_entries(bins) else [bins] * rank
     ranges = [None] * rank if range is None else list(range)
     if not len(each_bins) == len(ranges) == rank:
         raise ValueError(f"the bins and the range must have an entry for each of {rank} coordinates")
@@ -191,7 +194,7 @@ def histogram2d(
     weights: ArrayLike = None,
 ) -> tuple[Array, Array, Array]:
     """`histogramdd` of two coordinates, with the edges along each."""
-    is_shared = (isinstance(bins, Sequence) or getattr(bins, "ndim", 0)) and len(bins) not in (1, 2)
+    is_shared = _has_entries(bins) and len(bins) not in (1, 2)
     counts, (across, along) = histogramdd(
         [x, y], [bins, bins] if is_shared else bins, range, density, weights
     )

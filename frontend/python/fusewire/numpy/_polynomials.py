@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,15 +13,13 @@ from .._array import Array
 from .._complex import imag, real
 from .._contractions import convolve
 from .._creation import arange, eye, ones, zeros, zeros_like
-from .._dtypes import finfo
-from .._elementwise import conj, sqrt, where
+from .._elementwise import conj
 from .._history import thread
 from .._manipulation import concat
 from .._operands import common
 from .._searching import nonzero, sort
-from .._views import broadcast_to, flip, reshape
+from .._views import broadcast_to, reshape
 from ._arguments import ArrayLike, inexact, to_array, to_arrays
-from ._checks import is_at_hand
 
 __all__ = [
     "poly",
@@ -29,13 +27,11 @@ __all__ = [
     "polyadd",
     "polyder",
     "polydiv",
-    "polyfit",
     "polyint",
     "polymul",
     "polysub",
     "polyval",
     "roots",
-    "vander",
 ]
 
 
@@ -65,75 +61,12 @@ def _without_zero_imaginary(x: Array) -> Array:
 def polyval(p: ArrayLike, x: ArrayLike) -> Any:
     """The polynomial at each element, by Horner's rule."""
     if isinstance(x, poly1d):
-        coefficients, at, total = _vectors(p)[0], x, 0
-    else:
-        coefficients, at = to_arrays(p.coeffs if isinstance(p, poly1d) else p, x)  # type: ignore[assignment]
-        total = zeros_like(at)  # type: ignore[arg-type, assignment]
+        return functools.reduce(lambda total, term: total * x + term, _vectors(p)[0], poly1d(0))
+    coefficients, at = to_arrays(p.coeffs if isinstance(p, poly1d) else p, x)
+    total = zeros_like(at)
     for coefficient in coefficients:
-        total = total * at + coefficient  # type: ignore[assignment]
+        total = total * at + coefficient
     return total
-
-
-def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
-    """A row of `N` powers of each element, from the highest unless `increasing`."""
-    values = to_array(x)
-    if values.ndim != 1:
-        raise ValueError("x must have one axis")
-    count = values.shape[0] if N is None else N
-    if count < 0:
-        raise ValueError(f"there cannot be {count} powers")
-    column = values.astype(common([values, values._device.integer], values._device))[:, None]
-    powers = _statistics.cumulative_prod(where(arange(count) == 0, 1, column), axis=1)
-    return powers if increasing else flip(powers, axis=1).copy()
-
-
-def polyfit(
-    x: ArrayLike,
-    y: ArrayLike,
-    deg: int,
-    rcond: float | None = None,
-    full: bool = False,
-    w: ArrayLike = None,
-    cov: bool | str = False,
-) -> Any:
-    """The polynomial of a degree that fits the points by least squares, for `y` or for each of its columns."""
-    order, (points, values) = int(deg) + 1, map(inexact, to_arrays(x, y))
-    if order < 1:
-        raise ValueError("the degree cannot be negative")
-    if points.ndim != 1 or points.size == 0 or values.ndim not in (1, 2) or len(points) != len(values):
-        raise TypeError(f"points of shape {points.shape} cannot be fitted to values of shape {values.shape}")
-    rcond = len(points) * finfo(points.dtype).eps if rcond is None else rcond
-    powers, along = vander(points, order), (-1, *[1] * (values.ndim - 1))
-    if w is not None:
-        weights = inexact(to_array(w, None, points._device))
-        if weights.shape != points.shape:
-            raise TypeError(f"the weights have the shape {weights.shape}, and the points {points.shape}")
-        powers, values = powers * weights[:, None], values * reshape(weights, along)
-    # Columns of one length make the problem far better conditioned.
-    scale = sqrt(_statistics.sum(powers * powers, axis=0))
-    powers = powers / scale
-    solution, residuals, rank, singular_values = linalg.lstsq(powers, values, rcond)
-    coefficients, residuals = solution / reshape(scale, along), residuals.ravel()
-    if full:
-        has_residuals = len(points) > order and (thread.period.traces or rank == order)
-        return (
-            coefficients,
-            residuals if has_residuals else residuals[:0],
-            rank.astype("i4"),
-            singular_values,
-            rcond,
-        )
-    if is_at_hand(rank) and rank != order:
-        warnings.warn("the fit may be poorly conditioned", numpy.exceptions.RankWarning, stacklevel=2)
-    if not cov:
-        return coefficients
-    unscaled = linalg.inv(powers.T @ powers) / (scale[:, None] * scale)
-    unscaled = unscaled if values.ndim == 1 else unscaled[:, :, None]
-    if cov == "unscaled":
-        return coefficients, unscaled
-    if len(points) <= order:
-        raise ValueError("a scaled covariance needs more points than coefficients")
-    return coefficients, unscaled * (residuals / (len(points) - order))
 
 
 def roots(p: ArrayLike) -> Array:

@@ -144,4 +144,4 @@ def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: A
     wrapped = where(is_tie & (period % 2 == 0) if is_whole else is_tie, half, wrapped)
     jumps = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
     added = _statistics.cumulative_sum(jumps, axis=axis, include_initial=True)
-    return (phases + added).astype(dtype, copy=False)
+    return to_array(phases + added, dtype)
