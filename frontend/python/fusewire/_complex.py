@@ -27,6 +27,11 @@ def imag(x: Operand, /) -> Array:
     return zero if x._is_scalar else zero._as_scalar(False)._broadcast(x.shape)
 
 
+def from_parts(re: Array, im: Array) -> Array:
+    """Unlike `re + 1j * im`, an infinite part leaves the other as it is."""
+    return lazy(re._value.binary("complex", im._value), re._device, re, im)
+
+
 def angle(x: Operand, /, *, deg: bool = False) -> Array:
     """The angle from the positive real axis, from -π to π, or with `deg` in degrees."""
     radians = atan2(imag(x), real(x))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy
 
 from ._array import Array
+from ._complex import from_parts
 from ._creation import converted, counting
 from ._dtypes import DType, DTypeLike, bool_, real_type, to_dtype, uint8
 from ._history import lazy
@@ -160,5 +161,5 @@ def view(x: Array, like: DTypeLike | None) -> Array:
         parts = _regrouped(_as_bits(parts, numpy.dtype(f"u{parts.itemsize}")), part.itemsize)
     parts = _as_bits(parts, part)
     if dtype.kind == "c":
-        parts = lazy(parts[::2]._value.binary("complex", parts[1::2]._value), x._device, parts)
+        parts = from_parts(parts[::2], parts[1::2])
     return parts[0] if x._is_scalar else read_only(parts.reshape(shape))

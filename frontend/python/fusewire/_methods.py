@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, TypeAlias
 
 import numpy
 
-from . import _elementwise, _loops, _products, _searching, _statistics, _views
+from . import _complex, _elementwise, _loops, _products, _searching, _statistics, _views
 from ._array import Array
 from ._creation import converted, element
 from ._dtypes import INEXACT, DTypeLike, bool_
 from ._manipulation import concat
-from ._operands import Axes, Operand, result_type, to_axes
+from ._operands import OPERANDS, Axes, Operand, result_type, to_axes
 
 # An array of either library. It is assigned the result, and is returned in its place.
 Out: TypeAlias = Any
@@ -87,10 +88,28 @@ def prod(
     return into(out, _statistics.prod(concat([first, rows], axis=-1), axis=-1, dtype=total.dtype))
 
 
+def _complex_extreme(name: str, z: Array, axis: Axes, keepdims: bool) -> Array:
+    """In the order of `sort`: by real part, and then by imaginary part. NaN propagates."""
+    reduce, loser = (_statistics.min, math.inf) if name == "min" else (_statistics.max, -math.inf)
+    real = reduce(_elementwise.where(_elementwise.isnan(z), math.nan, z.real), axis=axis, keepdims=True)
+    imaginary = reduce(_elementwise.where(z.real == real, z.imag, loser), axis=axis, keepdims=True)
+    extreme = _complex.from_parts(real, imaginary)
+    return extreme if keepdims else _views.squeeze(extreme, to_axes(axis, z.ndim))[()]
+
+
+def _position(name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
+    axis = None if axis is None else operator.index(axis)
+    if x.dtype.kind == "c":
+        name, x = "max", (x == _complex_extreme(name, x, axis, True)) | _elementwise.isnan(x)
+    return (_statistics.argmin if name == "min" else _statistics.argmax)(x, axis=axis, keepdims=keepdims)
+
+
 def _extreme(name: str, x: Array, axis: Axes, keepdims: bool, initial: Operand | None, where: Any) -> Array:
     if initial is None:
         if where is not True:
             raise ValueError(f"{name} needs `initial` to go with `where`, which may leave no elements")
+        if x.dtype.kind == "c":
+            return _complex_extreme(name, x, axis, keepdims)
         return (_statistics.min if name == "min" else _statistics.max)(x, axis=axis, keepdims=keepdims)
     # It can stand for the identity, since taking it again changes nothing.
     start, keep = _like(x, initial), _elementwise.minimum if name == "min" else _elementwise.maximum
@@ -140,12 +159,12 @@ def any(
 
 def argmin(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """As `fusewire.argmin`."""
-    return into(out, _statistics.argmin(x, axis=axis, keepdims=keepdims))
+    return into(out, _position("min", x, axis, keepdims))
 
 
 def argmax(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """As `fusewire.argmax`."""
-    return into(out, _statistics.argmax(x, axis=axis, keepdims=keepdims))
+    return into(out, _position("max", x, axis, keepdims))
 
 
 def _floats(x: Array, dtype: DTypeLike | None) -> Array:
@@ -226,8 +245,12 @@ def cumprod(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None
 
 def clip(x: Array, /, min: Operand | None = None, max: Operand | None = None, out: Out = None) -> Array:
     """As `fusewire.clip`, but floats too are promoted."""
-    dtype = result_type(x, *(bound for bound in (min, max) if bound is not None))  # type: ignore[arg-type]
-    return into(out, _elementwise.clip(x.astype(dtype, copy=False), min, max))
+    low, high = (
+        bound if bound is None or isinstance(bound, OPERANDS) else converted(bound, None, x._device)
+        for bound in (min, max)
+    )
+    dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))  # type: ignore[arg-type]
+    return into(out, _elementwise.clip(x.astype(dtype, copy=False), low, high))
 
 
 def round(x: Array, /, decimals: int = 0, out: Out = None) -> Array:

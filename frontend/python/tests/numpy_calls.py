@@ -158,6 +158,9 @@ q.view("u1") + 0; q[:, :2].copy().view("i8") + 0; q[0, :3].view("i8"); a.astype(
 [0] * np.abs(-n); {np.abs(-2): 1, np.sqrt(0.25): 2}[0.5]; hash(a); (f"{np.sqrt(2.0):.3f}", list(range(np.max(j))), np.floor(2.5).is_integer())
 np.gcd.reduce(p * 6); np.lcm.reduce(j + 1, 1); np.minimum.accumulate(odd, 1); np.ldexp(a, q)
 [c.partition(1) or c[:, 1] for c in [a.copy()]]; np.take_along_axis(a, a.argpartition(1), 1)[:, 1]; np.searchsorted(np.sort(odd, None), odd)
+np.max(z); z.min(0); np.argmax(np.round(z), 1); z.argmin(); np.argmin(odd + 1j); np.argmax(a, (0, 1)); a.clip([0] * n, 1)
+np.nancumprod(odd[:2], 0); np.nancumsum(odd * mask); np.nanmin(odd, 1); np.nanprod(odd[:3], 0); np.nansum(a); np.row_stack((v, w))
+np.unique_all(p); np.unique_counts(p); np.unique_inverse(p); np.sort(np.unique_values(p))
 np.fft.fftshift(x); np.fft.ifftshift(x, 1)
 """)
 

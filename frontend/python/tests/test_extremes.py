@@ -115,7 +115,7 @@ def test_nothing_overflows_on_the_way(expression):
     assert_same(got, wanted)
 
 
-def test_a_device_with_narrow_integers_refuses_wide_numbers(monkeypatch):
+def test_a_device_with_narrow_integers_refuses_wide_numbers(monkeypatch, deferred):
     monkeypatch.setattr(fw.zeros(1)._device, "integer", fw.int32)
     assert_same(fw.asarray([1, 2]), np.array([1, 2], "i4"))
     for attempt in (lambda: fw.asarray([1, 2**40]), lambda: fw.iterate(50_000, 0, lambda i, _: i * i).item()):

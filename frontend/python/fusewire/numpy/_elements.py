@@ -12,7 +12,6 @@ from .._array import Array
 from .._core import binary_now
 from .._counters import is_number
 from .._dtypes import INEXACT, finfo
-from .._history import lazy
 from .._numbers import is_in_python, plain
 from .._views import broadcast_shapes
 from ._arguments import ArrayLike, Out, from_number, inexact, into, to_array, to_arrays, to_operands, truth
@@ -41,9 +40,7 @@ def clip(
     raised = binary_now("maximum", a, a_min) if out is None and type(a) is Array else None
     if raised is not None and (small := binary_now("minimum", raised, a_max)) is not None:
         return small
-    x = to_array(a)
-    low, high = (b if b is None or is_number(b) else to_array(b, None, x._device) for b in (a_min, a_max))
-    return _methods.clip(x, low, high, out)
+    return _methods.clip(to_array(a), a_min, a_max, out)
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Out = None) -> Any:
@@ -133,7 +130,7 @@ def nan_to_num(
     given = to_array(x)
     if given.dtype.kind == "c":
         re, im = (_finite(part, nan, posinf, neginf) for part in (given.real, given.imag))
-        result = lazy(re._value.binary("complex", im._value), given._device, re, im)
+        result = _complex.from_parts(re, im)
     else:
         result = _finite(given, nan, posinf, neginf) if given.dtype.kind in INEXACT else given.copy()
     return result if copy or not isinstance(x, ndarray) else into(x, result)

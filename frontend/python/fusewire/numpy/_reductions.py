@@ -90,12 +90,24 @@ amin, amax = min, max
 
 def argmin(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """The index of the first least element along an axis, or in row-major order."""
-    return into(out, _statistics.argmin(to_array(a), axis=axis, keepdims=keepdims))
+    if (
+        out is None
+        and type(axis) is not tuple
+        and (small := reduce_now("argmin", a, axis, keepdims)) is not None
+    ):
+        return small
+    return _methods.argmin(to_array(a), axis, out, keepdims=keepdims)
 
 
 def argmax(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """The index of the first greatest element along an axis, or in row-major order."""
-    return into(out, _statistics.argmax(to_array(a), axis=axis, keepdims=keepdims))
+    if (
+        out is None
+        and type(axis) is not tuple
+        and (small := reduce_now("argmax", a, axis, keepdims)) is not None
+    ):
+        return small
+    return _methods.argmax(to_array(a), axis, out, keepdims=keepdims)
 
 
 def all(

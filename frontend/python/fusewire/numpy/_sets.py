@@ -144,22 +144,22 @@ def unique(
     return tuple(asked) if len(asked) > 1 else asked[0]
 
 
-def unique_values(x: ArrayLike, /) -> Array:
+def unique_values(x: ArrayLike) -> Array:
     """The distinct elements, in rising order. Each NaN is distinct."""
     return to_array(unique(x, equal_nan=False))
 
 
-def unique_counts(x: ArrayLike, /) -> _searching.UniqueCounts:
+def unique_counts(x: ArrayLike) -> _searching.UniqueCounts:
     """As `unique_values`, with how often each occurs."""
     return _searching.UniqueCounts(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: ArrayLike, /) -> _searching.UniqueInverse:
+def unique_inverse(x: ArrayLike) -> _searching.UniqueInverse:
     """As `unique_values`, with the index among them of each element."""
     return _searching.UniqueInverse(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_all(x: ArrayLike, /) -> UniqueAll:
+def unique_all(x: ArrayLike) -> UniqueAll:
     """The distinct elements, where each first occurs, the inverse indices, and the counts."""
     return UniqueAll(*unique(x, True, True, True, equal_nan=False))
 

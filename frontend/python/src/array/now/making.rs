@@ -8,7 +8,7 @@ use pyo3::types::{PyList, PyTuple};
 use super::{Outcome, array, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::content::{Home, is_deferring};
-use crate::array::operand::{Operand, plain_integer, plain_integers, promote, roams};
+use crate::array::operand::{Form, Operand, fitted, plain_integer, plain_integers, promote, roams};
 use crate::convert::{NumpyType, drops_imaginary, exception, scalar};
 use crate::host::{Memory, Packed, SMALL, pick};
 use crate::layout::{Layout, MAX_RANK, Shape, axis_among, count};
@@ -108,7 +108,8 @@ pub fn from_lists_now(nested: &Bound<PyAny>, dtype: Option<NumpyType>, device: &
     or_leave!((!drops_imaginary(own, dtype)).then_some(()));
     let mut bytes = Vec::with_capacity(count(shape.iter().copied()) * dtype.bytes());
     for leaf in &leaves {
-        or_leave!((extents(leaf) == inner && leaf.prepare()?).then_some(()));
+        let fits = !matches!(leaf.form, Form::Typed(number) if dtype.is_integer() && fitted(number, dtype).is_none());
+        or_leave!((fits && extents(leaf) == inner && leaf.prepare()?).then_some(()));
         let (mut cast, mut packed) = (None, None);
         // SAFETY: they are copied at once.
         let elements = or_leave!(unsafe { leaf.elements(dtype, &mut cast) }.map_err(exception)?);
