@@ -56,8 +56,8 @@ def main() -> None:
     import matplotlib.pyplot as plt
 
     parser = argparse.ArgumentParser()
-    parser.add_argument("--size", type=int, default=100)
-    parser.add_argument("--steps", type=int, default=8000)
+    parser.add_argument("--size", type=int, default=72)
+    parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--output", default="vortex_street.png")
     options = parser.parse_args()
 

@@ -202,9 +202,7 @@ def outcome(library, source, call):
         result = eval(f"source.{call}", {"source": source, "zeros": library.zeros, "inf": numpy.inf})
     except (IndexError, OverflowError, TypeError, ValueError) as error:
         return next(kind for kind in (ValueError, TypeError, OverflowError) if isinstance(error, kind))
-    return (
-        (result.dtype, result.shape) if isinstance(result, library.ndarray | numpy.generic) else type(result)
-    )
+    return (result.dtype, result.shape) if hasattr(result, "dtype") else type(result)
 
 
 @pytest.mark.parametrize("call", CALLS)
