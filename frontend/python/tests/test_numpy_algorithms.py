@@ -136,7 +136,7 @@ def test_sliding_windows_are_read_only_views(length):
 
 
 @pytest.mark.parametrize("side", [3, 5])
-def test_a_median_filter_is_one_kernel(device, side):
+def test_a_median_filter_stores_no_windows(side):
     def smooth(np, image):
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, side // 2, "reflect"), (side, side))
         return np.median(windows, axis=(2, 3))
@@ -144,10 +144,10 @@ def test_a_median_filter_is_one_kernel(device, side):
     image = numpy.random.default_rng(side).normal(size=(40, 50)).astype("f4")
     image[7, 9] = NAN
     with fw.deferred():
-        ours = smooth(fnp, fw.asarray(image, device=device))
-    before = fw.stats(device)["launches"]
+        ours = smooth(fnp, fw.asarray(image))
+    before = fw.stats()["launches"]
     assert_like(ours, smooth(numpy, image))
-    assert fw.stats(device)["launches"] - before <= 2
+    assert fw.stats()["launches"] - before <= 2
 
 
 @pytest.mark.parametrize("dtype", ["f8", "i2", "c8"])

@@ -16,6 +16,11 @@ fn rows([rows, len]: [usize; 2]) -> (Vec<f32>, Array<f32>) {
     (elements.clone(), Array::from_vec(elements, [rows, len]).unwrap())
 }
 
+/// Only such a target has a method for very long rows.
+fn is_on_host(target: &Target) -> bool {
+    target.device().capabilities.calls_libraries
+}
+
 fn median(row: &[f32]) -> f32 {
     let row = sorted(row);
     if row.iter().any(|x| x.is_nan()) {
@@ -39,9 +44,7 @@ fn medians_of_rows_of_every_kind() {
 #[test]
 fn ranks_and_skipped_nans() {
     for target in targets(["cpu", "reference"]) {
-        for shape @ [_, len] in
-            SHAPES.into_iter().chain([[2, 66_000]].into_iter().filter(|_| target.name() != "reference"))
-        {
+        for shape @ [_, len] in SHAPES.into_iter().chain(is_on_host(&target).then_some([2, 66_000])) {
             let ((elements, array), ranks) = (rows(shape), [len - 1, 0, len / 3]);
             let asked = Array::from(ranks.map(|rank| rank as i32).to_vec());
             let in_order: Vec<_> = elements.chunks(len).map(sorted).collect();
@@ -105,8 +108,7 @@ fn a_median_filter_is_one_kernel() {
 #[test]
 fn a_partition_keeps_the_order_within_each_side() {
     for target in targets(["cpu", "reference", "opencl"]) {
-        let len =
-            if target.name() == "reference" || target.name().starts_with("opencl") { 1500 } else { 140_000 };
+        let len = if is_on_host(&target) { 140_000 } else { 1500 };
         let (elements, ranks) = (eighths(len), [len - 9, 40]);
         let (array, pivots) = (Array::from(elements.clone()), ranks.map(|rank| sorted(&elements)[rank]));
         let side =
