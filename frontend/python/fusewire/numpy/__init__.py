@@ -30,6 +30,7 @@ if _typing.TYPE_CHECKING:
     from . import fft as fft
     from . import lib as lib
     from . import linalg as linalg
+    from . import random as random
     from . import testing as testing
     from ._covariance import *
     from ._histograms import *
