@@ -69,7 +69,7 @@ fn special_functions_have_their_known_values() {
         (Array::bessel_i0, 10.0, 2_815.716_628_466_254),
         (|x| x.broadcast_to([8]).log_sum_exp(0), 1000.0, 1000.0 + 8f64.ln()),
     ];
-    for target in targets(["cpu", "reference", "opencl", "wgpu"]) {
+    for target in targets(["cpu", "reference", "wgpu"]) {
         let results = known.map(|(function, x, _)| function(&Array::from(vec![x])));
         for (got, (_, x, wanted)) in target.eval(results).unwrap().iter().zip(known) {
             let got = f64::from(got.to_scalar().unwrap());

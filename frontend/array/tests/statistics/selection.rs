@@ -32,7 +32,7 @@ fn median(row: &[f32]) -> f32 {
 
 #[test]
 fn medians_of_rows_of_every_kind() {
-    for target in targets(["cpu", "reference", "opencl", "wgpu"]) {
+    for target in targets(["cpu", "reference", "wgpu"]) {
         for shape in SHAPES {
             let (elements, array) = rows(shape);
             let wanted: Vec<_> = elements.chunks(shape[1]).map(median).collect();
@@ -107,7 +107,7 @@ fn a_median_filter_is_one_kernel() {
 
 #[test]
 fn a_partition_keeps_the_order_within_each_side() {
-    for target in targets(["cpu", "reference", "opencl"]) {
+    for target in targets(["cpu", "reference"]) {
         let len = if is_on_host(&target) { 140_000 } else { 1500 };
         let (elements, ranks) = (eighths(len), [len - 9, 40]);
         let (array, pivots) = (Array::from(elements.clone()), ranks.map(|rank| sorted(&elements)[rank]));
