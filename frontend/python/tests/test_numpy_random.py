@@ -179,7 +179,7 @@ CALLS = [
         "choice(2, p=[0.5, 0.6])",
         "choice(2, p=[-1, 2])",
         "choice(3, p=[0.5, 0.5])",
-        "choice(2, p=[0.5, 0.5])",
+        "choice(2, 3, p=[0.5, 0.5])",
     ),
     *("choice(3, 2, False, [1, 0, 0])", "permutation(4)", "permutation(0)", "permutation(zeros((2, 3)), 1)"),
     *("permutation(1.5)", "permuted(zeros((2, 3)))", "shuffle((1, 2))", "dirichlet([1, 2], (3, 4))"),
@@ -299,6 +299,16 @@ def test_the_older_functions_under_jit():
     assert runs[0] == runs[1] and len(traces) == 1
 
 
+@pytest.mark.parametrize("number", [int, numpy.int32])
+def test_integer_parameters_under_jit(number):
+    def draw(rng, n):
+        return [rng.integers(n), rng.binomial(n, 0.5, 2), rng.choice(n, 2)]
+
+    (jitted, traces), ours, plain = counting(draw), np.random.default_rng(1), np.random.default_rng(1)
+    assert all(listed(jitted(ours, number(n))) == listed(draw(plain, number(n))) for n in (3, 50, 7))
+    assert len(traces) == 1
+
+
 def test_seeds_and_looks_under_jit():
     seeded, traces = counting(lambda seed: np.random.default_rng(seed).random(3))
     assert all(seeded(seed).tolist() == np.random.default_rng(seed).random(3).tolist() for seed in range(3))
@@ -345,6 +355,14 @@ def test_state():
     assert np.random.rand() == wanted
     with pytest.raises(ValueError, match="not NumPy's"):
         np.random.set_state(numpy.random.get_state())
+
+
+def test_a_draw_that_fails_takes_nothing():
+    rng = np.random.default_rng(13)
+    for draw in (lambda: rng.gamma(-1), lambda: rng.poisson([1, -1]), lambda: rng.random((2**40, 2**40))):
+        with pytest.raises(ValueError):
+            draw()
+    assert rng.random() == np.random.default_rng(13).random()
 
 
 def test_small_draws_share_launches():

@@ -101,21 +101,22 @@ def _indices(state: State, population: int, size: Size, replace: bool, p: ArrayL
     if replace and p is None:
         return draw_array(state, "integers", int, shape, (0, population - 1 if math.prod(shape) else 0))
     if replace or size is None:
-        drawn = draw_array(state, "weighted", int, shape, weights)
-        return drawn if size is not None or thread.period.traces else int(drawn)
+        return draw_array(state, "weighted", int, shape, weights)
     count = math.prod(shape)
     if not passes(lambda count, population: count <= population, count, population):
         raise ValueError(f"{count} items cannot be taken from {population} without replacement")
-    name, sizes = ("distinct", (count, population)) if p is None else ("weighted_distinct", (count,))
+    name, sizes = (
+        ("distinct", (count, to_extent(population))) if p is None else ("weighted_distinct", (count,))
+    )
     return draw_array(state, name, int, sizes, weights, whole=count).reshape(shape)
 
 
 def choice(state: State, a: ArrayLike, size: Size, replace: bool, p: ArrayLike, axis: int) -> Any:
-    items = None if isinstance(a, int) else _items(a)
+    items = None if isinstance(a, int | numpy.integer) else _items(a)
     if items is not None and items.ndim:
         population = items.shape[axis := to_axis(axis, items.ndim)]
     elif items is None or items.dtype.kind in "iu":
-        population, items = to_extent(a), None
+        population, items = whole(a) if items is None else to_extent(a), None
     else:
         raise ValueError(f"`a` must be a sequence or an integer, not {type(a).__name__}")
     is_empty = population <= 0 if type(population) is int else not passes(lambda n: n > 0, population)

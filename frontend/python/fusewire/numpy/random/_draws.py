@@ -146,11 +146,13 @@ def _take(state: State, count: int) -> int:
     return position
 
 
-def draw_number(state: State, name: str, kind: Kind, parameters: tuple[Any, ...]) -> Any:
-    """One of Python's numbers, or a stand-in for one. So are the parameters."""
-    seed, position = state[0], _take(state, 1)
-    if not thread.period.traces or Number not in map(type, (seed, position, *parameters)):
-        return _number_at(name, kind, seed, position, parameters)
+def _give_back(state: State, position: int, count: int) -> None:
+    """A draw that fails leaves the generator as it was, unless another thread has drawn since."""
+    if thread.period.traces or state[1] == position + count:
+        state[1] = position
+
+
+def _stand_in(name: str, kind: Kind, seed: int, position: int, parameters: tuple[Any, ...]) -> Any:
     drawn = _lazily(name, kind, seed, position, (), parameters, device := find(None))
     own = float if drawn.dtype.kind == "f" else int
 
@@ -158,6 +160,17 @@ def draw_number(state: State, name: str, kind: Kind, parameters: tuple[Any, ...]
         return _number_at(name, kind, seed, position, parameters)
 
     return computed_twice(own, drawn._value.cast(_dtype(own, device)), in_python, seed, position, *parameters)
+
+
+def draw_number(state: State, name: str, kind: Kind, parameters: tuple[Any, ...]) -> Any:
+    """One of Python's numbers, or a stand-in for one. So are the parameters."""
+    seed, position = state[0], _take(state, 1)
+    is_traced = thread.period.traces and Number in map(type, (seed, position, *parameters))
+    try:
+        return (_stand_in if is_traced else _number_at)(name, kind, seed, position, parameters)
+    except Exception:
+        _give_back(state, position, 1)
+        raise
 
 
 def draw_array(
@@ -173,17 +186,21 @@ def draw_array(
     arrays = [x for x in parameters if type(x) is Array] if parameters else ()
     device = device or device_of(arrays)
     count = math.prod(shape) if whole is None else whole
-    seed, position = state[0], _take(state, count if whole is None else 1)
-    if device.name == "cpu" and not is_deferring() and count <= SMALL:
-        if not arrays and whole is None:
-            piece = _piece(name, kind, seed, position, count, parameters, device)
-            return piece if len(shape) == 1 else piece.reshape(shape)
-        if all(x._is_small for x in arrays):
-            return _at_once(name, kind, seed, position, shape, parameters, device)
-    if parameters and not arrays and not thread.period.traces:
-        # Drawing nothing checks the parameters, so that a bad one is an error at its own line.
-        _at_once(name, kind, 0, 0, (0,), parameters, find("cpu"))
-    return _lazily(name, kind, seed, position, shape, parameters, device)
+    seed, position = state[0], _take(state, taken := count if whole is None else 1)
+    try:
+        if device.name == "cpu" and not is_deferring() and count <= SMALL:
+            if not arrays and whole is None:
+                piece = _piece(name, kind, seed, position, count, parameters, device)
+                return piece if len(shape) == 1 else piece.reshape(shape)
+            if all(x._is_small for x in arrays):
+                return _at_once(name, kind, seed, position, shape, parameters, device)
+        if parameters and not arrays and not thread.period.traces:
+            # Drawing nothing checks the parameters, so that a bad one is an error at its own line.
+            _at_once(name, kind, 0, 0, (0,), parameters, find("cpu"))
+        return _lazily(name, kind, seed, position, shape, parameters, device)
+    except Exception:
+        _give_back(state, position, taken)
+        raise
 
 
 def to_size(size: Size) -> Shape:

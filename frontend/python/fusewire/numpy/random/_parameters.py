@@ -9,8 +9,9 @@ import numpy
 
 from ..._array import Array
 from ..._counters import Counter
+from ..._devices import find
 from ..._looks import looks
-from ..._numbers import Number, in_python, passes, plain
+from ..._numbers import Number, computed_twice, in_python, passes, plain
 from .._arguments import to_array
 from .._checks import checked
 
@@ -37,6 +38,8 @@ def whole(given: Any) -> Any:
     kind = type(given)
     if kind is int or (kind is Number and given.__class__ is int):
         return given
+    if kind is Number and isinstance(given, numpy.signedinteger):
+        return computed_twice(int, given._value.cast(find(None).integer), int, given)
     if kind is not Array and kind is not Counter and isinstance(given, REALS):
         return int(given)
     x = to_array(given)
