@@ -9,6 +9,7 @@ mod abandon;
 mod buffer;
 mod code;
 mod cranelift;
+mod direct;
 mod launch;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ use crate::abandon::{Loops, watch, without_polls};
 use crate::buffer::Buffer;
 use crate::code::{CACHE, Code, STREAM};
 use crate::cranelift::Compiler;
+pub use crate::direct::Direct;
 use crate::launch::Launcher;
 use crate::x64::Level;
 

@@ -132,7 +132,9 @@ def assign(x: Array, index: Any, given: Any) -> None:
         if _is_scattered_now(x, key, values):
             return None
         if mask is not None and mask.ndim and values.ndim == x.ndim - mask.ndim + 1:
-            return write(x, lazy(x._value.assign_where(mask._value, values._value), x._device, x, mask, values))
+            return write(
+                x, lazy(x._value.assign_where(mask._value, values._value), x._device, x, mask, values)
+            )
         x, key = without_moving_slices(x, key)
         return write(x, _scattered(x, key, values))
 

@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import operator
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from . import _core
 from ._array import Array
 from ._core import Value
-from ._dtypes import DType, DTypeLike, bool_, float32, to_dtype
-from ._history import lazy
+from ._dtypes import DTypeLike, bool_, float32, to_dtype
 from ._operands import array, common, device_of
+from ._repeats import applied
 from ._views import read_only, reshape
 
 _Mode: TypeAlias = Literal["full", "same", "valid"]
 
 
-def _factors(
-    given: Sequence[object], dtype: DTypeLike | None = None
-) -> tuple[list[Array], list[Value], DType]:
-    """The arrays, their values in one type, and the result's type. Bools are counted in floats, which never wrap to 0."""
+def _summed(
+    name: Hashable, given: Sequence[object], dtype: DTypeLike | None, build: Callable[[list[Value]], Value]
+) -> Array:
+    """`build` gets the values in one type. Bools are counted in floats, which never wrap to 0."""
     device = device_of(given)
     arrays = [array(x, device) for x in given]
     wanted = common(arrays, device) if dtype is None else to_dtype(dtype)
-    return (
-        arrays,
-        [x._value.cast(wanted).cast(float32 if wanted == bool_ else wanted) for x in arrays],
-        wanted,
-    )
+
+    def typed(values: list[Value]) -> list[Value]:
+        factors = [value.cast(wanted).cast(float32 if wanted == bool_ else wanted) for value in values]
+        return [build(factors).cast(wanted)]
+
+    return applied((name, wanted), arrays, device, typed)[0]
 
 
 def _letters(labels: Iterable[Any]) -> str:
@@ -61,9 +62,8 @@ def einsum(*arguments: Any, dtype: DTypeLike | None = None, optimize: object = T
     else:
         operands, subscripts = arguments[:-1:2], ",".join(map(_letters, arguments[1::2]))
         subscripts += "->" + _letters(arguments[-1]) if len(arguments) % 2 else ""
-    arrays, values, wanted = _factors(operands, dtype)
-    result = lazy(_core.einsum(subscripts, values).cast(wanted), arrays[0]._device, *arrays)
-    return read_only(result) if len(arrays) == 1 and _sums_nothing(subscripts) else result
+    result = _summed(("einsum", subscripts), operands, dtype, lambda values: _core.einsum(subscripts, values))
+    return read_only(result) if len(operands) == 1 and _sums_nothing(subscripts) else result
 
 
 def _slide(a: Array, v: Array, mode: _Mode, is_correlation: bool) -> Array:
@@ -71,8 +71,8 @@ def _slide(a: Array, v: Array, mode: _Mode, is_correlation: bool) -> Array:
         raise ValueError(f"the mode must be 'full', 'same' or 'valid', not {mode!r}")
     device = device_of((a, v))
     vectors = [x if x.ndim else reshape(x, (1,)) for x in (array(a, device), array(v, device))]
-    arrays, (signal, weights), dtype = _factors(vectors)
-    return lazy(_core.convolve(signal, weights, mode, is_correlation).cast(dtype), device, *arrays)
+    name = "convolve", mode, is_correlation
+    return _summed(name, vectors, None, lambda pair: _core.convolve(pair[0], pair[1], mode, is_correlation))
 
 
 def convolve(a: Array, v: Array, /, mode: _Mode = "full") -> Array:

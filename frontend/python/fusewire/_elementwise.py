@@ -14,7 +14,8 @@ from ._devices import Device
 from ._dtypes import FLOATS, INEXACT, DType, bool_, float32, int8, int64, uint8, uint64
 from ._history import lazy, thread
 from ._numbers import MAX_MULTIPLIED_POWER, Number, at_least, at_most, passes, shape_of
-from ._operands import Operand, array, common, operand, to_value, together
+from ._operands import Operand, array, common, number_array, operand, to_value, together
+from ._repeats import applied
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -75,13 +76,18 @@ def _working_type(name: str, working: Working, promoted: DType, device: Device) 
 
 
 def _unary(name: str, working: Working, how: str | Callable[[Value], Value], doc: str) -> Unary:
+    def apply(value: Value) -> Value:
+        return value.unary(how) if isinstance(how, str) else how(value)
+
     def function(x: Operand, /) -> Array:
         if type(x) is not Array:
             x = array(x)
         if (small := unary_now(name, x)) is not None:
             return small
-        value = x._value.cast(_working_type(name, working, x.dtype, x._device))
-        return lazy(value.unary(how) if isinstance(how, str) else how(value), x._device, x)
+        dtype = _working_type(name, working, x.dtype, x._device)
+        if x._is_small:
+            return applied(name, [x], x._device, lambda values: [apply(values[0].cast(dtype))])[0]
+        return lazy(apply(x._value.cast(dtype)), x._device, x)
 
     return _named(function, name, doc)
 
@@ -132,6 +138,22 @@ def compared(how: str, a: Any, b: Any, device: Device) -> Value:
         return negative.select(outcome, to_value(a, uint64).binary(how, to_value(b, uint64)))
     left, right = to_value(a, dtype), to_value(b, dtype)
     return left.cast(uint8).binary(how, right.cast(uint8)) if dtype.kind == "b" else left.binary(how, right)
+
+
+def _of_floats(name: str, how: str, doc: str) -> Binary:
+    """One that is several operations, and so has no native loop."""
+
+    def function(x1: Operand, x2: Operand, /) -> Array:
+        device, pair = together(x1, x2)
+        dtype = _working_type(name, _floats, common(pair, device), device)
+        arrays = [x if type(x) is Array else number_array(x, dtype, device) for x in pair]
+
+        def build(values: list[Value]) -> list[Value]:
+            return [values[0].cast(dtype).binary(how, values[1].cast(dtype))]
+
+        return applied(name, arrays, device, build)[0]
+
+    return _named(function, name, doc)
 
 
 def _comparison(name: str, how: str, symbol: str) -> Binary:
@@ -208,12 +230,10 @@ remainder = _binary("remainder", _reals, "floor_mod", "`x1 % x2`, with the divis
 maximum = _binary("maximum", _ordered, "maximum", "The greater element. NaN propagates.", on_bools="or")
 minimum = _binary("minimum", _ordered, "minimum", "The lesser element. NaN propagates.", on_bools="and")
 atan2 = _binary("atan2", _floats, "atan2", "The angle of the point (x2, x1), from -π to π.")
-copysign = _binary("copysign", _floats, "copysign", "The magnitude of `x1` with the sign bit of `x2`.")
-hypot = _binary("hypot", _floats, "hypot", "`sqrt(x1**2 + x2**2)`, with no overflow on the way.")
-logaddexp = _binary(
-    "logaddexp", _floats, "log_add_exp", "`log(exp(x1) + exp(x2))`, with no overflow on the way."
-)
-nextafter = _binary("nextafter", _floats, "next_after", "The float that follows `x1` on the way to `x2`.")
+copysign = _of_floats("copysign", "copysign", "The magnitude of `x1` with the sign bit of `x2`.")
+hypot = _of_floats("hypot", "hypot", "`sqrt(x1**2 + x2**2)`, with no overflow on the way.")
+logaddexp = _of_floats("logaddexp", "log_add_exp", "`log(exp(x1) + exp(x2))`, with no overflow on the way.")
+nextafter = _of_floats("nextafter", "next_after", "The float that follows `x1` on the way to `x2`.")
 bitwise_and = _binary("bitwise_and", _bits, "and", "`x1 & x2`.")
 bitwise_or = _binary("bitwise_or", _bits, "or", "`x1 | x2`.")
 bitwise_xor = _binary("bitwise_xor", _bits, "xor", "`x1 ^ x2`.")

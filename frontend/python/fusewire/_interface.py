@@ -305,17 +305,13 @@ class Array(_core.Array):
     def _truth(self) -> bool:
         return bool(self._item(_history.BRANCHING))
 
-    def __int__(self, /) -> int:
+    def __trunc__(self, /) -> int:
         return int(self._number())
-
-    __trunc__ = __int__
 
     def __complex__(self, /) -> complex:
         return complex(self._number())
 
-    def __index__(self, /) -> int:
-        if type(number := self._number_now()) is int:
-            return number
+    def _index(self) -> int:
         if self.dtype.kind not in "iu":
             raise TypeError(f"an array of {self.dtype} is not an integer")
         return int(self._number("an extent, an axis, a count or an end of a slice must be a Python int"))

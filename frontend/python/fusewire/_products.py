@@ -11,6 +11,7 @@ from ._core import Value, binary_now
 from ._dtypes import DType, bool_, uint32
 from ._history import lazy
 from ._operands import array, common, device_of, to_axes
+from ._repeats import applied
 from ._views import moveaxis
 
 
@@ -20,9 +21,9 @@ def _pair(x1: Array, x2: Array) -> tuple[Array, Array, DType]:
     return a, b, common((a, b), device)
 
 
-def _factor(x: Array, dtype: DType) -> Value:
+def _factor(x: Value, dtype: DType) -> Value:
     """Bools are counted."""
-    return x._value.cast(uint32 if dtype == bool_ else dtype)
+    return x.cast(uint32 if dtype == bool_ else dtype)
 
 
 def matmul(x1: Array, x2: Array, /) -> Array:
@@ -32,7 +33,11 @@ def matmul(x1: Array, x2: Array, /) -> Array:
     a, b, dtype = _pair(x1, x2)
     if (a is not x1 or b is not x2) and (small := binary_now("matmul", a, b)) is not None:
         return small
-    return lazy(_factor(a, dtype).binary("matmul", _factor(b, dtype)).cast(dtype), a._device, a, b)
+
+    def build(values: list[Value]) -> list[Value]:
+        return [_factor(values[0], dtype).binary("matmul", _factor(values[1], dtype)).cast(dtype)]
+
+    return applied("matmul", [a, b], device_of((a, b)), build)[0]
 
 
 def matrix_transpose(x: Array, /) -> Array:
@@ -50,7 +55,7 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     if a.ndim == b.ndim == 1 and axis in (0, -1) and (small := binary_now("matmul", a, b)) is not None:
         return small
     a, b = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
-    return lazy(_factor(a, dtype).binary("dot", _factor(b, dtype)).cast(dtype), a._device, a, b)
+    return lazy(_factor(a._value, dtype).binary("dot", _factor(b._value, dtype)).cast(dtype), a._device, a, b)
 
 
 def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Array:
@@ -62,5 +67,5 @@ def tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Seque
             raise ValueError(f"the number of axes cannot be {count}")
         axes = range(-count, 0), range(count)
     mine, theirs = to_axes(axes[0], a.ndim), to_axes(axes[1], b.ndim)
-    product = _core.tensordot(_factor(a, dtype), _factor(b, dtype), mine, theirs)
+    product = _core.tensordot(_factor(a._value, dtype), _factor(b._value, dtype), mine, theirs)
     return lazy(product.cast(dtype), a._device, a, b)

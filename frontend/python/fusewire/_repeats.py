@@ -6,43 +6,58 @@ Building and looking up its graph would cost many times the work. So the graph i
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import TypeAlias
 
 from ._array import Array
-from ._core import Function, Value, is_deferring
-from ._history import evaluate, stored
-from ._operands import device_of
+from ._core import SMALL, Function, Value, is_deferring
+from ._devices import Device
+from ._history import evaluate, lazy, stored
 
-# Work that is seen this often is traced.
+Build: TypeAlias = Callable[[list[Value]], Sequence[Value]]
+
+# Work is traced once it has been built this often.
 REPEATS = 3
-MAX_KNOWN = 256
+MAX_KNOWN = 512
 
 _known: dict[Hashable, Function | int] = {}
 
 
-def repeated(
-    name: Hashable, arrays: Sequence[Array], build: Callable[[list[Value]], Sequence[Value]]
-) -> list[Array] | None:
-    """The stored results, or `None` if the caller should build them. `name` must decide what `build` does."""
-    key = [name]
-    for x in arrays:
-        if not (x._is_small and x.ndim):
-            return None
-        key.append(x._signature)
-    if is_deferring():
-        return None
-    known = _known.get(whole := tuple(key), 1)
-    if isinstance(known, int) and known < REPEATS:
+def applied(name: Hashable, arrays: Sequence[Array], device: Device, build: Build) -> list[Array]:
+    """The arrays for what `build` makes of some arrays' values. Their types and shapes, and `name`, must decide that."""
+    key = _key(name, arrays) if device.name == "cpu" else None
+    known = _known.get(key, 0)
+    if known == REPEATS or isinstance(known, Function):
+        try:
+            return [stored(result, device) for result in _called(key, known, arrays, device, build)]
+        except (ValueError, TypeError):
+            # Its message would name the line that was traced, so the failure is left to the graph below.
+            pass
+    values = build([x._value for x in arrays])
+    if key and isinstance(known, int) and all((value.elements or 0) <= SMALL for value in values):
         if len(_known) >= MAX_KNOWN:
             _known.clear()
-        _known[whole] = known + 1
-        return None
-    if any(x._is_lazy for x in arrays):
-        evaluate(arrays)
-    values, device = [x._value for x in arrays], device_of(arrays)
-    try:
-        if isinstance(known, int):
-            known = _known[whole] = Function(values, build)
-        return [stored(result, device) for result in known.call(device.target, values)]
-    except (ValueError, TypeError):
-        # Its message would name the line that was traced.
-        return None
+        _known[key] = known + 1
+    return [lazy(value, device, *arrays) for value in values]
+
+
+def _key(name: Hashable, arrays: Sequence[Array]) -> Hashable:
+    key = [name]
+    for x in arrays:
+        if not x._is_small:
+            return None
+        key.append(x._signature)
+    return None if is_deferring() else tuple(key)
+
+
+def _called(
+    key: Hashable, known: Function | int, arrays: Sequence[Array], device: Device, build: Build
+) -> list[Value]:
+    values = [x._stored or _computed(x) for x in arrays]
+    if isinstance(known, int):
+        known = _known[key] = Function(values, build)
+    return known.call(device.target, values)
+
+
+def _computed(x: Array) -> Value:
+    evaluate([x])
+    return x._stored or x._value

@@ -15,7 +15,8 @@ from ._dtypes import INEXACT, bool_, int32, uint8
 from ._elementwise import compared
 from ._history import all_settled, lazy, store_unless_tracing
 from ._numbers import number_value, shape_of
-from ._operands import Operand, array, common, to_axis, to_counts, to_value, together
+from ._operands import Operand, array, common, number_array, to_axis, to_counts, to_value, together
+from ._repeats import applied
 
 
 class UniqueAll(NamedTuple):
@@ -116,7 +117,12 @@ def searchsorted(
         places = _integer_places(ordered(table._value), how, narrowest(wanted), device)
     else:
         dtype = common((table, _unrounded(wanted, table)), device)
-        places = to_value(table, dtype).binary(how, to_value(wanted, dtype))
+        wanted = wanted if type(wanted) is Array else number_array(wanted, dtype, device)
+
+        def build(values: list[Value]) -> list[Value]:
+            return [values[0].cast(dtype).binary(how, values[1].cast(dtype)).cast(device.integer)]
+
+        return applied((how, dtype), [table, wanted], device, build)[0]
     return lazy(places.cast(device.integer), device, table, wanted)
 
 

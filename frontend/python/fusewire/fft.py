@@ -17,7 +17,7 @@ from ._dtypes import DTypeLike, to_dtype
 from ._history import lazy
 from ._numbers import is_exactly, to_extent
 from ._operands import array, to_axes, to_axis, to_shape
-from ._repeats import repeated
+from ._repeats import applied
 
 # fmt: off
 __all__ = [
@@ -40,9 +40,9 @@ def _transform(name: str, x: Array, axes: list[int], lengths: _Numbers, norm: _N
     def build(values: list[Value]) -> list[Value]:
         return [_core.fourier(name, values[0].cast(dtype), axes, lengths, norm or "backward")]
 
-    if lengths is None and (small := repeated((name, norm, *axes), [x], build)):
-        return small[0]
-    return lazy(build([x._value])[0], x._device, x)
+    if lengths is not None and not all(type(length) is int for length in lengths):
+        return lazy(build([x._value])[0], x._device, x)
+    return applied((name, norm, tuple(axes), lengths and tuple(lengths)), [x], x._device, build)[0]
 
 
 def _along(name: str, x: Array, n: int | None, axis: int, norm: _Norm) -> Array:

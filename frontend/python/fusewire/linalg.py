@@ -18,7 +18,7 @@ from ._errors import LinAlgError
 from ._history import check_now, lazy
 from ._operands import Axes, array, common, device_of, operand, positions, to_axes, to_value
 from ._products import matmul, matrix_transpose, tensordot, vecdot
-from ._repeats import repeated
+from ._repeats import applied
 from ._statistics import sum as _sum
 from ._views import expand_dims, moveaxis, read_only
 
@@ -78,10 +78,13 @@ def _promoted(given: Sequence[Array], takes_integers: bool = False) -> tuple[lis
 
 
 def _applied(name: str, given: Sequence[Array], *options: int, takes_integers: bool = False) -> Array:
-    """An operation with one result, which stays lazy."""
+    """An operation with one result, which may stay lazy."""
     arrays, dtype = _promoted(given, takes_integers)
-    (value,) = _core.linear_algebra(name, [x._value.cast(dtype) for x in arrays], options)
-    return lazy(value, device_of(arrays), *arrays)
+
+    def build(values: list[Value]) -> list[Value]:
+        return _core.linear_algebra(name, [value.cast(dtype) for value in values], options)
+
+    return applied((name, *options), arrays, device_of(arrays), build)[0]
 
 
 def _factored(
@@ -95,11 +98,13 @@ def _factored(
         results = _core.linear_algebra(name, [*(value.cast(dtype) for value in values), *limit], options)
         return [x.cast(device.integer) if x.dtype.kind == "i" else x for x in results]
 
-    if tolerance is None and (small := repeated((name, *options), arrays, build)):
-        return small
-    limits = [] if tolerance is None else [operand(tolerance, device)]
-    results = build([x._value for x in arrays], *(to_value(limit, device.real) for limit in limits))
-    check_now(factors := [lazy(x, device, *arrays, *limits) for x in results])
+    if tolerance is None:
+        factors = applied((name, *options), arrays, device, build)
+    else:
+        limit = operand(tolerance, device)
+        results = build([x._value for x in arrays], to_value(limit, device.real))
+        factors = [lazy(x, device, *arrays, limit) for x in results]
+    check_now(factors)
     return factors
 
 

@@ -49,6 +49,7 @@ impl Domain {
 }
 
 /// Finds where a node's operands are read.
+#[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
     pub graph: &'a Graph,
     pub assumptions: &'a Assumptions,
@@ -200,6 +201,25 @@ pub(super) fn place(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Placing {
+    let reader = Reader { graph, assumptions };
+    let by_cost = place_with(reader, host, fuse, capabilities, None);
+    if !graph.nodes().any(|(_, node)| node.operation.is_update()) {
+        return by_cost;
+    }
+    let hazards = Hazards::new(graph, assumptions, &by_cost.stored);
+    if hazards.is_empty() {
+        return by_cost;
+    }
+    place_with(reader, host, fuse, capabilities, Some(&hazards))
+}
+
+fn place_with(
+    Reader { graph, assumptions }: Reader,
+    host: &HostScalars,
+    fuse: bool,
+    capabilities: &Capabilities,
+    hazards: Option<&Hazards>,
+) -> Placing {
     let roots = graph.roots().map(|root| if fuse { graph.without_reshapes(root, assumptions) } else { root });
     let mut placing =
         Placing { stored: vec![false; graph.len()], roots: roots.collect(), refusals: Vec::new() };
@@ -207,7 +227,6 @@ pub(super) fn place(
         // The host makes a check on its own scalars itself.
         placing.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
     }
-    let hazards = Hazards::new(graph, assumptions);
     let work = work_per_element(graph, host);
     let mut placer = Placer {
         reader: Reader { graph, assumptions },
@@ -234,7 +253,9 @@ pub(super) fn place(
             Some(Reason::SwitchedOff)
         } else if !node.is_elementwise() {
             Some(Reason::NotElementwise)
-        } else if hazards.must_store(value, demands.iter().map(|(stage, _)| placer.drafts[*stage].node)) {
+        } else if hazards.is_some_and(|hazards| {
+            hazards.must_store(value, demands.iter().map(|(stage, _)| placer.drafts[*stage].node))
+        }) {
             Some(Reason::Overwritten)
         } else {
             let Work { shared, longest } = work[value.index()];

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Array;
 use super::content::is_deferring;
-use super::now::{gather_now, nonzero_now, scatter_now};
+use super::now::{gather_now, nonzero_now, scatter_now, take_now};
 use super::operand::{Form, Operand, fitted};
 use crate::convert::{drops_imaginary, exception};
 use crate::host::{Elements, Memory, Packed, SMALL, loops};
@@ -107,6 +107,26 @@ fn picked<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bo
     where_true(array, key)?.map_or_else(|| index_arrays(key), |indices| Ok(Some(indices)))
 }
 
+/// `this[key]`, for an index of slices and one array of integers, as in `x[:, columns]`.
+fn beside_slices(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
+    let Some(tuple) = key.cast_exact::<PyTuple>().ok().filter(|_| !is_deferring()) else { return Ok(None) };
+    let (mut items, mut found) = (Items::new(), None);
+    for given in tuple {
+        if given.is_exact_instance_of::<PySlice>() {
+            items.extend(item(&given)?);
+        } else if let (None, Some(indices)) = (&found, rows(&given)?) {
+            found = Some((items.len(), indices));
+            items.push(Item::Slice { start: 0, stop: isize::MAX, step: 1 });
+        } else {
+            return Ok(None);
+        }
+    }
+    let layout = this.get().has_layout.then(|| this.get().layout.indexed(&items)).flatten();
+    let Some(((axis, indices), layout)) = found.zip(layout) else { return Ok(None) };
+    let view = Array::strided(this, layout, |own| own.indexed(&items).expect("the shape is the same"));
+    take_now(Bound::new(this.py(), view)?.into_any(), indices, axis)
+}
+
 /// `this[key] = value`, for an index that [`picked`] takes.
 fn scatter(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyResult<bool> {
     let values = match Operand::of(value) {
@@ -133,7 +153,7 @@ fn scatter(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyR
 pub fn get(this: &Bound<Array>, key: &Bound<PyAny>) -> PyResult<Option<Array>> {
     let (array, mut items) = (this.get(), Items::new());
     let Some(layout) = selected(array, key, &mut items)?.filter(|_| !array.is_scalar.get()) else {
-        let Some(indices) = picked(array, key)? else { return Ok(None) };
+        let Some(indices) = picked(array, key)? else { return beside_slices(this, key) };
         return gather_now(std::iter::once(this.clone().into_any()).chain(indices).collect());
     };
     if !layout.axes.is_empty() || items.iter().any(|item| matches!(item, Item::Ellipsis)) {

@@ -195,6 +195,9 @@ with_operators! {
         }
 
         fn __bool__(slf: &Bound<Self>) -> PyResult<bool> {
+            if let Some(((DType::Bool, [flag, ..]), _)) = scalars::own_word(slf.get()) {
+                return Ok(flag != 0);
+            }
             match slf.get().number() {
                 Some(number) => Ok(number.cast(DType::Bool).is_true()),
                 None => slf.call_method0(intern!(slf.py(), "_truth"))?.is_truthy(),
@@ -208,6 +211,20 @@ with_operators! {
             match slf.get().number() {
                 Some(number) => Ok(number.cast(DType::F64).to_float()),
                 None => slf.call_method0(intern!(slf.py(), "_number"))?.extract(),
+            }
+        }
+
+        fn __index__<'py>(slf: &Bound<'py, Self>) -> Answer<'py> {
+            match slf.get().number().filter(|element| element.dtype().is_integer()) {
+                Some(element) => number(slf.py(), element),
+                None => slf.call_method0(intern!(slf.py(), "_index")),
+            }
+        }
+
+        fn __int__<'py>(slf: &Bound<'py, Self>) -> Answer<'py> {
+            match slf.get().number().filter(|element| element.dtype().is_integer()) {
+                Some(element) => number(slf.py(), element),
+                None => slf.call_method0(intern!(slf.py(), "__trunc__")),
             }
         }
 

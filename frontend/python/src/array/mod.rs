@@ -73,8 +73,8 @@ impl Array {
     /// For a result that was computed at once.
     #[inline]
     fn into_object(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
-        match scalars::own_float(&self).filter(|_| self.is_scalar.get()) {
-            Some((number, roams)) => scalars::float(py, number, roams),
+        match scalars::own_word(&self).filter(|_| self.is_scalar.get()) {
+            Some((word, roams)) => scalars::recycled(py, word, roams),
             None => Bound::new(py, self).map(Bound::into_any),
         }
     }

@@ -2,8 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use fusewire::DType;
 use fusewire::ir::Op;
+use fusewire::{DType, Scalar};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -12,11 +12,15 @@ use pyo3::types::{PyFloat, PyInt, PyTuple};
 use super::content::{Content, Home, is_deferring};
 use super::{Array, Role};
 use crate::host::{Memory, Packed, load};
+use crate::layout::Layout;
 use crate::once::{intern, kept};
 
 const RECYCLED: usize = 16;
 
-/// Scalars of `f64` that are used again once nothing else holds them, as CPython does with the tuples of `zip`.
+/// The types of the scalars that have shortcuts.
+const TYPES: [DType; 4] = [DType::F64, DType::I64, DType::I32, DType::Bool];
+
+/// Scalars of one type that are used again once nothing else holds them, as CPython does with the tuples of `zip`.
 struct Ring {
     scalars: RefCell<[Py<Array>; RECYCLED]>,
     next: Cell<usize>,
@@ -27,8 +31,8 @@ struct Ring {
 unsafe impl Sync for Ring {}
 
 impl Ring {
-    fn new(py: Python) -> PyResult<Ring> {
-        let scalar = |_| Py::new(py, Array::on_host(Packed::scalar(0f64.into()), false));
+    fn new(py: Python, dtype: DType) -> PyResult<Ring> {
+        let scalar = |_| Py::new(py, Array::on_host(Packed::scalar(Scalar::zero(dtype)), false));
         let scalars: Vec<_> = (0..RECYCLED).map(scalar).collect::<PyResult<_>>()?;
         Ok(Ring {
             scalars: RefCell::new(scalars.try_into().unwrap_or_else(|_| unreachable!("there are that many"))),
@@ -53,9 +57,29 @@ impl Ring {
 }
 
 #[inline(always)]
-pub fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyAny>> {
-    static RING: PyOnceLock<Ring> = PyOnceLock::new();
-    let ring = kept(&RING, py, || Ring::new(py))?;
+fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyAny>> {
+    recycled(py, (DType::F64, number.to_ne_bytes()), roams)
+}
+
+#[inline(always)]
+fn flag(py: Python<'_>, holds: bool, roams: bool) -> PyResult<Bound<'_, PyAny>> {
+    recycled(py, (DType::Bool, [holds.into(), 0, 0, 0, 0, 0, 0, 0]), roams)
+}
+
+/// An element's type, which is among [`TYPES`], and memory that starts with it.
+type Word = (DType, [u8; 8]);
+
+#[inline(always)]
+fn integer_word(dtype: DType, number: i64) -> Word {
+    let [a, b, c, d] = (number as i32).to_ne_bytes();
+    (dtype, if dtype == DType::I64 { number.to_ne_bytes() } else { [a, b, c, d, 0, 0, 0, 0] })
+}
+
+#[inline(always)]
+pub fn recycled(py: Python<'_>, (dtype, bytes): Word, roams: bool) -> PyResult<Bound<'_, PyAny>> {
+    static RINGS: [PyOnceLock<Ring>; TYPES.len()] = [const { PyOnceLock::new() }; TYPES.len()];
+    let own = TYPES.iter().position(|&own| own == dtype).expect("it is a word's type");
+    let ring = kept(&RINGS[own], py, || Ring::new(py, dtype))?;
     let place = ring.next.replace((ring.next.get() + 1) % RECYCLED) % RECYCLED;
     if let scalar = &ring.scalars.borrow()[place]
         && ring.is_unseen(scalar)
@@ -67,29 +91,55 @@ pub fn float(py: Python<'_>, number: f64, roams: bool) -> PyResult<Bound<'_, PyA
             ..
         } = &mut *scalar.get().content()
     {
-        word.set([number.to_bits(), 0]);
+        word.set([u64::from_ne_bytes(bytes), 0]);
         *own = roams;
         scalar.get().is_scalar.set(true);
         return Ok(scalar.bind(py).clone().into_any());
     }
-    let scalar = Bound::new(py, Array::on_host(Packed::scalar(number.into()), roams))?;
+    let memory = Memory::Word(Cell::new([u64::from_ne_bytes(bytes), 0]));
+    let scalar = Bound::new(py, Array::on_host(Packed { memory, dtype, layout: Layout::default() }, roams))?;
     let old = std::mem::replace(&mut ring.scalars.borrow_mut()[place], scalar.clone().unbind());
     drop(old);
     Ok(scalar.into_any())
 }
 
-/// A scalar of `f64` that is in the host's memory, and whether it roams.
+/// An array of rank 0 that holds its own element, and whether it roams.
 #[inline(always)]
-pub fn own_float(array: &Array) -> Option<(f64, bool)> {
+pub fn own_word(array: &Array) -> Option<(Word, bool)> {
     let Role::Base(content) = &array.role else { return None };
     match &*content.borrow() {
         Content { memory: Some(Memory::Word(word)), home: Home::Cpu { roams }, .. }
-            if array.dtype == DType::F64 && array.layout.axes.is_empty() =>
+            if TYPES.contains(&array.dtype) && array.layout.axes.is_empty() =>
         {
-            Some((f64::from_bits(word.get()[0]), *roams && !array.is_pinned.get()))
+            Some(((array.dtype, word.get()[0].to_ne_bytes()), *roams && !array.is_pinned.get()))
         }
         _ => None,
     }
+}
+
+#[inline(always)]
+fn own_float(array: &Array) -> Option<(f64, bool)> {
+    let ((DType::F64, bytes), roams) = own_word(array)? else { return None };
+    Some((f64::from_ne_bytes(bytes), roams))
+}
+
+#[inline(always)]
+pub fn own_integer(array: &Array) -> Option<(i64, bool)> {
+    match own_word(array)? {
+        ((DType::I64, bytes), roams) => Some((i64::from_ne_bytes(bytes), roams)),
+        ((DType::I32, [a, b, c, d, ..]), roams) => Some((i32::from_ne_bytes([a, b, c, d]).into(), roams)),
+        _ => None,
+    }
+}
+
+/// As [`own_integer`] in this type, or Python's integer if it fits.
+#[inline(always)]
+fn any_integer(given: &Bound<PyAny>, dtype: DType) -> Option<(i64, bool)> {
+    if given.is_exact_instance_of::<PyInt>() {
+        let number = given.extract::<i64>().ok()?;
+        return (dtype == DType::I64 || i32::try_from(number).is_ok()).then_some((number, true));
+    }
+    own_integer(Some(given.cast_exact::<Array>().ok()?.get()).filter(|array| array.dtype == dtype)?)
 }
 
 /// As [`own_float`], or Python's number.
@@ -112,28 +162,55 @@ pub fn arithmetic<'py>(
     other: &Bound<PyAny>,
     is_reflected: bool,
 ) -> Option<PyResult<Bound<'py, PyAny>>> {
-    let ((a, roams), (b, other_roams)) = (own_float(this.get())?, any_float(other)?);
-    let (a, b) = if is_reflected { (b, a) } else { (a, b) };
+    let (py, dtype) = (this.py(), this.get().dtype);
+    if dtype == DType::F64 {
+        let ((a, roams), (b, other_roams)) = (own_float(this.get())?, any_float(other)?);
+        let ((a, b), roams) = (if is_reflected { (b, a) } else { (a, b) }, roams && other_roams);
+        let result = match op {
+            _ if is_deferring() => return None,
+            Op::Add => a + b,
+            Op::Sub => a - b,
+            Op::Mul => a * b,
+            Op::Div => a / b,
+            _ => return compared(op, a, b).map(|holds| flag(py, holds, roams)),
+        };
+        return Some(float(py, result, roams));
+    }
+    let ((a, roams), (b, other_roams)) = (own_integer(this.get())?, any_integer(other, dtype)?);
+    let ((a, b), roams) = (if is_reflected { (b, a) } else { (a, b) }, roams && other_roams);
     let result = match op {
-        Op::Add => a + b,
-        Op::Sub => a - b,
-        Op::Mul => a * b,
-        Op::Div => a / b,
-        Op::Lt | Op::Le if !is_deferring() => {
-            let holds = if op == Op::Lt { a < b } else { a <= b };
-            let flag = Array::on_host(Packed::scalar(holds.into()), roams && other_roams);
-            return Some(Bound::new(this.py(), flag).map(Bound::into_any));
-        }
-        _ => return None,
+        _ if is_deferring() => return None,
+        Op::Add => a.wrapping_add(b),
+        Op::Sub => a.wrapping_sub(b),
+        Op::Mul => a.wrapping_mul(b),
+        Op::And => a & b,
+        Op::Xor => a ^ b,
+        Op::FloorDiv if b > 0 => a.div_euclid(b),
+        Op::FloorMod if b > 0 => a.rem_euclid(b),
+        _ => return compared(op, a, b).map(|holds| flag(py, holds, roams)),
     };
-    (!is_deferring()).then(|| float(this.py(), result, roams && other_roams))
+    Some(recycled(py, integer_word(dtype, result), roams))
 }
 
-/// Where the element is that an index of plain integers names.
+#[inline(always)]
+fn compared<T: PartialOrd>(op: Op, a: T, b: T) -> Option<bool> {
+    match op {
+        Op::Lt => Some(a < b),
+        Op::Le => Some(a <= b),
+        Op::Eq => Some(a == b),
+        Op::Ne => Some(a != b),
+        _ => None,
+    }
+}
+
+/// Where the element is that an index of integers names.
 #[inline(always)]
 fn place(array: &Array, key: &Bound<PyAny>) -> Option<isize> {
-    let index = |given: &Bound<PyAny>| {
-        given.is_exact_instance_of::<PyInt>().then(|| given.extract::<i64>().ok()).flatten()
+    let index = |given: &Bound<PyAny>| match given.cast_exact::<Array>() {
+        Ok(scalar) => {
+            own_integer(scalar.get()).filter(|_| scalar.get().is_scalar.get()).map(|(index, _)| index)
+        }
+        Err(_) => given.is_exact_instance_of::<PyInt>().then(|| given.extract::<i64>().ok()).flatten(),
     };
     let mut place = array.layout.offset;
     if let Ok(tuple) = key.cast_exact::<PyTuple>() {
@@ -159,26 +236,47 @@ pub fn get<'py>(this: &Bound<'py, Array>, key: &Bound<PyAny>) -> Option<PyResult
         }
         _ => return None,
     };
-    if array.dtype == DType::F64 {
-        // SAFETY: the place is within the array's layout.
-        return Some(float(py, unsafe { *start.cast::<f64>().offset(place) }, roams));
+    // SAFETY: the place is within the array's layout.
+    let word = unsafe {
+        match array.dtype {
+            DType::F64 | DType::I64 => Some((array.dtype, *start.cast::<[u8; 8]>().offset(place))),
+            DType::I32 => Some(integer_word(DType::I32, (*start.cast::<i32>().offset(place)).into())),
+            DType::Bool => return Some(flag(py, *start.offset(place) != 0, roams)),
+            _ => None,
+        }
+    };
+    if let Some(word) = word {
+        return Some(recycled(py, word, roams));
     }
     // SAFETY: as above.
     let element = unsafe { load(start.offset(place * array.dtype.bytes() as isize), array.dtype) };
     Some(Bound::new(py, Array::on_host(Packed::scalar(element), roams)).map(Bound::into_any))
 }
 
-/// Assigns to an element of `f64`, if no graph shares the array's memory.
+/// Assigns to an element of `f64`, `i64` or `i32`, if no graph shares the array's memory.
 #[inline(always)]
 pub fn set(array: &Array, key: &Bound<PyAny>, value: &Bound<PyAny>) -> Option<()> {
-    (array.dtype == DType::F64 && array.is_writable && !array.is_scalar.get()).then_some(())?;
-    let (place, (number, value_roams)) = (place(array, key)?, any_float(value)?);
+    (array.is_writable && !array.is_scalar.get()).then_some(())?;
+    let ((_, bytes), value_roams) = match array.dtype {
+        DType::F64 => any_float(value).map(|(number, roams)| ((DType::F64, number.to_ne_bytes()), roams))?,
+        DType::I64 | DType::I32 => any_integer(value, array.dtype)
+            .map(|(number, roams)| (integer_word(array.dtype, number), roams))?,
+        _ => return None,
+    };
+    let place = place(array, key)?;
     match &mut *array.content() {
         Content { memory: Some(memory), value: None, home: Home::Cpu { roams }, is_busy: false, .. } => {
             memory.claim().then_some(())?;
             *roams &= value_roams;
             // SAFETY: the place is within the array's layout, and the memory is writable.
-            unsafe { *memory.start().cast::<f64>().offset(place) = number };
+            unsafe {
+                match (array.dtype, bytes) {
+                    (DType::I32, [a, b, c, d, ..]) => {
+                        *memory.start().cast::<[u8; 4]>().offset(place) = [a, b, c, d]
+                    }
+                    _ => *memory.start().cast::<[u8; 8]>().offset(place) = bytes,
+                }
+            }
             Some(())
         }
         _ => None,

@@ -1,4 +1,4 @@
-//! Compiled kernels of one operation each, for those that have no loop here. One serves every length.
+//! Traced functions of one operation on complex numbers, for those that have no loop here. One serves every length.
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
@@ -7,10 +7,6 @@ use fusewire::ir::{Maths, Op};
 use fusewire::{Argument, DType, DynArray, Function, Result, Scalar, Target};
 
 use super::loops;
-
-/// Up to these counts, interpreting each element is quicker than a call to a kernel.
-const FEW_FOR_MATHS: usize = 4;
-const FEW: usize = 256;
 
 macro_rules! maths {
     ($($method:ident $function:ident)+) => {
@@ -41,43 +37,17 @@ maths!(
 fn describe(op: Op, x: &DynArray, y: &DynArray) -> DynArray {
     match op {
         Op::Maths(function) => maths(function, x, y),
-        Op::Neg => -x,
-        Op::Not => !x,
         Op::Abs => x.abs(),
         Op::Sqrt => x.sqrt(),
-        Op::Ceil => x.ceil(),
-        Op::Trunc => x.trunc(),
         Op::Round => x.round(),
-        Op::Add => x + y,
-        Op::Sub => x - y,
-        Op::Mul => x * y,
         Op::Div => x / y,
-        Op::FloorDiv => x.floor_div(y),
-        Op::FloorMod => x.floor_mod(y),
-        Op::Min => x.minimum(y),
-        Op::Max => x.maximum(y),
-        Op::And => x & y,
-        Op::Or => x | y,
-        Op::Xor => x ^ y,
-        Op::Shl => x << y,
-        Op::Shr => x >> y,
-        Op::Eq => x.eq(y).to_dyn(),
-        Op::Ne => x.ne(y).to_dyn(),
-        Op::Lt => x.lt(y).to_dyn(),
-        Op::Le => x.le(y).to_dyn(),
         _ => unreachable!("{op} has a loop"),
     }
 }
 
 #[inline]
 pub fn is_needed(op: Op, dtype: DType, count: usize) -> bool {
-    let few = match op {
-        // Interpreting even one builds a graph.
-        _ if dtype.is_complex() => 0,
-        Op::Maths(_) => FEW_FOR_MATHS,
-        _ => FEW,
-    };
-    count > few && loops::find(op, dtype).is_none()
+    dtype.is_complex() && count > 0 && loops::find(op, dtype).is_none()
 }
 
 /// Applies an operation to one or two vectors of a type and a length.
@@ -89,7 +59,8 @@ pub fn run(target: &Target, op: Op, operands: Vec<DynArray>) -> Result<DynArray>
     let function = match known {
         Some(function) => function,
         None => {
-            let example = Argument::Array(DynArray::constant(Scalar::zero(dtype)).broadcast_to([FEW]));
+            let example =
+                Argument::Array(DynArray::constant(Scalar::zero(dtype)).broadcast_to([super::SMALL]));
             let function = Function::trace(vec![example; operands.len()], |given: Vec<Argument>| {
                 let (Argument::Array(x), Argument::Array(y)) = (&given[0], &given[given.len() - 1]) else {
                     unreachable!("the examples are arrays")

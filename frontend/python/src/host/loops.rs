@@ -4,7 +4,8 @@ use fusewire::ir::Op;
 use fusewire::{Complex, DType, Result, Scalar, bf16, f16};
 
 use super::memory::{load, store, width};
-use super::{Elements, Line, Packed, vectorised, walk};
+use super::{Elements, Line, Packed, compiled, vectorised, walk};
+use crate::layout::count;
 
 /// # Safety
 /// The line must be of the loop's types. Its result must be writable, and be an operand or lie apart from each.
@@ -207,9 +208,13 @@ pub fn find(op: Op, dtype: DType) -> Option<Loop> {
 pub fn map(op: Op, operands: &[Elements], shape: &[usize]) -> Result<Packed> {
     let (a, b, dtype) = (operands[0], operands[operands.len() - 1], operands[0].dtype);
     assert!(b.dtype == dtype);
+    let found = find(op, dtype);
+    if found.is_none() && compiled::is_worthwhile(op, dtype, count(shape.iter().copied())) {
+        return compiled::map(op, operands, shape);
+    }
     let result = Packed::new(op.returns(dtype), shape)?;
     let arrays = [result.elements(), a, b];
-    match find(op, dtype) {
+    match found {
         // SAFETY: the types are the loop's, and the result is new.
         Some(run) => walk(&arrays, &mut |line| unsafe { run(line) }),
         // SAFETY: as above.

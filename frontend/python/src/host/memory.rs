@@ -158,7 +158,7 @@ impl<'a> Elements<'a> {
 
     /// # Safety
     /// The offset and the axes must reach only elements that `self` does.
-    pub(super) unsafe fn part<'b>(self, offset: isize, axes: &'b [Axis]) -> Elements<'b> {
+    pub unsafe fn part<'b>(self, offset: isize, axes: &'b [Axis]) -> Elements<'b> {
         Elements {
             start: self.start.wrapping_offset(offset * width(self.dtype) as isize),
             dtype: self.dtype,

@@ -3,6 +3,7 @@
 //! Nothing here knows of Python. Element-wise results have the bits of [`Op::evaluate`](fusewire::ir::Op::evaluate),
 //! as compiled kernels do.
 
+pub mod compiled;
 pub mod kernels;
 pub mod loops;
 mod memory;

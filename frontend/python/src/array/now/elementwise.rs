@@ -12,7 +12,7 @@ use crate::array::index::{fits, is_free_to_write};
 use crate::array::operand::{Form, Operand, common, promote, roams};
 use crate::convert::exception;
 use crate::evaluation::evaluate;
-use crate::host::{Elements, Memory, Packed, SMALL, kernels, loops, walk};
+use crate::host::{Elements, Memory, Packed, SMALL, compiled, kernels, loops, walk};
 use crate::layout::{Layout, Shape, count, widen};
 
 /// As in Python's `pow`: up to this, multiplying is within the error that it is allowed.
@@ -97,7 +97,7 @@ fn on_numbers(op: Op, a: Scalar, b: Scalar) -> Scalar {
         (DType::F64, Op::Sub) => (x - y).into(),
         (DType::F64, Op::Mul) => (x * y).into(),
         (DType::F64, Op::Div) => (x / y).into(),
-        _ => op.evaluate(&[a, b]),
+        _ => compiled::evaluate(op, &[a, b]),
     }
 }
 
@@ -285,7 +285,7 @@ fn unary_of(py: Python, op: Op, dtype: DType, x: Operand, roams: bool) -> Outcom
     if dtype.is_plain()
         && let Some(number) = x.number(dtype)
     {
-        return Ok(Some(Array::on_host(Packed::scalar(op.evaluate(&[number])), roams)));
+        return Ok(Some(Array::on_host(Packed::scalar(compiled::evaluate(op, &[number])), roams)));
     }
     on_elements(dtype, x, roams, |x, shape| map(py, op, &[x], shape))
 }

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 pub use self::elementwise::{Binary, binary, binary_now, in_place, unary_now, where_now};
 pub use self::making::{cast_now, concat_now, from_bytes_now, from_lists_now, full_now, positions_now};
-pub use self::picking::{gather_now, nonzero_now, scatter_now};
+pub use self::picking::{gather_now, nonzero_now, scatter_now, take_now};
 pub use self::reducing::{cumsum_now, median_now, reduce_now, running_extreme_now, sort_now, variance_now};
 pub use self::tabling::{bincount_now, interpolate_now};
 use super::Array;

@@ -3,7 +3,7 @@
 use fusewire::ir::Op;
 use pyo3::prelude::*;
 
-use super::{Outcome, or_leave, with_arrays};
+use super::{Outcome, array, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::index::fits;
 use crate::convert::{drops_imaginary, exception};
@@ -45,6 +45,24 @@ pub fn gather_now(arrays: Vec<Bound<PyAny>>) -> Outcome {
         let places = or_leave!(places(arrays[0], &arrays[1..])?);
         // SAFETY: the places are those of the source.
         Ok(Some(Array::on_host(unsafe { places.gather(arrays[0]) }.map_err(exception)?, roams)))
+    })
+}
+
+/// The elements at some indices of one axis.
+pub fn take_now(x: Bound<PyAny>, indices: Bound<PyAny>, axis: usize) -> Outcome {
+    with_arrays(&[x, indices], usize::MAX, |arrays, roams| {
+        let mut axes = smallvec::SmallVec::<[_; 4]>::from_slice(arrays[0].axes);
+        axes[..=axis].rotate_right(1);
+        // SAFETY: they are the same axes in another order.
+        let source = unsafe { arrays[0].part(0, &axes) };
+        let places = or_leave!(places(source, &arrays[1..])?);
+        // SAFETY: the places are those of the source.
+        let mut taken = unsafe { places.gather(source) }.map_err(exception)?;
+        if axis > 0 {
+            taken.layout.axes[..axis + arrays[1].axes.len()].rotate_right(axis);
+            taken = taken.elements().to_packed(taken.dtype).map_err(exception)?;
+        }
+        array(Ok(taken), roams)
     })
 }
 
