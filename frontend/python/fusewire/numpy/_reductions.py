@@ -92,7 +92,7 @@ def argmin(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: 
     """The index of the first least element along an axis, or in row-major order."""
     if (
         out is None
-        and type(axis) is not tuple
+        and (axis is None or type(axis) is int)
         and (small := reduce_now("argmin", a, axis, keepdims)) is not None
     ):
         return small
@@ -103,7 +103,7 @@ def argmax(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: 
     """The index of the first greatest element along an axis, or in row-major order."""
     if (
         out is None
-        and type(axis) is not tuple
+        and (axis is None or type(axis) is int)
         and (small := reduce_now("argmax", a, axis, keepdims)) is not None
     ):
         return small
