@@ -33,7 +33,6 @@ from ._extras import apply_filter, eval, gather, histogram, pad, scatter, scatte
 from ._history import deferred
 from ._indexing import take, take_along_axis
 from ._inspection import __array_namespace_info__
-from ._kernels import WorkItem, parallel_for_each
 from ._loops import for_each, iterate, iterate_while, reduce, scan, while_each
 from ._manipulation import concat, repeat, roll, stack, tile
 from ._nans import trap_nans
@@ -60,13 +59,14 @@ from ._dtypes import optional_type as _optional_type
 if _typing.TYPE_CHECKING:
     from ._explain import explain, profile
     from ._jit.cache import jit
+    from ._kernels import WorkItem, parallel_for_each
     from ._modules import Module, load, save
     from . import fft, linalg
 
 # These are imported when a program first names them, from these modules.
 _LATER = {
     "Module": "._modules", "explain": "._explain", "jit": "._jit.cache", "load": "._modules",
-    "profile": "._explain", "save": "._modules",
+    "profile": "._explain", "save": "._modules", "WorkItem": "._kernels", "parallel_for_each": "._kernels",
 }
 _SUBMODULES = ("fft", "linalg", "numpy")
 

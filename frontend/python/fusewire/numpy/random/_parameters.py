@@ -38,7 +38,7 @@ def whole(given: Any) -> Any:
     kind = type(given)
     if kind is int or (kind is Number and given.__class__ is int):
         return given
-    if kind is Number and isinstance(given, numpy.signedinteger):
+    if kind is Number and issubclass(given.__class__, numpy.signedinteger):
         return computed_twice(int, given._value.cast(find(None).integer), int, given)
     if kind is not Array and kind is not Counter and isinstance(given, REALS):
         return int(given)
