@@ -142,6 +142,8 @@ np.bitwise_and.reduce(q, where=mask); np.bitwise_or.reduce(q[:0]); np.fmax.reduc
 np.subtract.reduce(a, None); np.sin.reduce(u); np.add.accumulate(x, 1); np.multiply.accumulate(u); np.maximum.accumulate(x); np.fmin.accumulate(odd)
 np.logical_or.accumulate(mask, 1); np.subtract.accumulate(a); np.add.reduceat(x, [0, 2, 2, 1], 1); np.maximum.reduceat(u, j[0]); np.add.reduceat(u, [n])
 np.add.at(u, i, 1); np.add.at(a, (j, j[0]), b); np.subtract.at(a, i, u); np.add.at(a, np.s_[1:], 2); np.add.at(a, mask, 1); np.add.at(u, [n], 1)
+np.bitwise_or.at(p, i, q[0]); np.minimum.at(q, i, 1); np.add.at(mask, i, True); np.add.at(p, i, 1.5)
+[np.add.at(c, j, 1) or np.subtract.at(c, j, p) or c for c in [np.zeros(3, np.uint8)]]
 np.maximum.at(u, j, a); np.multiply.at(a, i, 2); np.negative.at(u, i); np.divide.at(u, i, 2); np.logical_or.at(mask, i, mask[0].copy()); np.add.at(u, i)
 (np.add.nin, np.modf.nout, np.add.identity, np.maximum.identity, np.abs.__name__, repr(np.mod), isinstance(np.sin, np.ufunc))
 np.float32(0.1); np.float64(p); np.int_([1.5, 2]); np.uint8(300); np.int32(a[0, 0]); np.complex128(1, 2); np.bool_(2); np.float64("1.5")

@@ -12,7 +12,6 @@ from ._absent import absent as _absent_from
 from ._applying import *
 from ._elements import *
 from ._files import *
-from ._fitting import *
 from ._grids import *
 from ._joining import *
 from ._making import *
@@ -33,6 +32,7 @@ if _typing.TYPE_CHECKING:
     from . import random as random
     from . import testing as testing
     from ._covariance import *
+    from ._fitting import *
     from ._histograms import *
     from ._nan_reductions import *
     from ._packing import *
@@ -49,7 +49,7 @@ __version__ = _numpy.__version__
 # These are imported when a program first names them.
 _SUBMODULES = ("fft", "lib", "linalg", "random", "testing")
 _FAMILIES = (
-    "_covariance", "_histograms", "_nan_reductions", "_packing", "_padding", "_polynomials",
+    "_covariance", "_fitting", "_histograms", "_nan_reductions", "_packing", "_padding", "_polynomials",
     "_quantiles", "_sampled", "_sets", "_tapers",
 )  # fmt: skip
 

@@ -19,7 +19,7 @@ from .._dtypes import DType, DTypeLike, bool_, check_cast, complex128, float64, 
 from .._extras import gather, histogram
 from .._manipulation import stack
 from .._numbers import is_in_python
-from .._operands import Axes, device_of, to_axes, to_axis
+from .._operands import Axes, common, device_of, to_axes, to_axis
 from .._views import broadcast_shapes, broadcast_to, expand_dims, moveaxis
 from ._arguments import (
     ArrayLike,
@@ -267,20 +267,35 @@ class ufunc:
         if self.nout != 1 or (b is None) != (self.nin == 1):
             raise ValueError(f"{self.__name__}.at takes a second operand if and only if the function does")
         with writing(a) as x:
-            values = None if b is None else to_array(b, None, x._device)
-            is_closed = values is not None and numpy.can_cast(values.dtype, x.dtype, "same_kind")
-            if values is not None and is_closed and self.__name__ in ("add", "subtract") and x.dtype != bool_:
-                terms = values.astype(x.dtype, copy=False)
+            operands = (
+                []
+                if b is None
+                else [to_array(b, common([x, b], x._device) if is_number(b) else None, x._device)]
+            )
+            is_free = bool(operands) and self._takes_any_order(x.dtype, operands[0].dtype)
+            if is_free and self.__name__ in ("add", "subtract") and x.dtype != bool_:
+                terms = operands[0].astype(x.dtype, copy=False)
                 return add_at(x, indices, terms if self.__name__ == "add" else -terms)
             places = counting(x.size, x._device).reshape(x.shape)[indices]
-            operands = [] if values is None else [broadcast_to(values, places.shape).ravel()]
-            if is_closed and self.__name__ in ("maximum", "minimum", "fmax", "fmin", "multiply"):
-                terms, neutral = operands[0].astype(x.dtype), self._neutral(x.dtype)
-                if x.dtype.kind != "c":
-                    totals = histogram(places.ravel(), x.size, terms, identity=neutral, combine=self._apply)
-                    x[...] = self._apply(x, totals.reshape(x.shape))
-                    return None
-            x[...] = self._in_turns(x.flatten(), places.ravel(), operands).reshape(x.shape)
+            places, operands = places.ravel(), [broadcast_to(each, places.shape).ravel() for each in operands]
+            if is_free and x.dtype.kind != "c" and (neutral := self._neutral(x.dtype)) is not None:
+                totals = histogram(
+                    places, x.size, operands[0].astype(x.dtype), identity=neutral, combine=self._apply
+                )
+                x[...] = self._apply(x, totals.reshape(x.shape))
+            else:
+                x[...] = self._in_turns(x.flatten(), places, operands).reshape(x.shape)
+
+    def _takes_any_order(self, total: DType, term: DType) -> bool:
+        """Whether terms may be converted to the total's type first, and then combined with each other in any order."""
+        if self.__name__ in ("add", "subtract", "multiply"):
+            return {total.kind, term.kind} == {"i", "u"} or numpy.can_cast(term, total, "same_kind")
+        if self.__name__.startswith("logical"):
+            return total == bool_
+        is_selection = self.__name__ in ("maximum", "minimum", "fmax", "fmin") or self.__name__.startswith(
+            "bitwise"
+        )
+        return is_selection and (numpy.can_cast(term, total) or total.kind == term.kind == "f")
 
     def _in_turns(self, vector: Array, places: Array, operands: list[Array]) -> Array:
         """Each round applies the function at the first mention of each place that is left."""
