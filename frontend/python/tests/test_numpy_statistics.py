@@ -177,6 +177,7 @@ def test_histogram_options_and_errors(agree, request):
         agree("histogram", x, 7, density=True, **CLOSE)
         agree("histogram", x, 7, weights=sample(random, 200, "i8"))
         agree("histogram", numpy.append(x, [NAN, INF, -INF]), [-INF, 0, 1, INF])
+        agree("histogram", x, 7, weights=x > 0)
         agree("histogram", x * 0 + 2, 7)
         agree("histogram", x[:0], 7)
         for rule in ("auto", "doane", "fd", "rice", "scott", "sqrt", "sturges", "none"):
@@ -237,6 +238,18 @@ def test_averages_and_covariances(agree, request):
         agree("cov", x, fweights=-weights)
         agree("corrcoef", x[0], y, **CLOSE)
         agree("corrcoef", sample(random, (5, 9), "c16"), **CLOSE)
+
+
+def test_a_saved_function_runs_at_other_sizes(tmp_path):
+    def summary(np, x):
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, 1, "reflect"), 3, axis=1)
+        ranks = np.median(windows, -1), np.percentile(x, 30, 0), np.partition(x, 1)[:, 1]
+        return *ranks, np.gradient(x, axis=0), np.histogram(x, 5)[0], np.nanstd(x), np.cov(x)
+
+    random = numpy.random.default_rng(6)
+    fw.save(tmp_path / "summary.fwm", {"summary": (lambda x: summary(fnp, x), fw.ones((6, 7)))})
+    x = random.normal(size=(9, 11))
+    assert_like(fw.load(tmp_path / "summary.fwm").summary(x), summary(numpy, x), **CLOSE)
 
 
 def test_under_jit_nothing_is_traced_again():

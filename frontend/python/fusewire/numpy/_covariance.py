@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _methods, _statistics
+from .. import _statistics
 from .._array import Array
 from .._complex import imag, real
 from .._dtypes import DTypeLike
@@ -14,7 +14,6 @@ from .._manipulation import concat
 from .._numbers import is_exactly
 from .._operands import Axes, common, to_axes
 from .._views import broadcast_to, permute_dims, reshape
-from ..linalg import diagonal
 from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_dtype
 from ._checks import checked, is_at_hand
 
@@ -121,7 +120,8 @@ def cov(
         centred = rows - average(rows, 1, weights, keepdims=True).astype(wanted, copy=False)
         weighted, freedom = centred * weights, total - lost * _statistics.sum(weights * trust) / total
     sums = centred @ (conj(weighted) if wanted.kind == "c" else weighted).T
-    return _methods.squeeze((sums * (1 / maximum(freedom, 0))).astype(sums.dtype, copy=False))
+    covariances = (sums * (1 / maximum(freedom, 0))).astype(sums.dtype, copy=False)
+    return reshape(covariances, ()) if is_exactly(rows.shape[0], 1) else covariances
 
 
 def corrcoef(
@@ -131,7 +131,7 @@ def corrcoef(
     covariances = cov(x, y, rowvar, dtype=dtype)
     if not covariances.ndim:
         return covariances / covariances
-    deviations = sqrt(real(diagonal(covariances)))
+    deviations = sqrt(real(covariances.ravel()[:: covariances.shape[0] + 1]))
     ratios = covariances / deviations[:, None] / deviations
     inside = clip(real(ratios), -1, 1)
     return inside + 1j * clip(imag(ratios), -1, 1) if ratios.dtype.kind == "c" else inside

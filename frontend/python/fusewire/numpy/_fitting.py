@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy
 
-from .. import _statistics, linalg
+import fusewire
+
+from .. import _statistics
 from .._array import Array
 from .._core import SMALL
 from .._creation import arange, ones_like, zeros_like
@@ -95,7 +97,7 @@ def polyfit(
     # Columns of one length make the problem far better conditioned.
     scale = sqrt(_statistics.sum(abs(powers) ** 2, axis=0))
     powers = powers / scale
-    solution, residuals, rank, singular_values = linalg.lstsq(powers, values, rcond)
+    solution, residuals, rank, singular_values = fusewire.linalg.lstsq(powers, values, rcond)
     coefficients, residuals = (solution.T / scale).T, (residuals + unfitted).ravel()
     if full:
         has_residuals = len(points) > order and (thread.period.traces or rank == order)
@@ -110,7 +112,7 @@ def polyfit(
         warnings.warn("the fit may be poorly conditioned", numpy.exceptions.RankWarning, stacklevel=2)
     if not cov:
         return coefficients
-    unscaled = linalg.inv(powers.T @ powers) / (scale[:, None] * scale)
+    unscaled = fusewire.linalg.inv(powers.T @ powers) / (scale[:, None] * scale)
     unscaled = unscaled if values.ndim == 1 else unscaled[:, :, None]
     if cov == "unscaled":
         return coefficients, unscaled

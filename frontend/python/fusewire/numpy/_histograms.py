@@ -123,7 +123,10 @@ def _counts(coordinates: Sequence[Array], edges: Sequence[Array], weights: Array
         return lazy(to_value(x, dtype).binary("bins", to_value(edges, dtype)), x._device, x, edges)
 
     places = tuple(bins(x, own) for x, own in zip(coordinates, edges, strict=True))
-    return _extras.histogram(places, [own.shape[0] - 1 for own in edges], weights)
+    shape = [own.shape[0] - 1 for own in edges]
+    if weights is not None and weights.dtype == bool_:
+        return _extras.histogram(places, shape, weights.astype(int32)) > 0
+    return _extras.histogram(places, shape, weights)
 
 
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike = None) -> Array:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy
 
-from .. import _statistics, linalg
+import fusewire
+
+from .. import _statistics
 from .._array import Array
 from .._complex import imag, real
 from .._contractions import convolve
@@ -80,7 +82,7 @@ def roots(p: ArrayLike) -> Array:
         return zeros(at_zero)
     kept = inexact(coefficients[places[0] : places[-1] + 1])
     companion = concat([-kept[None, 1:] / kept[0], eye(len(kept) - 2, len(kept) - 1, dtype=kept.dtype)])
-    found = linalg.eigvals(companion)
+    found = fusewire.linalg.eigvals(companion)
     found = found if kept.dtype.kind == "c" else _without_zero_imaginary(found)
     return concat([found, zeros(at_zero, dtype=found.dtype)])
 
@@ -90,9 +92,9 @@ def poly(seq_of_zeros: ArrayLike) -> Any:
     (given,) = _vectors(seq_of_zeros)
     if given.ndim == 2 and given.shape[0] == given.shape[1] != 0:
         given = (
-            linalg.eigvals(given)
+            fusewire.linalg.eigvals(given)
             if given.dtype.kind == "c"
-            else _without_zero_imaginary(linalg.eigvals(inexact(given)))
+            else _without_zero_imaginary(fusewire.linalg.eigvals(inexact(given)))
         )
     elif given.ndim != 1:
         raise ValueError("poly takes a vector of roots, or a square matrix that is not empty")
