@@ -64,6 +64,10 @@ def _is_written_now(x: Array, values: Array, is_changing: bool) -> bool:
         return False
     if values._is_lazy and values._base is not values:
         values = values.copy()
+    if is_changing and values._is_lazy:
+        # As in `a -= outer(v, v @ a)`: the operand lives on, and would keep the old elements through its lazy product.
+        totals = [total for total in values._value.lazy_totals() if (total.elements or 0) <= SMALL]
+        x._device.target.compute([values._value, *totals])
     evaluate([x._base, values])
     return x._write_now(values)
 

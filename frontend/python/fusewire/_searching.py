@@ -8,15 +8,18 @@ import numpy
 
 from . import _core
 from ._array import Array
-from ._core import Value, nonzero_now, sort_now
+from ._core import SMALL, Value, is_deferring, nonzero_now, sort_now
 from ._counters import limits, narrowest
 from ._devices import Device
 from ._dtypes import INEXACT, bool_, int32, uint8
 from ._elementwise import compared
-from ._history import all_settled, lazy, store_unless_tracing
+from ._history import all_settled, evaluate, lazy, store_unless_tracing
 from ._numbers import number_value, shape_of
 from ._operands import Operand, array, common, number_array, to_axis, to_counts, to_value, together
 from ._repeats import applied
+
+# One thread lists a mask's places sooner than kernels do, but holds the GIL for a nanosecond an element.
+MAX_SERIAL_MASK = 1 << 26
 
 
 class UniqueAll(NamedTuple):
@@ -97,9 +100,13 @@ def largest(x: Array, count: int, /, *, axis: int = -1) -> Ranked:
 def nonzero(x: Array, /) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not zero, in row-major order."""
     x = array(x)
-    if x.ndim and (small := nonzero_now(x)) is not None:
+    if x.ndim and (small := nonzero_now(x, SMALL)) is not None:
         return tuple(small)
     mask = x.astype(bool_, copy=False)
+    if x.ndim and x.device == "cpu" and not is_deferring():
+        evaluate([mask])
+        if (found := nonzero_now(mask, MAX_SERIAL_MASK)) is not None:
+            return tuple(found)
     return tuple(_settled_after(mask, [], _core.nonzero(mask._value)))
 
 

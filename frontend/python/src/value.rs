@@ -151,6 +151,10 @@ impl Value {
         self.0.is_worth_storing()
     }
 
+    fn lazy_totals(&self) -> PyResult<Vec<Value>> {
+        values(self.0.lazy_totals())
+    }
+
     fn unary(&self, name: &str) -> PyResult<Value> {
         let x = &self.0;
         tried(|| {

@@ -64,6 +64,7 @@ impl Vectoriser<'_> {
         at: &Address,
         count: usize,
         differs: bool,
+        is_load: bool,
         emit: impl Fn(&mut Self, Access) -> Ids,
     ) -> Ids {
         let (kind, slope) = (self.kinds.of(at.index), self.kinds.slope(at.index));
@@ -99,7 +100,25 @@ impl Vectoriser<'_> {
                 }
                 let along =
                     |this: &mut Self| this.along(at, (first, stride), this.lanes, mask.filter(|_| maskable));
-                return self.each_if_any(at, astray, along, emit);
+                if mask.is_some() || !is_load {
+                    return self.each_if_any(at, astray, along, emit);
+                }
+                let any = self.b.any(astray);
+                return self.either(any, true, |this, any| {
+                    if !any {
+                        let access = along(this);
+                        return emit(this, access);
+                    }
+                    // Far past an end, as in the other parts of a concatenation, a clamp gives all lanes one index.
+                    let still = this.b.int(Shape { lanes: 1, ..shape }, 0);
+                    let others = this.b.apply(Op::Ne, &[indices, first]);
+                    this.each_if_any(
+                        at,
+                        others,
+                        |this| this.along(at, (first, still), this.lanes, None),
+                        &emit,
+                    )
+                });
             }
             _ => self.each(at),
         };
@@ -123,7 +142,7 @@ impl Vectoriser<'_> {
 
     pub(super) fn load(&mut self, results: &[Value], at: &Address) {
         self.fetch_along_slant(at, results.len());
-        let mut loaded = self.dispatch(at, results.len(), self.differs(at.index), |this, at| {
+        let mut loaded = self.dispatch(at, results.len(), self.differs(at.index), true, |this, at| {
             let results: Ids = results.iter().map(|_| this.b.result(at.shape)).collect();
             this.b.push(VectorStep::Load { at, results: results.clone() });
             results
@@ -136,7 +155,7 @@ impl Vectoriser<'_> {
 
     pub(super) fn store(&mut self, at: &Address, values: &[Value]) {
         let differs = values.iter().chain([&at.index]).any(|&value| self.differs(value));
-        self.dispatch(at, values.len(), differs, |this, at| {
+        self.dispatch(at, values.len(), differs, false, |this, at| {
             let stored = |&value: &Value| {
                 let id = this.get(value);
                 let id = this.b.cast(id, at.shape.dtype);

@@ -4,8 +4,30 @@
 
 use fusewire_ir::{DType, Op, Scalar};
 
-use super::Id;
 use super::builder::Builder;
+use super::vectorise::Vectoriser;
+use super::{Id, Ids};
+
+impl Vectoriser<'_> {
+    /// 64-bit lanes are divided one by one, unless all would fit in 32 bits. They mostly do, since that type is
+    /// NumPy's default.
+    pub(super) fn divide_wide(&mut self, op: Op, args: &[Id]) -> Id {
+        let dtype = self.b.shape(args[0]).dtype;
+        let bias = if dtype.is_signed() { 1 << 30 } else { 0 };
+        let biased = [args[0], args[1]].map(|arg| self.b.apply_int(Op::Add, arg, bias));
+        let joined = self.b.apply(Op::Or, &biased);
+        let excess = self.b.apply_int(Op::And, joined, !0x7fff_ffff);
+        let is_large = self.b.apply_int(Op::Ne, excess, 0);
+        let any = self.b.any(is_large);
+        let sides = self.either(any, true, |this, is_large| {
+            let working = if is_large { dtype } else { DType::I32 };
+            let operands = [args[0], args[1]].map(|arg| this.b.cast(arg, working));
+            let result = this.b.apply(op, &operands);
+            Ids::from_elem(this.b.cast(result, dtype), 1)
+        });
+        sides[0]
+    }
+}
 
 impl Builder {
     /// A quotient that is not whole lies at least `1 / divisor` from one that is, which is more than the

@@ -1,7 +1,7 @@
 //! Translates a kernel, one instruction at a time.
 
 use fusewire_ir::kernel::{Block, Inst, Kernel, Source, Value};
-use fusewire_ir::{Op, Scalar};
+use fusewire_ir::{DType, Op, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
@@ -139,7 +139,16 @@ impl Vectoriser<'_> {
     pub fn apply(&mut self, result: Value, op: Op, args: &[Value]) -> Form {
         if self.lanes == 1 || self.kinds.of(result) != Kind::Linear {
             let args: Ids = args.iter().map(|&arg| self.get(arg)).collect();
-            return Form::Whole(self.b.apply(op, &args));
+            let Shape { dtype, .. } = self.b.shape(args[0]);
+            let is_wide_division = matches!(op, Op::Div | Op::Rem)
+                && matches!(dtype, DType::I64 | DType::U64)
+                && args.iter().any(|&arg| self.b.shape(arg).lanes > 1)
+                && self.b.function.constant(args[1]).is_none();
+            return Form::Whole(if is_wide_division {
+                self.divide_wide(op, &args)
+            } else {
+                self.b.apply(op, &args)
+            });
         }
         let (firsts, mut strides): (Ids, Ids) = args.iter().map(|&arg| self.line(arg)).unzip();
         if matches!(op, Op::Mul | Op::Shl) {

@@ -18,13 +18,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
+use fusewire_ir::graph::Operation;
 use fusewire_runtime::{ErrorKind, Evaluator, Result};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::Target;
 use crate::arrays::nodes;
-use crate::lazy::{Node, Recipe, Weight, known_elements};
+use crate::lazy::{History, Node, Recipe, Weight, known_elements};
 use crate::{Array, Arrays, DynArray, Kind};
 
 /// A cut is made at a good point from this depth or this many large inputs, and anywhere from twice that.
@@ -168,7 +169,7 @@ impl Period {
         let mut hasher = FxHasher::default();
         (node.ty.dtype, node.ty.shape.len()).hash(&mut hasher);
         match recipe {
-            Recipe::Operation(fusewire_ir::graph::Operation::Map(op)) => op.hash(&mut hasher),
+            Recipe::Operation(Operation::Map(op)) => op.hash(&mut hasher),
             Recipe::Operation(operation) => operation.kind().hash(&mut hasher),
             _ => {}
         }
@@ -314,6 +315,21 @@ impl<T: Kind> Array<T> {
     #[doc(hidden)]
     pub fn may_fail(&self) -> bool {
         self.node().is_ok_and(|node| node.with_history(|history| history.weight.may_fail))
+    }
+
+    /// The reductions in its history, which any evaluation of it stores on the way.
+    #[doc(hidden)]
+    pub fn lazy_totals(&self) -> Vec<DynArray> {
+        let (mut totals, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut pending = Vec::from_iter(self.node().ok().cloned());
+        while let Some(node) = pending.pop() {
+            let History { recipe, operands, .. } = node.history();
+            match recipe {
+                Recipe::Operation(Operation::Reduce { .. }) => totals.push(Array::from_node(Ok(node))),
+                _ => pending.extend(operands.into_iter().filter(|operand| seen.insert(Arc::as_ptr(operand)))),
+            }
+        }
+        totals
     }
 
     /// Whether storing it is better than computing it each time that it is used.

@@ -96,7 +96,7 @@ fn where_true<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Ve
     if mask.dtype != DType::Bool || shape.is_empty() || !array.layout.shape().starts_with(&shape) {
         return Ok(None);
     }
-    let indices = nonzero_now(key.clone())?;
+    let indices = nonzero_now(key.clone(), SMALL)?;
     indices.map(|indices| indices.into_iter().map(|index| index.into_object(key.py())).collect()).transpose()
 }
 

@@ -1,10 +1,13 @@
 //! Moves elements: to and from the places that arrays of indices name, and into a join.
 
+use std::mem::MaybeUninit;
+use std::slice::from_raw_parts_mut;
+
 use fusewire::{DType, Result};
 
 use super::loops::by_width;
 use super::memory::width;
-use super::{Elements, Memory, Packed, loops, walk};
+use super::{Elements, Packed, loops, walk};
 use crate::layout::{Layout, Shape, count};
 
 /// Where arrays of indices lead along the first axes of some elements.
@@ -107,16 +110,41 @@ impl Places {
 /// For each axis, the indices of the elements that are not zero.
 pub fn nonzero(source: Elements) -> Result<Vec<Packed>> {
     let mut spare = None;
-    let flags = source.pack(DType::Bool, &mut spare)?;
-    let places = flags.bytes().expect("it is packed").iter().enumerate().filter(|(_, flag)| **flag != 0);
-    let places: Vec<usize> = places.map(|(place, _)| place).collect();
-    let shape: Shape = source.axes.iter().map(|axis| axis.extent).collect();
-    let along = |axis: &crate::layout::Axis| {
-        let indices = places.iter().map(|place| (place / axis.stride as usize % axis.extent) as i64);
-        let memory = Memory::copy_of(&indices.flat_map(i64::to_ne_bytes).collect::<Vec<_>>())?;
-        Ok(Packed { memory, dtype: DType::I64, layout: Layout::packed(&[places.len()]) })
-    };
-    Layout::packed(&shape).axes.iter().map(along).collect()
+    let flags = source.pack(DType::Bool, &mut spare)?.bytes().expect("it is packed");
+    let total = flags.chunks(255).map(|run| usize::from(run.iter().sum::<u8>())).sum();
+    let results: Vec<_> =
+        source.axes.iter().map(|_| Packed::new(DType::I64, &[total])).collect::<Result<_>>()?;
+    let Some((last, outer)) = source.axes.split_last().filter(|_| total > 0) else { return Ok(results) };
+    // SAFETY: each result is new, and has room for `total` indices.
+    let mut lists: Vec<_> = results
+        .iter()
+        .map(|list| unsafe { from_raw_parts_mut(list.memory.start().cast::<MaybeUninit<i64>>(), total) })
+        .collect();
+    let mut done = 0;
+    for (mut row, flags) in flags.chunks(last.extent).enumerate() {
+        let first = done;
+        done += note_columns(flags, &mut lists[outer.len()][first..]);
+        for (axis, list) in outer.iter().zip(&mut lists).rev().filter(|_| done > first) {
+            list[first..done].fill(MaybeUninit::new((row % axis.extent) as i64));
+            row /= axis.extent;
+        }
+    }
+    Ok(results)
+}
+
+/// Writes the places of the flags that are set, and tells how many. It has no branch that a mask could make hard to
+/// predict, but for runs of zeros.
+fn note_columns(flags: &[u8], columns: &mut [MaybeUninit<i64>]) -> usize {
+    const RUN: usize = 32;
+    let mut count = 0;
+    for (number, run) in flags.chunks(RUN).enumerate().filter(|(_, run)| **run != [0; RUN]) {
+        for (column, &flag) in (number * RUN..).zip(run) {
+            let Some(next) = columns.get_mut(count) else { return count };
+            next.write(column as i64);
+            count += usize::from(flag);
+        }
+    }
+    count
 }
 
 /// The parts must fill the shape, end to end along an axis. If they lack that axis, each is one index of it.

@@ -2,6 +2,7 @@
 //! those elements is written, and no alignment is assumed.
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use fusewire_ir::DType;
 use fusewire_ir::kernel::Memory;
@@ -11,6 +12,18 @@ use super::{Held, Parts, Selector, XMM};
 use crate::vector::{Access, CACHE_LINE, DENSE_STRIDE, Id, Index, Node};
 use crate::x64::form::{Address, Class, Instruction, Value};
 use crate::x64::opcodes::{Condition, Opcode, WRITES_MEMORY, general, mask, vector};
+
+/// Intel's models from Skylake to Rocket Lake, whose microcode slows gathers to mend the Downfall leak. On an Ice Lake
+/// a gather took 3 ns for each element.
+static HAS_SLOW_GATHERS: LazyLock<bool> = LazyLock::new(|| {
+    const MODELS: [u32; 13] = [0x4e, 0x55, 0x5e, 0x6a, 0x6c, 0x7e, 0x8c, 0x8d, 0x8e, 0x9e, 0xa5, 0xa6, 0xa7];
+    #[cfg(target_arch = "x86_64")]
+    let signature = std::arch::x86_64::__cpuid(1).eax;
+    #[cfg(not(target_arch = "x86_64"))]
+    let signature = 0u32;
+    let (family, model) = (signature >> 8 & 0xf, signature >> 12 & 0xf0 | signature >> 4 & 0xf);
+    family == 6 && MODELS.contains(&model)
+});
 
 /// Splits a span into the positions and sizes of ever smaller powers of two, from `largest` down.
 pub(super) fn pieces(span: usize, largest: usize) -> impl Iterator<Item = (usize, usize)> {
@@ -217,7 +230,9 @@ impl Selector<'_> {
                 let view = self.load_densely(at, stride, results.len() * bytes);
                 self.separate(view, results.len(), bytes)
             }
-            (Index::Each { mask, .. }, _, Some(index_bytes)) if results.len() == 1 || mask.is_some() => {
+            (Index::Each { mask, .. }, _, Some(index_bytes))
+                if mask.is_some() || (results.len() == 1 && !*HAS_SLOW_GATHERS) =>
+            {
                 fields.map(|field| self.gather(at, index_bytes, field).into()).collect()
             }
             _ => {

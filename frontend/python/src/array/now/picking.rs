@@ -12,8 +12,8 @@ use crate::host::{Elements, SMALL, loops};
 use crate::layout::{Layout, MAX_RANK, Shape, count, widen};
 
 #[pyfunction]
-pub fn nonzero_now(x: Bound<PyAny>) -> Outcome<Vec<Array>> {
-    with_arrays(&[x], SMALL, |x, roams| {
+pub fn nonzero_now(x: Bound<PyAny>, most: usize) -> Outcome<Vec<Array>> {
+    with_arrays(&[x], most, |x, roams| {
         Ok(Some(
             pick::nonzero(x[0])
                 .map_err(exception)?
