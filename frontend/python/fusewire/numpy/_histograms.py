@@ -206,7 +206,7 @@ def histogram2d(
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
     """How often each number from 0 occurs, or the sum of its weights. The greatest is read, since it is the length."""
-    if weights is None and (small := bincount_now(x, minlength)) is not None:
+    if (small := bincount_now([x] if weights is None else [x, weights], minlength)) is not None:
         return small
     numbers, *given = to_arrays(x) if weights is None else to_arrays(x, weights)
     device, minlength = numbers._device, to_extent(minlength)

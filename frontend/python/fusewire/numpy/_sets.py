@@ -233,8 +233,13 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> Array:
         raise ValueError("the keys must have one shape")
     if not first.ndim:
         return to_array(0, device.integer, device)
-    order = _core.order_by_keys([key._value for key in given], to_axis(axis, first.ndim))
-    return lazy(order.cast(device.integer), device, *given)
+    if first.ndim == 1 and all(map(is_at_hand, given)):
+        order = argsort(given.pop(), axis=axis)
+        for key in reversed(given):
+            order = order[argsort(key[order])]
+        return order
+    value = _core.order_by_keys([key._value for key in given], to_axis(axis, first.ndim))
+    return lazy(value.cast(device.integer), device, *given)
 
 
 def sort_complex(a: ArrayLike) -> Array:

@@ -22,16 +22,22 @@ fn packed(words: impl Iterator<Item = [u8; 8]>, dtype: DType, shape: &[usize]) -
     Ok(Packed { memory: Memory::copy_of(words.as_flattened())?, dtype, layout: Layout::packed(shape) })
 }
 
-/// How often each integer occurs. `None` if one is negative, or the result is not small.
-pub fn bincount(source: Elements, least_len: usize) -> Result<Option<Packed>> {
+/// How often each integer occurs, or the sum of its weights. `None` if one is negative, or the result is not small.
+pub fn bincount(source: Elements, weights: Option<Elements>, least_len: usize) -> Result<Option<Packed>> {
     let bins = numbers(source, DType::U64, u64::from_ne_bytes)?;
     let greatest = bins.iter().copied().fold(0, u64::max);
     if greatest >= SMALL as u64 || least_len > SMALL {
         return Ok(None);
     }
-    let mut counts = vec![0i64; least_len.max(greatest as usize + 1)];
+    let len = least_len.max(greatest as usize + 1);
+    if let Some(weights) = weights {
+        let mut sums = vec![0.0; len];
+        bins.into_iter().zip(floats(weights)?).for_each(|(bin, weight)| sums[bin as usize] += weight);
+        return packed(sums.into_iter().map(f64::to_ne_bytes), DType::F64, &[len]).map(Some);
+    }
+    let mut counts = vec![0i64; len];
     bins.into_iter().for_each(|bin| counts[bin as usize] += 1);
-    packed(counts.iter().map(|count| count.to_ne_bytes()), DType::I64, &[counts.len()]).map(Some)
+    packed(counts.into_iter().map(i64::to_ne_bytes), DType::I64, &[len]).map(Some)
 }
 
 /// As [`fusewire::Array::interpolate`] in `f64`, with the same roundings. The points and the values are equally many.

@@ -6,17 +6,24 @@ use super::{Outcome, or_leave, with_arrays};
 use crate::array::Array;
 use crate::array::operand::plain_integer;
 use crate::convert::exception;
-use crate::host::{SMALL, tables};
+use crate::host::{Elements, SMALL, tables};
 
 /// One thread's searches are slower than a kernel's past this many.
 const FEW_SEARCHES: usize = SMALL / 16;
 
+/// A bin's weights are added in one chain, which may be no longer than those in a kernel's sum.
+const FEW_WEIGHTS: usize = 4096;
+
+/// The arrays are the integers, and perhaps their weights.
 #[pyfunction]
-pub fn bincount_now(x: Bound<PyAny>, least_len: &Bound<PyAny>) -> Outcome {
+pub fn bincount_now(arrays: Vec<Bound<PyAny>>, least_len: &Bound<PyAny>) -> Outcome {
     let least_len = or_leave!(plain_integer(least_len).and_then(|len| usize::try_from(len).ok()));
-    with_arrays(&[x], SMALL, |x, roams| {
-        or_leave!((x[0].dtype.is_integer() && x[0].axes.len() == 1 && x[0].count() > 0).then_some(()));
-        Ok(tables::bincount(x[0], least_len).map_err(exception)?.map(|counts| Array::on_host(counts, roams)))
+    with_arrays(&arrays, if arrays.len() > 1 { FEW_WEIGHTS } else { SMALL }, |arrays, roams| {
+        let bins = *or_leave!(arrays.first().filter(|bins| bins.dtype.is_integer() && bins.count() > 0));
+        let suits = |x: &Elements| x.axes.len() == 1 && x.count() == bins.count() && !x.dtype.is_complex();
+        or_leave!(arrays.iter().all(suits).then_some(()));
+        let counts = tables::bincount(bins, arrays.get(1).copied(), least_len).map_err(exception)?;
+        Ok(counts.map(|counts| Array::on_host(counts, roams)))
     })
 }
 
