@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::Array;
 use super::content::is_deferring;
 use super::now::{gather_now, nonzero_now, scatter_now, take_now};
-use super::operand::{Form, Operand, fitted};
+use super::operand::{Form, Operand, fitted, is_numpys_integer};
 use crate::convert::{drops_imaginary, exception};
 use crate::host::{Elements, Memory, Packed, SMALL, loops};
 use crate::layout::{Axis, Item, Layout};
@@ -36,6 +36,9 @@ fn item(given: &Bound<PyAny>) -> PyResult<Option<Item>> {
         let is_integer = array.is_scalar.get() && array.dtype.is_integer() && Array::prepare(this)?;
         let number = array.number().filter(|_| is_integer);
         return Ok(number.and_then(|number| number.to_int().try_into().ok()).map(Item::Index));
+    }
+    if is_numpys_integer(given) {
+        return Ok(given.extract().ok().map(Item::Index));
     }
     Ok(given.is_none().then_some(Item::NewAxis).or(given.is(given.py().Ellipsis()).then_some(Item::Ellipsis)))
 }

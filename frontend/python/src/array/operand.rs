@@ -53,6 +53,13 @@ fn is_numpys_float(given: &Bound<PyAny>) -> bool {
             .is_ok_and(|class| given.is_exact_instance(class.bind(given.py())))
 }
 
+/// Whether it is of NumPy's default type of integer, as the elements of `numpy.arange` are.
+pub fn is_numpys_integer(given: &Bound<PyAny>) -> bool {
+    static INT64: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    imported(&INT64, given.py(), ["numpy", "int64"])
+        .is_ok_and(|class| given.is_exact_instance(class.bind(given.py())))
+}
+
 impl<'a, 'py> Operand<'a, 'py> {
     /// `None` unless it is a plain number, or a small array on the CPU.
     #[inline]
@@ -78,6 +85,8 @@ impl<'a, 'py> Operand<'a, 'py> {
             Form::Untyped(Complex::new(complex.real(), complex.imag()).into())
         } else if is_numpys_float(given) {
             Form::Typed(given.extract::<f64>().ok()?.into())
+        } else if is_numpys_integer(given) {
+            Form::Typed(given.extract::<i64>().ok()?.into())
         } else {
             return None;
         };

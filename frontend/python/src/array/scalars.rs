@@ -184,6 +184,7 @@ pub fn arithmetic<'py>(
         Op::Sub => a.wrapping_sub(b),
         Op::Mul => a.wrapping_mul(b),
         Op::And => a & b,
+        Op::Or => a | b,
         Op::Xor => a ^ b,
         Op::FloorDiv if b > 0 => a.div_euclid(b),
         Op::FloorMod if b > 0 => a.rem_euclid(b),

@@ -10,7 +10,7 @@ use super::{Elements, Packed, vectorised};
 use crate::layout::Shape;
 
 /// With more multiplications than this, a compiled kernel's blocking and threads are worth their start.
-const MAX_WORK: usize = 1 << 19;
+pub const MAX_WORK: usize = 1 << 19;
 /// The longest chain of additions that docs/semantics.md allows.
 const MAX_CHAIN: usize = 4096;
 

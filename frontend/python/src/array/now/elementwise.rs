@@ -12,7 +12,7 @@ use crate::array::index::{fits, is_free_to_write};
 use crate::array::operand::{Form, Operand, common, promote, roams};
 use crate::convert::exception;
 use crate::evaluation::evaluate;
-use crate::host::{Elements, Memory, Packed, SMALL, compiled, kernels, loops, walk};
+use crate::host::{Elements, Memory, Packed, SMALL, compiled, kernels, loops, product, walk};
 use crate::layout::{Layout, Shape, count, widen};
 
 /// As in Python's `pow`: up to this, multiplying is within the error that it is allowed.
@@ -200,7 +200,9 @@ fn power(py: Python, base: Operand, exponent: Operand) -> Outcome<Packed> {
 
 pub fn binary(how: Binary, x1: &Bound<PyAny>, x2: &Bound<PyAny>) -> Outcome {
     or_leave!((!is_deferring()).then_some(()));
-    let (py, a, b) = (x1.py(), or_leave!(Operand::of(x1)), or_leave!(Operand::of(x2)));
+    // A product's cost is in its multiplications, so a larger matrix times a vector is still small work.
+    let most = if how == Binary::Product { product::MAX_WORK } else { SMALL };
+    let (py, a, b) = (x1.py(), or_leave!(Operand::of_size(x1, most)), or_leave!(Operand::of_size(x2, most)));
     let roams = or_leave!(roams(&[a, b]));
     let result = match how {
         Binary::Plain(op) | Binary::Mirrored(op) => {
