@@ -136,9 +136,7 @@ def assign(x: Array, index: Any, given: Any) -> None:
         if _is_scattered_now(x, key, values):
             return None
         if mask is not None and mask.ndim and values.ndim == x.ndim - mask.ndim + 1:
-            return write(
-                x, lazy(x._value.assign_where(mask._value, values._value), x._device, x, mask, values)
-            )
+            return _assign_in_turn(x, mask, values)
         x, key = without_moving_slices(x, key)
         return write(x, _scattered(x, key, values))
 
@@ -153,6 +151,15 @@ def add_at(x: Array, index: Any, given: Any) -> None:
         if not _is_scattered_now(x, key, values, adds=True):
             x, key = without_moving_slices(x, key)
             write(x, _scattered(x, key, values, Value.scatter_add))
+
+
+def _assign_in_turn(x: Array, mask: Array, values: Array) -> None:
+    """Each true element of the mask takes the next of the values."""
+    if values._is_small and not is_deferring():
+        x._reclaim()
+        if scatter_now([x, values, mask], False):
+            return
+    write(x, lazy(x._value.assign_where(mask._value, values._value), x._device, x, mask, values))
 
 
 def _masked(x: Array, mask: Array, values: Array) -> Array:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
 import numpy
 
 from ._array import Array
-from ._core import Value, gather_now, is_deferring
+from ._core import SMALL, Value, gather_now, is_deferring
 from ._counter_operators import distance
 from ._counters import Counter, kind_of, narrowest
 from ._devices import Device
 from ._dtypes import int32
-from ._history import evaluate, is_traced, lazy, thread
+from ._history import evaluate, is_storable, is_traced, lazy, thread
 from ._keys import (
     Key,
     Selection,
@@ -192,6 +193,11 @@ def _filtered(x: Array, mask: Array) -> Array:
         return lazy(x._value.filter(mask._value), x._device, x, mask)
     count = lazy(mask._value.cast(int32).reduce("sum", range(mask.ndim)), mask._device, mask)
     evaluate([mask, count])
+    if x.device == "cpu" and not is_deferring() and int(count) * math.prod(x.shape[mask.ndim :]) <= SMALL:
+        # Few are picked at once, and then so is all the work on them.
+        evaluate([x] if is_storable(x._base) else [])
+        if (few := gather_now([x, mask])) is not None:
+            return few
     return lazy(x._value.filter(mask._value, int(count)), x._device, x, mask)
 
 

@@ -64,7 +64,9 @@ def _even_edges(first: Any, last: Any, bins: int, device: Device, dtype: DType |
     working = common([first, last, 0.5], device)
     first, last = (to_array(end, working, device) for end in (first, last))
     places = arange(bins + 1, dtype=working)
-    edges = where(places == bins, last, places * ((last - first) / bins) + first)
+    # wgpu's quotient of `float32` may be off by some ULP, and that of `float64` rounds to the right one.
+    step = ((last - first).astype(common([working, device.real], device)) / bins).astype(working)
+    edges = where(places == bins, last, places * step + first)
     return edges if dtype is None else edges.astype(dtype, copy=False)
 
 

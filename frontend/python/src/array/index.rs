@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::Array;
 use super::content::is_deferring;
-use super::now::{gather_now, nonzero_now, scatter_now, take_now};
+use super::now::{gather_now, scatter_now, take_now};
 use super::operand::{Form, Operand, fitted, is_numpys_integer};
 use crate::convert::{drops_imaginary, exception};
 use crate::host::{Elements, Memory, Packed, SMALL, loops};
@@ -92,22 +92,13 @@ fn rows<'py>(key: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
     Array::on_host(rows, true).into_object(key.py()).map(Some)
 }
 
-/// For an index that is a mask of the array's first axes, the indices of its true elements.
-fn where_true<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
-    let Ok(mask) = key.cast_exact::<Array>().map(Bound::get) else { return Ok(None) };
-    let shape = mask.layout.shape();
-    if mask.dtype != DType::Bool || shape.is_empty() || !array.layout.shape().starts_with(&shape) {
-        return Ok(None);
-    }
-    let indices = nonzero_now(key.clone(), SMALL)?;
-    indices.map(|indices| indices.into_iter().map(|index| index.into_object(key.py())).collect()).transpose()
-}
-
+/// An index that is a mask, or integers and arrays of them, as arrays.
 fn picked<'py>(array: &Array, key: &Bound<'py, PyAny>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
     if is_deferring() || array.roams().is_none() {
         return Ok(None);
     }
-    where_true(array, key)?.map_or_else(|| index_arrays(key), |indices| Ok(Some(indices)))
+    let is_mask = key.cast_exact::<Array>().is_ok_and(|key| key.get().dtype == DType::Bool);
+    if is_mask { Ok(Some(vec![key.clone()])) } else { index_arrays(key) }
 }
 
 /// `this[key]`, for an index of slices and one array of integers, as in `x[:, columns]`.
@@ -135,11 +126,7 @@ fn scatter(this: &Bound<Array>, key: &Bound<PyAny>, value: &Bound<PyAny>) -> PyR
     let values = match Operand::of(value) {
         Some(Operand { form: Form::Array(values), .. }) if !values.get().is_scalar.get() => value.clone(),
         Some(Operand { form: Form::Untyped(number) | Form::Typed(number), roams }) => {
-            // A choice between two arrays is quicker than this for a mask.
-            let is_mask = key.cast_exact::<Array>().is_ok_and(|key| key.get().dtype == DType::Bool);
-            let Some(number) = fitted(number, this.get().dtype).filter(|_| !is_mask) else {
-                return Ok(false);
-            };
+            let Some(number) = fitted(number, this.get().dtype) else { return Ok(false) };
             Array::on_host(Packed::scalar(number), roams != Some(false)).into_object(this.py())?
         }
         _ => return Ok(false),

@@ -198,6 +198,9 @@ with_operators! {
             if let Some(((DType::Bool, [flag, ..]), _)) = scalars::own_word(slf.get()) {
                 return Ok(flag != 0);
             }
+            if let Some((number, _)) = scalars::own_integer(slf.get()) {
+                return Ok(number != 0);
+            }
             match slf.get().number() {
                 Some(number) => Ok(number.cast(DType::Bool).is_true()),
                 None => slf.call_method0(intern!(slf.py(), "_truth"))?.is_truthy(),

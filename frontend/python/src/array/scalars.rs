@@ -17,9 +17,6 @@ use crate::once::{intern, kept};
 
 const RECYCLED: usize = 16;
 
-/// The types of the scalars that have shortcuts.
-const TYPES: [DType; 4] = [DType::F64, DType::I64, DType::I32, DType::Bool];
-
 /// Scalars of one type that are used again once nothing else holds them, as CPython does with the tuples of `zip`.
 struct Ring {
     scalars: RefCell<[Py<Array>; RECYCLED]>,
@@ -66,20 +63,49 @@ fn flag(py: Python<'_>, holds: bool, roams: bool) -> PyResult<Bound<'_, PyAny>> 
     recycled(py, (DType::Bool, [holds.into(), 0, 0, 0, 0, 0, 0, 0]), roams)
 }
 
-/// An element's type, which is among [`TYPES`], and memory that starts with it.
+/// An element's type, which is a plain one, and memory that starts with it.
 type Word = (DType, [u8; 8]);
 
+/// The number wraps into the type.
 #[inline(always)]
 fn integer_word(dtype: DType, number: i64) -> Word {
-    let [a, b, c, d] = (number as i32).to_ne_bytes();
-    (dtype, if dtype == DType::I64 { number.to_ne_bytes() } else { [a, b, c, d, 0, 0, 0, 0] })
+    let is_big_endian = cfg!(target_endian = "big");
+    (dtype, if is_big_endian { number << (64 - dtype.bits()) } else { number }.to_ne_bytes())
+}
+
+#[inline(always)]
+fn integer_of((dtype, [a, b, c, d, e, f, g, h]): Word) -> Option<i64> {
+    Some(match dtype {
+        DType::I64 => i64::from_ne_bytes([a, b, c, d, e, f, g, h]),
+        DType::I32 => i32::from_ne_bytes([a, b, c, d]).into(),
+        DType::U32 => u32::from_ne_bytes([a, b, c, d]).into(),
+        DType::I16 => i16::from_ne_bytes([a, b]).into(),
+        DType::U16 => u16::from_ne_bytes([a, b]).into(),
+        DType::I8 => (a as i8).into(),
+        DType::U8 => a.into(),
+        _ => return None,
+    })
+}
+
+/// # Safety
+/// Both places must hold an element of the type, which is a plain one, and lie apart.
+#[inline(always)]
+unsafe fn copy_element(from: *const u8, to: *mut u8, dtype: DType) {
+    // SAFETY: the caller's promise. Each length is a constant, so that this is no call.
+    unsafe {
+        match dtype.bytes() {
+            8 => from.copy_to_nonoverlapping(to, 8),
+            4 => from.copy_to_nonoverlapping(to, 4),
+            2 => from.copy_to_nonoverlapping(to, 2),
+            _ => from.copy_to_nonoverlapping(to, 1),
+        }
+    }
 }
 
 #[inline(always)]
 pub fn recycled(py: Python<'_>, (dtype, bytes): Word, roams: bool) -> PyResult<Bound<'_, PyAny>> {
-    static RINGS: [PyOnceLock<Ring>; TYPES.len()] = [const { PyOnceLock::new() }; TYPES.len()];
-    let own = TYPES.iter().position(|&own| own == dtype).expect("it is a word's type");
-    let ring = kept(&RINGS[own], py, || Ring::new(py, dtype))?;
+    static RINGS: [PyOnceLock<Ring>; DType::ALL.len()] = [const { PyOnceLock::new() }; DType::ALL.len()];
+    let ring = kept(&RINGS[dtype as usize], py, || Ring::new(py, dtype))?;
     let place = ring.next.replace((ring.next.get() + 1) % RECYCLED) % RECYCLED;
     if let scalar = &ring.scalars.borrow()[place]
         && ring.is_unseen(scalar)
@@ -109,7 +135,7 @@ pub fn own_word(array: &Array) -> Option<(Word, bool)> {
     let Role::Base(content) = &array.role else { return None };
     match &*content.borrow() {
         Content { memory: Some(Memory::Word(word)), home: Home::Cpu { roams }, .. }
-            if TYPES.contains(&array.dtype) && array.layout.axes.is_empty() =>
+            if array.dtype.is_plain() && array.layout.axes.is_empty() =>
         {
             Some(((array.dtype, word.get()[0].to_ne_bytes()), *roams && !array.is_pinned.get()))
         }
@@ -125,11 +151,7 @@ fn own_float(array: &Array) -> Option<(f64, bool)> {
 
 #[inline(always)]
 pub fn own_integer(array: &Array) -> Option<(i64, bool)> {
-    match own_word(array)? {
-        ((DType::I64, bytes), roams) => Some((i64::from_ne_bytes(bytes), roams)),
-        ((DType::I32, [a, b, c, d, ..]), roams) => Some((i32::from_ne_bytes([a, b, c, d]).into(), roams)),
-        _ => None,
-    }
+    own_word(array).and_then(|(word, roams)| Some((integer_of(word)?, roams)))
 }
 
 /// As [`own_integer`] in this type, or Python's integer if it fits.
@@ -137,7 +159,7 @@ pub fn own_integer(array: &Array) -> Option<(i64, bool)> {
 fn any_integer(given: &Bound<PyAny>, dtype: DType) -> Option<(i64, bool)> {
     if given.is_exact_instance_of::<PyInt>() {
         let number = given.extract::<i64>().ok()?;
-        return (dtype == DType::I64 || i32::try_from(number).is_ok()).then_some((number, true));
+        return (integer_of(integer_word(dtype, number)) == Some(number)).then_some((number, true));
     }
     own_integer(Some(given.cast_exact::<Array>().ok()?.get()).filter(|array| array.dtype == dtype)?)
 }
@@ -186,6 +208,8 @@ pub fn arithmetic<'py>(
         Op::And => a & b,
         Op::Or => a | b,
         Op::Xor => a ^ b,
+        Op::Shl if (0..dtype.bits().into()).contains(&b) => a << b,
+        Op::Shr if (0..dtype.bits().into()).contains(&b) => a >> b,
         Op::FloorDiv if b > 0 => a.div_euclid(b),
         Op::FloorMod if b > 0 => a.rem_euclid(b),
         _ => return compared(op, a, b).map(|holds| flag(py, holds, roams)),
@@ -237,30 +261,25 @@ pub fn get<'py>(this: &Bound<'py, Array>, key: &Bound<PyAny>) -> Option<PyResult
         }
         _ => return None,
     };
-    // SAFETY: the place is within the array's layout.
-    let word = unsafe {
-        match array.dtype {
-            DType::F64 | DType::I64 => Some((array.dtype, *start.cast::<[u8; 8]>().offset(place))),
-            DType::I32 => Some(integer_word(DType::I32, (*start.cast::<i32>().offset(place)).into())),
-            DType::Bool => return Some(flag(py, *start.offset(place) != 0, roams)),
-            _ => None,
-        }
-    };
-    if let Some(word) = word {
-        return Some(recycled(py, word, roams));
+    let (dtype, at) = (array.dtype, start.wrapping_offset(place * array.dtype.bytes() as isize));
+    if dtype.is_plain() {
+        let mut bytes = [0; 8];
+        // SAFETY: the place is within the array's layout.
+        unsafe { copy_element(at, bytes.as_mut_ptr(), dtype) };
+        return Some(recycled(py, (dtype, bytes), roams));
     }
     // SAFETY: as above.
-    let element = unsafe { load(start.offset(place * array.dtype.bytes() as isize), array.dtype) };
+    let element = unsafe { load(at, dtype) };
     Some(Bound::new(py, Array::on_host(Packed::scalar(element), roams)).map(Bound::into_any))
 }
 
-/// Assigns to an element of `f64`, `i64` or `i32`, if no graph shares the array's memory.
+/// Assigns to an element of `f64` or of an integer type, if no graph shares the array's memory.
 #[inline(always)]
 pub fn set(array: &Array, key: &Bound<PyAny>, value: &Bound<PyAny>) -> Option<()> {
     (array.is_writable && !array.is_scalar.get()).then_some(())?;
     let ((_, bytes), value_roams) = match array.dtype {
         DType::F64 => any_float(value).map(|(number, roams)| ((DType::F64, number.to_ne_bytes()), roams))?,
-        DType::I64 | DType::I32 => any_integer(value, array.dtype)
+        dtype if dtype.is_integer() => any_integer(value, array.dtype)
             .map(|(number, roams)| (integer_word(array.dtype, number), roams))?,
         _ => return None,
     };
@@ -271,13 +290,12 @@ pub fn set(array: &Array, key: &Bound<PyAny>, value: &Bound<PyAny>) -> Option<()
             *roams &= value_roams;
             // SAFETY: the place is within the array's layout, and the memory is writable.
             unsafe {
-                match (array.dtype, bytes) {
-                    (DType::I32, [a, b, c, d, ..]) => {
-                        *memory.start().cast::<[u8; 4]>().offset(place) = [a, b, c, d]
-                    }
-                    _ => *memory.start().cast::<[u8; 8]>().offset(place) = bytes,
-                }
-            }
+                copy_element(
+                    bytes.as_ptr(),
+                    memory.start().offset(place * array.dtype.bytes() as isize),
+                    array.dtype,
+                )
+            };
             Some(())
         }
         _ => None,

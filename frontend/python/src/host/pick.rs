@@ -1,6 +1,5 @@
 //! Moves elements: to and from the places that arrays of indices name, and into a join.
 
-use std::mem::MaybeUninit;
 use std::slice::from_raw_parts_mut;
 
 use fusewire::{DType, Result};
@@ -8,11 +7,11 @@ use fusewire::{DType, Result};
 use super::loops::by_width;
 use super::memory::width;
 use super::{Elements, Packed, loops, walk};
-use crate::layout::{Layout, Shape, count};
+use crate::layout::{Axis, Layout, Shape, count};
 
 /// Where arrays of indices lead along the first axes of some elements.
 pub struct Places {
-    offsets: Vec<isize>,
+    offsets: Vec<i64>,
     axes: usize,
     /// That of the indices, and then the axes that they leave.
     pub shape: Shape,
@@ -28,13 +27,44 @@ impl Places {
             for (offset, &bytes) in offsets.iter_mut().zip(bytes.as_chunks().0) {
                 let number = i64::from_ne_bytes(bytes);
                 match axis.place(number as isize).filter(|_| number >= 0 || index.dtype.is_signed()) {
-                    Some(place) => *offset += place,
+                    Some(place) => *offset += place as i64,
                     None => return Ok(None),
                 }
             }
         }
         let rest = source.axes[indices.len()..].iter().map(|axis| axis.extent);
         Ok(Some(Places { offsets, axes: indices.len(), shape: shape.iter().copied().chain(rest).collect() }))
+    }
+
+    /// The places where a mask of the source's first axes is true. `None` if they hold more than `most` elements.
+    pub fn of_mask(source: Elements, mask: Elements, most: usize) -> Result<Option<Places>> {
+        let (mut spare, (covered, rest)) = (None, source.axes.split_at(mask.axes.len()));
+        let flags = mask.pack(DType::Bool, &mut spare)?.bytes().expect("it is packed");
+        let total = count_set(flags);
+        let shape: Shape = std::iter::once(total).chain(rest.iter().map(|axis| axis.extent)).collect();
+        if count(shape.iter().map(|&extent| extent.max(1))) > most {
+            return Ok(None);
+        }
+        let mut offsets = vec![0; total];
+        note_columns(flags, &mut offsets);
+        let is_one_run =
+            covered.windows(2).all(|pair| pair[0].stride == pair[1].stride * pair[1].extent as isize);
+        let axes =
+            if is_one_run { &[Axis { extent: flags.len(), ..covered[covered.len() - 1] }] } else { covered };
+        for offset in &mut offsets {
+            let mut place = *offset as isize;
+            let inner: isize = axes[1..]
+                .iter()
+                .rev()
+                .map(|axis| {
+                    let index = place % axis.extent as isize;
+                    place /= axis.extent as isize;
+                    index * axis.stride
+                })
+                .sum();
+            *offset = (inner + place * axes[0].stride) as i64;
+        }
+        Ok(Some(Places { offsets, axes: covered.len(), shape }))
     }
 
     /// Calls `work` on each place of `strided`, and on the next part of `packed`.
@@ -48,7 +78,9 @@ impl Places {
         let (len, whole) = (part.count() as isize, packed.elements());
         for (number, &offset) in self.offsets.iter().enumerate() {
             // SAFETY: the caller's promise.
-            unsafe { work(strided.part(offset, rest), whole.part(number as isize * len, &part.axes)) };
+            unsafe {
+                work(strided.part(offset as isize, rest), whole.part(number as isize * len, &part.axes))
+            };
         }
     }
 
@@ -61,7 +93,7 @@ impl Places {
         let (start, next) = (strided.start().cast::<T>(), packed.elements().start().cast::<T>());
         for (number, &offset) in self.offsets.iter().enumerate() {
             // SAFETY: the caller's promise.
-            unsafe { work(start.offset(offset), next.add(number)) };
+            unsafe { work(start.offset(offset as isize), next.add(number)) };
         }
     }
 
@@ -111,36 +143,41 @@ impl Places {
 pub fn nonzero(source: Elements) -> Result<Vec<Packed>> {
     let mut spare = None;
     let flags = source.pack(DType::Bool, &mut spare)?.bytes().expect("it is packed");
-    let total = flags.chunks(255).map(|run| usize::from(run.iter().sum::<u8>())).sum();
+    let total = count_set(flags);
+    let zero = Packed::scalar(0i64.into());
     let results: Vec<_> =
-        source.axes.iter().map(|_| Packed::new(DType::I64, &[total])).collect::<Result<_>>()?;
+        source.axes.iter().map(|_| zero.elements().spread(DType::I64, &[total])).collect::<Result<_>>()?;
     let Some((last, outer)) = source.axes.split_last().filter(|_| total > 0) else { return Ok(results) };
-    // SAFETY: each result is new, and has room for `total` indices.
+    // SAFETY: each result is new, and has `total` indices.
     let mut lists: Vec<_> = results
         .iter()
-        .map(|list| unsafe { from_raw_parts_mut(list.memory.start().cast::<MaybeUninit<i64>>(), total) })
+        .map(|list| unsafe { from_raw_parts_mut(list.memory.start().cast::<i64>(), total) })
         .collect();
     let mut done = 0;
     for (mut row, flags) in flags.chunks(last.extent).enumerate() {
         let first = done;
         done += note_columns(flags, &mut lists[outer.len()][first..]);
         for (axis, list) in outer.iter().zip(&mut lists).rev().filter(|_| done > first) {
-            list[first..done].fill(MaybeUninit::new((row % axis.extent) as i64));
+            list[first..done].fill((row % axis.extent) as i64);
             row /= axis.extent;
         }
     }
     Ok(results)
 }
 
+fn count_set(flags: &[u8]) -> usize {
+    flags.chunks(224).map(|run| usize::from(run.iter().sum::<u8>())).sum()
+}
+
 /// Writes the places of the flags that are set, and tells how many. It has no branch that a mask could make hard to
 /// predict, but for runs of zeros.
-fn note_columns(flags: &[u8], columns: &mut [MaybeUninit<i64>]) -> usize {
+fn note_columns(flags: &[u8], columns: &mut [i64]) -> usize {
     const RUN: usize = 32;
     let mut count = 0;
     for (number, run) in flags.chunks(RUN).enumerate().filter(|(_, run)| **run != [0; RUN]) {
         for (column, &flag) in (number * RUN..).zip(run) {
             let Some(next) = columns.get_mut(count) else { return count };
-            next.write(column as i64);
+            *next = column as i64;
             count += usize::from(flag);
         }
     }

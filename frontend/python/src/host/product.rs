@@ -132,7 +132,7 @@ pub fn shape(a: &[usize], b: &[usize], dtype: DType) -> Option<Shape> {
     let shape: Shape = rows.iter().chain(columns).copied().collect();
     let count = crate::layout::count(shape.iter().copied());
     let work = count.saturating_mul(len).saturating_mul(if dtype.is_complex() { 4 } else { 1 });
-    let is_small = (1..=super::SMALL).contains(&count) && (1..=MAX_WORK).contains(&work);
+    let is_small = (1..=super::SMALL).contains(&count) && work <= MAX_WORK;
     let is_accurate = len <= MAX_CHAIN || columns.is_empty();
     let has_loop = matches!(dtype, DType::F64 | DType::F32 | DType::I64 | DType::C128 | DType::C64);
     (a.len() <= 2 && b.len() <= 2 && len == other_len && is_small && is_accurate && has_loop).then_some(shape)

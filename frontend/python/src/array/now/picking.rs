@@ -1,5 +1,6 @@
 //! Indexing by arrays.
 
+use fusewire::DType;
 use fusewire::ir::Op;
 use pyo3::prelude::*;
 
@@ -24,8 +25,13 @@ pub fn nonzero_now(x: Bound<PyAny>, most: usize) -> Outcome<Vec<Array>> {
     })
 }
 
-/// Where integer arrays lead along the first axes of the source, if that is to few elements.
+/// Where integer arrays, or one mask, lead along the first axes of the source, if that is to few elements.
 fn places(source: Elements, indices: &[Elements]) -> Outcome<Places> {
+    if let [mask @ Elements { dtype: DType::Bool, axes: [_, ..], .. }] = indices {
+        let covered = or_leave!(source.axes.get(..mask.axes.len()));
+        or_leave!(covered.iter().zip(mask.axes).all(|(own, its)| own.extent == its.extent).then_some(()));
+        return Places::of_mask(source, *mask, SMALL).map_err(exception);
+    }
     let mut shape = Shape::new();
     for index in indices {
         or_leave!(widen(&mut shape, index.axes).filter(|()| index.dtype.is_integer()));
@@ -74,16 +80,15 @@ pub fn scatter_now(arrays: Vec<Bound<PyAny>>, adds: bool) -> Outcome<bool> {
     let dtype = this.get().dtype;
     let combine = loops::find(Op::Add, dtype).filter(|_| adds && Op::Add.accepts(dtype));
     or_leave!((combine.is_some() == adds).then_some(()));
-    let roams = or_leave!(with_arrays(&arrays, usize::MAX, |arrays, roams| {
+    let (places, roams) = or_leave!(with_arrays(&arrays, usize::MAX, |arrays, roams| {
         let places = or_leave!(places(arrays[0], &arrays[2..])?);
         or_leave!((!drops_imaginary(arrays[1].dtype, arrays[0].dtype)).then_some(()));
-        Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some(roams))
+        Ok(fits(arrays[1].axes, &Layout::packed(&places.shape).axes).then_some((places, roams)))
     })?);
     or_leave!(
         (this.get().is_writable && !this.get().is_lent() && this.get().make_writable(roams)?).then_some(())
     );
     with_arrays(&arrays, usize::MAX, |arrays, _| {
-        let places = or_leave!(places(arrays[0], &arrays[2..])?);
         // SAFETY: the places are those of the target. It is still writable, since nothing was left to compute.
         unsafe { places.scatter(arrays[0], arrays[1], combine) }.map_err(exception)?;
         Ok(Some(true))
