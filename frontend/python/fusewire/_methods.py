@@ -199,11 +199,13 @@ def var(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
 ) -> Array:
-    """As `fusewire.var`, where `ddof` is the correction."""
+    """As `fusewire.var`, where `ddof` is the correction. `mean` is the mean, if that is known."""
     x = _floats(x, _total_type(x, dtype, out))
     mask = None if where is True else _mask(x, where)
-    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=False, mask=mask))
+    centre = None if mean is None else converted(mean, None, x._device)
+    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=False, mask=mask, centre=centre))
 
 
 def std(
@@ -216,11 +218,13 @@ def std(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
 ) -> Array:
     """The square root of `var`."""
     x = _floats(x, _total_type(x, dtype, out))
     mask = None if where is True else _mask(x, where)
-    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=True, mask=mask))
+    centre = None if mean is None else converted(mean, None, x._device)
+    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=True, mask=mask, centre=centre))
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:

@@ -40,6 +40,11 @@ def applied(name: Hashable, arrays: Sequence[Array], device: Device, build: Buil
     return [lazy(value, device, *arrays) for value in values]
 
 
+def applied_to(name: Hashable, arrays: Sequence[Array], build: Callable[..., Value]) -> Array:
+    """As `applied`, for one result of arrays that are on one device. `build` gets each value as an argument."""
+    return applied(name, arrays, arrays[0]._device, lambda values: [build(*values)])[0]
+
+
 def _key(name: Hashable, arrays: Sequence[Array]) -> Hashable:
     key = [name]
     for x in arrays:

@@ -132,18 +132,26 @@ def mean_where(x: Array, axis: Axes, keepdims: bool, mask: Array) -> Array:
 
 
 def spread(
-    x: Array, axis: Axes, correction: float, keepdims: bool, *, is_root: bool, mask: Array | None = None
+    x: Array,
+    axis: Axes,
+    correction: float,
+    keepdims: bool,
+    *,
+    is_root: bool,
+    mask: Array | None = None,
+    centre: Array | None = None,
 ) -> Array:
-    """The variance or its root, of the elements that a mask keeps if there is one."""
-    if mask is None and (small := variance_now(x, axis, keepdims, correction)) is not None:
+    """The variance or its root, of the elements that a mask keeps if there is one, about `centre` or their mean."""
+    if mask is None and centre is None and (small := variance_now(x, axis, keepdims, correction)) is not None:
         return sqrt(small) if is_root else small
     x = array(x)
     given, axes = _to_float(x), to_axes(axis, x.ndim)
     value = given.cast(widened(given.dtype))
     less = number_value(correction, real_type(value.dtype))
-    value = _core.variance(value, None if mask is None else mask._value, less, axes)
+    known, kept = (None if each is None else each._value for each in (centre, mask))
+    value = _core.variance(value, known, kept, less, axes)
     value = (value.unary("sqrt") if is_root else value).cast(real_type(given.dtype))
-    return reduced(x, value, axes, keepdims, mask)
+    return reduced(x, value, axes, keepdims, mask, centre)
 
 
 def var(x: Array, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False) -> Array:

@@ -16,6 +16,7 @@ mod linalg;
 mod once;
 mod random;
 mod sets;
+mod signals;
 mod size;
 mod spectra;
 mod statistics;
@@ -47,13 +48,15 @@ mod native {
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},
         kernel::{Recorder, parallel_for_each},
-        linalg::{linear_algebra, matrix_norm, vector_norm},
+        linalg::{linear_algebra, matrix_norm, polyfit, vector_norm},
         random::random,
         sets::{isin, nonzero, unique, unique_indexed},
+        signals::{kaiser, pack_bits, taper, trapezoid, unpack_bits, unwrap_phases},
         size::Size,
         spectra::{fourier, frequencies, shift_spectrum},
         statistics::{
-            extremes, gradient, interpolate, mean_where, median, order_by_keys, partition, quantile, variance,
+            correlation_matrix, covariance, extremes, gradient, interpolate, mean_where, median,
+            order_by_keys, partition, quantile, variance,
         },
         target::Target,
         value::Value,

@@ -39,6 +39,7 @@ pub fn linear_algebra(name: &str, operands: Vec<Value>, options: Vec<isize>) -> 
                 vec![linalg::matrix_rank(a, tolerance.first()).to_dyn()]
             }
             ("pinv", [a, tolerance @ ..], []) => vec![linalg::pinv(a, tolerance.first())],
+            ("polyval", [coefficients, x], []) => vec![linalg::polyval(coefficients, x)],
             ("qr", [a], &[is_complete]) => {
                 let qr = linalg::qr(a, span(is_complete));
                 vec![qr.q, qr.r]
@@ -60,9 +61,26 @@ pub fn linear_algebra(name: &str, operands: Vec<Value>, options: Vec<isize>) -> 
                 vec![svd.u, svd.values, svd.vh]
             }
             ("svdvals", [a], []) => vec![linalg::svdvals(a)],
+            ("vandermonde", [x], &[count]) => vec![linalg::vandermonde(x, count as usize)],
             _ => return Err(unknown("operation on those operands", name)),
         };
         values(results)
+    })
+}
+
+/// The coefficients, the residuals, the rank, the singular values and the covariance.
+#[pyfunction]
+#[pyo3(signature = (degree, tolerance, x, y, weights=None))]
+pub fn polyfit(
+    degree: usize,
+    tolerance: &Value,
+    x: &Value,
+    y: &Value,
+    weights: Option<&Value>,
+) -> PyResult<Vec<Value>> {
+    guarded(|| {
+        let fit = linalg::polyfit(&x.0, &y.0, degree, weights.map(|weights| &weights.0), Some(&tolerance.0));
+        values(vec![fit.coefficients, fit.residuals, fit.rank.to_dyn(), fit.singular_values, fit.covariance])
     })
 }
 

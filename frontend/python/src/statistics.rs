@@ -70,8 +70,33 @@ pub fn mean_where(x: &Value, mask: &Value, axes: Vec<isize>) -> PyResult<Value> 
 }
 
 #[pyfunction]
-pub fn variance(x: &Value, mask: Option<&Value>, correction: &Value, axes: Vec<isize>) -> PyResult<Value> {
-    made(|| x.0.variance_with(mask.map(|mask| mask.0.typed()).as_ref(), &correction.0, axes))
+pub fn variance(
+    x: &Value,
+    mean: Option<&Value>,
+    mask: Option<&Value>,
+    correction: &Value,
+    axes: Vec<isize>,
+) -> PyResult<Value> {
+    let mask = mask.map(|mask| mask.0.typed());
+    made(|| match mean {
+        Some(mean) => x.0.variance_about(&mean.0, mask.as_ref(), &correction.0, axes),
+        None => x.0.variance_with(mask.as_ref(), &correction.0, axes),
+    })
+}
+
+#[pyfunction]
+pub fn covariance(
+    rows: &Value,
+    repeats: Option<&Value>,
+    trust: Option<&Value>,
+    correction: &Value,
+) -> PyResult<Value> {
+    made(|| rows.0.covariance_with(repeats.map(|x| &x.0), trust.map(|x| &x.0), &correction.0))
+}
+
+#[pyfunction]
+pub fn correlation_matrix(rows: &Value) -> PyResult<Value> {
+    made(|| rows.0.correlation_matrix())
 }
 
 #[pyfunction]

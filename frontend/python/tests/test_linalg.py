@@ -363,3 +363,13 @@ def test_a_complex_determinant_survives_a_magnitude_that_overflows():
     sign, log = fw.linalg.slogdet(a)
     assert complex(sign) == pytest.approx((1 + 1j) / 2**0.5) and complex(fw.linalg.det(a)) == complex(a[0, 0])
     assert float(log) == pytest.approx(np.log(3e38 * 2**0.5))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_a_tall_matrix_that_is_factored_in_bands_has_lapack_s_signs(dtype):
+    parts = np.random.default_rng(5).standard_normal((20_011, 10))
+    a = parts.view(dtype)[:, :5]
+    x = fw.asarray(a, device="cpu")
+    for got, wanted in zip(fw.linalg.qr(x), np.linalg.qr(a), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-11)
+    np.testing.assert_allclose(fw.linalg.svdvals(x), np.linalg.svdvals(a), rtol=1e-12)

@@ -207,6 +207,7 @@ def test_polynomials(agree, request):
         p, q, x = sample(random, 5) + 3.5, numpy.array([2, 0, -1]), sample(random, 7)
         agree("polyval", p, x)
         agree("polyval", q, 3)
+        agree("polyval", random.random(50), x / 4, **CLOSE)
         agree("vander", x, 4)
         agree("vander", q, increasing=True)
         for name in ("polyadd", "polysub", "polymul", "polydiv"):
@@ -243,6 +244,21 @@ def test_polyfit_of_many_points():
     x, y, weights = random.uniform(2, 5, 70_000), random.normal(size=(70_000, 2)), random.random(70_000)
     for given, options in ((y[:, 0] + x, {"full": True}), (y, {"w": weights, "cov": True})):
         assert_like(fnp.polyfit(x, given, 2, **options), numpy.polyfit(x, given, 2, **options), 1e-9, 1e-12)
+
+
+def test_small_work_that_repeats_takes_each_call_s_numbers():
+    def study(np, x, number):
+        bits = np.packbits(x > number)
+        return (
+            *(np.trapezoid(x, dx=number), np.unwrap(x, number, period=number), np.polyval(x[:3], number)),
+            *(np.kaiser(5, number), np.hanning(4), np.cov(x, x * x, ddof=number), np.corrcoef(x, x * x)),
+            *(np.polyfit(x, x**3, 1), np.unpackbits(bits, count=-2), np.digitize(x, x[:2] * number)),
+        )
+
+    random = numpy.random.default_rng(8)
+    for number in range(1, 7):
+        x = random.normal(size=11) * 4
+        assert_like(study(fnp, fw.asarray(x), number), study(numpy, x, number), **CLOSE)
 
 
 def test_under_jit():

@@ -141,6 +141,8 @@ def test_nan_reductions_options(agree, request):
         x, mask = with_nans(random, (5, 6)), random.random(6) < 0.7
         agree("nanvar", x, 1, ddof=2, keepdims=True, where=mask, **CLOSE)
         agree("nanstd", x + 1j * x[::-1], 0, correction=1, **CLOSE)
+        agree("nanvar", x, 1, ddof=1, mean=sample(random, (5, 1)), **CLOSE)
+        agree("nanstd", x, mean=0.5, **CLOSE)
         agree("nanmax", x, 1, initial=0.5, where=mask)
         agree("nanmean", x, dtype=int)
         for name in ("nanargmin", "nanargmax"):

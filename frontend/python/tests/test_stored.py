@@ -1,4 +1,4 @@
-"""A module with every routine and the halves and complex numbers. It was saved once, and every release must run it."""
+"""Modules with every routine and the halves and complex numbers. Each was saved once, and every release must run it."""
 
 from pathlib import Path
 
@@ -37,6 +37,16 @@ def test_the_routines_that_numpy_lacks(module):
     lower, band = np.tril(A), np.triu(np.tril(A, 1), -1)
     np.testing.assert_allclose(lower @ np.asarray(module.triangular(A)), A[0], atol=1e-11)
     np.testing.assert_allclose(band @ np.asarray(module.tridiagonal(A)), A[0], atol=1e-11)
+
+
+def test_the_stored_selections():
+    module = fw.load(Path(__file__).with_name("selections.fwm"), device="cpu")
+    a = np.random.default_rng(4).standard_normal((3, 150))
+    np.testing.assert_array_equal(module.median(a), np.median(a, 1))
+    parted, order = map(np.asarray, module.partition(a))
+    for rows in (parted, np.take_along_axis(a, order, 1)):
+        halves = np.hstack([np.sort(rows[:, :40]), rows[:, 40:41], np.sort(rows[:, 41:])])
+        np.testing.assert_array_equal(halves, np.sort(a))
 
 
 def test_a_stored_check_keeps_its_kind(module):

@@ -5,14 +5,34 @@
 
 use faer::linalg::matmul::matmul;
 use faer::traits::Conjugate;
-use faer::traits::math_utils::from_f64;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::traits::math_utils::{add, from_f64, one};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::Entry;
 
 /// Less work than this, in multiplications, or a result with no longer side, stays whole.
 const MAX_WHOLE_WORK: usize = 1 << 21;
 const MAX_WHOLE_SIDE: usize = 192;
+
+/// A longer sum than this, for a result with short sides, is split.
+const MAX_WHOLE_DEPTH: usize = 1 << 13;
+
+/// `left* right`. faer's threads would wait for each other after every few hundred terms of a long sum.
+pub(super) fn adjoint_product<T: Entry>(left: MatRef<'_, T>, right: MatRef<'_, T>, par: Par) -> Mat<T> {
+    let (rows, columns, depth) = (left.ncols(), right.ncols(), left.nrows());
+    let is_small = rows * columns <= MAX_WHOLE_SIDE * MAX_WHOLE_SIDE;
+    if par != Par::Seq && is_small && depth > MAX_WHOLE_DEPTH {
+        let (left, right) = (left.split_at_row(depth / 2), right.split_at_row(depth / 2));
+        let par = if depth.div_ceil(2) > MAX_WHOLE_DEPTH { par } else { Par::Seq };
+        let (first, second) =
+            rayon::join(|| adjoint_product(left.0, right.0, par), || adjoint_product(left.1, right.1, par));
+        return Mat::from_fn(rows, columns, |i, j| add(&first[(i, j)], &second[(i, j)]));
+    }
+    let mut product = Mat::zeros(rows, columns);
+    let par = if rows * columns * depth <= MAX_WHOLE_WORK { Par::Seq } else { par };
+    matmul(product.as_mut(), Accum::Replace, left.adjoint(), right, one(), par);
+    product
+}
 
 /// `result -= left * right`.
 pub(super) fn subtract_product<T: Entry>(

@@ -161,6 +161,14 @@ fn float_totals_do_not_show_where_the_shares_meet() {
 }
 
 #[test]
+fn selections_agree() {
+    is_exact("cpu", &[2, 3], || {
+        let (a, rank) = (numbers(&[5, 130]).cast::<f32>(), Array::from(vec![40]));
+        vec![a.median(..), a.median(1), a.partition(&rank, 1), a.argpartition(&rank, 1).cast()]
+    });
+}
+
+#[test]
 fn transforms_and_contractions_agree() {
     is_exact("reference", &[2, 3], || {
         let (a, b) = (numbers(&[6, 10]).cast::<f32>(), numbers(&[10, 37]).cast::<f32>());

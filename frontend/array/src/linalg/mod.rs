@@ -18,6 +18,7 @@ mod elements;
 mod factors;
 mod methods;
 mod norms;
+mod polynomials;
 mod products;
 mod routines;
 mod solutions;
@@ -25,6 +26,7 @@ mod spectra;
 
 pub use factors::{LogDeterminant, Lu, Qr, Span, Triangle, cholesky, det, lu, qr, slogdet};
 pub use norms::{MatrixNorm, matrix_norm, vector_norm};
+pub use polynomials::{PolynomialFit, polyfit, polyval, vandermonde};
 pub use products::{cross, diagonal, matmul, matrix_power, matrix_transpose, outer, trace, vecdot};
 pub(crate) use routines::ROUTINES;
 pub use solutions::{Diagonal, LeastSquares, inv, lstsq, pinv, solve, solve_triangular, solve_tridiagonal};

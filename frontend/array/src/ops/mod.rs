@@ -2,10 +2,12 @@
 
 mod arithmetic;
 mod assign;
+mod bits;
 mod branch;
 mod combine;
 mod complex;
 mod convolution;
+mod covariance;
 mod einsum;
 mod elementwise;
 mod filter;
@@ -27,12 +29,15 @@ mod selection;
 mod sets;
 mod sort;
 mod special;
+mod steps;
+mod tapers;
 mod update;
 mod vectors;
 mod view;
 mod windows;
 
 pub use arithmetic::select;
+pub use bits::BitOrder;
 pub use branch::branch;
 pub use combine::{map, reduce, reduce_commutative, scan};
 pub use complex::complex;
@@ -51,4 +56,5 @@ pub(crate) use selection::SELECTIONS;
 pub use selection::{Nans, Quantile, Ranked};
 pub use sets::{Unique, UniqueIndexed};
 pub use sort::{argsort_by_keys, sort_by_key};
+pub use tapers::{Taper, kaiser, taper};
 pub use vectors::{for_each_in, while_each_in};

@@ -58,8 +58,15 @@ impl Sample {
 
     #[track_caller]
     fn variance(&self, correction: Option<DynArray>) -> DynArray {
-        let (mean, count) = (self.mean(), self.count());
-        let mean = self.values.with_kept_axes(self.name, self.axes.clone(), &mean);
+        self.variance_about(
+            &self.values.with_kept_axes(self.name, self.axes.clone(), &self.mean()),
+            correction,
+        )
+    }
+
+    #[track_caller]
+    fn variance_about(&self, mean: &DynArray, correction: Option<DynArray>) -> DynArray {
+        let count = self.count();
         let squares = self.kept(&(self.kept(&self.values) - mean).norm_sqr()).sum(self.axes.clone());
         let Some(correction) = correction else { return squares / count };
         let divisor = &count - correction.cast_like(&count);
@@ -113,5 +120,19 @@ impl<T: Inexact> Array<T> {
     ) -> Array<T::Real> {
         let sample = Sample::new("variance", self, mask, axes.into());
         sample.variance(Some(correction.into_array().to_dyn())).cast_like(&self.re())
+    }
+
+    /// [`Array::variance_with`] in one pass, from a mean that is known. That broadcasts to this array's shape.
+    #[track_caller]
+    pub fn variance_about(
+        &self,
+        mean: impl Operand<T>,
+        mask: Option<&Array<bool>>,
+        correction: impl Operand<T::Real>,
+        axes: impl Into<Axes>,
+    ) -> Array<T::Real> {
+        let sample = Sample::new("variance", self, mask, axes.into());
+        let mean = mean.into_array().cast_like(&sample.values).broadcast_to(self.sizes().unwrap_or_default());
+        sample.variance_about(&mean, Some(correction.into_array().to_dyn())).cast_like(&self.re())
     }
 }

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
-from .. import _statistics
+from .. import _core, _statistics
 from .._array import Array
-from .._complex import imag, real
+from .._core import Value
 from .._dtypes import DTypeLike
-from .._elementwise import clip, conj, maximum, sqrt
 from .._elementwise import round as rounded
 from .._manipulation import concat
 from .._numbers import is_exactly
-from .._operands import Axes, common, to_axes
+from .._operands import Axes, common, number_array, to_axes
+from .._repeats import applied_to
 from .._views import broadcast_to, permute_dims, reshape
 from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_dtype
 from ._checks import checked, is_at_hand
@@ -42,6 +44,13 @@ def aligned_weights(weights: Array, x: Array, axis: Axes) -> Array:
     return reshape(in_order, [extent if each in axes else 1 for each, extent in enumerate(x.shape)])
 
 
+def _unless_weightless(x: Array, total: Array) -> Array:
+    rule = "the weights sum to zero, so they cannot be normalised"
+    if is_at_hand(total) and _statistics.any(total == 0):
+        raise ZeroDivisionError(rule)
+    return checked(x, total != 0, rule)
+
+
 def average(
     a: ArrayLike,
     axis: Axes = None,
@@ -60,10 +69,7 @@ def average(
         dtype = common([x, given, *([x._device.real] if x.dtype.kind in "biu" else [])], x._device)
         given = aligned_weights(given, x, axis).astype(dtype, copy=False)
         total = _statistics.sum(given, axis=axis, keepdims=keepdims)
-        rule = "the weights sum to zero, so they cannot be normalised"
-        if is_at_hand(total) and _statistics.any(total == 0):
-            raise ZeroDivisionError(rule)
-        mean = _statistics.sum(x * given, axis=axis, keepdims=keepdims) / checked(total, total != 0, rule)
+        mean = _statistics.sum(x * given, axis=axis, keepdims=keepdims) / _unless_weightless(total, total)
     return (mean, broadcast_to(total, mean.shape).copy()[()]) if returned else mean
 
 
@@ -72,6 +78,23 @@ def _variables(given: Array, name: str, rowvar: bool) -> Array:
     if given.ndim > 2:
         raise ValueError(f"{name} has more than 2 axes")
     return reshape(given, (1, given.size)) if given.ndim < 2 else given if rowvar else given.T
+
+
+def _rows(m: ArrayLike, y: ArrayLike, rowvar: bool, dtype: DTypeLike | None) -> Array:
+    """The variables of both arrays, in the type of their covariances."""
+    given = to_arrays(m) if y is None else to_arrays(m, y)
+    device = given[0]._device
+    wanted = common([*given, device.real], device) if dtype is None else to_dtype(dtype)
+    parts = [_variables(given[0], "m", rowvar)]
+    if is_exactly(parts[0].shape[0], 0):
+        return parts[0].astype(device.real)
+    # NumPy does not transpose a second array that has one row.
+    parts += [_variables(x, "y", rowvar or x.shape[:1] == (1,)) for x in given[1:]]
+    return (parts[0] if y is None else concat(parts)).astype(wanted, copy=False)
+
+
+def _squeezed(pairs: Array) -> Array:
+    return reshape(pairs, ()) if is_exactly(pairs.shape[0], 1) else pairs
 
 
 def _observation_weights(given: ArrayLike, name: str, rows: Array) -> Array:
@@ -99,39 +122,27 @@ def cov(
     """The covariance of each pair of variables, which are rows unless `rowvar` is false."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be an integer")
-    given = to_arrays(m) if y is None else to_arrays(m, y)
-    device = given[0]._device
-    wanted = common([*given, device.real], device) if dtype is None else to_dtype(dtype)
-    parts = [_variables(given[0], "m", rowvar)]
-    if is_exactly(parts[0].shape[0], 0):
-        return reshape(parts[0], (0, 0)).astype(device.real)
-    # NumPy does not transpose a second array that has one row.
-    parts += [_variables(x, "y", rowvar or x.shape[:1] == (1,)) for x in given[1:]]
-    rows = (parts[0] if y is None else concat(parts)).astype(wanted, copy=False)
-    lost = int(not bias) if ddof is None else ddof
-    if fweights is None and aweights is None:
-        centred = rows - _statistics.mean(rows, axis=1, keepdims=True)
-        weighted, freedom = centred, to_array(rows.shape[1] - lost, device.real, device)
-    else:
-        counts = 1 if fweights is None else _observation_weights(fweights, "fweights", rows)
-        trust = 1 if aweights is None else _observation_weights(aweights, "aweights", rows)
-        weights = to_array(counts * trust)
-        total = _statistics.sum(weights)
-        centred = rows - average(rows, 1, weights, keepdims=True).astype(wanted, copy=False)
-        weighted, freedom = centred * weights, total - lost * _statistics.sum(weights * trust) / total
-    sums = centred @ (conj(weighted) if wanted.kind == "c" else weighted).T
-    covariances = (sums * (1 / maximum(freedom, 0))).astype(sums.dtype, copy=False)
-    return reshape(covariances, ()) if is_exactly(rows.shape[0], 1) else covariances
+    rows = _rows(m, y, rowvar, dtype)
+    device = rows._device
+    lost = number_array(int(not bias) if ddof is None else ddof, device.real, device)
+    given = {"fweights": fweights, "aweights": aweights}
+    weights = {
+        name: _observation_weights(each, name, rows) for name, each in given.items() if each is not None
+    }
+    if weights:
+        rows = rows.astype(common([rows, device.real], device), copy=False)
+        lost = _unless_weightless(lost, _statistics.sum(functools.reduce(operator.mul, weights.values())))
+
+    def build(rows: Value, lost: Value, *columns: Value) -> Value:
+        named = dict(zip(weights, columns, strict=True))
+        return _core.covariance(rows, named.get("fweights"), named.get("aweights"), lost)
+
+    return _squeezed(applied_to(("cov", *weights), [rows, lost, *weights.values()], build))
 
 
 def corrcoef(
     x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Pearson's correlation of each pair of variables, which are as for `cov`."""
-    covariances = cov(x, y, rowvar, dtype=dtype)
-    if not covariances.ndim:
-        return covariances / covariances
-    deviations = sqrt(real(covariances.ravel()[:: covariances.shape[0] + 1]))
-    ratios = covariances / deviations[:, None] / deviations
-    inside = clip(real(ratios), -1, 1)
-    return inside + 1j * clip(imag(ratios), -1, 1) if ratios.dtype.kind == "c" else inside
+    ratios = _squeezed(applied_to("corrcoef", [_rows(x, y, rowvar, dtype)], _core.correlation_matrix))
+    return ratios if ratios.ndim else ratios[()]

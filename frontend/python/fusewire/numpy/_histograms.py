@@ -239,9 +239,11 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     values, edges = map(_numbers, to_arrays(x, bins))
     if edges.ndim != 1:
         raise ValueError("the edges of the bins must have one axis")
-    rises, falls = (~_statistics.any(steps) for steps in (edges[:-1] > edges[1:], edges[:-1] < edges[1:]))
-    edges = checked(edges, rises | falls, "the edges of the bins must increase or decrease monotonically")
-    if is_at_hand(rises) and rises:
+    earlier, later = edges[:-1], edges[1:]
+    has_drop = _statistics.any(earlier > later)
+    if is_at_hand(has_drop) and not has_drop:
         return searchsorted(edges, values, side="left" if right else "right")
+    rises, falls = ~has_drop, ~_statistics.any(earlier < later)
+    edges = checked(edges, rises | falls, "the edges of the bins must increase or decrease monotonically")
     places = searchsorted(where(rises, edges, flip(edges)), values, side="left" if right else "right")
     return where(rises, places, edges.shape[0] - places)[()]

@@ -159,12 +159,13 @@ def nanvar(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
     """`var` of the elements that are not NaN."""
     x = to_array(a)
     kept = _kept(x, where, dtype, out)
-    return var(x, axis, dtype, out, ddof, keepdims, where=kept, correction=correction)
+    return var(x, axis, dtype, out, ddof, keepdims, where=kept, mean=mean, correction=correction)
 
 
 def nanstd(
@@ -176,9 +177,10 @@ def nanstd(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
     """`std` of the elements that are not NaN."""
     x = to_array(a)
     kept = _kept(x, where, dtype, out)
-    return std(x, axis, dtype, out, ddof, keepdims, where=kept, correction=correction)
+    return std(x, axis, dtype, out, ddof, keepdims, where=kept, mean=mean, correction=correction)

@@ -10,15 +10,17 @@ import numpy
 
 import fusewire
 
-from .. import _statistics
+from .. import _core, _statistics
 from .._array import Array
 from .._complex import imag, real
 from .._contractions import convolve
+from .._core import Value
 from .._creation import arange, eye, ones, zeros, zeros_like
 from .._elementwise import conj
 from .._history import thread
 from .._manipulation import concat
 from .._operands import common
+from .._repeats import applied_to
 from .._searching import nonzero, sort
 from .._views import broadcast_to, reshape
 from ._arguments import ArrayLike, inexact, to_array, to_arrays
@@ -65,10 +67,14 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Any:
     if isinstance(x, poly1d):
         return functools.reduce(lambda total, term: total * x + term, _vectors(p)[0], poly1d(0))
     coefficients, at = to_arrays(p.coeffs if isinstance(p, poly1d) else p, x)
-    total = zeros_like(at)
-    for coefficient in coefficients:
-        total = total * at + coefficient
-    return total
+    if not coefficients.ndim:
+        raise TypeError("a polynomial's coefficients must have an axis")
+
+    def build(*given: Value) -> Value:
+        dtype = common([coefficients, at], at._device)
+        return _core.linear_algebra("polyval", [value.cast(dtype) for value in given], [])[0]
+
+    return applied_to("polyval", [coefficients, at], build)
 
 
 def roots(p: ArrayLike) -> Array:

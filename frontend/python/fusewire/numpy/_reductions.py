@@ -169,10 +169,13 @@ def var(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
     """The squared distances from the mean, summed and divided by their count less `ddof`."""
-    return _methods.var(to_array(a), axis, dtype, out, _correction(ddof, correction), keepdims, where=where)
+    return _methods.var(
+        to_array(a), axis, dtype, out, _correction(ddof, correction), keepdims, where=where, mean=mean
+    )
 
 
 def std(
@@ -184,10 +187,13 @@ def std(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    mean: ArrayLike = None,
     correction: float | None = None,
 ) -> Array:
     """The square root of `var`."""
-    return _methods.std(to_array(a), axis, dtype, out, _correction(ddof, correction), keepdims, where=where)
+    return _methods.std(
+        to_array(a), axis, dtype, out, _correction(ddof, correction), keepdims, where=where, mean=mean
+    )
 
 
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy
 
-from .. import _core, _statistics
+from .. import _core
 from .._array import Array
 from .._complex import imag, real
-from .._dtypes import widened
+from .._core import Value
+from .._dtypes import DType, widened
 from .._elementwise import where
 from .._history import lazy
 from .._manipulation import concat
-from .._operands import Axes, common, to_axes, to_axis, to_value
+from .._operands import Axes, common, number_array, to_axes, to_axis, to_value
+from .._repeats import applied_to
 from .._searching import argsort
-from .._views import reshape
 from ._arguments import ArrayLike, inexact, to_array, to_arrays, to_operands
 
 __all__ = ["ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
@@ -97,22 +98,25 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
     return derivatives[0] if len(derivatives) == 1 else derivatives
 
 
-def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
-    before = (slice(None),) * to_axis(axis, x.ndim)
-    return x[(*before, slice(None, -1))], x[(*before, slice(1, None))]
+def _typed(given: Any, dtype: DType, companion: Array) -> Array:
+    """A number gets the type, and an array keeps its own."""
+    return given if type(given) is Array else number_array(given, dtype, companion._device)
 
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule, at the coordinates `x` or with the spacing `dx`."""
-    values, widths = to_operands(to_array(y), dx if x is None else to_array(x))
-    if x is not None and widths.ndim == 1:
-        widths = reshape(
-            _statistics.diff(widths), (-1, *[1] * (values.ndim - 1 - to_axis(axis, values.ndim)))
+    values, spacing = to_operands(to_array(y), dx) if x is None else to_arrays(y, x)
+    dtype, has_coordinates = common([values, spacing, 0.5], values._device), x is not None
+    to_axis(axis, values.ndim)
+
+    def build(values: Value, spacing: Value) -> Value:
+        return _core.trapezoid(
+            values.cast(dtype), axis, spacing if has_coordinates else spacing.cast(dtype), has_coordinates
         )
-    elif x is not None:
-        widths = _statistics.diff(widths, axis=axis)
-    earlier, later = _neighbours(values, axis)
-    return _statistics.sum(widths * (later + earlier) / 2.0, axis=axis)
+
+    return applied_to(
+        ("trapezoid", axis, has_coordinates, dtype), [values, _typed(spacing, dtype, values)], build
+    )
 
 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
@@ -133,15 +137,12 @@ def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None
 
 def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = math.tau) -> Array:
     """Adds whole periods, so that no step along an axis is greater than `discont`, or than half a period."""
-    phases, period = to_operands(to_array(p), period)
-    earlier, later = _neighbours(phases, axis)
-    steps, dtype = later - earlier, common([phases, period], phases._device)
-    is_whole = dtype.kind in "iu"
-    half = period // 2 if is_whole else period / 2
-    wrapped = (steps + half) % period - half
-    # A step of exactly half a period keeps its sign.
-    is_tie = (wrapped == -half) & (steps > 0)
-    wrapped = where(is_tie & (period % 2 == 0) if is_whole else is_tie, half, wrapped)
-    jumps = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
-    added = _statistics.cumulative_sum(jumps, axis=axis, include_initial=True)
-    return to_array(phases + added, dtype)
+    phases, period, *least = to_operands(to_array(p), period, *([] if discont is None else [discont]))
+    dtype, along = common([phases, period], phases._device), to_axis(axis, phases.ndim)
+    limits = [_typed(limit, common([dtype, limit], phases._device), phases) for limit in least]
+
+    def build(phases: Value, period: Value, *limits: Value) -> Value:
+        least = (limit.cast(numpy.promote_types(dtype, limit.dtype)) for limit in limits)
+        return _core.unwrap_phases(along, phases.cast(dtype), period.cast(dtype), *least)
+
+    return applied_to(("unwrap", along, dtype), [phases, _typed(period, dtype, phases), *limits], build)
