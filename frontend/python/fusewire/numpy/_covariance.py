@@ -12,7 +12,7 @@ from .._core import Value
 from .._dtypes import DTypeLike
 from .._elementwise import round as rounded
 from .._manipulation import concat
-from .._numbers import is_exactly
+from .._numbers import is_exactly, number_value
 from .._operands import Axes, common, number_array, to_axes
 from .._repeats import applied_to
 from .._views import broadcast_to, permute_dims, reshape
@@ -124,20 +124,28 @@ def cov(
         raise ValueError("ddof must be an integer")
     rows = _rows(m, y, rowvar, dtype)
     device = rows._device
-    lost = number_array(int(not bias) if ddof is None else ddof, device.real, device)
+    lost = int(not bias if ddof is None else ddof)
+    if fweights is None and aweights is None:
+        return _squeezed(
+            applied_to(
+                ("cov", lost),
+                [rows],
+                lambda rows: _core.covariance(rows, None, None, number_value(lost, device.real)),
+            )
+        )
     given = {"fweights": fweights, "aweights": aweights}
     weights = {
         name: _observation_weights(each, name, rows) for name, each in given.items() if each is not None
     }
-    if weights:
-        rows = rows.astype(common([rows, device.real], device), copy=False)
-        lost = _unless_weightless(lost, _statistics.sum(functools.reduce(operator.mul, weights.values())))
+    rows = rows.astype(common([rows, device.real], device), copy=False)
+    total = _statistics.sum(functools.reduce(operator.mul, weights.values()))
+    correction = _unless_weightless(number_array(lost, device.real, device), total)
 
     def build(rows: Value, lost: Value, *columns: Value) -> Value:
         named = dict(zip(weights, columns, strict=True))
         return _core.covariance(rows, named.get("fweights"), named.get("aweights"), lost)
 
-    return _squeezed(applied_to(("cov", *weights), [rows, lost, *weights.values()], build))
+    return _squeezed(applied_to(("weighted cov", *weights), [rows, correction, *weights.values()], build))
 
 
 def corrcoef(

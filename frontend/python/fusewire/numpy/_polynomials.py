@@ -19,7 +19,7 @@ from .._creation import arange, eye, ones, zeros, zeros_like
 from .._elementwise import conj
 from .._history import thread
 from .._manipulation import concat
-from .._operands import common
+from .._operands import common, number_array
 from .._repeats import applied_to
 from .._searching import nonzero, sort
 from .._views import broadcast_to, reshape
@@ -66,13 +66,18 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Any:
     """The polynomial at each element, by Horner's rule."""
     if isinstance(x, poly1d):
         return functools.reduce(lambda total, term: total * x + term, _vectors(p)[0], poly1d(0))
-    coefficients, at = to_arrays(p.coeffs if isinstance(p, poly1d) else p, x)
+    given = p.coeffs if isinstance(p, poly1d) else p
+    if type(given) is Array and type(x) is float:
+        coefficients, at = given, number_array(x, given._device.real, given._device)
+    else:
+        coefficients, at = to_arrays(given, x)
     if not coefficients.ndim:
         raise TypeError("a polynomial's coefficients must have an axis")
 
-    def build(*given: Value) -> Value:
+    def build(*values: Value) -> Value:
         dtype = common([coefficients, at], at._device)
-        return _core.linear_algebra("polyval", [value.cast(dtype) for value in given], [])[0]
+        working = at._device.integer if dtype.kind == "b" else dtype
+        return _core.linear_algebra("polyval", [value.cast(working) for value in values], [])[0].cast(dtype)
 
     return applied_to("polyval", [coefficients, at], build)
 

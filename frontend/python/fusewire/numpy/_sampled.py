@@ -105,18 +105,23 @@ def _typed(given: Any, dtype: DType, companion: Array) -> Array:
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule, at the coordinates `x` or with the spacing `dx`."""
-    values, spacing = to_operands(to_array(y), dx) if x is None else to_arrays(y, x)
-    dtype, has_coordinates = common([values, spacing, 0.5], values._device), x is not None
-    to_axis(axis, values.ndim)
+    values = to_array(y)
+    device, has_coordinates, is_weak = values._device, x is not None, x is None and type(dx) is float
+    if is_weak:
+        spacing = number_array(dx, device.real, device)
+    else:
+        values, given = to_operands(values, dx) if x is None else to_arrays(values, x)
+        spacing = _typed(given, common([values, given, 0.5], device), values) if x is None else given
 
-    def build(values: Value, spacing: Value) -> Value:
+    # Whatever is done here is not done again for small work that repeats.
+    def build(samples: Value, steps: Value) -> Value:
+        to_axis(axis, values.ndim)
+        dtype = common([values, dx if is_weak else spacing, 0.5], device)
         return _core.trapezoid(
-            values.cast(dtype), axis, spacing if has_coordinates else spacing.cast(dtype), has_coordinates
+            samples.cast(dtype), axis, steps if has_coordinates else steps.cast(dtype), has_coordinates
         )
 
-    return applied_to(
-        ("trapezoid", axis, has_coordinates, dtype), [values, _typed(spacing, dtype, values)], build
-    )
+    return applied_to(("trapezoid", axis, has_coordinates, is_weak), [values, spacing], build)
 
 
 def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None) -> Array:
