@@ -66,20 +66,20 @@ def einsum(*arguments: Any, dtype: DTypeLike | None = None, optimize: object = T
     return read_only(result) if len(operands) == 1 and _sums_nothing(subscripts) else result
 
 
-def _slide(a: Array, v: Array, mode: _Mode, is_correlation: bool) -> Array:
+def slide(a: Array, v: Array, mode: _Mode, is_correlation: bool, is_direct: bool = False) -> Array:
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"the mode must be 'full', 'same' or 'valid', not {mode!r}")
     device = device_of((a, v))
     vectors = [x if x.ndim else reshape(x, (1,)) for x in (array(a, device), array(v, device))]
-    name = "convolve", mode, is_correlation
-    return _summed(name, vectors, None, lambda pair: _core.convolve(pair[0], pair[1], mode, is_correlation))
+    how = mode, is_correlation, is_direct
+    return _summed(("convolve", *how), vectors, None, lambda pair: _core.convolve(pair[0], pair[1], *how))
 
 
 def convolve(a: Array, v: Array, /, mode: _Mode = "full") -> Array:
     """The convolution of two vectors. Long ones of floats are convolved by Fourier transforms."""
-    return _slide(a, v, mode, is_correlation=False)
+    return slide(a, v, mode, is_correlation=False)
 
 
 def correlate(a: Array, v: Array, /, mode: _Mode = "valid") -> Array:
     """`convolve`, with `v` reversed and conjugated."""
-    return _slide(a, v, mode, is_correlation=True)
+    return slide(a, v, mode, is_correlation=True)

@@ -17,13 +17,18 @@ pub fn tensordot(a: &Value, b: &Value, axes: Vec<isize>, other_axes: Vec<isize>)
 }
 
 #[pyfunction]
-pub fn convolve(a: &Value, v: &Value, mode: &str, is_correlation: bool) -> PyResult<Value> {
+pub fn convolve(a: &Value, v: &Value, mode: &str, is_correlation: bool, is_direct: bool) -> PyResult<Value> {
     let overlap = match mode {
         "full" => Overlap::Full,
         "same" => Overlap::Same,
         "valid" => Overlap::Valid,
         _ => return Err(unknown("mode", mode)),
     };
-    let operation = if is_correlation { fusewire::correlate } else { fusewire::convolve };
+    let operation = match (is_correlation, is_direct) {
+        (false, false) => fusewire::convolve,
+        (false, true) => fusewire::convolve_directly,
+        (true, false) => fusewire::correlate,
+        (true, true) => fusewire::correlate_directly,
+    };
     made(|| operation(&a.0, &v.0, overlap))
 }

@@ -34,7 +34,8 @@ use crate::lazy::{Build, Node, build};
 use crate::routine::Routine;
 use crate::{Array, Axes, Edge, Float, Inexact, Kind, Sizes};
 
-pub(crate) const ROUTINES: &[&Routine] = &[&TRANSFORM, &crate::ops::CONVOLUTION];
+pub(crate) const ROUTINES: &[&Routine] =
+    &[&TRANSFORM, &crate::ops::CONVOLUTION, &crate::ops::DIRECT_CONVOLUTION];
 
 /// Which direction is divided by the number of elements that are transformed together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -18,7 +18,12 @@ use crate::{Arithmetic, Array, DynArray, Edge, Size, branch};
 
 /// Its operands are a signal and weights of one rank. Its options are the place of an [`Overlap`] in [`OVERLAPS`], and
 /// whether it is NumPy's `correlate` that has reversed the weights.
-pub(crate) static CONVOLUTION: Routine = Routine { name: "convolve", define };
+pub(crate) static CONVOLUTION: Routine =
+    Routine { name: "convolve", define: |site, operands| define(site, operands, true) };
+
+/// The same, but never by transforms.
+pub(crate) static DIRECT_CONVOLUTION: Routine =
+    Routine { name: "convolve_directly", define: |site, operands| define(site, operands, false) };
 
 const OVERLAPS: [Overlap; 3] = [Overlap::Full, Overlap::Same, Overlap::Valid];
 
@@ -73,20 +78,38 @@ impl Overlap {
 /// ```
 #[track_caller]
 pub fn convolve<T: Arithmetic>(a: &Array<T>, v: &Array<T>, overlap: Overlap) -> Array<T> {
-    build("convolve", |b| b.convolve_vectors([a, v], overlap, false))
+    build("convolve", |b| b.convolve_vectors(&CONVOLUTION, [a, v], overlap, false))
 }
 
 /// [`convolve`] with `v` reversed and conjugated, as NumPy's `correlate`.
 #[track_caller]
 pub fn correlate<T: Arithmetic>(a: &Array<T>, v: &Array<T>, overlap: Overlap) -> Array<T> {
-    let reversed = v.to_dyn().reverse(..);
-    let weights = if v.dtype().is_ok_and(DType::is_complex) { reversed.conj() } else { reversed };
-    build("correlate", |b| b.convolve_vectors([&a.to_dyn(), &weights], overlap, true))
+    build("correlate", |b| b.convolve_vectors(&CONVOLUTION, [&a.to_dyn(), &mirrored(v)], overlap, true))
+}
+
+/// [`convolve`], with each result summed from its own terms at any length, so that one which should be 0 is 0.
+#[track_caller]
+pub fn convolve_directly<T: Arithmetic>(a: &Array<T>, v: &Array<T>, overlap: Overlap) -> Array<T> {
+    build("convolve", |b| b.convolve_vectors(&DIRECT_CONVOLUTION, [a, v], overlap, false))
+}
+
+/// [`correlate`], summed as [`convolve_directly`] is.
+#[track_caller]
+pub fn correlate_directly<T: Arithmetic>(a: &Array<T>, v: &Array<T>, overlap: Overlap) -> Array<T> {
+    build("correlate", |b| {
+        b.convolve_vectors(&DIRECT_CONVOLUTION, [&a.to_dyn(), &mirrored(v)], overlap, true)
+    })
+}
+
+fn mirrored<T: Arithmetic>(weights: &Array<T>) -> DynArray {
+    let reversed = weights.to_dyn().reverse(..);
+    if weights.dtype().is_ok_and(DType::is_complex) { reversed.conj() } else { reversed }
 }
 
 impl Build {
     fn convolve_vectors<T: Arithmetic>(
         &mut self,
+        routine: &'static Routine,
         [a, v]: [&Array<T>; 2],
         overlap: Overlap,
         is_correlation: bool,
@@ -97,11 +120,12 @@ impl Build {
             return Err(self.error(format!("it takes arrays with one axis, not {a} and {v}")));
         };
         [n, m].into_iter().try_for_each(|len| self.require(1, len, || "an array is empty".into()))?;
-        self.call_convolution(&operands, (overlap, is_correlation), vec![overlap.len(n, m)])
+        self.call_convolution(routine, &operands, (overlap, is_correlation), vec![overlap.len(n, m)])
     }
 
     fn call_convolution(
         &mut self,
+        routine: &'static Routine,
         operands: &[Arc<Node>; 2],
         how: (Overlap, bool),
         shape: Vec<Expr>,
@@ -111,7 +135,7 @@ impl Build {
             .map_err(|error| self.error(error))?;
         let overlap = OVERLAPS.iter().position(|&overlap| overlap == how.0).expect("all are listed");
         Ok(self
-            .call(&CONVOLUTION, &[overlap as i64, how.1.into()], operands, vec![Type { dtype, shape }])?
+            .call(routine, &[overlap as i64, how.1.into()], operands, vec![Type { dtype, shape }])?
             .remove(0))
     }
 
@@ -138,7 +162,7 @@ impl Build {
         let padded = self.view_with_edge(source, &around, shape, edge)?;
         let taps = izip!(here, window).map(|(tap, extent)| if flip { tap } else { extent - 1 - tap });
         let operands = [padded, self.view(weights, taps.collect(), window.clone())?];
-        self.call_convolution(&operands, (Overlap::Valid, false), own.clone()).map(Some)
+        self.call_convolution(&CONVOLUTION, &operands, (Overlap::Valid, false), own.clone()).map(Some)
     }
 }
 
@@ -170,7 +194,7 @@ impl Span {
     }
 }
 
-fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
+fn define(site: &Site, operands: &[DynArray], may_transform: bool) -> Result<Vec<DynArray>> {
     let invalid = || {
         let rule = format!("no convolution has the options {:?} and takes {operands:?}", site.options);
         Error::new(ErrorKind::Invalid, rule)
@@ -198,7 +222,7 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
         start: overlap.start(n, m, is_correlation == 1),
     });
     let spans = &spans.collect_vec()[..];
-    if !(result.dtype.is_inexact() && transforms_pay(spans, site)) {
+    if !(may_transform && result.dtype.is_inexact() && transforms_pay(spans, site)) {
         return Ok(vec![directly(signal, weights, spans)]);
     }
     let [wide_signal, wide_weights] = [signal, weights].map(|array| array.cast_to(result.dtype.widened()));

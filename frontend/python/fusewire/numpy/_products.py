@@ -149,12 +149,12 @@ def einsum_path(*operands: Any, optimize: Any = "greedy") -> Any:
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> Array:
-    """The convolution of two vectors."""
+    """The convolution of two vectors, summed term by term. `fusewire.convolve` is faster for long weights."""
     signal, weights = to_arrays(a, v)
-    return _contractions.convolve(signal, weights, mode)
+    return _contractions.slide(signal, weights, mode, is_correlation=False, is_direct=True)
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: Any = "valid") -> Array:
     """`convolve`, with `v` reversed and conjugated."""
     signal, weights = to_arrays(a, v)
-    return _contractions.correlate(signal, weights, mode)
+    return _contractions.slide(signal, weights, mode, is_correlation=True, is_direct=True)
