@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from . import _core
@@ -118,6 +120,21 @@ class Shared(Memory):
     __iter__ = None
 
 
+def _variables(function: Callable[[], object]) -> dict[str, Any]:
+    """Those from outside that a function names, and that have values."""
+    if not isinstance(function, FunctionType):
+        return {}
+    found = {
+        name: function.__globals__[name]
+        for name in function.__code__.co_names
+        if name in function.__globals__
+    }
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found
+
+
 class WorkItem:
     """What a kernel knows of its place, and can do. Its methods record statements, which run in that order.
 
@@ -158,7 +175,16 @@ class WorkItem:
 
         def record(body: Callable[[], object]) -> None:
             def statements(_: list[Value]) -> list[Value]:
-                body()
+                before = _variables(body)
+                # A trace of its own refuses assignments to arrays from outside, which would not be conditional.
+                with tracing() as captured:
+                    body()
+                thread.period.captured += captured
+                for name, value in _variables(body).items():
+                    if name not in before or before[name] is not value:
+                        raise TypeError(
+                            f"`when` cannot assign to `{name}`; choose between values with `where`"
+                        )
                 return []
 
             self._recording.recorder.when(holds, statements)

@@ -125,6 +125,17 @@ def test_in_a_module_at_other_sizes(tmp_path, any_device):
 
 
 X = fw.arange(8.0)
+
+
+def assigns_a_variable(item):
+    total = 0.0
+
+    @item.when(item.index > 1)
+    def _():
+        nonlocal total
+        total = 1.0
+
+
 MISUSES = [
     (lambda item, out: out[0], TypeError, "cannot read its output"),
     (lambda item, out: out.atomic_add(0, 1), TypeError, "int32 and uint32, not float64"),
@@ -138,6 +149,8 @@ MISUSES = [
     (lambda item, out: item.index > 2 and None, TypeError, "item.when"),
     (lambda item, out: item.when(item.local == 0)(item.barrier), ValueError, "barrier"),
     (lambda item, out: item.when(True)(lambda: 1 / 0), ZeroDivisionError, "division"),
+    (lambda item, out: item.when(item.index > 1)(fw.zeros(1).sort), TypeError, "cannot assign to an array"),
+    (lambda item, out: assigns_a_variable(item), TypeError, "cannot assign to `total`"),
     (lambda item, out: item.shared(2**21), ValueError, "past the limit"),
     (lambda item, out: list(item.shared(2)), TypeError, "not iterable"),
     (
