@@ -28,7 +28,9 @@ def beside(x: Array, given: Any) -> Array:
 
 def _check_writable(x: Array) -> None:
     if not x._is_writable:
-        raise ValueError("this array is a read-only view, as `broadcast_to` gives; assign to a copy")
+        raise ValueError(
+            "this array is read-only, as those of `broadcast_to`, `diagonal` and `view(dtype)` are; assign to a copy"
+        )
     if thread.period.traces and x._scope is not thread.period.scope:
         raise TypeError(
             "traced code cannot assign to an array that it captures; "

@@ -63,7 +63,9 @@ def to_dtype(like: DTypeLike) -> DType:
         return cast(DType, numpy.dtype(_ml_dtypes().bfloat16))
     if (dtype := dtype.newbyteorder("=")) not in _NUMPYS:
         names = ", ".join(map(str, _NUMPYS))
-        raise TypeError(f"there are no arrays of {dtype}; the types are {names} and bfloat16")
+        raise TypeError(
+            f"there are no arrays of {dtype}; the types are {names} and bfloat16. Keep NumPy's arrays for others"
+        )
     return _NUMPYS[_NUMPYS.index(dtype)]
 
 

@@ -55,6 +55,13 @@ def _function(name: str) -> Any:
     return getattr(functions, name)
 
 
+def _is_taken_for_places(dtype: Any) -> bool:
+    """Whether pandas is asking `__array__` for indices. It knows a mask only by its class, and takes others for 0s and 1s."""
+    caller = sys._getframe(2)
+    is_take = caller.f_code.co_name == "take" and caller.f_globals.get("__name__", "").startswith("pandas.")
+    return is_take and numpy.dtype(dtype).kind == "i"
+
+
 def _as_method(name: str) -> Callable[..., Any]:
     def method(self: Array, /, *args: Any, **kwargs: Any) -> Any:
         return _function(name)(self, *args, **kwargs)
@@ -187,6 +194,8 @@ class Array(_core.Array):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> numpy.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("NumPy cannot have these elements without a copy")
+        if dtype is not None and self.dtype.kind == "b" and _is_taken_for_places(dtype):
+            raise TypeError("pandas would read this mask as positions; give it `numpy.asarray(mask)`")
         host = self._read(
             "use Fusewire's functions rather than NumPy's, such as `fusewire.exp` for `numpy.exp`"
         )

@@ -185,8 +185,10 @@ def mean(
     """As `fusewire.mean`."""
     x = _floats(x, _total_type(x, dtype, out))
     if where is True:
-        return into(out, _statistics.mean(x, axis=axis, keepdims=keepdims))
-    return into(out, _statistics.mean_where(x, axis, keepdims, _mask(x, where)))
+        result = _statistics.mean(x, axis=axis, keepdims=keepdims)
+    else:
+        result = _statistics.mean_where(x, axis, keepdims, _mask(x, where))
+    return into(out, result if dtype is None else result.astype(dtype, copy=False))
 
 
 def var(

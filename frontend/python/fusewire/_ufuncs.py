@@ -8,6 +8,7 @@ import numpy
 
 from . import _elementwise
 from ._array import Array
+from ._core import binary_now
 from ._products import matmul
 
 OPERATORS = {
@@ -27,8 +28,9 @@ def _on_host(x: Any) -> Any:
 def apply(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`host + x` stays on the device. The rest is NumPy's work, which lets `host += x` change its buffer."""
     if method == "__call__" and not options and isinstance(inputs[0], numpy.ndarray | numpy.generic):
-        if ufunc in OPERATORS:
-            return OPERATORS[ufunc](*inputs)
+        if (function := OPERATORS.get(ufunc)) is not None:
+            small = binary_now(function.__name__, *inputs)
+            return function(*inputs) if small is None else small
         if ufunc is numpy.divmod:
             return inputs[1].__rdivmod__(inputs[0])
     if any(isinstance(x, Array) for x in (inputs[:1] if method == "at" else options.get("out", ()))):

@@ -61,3 +61,43 @@ def test_pandas_takes_and_gives_columns():
     frame = pandas.DataFrame({"a": x[:, 0], "means": np.array([row.sum() for row in x])})
     assert frame.equals(pandas.DataFrame({"a": HOST[:, 0], "means": HOST.sum(1)}))
     assert np.array_equal(np.negative(frame["a"]), -HOST[:, 0])
+
+
+def test_pandas_never_takes_a_mask_for_positions():
+    x = np.array([10.0, -20, 30, -40])
+    frame = pandas.DataFrame({"a": x})
+    for labelled in (frame, frame["a"]):
+        with pytest.raises(TypeError, match=r"numpy\.asarray\(mask\)"):
+            labelled.iloc[x > 0]
+    assert frame.iloc[numpy.asarray(x > 0)]["a"].tolist() == [10, 30]
+    assert pandas.Series(x > 0, dtype=int).tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("sqrt(s)", "add(1, s)", "maximum(s, s[::-1])", "add(s, 1, dtype=float)", "maximum.accumulate(s)"),
+        *(
+            "mean(s)",
+            "sum(a=s)",
+            "std(s)",
+            "max(s)",
+            "argmin(s)",
+            "cumsum(s)",
+            "clip(s, 2, 5)",
+            "round(s, 1)",
+        ),
+    ],
+)
+def test_a_series_keeps_its_labels_and_skips_its_gaps(call):
+    series = pandas.Series([4.25, 1.0, numpy.nan, 9.0], index=[3, 1, 0, 2])
+    got, wanted = (eval(f"np.{call}", {"np": module, "s": series}) for module in (np, numpy))
+    assert type(got) is type(wanted)
+    assert got.equals(wanted) if isinstance(wanted, pandas.Series) else got == wanted
+
+
+def test_a_seed_reaches_the_stream_that_other_libraries_use():
+    np.random.seed(5)
+    assert numpy.random.random() == numpy.random.RandomState(5).random()
+    first, second = (np.random.default_rng(numpy.random.default_rng(1)).random(3) for _ in range(2))
+    assert np.array_equal(first, second)

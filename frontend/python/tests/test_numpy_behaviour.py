@@ -123,3 +123,20 @@ def test_numpys_assertions_take_these_arrays():
     assert x.tolist() == pytest.approx(x) and x[1] == pytest.approx(0.25)
     with pytest.raises(AssertionError):
         np.testing.assert_equal(x, x + 1)
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_a_long_convolution_counts_exactly(name):
+    flags = numpy.random.default_rng(1).random(40_000) > 0.999
+    counts = getattr(np, name)(flags, np.ones(1000), "same")
+    assert numpy.array_equal(counts, getattr(numpy, name)(flags, numpy.ones(1000), "same"))
+
+
+def test_a_function_of_numbers_gives_numpys_number():
+    assert type(np.sqrt(2)) is type(np.float64(2)) is numpy.float64
+    assert_same(np.sqrt(4.0) * np.ones(2, np.float32), numpy.full(2, 2.0))
+
+
+def test_a_mean_has_the_type_that_is_asked_for():
+    mean = np.mean(np.array([1, 2]), dtype=int)
+    assert (mean, mean.dtype) == (1, int)

@@ -9,18 +9,17 @@ from typing import Any, TypeAlias
 import numpy
 
 from .._array import Array
-from .._core import full_now
 from .._counters import is_number
 from .._creation import arrays_within, converted, element
 from .._devices import Device, find
-from .._dtypes import INEXACT, SPELLINGS, DTypeLike, to_dtype
+from .._dtypes import INEXACT, DTypeLike, to_dtype
 from .._history import is_traced
 from .._memory import Flat
 from .._methods import Out, into
 from .._operands import array, device_of, is_scalar
 
 __all__ = [
-    "ArrayLike", "Out", "from_number", "inexact", "into", "to_array", "to_arrays", "to_dtype",
+    "ArrayLike", "Out", "inexact", "into", "to_array", "to_arrays", "to_dtype",
     "to_operands", "truth", "writing",
 ]  # fmt: skip
 
@@ -66,17 +65,6 @@ def inexact(given: ArrayLike) -> Array:
     """An array of floats or complex numbers. Integers and bools get the default float type."""
     x = to_array(given)
     return x if x.dtype.kind in INEXACT else x.astype(x._device.real)
-
-
-def from_number(number: Any) -> Any:
-    """For a result that came from numbers alone, which is one of NumPy's.
-
-    On `cpu` it becomes a scalar, which meets arrays at less cost. Elsewhere a scalar would need a kernel to be read.
-    """
-    if (dtype := SPELLINGS.get(id(type(number)))) is None:
-        return tuple(map(from_number, number)) if type(number) is tuple else number
-    small = full_now((), number, dtype, find(None))
-    return number if small is None else small._as_scalar(True)
 
 
 def truth(answer: Array) -> Any:

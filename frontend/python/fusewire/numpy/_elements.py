@@ -14,7 +14,8 @@ from .._counters import is_number
 from .._dtypes import INEXACT, finfo
 from .._numbers import is_in_python, plain
 from .._views import broadcast_shapes
-from ._arguments import ArrayLike, Out, from_number, inexact, into, to_array, to_arrays, to_operands, truth
+from ._arguments import ArrayLike, Out, inexact, into, to_array, to_arrays, to_operands, truth
+from ._labelled import handing_over
 from ._types import ndarray
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@handing_over
 def clip(
     a: ArrayLike,
     a_min: ArrayLike = None,
@@ -43,10 +45,11 @@ def clip(
     return _methods.clip(to_array(a), a_min, a_max, out)
 
 
+@handing_over
 def round(a: ArrayLike, decimals: int = 0, out: Out = None) -> Any:
     """Rounds to some decimal places, half to even."""
     if out is None and is_in_python(a):
-        return from_number(numpy.round(plain(a), decimals))
+        return numpy.round(plain(a), decimals)
     return _methods.round(to_array(a), decimals, out)
 
 

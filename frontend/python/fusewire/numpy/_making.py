@@ -18,7 +18,7 @@ from .._memory import Flat
 from .._numbers import greatest, plain
 from .._operands import common, device_of, is_float, to_counts
 from .._views import broadcast_arrays, broadcast_to, expand_dims, moveaxis
-from ._arguments import ArrayLike, from_number, to_array, to_arrays, to_dtype, to_operands
+from ._arguments import ArrayLike, to_array, to_arrays, to_dtype, to_operands
 from ._checks import checked
 
 __all__ = [
@@ -277,7 +277,7 @@ def linspace(
     if dtype is not None and to_dtype(dtype).kind in "iu":
         samples = _elementwise.floor(samples)
     samples = _finished(samples, dtype, axis)
-    return (samples, from_number(step)) if retstep else samples
+    return (samples, step) if retstep else samples
 
 
 def logspace(

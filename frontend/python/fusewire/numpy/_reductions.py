@@ -10,6 +10,7 @@ from .._core import cast_now, reduce_now
 from .._dtypes import DTypeLike, bool_
 from .._operands import Axes
 from ._arguments import ArrayLike, Out, into, to_array
+from ._labelled import handing_over
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
@@ -17,6 +18,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@handing_over
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -36,6 +38,7 @@ def sum(
     return _methods.sum(to_array(a), axis, dtype, out, keepdims, initial, where)
 
 
+@handing_over
 def prod(
     a: ArrayLike,
     axis: Axes = None,
@@ -49,6 +52,7 @@ def prod(
     return _methods.prod(to_array(a), axis, dtype, out, keepdims, initial, where)
 
 
+@handing_over
 def min(
     a: ArrayLike,
     axis: Axes = None,
@@ -67,6 +71,7 @@ def min(
     return _methods.min(to_array(a), axis, out, keepdims, initial, where)
 
 
+@handing_over
 def max(
     a: ArrayLike,
     axis: Axes = None,
@@ -88,6 +93,7 @@ def max(
 amin, amax = min, max
 
 
+@handing_over
 def argmin(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """The index of the first least element along an axis, or in row-major order."""
     if (
@@ -99,6 +105,7 @@ def argmin(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: 
     return _methods.argmin(to_array(a), axis, out, keepdims=keepdims)
 
 
+@handing_over
 def argmax(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: bool = False) -> Array:
     """The index of the first greatest element along an axis, or in row-major order."""
     if (
@@ -110,6 +117,7 @@ def argmax(a: ArrayLike, axis: int | None = None, out: Out = None, *, keepdims: 
     return _methods.argmax(to_array(a), axis, out, keepdims=keepdims)
 
 
+@handing_over
 def all(
     a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: ArrayLike = True
 ) -> Array:
@@ -119,6 +127,7 @@ def all(
     return _methods.all(to_array(a), axis, out, keepdims, where=where)
 
 
+@handing_over
 def any(
     a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: bool = False, *, where: ArrayLike = True
 ) -> Array:
@@ -135,6 +144,7 @@ def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) ->
     return _statistics.count_nonzero(x, axis=axis, keepdims=keepdims) if small is None else small
 
 
+@handing_over
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -160,6 +170,7 @@ def _correction(ddof: float, correction: float | None) -> float:
     return ddof if correction is None else correction
 
 
+@handing_over
 def var(
     a: ArrayLike,
     axis: Axes = None,
@@ -178,6 +189,7 @@ def var(
     )
 
 
+@handing_over
 def std(
     a: ArrayLike,
     axis: Axes = None,
@@ -196,11 +208,13 @@ def std(
     )
 
 
+@handing_over
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """The running sum along an axis, or in row-major order."""
     return _methods.cumsum(to_array(a), axis, dtype, out)
 
 
+@handing_over
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:
     """The running product along an axis, or in row-major order."""
     return _methods.cumprod(to_array(a), axis, dtype, out)

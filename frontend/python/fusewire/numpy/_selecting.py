@@ -14,6 +14,7 @@ from .._manipulation import stack
 from .._operands import device_of, result_type, to_axis
 from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_operands
 from ._checks import checked, is_at_hand
+from ._labelled import handing_over
 
 __all__ = [
     "argsort", "argwhere", "choose", "compress", "extract", "flatnonzero", "nonzero", "searchsorted", "select",
@@ -76,6 +77,7 @@ def to_indices(given: ArrayLike, x: Array, extent: int, mode: str) -> Any:
     return indices if mode == "raise" else within(indices, extent, mode)
 
 
+@handing_over
 def take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Out = None, mode: str = "raise"
 ) -> Array:
@@ -151,6 +153,7 @@ def sort(
     return _searching.sort(to_array(a).ravel()) if axis is None else _searching.sort(to_array(a), axis=axis)
 
 
+@handing_over
 def argsort(
     a: ArrayLike,
     axis: int | None = -1,

@@ -19,6 +19,7 @@ from .._memory import cycled
 from .._operands import Axes, as_tuple, to_axes, to_axis, to_counts
 from .._views import broadcast_shapes
 from ._arguments import ArrayLike, to_array, to_arrays
+from ._labelled import handing_over
 from ._making import zeros_like
 
 __all__ = [
@@ -39,6 +40,7 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     return to_array(a).ravel(order)
 
 
+@handing_over
 def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     """The array with its axes in another order, by default the reverse."""
     return to_array(a).T if axes is None else _views.permute_dims(to_array(a), axes)
@@ -72,6 +74,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     return _views.moveaxis(x, axis, place - (axis < place))
 
 
+@handing_over
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     """The array without some axes of extent 1, by default all of them."""
     return _methods.squeeze(to_array(a), axis)
@@ -163,6 +166,7 @@ def tile(A: ArrayLike, reps: Any) -> Array:
     return _manipulation.tile(to_array(A), as_tuple(reps))
 
 
+@handing_over
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Each element repeated along an axis: all equally often, or each as often as an array says."""
     x = atleast_1d(a)

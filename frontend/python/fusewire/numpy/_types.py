@@ -12,7 +12,7 @@ from .._array import Array
 from .._creation import zeros
 from .._dtypes import SPELLINGS, DType, DTypeLike
 from .._numbers import Number, in_python, is_in_python
-from ._arguments import ArrayLike, from_number, to_array
+from ._arguments import ArrayLike, to_array
 
 __all__ = [
     "bool", "bool_", "byte", "can_cast", "cdouble", "complex64", "complex128", "complexfloating", "csingle",
@@ -32,7 +32,7 @@ class ScalarType(type):
         if type(given) is Number and is_in_python(given):
             return in_python(cls._numpys, given, *imaginary)
         if type(given) is not Number and (is_in_python(given) or isinstance(given, str | bytes) or imaginary):
-            return from_number(cls._numpys(given, *imaginary))
+            return cls._numpys(given, *imaginary)
         x = to_array(given, cls._numpys)
         return x if x.ndim else x[()] if x is given else x._as_scalar(True)
 

@@ -24,7 +24,6 @@ from .._views import broadcast_shapes, broadcast_to, expand_dims, moveaxis
 from ._arguments import (
     ArrayLike,
     Out,
-    from_number,
     into,
     to_array,
     to_arrays,
@@ -33,10 +32,12 @@ from ._arguments import (
     writing,
 )
 from ._checks import checked
+from ._labelled import has_own_functions
 
 __all__ = ["ufunc"]
 
 _NUMBERS = frozenset({int, float, complex})
+_DEFAULTS = {"out": None, "where": True, "dtype": None, "casting": "same_kind"}
 _PYTHON_TYPES = {"b": bool_, "i": int, "f": float, "c": complex}
 # The arrays' methods that are some ufuncs' `reduce` and `accumulate`.
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
@@ -110,12 +111,16 @@ class ufunc:
         out: Out,
         where: ArrayLike = True,
         dtype: DTypeLike | None = None,
-        casting: Any = "same_kind",
+        casting: Any = _DEFAULTS["casting"],
         order: str = "K",
         subok: bool = True,
     ) -> Any:
         if out is None and where is True and dtype is None and all(map(is_in_python, inputs)):
-            return from_number(self._numpys(*inputs))
+            return self._numpys(*inputs)
+        if any(map(has_own_functions, inputs)):
+            options = {"out": out, "where": where, "dtype": dtype, "casting": casting}
+            given = {name: x for name, x in options.items() if x is not _DEFAULTS[name]}
+            return self._numpys(*inputs, **given)
         operands = to_operands(*inputs)
         if dtype is None and casting == "same_kind":
             result = self._apply(*operands)
@@ -248,6 +253,8 @@ class ufunc:
     ) -> Array:
         """For each element, its combination with all before it along an axis."""
         self._needs_two("accumulate")
+        if out is None and has_own_functions(array):
+            return self._numpys.accumulate(array, axis, dtype)  # type: ignore[no-any-return]
         x = self._terms(array, dtype, out)
         if not x.ndim:
             raise TypeError("accumulate needs an array with an axis")
@@ -353,7 +360,7 @@ class Unary(ufunc):
             if result is not None and _is_put(result, out):
                 return out
         elif out is None and type(x) in _NUMBERS:
-            return from_number(self._numpys(x))
+            return self._numpys(x)
         return self._call((x,), out)
 
 
@@ -369,5 +376,5 @@ class Binary(ufunc):
             if out is None or _is_put(result, out):
                 return result if out is None else out
         elif out is None and type(x1) in _NUMBERS and type(x2) in _NUMBERS:
-            return from_number(self._numpys(x1, x2))
+            return self._numpys(x1, x2)
         return self._call((x1, x2), out)

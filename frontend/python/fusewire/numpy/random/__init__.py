@@ -4,6 +4,7 @@ import typing as _typing
 
 import numpy as _numpy
 
+from ..._history import thread as _thread
 from .._absent import absent as _absent_from
 from ._generators import Generator as Generator
 from ._generators import RandomState as RandomState
@@ -49,7 +50,6 @@ random = _shared.random
 random_integers = _shared.random_integers
 random_sample = _shared.random_sample
 rayleigh = _shared.rayleigh
-seed = _shared.seed
 set_state = _shared.set_state
 shuffle = _shared.shuffle
 standard_cauchy = _shared.standard_cauchy
@@ -64,6 +64,13 @@ wald = _shared.wald
 weibull = _shared.weibull
 zipf = _shared.zipf
 ranf = sample = random_sample
+
+
+def seed(seed: _typing.Any = None) -> None:
+    """Restarts this module's stream, and NumPy's too, which SciPy and scikit-learn draw from."""
+    _shared.seed(seed)
+    if not _thread.period.traces:
+        _numpy.random.seed(seed)
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -18,7 +18,7 @@ from ..._indexing import take, take_along_axis
 from ..._numbers import Number, passes, plain, to_extent
 from ..._operands import device_of, to_axis
 from ..._views import moveaxis
-from .._arguments import ArrayLike, from_number, to_array
+from .._arguments import ArrayLike, to_array
 from .._checks import checked
 from ._draws import Size, State, draw, draw_array, draw_number, to_size
 from ._parameters import real, whole
@@ -66,7 +66,7 @@ def integers(
     if dtype is not int and thread.period.traces:
         return draw_array(state, "integers", kind, (), ends).astype(wanted)._as_scalar(True)
     number = draw_number(state, "integers", kind, ends)
-    return number if dtype is int else from_number(wanted.type(number))
+    return number if dtype is int else wanted.type(number)
 
 
 def _items(given: ArrayLike) -> Any:
@@ -81,7 +81,7 @@ def _picked(items: Any, indices: Any, axis: int) -> Any:
         return take(items, indices, axis=axis)
     if items.dtype.kind in "biufc" and (type(indices) in (Array, Number) or items.ndim > 1):
         return take(to_array(items), indices, axis=axis)
-    return from_number(items.take(numpy.asarray(indices) if type(indices) is Array else plain(indices), axis))
+    return items.take(numpy.asarray(indices) if type(indices) is Array else plain(indices), axis)
 
 
 def _probabilities(p: ArrayLike, population: int) -> Array:

@@ -75,6 +75,8 @@ def to_seed(seed: Any) -> int:
     seed = seed.tolist() if isinstance(seed, Array) else plain(seed)
     if isinstance(seed, int | numpy.integer) and 0 <= seed < 2**64:
         return _signed(int(seed))
+    if isinstance(seed, numpy.random.Generator | numpy.random.RandomState):
+        return _signed(int.from_bytes(seed.bytes(8)))
     if isinstance(seed, numpy.random.BitGenerator):
         seed = seed.random_raw(2)
     return hashed_seed(
