@@ -396,7 +396,8 @@ class Array(_core.Array):
         """As `fusewire.astype`."""
         if casting != "unsafe":
             check_cast(self.dtype, to_dtype(dtype), casting)
-        return astype(self, dtype, copy=copy)
+        result = astype(self, dtype, copy=copy)
+        return result if order == "K" else _memory.laid_out(result, order)
 
     def conj(self) -> Array:
         """As `fusewire.conj`, but a real array is its own."""
@@ -406,7 +407,8 @@ class Array(_core.Array):
 
     def copy(self, order: str = "C") -> Array:
         """An array with the same elements, which assignments to this one do not change."""
-        return _history.copy(self)
+        twin = _history.copy(self)
+        return twin if order == "C" else _memory.laid_out(twin, order)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         """As `fusewire.reshape`; the extents may be separate arguments."""

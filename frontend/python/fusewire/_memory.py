@@ -1,4 +1,4 @@
-"""What NumPy's arrays show of how their elements lie in memory. A new array here is always row-major."""
+"""What NumPy's arrays show of how their elements lie in memory. A column-major array is the transpose of a row-major one."""
 
 from __future__ import annotations
 
@@ -61,6 +61,13 @@ def in_order(x: Array, order: str | None) -> Array:
         steps = x._layout[1]
         return permute_dims(x, sorted(range(x.ndim), key=lambda axis: -abs(steps[axis])))
     return x.T if is_by_columns(x, order) else x
+
+
+def laid_out(x: Array, order: str | None) -> Array:
+    """The array, or a copy if the order is "C" or "F" and its elements do not lie so. It decides whether `ravel` is a view."""
+    if order in ("F", "f"):
+        return x if x.T._is_packed else x.T.copy().T
+    return x.copy() if order in ("C", "c") and not x._is_packed else x
 
 
 def cycled(values: Array, count: int) -> Array:

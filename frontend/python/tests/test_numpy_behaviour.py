@@ -140,3 +140,35 @@ def test_a_function_of_numbers_gives_numpys_number():
 def test_a_mean_has_the_type_that_is_asked_for():
     mean = np.mean(np.array([1, 2]), dtype=int)
     assert (mean, mean.dtype) == (1, int)
+
+
+@pytest.mark.parametrize("side", [3, N])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(
+            "np.zeros(x.shape, order=o)",
+            "np.ones(x.shape, int, o)",
+            "np.full(x.shape, 2.0, order=o)",
+            "np.eye(3, order=o)",
+        ),
+        *("np.zeros_like(x, order=o)", "np.full_like(x, 2, order=o)", "np.array([[1, 2], [3, 4]], order=o)"),
+        *(
+            "np.asarray(x, order=o)",
+            "np.asarray(x.T, order=o)",
+            "np.copy(x, o)",
+            "x.copy(o)",
+            "x.astype(int, o)",
+        ),
+    ],
+)
+def test_a_write_through_ravel_reaches_an_array_of_that_order(call, order, side):
+    def program(module):
+        x = module.arange(2.0 * side * side).reshape(side, -1)
+        made = eval(call, {"np": module, "x": x, "o": order})
+        made.ravel(order)[1] = -7
+        return made, x
+
+    for got, wanted in zip(program(np), program(numpy), strict=True):
+        assert_same(got, wanted)

@@ -1,4 +1,4 @@
-"""Making arrays. `order` is taken and has no effect, since a new array is always row-major."""
+"""Making arrays. A new one is row-major, unless `order` is "F"."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._counters import is_number
 from .._creation import Shape, counting, from_dlpack
 from .._devices import Device, find
 from .._dtypes import DTypeLike, float64
-from .._memory import Flat
+from .._memory import Flat, laid_out
 from .._numbers import greatest, plain
 from .._operands import common, device_of, is_float, to_counts
 from .._views import broadcast_arrays, broadcast_to, expand_dims, moveaxis
@@ -38,8 +38,11 @@ def asarray(
 ) -> Array:
     """One of Fusewire's arrays as it is, if it has the type. Anything else, NumPy's array too, is copied."""
     if type(a) is Array and dtype is None and device is None and copy is None and not a._is_scalar:
-        return a
-    return _creation.asarray(a.copy() if type(a) is Flat else a, dtype=dtype, device=device, copy=copy)
+        return a if order is None else laid_out(a, order)
+    x = _creation.asarray(a.copy() if type(a) is Flat else a, dtype=dtype, device=device, copy=copy)
+    if (result := laid_out(x, order)) is not x and copy is False:
+        raise ValueError("another order needs a copy")
+    return result
 
 
 asanyarray = asarray
@@ -56,11 +59,11 @@ def array(
     device: str | None = None,
 ) -> Array:
     """A new array, from anything that NumPy converts."""
-    if copy and not ndmin and device is None:
+    if copy and not ndmin and device is None and order == "K":
         small = from_lists_now(object, None if dtype is None else to_dtype(dtype), find(None))
         if small is not None:
             return small
-    x = asarray(object, dtype, device=device, copy=copy)
+    x = asarray(object, dtype, order, device=device, copy=copy)
     return x if x.ndim >= ndmin else expand_dims(x, range(ndmin - x.ndim))
 
 
@@ -77,7 +80,7 @@ def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
 
 def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None) -> Array:
     """As `asarray`, but an infinity or a NaN is a `ValueError`."""
-    x = asarray(a, dtype)
+    x = asarray(a, dtype, order)
     if not _elementwise.isfinite(x).all():
         raise ValueError("the array must hold no infinities or NaNs")
     return x
@@ -85,8 +88,8 @@ def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike | None = None, order: str |
 
 def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
     """An array with the same elements, which assignments to `a` do not change."""
-    if type(a) is not Array or a._is_scalar:
-        return array(a)
+    if type(a) is not Array or a._is_scalar or order != "K":
+        return array(a, order=order)
     small = None if a._is_lazy else cast_now(a, None)
     return _history.copy(a) if small is None else small
 
@@ -101,7 +104,8 @@ def zeros(
 ) -> Array:
     """0 throughout a shape."""
     small = full_now(shape, 0, float64 if dtype is None else to_dtype(dtype), find(device))
-    return _creation.zeros(shape, dtype=dtype, device=device) if small is None else small
+    x = _creation.zeros(shape, dtype=dtype, device=device) if small is None else small
+    return x if order == "C" else laid_out(x, order)
 
 
 def ones(
@@ -109,7 +113,8 @@ def ones(
 ) -> Array:
     """1 throughout a shape."""
     small = full_now(shape, 1, float64 if dtype is None else to_dtype(dtype), find(device))
-    return _creation.ones(shape, dtype=dtype, device=device) if small is None else small
+    x = _creation.ones(shape, dtype=dtype, device=device) if small is None else small
+    return x if order == "C" else laid_out(x, order)
 
 
 # Zeros cost nothing.
@@ -126,8 +131,8 @@ def full(
 ) -> Array:
     """A value, or an array that broadcasts, throughout a shape."""
     if type(fill_value) is Array and fill_value._is_small and device is None:
-        return broadcast_to(to_array(fill_value, dtype), to_counts(shape)).copy()
-    return _creation.full(shape, fill_value, dtype=dtype, device=device)
+        return broadcast_to(to_array(fill_value, dtype), to_counts(shape)).copy(order)
+    return laid_out(_creation.full(shape, fill_value, dtype=dtype, device=device), order)
 
 
 def full_like(
@@ -144,7 +149,7 @@ def full_like(
     x = to_array(a)
     if shape is not None:
         x = _creation.zeros(shape, dtype=x.dtype, device=None if x._device.roams else x.device)
-    return _creation.full_like(x, fill_value, dtype=dtype, device=device)
+    return laid_out(_creation.full_like(x, fill_value, dtype=dtype, device=device), order)
 
 
 def _filled_like(name: str, number: int) -> Any:
@@ -157,9 +162,9 @@ def _filled_like(name: str, number: int) -> Any:
         *,
         device: str | None = None,
     ) -> Array:
-        is_plain = type(a) is Array and dtype is None and shape is None and device is None
+        is_plain = type(a) is Array and dtype is None and shape is None and device is None and order == "K"
         small = full_now(a.shape, number, a.dtype, a._device) if is_plain else None
-        return full_like(a, number, dtype, shape=shape, device=device) if small is None else small
+        return full_like(a, number, dtype, order, shape=shape, device=device) if small is None else small
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{number}, by default in the shape, the type and the device of `a`."
@@ -183,7 +188,7 @@ def eye(
     device: str | None = None,
 ) -> Array:
     """A matrix with ones on the `k`th diagonal, and zeros elsewhere."""
-    return _creation.eye(N, M, k=k, dtype=dtype, device=device)
+    return laid_out(_creation.eye(N, M, k=k, dtype=dtype, device=device), order)
 
 
 def identity(n: int, dtype: DTypeLike | None = None) -> Array:
