@@ -191,6 +191,23 @@ def mean(
     return into(out, result if dtype is None else result.astype(dtype, copy=False))
 
 
+def _spread(
+    x: Array,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    out: Out,
+    ddof: float,
+    keepdims: bool,
+    where: Any,
+    mean: Any,
+    is_root: bool,
+) -> Array:
+    x = _floats(x, _total_type(x, dtype, out))
+    mask = None if where is True else _mask(x, where)
+    centre = None if mean is None else converted(mean, None, x._device)
+    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=is_root, mask=mask, centre=centre))
+
+
 def var(
     x: Array,
     /,
@@ -204,10 +221,7 @@ def var(
     mean: Any = None,
 ) -> Array:
     """As `fusewire.var`, where `ddof` is the correction. `mean` is the mean, if that is known."""
-    x = _floats(x, _total_type(x, dtype, out))
-    mask = None if where is True else _mask(x, where)
-    centre = None if mean is None else converted(mean, None, x._device)
-    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=False, mask=mask, centre=centre))
+    return _spread(x, axis, dtype, out, ddof, keepdims, where, mean, is_root=False)
 
 
 def std(
@@ -223,10 +237,7 @@ def std(
     mean: Any = None,
 ) -> Array:
     """The square root of `var`."""
-    x = _floats(x, _total_type(x, dtype, out))
-    mask = None if where is True else _mask(x, where)
-    centre = None if mean is None else converted(mean, None, x._device)
-    return into(out, _statistics.spread(x, axis, ddof, keepdims, is_root=True, mask=mask, centre=centre))
+    return _spread(x, axis, dtype, out, ddof, keepdims, where, mean, is_root=True)
 
 
 def cumsum(x: Array, /, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None) -> Array:

@@ -69,8 +69,7 @@ def array(
 
 def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """As `asarray`, with at least one axis, and a copy unless it is row-major with no gaps."""
-    x = array(a, dtype, copy=None, ndmin=1)
-    return x if x._is_packed else x.copy()
+    return laid_out(array(a, dtype, copy=None, ndmin=1), "C")
 
 
 def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
