@@ -27,7 +27,7 @@ pub use capabilities::{Capabilities, Family, Rounding};
 pub use error::{Error, Result};
 #[doc(hidden)]
 pub use expand::{Definition, erase_parameters, expand_float_products};
-pub use expand::{erase_types, expand_calls, expand_updates};
+pub use expand::{erase_rules, erase_types, expand_calls, expand_updates};
 #[doc(hidden)]
 pub use lower::lower;
 pub use scalar::{DType, Maths, Op, Scalar};

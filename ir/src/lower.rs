@@ -4,7 +4,9 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
-use crate::expand::{expand_float_products, expand_sorted_scatters, plan_updates, unroll_inner_reductions};
+use crate::expand::{
+    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, unroll_inner_reductions,
+};
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
 use crate::passes::Passes;
@@ -26,6 +28,11 @@ pub fn lower(
     graph.for_each_node(&mut |node| has_calls |= matches!(node.operation, Operation::Call(_)));
     if has_calls {
         return Err(Error::Unsupported("a `call` must be expanded first, as a `Target` does".into()));
+    }
+    if erase_rules(graph).is_some() {
+        return Err(Error::Unsupported(
+            "rules for derivatives must be erased first, as a `Target` does".into(),
+        ));
     }
     let expanded = expand_float_products(graph, capabilities);
     if let Some(expanded) = &expanded {

@@ -89,6 +89,7 @@ impl<T: Kind> Array<T> {
     }
 
     pub(crate) fn evaluated(&self) -> Result<Arc<Source>> {
+        self.node()?.refuse_if_differentiated()?;
         match self.node()?.source() {
             Some(source) => Ok(source),
             None => self.eval_at_home()?.evaluated(),
@@ -185,6 +186,7 @@ impl<T: Kind> Array<T> {
     /// live on, or else there.
     pub fn to(&self, target: &Target) -> Result<Array<T>> {
         let node = self.node()?;
+        node.refuse_if_differentiated()?;
         let Some(source) = node.source() else {
             return Target::home_of(node)?
                 .map_or_else(|| target.eval(self), |home| home.eval(self)?.to(target));

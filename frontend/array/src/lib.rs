@@ -35,6 +35,7 @@ mod random;
 mod routine;
 mod size;
 mod target;
+mod transform;
 
 pub use array::{Array, DynArray};
 pub use arrays::{Arrays, Operand};
@@ -59,14 +60,26 @@ pub use module::Module;
 pub use num_complex::Complex;
 pub use ops::*;
 pub use random::{Random, Words, philox};
+#[doc(hidden)]
+pub use routine::routine_names;
 pub use size::{Axes, Size, Sizes};
 pub use target::*;
+#[doc(hidden)]
+pub use transform::{Derivative, Direction, Lanes, Recording, over_batch, rules_used, with_rule};
+pub use transform::{
+    Pullback, custom_jvp, custom_vjp, grad, hessian, jacfwd, jacrev, jvp, stop_gradient, value_and_grad, vjp,
+    vmap, vmap_along,
+};
 
 /// What most programs use.
 pub mod prelude {
     pub use crate::ops::*;
     pub use crate::target::*;
     pub use crate::{Array, Extent, Function, Module, Random, Size, parallel_for_each, s};
+    pub use crate::{
+        custom_jvp, custom_vjp, grad, hessian, jacfwd, jacrev, jvp, stop_gradient, value_and_grad, vjp, vmap,
+        vmap_along,
+    };
 }
 
 #[cfg(doctest)]

@@ -3,6 +3,7 @@
 mod calls;
 mod nested;
 mod product;
+mod rules;
 mod scatter;
 mod types;
 mod update;
@@ -10,6 +11,7 @@ mod update;
 pub use calls::{Definition, expand_calls};
 pub(crate) use nested::unroll_inner_reductions;
 pub use product::expand_float_products;
+pub use rules::erase_rules;
 pub(crate) use scatter::expand_sorted_scatters;
 pub(crate) use types::evaluate_erased;
 pub use types::{erase_parameters, erase_types};

@@ -1,5 +1,6 @@
 //! Work that a graph names and does not spell out.
 
+use std::any::Any;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -48,5 +49,36 @@ impl Hash for Library {
 impl fmt::Debug for Library {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name)
+    }
+}
+
+/// A derivative that a user has given. Its code belongs to the front end, and a module keeps only its name.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rule {
+    /// For errors.
+    pub name: Arc<str>,
+    /// `None` once it has been saved or printed.
+    #[serde(skip)]
+    pub code: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Rule) -> bool {
+        let address = |rule: &Rule| rule.code.as_ref().map(|code| Arc::as_ptr(code).addr());
+        self.name == other.name && address(self) == address(other)
+    }
+}
+
+impl Eq for Rule {}
+
+impl Hash for Rule {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name)
     }
 }

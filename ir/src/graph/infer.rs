@@ -105,6 +105,9 @@ pub(super) fn infer(operation: &Operation, operands: &[&Type], stated: &[Type]) 
             like(verify_combiner(combiner, combined, 1)?, shape)
         }
         (Operation::Call(_) | Operation::Library(_), _) => stated.to_vec(),
+        (Operation::Rule(_), _) if operands.len() >= results => {
+            operands[..results].iter().map(|&result| result.clone()).collect()
+        }
         (Operation::Sort, [keys, ..]) if !keys.shape.is_empty() => {
             same_shapes(operands).map(|()| like(operands, &keys.shape))?
         }
@@ -206,6 +209,8 @@ fn verify_scalar_code(body: &Graph, inputs: &[&Type], own: usize, shape: &[Expr]
             }
             Operation::Const(_) | Operation::Position(_) | Operation::Map(_) | Operation::While(_)
                 if !whole => {}
+            Operation::Rule(_)
+                if body.operands(value).iter().all(|&it| body.type_of(it).shape.is_empty()) => {}
             Operation::Gather(_) if !whole && body.operands(value).len() > 1 => {}
             _ => return Err(Error::Invalid(format!("{value} in the body is not scalar code"))),
         }

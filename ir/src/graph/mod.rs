@@ -23,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 #[doc(hidden)]
 pub use build::{GraphBuilder, Operand, Typed};
-pub use call::{Callee, Library, LibraryError};
+pub use call::{Callee, Library, LibraryError, Rule};
 pub use check::{Check, Failure, FailureKind};
 #[doc(hidden)]
 pub use function::{Function, Parameter, Requirement};

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::tiled::Statements;
-use super::{Callee, Graph, Library};
+use super::{Callee, Graph, Library, Rule};
 use crate::index::{Expr, IndexOp};
 use crate::{Op, Scalar};
 
@@ -87,6 +87,9 @@ pub enum Operation {
     },
     /// A routine that is yet to be spelled out. No evaluator sees one.
     Call(Callee),
+    /// Its first operands as they are, one for each result. The others are the arguments that those were made from, and
+    /// the derivative by them is the user's own. No evaluator sees one.
+    Rule(Rule),
     /// Code that the host runs. It is never stored, and an evaluator sees one only if its capabilities ask for
     /// libraries, or where there is no other way.
     #[serde(skip)]
@@ -111,7 +114,7 @@ pub enum Combiner {
 
 impl Combiner {
     /// The commuting operation that it amounts to, however it was written.
-    pub(crate) fn lone_op(&self) -> Option<Op> {
+    pub fn lone_op(&self) -> Option<Op> {
         let body = match self {
             Combiner::Op(op) => return Some(*op),
             Combiner::Custom { body, .. } => body,
@@ -135,6 +138,7 @@ macro_rules! kinds {
             match self {
                 $(Operation::$variant { .. } => $name,)+
                 Operation::Call(_) => "call",
+                Operation::Rule(_) => "rule",
                 Operation::Library(_) => "library",
             }
         }

@@ -48,6 +48,7 @@ impl fmt::Display for Operation {
             Operation::Update { steps } => write!(f, "update{steps:?}"),
             Operation::Put => write!(f, "put"),
             Operation::Call(Callee { name, options }) => write!(f, "call {name:?} {options:?}"),
+            Operation::Rule(rule) => write!(f, "rule {:?}", rule.name),
             Operation::Library(library) => write!(f, "library {:?}", library.name),
             Operation::Sort => write!(f, "sort"),
             Operation::Repeat(_) => write!(f, "repeat"),

@@ -20,7 +20,7 @@ impl Expr {
     }
 
     /// True if the form of the expression shows that it is never negative.
-    pub(crate) fn is_natural(&self) -> bool {
+    pub fn is_natural(&self) -> bool {
         let natural_atom = |atom: &Atom| match atom {
             Atom::Call(IndexOp::Div, a, _) => a.is_natural(),
             Atom::Call(IndexOp::Min, a, b) => a.is_natural() && b.is_natural(),

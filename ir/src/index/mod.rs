@@ -210,7 +210,7 @@ impl Expr {
     }
 
     /// Writes `self` as `quotient * divisor + rest`, moving whole terms only.
-    pub(crate) fn split_multiples(&self, divisor: &Expr) -> (Expr, Expr) {
+    pub fn split_multiples(&self, divisor: &Expr) -> (Expr, Expr) {
         if *divisor == 1 {
             return (self.clone(), 0.into());
         }

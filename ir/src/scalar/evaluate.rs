@@ -11,6 +11,7 @@ impl Op {
         let first = operands[0];
         match self {
             Op::Select => operands[if first.is_true() { 1 } else { 2 }],
+            Op::Surrogate => first,
             Op::Cast(to) => first.cast(to),
             Op::Bitcast(to) => Scalar::from_bits(to, first.bits()),
             _ if self == Op::Complex || !first.dtype().is_plain() => {

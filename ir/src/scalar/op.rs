@@ -82,6 +82,8 @@ pub enum Op {
     Real,
     /// Its imaginary part.
     Imaginary,
+    /// The value of `a`, with the derivative of `b`.
+    Surrogate,
 }
 
 /// A transcendental function of floats, with C's special values.
@@ -153,11 +155,11 @@ impl Op {
             .chain(self::Maths::ALL.iter().copied().map(Maths))
     }
 
-    /// The rest, which go when the types that they name [are erased](crate::erase_types).
+    /// The rest, which go when [types](crate::erase_types) and [rules](crate::erase_rules) are erased.
     pub fn erased() -> impl Iterator<Item = Op> {
         let types = DType::ALL.iter().copied().filter(|dtype| !dtype.is_plain());
         let casts = types.clone().map(Op::Cast).chain(types.filter(|dtype| dtype.is_half()).map(Op::Bitcast));
-        casts.chain([Op::Complex, Op::Real, Op::Imaginary])
+        casts.chain([Op::Complex, Op::Real, Op::Imaginary, Op::Surrogate])
     }
 
     /// The number of operands.
@@ -176,7 +178,7 @@ impl Op {
     pub fn accepts(self, dtype: DType) -> bool {
         use Op::*;
         match self {
-            Eq | Ne | Select | Cast(_) => true,
+            Eq | Ne | Select | Cast(_) | Surrogate => true,
             Complex => matches!(dtype, DType::F32 | DType::F64),
             Real | Imaginary => dtype.is_complex(),
             Maths(self::Maths::Erf | self::Maths::Atan2) => dtype.is_float(),
@@ -244,6 +246,7 @@ impl Op {
     /// A rough price, in additions.
     pub fn cost(self, dtype: DType) -> u32 {
         match self {
+            Op::Surrogate => 0,
             _ if dtype.is_complex() => 4 * self.cost(dtype.real()),
             Op::Maths(Maths::Exp | Maths::Exp2 | Maths::Log | Maths::Log2) => 25,
             Op::Maths(Maths::Pow) => 80,

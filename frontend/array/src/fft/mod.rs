@@ -14,6 +14,7 @@
 //! # fusewire::Result::<()>::Ok(())
 //! ```
 
+mod derivative;
 mod frequencies;
 #[cfg(feature = "libraries")]
 mod host;
@@ -77,12 +78,17 @@ impl Over {
 
     /// The options under which a transform in the other direction is scaled alike.
     fn reversed(self) -> Over {
-        let norm = match self.norm {
+        Over { norm: self.norm.reversed(), ..self }
+    }
+}
+
+impl Norm {
+    fn reversed(self) -> Norm {
+        match self {
             Norm::Backward => Norm::Forward,
             Norm::Ortho => Norm::Ortho,
             Norm::Forward => Norm::Backward,
-        };
-        self.norm(norm)
+        }
     }
 }
 

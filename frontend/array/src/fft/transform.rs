@@ -10,7 +10,7 @@ use crate::DynArray;
 use crate::routine::{Routine, Site};
 
 /// Its options are whether it is an inverse, whether the signal is real, the place of its norm in [`NORMS`], and its axes.
-pub(super) static TRANSFORM: Routine = Routine { name: "fft", define };
+pub(super) static TRANSFORM: Routine = Routine { name: "fft", define, rules: super::derivative::RULES };
 
 const NORMS: [Norm; 3] = [Norm::Backward, Norm::Ortho, Norm::Forward];
 
@@ -31,7 +31,7 @@ impl Transform {
         options.map(|option| option as i64).collect()
     }
 
-    fn from_options(options: &[i64], rank: usize) -> Option<Transform> {
+    pub fn from_options(options: &[i64], rank: usize) -> Option<Transform> {
         let &[is_inverse @ 0..=1, is_real @ 0..=1, norm @ 0..=2, ref axes @ ..] = options else {
             return None;
         };

@@ -263,7 +263,7 @@ impl<'a> Instance<'a> {
             let source = self.traced.captured[slot as usize - self.arrays.len()].clone();
             return Ok(vec![self.b.node(Recipe::Source(source), &[], types.remove(0))?]);
         }
-        if types.len() > 1 || matches!(operation, Operation::While(_)) {
+        if types.len() > 1 || matches!(operation, Operation::While(_) | Operation::Rule(_)) {
             return self.b.several(operation, operands, types.into_vec());
         }
         Ok(vec![self.b.operation(operation, operands, types.remove(0))?])
@@ -276,7 +276,7 @@ impl<'a> Instance<'a> {
             Operation::View(indices) if only_broadcasts(indices, graph.type_of(sources[0]), node.shape()) => {
                 return Ok(operands.to_vec());
             }
-            Operation::Const(_) | Operation::Map(_) => vec![false; operands.len()],
+            Operation::Const(_) | Operation::Map(_) | Operation::Rule(_) => vec![false; operands.len()],
             Operation::Gather(_) => (0..operands.len()).map(|position| position == 0).collect(),
             Operation::While(body) => body.whole_inputs(operands.len()),
             _ => return Err(self.not_elementwise(node)),

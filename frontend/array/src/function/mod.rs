@@ -101,7 +101,11 @@ impl Function {
         let results = body(
             examples.traced(&mut || stand_ins.next().expect("`traced` takes as many as `flatten` gives")),
         );
-        let (function, captured) = capture_function(&nodes(&results)?, scope, inputs, &symbols)?;
+        let outputs = nodes(&results)?;
+        b.ensure(!outputs.iter().any(|output| output.is_differentiated()), || {
+            "it captures an array that is being differentiated; pass that as an argument".into()
+        })?;
+        let (function, captured) = capture_function(&outputs, scope, inputs, &symbols)?;
 
         let mut fixed = symbols.iter().map(|symbol| symbol.fixed());
         let parameters = examples_flat.iter().map(|example| match example {
@@ -205,6 +209,7 @@ impl Traced {
             let first_size = sizes.len();
             let (fits, fixed) = match (parameter, argument) {
                 (Parameter::Array(dtype, fixed), Argument::Array(array)) => {
+                    array.node()?.refuse_if_differentiated()?;
                     let node = match array.node()? {
                         node if node.source().is_some() => node.clone(),
                         _ => target.eval(array)?.node()?.clone(),

@@ -41,7 +41,7 @@ impl Build {
         Build {
             name,
             caller: Location::caller(),
-            symbols: Symbols::default(),
+            symbols: super::ambient::symbols(),
             requirements: Vec::new(),
             origin: None,
         }
@@ -211,12 +211,13 @@ impl Build {
         operands.iter().for_each(|operand| self.symbols.extend(&operand.symbols));
         ty.shape.iter_mut().for_each(|extent| *extent = self.symbols.shortened(std::mem::take(extent)));
         let scope = super::Scope::of_node_from(operands);
+        let is_traced = scope != 0 || operands.iter().any(|operand| operand.watchers.of_value != 0);
         let history = History {
             weight: Weight::new(&recipe, &ty, operands),
             recipe,
             operands: operands.into(),
             requirements: std::mem::take(&mut self.requirements),
-            origin: self.origin.clone().or_else(|| super::caller::origin(self.caller, scope != 0)),
+            origin: self.origin.clone().or_else(|| super::caller::origin(self.caller, is_traced)),
             is_prepared: false,
             kept_by: None,
         };

@@ -40,7 +40,7 @@ pub(super) fn has_caller() -> bool {
 }
 
 /// A module may save it, so it names no folder of this machine.
-pub(super) fn place(caller: &Location) -> String {
+pub(crate) fn place(caller: &Location) -> String {
     FINDER.get().filter(|_| has_caller()).and_then(|finder| finder()).unwrap_or_else(|| {
         let file = Path::new(caller.file());
         let file = file.file_name().filter(|_| file.is_absolute()).map_or(file, Path::new).display();
@@ -53,6 +53,7 @@ pub(super) fn origin(caller: &'static Location<'static>, is_traced: bool) -> Opt
     const OWN_FOLDER: &str = file!().split_at(file!().len() - "lazy/caller.rs".len()).0;
     match FINDER.get() {
         _ if !has_caller() => None,
+        _ if let Some(given) = super::ambient::origin() => given,
         Some(finder) => is_traced.then(finder).flatten().map(|place| Origin::Other(place.into())),
         None => (!caller.file().starts_with(OWN_FOLDER)).then_some(Origin::Rust(caller)),
     }

@@ -16,6 +16,11 @@ pub(super) trait Boundary {
     /// Whether the graph is scalar code, in which each array stands for one element.
     const PER_ELEMENT: bool;
 
+    /// What a node is copied from.
+    fn history(&self, node: &Node) -> History {
+        node.history()
+    }
+
     /// The value that stands for a node, unless the node is to be copied in from its operands.
     /// `whole` tells that scalar code reads it as a whole array.
     fn input(
@@ -72,7 +77,7 @@ impl Capture {
                 }
                 None if self.values.contains_key(&key(&node, whole)) => continue,
                 None => {
-                    let history = node.history();
+                    let history = boundary.history(&node);
                     self.graph.set_origin(None);
                     let Some(input) = boundary.input(&mut self.graph, &node, &history.recipe, whole)? else {
                         let operands = operands_of(&history);
@@ -111,7 +116,10 @@ impl Capture {
                     };
                     holds = self.graph.add(all, &[holds], Type::scalar(DType::Bool));
                 }
-                self.graph.checks.push(graph::Check { holds, failure });
+                let check = graph::Check { holds, failure };
+                if self.graph.checks.last() != Some(&check) {
+                    self.graph.checks.push(check);
+                }
                 operands[0]
             }
             Recipe::Source(_) | Recipe::Literal(_) | Recipe::Parameter(_) | Recipe::Placeholder(_) => {

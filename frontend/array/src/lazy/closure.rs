@@ -15,7 +15,7 @@ use super::{Build, Node, Recipe, Symbols};
 /// A closure that is being traced.
 pub(crate) struct Scope {
     pub(super) id: u64,
-    arguments: u32,
+    pub(super) arguments: u32,
 }
 
 /// A traced closure. Its graph's inputs are its arguments, and then `captured`.
@@ -207,7 +207,11 @@ impl Boundary for PerElement<'_> {
             Recipe::Operation(Operation::Map(_) | Operation::Gather(_))
             | Recipe::Result(_)
             | Recipe::Checked(_) => return Ok(None),
-            Recipe::Several(several) if matches!(several.operation, Operation::While(_)) => return Ok(None),
+            Recipe::Several(several)
+                if matches!(several.operation, Operation::While(_) | Operation::Rule(_)) =>
+            {
+                return Ok(None);
+            }
             _ => {
                 let rule = "scalar code sees one element, so it can use only element-wise operations, `gather` and per-element loops";
                 return Err(self.build.error(rule));

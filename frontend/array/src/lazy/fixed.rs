@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fusewire_ir::graph::{Function, Graph, Operation, Type, Value};
 use fusewire_ir::index::Expr;
-use fusewire_ir::{DType, Scalar, erase_parameters};
+use fusewire_ir::{DType, Scalar, erase_parameters, erase_rules};
 use fusewire_runtime::{Arguments, Error, ErrorKind, Evaluator, Result};
 use rustc_hash::FxHashMap;
 
@@ -35,7 +35,8 @@ type Counted = Vec<(Arc<Symbol>, usize)>;
 impl Fixed {
     /// Checks the requirements at these sizes, and fixes the graph's shapes.
     pub fn new(function: Function, sizes: &[u64]) -> Result<Fixed> {
-        let mut graph = function.at(sizes)?;
+        let graph = function.at(sizes)?;
+        let mut graph = erase_rules(&graph).unwrap_or(graph);
         let results = graph.outputs.iter().map(|&output| graph.type_of(output).clone()).collect();
         let sizes = graph.generalise();
         Ok(Fixed { needs_expansion: Expansion::is_needed(&graph), graph, sizes, results, counts: Vec::new() })

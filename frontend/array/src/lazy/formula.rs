@@ -50,14 +50,19 @@ impl Symbols {
     }
 
     fn name(&self, expr: Expr) -> Expr {
-        let depends_on = |id| self.formula(id).map_or(vec![id], |formula| formula.symbols.clone());
-        let symbols = mentioned(&expr).into_iter().flat_map(depends_on).sorted().dedup().collect_vec();
+        let symbols =
+            mentioned(&expr).into_iter().flat_map(|id| self.behind(id)).sorted().dedup().collect_vec();
         let Some(keeper) = symbols.last().and_then(|&id| self.get(id)) else { return expr };
         let example = self.value(&expr, Symbol::example);
         let Formulas { by_id, ids } = &mut *keeper.formulas.lock();
         let id = *ids.entry(expr.clone()).or_insert_with(next_id);
         by_id.entry(id).or_insert_with(|| Arc::new(Formula { expr, symbols, example }));
         Var::Size(id).into()
+    }
+
+    /// The symbols that a formula depends on, or the symbol itself.
+    pub(super) fn behind(&self, id: u32) -> Vec<u32> {
+        self.formula(id).map_or(vec![id], |formula| formula.symbols.clone())
     }
 
     fn formula(&self, id: u32) -> Option<Arc<Formula>> {

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Requirement, Source, Symbols, Weight};
+use super::{Requirement, Source, Symbols, Watchers, Weight};
 
 /// How a node gets its value.
 #[derive(Clone)]
@@ -47,6 +47,7 @@ pub(crate) struct Node {
     pub symbols: Symbols,
     /// The innermost closure whose arguments it depends on, or 0. Inner closures have higher numbers.
     pub scope: u64,
+    pub watchers: Watchers,
     /// `force` replaces it.
     history: Mutex<History>,
     /// How many of its references are other nodes' operands.
@@ -81,11 +82,23 @@ impl LockedHistory<'_> {
 
 impl Node {
     pub fn new(ty: Type, symbols: Symbols, scope: u64, history: History) -> Arc<Node> {
+        let watchers = Watchers::of(&history.recipe, &ty, &history.operands);
+        Node::watched(ty, symbols, scope, history, watchers)
+    }
+
+    pub(super) fn watched(
+        ty: Type,
+        symbols: Symbols,
+        scope: u64,
+        history: History,
+        watchers: Watchers,
+    ) -> Arc<Node> {
         history.count_uses();
         Arc::new(Node {
             ty,
             symbols,
             scope,
+            watchers,
             history: Mutex::new(history),
             uses: 0.into(),
             period: 0.into(),
@@ -126,6 +139,7 @@ impl Node {
     }
 
     pub fn set_history(&self, history: History) {
+        self.keep_history();
         self.lock_history().replace(history);
     }
 

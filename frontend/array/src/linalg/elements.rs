@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::matrix_transpose;
 use crate::lazy::build;
-use crate::{Array, Axes, DynArray, Size, complex};
+use crate::{Array, Axes, DynArray, Size, complex, stop_gradient};
 
 /// The range of a type in which work is done.
 pub struct Limits {
@@ -80,6 +80,7 @@ pub fn peak(a: &DynArray, axes: impl Into<Axes>) -> DynArray {
 /// Rounds down to a power of two whose reciprocal is not subnormal, and which is not subnormal itself. Scaling by that
 /// is exact.
 pub fn power_of_two(size: &DynArray) -> DynArray {
+    let size = stop_gradient(size);
     let (power, dtype) = match size.dtype() {
         Ok(DType::F64) => {
             ((size.bitcast::<u64>() & f64::INFINITY.to_bits()).bitcast_to(DType::F64), DType::F64)

@@ -14,6 +14,7 @@
 //! [`ErrorKind::LinearAlgebra`](crate::ErrorKind::LinearAlgebra). Halves are computed in `f32`.
 
 mod call;
+mod derivatives;
 mod elements;
 mod factors;
 mod methods;

@@ -6,6 +6,7 @@ use fusewire_ir::DType;
 use fusewire_ir::graph::Type;
 use fusewire_runtime::{Error, ErrorKind, Result};
 
+use super::derivatives;
 use super::elements::{constant, identity};
 use super::methods::spectra::{self, Vectors};
 use super::methods::triangular::{self, Part};
@@ -19,6 +20,7 @@ pub(crate) const ROUTINES: &[&Routine] =
 /// Gives both factors in one matrix, and the original number of each row.
 pub static LU: Routine = Routine {
     name: "lu",
+    rules: derivatives::LU,
     define: |site, operands| {
         let ([a], []) = (batches(operands)?, options(site)?);
         if is_empty(&a)? {
@@ -33,6 +35,7 @@ pub static LU: Routine = Routine {
 /// Gives the lower factor of a lower triangle. Its diagonal is positive if that is positive definite.
 pub static CHOLESKY: Routine = Routine {
     name: "cholesky",
+    rules: derivatives::CHOLESKY,
     define: |site, operands| {
         let ([a], []) = (batches(operands)?, options(site)?);
         shaped(site, vec![if is_empty(square(&a)?)? { a } else { cholesky::factor(site, &a)? }])
@@ -42,6 +45,7 @@ pub static CHOLESKY: Routine = Routine {
 /// Gives `Q` and `R`. The option is whether they are complete.
 pub static QR: Routine = Routine {
     name: "qr",
+    rules: derivatives::QR,
     define: |site, operands| {
         let ([a], [is_complete]) = (batches(operands)?, options(site)?);
         let ([count, rows, columns], dtype) = described(&a)?;
@@ -58,6 +62,7 @@ pub static QR: Routine = Routine {
 /// Takes matrices and right-hand sides, whose batches broadcast. Gives the solutions, and whether each matrix is regular.
 pub static SOLVE: Routine = Routine {
     name: "solve",
+    rules: derivatives::SOLVE,
     define: |site, operands| {
         let [] = options(site)?;
         let (x, is_regular) = systems(site, operands, |[a], b| lu::solve(site, fitting(&a, b)?, b))?;
@@ -68,6 +73,7 @@ pub static SOLVE: Routine = Routine {
 /// As [`SOLVE`]. The options are whether the triangle is the lower one, and whether its diagonal is taken as ones.
 pub static SOLVE_TRIANGULAR: Routine = Routine {
     name: "solve_triangular",
+    rules: derivatives::SOLVE,
     define: |site, operands| {
         let [is_lower, is_unit] = options(site)?;
         let (x, is_regular) = systems(site, operands, |[a], b| {
@@ -81,6 +87,7 @@ pub static SOLVE_TRIANGULAR: Routine = Routine {
 /// As [`SOLVE`], with the lower, the main and the upper diagonal as matrices of one row.
 pub static SOLVE_TRIDIAGONAL: Routine = Routine {
     name: "solve_tridiagonal",
+    rules: derivatives::SOLVE,
     define: |site, operands| {
         let [] = options(site)?;
         let (x, is_regular) = systems(site, operands, |bands: [DynArray; 3], b| {
@@ -94,6 +101,7 @@ pub static SOLVE_TRIDIAGONAL: Routine = Routine {
 /// if the option is set, the vectors.
 pub static EIGH: Routine = Routine {
     name: "eigh",
+    rules: derivatives::EIGH,
     define: |site, operands| {
         let ([a], [wants_vectors]) = (batches(operands)?, options(site)?);
         spectrum(site, square(&a)?, || spectra::eigh(site, &a, wants_vectors))
@@ -103,6 +111,7 @@ pub static EIGH: Routine = Routine {
 /// As [`EIGH`], for a general matrix, with complex results in no order.
 pub static EIG: Routine = Routine {
     name: "eig",
+    rules: derivatives::EIG,
     define: |site, operands| {
         let ([a], [wants_vectors]) = (batches(operands)?, options(site)?);
         spectrum(site, square(&a)?, || spectra::eig(site, &a, wants_vectors))
@@ -113,6 +122,7 @@ pub static EIG: Routine = Routine {
 /// whether they are complete.
 pub static SVD: Routine = Routine {
     name: "svd",
+    rules: derivatives::SVD,
     define: |site, operands| {
         let [a] = batches(operands)?;
         let wanted = match options(site)? {

@@ -4,7 +4,7 @@ use fusewire_ir::{DType, Scalar};
 
 use super::cond;
 use crate::lazy::build;
-use crate::{Array, DynArray, Float, Inexact, Operand};
+use crate::{Array, DynArray, Float, Inexact, Operand, stop_gradient};
 
 impl<T: Inexact> Array<T> {
     /// Where the element, or either of its parts, is an infinity.
@@ -73,10 +73,11 @@ impl<T: Float> Array<T> {
     /// ```
     #[track_caller]
     pub fn copysign(&self, sign: impl Operand<T>) -> Array<T> {
-        let mask = self.bit_pattern(1 << (self.width().bits() - 1));
-        let bits =
-            (self.floats("copysign").bits() & !&mask) | (sign.into_array().floats("copysign").bits() & mask);
-        bits.bitcast_to(self.width()).typed()
+        let (x, sign) = (self.floats("copysign"), sign.into_array().floats("copysign"));
+        let (mask, zero) = (self.bit_pattern(1 << (self.width().bits() - 1)), self.bit_pattern(0));
+        let (own, given) = (x.bits(), sign.bits());
+        let copied: Array<T> = ((&own & !&mask) | (&given & mask)).bitcast_to(self.width()).typed();
+        copied.with_derivative_of(cond((own ^ given).lt(zero), -&x, x))
     }
 
     /// The float that comes next on the way to `towards`.
@@ -98,7 +99,7 @@ impl<T: Float> Array<T> {
         let stepped =
             cond(rank_from.eq(zero), (&to & sign) | &one, cond(outwards, &from + &one, &from - &one));
         let next = cond(rank_from.eq(rank_to), to, stepped).bitcast_to(self.width()).typed();
-        cond(x.is_nan() | towards.is_nan(), self.constant_like(f64::NAN), next)
+        cond(x.is_nan() | towards.is_nan(), self.constant_like(f64::NAN), next).with_derivative_of(x)
     }
 
     /// `sqrt(x * x + y * y)`, with no overflow or underflow on the way. An infinity wins over NaN.
@@ -141,6 +142,10 @@ impl<T: Float> Array<T> {
         // The difference of equal infinities is NaN.
         let (equal, zero) = (x.eq(&y), self.constant_like(0.0));
         let gap = (cond(&equal, &zero, &x) - cond(&equal, &zero, &y)).abs();
-        x.maximum(y) + (-gap).exp().log1p()
+        let sum = x.maximum(&y) + (-gap).exp().log1p();
+        // That form has a kink where they are equal, though the function has none.
+        let peak = stop_gradient(&sum);
+        let share = |own: &Array<T>| cond(own.eq(&peak) & peak.is_infinite(), &zero, own - &peak).exp();
+        sum.with_derivative_of((share(&x) + share(&y)).log())
     }
 }

@@ -76,7 +76,7 @@ impl Build {
         })
     }
 
-    pub(super) fn each<S: Arrays>(
+    pub(crate) fn each<S: Arrays>(
         &mut self,
         bound: Array<i32>,
         initial: &S,

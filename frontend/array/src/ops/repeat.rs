@@ -90,19 +90,36 @@ impl Build {
             return Ok(state);
         }
         let go = self.single("the condition", &condition(&from_nodes(initial, Ok(state.clone()))))?;
-        let mut scope = Scope::new();
-        let trip = Array::from_node(Ok(scope.argument(Type::scalar(DType::I32), &bound.symbols)));
-        let current = state.iter().map(|array| scope.argument(array.ty.clone(), &array.symbols)).collect();
-        let next = step(&trip, &from_nodes(initial, Ok(current)));
-        let (go_on, next) = (self.single("the condition", &condition(&next))?, nodes(&next)?);
-        self.same_state(&state, &next)?;
-        for (before, after) in state.iter().zip(&next) {
+        self.repeat_from([vec![bound, go], state].concat(), |trip, current| {
+            let next = step(&trip, &from_nodes(initial, Ok(current)));
+            nodes(&(condition(&next), next))
+        })
+    }
+
+    /// The operands are the bound, whether to make the first trip, and the state. `step` gives whether to make another, and
+    /// then the next state.
+    pub(crate) fn repeat_from(
+        &mut self,
+        mut operands: Vec<Arc<Node>>,
+        step: impl FnOnce(Array<i32>, Vec<Arc<Node>>) -> Result<Vec<Arc<Node>>>,
+    ) -> Result<Vec<Arc<Node>>> {
+        let (mut scope, state) = (Scope::new(), &operands[2..]);
+        if state.is_empty() {
+            return Ok(Vec::new());
+        }
+        let trip = Array::from_node(Ok(scope.argument(Type::scalar(DType::I32), &operands[0].symbols)));
+        let results =
+            step(trip, state.iter().map(|array| scope.argument(array.ty.clone(), &array.symbols)).collect())?;
+        self.single("the condition", &Array::<bool>::from_node(Ok(results[0].clone())))?;
+        self.same_state(state, &results[1..])?;
+        for (before, after) in state.iter().zip(&results[1..]) {
             let rule = || format!("the closure takes {} but gives {}", before.ty, after.ty);
             self.require_same_shape(&before.ty.shape, &after.ty.shape, rule)?;
         }
         let size_rule = "a size inside the loop cannot depend on its state";
-        let (body, captured) = scope.close_over_arrays(self, &[vec![go_on], next].concat(), size_rule)?;
+        let (body, captured) = scope.close_over_arrays(self, &results, size_rule)?;
         let types = state.iter().map(|array| array.ty.clone()).collect_vec();
-        self.several(Operation::Repeat(body), &[vec![bound, go], state, captured].concat(), types)
+        operands.extend(captured);
+        self.several(Operation::Repeat(body), &operands, types)
     }
 }

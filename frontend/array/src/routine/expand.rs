@@ -110,7 +110,7 @@ fn without_calls(graph: &Graph, inputs: usize, capabilities: &Capabilities) -> R
 
 fn define(name: &str, site: &Site, operands: &[Type]) -> Result<Definition<Source>> {
     let invalid = |rule: String| Error::new(ErrorKind::Invalid, rule);
-    let routine = named(name).ok_or_else(|| invalid(format!("this release has no routine {name:?}")))?;
+    let routine = named(name)?;
     let mut scope = Scope::new();
     let stand_ins: Vec<DynArray> = operands
         .iter()

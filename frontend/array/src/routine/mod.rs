@@ -12,16 +12,29 @@ use std::sync::Arc;
 pub(crate) use expand::{Expansion, clear_expansions};
 use fusewire_ir::Capabilities;
 use fusewire_ir::graph::{Callee, Operation, Type};
-use fusewire_runtime::Result;
+use fusewire_runtime::{Error, ErrorKind, Result};
 
 use crate::DynArray;
 use crate::lazy::{Build, Node};
+use crate::transform::{Batch, Change, Step};
 
 /// Its name, and the meaning of its options, are part of the format of modules.
 pub(crate) struct Routine {
     pub name: &'static str,
     /// It must refuse options and operands that make no sense, since a module may be damaged.
     pub define: fn(&Site, &[DynArray]) -> Result<Vec<DynArray>>,
+    pub rules: Rules,
+}
+
+/// How a routine is differentiated and batched.
+pub(crate) struct Rules {
+    /// Gets the operands' tangents, and which of the results' are wanted.
+    pub tangents: fn(&Step, &[Change], &[bool]) -> Result<Vec<Change>>,
+    /// The cotangent of the operand at a place, from that of the first result. A routine needs it if `tangents` calls the
+    /// routine itself on a tangent.
+    pub adjoint: Option<fn(&Step, usize, &DynArray) -> Result<DynArray>>,
+    /// `None` has it done one lane at a time.
+    pub batch: fn(&Batch, &Callee) -> Option<Result<Vec<DynArray>>>,
 }
 
 /// What a definition is for.
@@ -39,9 +52,19 @@ impl Site<'_> {
     }
 }
 
-fn named(name: &str) -> Option<&'static Routine> {
-    let families = [crate::fft::ROUTINES, crate::linalg::ROUTINES, crate::ops::SELECTIONS];
-    families.into_iter().flatten().copied().find(|routine| routine.name == name)
+fn all() -> impl Iterator<Item = &'static Routine> {
+    [crate::fft::ROUTINES, crate::linalg::ROUTINES, crate::ops::SELECTIONS].into_iter().flatten().copied()
+}
+
+pub(crate) fn named(name: &str) -> Result<&'static Routine> {
+    let unknown = || Error::new(ErrorKind::Invalid, format!("this release has no routine {name:?}"));
+    all().find(|routine| routine.name == name).ok_or_else(unknown)
+}
+
+/// For the conformance suite, which must reach each.
+#[doc(hidden)]
+pub fn routine_names() -> Vec<&'static str> {
+    all().map(|routine| routine.name).collect()
 }
 
 impl Build {

@@ -113,7 +113,7 @@ impl Target {
     pub fn prepare_update<T: Kind>(&self, updated: &Array<T>) -> Result<bool> {
         let (root, mut wanted) = (updated.node()?, Vec::new());
         let is_large = known_elements(&root.ty).is_some_and(|elements| elements >= MIN_ELEMENTS);
-        if !is_large || root.scope != 0 {
+        if !is_large || root.scope != 0 || root.is_watched() {
             return Ok(false);
         }
         let update = unwrapped(root, &mut wanted)?;

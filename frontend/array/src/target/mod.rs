@@ -78,7 +78,9 @@ impl Target {
     /// The results have no history, and stay on the device until they are read. A GPU may still be computing
     /// them when this returns. Dear work that it has done before, and that they build on, is stored with them.
     pub fn eval<A: Arrays>(&self, arrays: A) -> Result<A::Owned> {
-        Ok(from_nodes(&arrays, Ok(self.eval_and_store(&nodes(&arrays)?)?)))
+        let wanted = nodes(&arrays)?;
+        wanted.iter().try_for_each(|node| node.refuse_if_differentiated())?;
+        Ok(from_nodes(&arrays, Ok(self.eval_and_store(&wanted)?)))
     }
 
     fn eval_nodes(&self, wanted: &[Arc<Node>]) -> Result<Vec<Arc<Node>>> {

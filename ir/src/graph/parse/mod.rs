@@ -15,7 +15,7 @@ use statements::statements;
 
 use super::verify::verify_node;
 use super::{
-    Callee, Check, Combiner, Failure, FailureKind, Graph, MAX_NESTING, Node, Operation, Type, Value,
+    Callee, Check, Combiner, Failure, FailureKind, Graph, MAX_NESTING, Node, Operation, Rule, Type, Value,
 };
 use crate::error::{Error, Result, ensure};
 use crate::{DType, Op, Scalar};
@@ -172,6 +172,7 @@ fn operation(cursor: &mut Cursor, dtype: DType) -> Result<Operation> {
             };
             Operation::Call(Callee { name, options: cursor.bracketed(option)? })
         }
+        ("rule", _) => Operation::Rule(Rule { name: cursor.string()?.into(), code: None }),
         ("sort", _) => Operation::Sort,
         ("repeat", _) => Operation::Repeat(Arc::default()),
         ("kernel", _) => {

@@ -2,6 +2,7 @@
 //!
 //! The order is that of [`Array::sort`], except that -0 comes before +0. So every method finds the same bits.
 
+mod derivative;
 #[cfg(feature = "libraries")]
 mod host;
 mod network;

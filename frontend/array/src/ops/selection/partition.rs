@@ -13,7 +13,8 @@ use crate::{Array, DynArray, Edge, Kind, Number, Size, sort_by_key};
 
 /// Its operands are values, which it partitions along their last axis, and a vector of ranks, which it clamps. Its option is
 /// whether it gives the indices that the elements came from.
-pub(super) static PARTITION: Routine = Routine { name: "partition", define };
+pub(super) static PARTITION: Routine =
+    Routine { name: "partition", define, rules: super::derivative::PARTITION };
 
 /// So few elements are sorted. The Python package does the same at once, with the same result.
 const FEW_ELEMENTS: usize = 1 << 10;

@@ -13,7 +13,8 @@ use crate::{Array, DynArray, Edge, concatenate, cond, stack};
 ///
 /// Its operands are the values, and arrays of ranks that have one axis before those leading ones. Each has a result of its
 /// shape. With no ranks, the results are the lower and the upper middle element. A rank out of range is clamped.
-pub(super) static SELECTION: Routine = Routine { name: "select", define };
+pub(super) static SELECTION: Routine =
+    Routine { name: "select", define, rules: super::derivative::SELECTION };
 
 /// A network is compiled for one length, which only many rows repay.
 const MANY_ROWS: usize = 1 << 10;

@@ -4,7 +4,7 @@ use fusewire_ir::{DType, Scalar};
 
 use super::is_double;
 use crate::lazy::build;
-use crate::{Array, DynArray, Float, Integer, Operand, cond, while_each};
+use crate::{Array, DynArray, Float, Integer, Operand, cond, stop_gradient, while_each};
 
 /// Euclid's algorithm takes at most this many steps on 64 bits.
 const EUCLID_STEPS: i32 = 96;
@@ -34,9 +34,16 @@ impl Format {
         (biased << self.integer(self.fraction_bits.into())).bitcast_to(self.dtype)
     }
 
+    /// Either half of the power leaves a fraction a normal number, so for one only the second product rounds.
+    fn scaled(&self, x: &DynArray, exponent: Array<i32>) -> DynArray {
+        let total = within(&exponent, 2 * self.bias - 4);
+        let half = &total >> Array::constant(1);
+        x * self.power_of_two(&half) * self.power_of_two(&(total - half))
+    }
+
     /// It reads the bits, since a device may take subnormal floats for zero.
     fn split(&self, x: &DynArray) -> (DynArray, Array<i32>) {
-        let unit = 1i128 << self.fraction_bits;
+        let (x, unit) = (&stop_gradient(x), 1i128 << self.fraction_bits);
         let (magnitude, zero) = (
             x.bitcast_to(self.dtype.signed()) & self.integer(unit * (2 * i128::from(self.bias) + 2) - 1),
             self.integer(0),
@@ -58,6 +65,10 @@ impl Format {
     }
 }
 
+fn within(exponent: &Array<i32>, limit: i32) -> Array<i32> {
+    exponent.clamp(Array::constant(-limit), Array::constant(limit))
+}
+
 impl<T: Float> Array<T> {
     #[track_caller]
     fn wide(&self, name: &'static str) -> DynArray {
@@ -77,23 +88,19 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn frexp(&self) -> (Array<T>, Array<i32>) {
         let x = self.wide("frexp");
-        let (fraction, exponent) = Format::of(&x).split(&x);
-        (fraction.cast_like(self), exponent)
+        let format = Format::of(&x);
+        let (fraction, exponent) = format.split(&x);
+        (fraction.with_derivative_of(format.scaled(&x, -&exponent)).cast_like(self), exponent)
     }
 
     /// Each element times 2 to the power of `exponent`, rounded once.
     #[track_caller]
     pub fn ldexp(&self, exponent: impl Operand<i32>) -> Array<T> {
         let x = self.wide("ldexp");
-        let format = Format::of(&x);
-        let within = |exponent: Array<i32>, limit: i32| {
-            exponent.clamp(Array::constant(-limit), Array::constant(limit))
-        };
+        let (format, exponent) = (Format::of(&x), exponent.into_array());
         let (fraction, own) = format.split(&x);
-        let total = within(own + within(exponent.into_array(), 4 * format.bias), 2 * format.bias - 4);
-        // Either half of the power leaves the fraction a normal number, so only the second product rounds.
-        let half = &total >> Array::constant(1);
-        (fraction * format.power_of_two(&half) * format.power_of_two(&(total - half))).cast_like(self)
+        let result = format.scaled(&fraction, own + within(&exponent, 4 * format.bias));
+        result.with_derivative_of(format.scaled(&x, exponent)).cast_like(self)
     }
 }
 

@@ -21,7 +21,7 @@ fn erfc(x: &DynArray) -> DynArray {
     let excess = &excess - loss.mul_add(&excess, &loss);
     let gaussian = (-&near * &near).exp();
     let tail = gaussian.mul_add(excess, &gaussian) / (&a + &a + number(1.0));
-    cond(x.is_nan(), x, cond(x.lt(number(0.0)), number(2.0) - &tail, &tail))
+    cond(x.is_nan(), x, cond(x.lt(number(0.0)), number(2.0) - &tail, &tail)).with_derivative_of(-x.erf())
 }
 
 /// The variable is that of Giles, in which the function is nearly a line in the centre, and nearly a root in the tails.

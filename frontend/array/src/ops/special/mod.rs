@@ -9,7 +9,7 @@ use fusewire_ir::DType;
 
 use super::{cond, reduce_commutative};
 use crate::lazy::{build, without_trap};
-use crate::{Array, Axes, DynArray, Float};
+use crate::{Array, Axes, DynArray, Float, stop_gradient};
 
 /// A polynomial in the distance from a centre, for each of the two precisions.
 struct Fit {
@@ -70,7 +70,8 @@ impl<T: Float> Array<T> {
             // One step of Halley's method triples the bits that are right.
             let quotient = x.abs() / (&near * &near);
             let root = &near + &near * ((&quotient - &near) / (&near + &near + &quotient));
-            cond(x.is_finite() & x.ne(x.constant_like(0.0)), root.copysign(x), x)
+            let plain = x.abs().pow(x.constant_like(1.0 / 3.0)).copysign(x);
+            cond(x.is_finite() & x.ne(x.constant_like(0.0)), root.copysign(x), x).with_derivative_of(plain)
         })
     }
 
@@ -105,11 +106,12 @@ impl<T: Float> Array<T> {
             b.widened(source)
         });
         let [least, zero, one] = [f64::NEG_INFINITY, 0.0, 1.0].map(|value| x.constant_like(value));
-        let peak = reduce_commutative(&x, axes.clone(), least, |a, b| a.maximum(b));
+        let peak = stop_gradient(reduce_commutative(&x, axes.clone(), least, |a, b| a.maximum(b)));
         let peaks = x.with_kept_axes("log_sum_exp", axes.clone(), &peak);
         // The peak's own term of 1 is kept apart, or it would round the others away.
         let is_peak = x.eq(&peaks);
-        let others = cond(&is_peak, &zero, (cond(&is_peak, &zero, &x) - peaks).exp()).sum(axes.clone());
+        let terms = cond(&is_peak & peaks.is_infinite(), &zero, &x - peaks).exp();
+        let others = (terms - is_peak.cast_like(&x)).sum(axes.clone());
         (peak + (others + (is_peak.cast_like(&x).sum(axes) - one)).log1p()).cast_like(self)
     }
 }

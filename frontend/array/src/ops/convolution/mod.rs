@@ -3,6 +3,8 @@
 //! The signal is cut into overlapping blocks, a few times as long as the weights. Each block's circular convolution is
 //! right except at its start, which the block before it covers.
 
+mod derivative;
+
 use std::sync::Arc;
 
 use fusewire_ir::graph::{MAX_RANK, Operation, Type};
@@ -18,12 +20,18 @@ use crate::{Arithmetic, Array, DynArray, Edge, Size, branch};
 
 /// Its operands are a signal and weights of one rank. Its options are the place of an [`Overlap`] in [`OVERLAPS`], and
 /// whether it is NumPy's `correlate` that has reversed the weights.
-pub(crate) static CONVOLUTION: Routine =
-    Routine { name: "convolve", define: |site, operands| define(site, operands, true) };
+pub(crate) static CONVOLUTION: Routine = Routine {
+    name: "convolve",
+    define: |site, operands| define(site, operands, true),
+    rules: derivative::RULES,
+};
 
 /// The same, but never by transforms.
-pub(crate) static DIRECT_CONVOLUTION: Routine =
-    Routine { name: "convolve_directly", define: |site, operands| define(site, operands, false) };
+pub(crate) static DIRECT_CONVOLUTION: Routine = Routine {
+    name: "convolve_directly",
+    define: |site, operands| define(site, operands, false),
+    rules: derivative::RULES,
+};
 
 const OVERLAPS: [Overlap; 3] = [Overlap::Full, Overlap::Same, Overlap::Valid];
 
@@ -55,13 +63,19 @@ impl Overlap {
     }
 
     /// Where it starts in the full convolution. NumPy centres a correlation otherwise if the weights are the longer.
-    fn start(self, n: usize, m: usize, is_correlation: bool) -> usize {
+    fn start(self, n: &Expr, m: &Expr, is_correlation: bool) -> Expr {
+        let weights_are_longer = (m - n).at_most(1).at_least(0);
         match self {
-            Overlap::Full => 0,
-            Overlap::Same if is_correlation && m > n => n / 2,
-            Overlap::Same => (n.min(m) - 1) / 2,
-            Overlap::Valid => n.min(m) - 1,
+            Overlap::Full => 0.into(),
+            Overlap::Same if is_correlation => (n.at_most(m) - 1 + weights_are_longer).div_floor(2),
+            Overlap::Same => (n.at_most(m) - 1).div_floor(2),
+            Overlap::Valid => n.at_most(m) - 1,
         }
+    }
+
+    fn options(self, is_correlation: bool) -> Vec<i64> {
+        let place = OVERLAPS.iter().position(|&overlap| overlap == self).expect("all are listed");
+        vec![place as i64, is_correlation.into()]
     }
 }
 
@@ -133,10 +147,7 @@ impl Build {
         let dtype = Op::Mul
             .result_type(&operands.each_ref().map(|it| it.ty.dtype))
             .map_err(|error| self.error(error))?;
-        let overlap = OVERLAPS.iter().position(|&overlap| overlap == how.0).expect("all are listed");
-        Ok(self
-            .call(routine, &[overlap as i64, how.1.into()], operands, vec![Type { dtype, shape }])?
-            .remove(0))
+        Ok(self.call(routine, &how.0.options(how.1), operands, vec![Type { dtype, shape }])?.remove(0))
     }
 
     /// [`Array::correlate`] or, with `flip`, [`Array::convolve`], if the weights are many enough for transforms to pay.
@@ -213,13 +224,14 @@ fn define(site: &Site, operands: &[DynArray], may_transform: bool) -> Result<Vec
         return Ok(vec![DynArray::full(shape, Scalar::zero(result.dtype))]);
     }
     // A convolution commutes, and the work goes by the weights.
-    let swaps = izip!(&own, &window).all(|(n, m)| n < m);
+    let swaps = izip!(&own, &window).all(|(n, m)| n <= m) && own != window;
     let (signal, weights) = if swaps { (weights, signal) } else { (signal, weights) };
     let spans = izip!(own, window).map(|(n, m)| Span {
         signal: if swaps { m } else { n },
         weights: if swaps { n } else { m },
         results: overlap.len(&(n as i64).into(), &(m as i64).into()).constant_term() as usize,
-        start: overlap.start(n, m, is_correlation == 1),
+        start: overlap.start(&(n as i64).into(), &(m as i64).into(), is_correlation == 1).constant_term()
+            as usize,
     });
     let spans = &spans.collect_vec()[..];
     if !(may_transform && result.dtype.is_inexact() && transforms_pay(spans, site)) {
