@@ -96,10 +96,9 @@ fn bench(arguments: &[OsString]) -> Result {
     let venv = target_folder()?.join("peers");
     let mut bench = Command::new(binary("release", "fusewire-bench")?);
     let words = arguments.iter().filter_map(|argument| argument.to_str()).collect::<Vec<_>>().join("=");
-    if ["--python", "--table=loops", "--table=numpy", "--table=scientific"]
-        .iter()
-        .any(|option| words.contains(option))
-    {
+    let in_python = ["loops", "numpy", "scientific", "gradients", "applications", "operations"];
+    let names_one = in_python.iter().any(|table| words.contains(&format!("--table={table}")));
+    if names_one || words.contains("--python") {
         bench.env("PYTHONPATH", python::build("release")?).env("FUSEWIRE_PYTHON", python::environment()?);
     }
     run(bench.env("FUSEWIRE_PEERS_VENV", venv).args(arguments))

@@ -58,6 +58,12 @@ pub enum Table {
     Scientific,
     /// NumPy programs with only their import changed. It too is run only if it is named
     Numpy,
+    /// Values and gradients of eight programs, from Python. It too is run only if it is named
+    Gradients,
+    /// Whole programs from seven fields, beside JAX and torch.compile. It too is run only if it is named
+    Applications,
+    /// Single operations, beside eager PyTorch. It too is run only if it is named
+    Operations,
 }
 
 impl Table {
@@ -72,11 +78,15 @@ impl Table {
             Table::Loops => "loops",
             Table::Scientific => "scientific",
             Table::Numpy => "numpy",
+            Table::Gradients => "gradients",
+            Table::Applications => "applications",
+            Table::Operations => "operations",
         }
     }
 
     pub fn is_in_python(self) -> bool {
-        matches!(self, Table::Loops | Table::Scientific | Table::Numpy)
+        use Table::{Applications, Gradients, Loops, Numpy, Operations, Scientific};
+        matches!(self, Loops | Scientific | Numpy | Gradients | Applications | Operations)
     }
 }
 

@@ -1,0 +1,1 @@
+"""What the tables `applications`, `operations` and `gradients` share, which time one source on several libraries."""
