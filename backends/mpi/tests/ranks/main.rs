@@ -1,6 +1,7 @@
 //! The distributed evaluator, with threads for ranks. `cargo xtask mpi` tests it over MPI itself.
 
 mod failures;
+mod gradients;
 mod programs;
 mod suite;
 mod threads;
