@@ -3,8 +3,8 @@
 use fusewire::{DynArray, ErrorKind, Result, Target};
 use itertools::Itertools;
 
-use crate::compare::{Outputs, compare, guarded, is_past_limits};
-use crate::generate::{Case, Generated, stored_elements, stored_shape};
+use crate::compare::{compare, guarded, is_past_limits, read};
+use crate::generate::{Case, Generated, trace_at_other_sizes};
 use crate::matrix::{Verdict, cells};
 use crate::oracle::expect;
 use crate::trial::without;
@@ -15,14 +15,15 @@ pub(crate) type Reopen<'a> = &'a (dyn Fn() -> Result<Target> + Sync);
 
 pub(crate) struct Mismatch {
     pub description: String,
-    pub trial: Trial,
+    /// `None` if the fault is in the graph that a transformation gave, and not in how the target ran it.
+    pub trial: Option<Trial>,
 }
 
 pub(crate) fn check(target: &Target, reopen: Reopen, case: &Case) -> Result<Tally, Box<Mismatch>> {
     let (device, mut tally) = (target.device(), Tally { cases: 1, ..Tally::default() });
     let program = Generated::new(case, &device.capabilities);
     program.operations.iter().for_each(|name| *tally.operations.entry(name).or_default() += 1);
-    let fail = |description, trial| Box::new(Mismatch { description, trial });
+    let fail = |description, trial| Box::new(Mismatch { description, trial: Some(trial) });
     let expectation = expect(device, |oracle| oracle.eval(&program.outputs))
         .map_err(|error| fail(format!("the oracle cannot run the program: {error}"), Trial::default()))?;
     // A traced program has a graph of its own.
@@ -67,7 +68,9 @@ fn evaluate(target: &Target, case: &Case, traced: &mut u64) -> Result<Vec<DynArr
     let capabilities = &target.device().capabilities;
     // Arrays remember the sizes that the oracle computed for them, so the target gets its own.
     let program = Generated::new(case, capabilities);
-    match case.traced.then(|| program.trace(case, capabilities)?.call(target, &program.inputs[..])) {
+    let inputs = program.inputs.iter().map(|input| input.array.clone()).collect_vec();
+    let function = || trace_at_other_sizes(&inputs, |inputs| program.replay(case, capabilities, inputs));
+    match case.traced.then(|| function()?.call(target, &inputs[..])) {
         // A function refuses sizes at which a computed extent would have to broadcast.
         Some(called) if !called.as_ref().is_err_and(|error| error.kind() == ErrorKind::Invalid) => {
             *traced = 1;
@@ -75,8 +78,4 @@ fn evaluate(target: &Target, case: &Case, traced: &mut u64) -> Result<Vec<DynArr
         }
         _ => target.eval(&program.outputs),
     }
-}
-
-fn read(outputs: &[DynArray]) -> Result<Outputs> {
-    outputs.iter().map(|output| Ok((stored_shape(output)?, stored_elements(output)?))).collect()
 }

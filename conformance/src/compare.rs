@@ -4,14 +4,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fusewire::ir::graph::Graph;
 use fusewire::runtime::Arguments;
-use fusewire::{Error, ErrorKind, Passes, Result, Scalar, Target};
+use fusewire::{DynArray, Error, ErrorKind, Passes, Result, Scalar, Target};
 
 use crate::Tally;
+use crate::generate::{stored_elements, stored_shape};
 use crate::oracle::{Expectation, Interval, Sharpness};
 use crate::trial::without;
 
 /// The shape and the elements of each output.
 pub(crate) type Outputs = Vec<(Vec<usize>, Vec<Scalar>)>;
+
+pub(crate) fn read(outputs: &[DynArray]) -> Result<Outputs> {
+    outputs.iter().map(|output| Ok((stored_shape(output)?, stored_elements(output)?))).collect()
+}
 
 /// Makes an error of a panic.
 pub(crate) fn guarded<T>(run: impl FnOnce() -> Result<T>) -> Result<T> {

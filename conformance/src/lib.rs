@@ -21,12 +21,13 @@ mod report;
 mod table;
 #[cfg(test)]
 mod text_tests;
+mod transforms;
 mod trial;
 
 use std::ops::Range;
 
 pub use accuracy::Accuracy;
-use check::{Mismatch, Reopen, check};
+use check::{Mismatch, Reopen};
 pub use checked::{Checked, CheckedBuffer};
 use fusewire::{Result, Target};
 use generate::Case;
@@ -38,6 +39,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use rayon::prelude::*;
 pub use report::{Failure, Report, Tally};
 pub use table::Table;
+pub use transforms::{ArrayFunction, TransformTally, Transformations};
 pub use trial::Trial;
 
 #[cfg(doctest)]
@@ -57,6 +59,7 @@ pub struct Suite {
     explain: bool,
     small: bool,
     on_failure: fn(u64, &str),
+    transformations: Option<Transformations>,
 }
 
 impl Suite {
@@ -70,7 +73,21 @@ impl Suite {
             explain: false,
             small: false,
             on_failure: |_, _| {},
+            transformations: None,
         }
+    }
+
+    /// Runs other cases, whose programs are differentiated and batched. `jvp` is checked against finite differences,
+    /// `vjp` against `jvp`, and `vmap` against a loop. Then the target runs what they gave.
+    #[must_use]
+    pub fn transforms(self) -> Suite {
+        self.transforms_by(Transformations::default())
+    }
+
+    /// The same, with other transformations than the library's, or with one more operation.
+    #[must_use]
+    pub fn transforms_by(self, transformations: Transformations) -> Suite {
+        Suite { transformations: Some(transformations), ..self }
     }
 
     /// Runs the cases with these numbers.
@@ -126,10 +143,11 @@ impl Suite {
     }
 
     fn run_with(&self, target: &Target, reopen: Reopen) -> Report {
-        let found = Mutex::new((Tally::default(), Vec::new()));
+        let transforms = self.transformations.map(|_| TransformTally::default());
+        let found = Mutex::new((Tally { transforms, ..Tally::default() }, Vec::new()));
         let wanted = self.cases.clone().take_while(|_| found.lock().1.len() < self.max_failures);
         wanted.par_bridge().for_each(|case| {
-            match check(target, reopen, &self.case(target, case).current()) {
+            match self.check(target, reopen, &self.case(target, case).current()) {
                 Ok(tally) => found.lock().0.add(tally),
                 Err(mismatch) => {
                     (self.on_failure)(case, &mismatch.description);
@@ -144,12 +162,20 @@ impl Suite {
         let failures =
             failed.into_par_iter().map(shrink).collect::<Vec<_>>().into_iter().map(|(case, shrunk)| {
                 let (mismatch, replays) = shrunk;
-                passed.matrix.record(matrix::cells(mismatch.trial.graph()), Verdict::Failed);
+                let cells = mismatch.trial.iter().flat_map(|trial| matrix::cells(trial.graph()));
+                passed.matrix.record(cells, Verdict::Failed);
                 let description = self.describe(target, &mismatch, replays);
-                Failure { case, description, trial: replays.then_some(mismatch.trial) }
+                Failure { case, description, trial: mismatch.trial.filter(|_| replays) }
             });
         let failures = failures.collect();
         Report { device: target.device().clone(), seed: self.seed, passed, failures }
+    }
+
+    fn check(&self, target: &Target, reopen: Reopen, case: &Case) -> Result<Tally, Box<Mismatch>> {
+        match self.transformations.zip(case.plan.as_ref()) {
+            Some((transformations, plan)) => transforms::check(target, transformations, case, plan),
+            None => check::check(target, reopen, case),
+        }
     }
 
     fn case(&self, target: &Target, number: u64) -> impl ValueTree<Value = Case> {
@@ -157,7 +183,10 @@ impl Suite {
         fastrand::Rng::with_seed(fastrand::Rng::with_seed(self.seed).u64(..) ^ number).fill(&mut seed);
         let rng = TestRng::from_seed(RngAlgorithm::XorShift, &seed);
         let mut runner = TestRunner::new_with_rng(Config::default(), rng);
-        let cases = generate::cases(self.small || target.device().capabilities.grain_shift > 0);
+        let cases = match self.transformations {
+            Some(_) => transforms::cases().boxed(),
+            None => generate::cases(self.small || target.device().capabilities.grain_shift > 0).boxed(),
+        };
         cases.new_tree(&mut runner).expect("no case is rejected")
     }
 
@@ -174,17 +203,18 @@ impl Suite {
             if !(if fails { case.simplify() } else { case.complicate() || case.simplify() }) {
                 break;
             }
-            let smaller = check(target, reopen, &case.current()).err();
+            let smaller = self.check(target, reopen, &case.current()).err();
             fails = smaller.is_some();
             mismatch = smaller.unwrap_or(mismatch);
         }
         let Mismatch { description, mut trial } = *mismatch;
-        let replayed = trial.shrink(target, self.shrink_steps);
+        let replayed = trial.as_mut().and_then(|trial| trial.shrink(target, self.shrink_steps));
         let replays = replayed.is_some();
         (Mismatch { description: replayed.unwrap_or(description), trial }, replays)
     }
 
     fn describe(&self, target: &Target, Mismatch { description, trial }: &Mismatch, replays: bool) -> String {
+        let Some(trial) = trial else { return description.clone() };
         let explanation = self.explain.then(|| match trial.explain(target) {
             Ok(explanation) => explanation.to_string(),
             Err(error) => format!("it cannot be explained: {error}"),

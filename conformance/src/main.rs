@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, value_parser};
 use fusewire::Target;
-use fusewire_conformance::{Accuracy, Checked, Report, Suite, Table, Trial};
+use fusewire_conformance::{Accuracy, Checked, Report, Suite, Table, TransformTally, Trial};
 use itertools::Itertools;
 
 const MAX_TRIAL_BYTES: u64 = 256 << 20;
@@ -42,6 +42,9 @@ struct Arguments {
     /// Try at most this many smaller programs for each failure, and then as many smaller graphs
     #[arg(long, value_name = "STEPS", default_value_t = 200)]
     shrink: usize,
+    /// Differentiate and batch the programs, check those against differences and loops, and run them on the target
+    #[arg(long)]
+    transforms: bool,
     /// Keep inputs to a few thousand elements, as suits a simulator
     #[arg(long)]
     small: bool,
@@ -51,7 +54,7 @@ struct Arguments {
     /// Show the kernels and the generated code of a failure
     #[arg(long)]
     explain: bool,
-    /// Fail if an operation or a type was never generated
+    /// Fail if an operation or a type was never generated, or with --transforms if a rule was never applied
     #[arg(long)]
     coverage: bool,
     /// Also write the report to a file, as JSON
@@ -69,7 +72,8 @@ struct Arguments {
     accuracy: Option<u32>,
 }
 
-const CASE_OPTIONS: [&str; 8] = ["cases", "seed", "first", "failures", "shrink", "coverage", "json", "save"];
+const CASE_OPTIONS: [&str; 9] =
+    ["transforms", "cases", "seed", "first", "failures", "shrink", "coverage", "json", "save"];
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -104,6 +108,9 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     let suite =
         Suite::new(seed).cases(cases).max_failures(arguments.failures.into()).explain(arguments.explain);
     let mut suite = suite.small(arguments.small).shrink_steps(arguments.shrink);
+    if arguments.transforms {
+        suite = suite.transforms();
+    }
     if is_first {
         suite = suite.on_failure(|case, mismatch| println!("case {case} has failed: {mismatch}"));
     }
@@ -115,7 +122,7 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
         }
         let report = suite.run_named(name)?;
         if is_first {
-            save(&report, &arguments.save)?;
+            save(&report, arguments)?;
         }
         reports.push(report);
     }
@@ -130,7 +137,9 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
         if !gaps.is_empty() {
             eprintln!("error: the cases do not cover {}", gaps.join(", "));
         }
-        passed &= report.failures.is_empty() && gaps.is_empty();
+        let shortfalls = report.passed.transforms.iter().flat_map(TransformTally::shortfalls).collect_vec();
+        shortfalls.iter().for_each(|shortfall| eprintln!("error: {shortfall}"));
+        passed &= report.failures.is_empty() && gaps.is_empty() && shortfalls.is_empty();
     }
     if let Some(path) = &arguments.json {
         fs::write(path, Table(&reports).to_json()).map_err(|error| about(path, error))?;
@@ -138,13 +147,14 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     Ok(passed)
 }
 
-fn save(report: &Report, folder: &Path) -> Result<()> {
-    let (name, seed) = (&report.device.name, report.seed);
+fn save(report: &Report, arguments: &Arguments) -> Result<()> {
+    let (name, seed, folder) = (&report.device.name, report.seed, &arguments.save);
+    let (option, mark) = if arguments.transforms { (" --transforms", "-transforms") } else { ("", "") };
     let command = format!("cargo xtask conformance --target {name}");
     for failure in &report.failures {
-        println!("to repeat case {0}: {command} --seed {seed} --first {0} --cases 1", failure.case);
+        println!("to repeat case {0}: {command}{option} --seed {seed} --first {0} --cases 1", failure.case);
         if let Some(trial) = &failure.trial {
-            let path = folder.join(format!("{}-{seed}-{}.fwir", name.replace(':', "-"), failure.case));
+            let path = folder.join(format!("{}{mark}-{seed}-{}.fwir", name.replace(':', "-"), failure.case));
             let text = format!("// Failed on {name} ({})\n{trial}", report.device.description);
             fs::create_dir_all(folder)
                 .and_then(|()| fs::write(&path, text))

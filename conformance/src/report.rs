@@ -5,7 +5,7 @@ use fusewire::{DType, Device};
 use itertools::Itertools;
 
 use crate::matrix::Matrix;
-use crate::{Trial, Verdict};
+use crate::{TransformTally, Trial, Verdict};
 
 /// What a run of the suite found.
 #[derive(Clone, Debug)]
@@ -55,6 +55,8 @@ pub struct Tally {
     pub unchecked: u64,
     /// How often each operation was written into a program.
     pub operations: BTreeMap<&'static str, u64>,
+    /// What was checked of derivatives and batches, in a run of [transforms](crate::Suite::transforms).
+    pub transforms: Option<TransformTally>,
     pub(crate) matrix: Matrix,
 }
 
@@ -69,6 +71,9 @@ impl Tally {
         self.exact += other.exact;
         self.bounded += other.bounded;
         self.unchecked += other.unchecked;
+        if let Some(transforms) = other.transforms {
+            self.transforms.get_or_insert_default().add(transforms);
+        }
         other
             .operations
             .into_iter()
@@ -88,8 +93,13 @@ impl Report {
     }
 
     /// The IR's operations, the device's types, the generator's recipes, and the uses of halves and complex numbers
-    /// that no program had.
+    /// that no program had. For a run of transforms, the rules and its own recipes.
     pub fn never_generated(&self) -> Vec<String> {
+        if let Some(transforms) = &self.passed.transforms {
+            let unused = crate::generate::smooth_operations()
+                .filter(|name| !self.passed.operations.contains_key(name));
+            return transforms.rules_never_applied().into_iter().chain(unused.map(String::from)).collect();
+        }
         let uses = crate::generate::uses_of_erased_types(&self.device.capabilities.types);
         let unused = uses.filter(|name| !self.passed.operations.contains_key(name));
         let recipes = self.passed.unused_operations().into_iter().chain(unused).map(String::from);
@@ -118,6 +128,9 @@ impl fmt::Display for Report {
             share(bounded),
             share(unchecked)
         )?;
+        if let Some(transforms) = &self.passed.transforms {
+            write!(f, "\n{transforms}")?;
+        }
         match &self.never_generated()[..] {
             [] => Ok(()),
             unused if unused.len() > 12 => write!(f, "\n{} operations were never generated", unused.len()),

@@ -1,11 +1,14 @@
 //! What proptest generates and shrinks: a shape and a list of steps, any of which can be left out.
 
+use fusewire::DynArray;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use crate::transforms::Plan;
+
 /// Either side of each vector width, warp and short row, and some primes.
-const SHORT: &[usize] = &[1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 0];
+pub(crate) const SHORT: &[usize] = &[1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 0];
 
 /// The same for the sizes of groups, tiles, runs and shared histograms.
 const MIDDLING: &[usize] = &[
@@ -26,7 +29,7 @@ const SIDES: &[usize] = &[
 const MAX_ERASED_ELEMENTS: usize = 2500;
 
 /// One random program, its inputs, and how it is run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Case {
     /// The shape that inputs start from.
     pub shape: Vec<usize>,
@@ -43,6 +46,14 @@ pub(crate) struct Case {
     pub twinned: bool,
     /// Whether it has halves and complex numbers.
     pub erased: bool,
+    /// How it is differentiated and batched, if it is.
+    pub plan: Option<Plan>,
+    /// Whether it must have moderate values and finite derivatives.
+    pub smooth: bool,
+    /// Whether it will be batched, so that no shape may depend on the data.
+    pub batched: bool,
+    /// One more operation for a smooth program to use.
+    pub operation: Option<fn(&DynArray) -> DynArray>,
 }
 
 /// One operation of a program.
@@ -55,7 +66,7 @@ pub(crate) struct CaseStep {
 }
 
 /// A shape with one axis from `main`, and as much of some others as `budget` elements allow.
-fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<usize>> {
+pub(crate) fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<usize>> {
     let other = prop_oneof![6 => select(&SHORT[..5]), 3 => select(SHORT), 1 => select(MIDDLING)];
     (select(main), vec(other, 0..=3), 0..4usize).prop_map(move |(main, others, place)| {
         let mut shape = vec![main];
@@ -70,10 +81,13 @@ fn shapes(main: &'static [usize], budget: usize) -> impl Strategy<Value = Vec<us
     })
 }
 
+pub(crate) fn steps(most: usize) -> impl Strategy<Value = Vec<CaseStep>> {
+    let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
+    vec(step.prop_map(|(seed, shown)| CaseStep { seed, shown }), 1..=most)
+}
+
 /// If `small`, no input is large.
 pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
-    let step = (any::<u64>().no_shrink(), prop::bool::weighted(0.15));
-    let steps = |most| vec(step.prop_map(|(seed, shown)| CaseStep { seed, shown }), 1..=most);
     let (middling, large) = if small { (&MIDDLING[..16], 5000) } else { (MIDDLING, 300_000) };
     let programs = prop_oneof![
         72 => (shapes(SHORT, 1200), steps(12)),
@@ -89,7 +103,17 @@ pub(crate) fn cases(small: bool) -> impl Strategy<Value = Case> {
     (programs, ways, prop::bool::weighted(0.2)).prop_map(
         move |(((shape, steps), idiom), (passes_off, traced, twinned), erased)| {
             let erased = erased && (idiom || shape.iter().product::<usize>() <= MAX_ERASED_ELEMENTS);
-            Case { shape, steps, idiom, small: small || erased, passes_off, traced, twinned, erased }
+            Case {
+                shape,
+                steps,
+                idiom,
+                small: small || erased,
+                passes_off,
+                traced,
+                twinned,
+                erased,
+                ..Case::default()
+            }
         },
     )
 }

@@ -105,12 +105,16 @@ pub(super) fn against_total(g: &mut Generator) -> Option<DynArray> {
 }
 
 /// A shape to send updates into: tiny, either side of what shared memory holds, or like the updates' own.
-fn bins(g: &mut Generator) -> Vec<usize> {
+/// A transformed program runs many times, so it seldom has a large one.
+pub(super) fn bins(g: &mut Generator) -> Vec<usize> {
     let own = &g.case.shape[..];
+    if g.case.plan.is_some() && !g.one_in(20) {
+        return g.pick(&[&[1][..], &[7], &[7], &[3, 5], &[0], &[2, 3, 4], own, own]).to_vec();
+    }
     g.pick(&[&[1][..], &[7], &[256], &[257], &[3999], &[4097], &[3, 5], &[0], &[2, 3, 4], own, own]).to_vec()
 }
 
-fn destinations(g: &mut Generator, updates: &Value, bins: &[usize]) -> Vec<DynArray> {
+pub(super) fn destinations(g: &mut Generator, updates: &Value, bins: &[usize]) -> Vec<DynArray> {
     let inside = g.one_in(3);
     bins.iter().map(|&extent| g.indices(&updates.shape, extent, inside)).collect()
 }
@@ -164,6 +168,8 @@ pub(super) fn filter(g: &mut Generator) -> Option<DynArray> {
         1 => numbers.cumsum(0),
         _ => kept,
     };
-    g.program.outputs.push(shown);
+    if g.may_count() {
+        g.program.outputs.push(shown);
+    }
     Some(numbers.sum(0))
 }

@@ -39,7 +39,7 @@ pub(super) fn assign_where(g: &mut Generator) -> Option<DynArray> {
     let (a, _) = g.along(ANY);
     let leading = 1 + g.below(a.shape.len());
     let mask = g.mask(&a.shape[..leading]).broadcast_to(&a.sizes().ok()?[..leading]);
-    let is_each = g.depth == 0 && g.one_in(2);
+    let is_each = g.may_count() && g.one_in(2);
     let values = if is_each { a.filter(&mask).reverse(0) } else { g.like(&a.shape[leading..], a.dtype) };
     Some(a.assign_where(&mask, values))
 }
@@ -53,7 +53,7 @@ pub(super) fn scatter_rows(g: &mut Generator) -> Option<DynArray> {
 
 /// The pool holds only arrays of known shape, so those that depend on the data become outputs.
 pub(super) fn unique(g: &mut Generator) -> Option<DynArray> {
-    let a = (g.depth == 0).then(|| g.of(ANY))?;
+    let a = g.may_count().then(|| g.of(ANY))?;
     let (plain, indexed) = (a.unique(), a.unique_indexed());
     let shown = g.pick(&[plain.values, plain.counts.to_dyn(), indexed.first_indices.to_dyn()]);
     g.program.outputs.push(shown);
@@ -61,7 +61,7 @@ pub(super) fn unique(g: &mut Generator) -> Option<DynArray> {
 }
 
 pub(super) fn nonzero(g: &mut Generator) -> Option<DynArray> {
-    let (a, _) = (g.depth == 0).then(|| g.along(ANY))?;
+    let (a, _) = g.may_count().then(|| g.along(ANY))?;
     let indices = g.pick(&a.nonzero()).to_dyn();
     g.program.outputs.push(indices.clone());
     Some(indices.sum(0))

@@ -30,9 +30,14 @@ impl Generator<'_> {
         sides
     }
 
+    /// A program for finite differences has no `f32`.
+    fn usual_float(&self) -> DType {
+        if self.capabilities.types.contains(&DType::F32) { DType::F32 } else { DType::F64 }
+    }
+
     /// Mostly `f32`, unless the case is for halves.
     fn working_type(&mut self) -> DType {
-        if self.one_in(2) && !self.case.erased { DType::F32 } else { self.dtype(NUMBER) }
+        if self.one_in(2) && !self.case.erased { self.usual_float() } else { self.dtype(NUMBER) }
     }
 
     /// An input whose sums are not all NaN.
@@ -108,7 +113,7 @@ fn matrix_product(g: &mut Generator) -> Option<DynArray> {
 }
 
 fn normalised_rows(g: &mut Generator) -> Option<DynArray> {
-    let (float, batch) = (if g.one_in(2) { DType::F32 } else { g.dtype(FLOAT) }, g.batch());
+    let (float, batch) = (if g.one_in(2) { g.usual_float() } else { g.dtype(FLOAT) }, g.batch());
     let ([rows, columns], kind) = (g.sides(40 * batch.iter().product::<usize>()), g.below(6));
     let row = if g.one_in(3) { [rows.min(3), rows.div_ceil(3) * columns] } else { [rows, columns] };
     let (dtype, shape) = (if kind < 4 { float } else { g.working_type() }, [&batch[..], &row].concat());

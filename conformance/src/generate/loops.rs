@@ -2,7 +2,7 @@
 
 use fusewire::{Array, DType, DynArray, Edge, Scalar, for_each, repeat, repeat_while, while_each};
 
-use super::{ANY, Flavour, Generator, NUMBER, Role, Value};
+use super::{ANY, Flavour, Generator, NUMBER, Role, Value, smooth};
 
 /// How deeply loops are nested.
 const MAX_DEPTH: usize = 3;
@@ -25,13 +25,16 @@ fn trips(g: &mut Generator, shape: &[usize]) -> Array<i32> {
 /// The next value of a variable: mostly something that the body computed, mixed with the variable's last.
 pub(super) fn next_state(g: &mut Generator, last: &DynArray, computed: DynArray, dtype: DType) -> DynArray {
     g.note_use(dtype, Role::LoopState);
-    match g.below(4) {
+    // Each trip adds little, so that no state overflows.
+    let computed = if g.case.smooth && dtype.is_inexact() { smooth::squashed(&computed) } else { computed };
+    let next = match g.below(4) {
         0 => computed,
         _ if dtype == DType::Bool => last ^ computed,
         1 => last - computed,
         _ if dtype.is_inexact() => last + computed,
         _ => last * Scalar::from_int(dtype, 3) + computed,
-    }
+    };
+    if g.case.smooth { smooth::with_small_integers(next) } else { next }
 }
 
 /// The body of a per-element loop.
@@ -76,7 +79,7 @@ pub(super) fn each(g: &mut Generator, tested: bool) -> Option<DynArray> {
 }
 
 /// A value's elements, repeated or cut short to fill a variable's shape.
-fn fitted(value: &Value, variable: &Value) -> Option<DynArray> {
+pub(super) fn fitted(value: &Value, variable: &Value) -> Option<DynArray> {
     let (value, sizes) = (value.cast(variable.dtype), variable.sizes().ok()?);
     if value.broadcasts_to(&variable.shape) {
         return Some(value.broadcast_to(sizes));

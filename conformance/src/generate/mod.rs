@@ -9,6 +9,7 @@ mod kernels;
 mod library;
 mod loops;
 mod recipes;
+mod smooth;
 mod updates;
 mod values;
 mod views;
@@ -16,7 +17,7 @@ mod views;
 use std::collections::VecDeque;
 use std::ops::{Deref, RangeInclusive};
 
-pub(crate) use case::{Case, cases};
+pub(crate) use case::{Case, SHORT, cases, shapes, steps};
 pub(crate) use erased::uses as uses_of_erased_types;
 use erased::{ERASED_RECIPES, Role};
 use fastrand::Rng;
@@ -24,8 +25,8 @@ use fusewire::ir::{Capabilities, Family};
 use fusewire::{Array, DType, DynArray, Edge, Function, Operand, Result, Scalar};
 use idioms::IDIOMS;
 use recipes::{ARRAY_RECIPES, ELEMENT_RECIPES, Recipe};
-use values::array_of;
-pub(crate) use values::{Flavour, stored_elements, stored_shape};
+use smooth::{SMOOTH_ARRAY_RECIPES, SMOOTH_ELEMENT_RECIPES};
+pub(crate) use values::{Flavour, Input, Steered, array_of, stored_elements, stored_shape};
 
 /// Every real device allows a tile of this many work-items.
 const MAX_TILE: usize = 256;
@@ -35,9 +36,14 @@ pub(crate) fn operations() -> impl Iterator<Item = &'static str> {
     [ELEMENT_RECIPES, ARRAY_RECIPES, ERASED_RECIPES, IDIOMS].into_iter().flatten().map(|&(name, ..)| name)
 }
 
+/// The names of those that only programs for differentiating have.
+pub(crate) fn smooth_operations() -> impl Iterator<Item = &'static str> {
+    SMOOTH_ELEMENT_RECIPES.iter().chain(SMOOTH_ARRAY_RECIPES).map(|&(name, ..)| name)
+}
+
 pub(crate) struct Generated {
     pub outputs: Vec<DynArray>,
-    pub inputs: Vec<DynArray>,
+    pub inputs: Vec<Input>,
     pub operations: Vec<&'static str>,
     observations: VecDeque<Observation>,
 }
@@ -50,19 +56,25 @@ impl Generated {
         Generator::new(case, capabilities, None).run()
     }
 
-    /// The same program as a function of its inputs, traced at other sizes.
-    pub fn trace(&self, case: &Case, capabilities: &Capabilities) -> Result<Function> {
-        let example = |input: &DynArray| {
-            let other = |extent| if extent == 1 { 1 } else { extent + 2 };
-            let shape: Vec<usize> = input.shape()?.into_iter().map(other).collect();
-            Ok(DynArray::full(shape, Scalar::zero(input.dtype()?)))
-        };
-        let examples = self.inputs.iter().map(example).collect::<Result<Vec<_>>>()?;
-        Function::trace(&examples[..], |inputs| {
-            let replay = Replay { inputs: inputs.into(), observations: self.observations.clone() };
-            Generator::new(case, capabilities, Some(replay)).run().outputs
-        })
+    /// The outputs of the same program for other inputs, which may be stand-ins.
+    pub fn replay(&self, case: &Case, capabilities: &Capabilities, inputs: &[DynArray]) -> Vec<DynArray> {
+        let replay = Replay { inputs: inputs.to_vec().into(), observations: self.observations.clone() };
+        Generator::new(case, capabilities, Some(replay)).run().outputs
     }
+}
+
+/// Traces a function at other sizes than those of its inputs.
+pub(crate) fn trace_at_other_sizes(
+    inputs: &[DynArray],
+    body: impl FnOnce(&[DynArray]) -> Vec<DynArray>,
+) -> Result<Function> {
+    let example = |input: &DynArray| {
+        let other = |extent| if extent == 1 { 1 } else { extent + 2 };
+        let shape: Vec<usize> = input.shape()?.into_iter().map(other).collect();
+        Ok(DynArray::full(shape, Scalar::zero(input.dtype()?)))
+    };
+    let examples = inputs.iter().map(example).collect::<Result<Vec<_>>>()?;
+    Function::trace(&examples[..], |inputs| body(&inputs))
 }
 
 /// A traced program cannot read its sizes, so it makes its choices from what the plain program saw.
@@ -160,6 +172,11 @@ impl<'a> Generator<'a> {
         if on_gpu { MAX_TILE.min(self.capabilities.max_group_size as usize) } else { MAX_TILE }
     }
 
+    /// Whether a shape may depend on the data here.
+    fn may_count(&self) -> bool {
+        self.depth == 0 && !self.case.batched
+    }
+
     fn run(mut self) -> Generated {
         let mut shown = Vec::new();
         for step in &self.case.steps {
@@ -181,9 +198,15 @@ impl<'a> Generator<'a> {
     fn step(&mut self) -> Option<Value> {
         let large = self.case.shape.iter().product::<usize>() > 12_000;
         (0..4).find_map(|_| {
+            let (smooth, has_arrays) = (self.case.smooth, self.tables.is_none());
+            if smooth && has_arrays && self.case.operation.is_some() && self.one_in(12) {
+                return self.attempt("added operation", |g| Some(g.case.operation?(&g.along(INEXACT).0)));
+            }
             let recipes = match self.tables.is_some() || self.one_in(if large { 10 } else { 2 }) {
                 _ if self.case.idiom => IDIOMS,
                 _ if self.case.erased && self.one_in(4) => ERASED_RECIPES,
+                true if smooth && self.one_in(7) => SMOOTH_ELEMENT_RECIPES,
+                false if smooth && self.one_in(3) => SMOOTH_ARRAY_RECIPES,
                 true => ELEMENT_RECIPES,
                 false => ARRAY_RECIPES,
             };
@@ -193,7 +216,7 @@ impl<'a> Generator<'a> {
                 ticket = ticket.wrapping_sub(weight);
                 won
             })?;
-            self.attempt(name, recipe)
+            self.attempt(name, if smooth { smooth::adapted(name, recipe) } else { recipe })
         })
     }
 
@@ -208,7 +231,7 @@ impl<'a> Generator<'a> {
         Some(value)
     }
 
-    /// Finds an array's type and shape, unless it is ill-formed or too large.
+    /// Finds an array's type and shape, unless it is ill-formed, too large, or too wild to differentiate.
     fn observe(&mut self, array: DynArray) -> Option<Value> {
         let observation = match &mut self.replay {
             Some(replay) => replay.observations.pop_front().expect("a replay makes the same choices"),
@@ -218,6 +241,9 @@ impl<'a> Generator<'a> {
                 let seen = array.dtype().ok().zip(array.shape().ok());
                 let seen =
                     seen.filter(|(_, shape)| shape.iter().product::<usize>() <= limit && shape.len() <= 6);
+                // Inside a closure it has no values yet.
+                let seen =
+                    seen.filter(|_| !self.case.smooth || self.depth > 0 || smooth::is_moderate(&array));
                 self.program.observations.push_back(seen.clone());
                 seen
             }
@@ -228,7 +254,8 @@ impl<'a> Generator<'a> {
 
     /// Adds a result to the pool.
     fn keep(&mut self, array: DynArray) -> Option<Value> {
-        let value = self.observe(array)?;
+        let value =
+            self.observe(if self.case.smooth { smooth::with_small_integers(array) } else { array })?;
         self.pool.push((value.clone(), false));
         Some(value)
     }
@@ -299,6 +326,11 @@ impl<'a> Generator<'a> {
                 return self.pick(&options);
             }
         }
+        let types = self.capabilities.types.iter().copied();
+        let floats: Vec<DType> = types.filter(|&dtype| FLOAT(dtype) && class(dtype)).collect();
+        if self.case.smooth && !floats.is_empty() && !self.one_in(4) {
+            return self.pick(&floats);
+        }
         let favoured = [DType::F32, DType::F32, DType::F32, DType::I32, DType::I32, DType::F64];
         let offered = self
             .capabilities
@@ -311,7 +343,8 @@ impl<'a> Generator<'a> {
 
     fn scalar(&mut self, dtype: DType) -> Scalar {
         let flavour = self.pick(&[Flavour::Whole(-2, 9), Flavour::Moderate, Flavour::Edges(1)]);
-        flavour.element(&mut self.rng, dtype)
+        let is_wild = self.case.smooth && !matches!(flavour, Flavour::Whole(..));
+        (if is_wild { smooth::tamed(flavour, dtype) } else { flavour }).element(&mut self.rng, dtype)
     }
 
     /// One value, as a literal, a constant or a parameter.
@@ -325,11 +358,26 @@ impl<'a> Generator<'a> {
         let array = match &mut self.replay {
             Some(replay) => replay.inputs.pop_front().expect("a replay makes the same choices"),
             None => {
-                let elements = (0..shape.iter().product()).map(|_: usize| flavour.element(&mut rng, dtype));
-                self.program.inputs.push_mut(array_of(dtype, shape, elements)).clone()
+                let flavour = if self.case.smooth { smooth::tamed(flavour, dtype) } else { flavour };
+                self.program.inputs.push_mut(Input::random(&mut rng, flavour, dtype, shape)).array.clone()
             }
         };
         Value { array, dtype, shape: shape.to_vec() }
+    }
+
+    /// Work that a new input of integers up to `most` decides. It is an output, so that a batch cannot leave it out.
+    fn steered(
+        &mut self,
+        (what, most, shape): (Steered, i64, &[usize]),
+        work: impl FnOnce(&mut Self, Array<i32>) -> DynArray,
+    ) -> DynArray {
+        let input = self.input_of(Flavour::Whole(0, most), DType::I32, shape).typed::<i32>();
+        if self.replay.is_none() {
+            self.program.inputs.last_mut().expect("it has just been added").steers = Some(what);
+        }
+        let result = work(self, input);
+        self.program.outputs.push(result.clone());
+        result
     }
 
     /// A new input, or in scalar code a constant.

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use fusewire::{Array, Complex, DType, DynArray, Result, Scalar, bf16, f16};
+use itertools::Itertools;
 
 /// Evaluates an expression with `$T` as the Rust type of an element type.
 macro_rules! with_type {
@@ -44,11 +45,13 @@ pub(crate) fn array_of(dtype: DType, shape: &[usize], elements: impl Iterator<It
     array.expect("the elements fill the shape")
 }
 
+fn elements(array: &DynArray) -> Result<Vec<Scalar>> {
+    Ok(with_type!(array.dtype()?, T => array.typed::<T>().to_vec()?.into_iter().map(Scalar::from).collect()))
+}
+
 /// The elements as a target gives them: a half's bits, and each part of a complex number.
 pub(crate) fn stored_elements(array: &DynArray) -> Result<Vec<Scalar>> {
-    let dtype = array.dtype()?;
-    let elements: Vec<Scalar> =
-        with_type!(dtype, T => array.typed::<T>().to_vec()?.into_iter().map(Scalar::from).collect());
+    let (dtype, elements) = (array.dtype()?, elements(array)?);
     Ok(match dtype {
         _ if dtype.is_complex() => elements.into_iter().flat_map(Scalar::parts).collect(),
         _ if dtype.is_half() => {
@@ -72,6 +75,8 @@ pub(crate) enum Flavour {
     Moderate,
     /// Values whose products neither overflow nor vanish.
     Factors,
+    /// Floats from -2 to 2, no two of which tie.
+    Smooth,
     /// Moderate values, and edge values once in so many.
     Edges(usize),
     Bits,
@@ -99,6 +104,7 @@ impl Flavour {
             Flavour::Whole(least, most) => Scalar::from_int(dtype, rng.i64(least..=most).into()),
             Flavour::Edges(period) if rng.usize(..period) == 0 => edge_value(rng, dtype),
             Flavour::Bits => Scalar::from_bits(dtype, rng.u64(..)),
+            Flavour::Smooth => Scalar::from_float(dtype, sign * rng.f64() * 2.0),
             Flavour::Factors if dtype.is_float() => {
                 Scalar::from_float(dtype, sign + (rng.f64() - 0.5) / 2048.0)
             }
@@ -108,6 +114,58 @@ impl Flavour {
             }
             _ => Scalar::from_bits(dtype, (rng.i64(..) >> (63 - rng.u32(..dtype.bits()))) as u64),
         }
+    }
+}
+
+/// What must differ between the lanes of some batch. The names of the rules do not show that.
+#[derive(Clone, Copy)]
+pub(crate) enum Steered {
+    Repeat,
+    While,
+    Random,
+}
+
+impl Steered {
+    pub const ALL: [Steered; 3] = [Steered::Repeat, Steered::While, Steered::Random];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Steered::Repeat => "a repeat whose trips differ",
+            Steered::While => "a while whose trips differ",
+            Steered::Random => "random numbers whose seeds differ",
+        }
+    }
+}
+
+/// An input of a program, and how to make more elements that suit it.
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub array: DynArray,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub flavour: Flavour,
+    /// What it decides, if an output certainly has that.
+    pub steers: Option<Steered>,
+}
+
+impl Input {
+    pub fn random(rng: &mut Rng, flavour: Flavour, dtype: DType, shape: &[usize]) -> Input {
+        let elements = (0..shape.iter().product()).map(|_: usize| flavour.element(rng, dtype));
+        Input { array: array_of(dtype, shape, elements), dtype, shape: shape.to_vec(), flavour, steers: None }
+    }
+
+    /// Whether the items along its first axis are not all the same.
+    pub fn lanes_differ(&self) -> bool {
+        let all = elements(&self.array).expect("an input is on the host");
+        !all.is_empty() && !all.chunks(all.len() / self.shape[0]).all_equal()
+    }
+
+    /// This, and then others like it, along a new first axis.
+    pub fn with_lanes(&self, rng: &mut Rng, lanes: usize) -> Input {
+        let own = elements(&self.array).expect("an input is on the host");
+        let others = (own.len()..lanes * own.len()).map(|_| self.flavour.element(rng, self.dtype));
+        let shape = [&[lanes], &self.shape[..]].concat();
+        Input { array: array_of(self.dtype, &shape, own.iter().copied().chain(others)), shape, ..*self }
     }
 }
 

@@ -40,6 +40,11 @@ fn it_reports_its_cases_and_refuses_an_absent_target() {
 #[test]
 fn too_few_cases_fail_coverage() {
     says(&mut command("--target reference --cases 3 --seed 5 --coverage"), false, "the cases do not cover");
+    says(
+        &mut command("--target reference --transforms --cases 3 --seed 5 --coverage"),
+        false,
+        "reverse rule of",
+    );
 }
 
 #[test]

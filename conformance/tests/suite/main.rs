@@ -2,6 +2,7 @@
 
 mod checked;
 mod command;
+mod derivatives;
 mod linalg;
 mod mutations;
 #[path = "../../examples/new_target/main.rs"]
@@ -13,6 +14,7 @@ mod schedules;
 mod text;
 mod transforms;
 mod wrong_backends;
+mod wrong_rules;
 mod wrong_targets;
 
 use fusewire::{Array, Target};
