@@ -84,6 +84,7 @@ pub mod prelude {
 
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../../../README.md"), include_str!("../../../docs/guide.md"))]
+#[doc = include_str!("../../../docs/derivatives.md")]
 #[doc = include_str!("../../../docs/fft.md")]
 #[doc = include_str!("../../../docs/linear-algebra.md")]
 #[doc = include_str!("../../../docs/modules.md")]

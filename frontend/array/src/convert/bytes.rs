@@ -48,10 +48,10 @@ impl DynArray {
         self.node().is_ok_and(|node| Arc::strong_count(node) == 1 && node.with_history(is_own))
     }
 
-    /// The elements, unless the array is still lazy.
+    /// The elements, unless the array is still lazy or is being differentiated.
     #[doc(hidden)]
     pub fn data(&self) -> Option<Data> {
-        Some(self.node().ok()?.source()?.data.clone())
+        Some(self.node().ok().filter(|node| !node.is_differentiated())?.source()?.data.clone())
     }
 }
 

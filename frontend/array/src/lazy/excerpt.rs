@@ -122,6 +122,16 @@ impl Boundary for Edge<'_> {
             }
             (Arguments::StandIns(scope), _) => (None, node.scope == scope.id, scope.arguments as usize),
         };
+        // What carries a count of the stand-ins must not leave with it, even if it has no use for it.
+        let is_counted_inside = matches!(self.arguments, Arguments::StandIns(scope)
+            if node.symbols.iter().any(|symbol| symbol.pending_count().is_some_and(|count| count.scope >= scope.id)));
+        match recipe {
+            Recipe::Literal(value) if is_counted_inside => {
+                return Ok(Some(graph.add(Operation::Const(*value), &[], node.ty.clone())));
+            }
+            Recipe::Operation(_) | Recipe::Checked(_) if is_counted_inside => return Ok(None),
+            _ => {}
+        }
         let is_copied = (is_inside && !matches!(recipe, Recipe::Source(_))) || is_positional(node);
         if slot.is_none() && is_copied {
             return Ok(None);

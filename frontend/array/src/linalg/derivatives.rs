@@ -267,8 +267,10 @@ fn svd(step: &Step, tangents: &[Change], wanted: &[bool]) -> Result<Vec<Change>>
     let ((batch, rows, columns), dtype) = (split(a)?, a.dtype()?);
     let steps = &step.results[2].extents()?[batch.len()];
     let ty = |extents: [&Expr; 2]| Type { dtype, shape: batch.iter().chain(extents).cloned().collect() };
+    // Complete vectors have no derivative, which the values' second one would need.
+    let keeps_vectors = are_equal(rows, columns) || wanted.iter().skip(3).any(|&is_wanted| is_wanted);
     let results = match step.options() {
-        [1, _] => step.results.clone(),
+        [1, _] if keeps_vectors => step.results.clone(),
         _ => with_vectors(step, &routines::SVD, &[1, 0], vec![ty([rows, steps]), ty([steps, columns])])?,
     };
     let (values, u, v) =

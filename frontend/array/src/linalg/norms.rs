@@ -6,7 +6,7 @@ use super::call::{inexact, narrowed};
 use super::elements::{extreme, greatest, is_complex};
 use super::spectra::singular_values;
 use crate::lazy::build;
-use crate::{Array, Axes, DynArray, Inexact, cond};
+use crate::{Array, Axes, DynArray, Inexact, cond, stop_gradient};
 
 /// What [`matrix_norm`] measures. The forms that take a least value are not true norms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,11 @@ fn euclidean(x: &DynArray, axes: &Axes) -> DynArray {
     let plain = length(&|part| part);
     let shrunk = length(&|part| cond(part.abs().gt(&large), &part, &zero) * &inverse).sqrt() * &factor;
     let magnified = length(&|part| part * &factor).sqrt() * &inverse;
-    cond(plain.is_infinite(), shrunk, cond(plain.lt(least), magnified, plain.sqrt()))
+    let norm = cond(plain.is_infinite(), shrunk, cond(plain.lt(least), magnified, plain.sqrt()));
+    // The sums that are not chosen overflow, so derivatives take the norm itself as their unit.
+    let unit = stop_gradient(cond(norm.is_finite() & norm.gt(&zero), &norm, zero.constant_like(1.0)));
+    let units = x.with_kept_axes("vector_norm", axes.clone(), &unit);
+    norm.with_derivative_of(length(&|part| part / &units).sqrt() * unit)
 }
 
 /// `(Σ |x|^order)^(1 / order)` over some axes. Order 0 counts the elements that are not zero, and the infinities give

@@ -90,7 +90,7 @@ impl<T: Arithmetic> Array<T> {
             let (is_zero, one) = (x.eq(&zero), larger.constant_like(1.0));
             let larger = cond(&is_zero, &one, larger);
             let near_one = complex(x.re() / &larger, x.im() / larger);
-            cond(is_zero, zero, near_one.scale(near_one.norm().maximum(one).recip()))
+            cond(&is_zero, zero, near_one.scale(cond(&is_zero, one, near_one.norm()).recip()))
         } else {
             cond(x.gt(&zero), above, cond(x.lt(&zero), below, cond(x.eq(&zero), &zero, &x)))
         };

@@ -123,6 +123,7 @@ impl<T: Float> Array<T> {
             [shift, -shift].map(|shift| cond(&huge, power(-shift), cond(&tiny, power(shift), power(0))));
         let (a, b) = (&x * &scale, &y * scale);
         let length = (&a * &a + &b * &b).sqrt() * back;
+        let length = length.with_derivative_of(cond(larger.eq(self.constant_like(0.0)), &larger, &length));
         cond(x.is_infinite() | y.is_infinite(), self.constant_like(f64::INFINITY), length)
     }
 

@@ -121,17 +121,22 @@ impl<T: Float> Array<T> {
         let x = self.to_dyn();
         let bounds = if is_worth_counting(&points, &x) { bounds_by_counts } else { bounds_by_guess };
         let index = interval(&points, &x, bounds(&points, &x));
-        let ends = |table: &DynArray| {
-            [&index, &(&index + Array::constant(1))].map(|at| table.gather(at, Edge::Clamp))
+        let ends = |index: &Array<i32>| {
+            [&points, &values]
+                .map(|table| [index, &(index + Array::constant(1))].map(|at| table.gather(at, Edge::Clamp)))
         };
-        let ([x0, x1], [y0, y1]) = (ends(&points), ends(&values));
+        let [[x0, x1], [y0, y1]] = ends(&index);
         // Beyond the points both ends are one sample.
         let is_level = (x0.eq(&x1) | x.eq(&x0) | y0.eq(&y1)) & !x.is_nan();
         let line = without_trap(|| {
             let slope = (&y1 - &y0) / (&x1 - &x0);
             let (from_below, from_above) = (&slope * (&x - x0) + &y0, slope * (&x - x1) + y1);
             // From an infinite sample the line is NaN, though it may not be from the other.
-            cond(is_level, y0, cond(from_below.is_nan(), from_above, &from_below))
+            let line = cond(is_level, &y0, cond(from_below.is_nan(), from_above, &from_below));
+            // A point has the slope of the interval after it, and the last has that of the one before.
+            let [[x0, x1], [start, end]] = ends(&index.minimum((points.size(0) - 2).to_array::<i32>()));
+            let is_inside = x.ge(&x0) & x.le(&x1) & x0.lt(&x1);
+            line.with_derivative_of(cond(is_inside, (end - &start) / (x1 - &x0) * (&x - x0) + start, y0))
         });
         build("interpolate", |b| {
             b.operand(&line).and_then(|line| b.trap_nan_of_call(line, &nodes(&(x, points, values))?))

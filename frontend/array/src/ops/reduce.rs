@@ -102,7 +102,7 @@ impl Array<bool> {
 impl<T: Kind> Array<T> {
     /// A reduction of this array, with the axes that it took away put back at extent 1.
     #[track_caller]
-    pub(super) fn with_kept_axes<U: Kind>(
+    pub(crate) fn with_kept_axes<U: Kind>(
         &self,
         name: &'static str,
         axes: Axes,

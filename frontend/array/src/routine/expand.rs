@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use fusewire_ir::graph::{Callee, Graph, Operation, Type};
-use fusewire_ir::{Capabilities, Definition, erase_types, expand_calls};
+use fusewire_ir::{Capabilities, Definition, erase_rules, erase_types, expand_calls};
 use fusewire_runtime::cache::{Cache, ENTRY_WEIGHT, MAX_CACHE_WEIGHT};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
@@ -126,8 +126,9 @@ fn define(name: &str, site: &Site, operands: &[Type]) -> Result<Definition<Sourc
     let (function, captured) = capture_function(&results, scope, inputs, &[])?;
     assert!(function.counts.is_empty(), "a size in the routine {name:?} depends on the data");
 
+    let plain = erase_rules(&function.graph);
     let mut definition =
-        without_calls(&function.graph, operands.len() + captured.arrays.len(), site.capabilities)?;
+        without_calls(plain.as_ref().unwrap_or(&function.graph), operands.len() + captured.arrays.len(), site.capabilities)?;
     let inputs = function.graph.nodes().filter_map(|(_, node)| match node.operation {
         Operation::Input(slot) if slot as usize >= operands.len() => Some(node.types[0].clone()),
         _ => None,

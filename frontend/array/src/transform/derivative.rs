@@ -14,7 +14,7 @@ use super::shapes::{index_type, position, prefixed, size};
 use super::{Change, Direction, over_batch};
 use crate::arrays::nodes;
 use crate::lazy::{Build, Watch, ambient};
-use crate::{Array, DynArray};
+use crate::{Array, DynArray, Kind};
 
 /// Follows what is made from some arrays, until it is finished or dropped.
 #[doc(hidden)]
@@ -74,6 +74,14 @@ impl Recording {
             Ok((Some(reverse), values))
         })?;
         Ok(Derivative { name, traced, at, wanted, reverse, values })
+    }
+}
+
+impl<T: Kind> Array<T> {
+    /// Whether a derivative that is being taken passes through it.
+    #[doc(hidden)]
+    pub fn is_differentiated(&self) -> bool {
+        self.node().is_ok_and(|node| node.is_differentiated())
     }
 }
 

@@ -108,7 +108,10 @@ impl<T: Number> Array<T> {
         });
         let mean: DynArray = match rows.len.known() {
             Some(len) if nans == Nans::Spread && len % 2 == 1 => low,
-            _ => cond(DynArray::eq(&low, &high), &low, (&low + &high) * low.constant_like(0.5)),
+            _ => {
+                let mean = (&low + &high) * low.constant_like(0.5);
+                cond(DynArray::eq(&low, &high), &low, &mean).with_derivative_of(mean)
+            }
         };
         mean.cast_to(dtype)
     }

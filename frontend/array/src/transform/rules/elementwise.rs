@@ -115,7 +115,7 @@ fn through_function(
 ) -> Result<DynArray> {
     let number = |value: f64| x.constant_like(value);
     let (zero, one) = (&number(0.0), &number(1.0));
-    let one_less_square = |a: &DynArray| (one - a) * (one + a);
+    let one_less_square = |a: &DynArray| ((one - a) * (one + a)).with_derivative_of(one - a * a);
     Ok(match (function, place) {
         (Maths::Exp, _) => t * z,
         (Maths::Exp2, _) => t * z * number(LN_2),
@@ -134,7 +134,10 @@ fn through_function(
         (Maths::Asin, _) => t / one_less_square(x).sqrt(),
         (Maths::Acos, _) => -(t / one_less_square(x).sqrt()),
         (Maths::Asinh, _) => t / x.hypot(one),
-        (Maths::Acosh, _) => t / ((x - one).sqrt() * (x + one).sqrt()),
+        (Maths::Acosh, _) if x.dtype()?.is_complex() => t / ((x - one).sqrt() * (x + one).sqrt()),
+        (Maths::Acosh, _) => {
+            t / ((x - one).sqrt() * (x + one).sqrt()).with_derivative_of((x * x - one).sqrt())
+        }
         (Maths::Atan, _) => t / (one + x * x),
         (Maths::Atanh, _) => t / one_less_square(x),
         (Maths::Sinh, _) => t * x.cosh(),
