@@ -57,6 +57,9 @@ from ._dtypes import bool_ as bool
 from ._dtypes import optional_type as _optional_type
 
 if _typing.TYPE_CHECKING:
+    from ._batches import vmap
+    from ._derivatives import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
+    from ._rules import custom_jvp, custom_vjp, stop_gradient
     from ._explain import explain, profile
     from ._jit.cache import jit
     from ._kernels import WorkItem, parallel_for_each
@@ -67,6 +70,8 @@ if _typing.TYPE_CHECKING:
 _LATER = {
     "Module": "._modules", "explain": "._explain", "jit": "._jit.cache", "load": "._modules",
     "profile": "._explain", "save": "._modules", "WorkItem": "._kernels", "parallel_for_each": "._kernels",
+    **dict.fromkeys(("grad", "hessian", "jacfwd", "jacrev", "jvp", "value_and_grad", "vjp"), "._derivatives"),
+    **dict.fromkeys(("custom_jvp", "custom_vjp", "stop_gradient"), "._rules"), "vmap": "._batches",
 }
 _SUBMODULES = ("fft", "linalg", "numpy")
 
@@ -117,4 +122,6 @@ __all__ = [  # noqa: RUF022
     "branch", "profile", "trap_nans",
     "linalg",
     "WorkItem", "parallel_for_each",
+    "custom_jvp", "custom_vjp", "grad", "hessian", "jacfwd", "jacrev", "jvp", "stop_gradient", "value_and_grad",
+    "vjp", "vmap",
 ]

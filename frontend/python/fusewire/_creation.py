@@ -271,8 +271,8 @@ def arange(
 
 
 def linspace(
-    start: complex,
-    stop: complex,
+    start: complex | Array,
+    stop: complex | Array,
     /,
     num: int,
     *,
@@ -282,14 +282,20 @@ def linspace(
 ) -> Array:
     """`num` numbers, evenly spaced from `start` to `stop`."""
     home, (num,) = find(device), to_counts([num], "the number of samples")
-    ends = [_plain(start), _plain(stop)]
-    working = home.complex if "c" in map(kind_of, ends) else home.real
+    # In traced code an end may be a stand-in, or have a derivative.
+    ends = [
+        reshape(end, ()) if type(end) is Array and thread.period.traces else _plain(end)
+        for end in (start, stop)
+    ]
+    kinds = [end.dtype.kind if type(end) is Array else kind_of(end) for end in ends]
+    working = home.complex if "c" in kinds else home.real
     wanted, place = _type_or(dtype, working), positions(num, home)
-    first, last = (number_value(end, working) for end in ends)
+    first, last = (to_value(end, working) for end in ends)
     gaps = number_value(greatest(num - 1 if endpoint else num, 1), place.dtype)
     value = place.cast(working) * (last - first).binary("div", gaps.cast(working)) + first
     value = place.binary("eq", gaps).select(last, value)
-    return lazy((value.cast(home.real).unary("floor") if wanted.kind in "iu" else value).cast(wanted), home)
+    value = value.cast(home.real).unary("floor") if wanted.kind in "iu" else value
+    return lazy(value.cast(wanted), home, *ends)
 
 
 def _diagonals(rows: int, columns: int, k: int, how: str, device: Device) -> Value:

@@ -81,7 +81,7 @@ def targets() -> list[str]:
 def stats(device: str | None = None) -> dict[str, int]:
     """Counts of the work done so far on a device, or on all together.
 
-    The keys are `plans`, `compiles`, `loads`, `launches`, `allocations`, `bytes_made` and `bytes_live`.
+    The keys are `plans`, `compiles`, `loads`, `launches`, `allocations`, `bytes_made`, `bytes_live` and `bytes_peak`.
     """
     looks.count += 1
     devices = {find("cpu"), *_opened.values()} if device is None else {find(device)}

@@ -6,12 +6,13 @@ A view has no history of its own: it is its base that is lazy or stored.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ._array import Array
 from ._core import Value, cast_now, defer, is_deferring
 from ._devices import Device, joined
+from ._dtypes import INEXACT
 from ._errors import EscapeError
 from ._looks import StandInError
 
@@ -24,7 +25,17 @@ BRANCHING = "choose between values with `where`, and loop with `iterate_while`"
 class Period:
     """A stretch of a thread's work: all that is not traced, or one trace."""
 
-    __slots__ = ("can_check", "captured", "checks", "is_function", "kernel", "repeats", "scope", "traces")
+    __slots__ = (
+        "can_check",
+        "captured",
+        "checks",
+        "has_values",
+        "is_function",
+        "kernel",
+        "repeats",
+        "scope",
+        "traces",
+    )
 
     def __init__(self, traces: bool = False, is_function: bool = False) -> None:
         self.traces, self.is_function = traces, is_function
@@ -33,6 +44,8 @@ class Period:
         self.captured: list[Array] = []
         # Arrays that only carry the checks which plain code would have made at once.
         self.checks: list[Array] = []
+        # Whether its arrays can be computed, as they can under a derivative but not under `jit`.
+        self.has_values = not traces
         # Whether traced code may have checks, which a combiner may not.
         self.can_check = True
         # Whether traced code stands for many runs of itself, as a loop's body does.
@@ -106,6 +119,14 @@ def ensured(value: Value, holds: Value, message: str) -> Value:
     return value.ensure(holds, message) if thread.period.can_check else value
 
 
+def with_derivative_of(x: Array, formula: Callable[[], Array]) -> Array:
+    """For a result whose own formula has the wrong slope at special points. Only traced code is differentiated."""
+    if not thread.period.traces or x.dtype.kind not in INEXACT:
+        return x
+    other = formula()
+    return lazy(x._value.binary("with_derivative_of", other._value), x._device, x, other)
+
+
 def _is_much_of_its_base(x: Array) -> bool:
     whole = x._base._elements
     return x._base is x or (whole is not None and whole <= max(2 * (x._elements or 0), MODEST_ELEMENTS))
@@ -134,6 +155,11 @@ def evaluate(arrays: Sequence[Array], advice: str = BRANCHING) -> None:
 
 def computed(x: Array, advice: str = BRANCHING) -> Value:
     """The stored value of an array, even while other threads assign to it."""
+    if thread.period.traces and x._value.is_differentiated:
+        raise StandInError(
+            "this array is being differentiated, and its elements alone would lose the derivative; "
+            f"{advice}, or take them from `stop_gradient` of it"
+        )
     if x._is_lazy and _is_much_of_its_base(x):
         evaluate([x], advice)
     if (value := x._stored) is None:
@@ -145,7 +171,12 @@ def moved(x: Array, device: Device) -> Array:
     """The array itself if it is on that device's target, and otherwise a copy there."""
     if x._device.target is device.target:
         return x
-    return stored(device.target.receive(computed(x)), device)._as_scalar(x._is_scalar)
+    if x._device.roams and x._value.is_differentiated:
+        # It joins the device as it would by meeting an array there.
+        return lazy(x._value, device, x)._as_scalar(x._is_scalar)
+    return stored(device.target.receive(computed(x, "keep it on one device")), device)._as_scalar(
+        x._is_scalar
+    )
 
 
 def pinned(x: Array) -> Array:
@@ -162,9 +193,11 @@ def settled(value: Value, device: Device, *operands: object) -> Array:
 
 def all_settled(values: Sequence[Value], device: Device, *operands: object) -> list[Array]:
     arrays = [lazy(value, device, *operands) for value in values]
-    if thread.period.traces:
+    if not thread.period.has_values:
         return arrays
     evaluate(arrays)
+    if thread.period.traces:
+        return [lazy(value, device, *operands) for value in values]
     return [stored(x._device.target.receive(x._value), x._device) for x in arrays]
 
 
@@ -184,11 +217,11 @@ def check_now(arrays: Sequence[Array]) -> None:
 
 
 @contextmanager
-def tracing(is_function: bool = False) -> Iterator[list[Array]]:
+def tracing(is_function: bool = False, has_values: bool = False) -> Iterator[list[Array]]:
     """Nothing is computed while stand-ins are about. Gives the list of the arrays that are used from outside."""
     outer = thread.period
     thread.period = Period(traces=True, is_function=is_function or outer.is_function)
-    thread.period.can_check = outer.can_check
+    thread.period.can_check, thread.period.has_values = outer.can_check, has_values and outer.has_values
     thread.period.repeats, thread.period.kernel = outer.repeats, outer.kernel
     was_deferring = defer(True)
     try:

@@ -189,7 +189,7 @@ def get(x: Array, given: Any) -> Array:
 
 def _filtered(x: Array, mask: Array) -> Array:
     """Only the count is computed at once, since a reduction or an assignment through the same mask needs no packing."""
-    if thread.period.traces:
+    if not thread.period.has_values:
         return lazy(x._value.filter(mask._value), x._device, x, mask)
     count = lazy(mask._value.cast(int32).reduce("sum", range(mask.ndim)), mask._device, mask)
     evaluate([mask, count])

@@ -254,9 +254,17 @@ class Array(_core.Array):
     def _printable(self) -> numpy.ndarray[Any, Any] | None:
         """The elements, unless it is a stand-in."""
         try:
-            return None if _history.is_traced(self) else self.__array__()
+            if _history.is_traced(self) and not _history.thread.period.has_values:
+                return None
+            return self._undifferentiated().__array__()
         except StandInError:
             return None
+
+    def _undifferentiated(self) -> Array:
+        """For printing, which cannot lose a derivative."""
+        if not (_history.thread.period.traces and self._value.is_differentiated):
+            return self
+        return _history.lazy(self._value.unary("stop_gradient"), self._device, self)
 
     def __repr__(self) -> str:
         details, host = f"dtype={self.dtype}, device={self.device!r}", self._printable()
@@ -272,7 +280,7 @@ class Array(_core.Array):
         return repr(self) if host is None else str(host)
 
     def __format__(self, specification: str) -> str:
-        return format(self.item(), specification) if specification else str(self)
+        return format(self._undifferentiated().item(), specification) if specification else str(self)
 
     def item(self, *index: Any) -> Any:
         """The only element, or the one at a place in row-major order or at an index, as a Python number."""
@@ -312,7 +320,7 @@ class Array(_core.Array):
         return self._item(advice)
 
     def _truth(self) -> bool:
-        return bool(self._item(_history.BRANCHING))
+        return bool(self._undifferentiated()._item(_history.BRANCHING))
 
     def __trunc__(self, /) -> int:
         return int(self._number())

@@ -11,7 +11,7 @@ from ._core import Value
 from ._counters import is_number
 from ._dtypes import bool_, int32, uint8
 from ._elementwise import _binary, _bits, _floats, _integers, _unary, _working_type, clip, sin, where
-from ._history import lazy
+from ._history import lazy, with_derivative_of
 from ._operands import Axes, Operand, array, to_axes, together
 from ._statistics import reduced
 
@@ -59,11 +59,20 @@ def i0(x: Operand, /) -> Array:
     return lazy(_real_value("i0", x).unary("bessel_i0"), x._device, x)
 
 
+def _sinc_series(square: Array) -> Array:
+    """It has the first 13 derivatives at 0."""
+    total = 1 - square / (12 * 13)
+    for n in range(10, 0, -2):
+        total = 1 - total * square / (n * (n + 1))
+    return total
+
+
 def sinc(x: Operand, /) -> Array:
     """`sin(pi * x) / (pi * x)`, and 1 at 0."""
     angle = array(x) * math.pi
     is_zero = angle == 0
-    return (sin(angle) + is_zero) / where(is_zero, 1, angle)
+    quotient = (sin(angle) + is_zero) / where(is_zero, 1, angle)
+    return with_derivative_of(quotient, lambda: where(is_zero, _sinc_series(angle * angle), quotient))
 
 
 def frexp(x: Operand, /) -> tuple[Array, Array]:

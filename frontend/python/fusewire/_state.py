@@ -53,6 +53,28 @@ class Layout:
         if self._inner is not None:
             self.leaves = [leaf for part in self._inner.values() for leaf in part.leaves]
 
+    @property
+    def is_leaf(self) -> bool:
+        return self._inner is None and not self._fixed
+
+    def forget(self) -> None:
+        """Lets go of the leaves, but not of their number."""
+        self.leaves = [None] * len(self.leaves)
+        for part in (self._inner or {}).values():
+            part.forget()
+
+    def spread(self, prefix: Any, what: str) -> list[Any]:
+        """Something for each leaf, from containers that may end early: what they end in stands for all that is below."""
+        parts = _parts(prefix)
+        if parts is None:
+            return [prefix] * len(self.leaves)
+        if self._inner is None or parts.keys() != self._inner.keys():
+            own = "one array" if self._inner is None else f"a container with the keys {list(self._inner)}"
+            raise ValueError(f"{what} is {prefix!r}, which does not match {own}")
+        return [
+            each for key, part in self._inner.items() for each in part.spread(parts[key], f"{what}[{key!r}]")
+        ]
+
     def rebuild(self, leaves: Sequence[Any]) -> Any:
         """New containers around other leaves."""
         return self._around(iter(leaves))

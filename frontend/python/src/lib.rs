@@ -21,6 +21,7 @@ mod size;
 mod spectra;
 mod statistics;
 mod target;
+mod transforms;
 mod value;
 
 use pyo3::prelude::*;
@@ -59,6 +60,7 @@ mod native {
             order_by_keys, partition, quantile, variance,
         },
         target::Target,
+        transforms::{Derivative, Recording, over_batch, with_rule},
         value::Value,
     };
 

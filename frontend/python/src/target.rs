@@ -79,6 +79,7 @@ impl Target {
             ("allocations", stats.allocations),
             ("bytes_made", stats.bytes_made),
             ("bytes_live", stats.bytes_live),
+            ("bytes_peak", stats.bytes_peak),
         ])
     }
 }

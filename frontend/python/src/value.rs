@@ -142,6 +142,11 @@ impl Value {
     }
 
     #[getter]
+    fn is_differentiated(&self) -> bool {
+        self.0.is_differentiated()
+    }
+
+    #[getter]
     fn may_fail(&self) -> bool {
         self.0.may_fail()
     }
@@ -162,7 +167,7 @@ impl Value {
                 abs sign sqrt rsqrt recip floor ceil trunc round exp exp2 expm1 log log2 log10 log1p erf sin cos tan
                 asin acos atan sinh cosh tanh asinh acosh atanh is_nan is_infinite is_finite is_sign_negative
                 re im conj norm_sqr erfc erfinv lgamma digamma cbrt bessel_i0 count_ones;
-                "neg" => -x, "not" => !x,))
+                "stop_gradient" => fusewire::stop_gradient(x), "neg" => -x, "not" => !x,))
         })
     }
 
@@ -171,7 +176,7 @@ impl Value {
         tried(|| {
             Ok(by_name!(name, x(y):
                 eq ne lt le gt ge minimum maximum floor_div floor_mod pow wrapping_pow atan2 copysign hypot
-                log_add_exp next_after matmul dot lower_bound upper_bound scale gcd lcm bins;
+                log_add_exp next_after matmul dot lower_bound upper_bound scale gcd lcm bins with_derivative_of;
                 "ldexp" => x.ldexp(y.typed::<i32>()),
                 "complex" => complex::<fusewire::Dyn>(x, y),
                 "add" => x + y, "sub" => x - y, "mul" => x * y, "div" => x / y,

@@ -34,6 +34,17 @@ def assert_same(got, wanted, ulps=0, atol=0.0, signed_zeros=False):
         np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(wanted[zeros]))
 
 
+def assert_close(got, wanted, tolerance=1e-12):
+    """The same containers and shapes, and nearly the same elements. A list may stand for an array."""
+    if isinstance(got, dict | tuple | list):
+        assert type(got) is type(wanted) and len(got) == len(wanted)
+        for key in got if isinstance(got, dict) else range(len(got)):
+            assert_close(got[key], wanted[key], tolerance)
+        return
+    assert np.shape(got) == np.shape(wanted)
+    np.testing.assert_allclose(np.asarray(got), wanted, rtol=tolerance, atol=tolerance)
+
+
 def both_ways(device):
     """On the CPU small work is done at once, unless it is deferred."""
     return [contextlib.nullcontext(), *[fw.deferred()] * (device == "cpu")]

@@ -48,6 +48,12 @@ def device(request):
 
 
 @pytest.fixture
+def on_device(device):
+    with fw.default_device(device):
+        yield
+
+
+@pytest.fixture
 def agree(device):
     """Compares a call with NumPy's, on that device."""
     return functools.partial(like_numpy.agree, on=device)

@@ -18,7 +18,9 @@ PAGES += [
     f"docs/{name}.md"
     for name in ("guide", "python", "fft", "gpu", "modules", "command-line", "filter-language")
 ]
-PAGES += ["docs/linear-algebra.md", "docs/numpy.md", "docs/python-kernels.md", "docs/random.md"]
+PAGES += [
+    f"docs/{name}.md" for name in ("linear-algebra", "numpy", "python-kernels", "random", "derivatives")
+]
 PHOTO = "frontend/cli/sample/rocket.jpg"
 
 

@@ -222,7 +222,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise TypeError(f"bincount counts integers, not {numbers.dtype}")
     numbers, rule = _numbers(numbers), "bincount cannot count a negative number"
     least, most = _statistics.min(numbers), _statistics.max(numbers)
-    if thread.period.traces:
+    if not thread.period.has_values:
         most = checked(
             most, (least >= 0) & (most < 2**31 - 1), f"{rule}, or in traced code one past 2**31 - 2"
         )

@@ -9,6 +9,7 @@ from .. import _elementwise as standard
 from .. import _products, _special
 from .._array import Array
 from .._dtypes import INEXACT, widened
+from .._history import with_derivative_of
 from ._arguments import to_array
 from ._ufunc import Binary, Unary
 
@@ -234,12 +235,18 @@ def _logaddexp2(x1: Any, x2: Any) -> Array:
     a, b = _pair(x1, x2)
     # Equal infinities have no difference.
     gap = standard.where(a == b, 0, standard.abs(a - b))
-    return standard.maximum(a, b) + _scaled(standard.log1p(standard.exp2(-gap)), 1 / math.log(2))
+    total = standard.maximum(a, b) + _scaled(standard.log1p(standard.exp2(-gap)), 1 / math.log(2))
+    return with_derivative_of(
+        total,
+        lambda: _scaled(standard.logaddexp(*(_scaled(x, math.log(2)) for x in (a, b))), 1 / math.log(2)),
+    )
 
 
 def _ignoring_nans(keep: standard.Binary, x1: Any, x2: Any) -> Array:
     a, b = _pair(x1, x2)
-    return _chosen(standard.isnan(a), b, standard.where(standard.isnan(b), a, keep(a, b)))
+    kept = _chosen(standard.isnan(a), b, standard.where(standard.isnan(b), a, keep(a, b)))
+    # As in JAX, the second takes all of the derivative at a tie.
+    return with_derivative_of(kept, lambda: standard.where(kept == b, b, a))
 
 
 _TO_RADIANS, _TO_DEGREES = "An angle in degrees, in radians.", "An angle in radians, in degrees."

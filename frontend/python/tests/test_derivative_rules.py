@@ -1,0 +1,183 @@
+"""Derivatives that users give, and the errors where one is missing."""
+
+import functools
+
+import fusewire as fw
+import numpy
+import pytest
+from checks import assert_close
+from traces import counting
+
+pytestmark = pytest.mark.usefixtures("on_device")
+
+X = numpy.array([0.5, -1.0, 2.0])
+
+
+# Each rule is that of the cube, so a test can tell that it was used.
+@fw.custom_jvp
+def forwards(x):
+    return x * 2
+
+
+@forwards.defjvp
+def _(primals, tangents):
+    return forwards(*primals), 3 * primals[0] ** 2 * tangents[0]
+
+
+@fw.custom_vjp
+def backwards(x):
+    return x * 2
+
+
+backwards.defvjp(lambda x: (backwards(x), {"square": x * x}), lambda kept, g: (3 * kept["square"] * g,))
+
+shared = fw.custom_jvp(lambda x: x * 2)
+shared.defjvps(lambda tangent, result, x: 1.5 * result * x * tangent)
+
+PLACES = {
+    "plain": lambda f: f,
+    "jit": fw.jit,
+    "vmap": fw.vmap,
+    "iterate": lambda f: lambda x: fw.iterate(1, x, lambda _, u: f(u)),
+    "for_each": lambda f: lambda x: fw.for_each(1, x, lambda _, u: f(u)),
+    "branch": lambda f: lambda x: fw.branch(x[0] > 0, lambda: f(x), lambda: x),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("ruled", [forwards, backwards], ids=["jvp", "vjp"])
+def test_a_rule_serves_both_ways_wherever_it_is(ruled, place):
+    function = lambda x: fw.sum(PLACES[place](ruled)(x))
+    found = [function(fw.asarray(X)), fw.grad(function)(X), fw.jacfwd(function)(X)]
+    assert_close(found, [2 * X.sum(), 3 * X**2, 3 * X**2])
+    assert_close(fw.hessian(function)(X), numpy.diag(6 * X))
+
+
+@pytest.mark.parametrize("ruled", [forwards, backwards, shared], ids=["jvp", "vjp", "jvps"])
+def test_a_rule_under_jit_is_traced_once(ruled):
+    jitted, traces = counting(fw.vmap(fw.value_and_grad(ruled)))
+    assert_close([jitted(X), jitted(2 * X)], [(2 * X, 3 * X**2), (4 * X, 12 * X**2)])
+    assert len(traces) == 1
+
+
+def test_a_rule_that_calls_its_function_serves_at_every_depth():
+    function = fw.custom_jvp(fw.exp)
+    function.defjvp(lambda primals, tangents: (y := function(*primals), 2 * y * tangents[0]))
+    assert_close(fw.grad(fw.grad(fw.grad(function)))(0.0), 8)
+
+
+def test_containers_defaults_and_arguments_that_are_not_differentiated():
+    @functools.partial(fw.custom_vjp, nondiff_argnums=(0,))
+    def applied(function, pair, unused, scale=2.0):
+        return {"y": function(pair[0]) * pair[1] * scale}
+
+    def backward(function, pair, cotangents):
+        return (function(pair[1]) * cotangents["y"], None), None, None
+
+    applied.defvjp(
+        lambda function, pair, unused, scale: (applied(function, pair, unused, scale), pair), backward
+    )
+    total = lambda a, b, c: fw.sum(applied(fw.square, (a, b), unused=c)["y"])
+    assert_close(
+        fw.value_and_grad(total, (0, 1, 2))(X, 3 * X, X), (6 * (X**3).sum(), (9 * X**2, 0 * X, 0 * X))
+    )
+
+
+def test_a_constant_argument_has_a_tangent_of_zeros():
+    product = fw.custom_jvp(lambda a, x, power: a @ x**power, nondiff_argnums=(2,))
+
+    @product.defjvp
+    def _(power, primals, tangents):
+        (a, x), (da, dx) = primals, tangents
+        return product(a, x, power), da @ x**power + a @ (power * x ** (power - 1) * dx)
+
+    for a in (X, fw.asarray(X)):
+        assert_close(fw.grad(product, 1)(a, X, 3), 3 * X**3)
+
+
+def test_a_rule_that_is_not_linear_serves_only_its_own_way():
+    clipped = fw.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (fw.clip(g, -1, 1),))
+    function = lambda x: fw.sum(clipped(x) ** 2 / 2)
+    assert_close(fw.grad(function)(X), [0.5, -1, 1])
+    with pytest.raises(RuntimeError, match="cannot be run in the other direction"):
+        fw.jacfwd(function)(X)
+
+
+def squares(x):
+    def kernel(item):
+        out = item.output(x.shape, x.dtype)
+        out[item.index] = x[item.index] ** 2
+        return out
+
+    return fw.parallel_for_each(x.shape[0], kernel)
+
+
+@pytest.mark.parametrize(
+    "how", [fw.grad, fw.jacfwd, lambda f: fw.jit(fw.grad(f))], ids=["grad", "jacfwd", "jit"]
+)
+def test_a_kernel_without_a_rule_is_an_error_that_names_it(how):
+    line = squares.__code__.co_firstlineno + 6
+    with pytest.raises(
+        RuntimeError, match=rf"`parallel_for_each`.*`custom_vjp`.*derivative_rules.py:{line}\b"
+    ):
+        how(lambda x: fw.sum(squares(x)))(X)
+
+
+def test_a_kernel_that_no_derivative_passes_through_needs_no_rule():
+    function = lambda x: (fw.sum(x * squares(fw.stop_gradient(x)) * (squares(x) > 0.5)), squares(x))
+    assert_close(fw.grad(function, has_aux=True)(X), ([0, 1, 4], X**2))
+
+
+def test_a_kernel_with_a_rule():
+    ruled = fw.custom_vjp(squares)
+    ruled.defvjp(lambda x: (ruled(x), x), lambda x, g: (2 * x * g,))
+    function, rows = lambda x: fw.sum(ruled(x) ** 2), numpy.stack([X, 2 * X])
+    assert_close(fw.jit(fw.vmap(fw.grad(function)))(rows), 4 * rows**3)
+    assert_close(fw.hessian(function)(X), numpy.diag(12 * X**2))
+
+
+def test_a_module_keeps_a_gradient_but_not_a_rule(tmp_path):
+    total = lambda x: fw.sum(backwards(x))
+    fw.save(tmp_path / "m.fwm", {"total": (total, X), "slope": (fw.grad(total), X)})
+    module = fw.load(tmp_path / "m.fwm")
+    assert_close([module.total(X[:2]), module.slope(X[:2])], [-1, 3 * X[:2] ** 2])
+    with pytest.raises(RuntimeError, match="does not keep the rule of the `custom_vjp` of backwards"):
+        fw.grad(module.total)(X)
+
+
+def with_backward(backward):
+    function = fw.custom_vjp(fw.sum)
+    function.defvjp(lambda x: (fw.sum(x), x), backward)
+    return function
+
+
+def with_forward(forward):
+    function = fw.custom_jvp(lambda x: fw.sum(x))
+    function.defjvp(forward)
+    return function
+
+
+def captures(x):
+    function = fw.custom_jvp(lambda y: fw.sum(x * y))
+    function.defjvps(lambda tangent, *_: fw.sum(tangent))
+    return function(x)
+
+
+MISTAKES = {
+    "has no rule yet; give it one with `defvjp`": (AttributeError, fw.custom_vjp(fw.sum)),
+    "must give a tuple of 1": (TypeError, with_backward(lambda x, g: x * g)),
+    "gives .* for an array of": (ValueError, with_backward(lambda x, g: (x[:2] * g,))),
+    "must give a pair": (TypeError, with_forward(lambda primals, tangents: fw.sum(tangents[0]))),
+    "applies `mul` to its tangents": (RuntimeError, with_forward(lambda p, t: (0, fw.sum(t[0] * t[0])))),
+    "captures an array that is being differentiated": (RuntimeError, captures),
+    "its own": (KeyError, with_backward(lambda x, g: {}["its own"])),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_in_a_rule_is_named(message):
+    kind, function = MISTAKES[message]
+    with pytest.raises(kind, match=message):
+        fw.grad(function)(X)
+    assert_close(fw.grad(backwards)(2.0), 12)
