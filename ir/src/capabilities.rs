@@ -33,7 +33,7 @@ pub struct Capabilities {
     pub types: Vec<DType>,
     /// How far its float arithmetic may be from IEEE's.
     pub rounding: Rounding,
-    /// Cores or multiprocessors. No CPU schedule depends on it, so results do not either.
+    /// Cores or multiprocessors. On a CPU the order of no total depends on it, so results do not either.
     pub compute_units: u32,
     /// The most buffers that a kernel can bind.
     pub max_buffers: usize,
@@ -63,6 +63,9 @@ pub struct Capabilities {
     /// How many work-items with consecutive ids can [shuffle](crate::kernel::Inst::Shuffle) values: a power of
     /// two, which is 1 if the device has no such instruction.
     pub subgroup_size: u32,
+    /// Whether it has matrix units that [multiply tiles](crate::kernel::Inst::MultiplyTiles) of `f64`, at least as
+    /// fast as it does other arithmetic in `f32`.
+    pub multiplies_tiles: bool,
     /// The bytes in one of a CPU's vector registers.
     pub vector_bytes: u32,
     /// The number of those registers.
@@ -94,6 +97,7 @@ impl Capabilities {
             calls_libraries: false,
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
+            multiplies_tiles: false,
             vector_bytes: 16,
             vector_registers: 16,
             grain_shift: 0,

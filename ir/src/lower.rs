@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, unroll_inner_reductions,
+    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, tabulate_bytes, unroll_inner_reductions,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
@@ -67,9 +67,10 @@ impl Lowering<'_> {
     /// `place` ends each title that is observed.
     pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
         type Rewrite = fn(&Graph, &Capabilities, &Assumptions) -> Option<Graph>;
-        let rewrites: [(&str, Rewrite, bool); 3] = [
+        let rewrites: [(&str, Rewrite, bool); 4] = [
             ("expanding scatters", expand_sorted_scatters, self.capabilities.family == Family::Gpu),
             ("unrolling inner reductions", unroll_inner_reductions, self.fuse),
+            ("tabulating functions of bytes", tabulate_bytes, self.fuse),
             ("planning updates", plan_updates, true),
         ];
         let mut graph = Cow::Borrowed(graph);

@@ -96,6 +96,8 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     let takes_ptx = extensions.contains("cl_nv_device_attribute_query");
     if takes_ptx {
         capabilities.subgroup_size = handle.wrap_size_nv()?;
+        // Hopper has the instruction. Later generations have it too, but most of their cards run it slowly.
+        capabilities.multiplies_tiles = handle.compute_capability_major_nv()? == 9;
         // The sum of doubles came with Pascal.
         if handle.compute_capability_major_nv()? >= 6 && handle.address_bits()? == 64 {
             capabilities.atomic_sum_types.push(DType::F64);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fusewire_ir::kernel::{Address, AtomicOp, Inst, Kernel, Memory, Source, Value, walk};
+use fusewire_ir::kernel::{Address, AtomicOp, Inst, Kernel, Memory, Source, TileProduct, Value, walk};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Quirks;
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
@@ -255,6 +255,18 @@ impl Dialect for OpenClC<'_> {
             Name(from)
         ));
         format!("as_{dtype}({bits})")
+    }
+
+    /// PTX gives a work-item terms `t` and `t + 4`. Any two serve, as long as both sides have the same.
+    fn multiply_tiles(&self, TileProduct { left, right, totals, results }: &TileProduct) -> String {
+        let list = |kind, values: &[Value]| values.iter().map(|&it| format!(r#""{kind}"({})"#, Name(it))).join(", ");
+        let given = [&[left[0], left[2], left[1], left[3]][..], right, totals].concat();
+        let registers = "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13}";
+        format!(
+            r#"asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {registers};" : {} : {});"#,
+            list("=d", results),
+            list("d", &given)
+        )
     }
 
     fn atomic(&self, text: &mut Text, op: AtomicOp, at: &Address, value: Value, result: Value) -> String {

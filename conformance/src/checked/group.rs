@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use fusewire::ir::Op;
-use fusewire::ir::kernel::{Address, AtomicOp, Inst, Kernel, Lanes, Loop, Memory, Source, Value, walk};
+use fusewire::ir::kernel::{Address, AtomicOp, Inst, Kernel, Lanes, Loop, Memory, Source, TILE_SUBGROUP, TILE_TERMS, TileProduct, Value, walk};
 use fusewire::{Result, Scalar};
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -41,7 +41,7 @@ pub(super) struct Launch<'a> {
 }
 
 fn waits(inst: &Inst) -> bool {
-    matches!(inst, Inst::Barrier | Inst::Shuffle { .. }) || inst.blocks().into_iter().flatten().any(waits)
+    inst.is_collective() || inst.blocks().into_iter().flatten().any(waits)
 }
 
 impl<'a> Launch<'a> {
@@ -197,6 +197,7 @@ impl<'a> Launch<'a> {
                     self.set(item, *result, self.get(item / size * size + from as usize, *value));
                 }
             }
+            Inst::MultiplyTiles(product) => items.for_each(|item| self.multiply_tiles(product, item)),
             Inst::If { condition, then, otherwise, results } => {
                 let holds =
                     self.agreed(inst, items.clone(), |item| self.get(item, *condition).bits() != 0)?;
@@ -212,6 +213,18 @@ impl<'a> Launch<'a> {
             other => unreachable!("the capabilities rule out {other:?}"),
         }
         Ok(true)
+    }
+
+    fn multiply_tiles(&mut self, TileProduct { left, right, totals, results }: &TileProduct, item: usize) {
+        let (first, line, pair) = (item - item % TILE_SUBGROUP as usize, item / 4 * 4, item % 4);
+        for (number, (&total, &result)) in totals.iter().zip(results).enumerate() {
+            let column = first + 4 * (2 * pair + number % 2);
+            let sum = (0..TILE_TERMS as usize).fold(self.get(item, total), |sum, term| {
+                let left = self.get(line + term / 2, left[number / 2 * 2 + term % 2]);
+                Op::MulAdd.evaluate(&[left, self.get(column + term / 2, right[term % 2]), sum])
+            });
+            self.set(item, result, sum);
+        }
     }
 
     fn is_used(&self, value: Value) -> bool {

@@ -49,8 +49,9 @@ impl Checked {
             "checked:gpu" => {
                 (device.compute_units, device.max_buffers, device.subgroup_size) = (4, 16, 32);
                 (device.stores_whole_words, device.barriers_order_buffers) = (true, true);
+                (device.multiplies_tiles, device.max_shared_bytes) = (true, 48 << 10);
             }
-            "checked:tiny-cpu" => (device.max_buffers, device.max_scalars) = (8, 64),
+            "checked:tiny-cpu" => (device.compute_units, device.max_buffers, device.max_scalars) = (3, 8, 64),
             "checked:tiny-gpu" => {
                 (device.max_group_size, device.max_shared_bytes) = (16, 5 << 10);
                 (device.shared_compare_exchange, device.stores_whole_words) = (false, true);
@@ -99,6 +100,8 @@ impl Checked {
                 refusal = Err(format!("{} needs {dtype}, which the device lacks", quote(kernel, inst)));
             } else if matches!(inst, Inst::Shuffle { .. }) && !shuffles {
                 refusal = Err(format!("{} is in a group that is not made of subgroups", quote(kernel, inst)));
+            } else if matches!(inst, Inst::MultiplyTiles(_)) && !device.multiplies_tiles {
+                refusal = Err(format!("{} needs matrix units, which the device lacks", quote(kernel, inst)));
             } else if matches!(inst, Inst::Atomic { value, .. } if !has_atomics(kernel.type_of(*value))) {
                 refusal = Err(format!("{} is an atomic that the device lacks", quote(kernel, inst)));
             }

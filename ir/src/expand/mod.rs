@@ -5,6 +5,7 @@ mod nested;
 mod product;
 mod rules;
 mod scatter;
+mod tables;
 mod types;
 mod update;
 
@@ -13,6 +14,7 @@ pub(crate) use nested::unroll_inner_reductions;
 pub use product::expand_float_products;
 pub use rules::erase_rules;
 pub(crate) use scatter::expand_sorted_scatters;
+pub(crate) use tables::tabulate_bytes;
 pub(crate) use types::evaluate_erased;
 pub use types::{erase_parameters, erase_types};
 pub use update::expand_updates;

@@ -282,6 +282,13 @@ impl Builder {
         result
     }
 
+    /// See [`Inst::MultiplyTiles`].
+    pub fn multiply_tiles(&mut self, left: [Value; 4], right: [Value; 2], totals: [Value; 4]) -> [Value; 4] {
+        let results = totals.map(|total| self.local(self.type_of(total)));
+        self.push(Inst::MultiplyTiles(Box::new(super::TileProduct { left, right, totals, results })));
+        results
+    }
+
     /// Runs one of two blocks: `side` builds the one for true, then the one for false.
     pub fn branch(
         &mut self,

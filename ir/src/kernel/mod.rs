@@ -127,6 +127,12 @@ pub enum Inst {
     /// [subgroup](crate::Capabilities::subgroup_size). The value has 32 bits. The whole group must get here, as
     /// to a barrier, and be a whole number of subgroups.
     Shuffle { result: Value, value: Value, from: Value },
+    /// Adds the product of two tiles of `f64` to a third, in any order, on a device that
+    /// [offers it](crate::Capabilities::multiplies_tiles). The whole group must get here, as to a shuffle.
+    ///
+    /// A subgroup shares the tiles. Its work-item `4g + t` has terms `2t` and `2t + 1`, of rows `g` and then `g + 8` on
+    /// the left, and of column `g` on the right. Its totals are columns `2t` and `2t + 1` of those two rows.
+    MultiplyTiles(Box<TileProduct>),
     /// Runs one of two blocks, and takes that block's values as results.
     If { condition: Value, then: Branch, otherwise: Branch, results: Vec<Value> },
     /// A sequential loop.
@@ -138,6 +144,25 @@ pub enum Inst {
     Poll { result: Value },
     /// A loop with independent iterations.
     Lanes(Lanes),
+}
+
+/// The rows and the columns of the totals of [`Inst::MultiplyTiles`].
+pub const TILE_SIDES: [i64; 2] = [16, 8];
+
+/// The terms that it adds to each total.
+pub const TILE_TERMS: i64 = 8;
+
+/// The work-items that share its tiles.
+pub const TILE_SUBGROUP: i64 = 32;
+
+/// One work-item's part in an [`Inst::MultiplyTiles`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct TileProduct {
+    pub left: [Value; 4],
+    pub right: [Value; 2],
+    pub totals: [Value; 4],
+    pub results: [Value; 4],
 }
 
 /// What a [`Inst::Define`] names.
@@ -234,6 +259,11 @@ pub struct Fold {
 }
 
 impl Inst {
+    /// Whether all of a group's work-items must get here together.
+    pub fn is_collective(&self) -> bool {
+        matches!(self, Inst::Barrier | Inst::Shuffle { .. } | Inst::MultiplyTiles(_))
+    }
+
     /// The blocks directly inside this instruction.
     pub fn blocks(&self) -> SmallVec<[&Block; 2]> {
         match self {
@@ -263,6 +293,7 @@ impl Inst {
             }
             Inst::Atomic { at, value, .. } => smallvec::smallvec![at.index, *value],
             Inst::Shuffle { value, from, .. } => smallvec::smallvec![*value, *from],
+            Inst::MultiplyTiles(it) => it.left.iter().chain(&it.right).chain(&it.totals).copied().collect(),
             Inst::If { condition, .. } | Inst::ExitUnless(condition) => smallvec::smallvec![*condition],
             Inst::Loop(Loop { start, end, carried, .. }) => {
                 carried.iter().map(|variable| variable.initial).chain([*start, *end]).collect()
@@ -282,6 +313,7 @@ impl Inst {
                 smallvec::smallvec![*result]
             }
             Inst::Load { results, .. } => results.clone(),
+            Inst::MultiplyTiles(product) => product.results.into(),
             Inst::If { results, .. } => results.iter().copied().collect(),
             Inst::Loop(Loop { carried, .. }) => carried.iter().map(|variable| variable.result).collect(),
             Inst::Lanes(Lanes { folds, .. }) => folds.iter().map(|fold| fold.result).collect(),

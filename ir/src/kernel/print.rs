@@ -83,6 +83,7 @@ impl Kernel {
                 writeln!(f, "atomic.{} {at}, {value}", format!("{op:?}").to_lowercase())
             }
             Inst::Shuffle { value, from, .. } => writeln!(f, "shuffle {value} from {from}"),
+            Inst::MultiplyTiles(_) => writeln!(f, "multiply_tiles {}", inst.operands().iter().format(", ")),
             Inst::Poll { .. } => writeln!(f, "poll"),
             Inst::Barrier => writeln!(f, "barrier"),
             Inst::ExitUnless(condition) => writeln!(f, "exit unless {condition}"),

@@ -185,6 +185,11 @@ impl<R: Rewriter> Copier<'_, R> {
             Inst::Shuffle { value, from, .. } => {
                 results.push(builder.shuffle(self.get(*value), self.get(*from)))
             }
+            Inst::MultiplyTiles(product) => results.extend(builder.multiply_tiles(
+                product.left.map(|value| self.get(value)),
+                product.right.map(|value| self.get(value)),
+                product.totals.map(|value| self.get(value)),
+            )),
             Inst::Poll { .. } => results.push(self.rewriter.poll(builder)),
             Inst::Barrier => builder.barrier(),
             Inst::ExitUnless(condition) => builder.exit_unless(self.get(*condition)),

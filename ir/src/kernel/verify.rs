@@ -143,6 +143,11 @@ impl Verifier<'_> {
                 self.expect(&[*from], DType::I32)?;
                 self.expect(&[*result], dtype)
             }
+            Inst::MultiplyTiles(product) => {
+                ensure!(i64::from(kernel.group_size) % super::TILE_SUBGROUP == 0, "tiles need whole subgroups");
+                self.expect(&inst.operands(), DType::F64)?;
+                self.expect(&product.results, DType::F64)
+            }
             Inst::Barrier => {
                 ensure!(!self.in_lanes, "a barrier is in a lanes loop");
                 Ok(())

@@ -45,7 +45,7 @@ pub(super) fn build(
             node: value.node,
         }));
         if placement == Placement::Memory && !node.types.iter().all(|ty| reader.is_empty(&ty.shape)) {
-            let mut writer = Writer::new(&reader, &host, &arrays);
+            let mut writer = Writer::new(&reader, &host, &arrays, &placing.branches);
             let mut stage = writer.stage(value, first);
             stages.origins.insert(first, writer.origins(value));
             let mut read = stage.reads().map(|(array, _)| array).unique().collect_vec();
@@ -71,6 +71,7 @@ struct Writer<'a> {
     reader: &'a Reader<'a>,
     host: &'a HostScalars,
     arrays: &'a FxHashMap<Value, ArrayId>,
+    branches: &'a [bool],
     domain: Vec<Expr>,
     steps: Steps,
     cost: u32,
@@ -79,12 +80,13 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(reader: &'a Reader, host: &'a HostScalars, arrays: &'a FxHashMap<Value, ArrayId>) -> Writer<'a> {
+    fn new(reader: &'a Reader, host: &'a HostScalars, arrays: &'a FxHashMap<Value, ArrayId>, branches: &'a [bool]) -> Writer<'a> {
         let (written, indices) = Default::default();
         Writer {
             reader,
             host,
             arrays,
+            branches,
             domain: Vec::new(),
             steps: Steps::default(),
             cost: 0,
@@ -307,7 +309,10 @@ impl<'a> Writer<'a> {
                 return Ok(self.steps.push(ScalarStep::Read(array, at.clone())));
             }
             (Operation::Map(op), ..) => {
-                let args = self.require(operands.iter().map(|&operand| reader.element(operand, at)))?;
+                let mut args = self.require(operands.iter().map(|&operand| reader.element(operand, at)))?;
+                if self.branches[value.index()] {
+                    args[0] = self.steps.push(ScalarStep::Branch(args[0]));
+                }
                 self.steps.push(ScalarStep::Apply(*op, args.into()))
             }
             (Operation::View(indices), ..) => {

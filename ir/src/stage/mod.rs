@@ -10,6 +10,7 @@ mod chain;
 mod code;
 mod hazards;
 mod host;
+mod joins;
 mod kernel;
 mod limits;
 mod merge;
@@ -31,7 +32,7 @@ pub(crate) use self::limits::Room;
 pub(crate) use self::product::Product;
 pub(crate) use self::tiles::{Tiling, long_axes};
 use crate::graph::{Failure, Graph, Library, Origin, Type};
-use crate::index::{Assumptions, Expr, IndexOp};
+use crate::index::{Assumptions, Atom, Expr, IndexOp, Var};
 use crate::program::HostStep;
 use crate::{Capabilities, DType, Op, Scalar};
 
@@ -75,6 +76,8 @@ pub(crate) enum ScalarStep {
     Operand(usize, DType),
     Position(Expr, DType),
     Apply(Op, SmallVec<[StepId; 3]>),
+    /// A condition, for selects that should compute only the side that they take.
+    Branch(StepId),
     Read(ArrayId, Vec<Expr>),
     /// An integer of any type made into an index, by an edge rule and an extent.
     Index(StepId, IndexOp, Expr),
@@ -322,6 +325,23 @@ impl Stages {
 }
 
 impl ScalarStep {
+    /// The earlier steps that a step outside any loop needs.
+    pub fn uses(&self) -> Vec<StepId> {
+        let mut used = match self {
+            ScalarStep::Apply(_, args) => args.to_vec(),
+            ScalarStep::Index(step, ..) | ScalarStep::Branch(step) => vec![*step],
+            _ => Vec::new(),
+        };
+        for index in self.indices() {
+            index.for_each_atom(&mut |atom| {
+                if let Atom::Var(Var::Value(step)) = atom {
+                    used.push(*step as usize);
+                }
+            });
+        }
+        used
+    }
+
     /// The expressions that may depend on the position.
     pub fn indices(&self) -> &[Expr] {
         match self {

@@ -3,7 +3,7 @@
 //! It goes from the outputs back to the inputs. By the time it reaches a node, it knows every stage that needs
 //! the node and at which indices, so it can count how often the node would be evaluated.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -11,7 +11,7 @@ use super::hazards::Hazards;
 use super::host::HostScalars;
 use super::limits::scalar_budget;
 use super::tiles::reaches;
-use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
+use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal, joins};
 use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
 use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes};
 use crate::{Capabilities, Family, Scalar};
@@ -29,6 +29,8 @@ pub(super) struct Placing {
     pub stored: Vec<bool>,
     /// The graph's roots, with reshapes at the very end left out, since they move nothing.
     pub roots: Vec<Value>,
+    /// For each node, whether it is a select that computes only the side that it takes.
+    pub branches: Vec<bool>,
     pub refusals: Vec<Refusal>,
 }
 
@@ -182,7 +184,17 @@ enum HostValue {
 }
 
 /// The stages that need a node, and where.
-type Demands = IndexSet<(usize, Vec<Expr>), FxBuildHasher>;
+type Demands = IndexMap<(usize, Vec<Expr>), Share, FxBuildHasher>;
+
+/// How much of a stage's domain needs a node.
+#[derive(Clone, Copy, PartialEq)]
+enum Share {
+    All,
+    /// The part for which a join takes this side.
+    Side(Value),
+    /// The part that comes from this piece of a join.
+    Piece(Value),
+}
 
 struct Placer<'a> {
     reader: Reader<'a>,
@@ -191,6 +203,7 @@ struct Placer<'a> {
     drafts: Vec<Draft>,
     demands: Vec<Demands>,
     read_whole: Vec<bool>,
+    branches: Vec<bool>,
     gathered: u32,
 }
 
@@ -221,8 +234,9 @@ fn place_with(
     hazards: Option<&Hazards>,
 ) -> Placing {
     let roots = graph.roots().map(|root| if fuse { graph.without_reshapes(root, assumptions) } else { root });
-    let mut placing =
-        Placing { stored: vec![false; graph.len()], roots: roots.collect(), refusals: Vec::new() };
+    let stored = vec![false; graph.len()];
+    let branches = if fuse { joins::branches(graph, capabilities, assumptions) } else { stored.clone() };
+    let mut placing = Placing { stored, roots: roots.collect(), branches, refusals: Vec::new() };
     for (number, root) in placing.roots.iter().enumerate() {
         // The host makes a check on its own scalars itself.
         placing.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
@@ -235,6 +249,7 @@ fn place_with(
         drafts: Vec::new(),
         demands: vec![Demands::default(); graph.len()],
         read_whole: vec![false; graph.len()],
+        branches: placing.branches.clone(),
         gathered: 0,
     };
     for (value, node) in graph.nodes().rev() {
@@ -254,12 +269,12 @@ fn place_with(
         } else if !node.is_elementwise() {
             Some(Reason::NotElementwise)
         } else if hazards.is_some_and(|hazards| {
-            hazards.must_store(value, demands.iter().map(|(stage, _)| placer.drafts[*stage].node))
+            hazards.must_store(value, demands.keys().map(|(stage, _)| placer.drafts[*stage].node))
         }) {
             Some(Reason::Overwritten)
         } else {
             let Work { shared, longest } = work[value.index()];
-            let stages = demands.iter().map(|(stage, _)| stage).unique().count();
+            let stages = demands.keys().map(|(stage, _)| stage).unique().count();
             let work = if stages > MAX_SHARING_STAGES { shared.max(longest) } else { shared };
             placer.too_dear(node, &demands, work).or_else(|| placer.too_large(value, &demands))
         };
@@ -268,8 +283,8 @@ fn place_with(
         if placing.stored[value.index()] {
             placer.start_stage(value);
         } else {
-            for (stage, at) in &demands {
-                placer.absorb(value, *stage, at);
+            for ((stage, at), &share) in &demands {
+                placer.absorb(value, *stage, at, share);
             }
         }
     }
@@ -286,12 +301,22 @@ struct Work {
     longest: f32,
 }
 
+/// How many neighbouring elements of a user's unrolled last axis share one element of an operand.
+fn sharers(graph: &Graph, operand: Value, user: &Node) -> f32 {
+    let is_stretched = matches!(user.operation, Operation::Map(_)) && graph.type_of(operand).shape.last() == Some(&1.into());
+    let extent = user.shape().last().and_then(Expr::as_constant);
+    extent.filter(|&extent| is_stretched && (1..=MAX_SHORT_AXIS).contains(&extent)).map_or(1.0, |extent| extent as f32)
+}
+
 fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
     let mut work: Vec<Work> = Vec::with_capacity(graph.len());
     let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
     for (value, node) in graph.nodes() {
         let operands = graph.operands(value);
-        let shared: f32 = operands.iter().map(|used| work[used.index()].shared / users[used.index()]).sum();
+        let shared: f32 = operands
+            .iter()
+            .map(|&used| work[used.index()].shared / users[used.index()] / sharers(graph, used, node))
+            .sum();
         let longest = operands.iter().map(|used| work[used.index()].longest).fold(0.0, f32::max);
         let [shared, longest] = [shared, longest].map(|behind| match node.operation {
             _ if host.slot(value).is_some() => 0.0,
@@ -346,16 +371,16 @@ impl Placer<'_> {
             ..Draft::default()
         });
         for &operand in combined.iter().chain(indices) {
-            self.demand(stage, self.reader.element(operand, &position));
+            self.demand(stage, self.reader.element(operand, &position), Share::All);
         }
         if combined.is_empty() && self.host.slot(value).is_none() {
-            self.absorb(value, stage, &position);
+            self.absorb(value, stage, &position, Share::All);
         }
         self.drafts[stage].buffers.extend((0..node.types.len()).map(|output| value.sibling(output)));
     }
 
     /// Makes a stage compute a node at a position, and so need the node's operands.
-    fn absorb(&mut self, value: Value, stage: usize, at: &[Expr]) {
+    fn absorb(&mut self, value: Value, stage: usize, at: &[Expr], share: Share) {
         let graph = self.reader.graph;
         let (node, operands) = (graph.node(value), graph.operands(value));
         let draft = &mut self.drafts[stage];
@@ -393,10 +418,18 @@ impl Placer<'_> {
             }
             _ => needs.extend(operands.iter().map(|&operand| self.reader.element(operand, at))),
         }
-        needs.into_iter().for_each(|need| self.demand(stage, need));
+        for (place, need) in needs.into_iter().enumerate() {
+            let share = match (share, &node.operation) {
+                (Share::Piece(_), _) => share,
+                _ if self.branches[value.index()] && place > 0 => Share::Side(need.0),
+                (Share::Side(side), Operation::View(_)) if side == value => Share::Piece(value),
+                _ => share,
+            };
+            self.demand(stage, need, share);
+        }
     }
 
-    fn demand(&mut self, stage: usize, (value, at): (Value, Vec<Expr>)) {
+    fn demand(&mut self, stage: usize, (value, at): (Value, Vec<Expr>), share: Share) {
         let (graph, draft) = (self.reader.graph, &mut self.drafts[stage]);
         match (&graph.node(value).operation, self.host.slot(value)) {
             (Operation::Const(_), _) => {}
@@ -404,7 +437,8 @@ impl Placer<'_> {
             (Operation::Position(_), _) => draft.scalars.extend(sizes_in(graph, value)),
             _ => {
                 draft.buffers.insert(value);
-                self.demands[value.index()].insert((stage, at));
+                let own = self.demands[value.index()].entry((stage, at)).or_insert(share);
+                *own = if *own == share { share } else { Share::All };
             }
         }
     }
@@ -417,11 +451,13 @@ impl Placer<'_> {
             return None;
         }
         let elements = node.types[0].elements();
-        let evaluations = demands.iter().fold(Expr::default(), |sum, (stage, at)| {
+        let evaluations = demands.iter().fold(Expr::default(), |sum, ((stage, at), &share)| {
             let domain = &self.drafts[*stage].domain[..];
-            sum + if is_loop { domain } else { without_shared_short_axis(domain, at) }
-                .iter()
-                .product::<Expr>()
+            sum + match share {
+                _ if is_loop => domain.iter().product(),
+                Share::Piece(view) => self.points_in_piece(domain, view),
+                _ => without_shared_short_axis(domain, at).iter().product::<Expr>(),
+            }
         });
         if is_loop {
             let once = demands.len() == 1 && self.reader.assumptions.at_most(evaluations, elements);
@@ -438,10 +474,17 @@ impl Placer<'_> {
             .then_some(Reason::CheaperStored)
     }
 
+    /// The points of a domain that take a piece of a join, which this view stretches over the whole.
+    fn points_in_piece(&self, domain: &[Expr], view: Value) -> Expr {
+        let graph = self.reader.graph;
+        let [whole, piece] = [view, graph.operands(view)[0]].map(|array| graph.type_of(array).elements());
+        domain.iter().product::<Expr>().div_ceil(whole) * piece
+    }
+
     /// Whether a stored node is likely to be passed on in a row or a tile.
     fn would_stay_in_cache(&self, node: &Node, demands: &Demands) -> bool {
         let mut by = (false, false);
-        let near = demands.iter().all(|(stage, at)| {
+        let near = demands.keys().all(|(stage, at)| {
             let Draft { domain, walk, .. } = &self.drafts[*stage];
             let Some(reaches) = reaches(at, node.shape(), domain) else { return false };
             by = (by.0 || *walk == Walk::FoldsRows, by.1 || reaches.iter().any(|&reach| reach != (0, 0)));
@@ -461,7 +504,7 @@ impl Placer<'_> {
             max_cost *= 2;
             let too_complex =
                 |at: &[Expr]| indices.iter().any(|index| index.at(at).complexity() > MAX_INDEX_COMPLEXITY);
-            if demands.iter().any(|(_, at)| too_complex(at)) {
+            if demands.keys().any(|(_, at)| too_complex(at)) {
                 return Some(Reason::ComplexIndex);
             }
         }
@@ -472,7 +515,7 @@ impl Placer<'_> {
         };
         let scalars =
             sizes_in(graph, value).len() + operands.iter().filter(|operand| !is_array(operand)).count();
-        demands.iter().map(|(stage, _)| *stage).sorted().dedup_with_count().find_map(|(copies, stage)| {
+        demands.keys().map(|(stage, _)| *stage).sorted().dedup_with_count().find_map(|(copies, stage)| {
             let draft = &self.drafts[stage];
             let buffers =
                 operands.iter().filter(is_array).filter(|operand| !draft.buffers.contains(operand)).count();

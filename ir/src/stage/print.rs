@@ -29,6 +29,7 @@ impl fmt::Display for ScalarStep {
             ScalarStep::Operand(number, _) => write!(f, "operand {number}"),
             ScalarStep::Position(expr, dtype) => write!(f, "({expr}):{dtype}"),
             ScalarStep::Apply(op, args) => write!(f, "{op} {}", list(args)),
+            ScalarStep::Branch(condition) => write!(f, "branch on v{condition}"),
             ScalarStep::Read(array, indices) => write!(f, "array{array}{indices:?}"),
             ScalarStep::Index(step, edge, extent) => {
                 write!(f, "{}(v{step}, {extent})", format!("{edge:?}").to_lowercase())

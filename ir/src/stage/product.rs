@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Array, Code, MAX_SHORT_AXIS, ScalarStep, Stage, StepId};
 use crate::DType;
-use crate::index::{Atom, Expr, Var};
+use crate::index::{Expr, Var};
 
 /// Each of these is repeated for every result of a block.
 const MAX_INNER_STEPS: usize = 16;
@@ -32,7 +32,7 @@ fn slice(steps: &[ScalarStep], results: Vec<StepId>) -> Code {
     results.iter().for_each(|&step| needed[step] = true);
     for (id, step) in steps.iter().enumerate().rev() {
         if needed[id] {
-            uses(step).into_iter().for_each(|used| needed[used] = true);
+            step.uses().into_iter().for_each(|used| needed[used] = true);
         }
     }
     let steps = steps
@@ -40,23 +40,6 @@ fn slice(steps: &[ScalarStep], results: Vec<StepId>) -> Code {
         .zip(needed)
         .map(|(step, needed)| if needed { step.clone() } else { ScalarStep::Const(0.into()) });
     Code { steps: steps.collect(), results }
-}
-
-/// The earlier steps that a step outside any loop needs.
-fn uses(step: &ScalarStep) -> Vec<StepId> {
-    let mut used = match step {
-        ScalarStep::Apply(_, args) => args.to_vec(),
-        ScalarStep::Index(index, ..) => vec![*index],
-        _ => Vec::new(),
-    };
-    for index in step.indices() {
-        index.for_each_atom(&mut |atom| {
-            if let Atom::Var(Var::Value(step)) = atom {
-                used.push(*step as usize);
-            }
-        });
-    }
-    used
 }
 
 fn types_of(steps: &[ScalarStep], arrays: &[Array]) -> Vec<DType> {
@@ -67,11 +50,23 @@ fn types_of(steps: &[ScalarStep], arrays: &[Array]) -> Vec<DType> {
             ScalarStep::Host(_, dtype) | ScalarStep::Position(_, dtype) => *dtype,
             ScalarStep::Apply(op, args) => op.returns(types[args[args.len() - 1]]),
             ScalarStep::Read(array, _) => arrays[*array].ty.dtype,
-            ScalarStep::Index(index, ..) => types[*index],
+            ScalarStep::Index(index, ..) | ScalarStep::Branch(index) => types[*index],
             other => unreachable!("{other} is not in a stage without loops"),
         });
     }
     types
+}
+
+impl Stage {
+    /// For each step, whether it depends on the position along an axis. The stage has no loop.
+    pub fn varies_along(&self, axis: usize) -> Vec<bool> {
+        let mut varies: Vec<bool> = Vec::with_capacity(self.steps.len());
+        for step in &self.steps {
+            let mentions = step.indices().iter().any(|index| index.mentions(|var| var == Var::Axis(axis as u32)));
+            varies.push(mentions || step.uses().iter().any(|&used| varies[used]));
+        }
+        varies
+    }
 }
 
 impl Product {
@@ -87,15 +82,8 @@ impl Product {
         {
             return None;
         }
-        let mut varies: Vec<[bool; 2]> = Vec::new();
-        for step in &stage.steps {
-            let mentions = |axis: usize| {
-                step.indices().iter().any(|index| index.mentions(|var| var == Var::Axis(axis as u32)))
-            };
-            varies.push(
-                [0, 1].map(|side| mentions(axes[side]) || uses(step).iter().any(|&used| varies[used][side])),
-            );
-        }
+        let [by_row, by_column] = axes.map(|axis| stage.varies_along(axis));
+        let varies = by_row.into_iter().zip(by_column).map(<[bool; 2]>::from).collect_vec();
         let joint = varies.iter().positions(|&varies| varies == [true; 2]).collect_vec();
         let results = stage.results.iter().map(|&(step, _)| step).collect_vec();
         if joint.len() > MAX_INNER_STEPS
@@ -104,7 +92,7 @@ impl Product {
             return None;
         }
         let operands =
-            joint.iter().flat_map(|&step| uses(&stage.steps[step])).chain(results.iter().copied()).unique();
+            joint.iter().flat_map(|&step| stage.steps[step].uses()).chain(results.iter().copied()).unique();
         let operands = operands.filter(|step| {
             !joint.contains(step)
                 && !matches!(stage.steps[*step], ScalarStep::Const(_) | ScalarStep::Host(..))

@@ -125,7 +125,7 @@ impl Stages {
                     types.get(*bound).copied().filter(|&dtype| dtype == DType::I32)
                 }),
                 ScalarStep::State(variable) => open.last().and_then(|state| state.get(*variable).copied()),
-                ScalarStep::ExitUnless(condition) => {
+                ScalarStep::ExitUnless(condition) | ScalarStep::Branch(condition) => {
                     types.get(*condition).copied().filter(|&dtype| dtype == DType::Bool)
                 }
                 ScalarStep::Leave(next) => {

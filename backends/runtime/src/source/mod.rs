@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use fusewire_ir::kernel::{Address, AtomicOp, Block, Branch, Inst, Kernel, Loop, Memory, Source, Value};
+use fusewire_ir::kernel::{Address, AtomicOp, Block, Branch, Inst, Kernel, Loop, Memory, Source, TileProduct, Value};
 use fusewire_ir::{DType, Op};
 
 /// Displays a value or an array as its identifier.
@@ -60,6 +60,11 @@ pub trait Dialect {
     /// The expression for another work-item's value. It may use statements that this adds to `text`.
     fn shuffle(&self, _text: &mut Text, _value: Value, _from: Value, _result: Value) -> String {
         unreachable!("the capabilities offer no subgroups")
+    }
+
+    /// The statement that assigns the results of a product of tiles, which have been declared.
+    fn multiply_tiles(&self, _product: &TileProduct) -> String {
+        unreachable!("the capabilities offer no matrix units")
     }
 }
 
@@ -170,6 +175,10 @@ impl<D: Dialect> Printer<'_, D> {
             Inst::Shuffle { result, value, from } => {
                 let theirs = self.dialect.shuffle(self.text, *value, *from, *result);
                 self.bind(*result, theirs);
+            }
+            Inst::MultiplyTiles(product) => {
+                product.results.iter().for_each(|&result| self.declare(result, None));
+                self.text.line(self.dialect.multiply_tiles(product));
             }
             Inst::Barrier => self.text.line(self.dialect.barrier()),
             Inst::If { condition, then, otherwise, results } => {

@@ -87,27 +87,28 @@ impl Build {
                 .try_for_each(|other| self.require_equal(&shape[other], &part.ty.shape[other], rule))?;
         }
         shape[axis] = parts.iter().fold(Expr::default(), |total, part| total + &part.ty.shape[axis]);
-        let (positions, mut start, mut joined) = (self.positions_along(&shape, axis)?, Expr::default(), None);
+        let (positions, mut start, mut pieces) = (self.positions_along(&shape, axis)?, Expr::default(), Vec::new());
         for part in parts {
             // Most positions are outside any one part, so this is no edge rule: those are slow outside.
             let mut indices = index::axes(shape.len());
             indices[axis] = (Expr::axis(axis) - &start).at_least(0).at_most(&part.ty.shape[axis] - 1);
-            let stretched = self.view(part, indices, shape.clone())?;
-            joined = Some(match joined {
-                None => stretched,
-                Some(earlier) => {
-                    let boundary = self.operation(
-                        Operation::Position(start.clone()),
-                        &[],
-                        Type::scalar(positions.ty.dtype),
-                    )?;
-                    let before = self.map(Op::Lt, &[positions.clone(), boundary])?;
-                    self.map(Op::Select, &[before, earlier, stretched])?
-                }
-            });
+            pieces.push((self.view(part, indices, shape.clone())?, start.clone()));
             start = start + &part.ty.shape[axis];
         }
-        Ok(joined.expect("there is a first part"))
+        self.choose_by_position(&positions, &pieces)
+    }
+
+    /// Each piece from its start to the next one's. They are halved at each select, so an element takes few tests.
+    fn choose_by_position(&mut self, positions: &Arc<Node>, pieces: &[(Arc<Node>, Expr)]) -> Result<Arc<Node>> {
+        if let [(only, _)] = pieces {
+            return Ok(only.clone());
+        }
+        let (earlier, later) = pieces.split_at(pieces.len().div_ceil(2));
+        let boundary = Operation::Position(later[0].1.clone());
+        let boundary = self.operation(boundary, &[], Type::scalar(positions.ty.dtype))?;
+        let before = self.map(Op::Lt, &[positions.clone(), boundary])?;
+        let operands = [before, self.choose_by_position(positions, earlier)?, self.choose_by_position(positions, later)?];
+        self.map(Op::Select, &operands)
     }
 }
 

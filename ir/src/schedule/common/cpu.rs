@@ -1,6 +1,6 @@
 //! How work is launched on a CPU. A group is a task for one thread, and its innermost loop is over lanes.
 //!
-//! Nothing here depends on the number of threads, so a reduction's order, and its bits, do not either.
+//! The number of threads never decides the order of a total, so it changes no bits.
 
 use crate::Op;
 use crate::index::Expr;

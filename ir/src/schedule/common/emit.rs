@@ -7,12 +7,13 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::index::{Atom, Expr, Var, flatten};
-use crate::kernel::{Address, Builder, Memory, Value};
+use crate::kernel::{Address, Builder, Memory, OpenLoop, Value};
 use crate::program::Argument;
 use crate::schedule::Split;
 use crate::schedule::common::indexing::{Indexer, unknown};
 use crate::schedule::common::nest::Nest;
-use crate::stage::{Array, ArrayId, Code, Overwrite, Place, Placement, ScalarStep, Sink, Stage};
+use crate::schedule::common::scopes::{OUTERMOST, Scopes};
+use crate::stage::{Array, ArrayId, Code, Overwrite, Place, Placement, ScalarStep, Sink, Stage, StepId};
 use crate::{DType, Op};
 
 /// The part of an array that a kernel keeps in shared memory.
@@ -145,7 +146,7 @@ impl<'a> Emitter<'a> {
         position: &[Expr],
         operand: &dyn Fn(usize) -> Value,
     ) -> Vec<Value> {
-        let values = self.steps(b, &code.steps, position, operand);
+        let values = self.steps(b, (&code.steps, &code.results), position, operand);
         code.results.iter().map(|&step| values[step]).collect()
     }
 
@@ -230,7 +231,12 @@ impl<'a> Emitter<'a> {
     fn stages(&mut self, b: &mut Builder, stages: &[Stage], position: &[Expr], offset: &Expr) -> Vec<Value> {
         let mut to_combine = Vec::new();
         for stage in stages {
-            let values = self.steps(b, &stage.steps, position, &|_| unreachable!("a stage has no operands"));
+            let indices = match &stage.sink {
+                Sink::Scatter(_, indices) | Sink::Update(Overwrite { place: Place::Indices(indices), .. }) => &indices[..],
+                _ => &[],
+            };
+            let wanted = stage.results.iter().map(|&(step, _)| step).chain(indices.iter().copied()).collect_vec();
+            let values = self.steps(b, (&stage.steps, &wanted), position, &|_| unreachable!("a stage has no operands"));
             for &(step, array) in &stage.results {
                 match stage.sink {
                     Sink::Store => {
@@ -251,73 +257,95 @@ impl<'a> Emitter<'a> {
                     _ => to_combine.push(values[step]),
                 }
             }
-            if let Sink::Scatter(_, indices)
-            | Sink::Update(Overwrite { place: Place::Indices(indices), .. }) = &stage.sink
-            {
-                to_combine.extend(indices.iter().map(|&step| values[step]));
-            }
+            to_combine.extend(indices.iter().map(|&step| values[step]));
         }
         to_combine
     }
 
+    /// Gives a value for each step. Only those that are `wanted`, or that no other uses, are sure to be visible.
     fn steps(
         &mut self,
         b: &mut Builder,
-        steps: &[ScalarStep],
+        (steps, wanted): (&[ScalarStep], &[StepId]),
         position: &[Expr],
-
         operand: &dyn Fn(usize) -> Value,
     ) -> Vec<Value> {
-        let mut values: Vec<Value> = Vec::with_capacity(steps.len());
-        let (mut open_loops, mut finals) = (Vec::new(), Vec::new());
-        for step in steps {
-            let of = |used: &[usize]| used.iter().map(|&step| values[step]).collect_vec();
-            let here = |index: &Expr| resolved(index, position, &values);
-            let value = match step {
-                ScalarStep::Const(constant) => b.constant(*constant),
-                ScalarStep::Host(slot, dtype) => self.index.argument(b, Argument::Host(*slot), *dtype),
-                ScalarStep::Position(expr, dtype) => {
-                    let ring = if dtype.bytes() == 8 { DType::I64 } else { DType::I32 };
-                    let wrapped = self.index.polynomial(b, &here(expr), ring);
-                    b.cast(wrapped, *dtype)
-                }
-                ScalarStep::Apply(op, args) => b.apply(*op, &of(args)),
-                ScalarStep::Operand(number, _) => operand(*number),
-                ScalarStep::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
-                ScalarStep::Read(array, indices) if let Some(code) = self.producers.get(array).cloned() => {
-                    let axes =
-                        indices.iter().zip(&self.arrays[*array].ty.shape).filter(|(_, extent)| **extent != 1);
-                    self.code_at(b, &code, &axes.map(|(index, _)| here(index)).collect_vec())[0]
-                }
-                // A nest's reads are flat already.
-                ScalarStep::Read(array, indices) if indices.len() == 1 => {
-                    self.load(b, *array, &here(&indices[0]))
-                }
-                ScalarStep::Read(array, indices) => {
-                    self.load(b, *array, &here(&flatten(indices, &self.arrays[*array].ty.shape)))
-                }
-                ScalarStep::Index(index, edge, extent) => {
-                    self.index.gathered(b, values[*index], *edge, extent)
-                }
-                ScalarStep::Enter { bound, initial } => {
-                    let start = b.constant(0i32);
-                    open_loops.push_mut(b.open_loop((start, values[*bound], 1), &of(initial))).index
-                }
-                ScalarStep::State(variable) => open_loops.last().expect("verified").current[*variable],
-                ScalarStep::ExitUnless(condition) => {
-                    self.go_on_if(b, values[*condition]);
-                    values[*condition]
-                }
-                ScalarStep::Leave(next) => {
-                    finals = b.close_loop(open_loops.pop().expect("verified"), &of(next));
-                    finals[0]
-                }
-                ScalarStep::Final(variable) => finals[*variable],
-            };
-            values.push(value);
+        let values = vec![Value(u32::MAX); steps.len()];
+        let mut run = Run { steps, position, operand, values, open_loops: Vec::new(), finals: Vec::new() };
+        match Scopes::new(steps, wanted) {
+            Some(scopes) => self.scope(b, &mut run, &scopes, OUTERMOST),
+            None => (0..steps.len()).for_each(|id| run.values[id] = self.step(b, &mut run, id)),
         }
-        values
+        run.values
     }
+
+    fn scope(&mut self, b: &mut Builder, run: &mut Run, scopes: &Scopes, scope: usize) {
+        for id in scopes.steps(scope) {
+            run.values[id] = match (scopes.sides(id), &run.steps[id]) {
+                (Some((sides, true)), ScalarStep::Apply(_, args)) => b.branch(run.values[args[0]], |b, taken| {
+                    self.scope(b, run, scopes, sides[usize::from(!taken)]);
+                    vec![run.values[args[1 + usize::from(!taken)]]]
+                })[0],
+                (sides, _) => {
+                    sides.into_iter().flat_map(|(sides, _)| sides).for_each(|side| self.scope(b, run, scopes, side));
+                    self.step(b, run, id)
+                }
+            };
+        }
+    }
+
+    fn step(&mut self, b: &mut Builder, run: &mut Run, id: StepId) -> Value {
+        let values = &run.values;
+        let of = |used: &[usize]| used.iter().map(|&step| values[step]).collect_vec();
+        let here = |index: &Expr| resolved(index, run.position, values);
+        match &run.steps[id] {
+            ScalarStep::Const(constant) => b.constant(*constant),
+            ScalarStep::Host(slot, dtype) => self.index.argument(b, Argument::Host(*slot), *dtype),
+            ScalarStep::Position(expr, dtype) => {
+                let ring = if dtype.bytes() == 8 { DType::I64 } else { DType::I32 };
+                let wrapped = self.index.polynomial(b, &here(expr), ring);
+                b.cast(wrapped, *dtype)
+            }
+            ScalarStep::Apply(op, args) => b.apply(*op, &of(args)),
+            ScalarStep::Branch(condition) => values[*condition],
+            ScalarStep::Operand(number, _) => (run.operand)(*number),
+            ScalarStep::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
+            ScalarStep::Read(array, indices) if let Some(code) = self.producers.get(array).cloned() => {
+                let axes = indices.iter().zip(&self.arrays[*array].ty.shape).filter(|(_, extent)| **extent != 1);
+                self.code_at(b, &code, &axes.map(|(index, _)| here(index)).collect_vec())[0]
+            }
+            // A nest's reads are flat already.
+            ScalarStep::Read(array, indices) if indices.len() == 1 => self.load(b, *array, &here(&indices[0])),
+            ScalarStep::Read(array, indices) => {
+                self.load(b, *array, &here(&flatten(indices, &self.arrays[*array].ty.shape)))
+            }
+            ScalarStep::Index(index, edge, extent) => self.index.gathered(b, values[*index], *edge, extent),
+            ScalarStep::Enter { bound, initial } => {
+                let start = b.constant(0i32);
+                run.open_loops.push_mut(b.open_loop((start, values[*bound], 1), &of(initial))).index
+            }
+            ScalarStep::State(variable) => run.open_loops.last().expect("verified").current[*variable],
+            ScalarStep::ExitUnless(condition) => {
+                self.go_on_if(b, values[*condition]);
+                values[*condition]
+            }
+            ScalarStep::Leave(next) => {
+                run.finals = b.close_loop(run.open_loops.pop().expect("verified"), &of(next));
+                run.finals[0]
+            }
+            ScalarStep::Final(variable) => run.finals[*variable],
+        }
+    }
+}
+
+/// Scalar code that is being emitted at one position.
+struct Run<'a> {
+    steps: &'a [ScalarStep],
+    position: &'a [Expr],
+    operand: &'a dyn Fn(usize) -> Value,
+    values: Vec<Value>,
+    open_loops: Vec<OpenLoop>,
+    finals: Vec<Value>,
 }
 
 /// A stage's index at a position, in terms of the kernel's values for its steps.

@@ -7,6 +7,7 @@ pub mod index_width;
 pub mod indexing;
 pub mod item;
 pub mod nest;
+mod scopes;
 pub mod sweep;
 pub mod team;
 pub mod words;

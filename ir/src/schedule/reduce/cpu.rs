@@ -26,7 +26,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
         (last - usize::from(narrow), nest.combiners().all(|combiner| combiner.op.is_some()));
     // A pixel's channels are reduced side by side.
     let channels =
-        nest.short_axis().filter(|_| narrow && built_in && nest.reduced[axis] && !nest.reduced[last]);
+        nest.short_axis().filter(|_| narrow && built_in && !nest.reduced[last]);
     let sweep = Sweep::new(scheduler, nest, axis, channels);
     if !nest.reduced[axis] {
         reduce_columns(scheduler, &sweep)
@@ -118,56 +118,48 @@ fn reduce_in_strands(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
 
 /// The lanes lie along a kept axis. Rows are added into a row of accumulators, so memory is read in order.
 fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
-    let nest = &sweep.nest;
-    let row_shape = sweep.others(true);
+    let (nest, row_shape, copies) = (&sweep.nest, sweep.others(true), sweep.copies());
     let rows: Expr = row_shape.iter().product();
     let bytes: usize = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).sum();
     // Longer runs of a row suit the hardware's prefetcher, as long as the accumulators leave room in the cache.
     let is_light = bytes <= 4 && nest.is_light() && !scheduler.assumptions.at_most(&rows, 2 * CHAIN);
-    let (chain, columns) =
-        (scheduler.max_chain(nest, CHAIN), scheduler.grain(if is_light { 4 * COLUMNS } else { COLUMNS }));
+    let columns = (scheduler.grain(if is_light { 4 * COLUMNS } else { COLUMNS }) / (copies as u64).next_power_of_two() as i64).max(1);
+    let chain = scheduler.max_chain(nest, CHAIN);
     let split = scheduler.split(nest, rows.div_ceil(chain), true);
     let shape =
         [vec![split.parts.clone()], sweep.others(false), vec![sweep.extent().div_ceil(columns)]].concat();
-    let work = rows.at_most(chain) * sweep.extent().at_most(columns) * nest.work();
+    let work = rows.at_most(chain) * sweep.extent().at_most(columns) * nest.work() * copies;
     for_each(scheduler, &shape, work, |emitter, b, indices| {
         let [part, kept @ .., run] = &indices[..] else { unreachable!("the shape has both ends") };
         let range = nth_run(run, columns, sweep.extent());
         let [start, end] = range.each_ref().map(|limit| emitter.index.value(b, limit));
-        let identities = emitter.identities(b, nest);
+        let identities = emitter.identities(b, nest).repeat(copies as usize);
         let accumulators = Scratch::new(b, &identities, columns);
         let slot = |b: &mut Builder, lane| b.apply(Op::Sub, &[lane, start]);
         b.for_each_lane((start, end), |b, lane| {
             let slot = slot(b, lane);
             accumulators.store(b, slot, &identities);
         });
+        let add = |emitter: &mut Emitter, b: &mut Builder, lane, values: Vec<Value>| {
+            let slot = slot(b, lane);
+            let totals = accumulators.load(b, slot);
+            let totals = emitter.accumulate(b, nest, &totals, &values);
+            accumulators.store(b, slot, &totals);
+            Vec::new()
+        };
         let rows = emitter.index.size(b, &rows);
         let [first, stop] = nth_run(part, chain, &rows).map(|limit| emitter.index.value(b, &limit));
         b.for_each((first, stop, 1), |b, row| {
             let folded = emitter.index.unflatten(b, &unknown(row), &row_shape);
-            sweep.run(
-                (emitter, b),
-                &sweep.position(kept, &folded, 0.into()),
-                range,
-                |emitter, b, lane, values| {
-                    let slot = slot(b, lane);
-                    let totals = accumulators.load(b, slot);
-                    let totals = emitter.accumulate(b, nest, &totals, &values);
-                    accumulators.store(b, slot, &totals);
-                    Vec::new()
-                },
-            );
+            sweep.run((emitter, b), &sweep.position(kept, &folded, 0.into()), range, add);
         });
         b.for_each_lane((start, end), |b, lane| {
             let slot = slot(b, lane);
             let totals = accumulators.load(b, slot);
-            emitter.finish(
-                b,
-                nest,
-                &split,
-                (&nest.kept(&sweep.position(kept, &[], unknown(lane))), part),
-                &totals,
-            );
+            let positions = sweep.points(&sweep.position(kept, &[], 0.into()), &unknown(lane));
+            for (position, totals) in positions.iter().zip(totals.chunks(totals.len() / positions.len())) {
+                emitter.finish(b, nest, &split, (&nest.kept(position), part), totals);
+            }
         });
     });
     nest.second_pass(&split)

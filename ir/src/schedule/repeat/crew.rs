@@ -23,7 +23,7 @@ pub(super) struct Crew {
 
 /// Whether its work-items must run together.
 fn cooperates(kernel: &Kernel) -> bool {
-    !kernel.shared.is_empty() || kernel.contains(|inst| matches!(inst, Inst::Barrier | Inst::Shuffle { .. }))
+    !kernel.shared.is_empty() || kernel.contains(Inst::is_collective)
 }
 
 impl Crew {

@@ -207,6 +207,7 @@ fn renumbered(step: &ScalarStep, numbers: &[Number]) -> Option<ScalarStep> {
             step.clone()
         }
         ScalarStep::Apply(op, args) => ScalarStep::Apply(*op, args.iter().map(|&arg| numbers[arg]).collect()),
+        ScalarStep::Branch(condition) => ScalarStep::Branch(numbers[*condition]),
         ScalarStep::Index(index, edge, extent) => ScalarStep::Index(numbers[*index], *edge, extent.clone()),
         ScalarStep::Read(array, indices) => ScalarStep::Read(
             *array,

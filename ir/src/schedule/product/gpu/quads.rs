@@ -1,41 +1,35 @@
-//! A group computes a square of results, and each work-item a few quads of rows by as many of columns. Chunks of both
-//! sides' operands pass through shared memory, and the next chunk is fetched while one is in use.
+//! Each work-item keeps the totals of a few quads of rows by as many of columns.
 
 use itertools::Itertools;
 
-use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
+use super::{Block, Shape, knob};
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
+use crate::schedule::Scheduler;
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::gpu;
 use crate::schedule::common::indexing::unknown;
-use crate::schedule::common::item::{RUN, all};
+use crate::schedule::common::item::RUN;
 use crate::schedule::common::nest::Nest;
-use crate::schedule::map::transpose::is_in_order;
-use crate::schedule::{Scheduler, Split, nth_run};
+use crate::schedule::product::{COLUMNS, Contraction, ROWS};
 use crate::stage::{Product, ScalarStep};
 
-/// The fewest terms in a chunk, and in a part of a product that is split to fill the device.
 const MIN_CHUNK: i64 = 8;
-const MIN_PART: i64 = 256;
 
-/// The longest code, in additions, that follows a work-item's totals. More goes in a kernel of its own.
-const MAX_EPILOGUE_COST: i64 = 2000;
-
-#[derive(Clone, Copy)]
-pub(super) struct Blocks {
+#[derive(Clone, Copy, Debug)]
+pub(in crate::schedule::product) struct Quads {
     /// The work-items along each side of a group, and the quads along each side of a work-item.
     items: i64,
     quads: i64,
 }
 
-impl Blocks {
-    pub fn new(scheduler: &Scheduler, contraction: &Contraction) -> Option<Blocks> {
+impl Quads {
+    pub fn new(scheduler: &Scheduler, contraction: &Contraction) -> Option<Quads> {
         let capabilities = scheduler.capabilities;
         let bytes: usize = contraction.product.types.iter().flatten().map(|dtype| dtype.bytes().max(4)).sum();
-        let fits = |blocks: &Blocks| blocks.buffered() as usize * bytes <= capabilities.max_shared_bytes;
+        let fits = |blocks: &Quads| blocks.buffered() as usize * bytes <= capabilities.max_shared_bytes;
         let items = 1 << (gpu::group_size(capabilities).ilog2() / 2);
-        let [large, small] = [2, 1].map(|quads| Blocks { items, quads });
+        let [large, small] = [2, 1].map(|quads| Quads { items, quads });
         let joins = contraction
             .product
             .inner
@@ -56,19 +50,15 @@ impl Blocks {
         {
             return None;
         }
-        let fills = || {
-            [ROWS, COLUMNS]
-                .iter()
-                .all(|&side| scheduler.assumptions.at_most(large.side(), contraction.extent(side)))
-                && scheduler.assumptions.at_most(
-                    i64::from(capabilities.compute_units),
-                    large.squares(contraction).iter().product::<Expr>(),
-                )
-        };
-        if is_light && fits(&large) && fills() {
+        if is_light && fits(&large) && large.shape().fills(scheduler, contraction, 1) {
             return Some(large);
         }
-        let half = Blocks { items: (items / 2).max(1), ..small };
+        match knob("FW_QUADS", 0) {
+            1 if is_light && fits(&large) => return Some(large),
+            2 if is_light => return Some(Quads { items: 8, quads: 2 }),
+            _ => {}
+        }
+        let half = Quads { items: (items / 2).max(1), ..small };
         let is_thin = is_within(ROWS, half.side()) || is_within(COLUMNS, half.side());
         [small, half].into_iter().skip(is_thin.into()).find(fits)
     }
@@ -95,57 +85,37 @@ impl Blocks {
         2 * self.chunk() * self.pitch()
     }
 
-    fn squares(self, contraction: &Contraction) -> Vec<Expr> {
-        let sides = [ROWS, COLUMNS].map(|side| contraction.extent(side).div_ceil(self.side()));
-        [&contraction.batch()[..], &sides].concat()
+    fn shape(self) -> Shape {
+        Shape { sides: [self.side(); 2], chunk: self.chunk(), group_size: self.size() }
     }
 
-    pub fn schedule(self, scheduler: &mut Scheduler, contraction: Contraction) -> Option<Nest> {
-        let (assumptions, squares) = (scheduler.assumptions, self.squares(&contraction));
-        let (plain, depth) = (&contraction.nest, contraction.depth());
-        let to_fill = Expr::from(2 * i64::from(scheduler.capabilities.compute_units))
-            .div_floor(squares.iter().product::<Expr>());
-        let parts = to_fill.at_most(depth.div_floor(scheduler.grain(MIN_PART)));
-        let parts = parts.at_least(depth.div_ceil(scheduler.grain(MAX_CHAIN).max(4 * self.chunk())));
-        let span = depth.div_ceil(parts).div_ceil(self.chunk()) * self.chunk();
-        let mut split = scheduler.split(plain, depth.div_ceil(&span), true);
-        let epilogue: i64 = plain.epilogue.iter().map(|stage| i64::from(stage.cost)).sum();
-        if split.is_whole() && epilogue * (self.quads * RUN).pow(2) > MAX_EPILOGUE_COST {
-            split = Split { partials: scheduler.temporaries(plain, &[plain.outputs()]), ..split };
-        }
+    pub fn schedule(self, scheduler: &mut Scheduler, contraction: &Contraction) -> Option<Nest> {
+        let assumptions = scheduler.assumptions;
         let whole_quads = [ROWS, COLUMNS].map(|side| assumptions.divides(RUN, contraction.extent(side)));
-        let nest = plain.clone().with_multiples(RUN, assumptions);
+        let nest = contraction.nest.clone().with_multiples(RUN, assumptions);
         let product = Product::find(&nest.stages[0], &nest.domain, &nest.reduced, &scheduler.arrays)
             .expect("it was one before");
         let aligned = Contraction { nest, product, terms: contraction.terms };
-
-        let shape = split.arrange(split.parts.clone(), squares);
-        scheduler.launch(shape.iter().product(), self.size(), |emitter, b| {
-            let [group, local] = gpu::ids(b);
-            let at = emitter.index.unflatten(b, &group, &shape);
-            let [part, batch @ .., row, column] = &at[..] else { unreachable!("the shape has all three") };
+        self.shape().launch(scheduler, contraction, |emitter, b, block| {
+            let own = [block.local.div_floor(self.items), block.local.modulo(self.items)];
             let square = Square {
                 blocks: self,
                 contraction: &aligned,
-                batch,
-                corner: [row, column].map(|square| square * (self.side() / RUN)),
-                own: [local.div_floor(self.items), local.modulo(self.items)]
-                    .map(|quad| emitter.index.bind(b, &quad)),
-                local,
+                batch: block.batch,
+                corner: block.place.map(|square| square * (self.side() / RUN)),
+                own: own.map(|quad| emitter.index.bind(b, &quad)),
+                local: block.local.clone(),
                 whole_quads,
             };
-            let span = emitter.index.size(b, &span);
-            let terms = nth_run(part, span, depth).map(|limit| emitter.index.bind(b, &limit));
-            let totals = square.totals(emitter, b, terms);
-            square.finish((emitter, b), (&split, part), &totals);
-        });
-        plain.second_pass(&split)
+            let totals = square.totals(emitter, b, block.terms.clone());
+            square.finish((emitter, b), &block, &totals);
+        })
     }
 }
 
 /// A work-item's view of its group's square. Rows and columns are counted in quads.
 struct Square<'a> {
-    blocks: Blocks,
+    blocks: Quads,
     contraction: &'a Contraction,
     batch: &'a [Expr],
     corner: [Expr; 2],
@@ -183,13 +153,8 @@ impl Square<'_> {
         let (quads, chunk) = (self.blocks.side() / RUN, self.blocks.chunk());
         let turns = [ROWS, COLUMNS].into_iter().cartesian_product(0..quads * chunk / self.blocks.size());
         let fetches = turns.map(|(side, turn)| {
-            let (slot, steps) =
-                (&self.local + turn * self.blocks.size(), &self.contraction.product.sides[side].steps);
-            if steps
-                .iter()
-                .flat_map(ScalarStep::indices)
-                .any(|index| is_in_order(index, self.contraction.terms))
-            {
+            let slot = &self.local + turn * self.blocks.size();
+            if self.contraction.has_terms_in_order(side) {
                 (side, slot.div_floor(chunk), slot.modulo(chunk))
             } else {
                 (side, slot.modulo(quads), slot.div_floor(quads))
@@ -264,38 +229,15 @@ impl Square<'_> {
         })
     }
 
-    fn finish(
-        &self,
-        (emitter, b): (&mut Emitter, &mut Builder),
-        (split, part): (&Split, &Expr),
-        totals: &[Value],
-    ) {
-        let nest = &self.contraction.nest;
+    fn finish(&self, (emitter, b): (&mut Emitter, &mut Builder), block: &Block, totals: &[Value]) {
         let [rows, columns] = [ROWS, COLUMNS].map(|side| {
             let quads = self.quads(side).into_iter().cartesian_product(0..RUN);
             quads.map(|(quad, step)| (quad + &self.corner[side]) * RUN + step).collect_vec()
         });
-        let results = rows
-            .iter()
-            .cartesian_product(&columns)
-            .zip(totals.chunks(nest.accumulated().count()))
-            .collect_vec();
+        let positions = rows.into_iter().cartesian_product(columns).map(<[Expr; 2]>::from);
+        let results = positions.zip(totals.chunks(self.contraction.nest.accumulated().count())).collect_vec();
         for together in results.chunks(if self.whole_quads[COLUMNS] { RUN as usize } else { 1 }) {
-            let (row, column) = together[0].0;
-            let tests = [(row, ROWS), (column, COLUMNS)]
-                .map(|(index, side)| emitter.index.less(b, index, self.contraction.extent(side)));
-            let in_range = all(b, tests.into());
-            b.when(in_range, |b| {
-                for &((row, column), totals) in together {
-                    emitter.finish(
-                        b,
-                        nest,
-                        split,
-                        (&[self.batch, &[row.clone(), column.clone()]].concat(), part),
-                        totals,
-                    );
-                }
-            });
+            block.finish((emitter, b), self.contraction, together);
         }
     }
 }

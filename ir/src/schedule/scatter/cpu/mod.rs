@@ -1,18 +1,22 @@
-//! Scatters on a CPU, which needs no atomics.
+//! Scatters on a CPU, which needs no atomics. Each task has a copy of a small result to itself, or some bins of a large
+//! one. Either way the order of a bin's updates is fixed.
+
+mod listed;
 
 use itertools::Itertools;
 
+use self::listed::Listed;
 use super::{UPDATES_PER_ELEMENT, total_cells};
 use crate::Op;
 use crate::float_sum::FloatSum;
-use crate::index::Expr;
+use crate::index::{Expr, axes, flatten};
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::common::{cpu, gpu};
 use crate::schedule::{Scheduler, nth_run};
-use crate::stage::ArrayId;
+use crate::stage::{ArrayId, ScalarStep, Sink};
 
 const MIN_UPDATES_PER_TASK: i64 = 1 << 16;
 const MAX_TASKS: i64 = 64;
@@ -25,19 +29,43 @@ const LONG_TASK: i64 = 1 << 27;
 const FEW_BINS: i64 = 1024;
 const TURNS: i64 = 4;
 
-/// Each task has a copy to itself, so the order of the updates is fixed.
+/// Rows have copies only of a result that stays in the cache. Those of a larger one cost more than the rows do.
+const MAX_COPIED_ROW_ELEMENTS: i64 = 1 << 15;
+
+/// Every owner goes through all the indices, so elements have owners only if that is light work, and their bins do not
+/// stay in the cache.
+const MAX_OWNED_COST: i64 = 32;
+const MIN_OWNED_ELEMENTS: i64 = 1 << 17;
+
+/// How many tasks share the bins of a result that has no copies: a power of two. They change no bin's order.
+fn owners(scheduler: &Scheduler, nest: &Nest, bins: &Expr, by_rows: bool) -> i64 {
+    let (threads, updates) = (scheduler.capabilities.compute_units, nest.domain.iter().product::<Expr>());
+    let reaches = |least, size: &Expr| scheduler.assumptions.at_most(scheduler.grain(least), size);
+    let pays = threads > 1
+        && reaches(MIN_UPDATES_PER_TASK, &updates)
+        && (by_rows || (nest.work() <= MAX_OWNED_COST && reaches(MIN_OWNED_ELEMENTS, bins)));
+    if pays { 1 << threads.ilog2() } else { 1 }
+}
+
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, sum: Option<FloatSum>) {
     let shape = scheduler.arrays[result].ty.shape.clone();
     let (bins, updates): (Expr, Expr) = (shape.iter().product(), nest.domain.iter().product());
     let (length, least) = (scheduler.grain(cpu::COLUMNS), scheduler.grain(MIN_UPDATES_PER_TASK));
+    let by_rows = listed::sends_rows(nest, &shape);
+    // A short row leaves most lanes idle, so dear values are better computed with lanes along the rows.
+    let stored = (by_rows && nest.short_axis().is_some() && nest.cost() > MAX_OWNED_COST)
+        .then(|| with_values_stored(scheduler, nest, result));
+    let nest = stored.as_ref().unwrap_or(nest);
     let wanted = updates.div_floor((&bins * UPDATES_PER_ELEMENT).at_least(least)).at_most(MAX_TASKS);
-    let private = !scheduler.assumptions.at_most(&wanted, 1);
-    let tasks = if private { wanted } else { 1.into() };
+    let private = !scheduler.assumptions.at_most(&wanted, 1)
+        && (!by_rows || scheduler.assumptions.at_most(&bins, scheduler.grain(MAX_COPIED_ROW_ELEMENTS)));
+    let (tasks, owners) = if private { (wanted, 1) } else { (1.into(), owners(scheduler, nest, &bins, by_rows)) };
     let copies = if private { scheduler.temporary(result, None, vec![&tasks * &bins]) } else { result };
 
     let (few, width) = (scheduler.grain(FEW_BINS), sum.map_or(1, FloatSum::width));
     let turn_cells = (few * TURNS + 1) * width;
     let takes_turns = private
+        && !by_rows
         && scheduler.assumptions.at_most(&bins, few)
         && (turn_cells + 2 * length) as usize * size_of::<u64>() <= scheduler.capabilities.max_shared_bytes;
     let cell = sum.map_or(scheduler.arrays[result].ty.dtype, FloatSum::cell);
@@ -47,13 +75,26 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, 
 
     let is_long = !scheduler.assumptions.at_most(updates, &tasks * LONG_TASK);
 
-    scheduler.launch(tasks.clone(), 1, |emitter, b| {
-        let [number, _] = gpu::ids(b);
+    if owners > 1 {
+        scheduler.parallel(&[&bins * width], 2.into(), |emitter, b, at| {
+            let empty = empty_cell(emitter, b, nest, sum);
+            emitter.store(b, cells, &at[0], empty);
+        });
+    }
+    scheduler.launch(&tasks * owners, 1, |emitter, b| {
+        let [group, _] = gpu::ids(b);
+        let (number, owner) = if owners > 1 { (0.into(), group) } else { (group, 0.into()) };
         let turns = takes_turns.then(|| b.shared(cell, turn_cells as u32));
         let bins = emitter.index.size(b, &bins);
         let task = Task { nest, number, bins, sum, width, cells, turns, is_long };
-        task.clear(emitter, b);
-        task.update(emitter, b, &shape, (&tasks, length));
+        if owners == 1 {
+            task.clear(emitter, b);
+        }
+        if by_rows || owners > 1 {
+            Listed { task: &task, shape: &shape, by_rows, owner, owners }.update(emitter, b, (&tasks, length));
+        } else {
+            task.update(emitter, b, &shape, (&tasks, length));
+        }
         if takes_turns {
             task.combine_turns(emitter, b, copies);
         }
@@ -63,6 +104,24 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, 
     }
     if private {
         scheduler.nest(nest.over_arrays(&[copies], &[result], vec![tasks, bins], vec![true, false]));
+    }
+}
+
+fn with_values_stored(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) -> Nest {
+    let values = scheduler.temporary(result, None, nest.domain.clone());
+    let (mut storing, mut reading) = (nest.clone(), nest.clone());
+    (storing.stages[0].sink, storing.stages[0].results[0].1) = (Sink::Store, values);
+    scheduler.nest(storing);
+    let stage = &mut reading.stages[0];
+    stage.results[0].0 = stage.steps.len();
+    stage.steps.push(ScalarStep::Read(values, vec![flatten(&axes(nest.domain.len()), &nest.domain)]));
+    reading
+}
+
+fn empty_cell(emitter: &mut Emitter, b: &mut Builder, nest: &Nest, sum: Option<FloatSum>) -> Value {
+    match sum {
+        Some(sum) => b.int(sum.cell(), 0),
+        None => emitter.identities(b, nest)[0],
     }
 }
 
@@ -90,10 +149,7 @@ impl Task<'_> {
     }
 
     fn clear(&self, emitter: &mut Emitter, b: &mut Builder) {
-        let empty = match self.sum {
-            Some(sum) => b.int(sum.cell(), 0),
-            None => emitter.identities(b, self.nest)[0],
-        };
+        let empty = empty_cell(emitter, b, self.nest, self.sum);
         let slots = if self.turns.is_some() { &self.bins * TURNS + 1 } else { self.bins.clone() };
         let [zero, cells] = [0.into(), slots * self.width].map(|limit| emitter.index.value(b, &limit));
         b.for_each_lane((zero, cells), |b, cell| {

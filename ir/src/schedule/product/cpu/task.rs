@@ -1,0 +1,222 @@
+//! The code for one block of a product.
+
+use itertools::Itertools;
+
+use super::Blocks;
+use super::sides::Left;
+use crate::index::Expr;
+use crate::kernel::{Builder, Value};
+use crate::schedule::Split;
+use crate::schedule::common::emit::{Emitter, Scratch};
+use crate::schedule::common::indexing::unknown;
+use crate::schedule::product::{COLUMNS, Contraction, ROWS};
+
+pub(super) struct Task<'a, 'b> {
+    emitter: &'a mut Emitter<'b>,
+    blocks: Blocks,
+    contraction: &'a Contraction,
+    batch: &'a [Expr],
+    /// The block's first row and column, and how many it has of each.
+    corner: [Expr; 2],
+    extents: [Expr; 2],
+    identities: Vec<Value>,
+    results: Scratch,
+    /// The packed operands of each side. The left has no arrays if it is read in place.
+    packed: [Scratch; 2],
+}
+
+/// Some consecutive terms or rows.
+struct Run {
+    first: Expr,
+    count: Expr,
+}
+
+impl<'a, 'b> Task<'a, 'b> {
+    pub fn new(
+        (emitter, b): (&'a mut Emitter<'b>, &mut Builder),
+        blocks: Blocks,
+        contraction: &'a Contraction,
+        batch: &'a [Expr],
+        ranges: [[Expr; 2]; 2],
+    ) -> Task<'a, 'b> {
+        let corner = ranges.each_ref().map(|[start, _]| emitter.index.bind(b, start));
+        let extents = ranges.map(|[start, end]| emitter.index.bind(b, &(end - start)));
+        let identities = emitter.identities(b, &contraction.nest);
+        let [left, right] = &contraction.product.types;
+        let left = if blocks.left == Left::InPlace { &[][..] } else { left };
+        let results = Scratch::new(b, &identities, blocks.max_rows * blocks.width());
+        let packed =
+            [Scratch::of(b, left, blocks.chunk * blocks.band), Scratch::of(b, right, blocks.chunk * blocks.width())];
+        Task { emitter, blocks, contraction, batch, corner, extents, identities, results, packed }
+    }
+
+    fn value(&mut self, b: &mut Builder, expr: impl Into<Expr>) -> Value {
+        self.emitter.index.value(b, &expr.into())
+    }
+
+    fn each(&mut self, b: &mut Builder, end: &Expr, body: impl FnOnce(&mut Self, &mut Builder, Expr)) {
+        if *end == 1 {
+            return body(self, b, 0.into());
+        }
+        let range = (self.value(b, 0), self.value(b, end), 1);
+        b.for_each(range, |b, index| body(self, b, unknown(index)));
+    }
+
+    fn lanes(&mut self, b: &mut Builder, [start, end]: [&Expr; 2], body: impl FnOnce(&mut Self, &mut Builder, Expr)) {
+        let range = (self.value(b, start), self.value(b, end));
+        b.for_each_lane(range, |b, lane| body(self, b, unknown(lane)));
+    }
+
+    /// Goes through a range in runs of at most `length`.
+    fn runs(
+        &mut self,
+        b: &mut Builder,
+        ([start, end], length): ([Expr; 2], i64),
+        body: impl FnOnce(&mut Self, &mut Builder, Run),
+    ) {
+        let range = (self.value(b, start), self.value(b, end), length as u32);
+        b.for_each(range, |b, first| {
+            let count = self.emitter.index.bind(b, &(unknown(range.1) - unknown(first)).at_most(length));
+            body(self, b, Run { first: unknown(first), count });
+        });
+    }
+
+    /// `along` counts from the block's corner.
+    fn operands(&mut self, b: &mut Builder, side: usize, along: &Expr, term: &Expr) -> Vec<Value> {
+        let along = &self.corner[side] + along;
+        self.contraction.operands((self.emitter, b), self.batch, side, (&along, term))
+    }
+
+    fn pack(&mut self, b: &mut Builder, side: usize, slot: Expr, values: &[Value]) {
+        let slot = self.value(b, slot);
+        self.packed[side].store(b, slot, values);
+    }
+
+    pub fn add_terms(&mut self, b: &mut Builder, terms: [Expr; 2]) {
+        let Blocks { strip, chunk, band, .. } = self.blocks;
+        let padded = self.extents[ROWS].div_ceil(strip) * strip * self.blocks.width();
+        self.lanes(b, [&0.into(), &padded], |task, b, slot| {
+            let slot = task.value(b, slot);
+            task.results.store(b, slot, &task.identities);
+        });
+        self.runs(b, (terms, chunk), |task, b, terms| {
+            task.pack_panels(b, &terms);
+            task.runs(b, ([0.into(), task.extents[ROWS].clone()], band), |task, b, rows| {
+                task.pack_band(b, &rows, &terms);
+                let strips = if band == strip { 1.into() } else { rows.count.div_ceil(strip) };
+                task.each(b, &strips, |task, b, number| {
+                    task.each(b, &task.panels(), |task, b, panel| {
+                        task.multiply_strip(b, (&rows, &(number * strip)), &panel, &terms);
+                    });
+                });
+            });
+        });
+    }
+
+    fn panels(&self) -> Expr {
+        if self.blocks.panels == 1 { 1.into() } else { self.extents[COLUMNS].div_ceil(self.blocks.panel_width()) }
+    }
+
+    /// Where a panel's operands for a term start.
+    fn panel_slot(&self, panel: &Expr, step: &Expr) -> Expr {
+        (panel * self.blocks.chunk + step) * self.blocks.panel_width()
+    }
+
+    fn pack_panels(&mut self, b: &mut Builder, terms: &Run) {
+        let width = self.blocks.panel_width();
+        self.each(b, &terms.count, |task, b, step| {
+            task.each(b, &task.panels(), |task, b, panel| {
+                let (first, slot) = (&panel * width, task.panel_slot(&panel, &step));
+                let columns = (&task.extents[COLUMNS] - &first).at_most(width);
+                task.lanes(b, [&0.into(), &columns], |task, b, column| {
+                    let values = task.operands(b, COLUMNS, &(first + &column), &(&terms.first + &step));
+                    task.pack(b, COLUMNS, &slot + column, &values);
+                });
+                task.lanes(b, [&columns, &width.into()], |task, b, column| {
+                    let zeros = task.contraction.product.types[COLUMNS].iter().map(|&dtype| b.int(dtype, 0));
+                    let zeros = zeros.collect_vec();
+                    task.pack(b, COLUMNS, &slot + column, &zeros);
+                });
+            });
+        });
+    }
+
+    fn band_slot(&self, row: &Expr, step: &Expr) -> Expr {
+        if self.blocks.left == Left::ByRows { row * self.blocks.chunk + step } else { step * self.blocks.band + row }
+    }
+
+    /// A strip that overhangs repeats the last row.
+    fn pack_band(&mut self, b: &mut Builder, rows: &Run, terms: &Run) {
+        let pack = |task: &mut Self, b: &mut Builder, [place, row]: [&Expr; 2], step: &Expr| {
+            let values = task.operands(b, ROWS, &(&rows.first + row), &(&terms.first + step));
+            task.pack(b, ROWS, task.band_slot(place, step), &values);
+        };
+        let (last, padded) = (&rows.count - 1, rows.count.div_ceil(self.blocks.strip) * self.blocks.strip);
+        match self.blocks.left {
+            Left::InPlace => {}
+            Left::ByRows => self.each(b, &padded, |task, b, place| {
+                let row = task.emitter.index.bind(b, &place.at_most(last));
+                task.lanes(b, [&0.into(), &terms.count], |task, b, step| pack(task, b, [&place, &row], &step));
+            }),
+            Left::ByTerms => self.each(b, &terms.count, |task, b, step| {
+                task.lanes(b, [&0.into(), &rows.count], |task, b, row| pack(task, b, [&row, &row], &step));
+                task.lanes(b, [&rows.count, &padded], |task, b, place| pack(task, b, [&place, &last], &step));
+            }),
+        }
+    }
+
+    /// The left operands for a row of the strip that starts so far into a band.
+    fn row_operands(
+        &mut self,
+        b: &mut Builder,
+        (rows, top): (&Run, &Expr),
+        row: i64,
+        (terms, step): (&Run, &Expr),
+    ) -> Vec<Value> {
+        if self.blocks.left == Left::InPlace {
+            let row = self.emitter.index.bind(b, &(&rows.first + (&rows.count - 1).at_most(row)));
+            return self.operands(b, ROWS, &row, &(&terms.first + step));
+        }
+        let slot = self.value(b, self.band_slot(top, step));
+        self.packed[ROWS].load_past(b, slot, self.band_slot(&row.into(), &0.into()).constant_term())
+    }
+
+    fn multiply_strip(&mut self, b: &mut Builder, strip: (&Run, &Expr), panel: &Expr, terms: &Run) {
+        let Blocks { vectors, lanes, .. } = self.blocks;
+        self.lanes(b, [&0.into(), &lanes.into()], |task, b, lane| {
+            let initial = task.identities.repeat((task.blocks.strip * vectors) as usize);
+            let steps = (task.value(b, 0), task.value(b, &terms.count), 1);
+            let totals = b.repeat(steps, &initial, |b, step, totals| {
+                let slot = task.value(b, task.panel_slot(panel, &unknown(step)) + &lane);
+                let columns = (0..vectors).map(|vector| task.packed[COLUMNS].load_past(b, slot, vector * lanes));
+                let columns = columns.collect_vec();
+                let rows = (0..task.blocks.strip).zip(totals.chunks(columns.len() * task.identities.len()));
+                let rows = rows.flat_map(|(row, totals)| {
+                    let operands = task.row_operands(b, strip, row, (terms, &unknown(step)));
+                    task.contraction.add_term((task.emitter, b), totals, [&[operands], &columns])
+                });
+                rows.collect()
+            });
+            let (width, top) = (task.blocks.width(), &strip.0.first + strip.1);
+            let slot = task.value(b, top * width + panel * task.blocks.panel_width() + lane);
+            let places = (0..task.blocks.strip).cartesian_product(0..vectors);
+            for ((row, vector), totals) in places.zip(totals.chunks(task.identities.len())) {
+                let earlier = task.results.load_past(b, slot, row * width + vector * lanes);
+                let totals = task.emitter.combine(b, &task.contraction.nest, &earlier, totals);
+                task.results.store_past(b, slot, row * width + vector * lanes, &totals);
+            }
+        });
+    }
+
+    pub fn write_block(&mut self, b: &mut Builder, split: &Split, part: &Expr) {
+        let [height, breadth] = self.extents.clone();
+        self.each(b, &height, |task, b, row| {
+            task.lanes(b, [&0.into(), &breadth], |task, b, column| {
+                let slot = task.value(b, &row * task.blocks.width() + &column);
+                let totals = task.results.load(b, slot);
+                let kept = [task.batch, &[&task.corner[ROWS] + row, &task.corner[COLUMNS] + column]].concat();
+                task.emitter.finish(b, &task.contraction.nest, split, (&kept, part), &totals);
+            });
+        });
+    }
+}
