@@ -7,6 +7,7 @@ use itertools::{Itertools, izip};
 
 use super::code::{Code, Level, Table};
 use super::cotangent::Limits;
+use super::idioms::{accumulation, known_start};
 
 /// Whether a derivative passes through a value.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +15,8 @@ pub(super) enum Need {
     #[default]
     Nothing,
     Plain,
+    /// As `Masked`, but only by writes at computed places, as a loop's are. Those are taken not to hit one another.
+    Overwritten,
     /// A `where` or an assignment drops some of its elements later. They may be NaN, and their cotangents are zero.
     Masked,
 }
@@ -21,6 +24,10 @@ pub(super) enum Need {
 impl Need {
     pub fn when(is_wanted: bool) -> Need {
         if is_wanted { Need::Plain } else { Need::Nothing }
+    }
+
+    pub fn may_be_dropped(self) -> bool {
+        self >= Need::Overwritten
     }
 
     pub fn is_some(self) -> bool {
@@ -155,7 +162,15 @@ impl Flow {
                 };
                 operands.iter().map(|&side| if joins(side) { need } else { Need::Masked }).collect()
             }
-            operation if operation.is_update() => [vec![Need::Masked], vec![need; count - 1]].concat(),
+            operation if operation.is_update() => {
+                let is_fixed = operands[2..].iter().all(|&start| known_start(graph, start).is_some());
+                let (base, values) = match accumulation(graph, first) {
+                    Some(_) => (need, need),
+                    None if is_fixed => (Need::Masked, need),
+                    None => (need.max(Need::Overwritten), if need == Need::Masked { need } else { Need::Plain }),
+                };
+                [vec![base], vec![values; count - 1]].concat()
+            }
             _ => vec![need; count],
         }
     }

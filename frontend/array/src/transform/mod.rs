@@ -7,7 +7,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `closures`, `functions`, `custom` | What users call |
-//! | `code`, `flow` | A graph to sweep over, and which of its values a derivative passes through |
+//! | `code`, `idioms`, `flow` | A graph to sweep over, its patterns, and which of its values a derivative passes through |
 //! | `forward`, `reverse`, `batch` | The three sweeps, each with its table of rules |
 //! | `rules`, `invert`, `loops` | The rules of derivatives. A routine's are beside its definition |
 
@@ -21,6 +21,7 @@ mod derivative;
 mod flow;
 mod forward;
 mod functions;
+mod idioms;
 mod invert;
 mod loops;
 mod reverse;

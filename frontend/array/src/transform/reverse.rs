@@ -14,7 +14,7 @@ use super::cotangent::{Limits, Region, Sum, Term, follows};
 use super::flow::{Flow, Need};
 use super::loops::{self, Tape};
 use super::rules::{self, elementwise, indexed, scans};
-use super::{Change, coverage, custom, forward, invert};
+use super::{Change, coverage, custom, forward, idioms, invert};
 use crate::DynArray;
 use crate::lazy::ambient;
 
@@ -29,7 +29,7 @@ pub(super) struct Reverse {
 
 impl Reverse {
     pub fn new(code: &Code, inputs: &[DynArray], varying: &[bool], outputs: &[Need]) -> Result<Reverse> {
-        let code = loops::with_sources_hoisted(code);
+        let code = idioms::prepared(code);
         let (graph, flow, mut tapes) =
             (&code.graph, Flow::new(&code, varying, outputs), FxHashMap::default());
         let values = code.sweep(inputs, (&code.outputs_and_conditions(), &[]), |first, operands| {
@@ -62,6 +62,7 @@ impl Reverse {
         {
             terms[output].0.extend(cotangent.clone().map(Term::from));
         }
+        let mut bypassed = FxHashMap::default();
         for (first, node) in graph.nodes().rev() {
             let own = (0..node.types.len()).map(|output| std::mem::take(&mut terms[first.sibling(output)]));
             let mut own = own.collect_vec();
@@ -72,14 +73,20 @@ impl Reverse {
                 inputs[slot].0.append(&mut own[0].0);
                 continue;
             }
-            let found = ambient::with_origin(graph.origin(first), || self.through(first, own))?;
+            let accumulation = idioms::accumulation(graph, first);
+            let through = || self.through(first, own, accumulation.is_some());
+            let mut found = ambient::with_origin(graph.origin(first), through)?;
+            bypassed.extend(accumulation);
+            if let Some(read) = bypassed.get(&first).and_then(|&place| found.get_mut(place)) {
+                read.0.clear();
+            }
             izip!(graph.operands(first), found).for_each(|(operand, sum)| terms[operand].0.extend(sum.0));
         }
         izip!(inputs, &self.inputs).map(|(sum, input)| sum.total(input.ty()?)).collect()
     }
 
     /// The terms for a node's operands, from those of its results.
-    fn through(&self, first: Value, mut sums: Vec<Sum>) -> Result<Vec<Sum>> {
+    fn through(&self, first: Value, mut sums: Vec<Sum>, accumulates: bool) -> Result<Vec<Sum>> {
         let (graph, need) = (&self.code.graph, self.flow.of_node(first));
         let step = Step {
             operation: graph.node(first).operation.clone(),
@@ -98,6 +105,7 @@ impl Reverse {
                 let cotangents: Vec<Change> = totals.try_collect()?;
                 match self.tapes.get(&first) {
                     Some(tape) => as_sums(tape.pull(&cotangents)?),
+                    None if accumulates => as_sums(indexed::accumulation(&step, &cotangents[0])?),
                     None => rule(&step, &cotangents, &wanted, need)?,
                 }
             }

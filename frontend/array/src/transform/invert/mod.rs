@@ -43,6 +43,11 @@ pub(super) fn pull(indices: &[Expr], step: &Step, Sum(terms): Sum) -> Result<Sum
     terms.try_collect().map(Sum)
 }
 
+/// Whether an index is a sum of axes, each times a size, and of a size.
+pub(super) fn is_linear(index: &Expr) -> bool {
+    linear::parts(index, |_| true).is_some()
+}
+
 /// The function and the operands of an index that is one call.
 fn as_call(index: &Expr) -> Option<(IndexOp, &Expr, &Expr)> {
     let term = index.terms().iter().exactly_one().ok()?;
@@ -129,7 +134,7 @@ fn adjoint(values: &DynArray, indices: &[Expr], source: &[Expr]) -> Result<DynAr
     if is_reshape && are_equal(&values.ty()?.elements(), &source.iter().product()) {
         return Ok(values.reshaped(source));
     }
-    let Some(axis) = indices.iter().position(|index| linear::parts(index, |_| true).is_none()) else {
+    let Some(axis) = indices.iter().position(|index| !is_linear(index)) else {
         return linear::adjoint(values, indices, source);
     };
     let is_shared = |own: usize| {
@@ -141,6 +146,9 @@ fn adjoint(values: &DynArray, indices: &[Expr], source: &[Expr]) -> Result<DynAr
     let Some(outer) =
         Outer::of(&indices[axis], &source[axis], shape).filter(|_| !(0..shape.len()).any(is_shared))
     else {
+        if let Some((values, indices)) = with_axis_split(values, indices)? {
+            return adjoint(&values, &indices, source);
+        }
         let places =
             izip!(indices, source).map(|(index, extent)| position(index.clone(), index_type(extent), shape));
         let operands = [values.clone()].into_iter().chain(places).collect_vec();
@@ -149,6 +157,38 @@ fn adjoint(values: &DynArray, indices: &[Expr], source: &[Expr]) -> Result<DynAr
     let (mut inner, mut wide) = (indices.to_vec(), source.to_vec());
     (inner[axis], wide[axis]) = (outer.inner.clone(), outer.extent.clone());
     outer.fold(&adjoint(values, &inner, &wide)?, axis, &source[axis])
+}
+
+/// Undoes the joining of two of a view's axes, which shows as a division of the joined one.
+fn with_axis_split(values: &DynArray, indices: &[Expr]) -> Result<Option<(DynArray, Vec<Expr>)>> {
+    let (shape, mut splits) = (values.extents()?, Vec::new());
+    for index in indices {
+        index.for_each_atom(&mut |atom| {
+            if let Atom::Call(IndexOp::Div | IndexOp::Mod, joined, inner) = atom
+                && let Some(axis) = (0..shape.len()).find(|&axis| *joined == Expr::axis(axis))
+                && let (outer, rest) = shape[axis].split_multiples(inner)
+                && rest == 0
+                && outer != 1
+            {
+                splits.push((axis, [outer, inner.clone()]));
+            }
+        });
+    }
+    let Some((axis, parts)) = splits.into_iter().max_by_key(|(_, [_, inner])| typical(inner)) else { return Ok(None) };
+    let (split, mut renamed) = ([&shape[..axis], &parts, &shape[axis + 1..]].concat(), index::axes(shape.len() + 1));
+    renamed[axis] = Expr::axis(axis) * &parts[1] + renamed.remove(axis + 1);
+    let without_idle_divisions = |index: Expr| {
+        index.rewrite(&mut |atom| match atom {
+            Atom::Call(function @ (IndexOp::Div | IndexOp::Mod), a, b)
+                if within(a, b).iter().all(|limit| follows(limit, &[], &split)) =>
+            {
+                Some(if *function == IndexOp::Mod { a.clone() } else { 0.into() })
+            }
+            _ => None,
+        })
+    };
+    let indices = indices.iter().map(|index| without_idle_divisions(index.at(&renamed))).collect();
+    Ok(Some((values.view(renamed, &split), indices)))
 }
 
 /// An array read at some indices over a shape, or zero where one is out of range or `inside` is 0.

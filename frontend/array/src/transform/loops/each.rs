@@ -63,7 +63,7 @@ pub(in crate::transform) fn pull_by_elements(
             let terms = izip!(slopes, cotangents).map(|(slope, cotangent)| {
                 let (term, cotangent) = (cotangent.as_ref()? * slope?, cotangent.as_ref()?);
                 Some(
-                    if need == Need::Masked { without_dropped_nans(term, cotangent) } else { term }
+                    if need.may_be_dropped() { without_dropped_nans(term, cotangent) } else { term }
                         .cast_like(operand),
                 )
             });

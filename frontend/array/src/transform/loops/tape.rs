@@ -9,11 +9,12 @@ use fusewire_runtime::Result;
 use itertools::{Itertools, izip};
 
 use super::plan::{Plan, Segments, lowest_bit, number, worth_keeping};
-use super::{always, counted, looped, with_sources_hoisted};
+use super::{always, counted, looped};
 use crate::transform::Change;
 use crate::transform::code::{Code, Level, Traced};
 use crate::transform::flow::Need;
 use crate::transform::forward::or_zeros;
+use crate::transform::idioms::prepared;
 use crate::transform::reverse::Reverse;
 use crate::transform::shapes::{prefixed, zeros};
 use crate::{DynArray, cond};
@@ -55,8 +56,8 @@ impl Tape {
             true => Plan::Whole(0.into()),
             false => Plan::new(bound, is_counted, [&trip.kept_types(), &trip.replayed_types()?]),
         };
-        // The way back depends on a count that the loop has made, so it makes the loop's checks too.
-        let counter = (!is_counted || !body.checks.is_empty()).then(|| number(0));
+        // The way back must depend on something that the loop has made, so that it makes the loop's checks too.
+        let counter = (!is_counted || (trip.replayed.is_empty() && !body.checks.is_empty())).then(|| number(0));
         let (mut results, stored) = match &plan {
             Plan::Whole(length) => trip.run_taping((bound, go), counter.as_slice(), length)?,
             Plan::Segments(segments) => {
@@ -103,7 +104,7 @@ impl Tape {
 
 impl Trip {
     fn new(body: &Graph, inputs: Vec<DynArray>, needs: &[Need]) -> Result<Trip> {
-        let (states, body) = (body.outputs.len() - 1, with_sources_hoisted(&Code::new(body, Level::Trip)));
+        let (states, body) = (body.outputs.len() - 1, prepared(&Code::new(body, Level::Trip)));
         let carried = needs.iter().positions(|need| need.is_some()).collect_vec();
         let candidates = worth_keeping(&body.graph, &inputs[1..=states]);
         let arguments =

@@ -47,8 +47,8 @@ pub fn cotangents(
     let whole = step.results[0].extents()?;
     let term = |place: usize| {
         let term = match (op, place) {
-            (Op::Mul | Op::MulAdd, 0 | 1) if need == Need::Masked => masked_product(step, place, cotangent)?,
-            _ if need == Need::Masked && has_factor(op, step) => {
+            (Op::Mul | Op::MulAdd, 0 | 1) if need.may_be_dropped() => masked_product(step, place, cotangent)?,
+            _ if need.may_be_dropped() && has_factor(op, step) => {
                 without_dropped_nans(carried(op, step, place, cotangent, Direction::Reverse)?, cotangent)
             }
             _ => carried(op, step, place, cotangent, Direction::Reverse)?,
@@ -171,7 +171,8 @@ fn has_factor(op: Op, step: &Step) -> bool {
 /// An element that was dropped has no effect, whatever its factor is. Where that is finite the term stays, since its
 /// own derivative need not be zero.
 pub fn without_dropped_nans(term: DynArray, cotangent: &DynArray) -> DynArray {
-    cond(term.is_nan() & cotangent.eq(cotangent.zero()), term.zero(), &term)
+    let (is_dropped, zero) = (cotangent.eq(cotangent.zero()), term.zero());
+    cond(&is_dropped, &zero, &term).with_derivative_of(cond(term.is_nan() & is_dropped, zero, &term))
 }
 
 /// A matrix product must stay one, so there the other factor is cleared where nothing that it goes into is used.

@@ -33,6 +33,14 @@ pub fn update(steps: &[u64], step: &Step, cotangent: &DynArray) -> Result<Vec<Ch
     Ok(vec![Some(rest), Some(written)])
 }
 
+/// For an update that adds to its window.
+pub fn accumulation(step: &Step, cotangent: &Change) -> Result<Vec<Change>> {
+    let (Operation::Update { steps }, Some(cotangent)) = (&step.operation, cotangent) else { return Ok(Vec::new()) };
+    let whole = cotangent.spread_like(&step.results[0]);
+    let added = window(&whole, &step.operands[2..], steps, step.operands[1].extents()?);
+    Ok(vec![Some(cotangent.clone()), Some(added)])
+}
+
 pub fn gather(edge: IndexOp, step: &Step, cotangent: &DynArray) -> Result<Vec<Sum>> {
     let (source, values) = (step.operands[0].extents()?, cotangent.spread_like(&step.results[0]));
     let (given, shape) = (&step.operands[1..], step.results[0].extents()?);
@@ -127,6 +135,9 @@ fn coincidences(indices: &[DynArray], shape: &[Expr]) -> Array<bool> {
 
 /// An index of any type, where a gather with this edge rule reads.
 pub fn in_range(edge: IndexOp, index: &DynArray, extent: &Expr) -> DynArray {
+    if own_axis(index).is_some() && index.extents().is_ok_and(|own| own.iter().product::<Expr>() == *extent) {
+        return index.cast_to(index_type(extent));
+    }
     let (narrow, own) = (index_type(&(extent * 2)), index.dtype().unwrap_or(DType::I32));
     // A wide index is brought into range in its own type, which also holds twice the extent.
     let index = if own.bytes() < narrow.bytes() { index.cast_to(narrow) } else { index.clone() };
