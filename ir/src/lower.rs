@@ -5,7 +5,8 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, tabulate_bytes, unroll_inner_reductions,
+    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, tabulate_bytes,
+    unroll_inner_reductions,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;

@@ -259,7 +259,8 @@ impl Dialect for OpenClC<'_> {
 
     /// PTX gives a work-item terms `t` and `t + 4`. Any two serve, as long as both sides have the same.
     fn multiply_tiles(&self, TileProduct { left, right, totals, results }: &TileProduct) -> String {
-        let list = |kind, values: &[Value]| values.iter().map(|&it| format!(r#""{kind}"({})"#, Name(it))).join(", ");
+        let list =
+            |kind, values: &[Value]| values.iter().map(|&it| format!(r#""{kind}"({})"#, Name(it))).join(", ");
         let given = [&[left[0], left[2], left[1], left[3]][..], right, totals].concat();
         let registers = "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13}";
         format!(

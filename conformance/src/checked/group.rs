@@ -6,7 +6,10 @@
 use std::ops::Range;
 
 use fusewire::ir::Op;
-use fusewire::ir::kernel::{Address, AtomicOp, Inst, Kernel, Lanes, Loop, Memory, Source, TILE_SUBGROUP, TILE_TERMS, TileProduct, Value, walk};
+use fusewire::ir::kernel::{
+    Address, AtomicOp, Inst, Kernel, Lanes, Loop, Memory, Source, TILE_SUBGROUP, TILE_TERMS, TileProduct,
+    Value, walk,
+};
 use fusewire::{Result, Scalar};
 use itertools::Itertools;
 use smallvec::SmallVec;

@@ -23,7 +23,11 @@ struct Tabulated {
 }
 
 /// `None` if the graph has no such function.
-pub(crate) fn tabulate_bytes(graph: &Graph, capabilities: &Capabilities, assumptions: &Assumptions) -> Option<Graph> {
+pub(crate) fn tabulate_bytes(
+    graph: &Graph,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Option<Graph> {
     let is_byte = |ty: &Type| matches!(ty.dtype, DType::U8 | DType::I8) && !ty.shape.is_empty();
     graph.nodes().find(|(_, node)| is_byte(&node.types[0]))?;
     let (mut known, mut found) = (FxHashMap::<Value, Tabulated>::default(), false);

@@ -144,7 +144,10 @@ impl Verifier<'_> {
                 self.expect(&[*result], dtype)
             }
             Inst::MultiplyTiles(product) => {
-                ensure!(i64::from(kernel.group_size) % super::TILE_SUBGROUP == 0, "tiles need whole subgroups");
+                ensure!(
+                    i64::from(kernel.group_size) % super::TILE_SUBGROUP == 0,
+                    "tiles need whole subgroups"
+                );
                 self.expect(&inst.operands(), DType::F64)?;
                 self.expect(&product.results, DType::F64)
             }

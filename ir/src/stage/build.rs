@@ -80,7 +80,12 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(reader: &'a Reader, host: &'a HostScalars, arrays: &'a FxHashMap<Value, ArrayId>, branches: &'a [bool]) -> Writer<'a> {
+    fn new(
+        reader: &'a Reader,
+        host: &'a HostScalars,
+        arrays: &'a FxHashMap<Value, ArrayId>,
+        branches: &'a [bool],
+    ) -> Writer<'a> {
         let (written, indices) = Default::default();
         Writer {
             reader,

@@ -303,9 +303,12 @@ struct Work {
 
 /// How many neighbouring elements of a user's unrolled last axis share one element of an operand.
 fn sharers(graph: &Graph, operand: Value, user: &Node) -> f32 {
-    let is_stretched = matches!(user.operation, Operation::Map(_)) && graph.type_of(operand).shape.last() == Some(&1.into());
+    let is_stretched =
+        matches!(user.operation, Operation::Map(_)) && graph.type_of(operand).shape.last() == Some(&1.into());
     let extent = user.shape().last().and_then(Expr::as_constant);
-    extent.filter(|&extent| is_stretched && (1..=MAX_SHORT_AXIS).contains(&extent)).map_or(1.0, |extent| extent as f32)
+    extent
+        .filter(|&extent| is_stretched && (1..=MAX_SHORT_AXIS).contains(&extent))
+        .map_or(1.0, |extent| extent as f32)
 }
 
 fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {

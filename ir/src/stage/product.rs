@@ -62,7 +62,8 @@ impl Stage {
     pub fn varies_along(&self, axis: usize) -> Vec<bool> {
         let mut varies: Vec<bool> = Vec::with_capacity(self.steps.len());
         for step in &self.steps {
-            let mentions = step.indices().iter().any(|index| index.mentions(|var| var == Var::Axis(axis as u32)));
+            let mentions =
+                step.indices().iter().any(|index| index.mentions(|var| var == Var::Axis(axis as u32)));
             varies.push(mentions || step.uses().iter().any(|&used| varies[used]));
         }
         varies

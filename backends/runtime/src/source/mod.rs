@@ -4,7 +4,9 @@
 
 use std::fmt;
 
-use fusewire_ir::kernel::{Address, AtomicOp, Block, Branch, Inst, Kernel, Loop, Memory, Source, TileProduct, Value};
+use fusewire_ir::kernel::{
+    Address, AtomicOp, Block, Branch, Inst, Kernel, Loop, Memory, Source, TileProduct, Value,
+};
 use fusewire_ir::{DType, Op};
 
 /// Displays a value or an array as its identifier.

@@ -87,7 +87,8 @@ impl Build {
                 .try_for_each(|other| self.require_equal(&shape[other], &part.ty.shape[other], rule))?;
         }
         shape[axis] = parts.iter().fold(Expr::default(), |total, part| total + &part.ty.shape[axis]);
-        let (positions, mut start, mut pieces) = (self.positions_along(&shape, axis)?, Expr::default(), Vec::new());
+        let (positions, mut start, mut pieces) =
+            (self.positions_along(&shape, axis)?, Expr::default(), Vec::new());
         for part in parts {
             // Most positions are outside any one part, so this is no edge rule: those are slow outside.
             let mut indices = index::axes(shape.len());
@@ -99,7 +100,11 @@ impl Build {
     }
 
     /// Each piece from its start to the next one's. They are halved at each select, so an element takes few tests.
-    fn choose_by_position(&mut self, positions: &Arc<Node>, pieces: &[(Arc<Node>, Expr)]) -> Result<Arc<Node>> {
+    fn choose_by_position(
+        &mut self,
+        positions: &Arc<Node>,
+        pieces: &[(Arc<Node>, Expr)],
+    ) -> Result<Arc<Node>> {
         if let [(only, _)] = pieces {
             return Ok(only.clone());
         }
@@ -107,7 +112,11 @@ impl Build {
         let boundary = Operation::Position(later[0].1.clone());
         let boundary = self.operation(boundary, &[], Type::scalar(positions.ty.dtype))?;
         let before = self.map(Op::Lt, &[positions.clone(), boundary])?;
-        let operands = [before, self.choose_by_position(positions, earlier)?, self.choose_by_position(positions, later)?];
+        let operands = [
+            before,
+            self.choose_by_position(positions, earlier)?,
+            self.choose_by_position(positions, later)?,
+        ];
         self.map(Op::Select, &operands)
     }
 }

@@ -127,8 +127,11 @@ fn define(name: &str, site: &Site, operands: &[Type]) -> Result<Definition<Sourc
     assert!(function.counts.is_empty(), "a size in the routine {name:?} depends on the data");
 
     let plain = erase_rules(&function.graph);
-    let mut definition =
-        without_calls(plain.as_ref().unwrap_or(&function.graph), operands.len() + captured.arrays.len(), site.capabilities)?;
+    let mut definition = without_calls(
+        plain.as_ref().unwrap_or(&function.graph),
+        operands.len() + captured.arrays.len(),
+        site.capabilities,
+    )?;
     let inputs = function.graph.nodes().filter_map(|(_, node)| match node.operation {
         Operation::Input(slot) if slot as usize >= operands.len() => Some(node.types[0].clone()),
         _ => None,

@@ -167,7 +167,9 @@ impl Flow {
                 let (base, values) = match accumulation(graph, first) {
                     Some(_) => (need, need),
                     None if is_fixed => (Need::Masked, need),
-                    None => (need.max(Need::Overwritten), if need == Need::Masked { need } else { Need::Plain }),
+                    None => {
+                        (need.max(Need::Overwritten), if need == Need::Masked { need } else { Need::Plain })
+                    }
                 };
                 [vec![base], vec![values; count - 1]].concat()
             }

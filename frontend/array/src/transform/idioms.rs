@@ -21,7 +21,8 @@ fn with_views_joined(graph: &Graph) -> Graph {
     graph.rebuild(|new, node, operands| {
         let (view, Operation::View(outer)) = (old.next()?, &node.operation) else { return None };
         let Operation::View(inner) = &new.node(operands[0]).operation else { return None };
-        (graph.use_count(graph.operands(view)[0]) == 1 && outer.iter().chain(inner).all(is_linear)).then_some(())?;
+        (graph.use_count(graph.operands(view)[0]) == 1 && outer.iter().chain(inner).all(is_linear))
+            .then_some(())?;
         let joined = Operation::View(inner.iter().map(|index| index.at(outer)).collect());
         Some(new.add(joined, &new.operands(operands[0]), node.types[0].clone()))
     })
@@ -39,7 +40,8 @@ pub(super) fn known_start(graph: &Graph, start: Value) -> Option<Expr> {
 /// For `x[window] += y`: the addition, and the place among its operands of what it reads from `x`. The cotangent of
 /// such an update passes to `x` unchanged, and not by way of that operand.
 pub(super) fn accumulation(graph: &Graph, update: Value) -> Option<(Value, usize)> {
-    let (Operation::Update { steps }, operands) = (&graph.node(update).operation, graph.operands(update)) else {
+    let (Operation::Update { steps }, operands) = (&graph.node(update).operation, graph.operands(update))
+    else {
         return None;
     };
     let counts = &graph.type_of(operands[1]).shape;
@@ -52,7 +54,8 @@ pub(super) fn accumulation(graph: &Graph, update: Value) -> Option<(Value, usize
         _ => return None,
     };
     let start = |&start: &Value| known_start(graph, start).unwrap_or_else(|| Var::Value(start.node).into());
-    let written = izip!(&operands[2..], &here, steps).map(|(first, index, &step)| start(first) + index * step as i64);
+    let written =
+        izip!(&operands[2..], &here, steps).map(|(first, index, &step)| start(first) + index * step as i64);
     let written = written.collect_vec();
     let reads_window = |&place: &usize| {
         let term = graph.operands(sum)[place];

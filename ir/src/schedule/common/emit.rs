@@ -232,11 +232,14 @@ impl<'a> Emitter<'a> {
         let mut to_combine = Vec::new();
         for stage in stages {
             let indices = match &stage.sink {
-                Sink::Scatter(_, indices) | Sink::Update(Overwrite { place: Place::Indices(indices), .. }) => &indices[..],
+                Sink::Scatter(_, indices)
+                | Sink::Update(Overwrite { place: Place::Indices(indices), .. }) => &indices[..],
                 _ => &[],
             };
-            let wanted = stage.results.iter().map(|&(step, _)| step).chain(indices.iter().copied()).collect_vec();
-            let values = self.steps(b, (&stage.steps, &wanted), position, &|_| unreachable!("a stage has no operands"));
+            let wanted =
+                stage.results.iter().map(|&(step, _)| step).chain(indices.iter().copied()).collect_vec();
+            let values = self
+                .steps(b, (&stage.steps, &wanted), position, &|_| unreachable!("a stage has no operands"));
             for &(step, array) in &stage.results {
                 match stage.sink {
                     Sink::Store => {
@@ -282,12 +285,17 @@ impl<'a> Emitter<'a> {
     fn scope(&mut self, b: &mut Builder, run: &mut Run, scopes: &Scopes, scope: usize) {
         for id in scopes.steps(scope) {
             run.values[id] = match (scopes.sides(id), &run.steps[id]) {
-                (Some((sides, true)), ScalarStep::Apply(_, args)) => b.branch(run.values[args[0]], |b, taken| {
-                    self.scope(b, run, scopes, sides[usize::from(!taken)]);
-                    vec![run.values[args[1 + usize::from(!taken)]]]
-                })[0],
+                (Some((sides, true)), ScalarStep::Apply(_, args)) => {
+                    b.branch(run.values[args[0]], |b, taken| {
+                        self.scope(b, run, scopes, sides[usize::from(!taken)]);
+                        vec![run.values[args[1 + usize::from(!taken)]]]
+                    })[0]
+                }
                 (sides, _) => {
-                    sides.into_iter().flat_map(|(sides, _)| sides).for_each(|side| self.scope(b, run, scopes, side));
+                    sides
+                        .into_iter()
+                        .flat_map(|(sides, _)| sides)
+                        .for_each(|side| self.scope(b, run, scopes, side));
                     self.step(b, run, id)
                 }
             };
@@ -311,11 +319,14 @@ impl<'a> Emitter<'a> {
             ScalarStep::Operand(number, _) => (run.operand)(*number),
             ScalarStep::Read(array, _) if self.registers.contains_key(array) => self.registers[array],
             ScalarStep::Read(array, indices) if let Some(code) = self.producers.get(array).cloned() => {
-                let axes = indices.iter().zip(&self.arrays[*array].ty.shape).filter(|(_, extent)| **extent != 1);
+                let axes =
+                    indices.iter().zip(&self.arrays[*array].ty.shape).filter(|(_, extent)| **extent != 1);
                 self.code_at(b, &code, &axes.map(|(index, _)| here(index)).collect_vec())[0]
             }
             // A nest's reads are flat already.
-            ScalarStep::Read(array, indices) if indices.len() == 1 => self.load(b, *array, &here(&indices[0])),
+            ScalarStep::Read(array, indices) if indices.len() == 1 => {
+                self.load(b, *array, &here(&indices[0]))
+            }
             ScalarStep::Read(array, indices) => {
                 self.load(b, *array, &here(&flatten(indices, &self.arrays[*array].ty.shape)))
             }

@@ -25,8 +25,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let (axis, built_in) =
         (last - usize::from(narrow), nest.combiners().all(|combiner| combiner.op.is_some()));
     // A pixel's channels are reduced side by side.
-    let channels =
-        nest.short_axis().filter(|_| narrow && built_in && !nest.reduced[last]);
+    let channels = nest.short_axis().filter(|_| narrow && built_in && !nest.reduced[last]);
     let sweep = Sweep::new(scheduler, nest, axis, channels);
     if !nest.reduced[axis] {
         reduce_columns(scheduler, &sweep)
@@ -123,7 +122,9 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let bytes: usize = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).sum();
     // Longer runs of a row suit the hardware's prefetcher, as long as the accumulators leave room in the cache.
     let is_light = bytes <= 4 && nest.is_light() && !scheduler.assumptions.at_most(&rows, 2 * CHAIN);
-    let columns = (scheduler.grain(if is_light { 4 * COLUMNS } else { COLUMNS }) / (copies as u64).next_power_of_two() as i64).max(1);
+    let columns = (scheduler.grain(if is_light { 4 * COLUMNS } else { COLUMNS })
+        / (copies as u64).next_power_of_two() as i64)
+        .max(1);
     let chain = scheduler.max_chain(nest, CHAIN);
     let split = scheduler.split(nest, rows.div_ceil(chain), true);
     let shape =

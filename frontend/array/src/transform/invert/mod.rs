@@ -174,8 +174,11 @@ fn with_axis_split(values: &DynArray, indices: &[Expr]) -> Result<Option<(DynArr
             }
         });
     }
-    let Some((axis, parts)) = splits.into_iter().max_by_key(|(_, [_, inner])| typical(inner)) else { return Ok(None) };
-    let (split, mut renamed) = ([&shape[..axis], &parts, &shape[axis + 1..]].concat(), index::axes(shape.len() + 1));
+    let Some((axis, parts)) = splits.into_iter().max_by_key(|(_, [_, inner])| typical(inner)) else {
+        return Ok(None);
+    };
+    let (split, mut renamed) =
+        ([&shape[..axis], &parts, &shape[axis + 1..]].concat(), index::axes(shape.len() + 1));
     renamed[axis] = Expr::axis(axis) * &parts[1] + renamed.remove(axis + 1);
     let without_idle_divisions = |index: Expr| {
         index.rewrite(&mut |atom| match atom {

@@ -57,7 +57,8 @@ impl Tape {
             false => Plan::new(bound, is_counted, [&trip.kept_types(), &trip.replayed_types()?]),
         };
         // The way back must depend on something that the loop has made, so that it makes the loop's checks too.
-        let counter = (!is_counted || (trip.replayed.is_empty() && !body.checks.is_empty())).then(|| number(0));
+        let counter =
+            (!is_counted || (trip.replayed.is_empty() && !body.checks.is_empty())).then(|| number(0));
         let (mut results, stored) = match &plan {
             Plan::Whole(length) => trip.run_taping((bound, go), counter.as_slice(), length)?,
             Plan::Segments(segments) => {

@@ -35,7 +35,9 @@ pub fn update(steps: &[u64], step: &Step, cotangent: &DynArray) -> Result<Vec<Ch
 
 /// For an update that adds to its window.
 pub fn accumulation(step: &Step, cotangent: &Change) -> Result<Vec<Change>> {
-    let (Operation::Update { steps }, Some(cotangent)) = (&step.operation, cotangent) else { return Ok(Vec::new()) };
+    let (Operation::Update { steps }, Some(cotangent)) = (&step.operation, cotangent) else {
+        return Ok(Vec::new());
+    };
     let whole = cotangent.spread_like(&step.results[0]);
     let added = window(&whole, &step.operands[2..], steps, step.operands[1].extents()?);
     Ok(vec![Some(cotangent.clone()), Some(added)])

@@ -54,7 +54,8 @@ pub(super) struct Blocks {
 impl Blocks {
     pub fn new(scheduler: &Scheduler, contraction: &Contraction) -> Option<Blocks> {
         let (capabilities, assumptions) = (scheduler.capabilities, scheduler.assumptions);
-        let sizes = |side: usize| contraction.product.types[side].iter().map(|it| it.bytes() as i64).collect_vec();
+        let sizes =
+            |side: usize| contraction.product.types[side].iter().map(|it| it.bytes() as i64).collect_vec();
         let totals = contraction.total_bytes(scheduler).into_iter().map(|bytes| bytes as i64).collect_vec();
         let (right, breadth) = (sizes(COLUMNS), contraction.extent(COLUMNS));
         let widest = *totals.iter().chain(&right).max()?;
@@ -68,14 +69,16 @@ impl Blocks {
         let panels = (scheduler.grain(BLOCK_BYTES / widest) / (vectors * lanes)).max(1);
         let width = panels * vectors * lanes;
 
-        let stores_left = contraction.left() != Left::InPlace && !assumptions.at_most(breadth, MAX_PACKINGS * width);
+        let stores_left =
+            contraction.left() != Left::InPlace && !assumptions.at_most(breadth, MAX_PACKINGS * width);
         let left = if stores_left { Left::InPlace } else { contraction.left() };
         let left_bytes: i64 = if left == Left::InPlace { 0 } else { sizes(ROWS).iter().sum() };
         let strips = if left == Left::ByTerms { TURNED_BYTES / STRIP / left_bytes.max(4) } else { 1 };
         let band = scheduler.grain(strips).min(strips).max(1) * strip;
 
         let room = capabilities.max_shared_bytes as i64 / 2;
-        let max_rows = scheduler.grain(MAX_STRIPS).min(room / (totals.iter().sum::<i64>() * width) / strip) * strip;
+        let max_rows =
+            scheduler.grain(MAX_STRIPS).min(room / (totals.iter().sum::<i64>() * width) / strip) * strip;
         let longest = room / (right.iter().sum::<i64>() * width + left_bytes * band).max(1);
         let chunk = scheduler.grain(MAX_CHUNK).min(longest - longest % lanes.min(16));
         let blocks = Blocks { strip, vectors, lanes, panels, max_rows, chunk, left, band, stores_left };
@@ -92,15 +95,19 @@ impl Blocks {
 
     /// The terms in each part, given the blocks that cover a row of the results of all the products.
     fn span(self, scheduler: &Scheduler, contraction: &Contraction, across: &Expr) -> Expr {
-        let (depth, blocks) = (contraction.depth(), contraction.extent(ROWS).div_ceil(self.max_rows) * across);
-        let parts = Expr::from(ENOUGH_BLOCKS).div_floor(blocks).at_most(depth.div_floor(scheduler.grain(MIN_PART)));
-        depth.div_ceil(parts.at_least(depth.div_ceil(self.chunk * MAX_CHAIN))).div_ceil(self.chunk) * self.chunk
+        let (depth, blocks) =
+            (contraction.depth(), contraction.extent(ROWS).div_ceil(self.max_rows) * across);
+        let parts =
+            Expr::from(ENOUGH_BLOCKS).div_floor(blocks).at_most(depth.div_floor(scheduler.grain(MIN_PART)));
+        depth.div_ceil(parts.at_least(depth.div_ceil(self.chunk * MAX_CHAIN))).div_ceil(self.chunk)
+            * self.chunk
     }
 
     /// The rows in each block, given the tasks for one row of results. They change no total, so they suit the threads.
     fn rows(self, scheduler: &Scheduler, contraction: &Contraction, across: &Expr, span: &Expr) -> Expr {
         let (height, threads) = (contraction.extent(ROWS), i64::from(scheduler.capabilities.compute_units));
-        let terms_per_row = span.at_most(contraction.depth()) * contraction.extent(COLUMNS).at_most(self.width());
+        let terms_per_row =
+            span.at_most(contraction.depth()) * contraction.extent(COLUMNS).at_most(self.width());
         let least = Expr::from(scheduler.grain(TASK_TERMS)).div_ceil(terms_per_row).at_least(2 * self.strip);
         let shared_out = Expr::from(2 * threads - 1).div_ceil(across).at_most(height.div_floor(least));
         let blocks = shared_out.at_least(height.div_ceil(self.max_rows));
@@ -114,7 +121,8 @@ impl Blocks {
         if contraction.reads_right_across() {
             contraction.store_side(scheduler, COLUMNS);
         }
-        let (height, breadth, depth) = (contraction.extent(ROWS), contraction.extent(COLUMNS), contraction.depth());
+        let (height, breadth, depth) =
+            (contraction.extent(ROWS), contraction.extent(COLUMNS), contraction.depth());
         let across = contraction.batch().iter().product::<Expr>() * breadth.div_ceil(self.width());
         let span = self.span(scheduler, &contraction, &across);
         let split = scheduler.split(&contraction.nest, depth.div_ceil(&span), true);

@@ -45,8 +45,10 @@ impl<'a, 'b> Task<'a, 'b> {
         let [left, right] = &contraction.product.types;
         let left = if blocks.left == Left::InPlace { &[][..] } else { left };
         let results = Scratch::new(b, &identities, blocks.max_rows * blocks.width());
-        let packed =
-            [Scratch::of(b, left, blocks.chunk * blocks.band), Scratch::of(b, right, blocks.chunk * blocks.width())];
+        let packed = [
+            Scratch::of(b, left, blocks.chunk * blocks.band),
+            Scratch::of(b, right, blocks.chunk * blocks.width()),
+        ];
         Task { emitter, blocks, contraction, batch, corner, extents, identities, results, packed }
     }
 
@@ -62,7 +64,12 @@ impl<'a, 'b> Task<'a, 'b> {
         b.for_each(range, |b, index| body(self, b, unknown(index)));
     }
 
-    fn lanes(&mut self, b: &mut Builder, [start, end]: [&Expr; 2], body: impl FnOnce(&mut Self, &mut Builder, Expr)) {
+    fn lanes(
+        &mut self,
+        b: &mut Builder,
+        [start, end]: [&Expr; 2],
+        body: impl FnOnce(&mut Self, &mut Builder, Expr),
+    ) {
         let range = (self.value(b, start), self.value(b, end));
         b.for_each_lane(range, |b, lane| body(self, b, unknown(lane)));
     }
@@ -114,7 +121,11 @@ impl<'a, 'b> Task<'a, 'b> {
     }
 
     fn panels(&self) -> Expr {
-        if self.blocks.panels == 1 { 1.into() } else { self.extents[COLUMNS].div_ceil(self.blocks.panel_width()) }
+        if self.blocks.panels == 1 {
+            1.into()
+        } else {
+            self.extents[COLUMNS].div_ceil(self.blocks.panel_width())
+        }
     }
 
     /// Where a panel's operands for a term start.
@@ -142,7 +153,11 @@ impl<'a, 'b> Task<'a, 'b> {
     }
 
     fn band_slot(&self, row: &Expr, step: &Expr) -> Expr {
-        if self.blocks.left == Left::ByRows { row * self.blocks.chunk + step } else { step * self.blocks.band + row }
+        if self.blocks.left == Left::ByRows {
+            row * self.blocks.chunk + step
+        } else {
+            step * self.blocks.band + row
+        }
     }
 
     /// A strip that overhangs repeats the last row.
@@ -156,7 +171,9 @@ impl<'a, 'b> Task<'a, 'b> {
             Left::InPlace => {}
             Left::ByRows => self.each(b, &padded, |task, b, place| {
                 let row = task.emitter.index.bind(b, &place.at_most(last));
-                task.lanes(b, [&0.into(), &terms.count], |task, b, step| pack(task, b, [&place, &row], &step));
+                task.lanes(b, [&0.into(), &terms.count], |task, b, step| {
+                    pack(task, b, [&place, &row], &step)
+                });
             }),
             Left::ByTerms => self.each(b, &terms.count, |task, b, step| {
                 task.lanes(b, [&0.into(), &rows.count], |task, b, row| pack(task, b, [&row, &row], &step));
@@ -188,7 +205,8 @@ impl<'a, 'b> Task<'a, 'b> {
             let steps = (task.value(b, 0), task.value(b, &terms.count), 1);
             let totals = b.repeat(steps, &initial, |b, step, totals| {
                 let slot = task.value(b, task.panel_slot(panel, &unknown(step)) + &lane);
-                let columns = (0..vectors).map(|vector| task.packed[COLUMNS].load_past(b, slot, vector * lanes));
+                let columns =
+                    (0..vectors).map(|vector| task.packed[COLUMNS].load_past(b, slot, vector * lanes));
                 let columns = columns.collect_vec();
                 let rows = (0..task.blocks.strip).zip(totals.chunks(columns.len() * task.identities.len()));
                 let rows = rows.flat_map(|(row, totals)| {

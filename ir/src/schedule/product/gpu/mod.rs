@@ -83,14 +83,18 @@ impl Shape {
     /// How the terms are split, and how many each part has.
     fn split(self, scheduler: &mut Scheduler, contraction: &Contraction) -> (Split, Expr) {
         let (nest, depth) = (&contraction.nest, contraction.depth());
-        let groups = knob("FW_FILL", 2) * i64::from(scheduler.capabilities.compute_units) * (256 / self.group_size).clamp(1, knob("FW_SCALE", 1));
+        let groups = knob("FW_FILL", 2)
+            * i64::from(scheduler.capabilities.compute_units)
+            * (256 / self.group_size).clamp(1, knob("FW_SCALE", 1));
         let to_fill = Expr::from(groups).div_floor(self.blocks(contraction).iter().product::<Expr>());
         let parts = to_fill.at_most(depth.div_floor(scheduler.grain(knob("FW_PART", MIN_PART))));
         let parts = parts.at_least(depth.div_ceil(scheduler.grain(MAX_CHAIN).max(4 * self.chunk)));
         let span = depth.div_ceil(parts).div_ceil(self.chunk) * self.chunk;
         let mut split = scheduler.split(nest, depth.div_ceil(&span), true);
         let epilogue: i64 = nest.epilogue.iter().map(|stage| i64::from(stage.cost)).sum();
-        if split.is_whole() && epilogue * self.sides[ROWS] * self.sides[COLUMNS] > MAX_EPILOGUE_COST * self.group_size {
+        if split.is_whole()
+            && epilogue * self.sides[ROWS] * self.sides[COLUMNS] > MAX_EPILOGUE_COST * self.group_size
+        {
             split = Split { partials: scheduler.temporaries(nest, &[nest.outputs()]), ..split };
         }
         (split, span)
@@ -125,7 +129,8 @@ impl Block<'_> {
         contraction: &Contraction,
         results: &[([Expr; 2], &[Value])],
     ) {
-        let tests = [ROWS, COLUMNS].map(|side| emitter.index.less(b, &results[0].0[side], contraction.extent(side)));
+        let tests =
+            [ROWS, COLUMNS].map(|side| emitter.index.less(b, &results[0].0[side], contraction.extent(side)));
         let in_range = all(b, tests.into());
         b.when(in_range, |b| {
             for (position, totals) in results {
@@ -139,6 +144,10 @@ impl Block<'_> {
 impl Contraction {
     /// Whether a side's neighbouring terms are neighbours in memory.
     fn has_terms_in_order(&self, side: usize) -> bool {
-        self.product.sides[side].steps.iter().flat_map(ScalarStep::indices).any(|it| is_in_order(it, self.terms))
+        self.product.sides[side]
+            .steps
+            .iter()
+            .flat_map(ScalarStep::indices)
+            .any(|it| is_in_order(it, self.terms))
     }
 }

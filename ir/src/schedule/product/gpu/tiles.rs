@@ -54,11 +54,14 @@ impl Tiles {
             5 => Tiles { subgroups: [4, 2], tiles: [2, 4], chunk: 8 },
             6 => Tiles { subgroups: [2, 2], tiles: [2, 4], chunk: 8 },
             7 => Tiles { subgroups: [2, 2], tiles: [1, 4], chunk: 16 },
-            _ if LARGE.shape().fills(scheduler, contraction, 1) => return (dtype == DType::F64).then_some(LARGE),
+            _ if LARGE.shape().fills(scheduler, contraction, 1) => {
+                return (dtype == DType::F64).then_some(LARGE);
+            }
             _ if MEDIUM.shape().fills(scheduler, contraction, 1) => MEDIUM,
             _ => SMALL,
         };
-        let elements: i64 = [ROWS, COLUMNS].iter().map(|&side| 2 * tiles.layout(contraction, side).len()).sum();
+        let elements: i64 =
+            [ROWS, COLUMNS].iter().map(|&side| 2 * tiles.layout(contraction, side).len()).sum();
         let fits = elements as usize * size_of::<f64>() <= capabilities.max_shared_bytes
             && tiles.shape().group_size <= capabilities.max_group_size.into();
         fits.then_some(tiles)
@@ -73,19 +76,26 @@ impl Tiles {
     }
 
     fn layout(self, contraction: &Contraction, side: usize) -> Layout {
-        Layout { side: self.shape().sides[side], chunk: self.chunk, by_rows: contraction.has_terms_in_order(side) }
+        Layout {
+            side: self.shape().sides[side],
+            chunk: self.chunk,
+            by_rows: contraction.has_terms_in_order(side),
+        }
     }
 
     pub fn schedule(self, scheduler: &mut Scheduler, contraction: &Contraction) -> Option<Nest> {
         self.shape().launch(scheduler, contraction, |emitter, b, block| {
             let layouts = [ROWS, COLUMNS].map(|side| self.layout(contraction, side));
             let shared = layouts.map(|layout| b.shared(DType::F64, 2 * layout.len() as u32));
-            let [subgroup, member] = [block.local.div_floor(TILE_SUBGROUP), block.local.modulo(TILE_SUBGROUP)];
-            let subgroup = [subgroup.div_floor(self.subgroups[COLUMNS]), subgroup.modulo(self.subgroups[COLUMNS])];
+            let [subgroup, member] =
+                [block.local.div_floor(TILE_SUBGROUP), block.local.modulo(TILE_SUBGROUP)];
+            let subgroup =
+                [subgroup.div_floor(self.subgroups[COLUMNS]), subgroup.modulo(self.subgroups[COLUMNS])];
             let start = [ROWS, COLUMNS]
                 .map(|side| emitter.index.bind(b, &subgroup[side]) * (self.tiles[side] * TILE_SIDES[side]));
             let [line, pair] = [member.div_floor(4), member.modulo(4)].map(|it| emitter.index.bind(b, &it));
-            let mut item = Item { emitter, tiles: self, contraction, block, layouts, shared, start, line, pair };
+            let mut item =
+                Item { emitter, tiles: self, contraction, block, layouts, shared, start, line, pair };
             let totals = item.totals(b);
             item.finish(b, &totals);
         })
@@ -143,7 +153,8 @@ impl Item<'_, '_> {
         let (size, local) = (self.tiles.shape().group_size, &self.block.local);
         let of_side = |side: usize| {
             let layout = self.layouts[side];
-            (0..layout.side * layout.chunk / size).map(move |turn| (side, layout.element(&(local + turn * size))))
+            (0..layout.side * layout.chunk / size)
+                .map(move |turn| (side, layout.element(&(local + turn * size))))
         };
         [ROWS, COLUMNS].into_iter().flat_map(of_side).collect()
     }
@@ -152,7 +163,8 @@ impl Item<'_, '_> {
     fn fetch(&mut self, b: &mut Builder, first: &Expr) -> Vec<Value> {
         let contraction = self.contraction;
         let values = self.fetches().into_iter().map(|(side, [along, step])| {
-            let along = (self.block.place[side] * self.layouts[side].side + along).at_most(contraction.extent(side) - 1);
+            let along = (self.block.place[side] * self.layouts[side].side + along)
+                .at_most(contraction.extent(side) - 1);
             let term = (first + step).at_most(contraction.depth() - 1);
             let [along, term] = [along, term].map(|index| self.emitter.index.bind(b, &index));
             contraction.operands((self.emitter, b), self.block.batch, side, (&along, &term))[0]
@@ -203,7 +215,8 @@ impl Item<'_, '_> {
         let (Tiles { tiles, chunk, .. }, [start, end]) = (self.tiles, self.block.terms.clone());
         let count = (4 * tiles[ROWS] * tiles[COLUMNS]) as usize;
         let initial = [vec![b.constant(0f64); count], self.fetch(b, &start)].concat();
-        let range = (b.int(b.index_type(), 0), self.emitter.index.value(b, &(end - &start).div_ceil(chunk)), 1);
+        let range =
+            (b.int(b.index_type(), 0), self.emitter.index.value(b, &(end - &start).div_ceil(chunk)), 1);
         let mut state = b.repeat(range, &initial, |b, number, state| {
             let half = self.emitter.index.bind(b, &unknown(number).modulo(2));
             let first = &start + unknown(number) * chunk;
@@ -212,7 +225,8 @@ impl Item<'_, '_> {
             let next = self.fetch(b, &(first + chunk));
             b.barrier();
             let steps = (0..chunk).step_by(TILE_TERMS as usize);
-            [steps.fold(state[..count].to_vec(), |totals, step| self.multiply(b, &half, step, &totals)), next].concat()
+            [steps.fold(state[..count].to_vec(), |totals, step| self.multiply(b, &half, step, &totals)), next]
+                .concat()
         });
         state.truncate(count);
         state
@@ -222,7 +236,9 @@ impl Item<'_, '_> {
         let (tiles, dtype) = (self.tiles.tiles, self.contraction.product.types[ROWS][0]);
         let [top, left] =
             [ROWS, COLUMNS].map(|side| self.block.place[side] * self.layouts[side].side + &self.start[side]);
-        for ((down, across, half, step), &total) in iproduct!(0..tiles[ROWS], 0..tiles[COLUMNS], 0..2, 0..2).zip(totals) {
+        for ((down, across, half, step), &total) in
+            iproduct!(0..tiles[ROWS], 0..tiles[COLUMNS], 0..2, 0..2).zip(totals)
+        {
             let row = &top + &self.line + (down * TILE_SIDES[ROWS] + half * HALF_TILE);
             let column = &left + &self.pair * 2 + (across * TILE_SIDES[COLUMNS] + step);
             let total = b.cast(total, dtype);

@@ -20,7 +20,9 @@ const OWNED_BITS: i64 = 6;
 pub(super) fn sends_rows(nest: &Nest, shape: &[Expr]) -> bool {
     let (stage, last) = (&nest.stages[0], nest.domain.len() - 1);
     let Sink::Scatter(_, indices) = &stage.sink else { return false };
-    let Some((&column, row)) = indices.split_last().filter(|_| last > 0 && !stage.has_loop()) else { return false };
+    let Some((&column, row)) = indices.split_last().filter(|_| last > 0 && !stage.has_loop()) else {
+        return false;
+    };
     let varies = stage.varies_along(last);
     matches!(&stage.steps[column], ScalarStep::Position(index, dtype) if *index == Expr::axis(last) && dtype.bytes() >= 4)
         && shape.last() == nest.domain.last()
@@ -48,14 +50,16 @@ impl Listed<'_> {
     pub fn update(&self, emitter: &mut Emitter, b: &mut Builder, (tasks, length): (&Expr, i64)) {
         let count: Expr = self.updates().iter().product();
         let [share, count] = [&count.div_ceil(tasks), &count].map(|size| emitter.index.size(b, size));
-        let [start, end] = nth_run(&self.task.number, share, &count).map(|limit| emitter.index.value(b, &limit));
+        let [start, end] =
+            nth_run(&self.task.number, share, &count).map(|limit| emitter.index.value(b, &limit));
         let zero = b.int(b.index_type(), 0);
         let list = Scratch::new(b, &[zero], length);
         b.for_each((start, end, length as u32), |b, first| {
             if self.task.is_long {
                 emitter.go_on(b);
             }
-            let (count, mut found) = (emitter.index.value(b, &(unknown(end) - unknown(first)).at_most(length)), None);
+            let (count, mut found) =
+                (emitter.index.value(b, &(unknown(end) - unknown(first)).at_most(length)), None);
             b.for_each_lane((zero, count), |b, slot| {
                 let values = self.destination(emitter, b, &(unknown(first) + unknown(slot)));
                 found.insert(Scratch::new(b, &values, length)).store(b, slot, &values);
@@ -94,7 +98,8 @@ impl Listed<'_> {
     }
 
     fn apply_row(&self, emitter: &mut Emitter, b: &mut Builder, row: Expr, update: &Expr) {
-        let (mut position, length) = (emitter.index.unflatten(b, update, self.updates()), &self.shape[self.shape.len() - 1]);
+        let (mut position, length) =
+            (emitter.index.unflatten(b, update, self.updates()), &self.shape[self.shape.len() - 1]);
         let columns = (b.int(b.index_type(), 0), emitter.index.value(b, length));
         b.for_each_lane(columns, |b, column| {
             position.push(unknown(column));

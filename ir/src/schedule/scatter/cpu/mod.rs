@@ -59,7 +59,8 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, 
     let wanted = updates.div_floor((&bins * UPDATES_PER_ELEMENT).at_least(least)).at_most(MAX_TASKS);
     let private = !scheduler.assumptions.at_most(&wanted, 1)
         && (!by_rows || scheduler.assumptions.at_most(&bins, scheduler.grain(MAX_COPIED_ROW_ELEMENTS)));
-    let (tasks, owners) = if private { (wanted, 1) } else { (1.into(), owners(scheduler, nest, &bins, by_rows)) };
+    let (tasks, owners) =
+        if private { (wanted, 1) } else { (1.into(), owners(scheduler, nest, &bins, by_rows)) };
     let copies = if private { scheduler.temporary(result, None, vec![&tasks * &bins]) } else { result };
 
     let (few, width) = (scheduler.grain(FEW_BINS), sum.map_or(1, FloatSum::width));
@@ -91,7 +92,11 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, 
             task.clear(emitter, b);
         }
         if by_rows || owners > 1 {
-            Listed { task: &task, shape: &shape, by_rows, owner, owners }.update(emitter, b, (&tasks, length));
+            Listed { task: &task, shape: &shape, by_rows, owner, owners }.update(
+                emitter,
+                b,
+                (&tasks, length),
+            );
         } else {
             task.update(emitter, b, &shape, (&tasks, length));
         }
