@@ -1,7 +1,9 @@
 //! Rewrites what a device cannot do, or cannot do well, in terms of other graph operations.
 
 mod calls;
+mod components;
 mod nested;
+mod pieces;
 mod product;
 mod rules;
 mod scatter;
@@ -10,7 +12,9 @@ mod types;
 mod update;
 
 pub use calls::{Definition, expand_calls};
+pub(crate) use components::{MAX_COMPONENTS, split_components};
 pub(crate) use nested::unroll_inner_reductions;
+pub(crate) use pieces::write_pieces_in_place;
 pub use product::expand_float_products;
 pub use rules::erase_rules;
 pub(crate) use scatter::expand_sorted_scatters;

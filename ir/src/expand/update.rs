@@ -94,7 +94,7 @@ pub(crate) fn plan_updates(
 }
 
 /// A start that the sizes decide.
-fn known_start(graph: &Graph, start: Value, assumptions: &Assumptions) -> Option<Expr> {
+pub(super) fn known_start(graph: &Graph, start: Value, assumptions: &Assumptions) -> Option<Expr> {
     let node = graph.node(start);
     match &node.operation {
         Operation::Const(constant) => Some((constant.to_int().clamp(0, 1 << 60) as i64).into()),

@@ -41,7 +41,7 @@ pub(super) fn infer(operation: &Operation, operands: &[&Type], stated: &[Type]) 
         arrays.iter().map(|array| Type { dtype: array.dtype, shape: shape.to_vec() }).collect()
     };
     let computed: Vec<Type> = match (operation, operands) {
-        (Operation::Input(_), []) => one(dtype),
+        (Operation::Input(_) | Operation::Blank, []) => one(dtype),
         (Operation::Parameter(_), []) => vec![Type::scalar(dtype)],
         (Operation::Const(constant), []) => one(constant.dtype()),
         (Operation::Position(expr), []) if dtype.is_integer() => {

@@ -9,6 +9,7 @@ mod cut;
 mod function;
 mod generalise;
 mod infer;
+mod joins;
 mod operation;
 mod origin;
 mod parse;

@@ -94,6 +94,10 @@ pub enum Operation {
     /// libraries, or where there is no other way.
     #[serde(skip)]
     Library(Library),
+    /// An array whose elements are all about to be written by updates. Only lowering makes one.
+    #[doc(hidden)]
+    #[serde(skip)]
+    Blank,
 }
 
 /// An associative way to make one element of two. A node has a result for each array that it combines, and
@@ -140,6 +144,7 @@ macro_rules! kinds {
                 Operation::Call(_) => "call",
                 Operation::Rule(_) => "rule",
                 Operation::Library(_) => "library",
+                Operation::Blank => "blank",
             }
         }
     };

@@ -1,8 +1,9 @@
 use std::cell::RefCell;
+use std::ops::RangeInclusive;
 
 use indexmap::IndexSet;
 
-use super::{Atom, Expr, IndexOp};
+use super::{Atom, Expr, IndexOp, Var};
 
 /// Answers questions about the sizes at hand, and keeps each answer as a guard on the plan.
 ///
@@ -10,12 +11,18 @@ use super::{Atom, Expr, IndexOp};
 pub struct Assumptions {
     sizes: Vec<u64>,
     guards: RefCell<IndexSet<Expr, rustc_hash::FxBuildHasher>>,
+    /// For each size, whether the guards leave it only one value.
+    pinned: RefCell<Vec<bool>>,
 }
 
 impl Assumptions {
     /// Starts with nothing assumed.
     pub fn new(sizes: &[u64]) -> Assumptions {
-        Assumptions { sizes: sizes.to_vec(), guards: RefCell::default() }
+        Assumptions {
+            sizes: sizes.to_vec(),
+            guards: RefCell::default(),
+            pinned: vec![false; sizes.len()].into(),
+        }
     }
 
     /// Whether `a <= b`.
@@ -32,6 +39,32 @@ impl Assumptions {
     /// Whether `a == b`.
     pub fn equal(&self, a: &Expr, b: &Expr) -> bool {
         a == b || self.at_most((a - b).at_least(b - a), 0)
+    }
+
+    /// The value of `size`, if it is in a range. The plan then serves no other value.
+    pub(crate) fn pin(&self, size: &Expr, range: RangeInclusive<i64>) -> Option<i64> {
+        if !(size.is_size() && self.at_most(size, *range.end()) && self.at_most(*range.start(), size)) {
+            return None;
+        }
+        let value = size.evaluate(&self.sizes) as i64;
+        if let Some(symbol) = (0..self.sizes.len()).find(|&symbol| *size == Expr::size(symbol)) {
+            self.pinned.borrow_mut()[symbol] = true;
+        }
+        (self.at_most(size, value) && self.at_most(value, size)).then_some(value)
+    }
+
+    /// An expression with numbers in place of the sizes that have been pinned.
+    pub(crate) fn with_pinned(&self, expr: &Expr) -> Expr {
+        let pinned = self.pinned.borrow();
+        if !pinned.contains(&true) {
+            return expr.clone();
+        }
+        expr.rewrite(&mut |atom| match *atom {
+            Atom::Var(Var::Size(symbol)) if pinned[symbol as usize] => {
+                Some((self.sizes[symbol as usize] as i64).into())
+            }
+            _ => None,
+        })
     }
 
     /// Whether `size` is a multiple of `factor`.
@@ -52,6 +85,17 @@ impl Assumptions {
             Atom::Call(IndexOp::Div, ..) => Some(0.into()),
             Atom::Call(IndexOp::Mod, a, _) => Some(a.clone()),
             Atom::Call(edge, a, _) => edge.when_inside(a),
+        })
+    }
+
+    /// Drops the minima and maxima whose choice is the same all over `domain`.
+    pub(crate) fn without_idle_limits(&self, index: &Expr, domain: &[Expr]) -> Expr {
+        index.rewrite(&mut |atom| {
+            let Atom::Call(limit @ (IndexOp::Min | IndexOp::Max), a, b) = atom else { return None };
+            let (least, most) = (a - b).bounds(domain).filter(|_| !(a.is_size() && b.is_size()))?;
+            let [lesser, greater] =
+                if self.at_most(most, 0) { [a, b] } else { self.at_most(0, least).then_some([b, a])? };
+            Some(if *limit == IndexOp::Min { lesser } else { greater }.clone())
         })
     }
 

@@ -133,6 +133,13 @@ impl Passes {
     }
 }
 
+/// Cleans up after a rewrite that leaves constants and repeated nodes behind.
+pub(crate) fn tidy(graph: &Graph) -> Graph {
+    let round =
+        |graph: &Graph| cse::share_repeated_nodes(&simplify::simplify(&fold_constants(graph))).pruned();
+    round(&round(graph))
+}
+
 fn run_throughout(pass: &dyn Pass, graph: &Graph) -> Graph {
     let mut result = pass.run(graph);
     result.map_bodies(|body| run_throughout(pass, body));

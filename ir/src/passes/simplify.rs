@@ -23,6 +23,13 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
         Operation::Reduce { combiner: Combiner::Op(op), axes } => {
             unroll_reduction(new, node, *op, axes, operands[0])
         }
+        // Schedules have faster ways for built-in operations.
+        Operation::Reduce { combiner, axes } => {
+            let op = combiner.lone_op().filter(|op| matches!(op, Op::Min | Op::Max))?;
+            let built_in = Operation::Reduce { combiner: Combiner::Op(op), axes: axes.clone() };
+            (new.as_constant(operands[1]) == op.identity(node.dtype()))
+                .then(|| new.add(built_in, &operands[..1], node.types[0].clone()))
+        }
         _ => None,
     })
 }

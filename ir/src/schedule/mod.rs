@@ -167,10 +167,12 @@ impl<'a> Scheduler<'a> {
                 product.schedule(self)
             } else if let Some(transposition) = transpose::Transposition::new(self, &nest) {
                 return transposition.schedule(self, nest);
-            } else if nest.reduced.contains(&true) {
-                reduce::schedule(self, &transpose::reduce_in_order(self, nest))
             } else {
-                return map::schedule(self, &transpose::reduce_in_order(self, nest));
+                let nest = transpose::reduce_in_order(self, nest).with_pinned_sizes(self.assumptions);
+                if !nest.reduced.contains(&true) {
+                    return map::schedule(self, &nest);
+                }
+                reduce::schedule(self, &nest)
             };
         }
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Captured, Steps};
 use super::host::HostScalars;
+use super::joins::Choice;
 use super::place::{Domain, Placing, Reader, needs_memory, own_cost, split_operands};
 use super::{
     Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, ScalarStep, Sink, Stage, Stages, Standalone,
@@ -35,6 +36,7 @@ pub(super) fn build(
     for (value, node) in graph.nodes() {
         let placement = match node.operation {
             Operation::Input(slot) => Placement::Input(slot),
+            Operation::Blank => Placement::Blank,
             _ if placing.stored[value.index()] => Placement::Memory,
             _ => continue,
         };
@@ -45,7 +47,7 @@ pub(super) fn build(
             node: value.node,
         }));
         if placement == Placement::Memory && !node.types.iter().all(|ty| reader.is_empty(&ty.shape)) {
-            let mut writer = Writer::new(&reader, &host, &arrays, &placing.branches);
+            let mut writer = Writer::new(&reader, &host, &arrays, &placing.choices);
             let mut stage = writer.stage(value, first);
             stages.origins.insert(first, writer.origins(value));
             let mut read = stage.reads().map(|(array, _)| array).unique().collect_vec();
@@ -71,7 +73,7 @@ struct Writer<'a> {
     reader: &'a Reader<'a>,
     host: &'a HostScalars,
     arrays: &'a FxHashMap<Value, ArrayId>,
-    branches: &'a [bool],
+    choices: &'a [Choice],
     domain: Vec<Expr>,
     steps: Steps,
     cost: u32,
@@ -84,14 +86,14 @@ impl<'a> Writer<'a> {
         reader: &'a Reader,
         host: &'a HostScalars,
         arrays: &'a FxHashMap<Value, ArrayId>,
-        branches: &'a [bool],
+        choices: &'a [Choice],
     ) -> Writer<'a> {
         let (written, indices) = Default::default();
         Writer {
             reader,
             host,
             arrays,
-            branches,
+            choices,
             domain: Vec::new(),
             steps: Steps::default(),
             cost: 0,
@@ -142,6 +144,7 @@ impl<'a> Writer<'a> {
             sink,
             results,
             cost: self.cost + 1,
+            stacks: self.choices[root.index()] == Choice::Stack,
         }
     }
 
@@ -315,7 +318,7 @@ impl<'a> Writer<'a> {
             }
             (Operation::Map(op), ..) => {
                 let mut args = self.require(operands.iter().map(|&operand| reader.element(operand, at)))?;
-                if self.branches[value.index()] {
+                if self.choices[value.index()] != Choice::Plain {
                     args[0] = self.steps.push(ScalarStep::Branch(args[0]));
                 }
                 self.steps.push(ScalarStep::Apply(*op, args.into()))

@@ -97,7 +97,7 @@ impl Merger<'_> {
                 pairs.extend(readers.iter().map(|&reader| (bytes.saturating_mul(2), producer, reader)));
             }
             let mut latest = FxHashMap::default();
-            for &reader in readers.iter().filter(|&&reader| self.stages[reader].sink.merges()) {
+            for &reader in readers.iter().filter(|&&reader| self.stages[reader].merges()) {
                 pairs.extend(
                     latest
                         .insert(&self.stages[reader].domain, reader)
@@ -114,7 +114,7 @@ impl Merger<'_> {
             return Ok(());
         }
         let (a, b) = (&self.groups[first], &self.groups[second]);
-        if ![a, b].iter().all(|group| self.stages[group.stages[0]].sink.merges()) {
+        if ![a, b].iter().all(|group| self.stages[group.stages[0]].merges()) {
             return Err(Reason::Alone);
         }
         let joined =

@@ -52,6 +52,8 @@ pub(crate) const MAX_SHORT_AXIS: i64 = 4;
 pub(crate) enum Placement {
     Input(u32),
     Memory,
+    /// It has no contents, so an update of it starts from a new buffer.
+    Blank,
     /// Only its own group reads it, each element where it is computed.
     Register,
     /// Only its own chain reads it, so no more than a row or a tile of it exists at a time.
@@ -173,11 +175,6 @@ impl Sink {
             Sink::Store | Sink::Update(_) | Sink::Standalone(_) => None,
         }
     }
-
-    /// Whether a stage with this sink can share a kernel.
-    pub fn merges(&self) -> bool {
-        matches!(self, Sink::Store | Sink::Reduce(..))
-    }
 }
 
 /// A scalar body that runs at every point of a domain, which is not empty and has no axis of constant extent 1.
@@ -190,6 +187,8 @@ pub(crate) struct Stage {
     pub results: Vec<(StepId, ArrayId)>,
     /// The size of its code, in additions.
     pub cost: u32,
+    /// Whether it joins components along its last axis, which is unrolled even if it is not short.
+    pub stacks: bool,
 }
 
 /// Stages that run together at each point.
@@ -247,6 +246,7 @@ pub(crate) enum Reason {
     NotElementwise,
     ReadWhole,
     Overwritten,
+    Stacked,
     Alone,
     RepeatedLoop,
     CheaperStored,
@@ -269,11 +269,12 @@ impl fmt::Display for Reason {
             Reason::SwitchedOff => "fusion is switched off",
             Reason::NotElementwise => "its elements are not computed one by one",
             Reason::Alone => {
-                "a scan, a scatter, an update, a sort, a whole-array loop or a user's kernel shares no kernel"
+                "a scan, a scatter, an update, a stack, a sort, a whole-array loop or a user's kernel shares no kernel"
             }
             Reason::RepeatedLoop => "its loop would run more than once for an element",
             Reason::ReadWhole => "a loop, a combiner, an update, a sort or a user's kernel needs all of it",
             Reason::Overwritten => "it reads an array that an update then writes over",
+            Reason::Stacked => "it joins components, which its users would choose between at each element",
             Reason::CheaperStored => "recomputing it would cost more than storing it",
             Reason::ComplexIndex => "its indices would grow too complex",
             Reason::TooLong => "the kernel would grow too long",
@@ -389,6 +390,11 @@ impl Stage {
             Sink::Reduce(_, reduced) => Some(reduced),
             _ => None,
         }
+    }
+
+    /// Whether it can share a kernel.
+    pub fn merges(&self) -> bool {
+        matches!(self.sink, Sink::Store | Sink::Reduce(..)) && !self.stacks
     }
 
     pub fn sums_products(&self) -> bool {

@@ -9,9 +9,10 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::hazards::Hazards;
 use super::host::HostScalars;
+use super::joins::{self, Choice};
 use super::limits::scalar_budget;
 use super::tiles::reaches;
-use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal, joins};
+use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
 use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
 use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes};
 use crate::{Capabilities, Family, Scalar};
@@ -29,8 +30,7 @@ pub(super) struct Placing {
     pub stored: Vec<bool>,
     /// The graph's roots, with reshapes at the very end left out, since they move nothing.
     pub roots: Vec<Value>,
-    /// For each node, whether it is a select that computes only the side that it takes.
-    pub branches: Vec<bool>,
+    pub choices: Vec<Choice>,
     pub refusals: Vec<Refusal>,
 }
 
@@ -162,6 +162,7 @@ struct Draft {
     node: u32,
     domain: Vec<Expr>,
     walk: Walk,
+    stacks: bool,
     cost: u32,
     /// Its results, and the nodes that it reads or has yet to decide on.
     buffers: FxHashSet<Value>,
@@ -203,7 +204,7 @@ struct Placer<'a> {
     drafts: Vec<Draft>,
     demands: Vec<Demands>,
     read_whole: Vec<bool>,
-    branches: Vec<bool>,
+    choices: Vec<Choice>,
     gathered: u32,
 }
 
@@ -235,8 +236,12 @@ fn place_with(
 ) -> Placing {
     let roots = graph.roots().map(|root| if fuse { graph.without_reshapes(root, assumptions) } else { root });
     let stored = vec![false; graph.len()];
-    let branches = if fuse { joins::branches(graph, capabilities, assumptions) } else { stored.clone() };
-    let mut placing = Placing { stored, roots: roots.collect(), branches, refusals: Vec::new() };
+    let choices = if fuse {
+        joins::choices(graph, capabilities, assumptions)
+    } else {
+        vec![Choice::Plain; graph.len()]
+    };
+    let mut placing = Placing { stored, roots: roots.collect(), choices, refusals: Vec::new() };
     for (number, root) in placing.roots.iter().enumerate() {
         // The host makes a check on its own scalars itself.
         placing.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
@@ -249,12 +254,12 @@ fn place_with(
         drafts: Vec::new(),
         demands: vec![Demands::default(); graph.len()],
         read_whole: vec![false; graph.len()],
-        branches: placing.branches.clone(),
+        choices: placing.choices.clone(),
         gathered: 0,
     };
     for (value, node) in graph.nodes().rev() {
         let demands = std::mem::take(&mut placer.demands[value.index()]);
-        if matches!(node.operation, Operation::Input(_)) {
+        if matches!(node.operation, Operation::Input(_) | Operation::Blank) {
             placing.stored[value.index()] = false;
             continue;
         }
@@ -268,6 +273,10 @@ fn place_with(
             Some(Reason::SwitchedOff)
         } else if !node.is_elementwise() {
             Some(Reason::NotElementwise)
+        } else if placing.choices[value.index()] == Choice::Stack
+            && demands.values().any(|&share| share != Share::Side(value))
+        {
+            Some(Reason::Stacked)
         } else if hazards.is_some_and(|hazards| {
             hazards.must_store(value, demands.keys().map(|(stage, _)| placer.drafts[*stage].node))
         }) {
@@ -370,6 +379,7 @@ impl Placer<'_> {
             node: value.node,
             domain: extents,
             walk,
+            stacks: self.choices[value.index()] == Choice::Stack,
             buffers: in_memory.into_iter().collect(),
             ..Draft::default()
         });
@@ -424,7 +434,7 @@ impl Placer<'_> {
         for (place, need) in needs.into_iter().enumerate() {
             let share = match (share, &node.operation) {
                 (Share::Piece(_), _) => share,
-                _ if self.branches[value.index()] && place > 0 => Share::Side(need.0),
+                _ if self.choices[value.index()] != Choice::Plain && place > 0 => Share::Side(need.0),
                 (Share::Side(side), Operation::View(_)) if side == value => Share::Piece(value),
                 _ => share,
             };
@@ -455,11 +465,12 @@ impl Placer<'_> {
         }
         let elements = node.types[0].elements();
         let evaluations = demands.iter().fold(Expr::default(), |sum, ((stage, at), &share)| {
-            let domain = &self.drafts[*stage].domain[..];
+            let draft = &self.drafts[*stage];
+            let domain = &draft.domain[..];
             sum + match share {
                 _ if is_loop => domain.iter().product(),
                 Share::Piece(view) => self.points_in_piece(domain, view),
-                _ => without_shared_short_axis(domain, at).iter().product::<Expr>(),
+                _ => without_shared_short_axis(draft, at).iter().product::<Expr>(),
             }
         });
         if is_loop {
@@ -536,10 +547,10 @@ impl Placer<'_> {
 }
 
 /// The copies of an unrolled last axis share whatever does not depend on it.
-fn without_shared_short_axis<'a>(domain: &'a [Expr], at: &[Expr]) -> &'a [Expr] {
+fn without_shared_short_axis<'a>(Draft { domain, stacks, .. }: &'a Draft, at: &[Expr]) -> &'a [Expr] {
     let Some((last, outer)) = domain.split_last() else { return domain };
     let varies = |var| matches!(var, Var::Value(_)) || var == Var::Axis(outer.len() as u32);
-    let short = last.as_constant().is_some_and(|extent| extent <= MAX_SHORT_AXIS);
+    let short = *stacks || last.as_constant().is_some_and(|extent| extent <= MAX_SHORT_AXIS);
     if short && !at.iter().any(|index| index.mentions(varies)) { outer } else { domain }
 }
 

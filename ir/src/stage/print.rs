@@ -95,6 +95,7 @@ impl fmt::Display for Stages {
             let place = match array.placement {
                 Placement::Input(_) => "an input",
                 Placement::Memory => "in memory",
+                Placement::Blank => "blank",
                 Placement::Register => "in a register",
                 Placement::Block => "kept a row or a tile at a time",
             };

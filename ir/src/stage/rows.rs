@@ -22,7 +22,8 @@ fn goes_by_rows(group: &Group) -> bool {
         }
         other => matches!(other, Sink::Store),
     };
-    !group.domain().is_empty() && group.all_stages().all(|stage| by_rows(&stage.sink) && !stage.has_loop())
+    !group.domain().is_empty()
+        && group.all_stages().all(|stage| by_rows(&stage.sink) && stage.merges() && !stage.has_loop())
 }
 
 impl Block for Rows {

@@ -94,7 +94,10 @@ pub(super) fn reaches(indices: &[Expr], shape: &[Expr], reader: &[Expr]) -> Opti
 
 fn is_plain(group: &Group) -> bool {
     !group.domain().is_empty()
-        && group.stages.iter().all(|stage| matches!(stage.sink, Sink::Store) && !stage.has_loop())
+        && group
+            .stages
+            .iter()
+            .all(|stage| matches!(stage.sink, Sink::Store) && stage.merges() && !stage.has_loop())
 }
 
 impl Tiling {

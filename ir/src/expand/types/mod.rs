@@ -142,7 +142,7 @@ impl<'a> Eraser<'a> {
             Operation::Kernel { extent, statements, body } => {
                 return self.kernel(extent, statements, body, (node, operands));
             }
-            Operation::Call(_) | Operation::Rule(_) | Operation::Library(_) => {
+            Operation::Call(_) | Operation::Rule(_) | Operation::Library(_) | Operation::Blank => {
                 return Ok(self.on_stored(node.operation.clone(), operands, node));
             }
         };

@@ -149,11 +149,23 @@ impl Nest {
         self.cost() * if self.has_loop() { TYPICAL_TRIPS } else { 1 }
     }
 
+    pub fn stacks(&self) -> bool {
+        self.stages[0].stacks
+    }
+
+    /// Constant strides let neighbouring components be read and written together.
+    pub fn with_pinned_sizes(mut self, assumptions: &Assumptions) -> Nest {
+        self.map_indices(|index| assumptions.with_pinned(index));
+        self.domain.iter_mut().for_each(|extent| *extent = assumptions.with_pinned(extent));
+        self
+    }
+
     /// The extent of a last axis, such as a pixel's channels, that is worth unrolling.
     pub fn short_axis(&self) -> Option<i64> {
         let [_, .., last] = &self.domain[..] else { return None };
         let small = |&extent: &i64| {
-            extent <= MAX_SHORT_AXIS && extent * self.cost() <= 2 * i64::from(MAX_KERNEL_COST)
+            self.stacks()
+                || (extent <= MAX_SHORT_AXIS && extent * self.cost() <= 2 * i64::from(MAX_KERNEL_COST))
         };
         last.as_constant().filter(small)
     }
@@ -215,8 +227,14 @@ impl Nest {
     pub fn storing(code: Code, arrays: &[ArrayId], domain: Vec<Expr>) -> Nest {
         let cost = code.steps.iter().filter(|step| !matches!(step, ScalarStep::Const(_))).count() as u32 + 1;
         let results = code.results.into_iter().zip(arrays.iter().copied()).collect();
-        let stages =
-            vec![Stage { domain: domain.clone(), steps: code.steps, sink: Sink::Store, results, cost }];
+        let stages = vec![Stage {
+            domain: domain.clone(),
+            steps: code.steps,
+            sink: Sink::Store,
+            results,
+            cost,
+            stacks: false,
+        }];
         Nest { stages, reduced: vec![false; domain.len()], domain, epilogue: Vec::new() }
     }
 
@@ -255,6 +273,7 @@ impl Nest {
             sink: sink.clone(),
             results: arrays.iter().map(|&(_, to)| to).enumerate().collect(),
             cost: 1 + sink.combiner().map_or(0, |combiner| combiner.combine.steps.len() as u32),
+            stacks: false,
         });
         Nest { stages: stages.collect(), domain, reduced, epilogue: Vec::new() }
     }

@@ -76,7 +76,7 @@ pub fn reduce_in_order(scheduler: &Scheduler, mut nest: Nest) -> Nest {
 
 impl Transposition {
     pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<Transposition> {
-        if nest.reduced.contains(&true) || nest.has_loop() {
+        if nest.reduced.contains(&true) || nest.has_loop() || nest.stacks() {
             return None;
         }
         let channels = nest.short_axis().filter(|_| !scheduler.on_cpu());

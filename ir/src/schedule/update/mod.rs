@@ -9,11 +9,13 @@ use super::{Scheduler, common, map};
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::program::{Step, Take};
-use crate::stage::{ArrayId, Overwrite, Place};
+use crate::stage::{ArrayId, Overwrite, Place, Placement};
 
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, overwrite: &Overwrite) {
     let result = nest.results().next().expect("an update has a result");
-    take(scheduler, overwrite.base, result);
+    if scheduler.arrays[overwrite.base].placement != Placement::Blank {
+        take(scheduler, overwrite.base, result);
+    }
     match overwrite.place {
         Place::Indices(_) if scheduler.on_cpu() => cpu::put(scheduler, nest, result),
         Place::Indices(_) => gpu::put(scheduler, nest, result),

@@ -14,7 +14,9 @@ use crate::schedule::common::cpu;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, nth_run};
 
+/// The rows whose totals are in registers, and the same beside three vectors where there are only 16 of those.
 const STRIP: i64 = 6;
+const SHORT_STRIP: i64 = 4;
 const MAX_STRIPS: i64 = 43;
 const MAX_CHUNK: i64 = 256;
 
@@ -60,13 +62,16 @@ impl Blocks {
         let (right, breadth) = (sizes(COLUMNS), contraction.extent(COLUMNS));
         let widest = *totals.iter().chain(&right).max()?;
         let lanes = (i64::from(capabilities.vector_bytes) / widest).max(1);
-        let strip = STRIP / totals.len() as i64;
-        let registers = |vectors| vectors * (STRIP + right.len() as i64) + 2;
-        let mut vectors = if registers(4) <= capabilities.vector_registers.into() { 4 } else { 2 };
-        while vectors > 1 && assumptions.at_most(breadth, vectors / 2 * lanes) {
-            vectors /= 2;
-        }
-        let panels = (scheduler.grain(BLOCK_BYTES / widest) / (vectors * lanes)).max(1);
+        let fits =
+            |vectors| vectors * (STRIP + right.len() as i64) + 2 <= capabilities.vector_registers.into();
+        let covering = (1..4).find(|vectors| assumptions.at_most(breadth, vectors * lanes));
+        let vectors = covering.unwrap_or(if fits(4) { 4 } else { 2 });
+        let strip = if vectors <= 2 || fits(vectors) { STRIP } else { SHORT_STRIP } / totals.len() as i64;
+        let panels = if covering.is_some() {
+            1
+        } else {
+            (scheduler.grain(BLOCK_BYTES / widest) / (vectors * lanes)).max(1)
+        };
         let width = panels * vectors * lanes;
 
         let stores_left =

@@ -101,19 +101,16 @@ impl<'a, 'b> Task<'a, 'b> {
 
     pub fn add_terms(&mut self, b: &mut Builder, terms: [Expr; 2]) {
         let Blocks { strip, chunk, band, .. } = self.blocks;
-        let padded = self.extents[ROWS].div_ceil(strip) * strip * self.blocks.width();
-        self.lanes(b, [&0.into(), &padded], |task, b, slot| {
-            let slot = task.value(b, slot);
-            task.results.store(b, slot, &task.identities);
-        });
+        let start = self.emitter.index.bind(b, &terms[0]);
         self.runs(b, (terms, chunk), |task, b, terms| {
             task.pack_panels(b, &terms);
+            let is_later = task.emitter.index.less(b, &start, &terms.first);
             task.runs(b, ([0.into(), task.extents[ROWS].clone()], band), |task, b, rows| {
                 task.pack_band(b, &rows, &terms);
                 let strips = if band == strip { 1.into() } else { rows.count.div_ceil(strip) };
                 task.each(b, &strips, |task, b, number| {
                     task.each(b, &task.panels(), |task, b, panel| {
-                        task.multiply_strip(b, (&rows, &(number * strip)), &panel, &terms);
+                        task.multiply_strip(b, (&rows, &(number * strip)), &panel, (&terms, is_later));
                     });
                 });
             });
@@ -133,22 +130,46 @@ impl<'a, 'b> Task<'a, 'b> {
         (panel * self.blocks.chunk + step) * self.blocks.panel_width()
     }
 
+    /// Fills `room` slots with what `operands` gives for each place, or with zeros from place `count` on. A loop of a
+    /// fixed length has no ends to see to.
+    fn pack_run(
+        &mut self,
+        b: &mut Builder,
+        (side, slot): (usize, &Expr),
+        (count, room): (Option<&Expr>, i64),
+        operands: impl Fn(&mut Self, &mut Builder, &Expr) -> Vec<Value>,
+    ) {
+        self.lanes(b, [&0.into(), &room.into()], |task, b, place| {
+            let is_present = match count {
+                Some(count) => task.emitter.index.less(b, &place, count),
+                None => b.constant(true),
+            };
+            let values = b.branch(is_present, |b, is_present| match is_present {
+                true => operands(task, b, &place),
+                false => task.contraction.product.types[side].iter().map(|&dtype| b.int(dtype, 0)).collect(),
+            });
+            task.pack(b, side, slot + place, &values);
+        });
+    }
+
     fn pack_panels(&mut self, b: &mut Builder, terms: &Run) {
         let width = self.blocks.panel_width();
+        let whole = self.emitter.index.bind(b, &self.extents[COLUMNS].div_floor(width));
+        let rest = self.emitter.index.bind(b, &(&self.extents[COLUMNS] - &whole * width));
+        let has_rest = self.emitter.index.less(b, &0.into(), &rest);
         self.each(b, &terms.count, |task, b, step| {
-            task.each(b, &task.panels(), |task, b, panel| {
-                let (first, slot) = (&panel * width, task.panel_slot(&panel, &step));
-                let columns = (&task.extents[COLUMNS] - &first).at_most(width);
-                task.lanes(b, [&0.into(), &columns], |task, b, column| {
-                    let values = task.operands(b, COLUMNS, &(first + &column), &(&terms.first + &step));
-                    task.pack(b, COLUMNS, &slot + column, &values);
-                });
-                task.lanes(b, [&columns, &width.into()], |task, b, column| {
-                    let zeros = task.contraction.product.types[COLUMNS].iter().map(|&dtype| b.int(dtype, 0));
-                    let zeros = zeros.collect_vec();
-                    task.pack(b, COLUMNS, &slot + column, &zeros);
-                });
-            });
+            let pack = |task: &mut Self, b: &mut Builder, panel: &Expr, count| {
+                task.pack_run(
+                    b,
+                    (COLUMNS, &task.panel_slot(panel, &step)),
+                    (count, width),
+                    |task, b, column| {
+                        task.operands(b, COLUMNS, &(panel * width + column), &(&terms.first + &step))
+                    },
+                );
+            };
+            task.each(b, &whole, |task, b, panel| pack(task, b, &panel, None));
+            b.when(has_rest, |b| pack(task, b, &whole, Some(&rest)));
         });
     }
 
@@ -160,25 +181,34 @@ impl<'a, 'b> Task<'a, 'b> {
         }
     }
 
-    /// A strip that overhangs repeats the last row.
+    /// A strip that overhangs repeats the last row, or has zeros.
     fn pack_band(&mut self, b: &mut Builder, rows: &Run, terms: &Run) {
-        let pack = |task: &mut Self, b: &mut Builder, [place, row]: [&Expr; 2], step: &Expr| {
-            let values = task.operands(b, ROWS, &(&rows.first + row), &(&terms.first + step));
-            task.pack(b, ROWS, task.band_slot(place, step), &values);
+        let operands = |task: &mut Self, b: &mut Builder, row: &Expr, step: &Expr| {
+            task.operands(b, ROWS, &(&rows.first + row), &(&terms.first + step))
         };
-        let (last, padded) = (&rows.count - 1, rows.count.div_ceil(self.blocks.strip) * self.blocks.strip);
-        match self.blocks.left {
+        let Blocks { strip, band, left, .. } = self.blocks;
+        match left {
             Left::InPlace => {}
-            Left::ByRows => self.each(b, &padded, |task, b, place| {
-                let row = task.emitter.index.bind(b, &place.at_most(last));
+            Left::ByRows => self.each(b, &(rows.count.div_ceil(strip) * strip), |task, b, place| {
+                let row = task.emitter.index.bind(b, &place.at_most(&rows.count - 1));
                 task.lanes(b, [&0.into(), &terms.count], |task, b, step| {
-                    pack(task, b, [&place, &row], &step)
+                    let values = operands(task, b, &row, &step);
+                    task.pack(b, ROWS, task.band_slot(&place, &step), &values);
                 });
             }),
-            Left::ByTerms => self.each(b, &terms.count, |task, b, step| {
-                task.lanes(b, [&0.into(), &rows.count], |task, b, row| pack(task, b, [&row, &row], &step));
-                task.lanes(b, [&rows.count, &padded], |task, b, place| pack(task, b, [&place, &last], &step));
-            }),
+            Left::ByTerms => {
+                let is_short = self.emitter.index.less(b, &rows.count, &band.into());
+                b.branch(is_short, |b, is_short| {
+                    self.each(b, &terms.count, |task, b, step| {
+                        let (slot, count) =
+                            (task.band_slot(&0.into(), &step), is_short.then_some(&rows.count));
+                        task.pack_run(b, (ROWS, &slot), (count, band), |task, b, row| {
+                            operands(task, b, row, &step)
+                        });
+                    });
+                    Vec::new()
+                });
+            }
         }
     }
 
@@ -198,7 +228,13 @@ impl<'a, 'b> Task<'a, 'b> {
         self.packed[ROWS].load_past(b, slot, self.band_slot(&row.into(), &0.into()).constant_term())
     }
 
-    fn multiply_strip(&mut self, b: &mut Builder, strip: (&Run, &Expr), panel: &Expr, terms: &Run) {
+    fn multiply_strip(
+        &mut self,
+        b: &mut Builder,
+        strip: (&Run, &Expr),
+        panel: &Expr,
+        (terms, is_later): (&Run, Value),
+    ) {
         let Blocks { vectors, lanes, .. } = self.blocks;
         self.lanes(b, [&0.into(), &lanes.into()], |task, b, lane| {
             let initial = task.identities.repeat((task.blocks.strip * vectors) as usize);
@@ -217,12 +253,18 @@ impl<'a, 'b> Task<'a, 'b> {
             });
             let (width, top) = (task.blocks.width(), &strip.0.first + strip.1);
             let slot = task.value(b, top * width + panel * task.blocks.panel_width() + lane);
-            let places = (0..task.blocks.strip).cartesian_product(0..vectors);
-            for ((row, vector), totals) in places.zip(totals.chunks(task.identities.len())) {
-                let earlier = task.results.load_past(b, slot, row * width + vector * lanes);
-                let totals = task.emitter.combine(b, &task.contraction.nest, &earlier, totals);
-                task.results.store_past(b, slot, row * width + vector * lanes, &totals);
-            }
+            b.branch(is_later, |b, is_later| {
+                let places = (0..task.blocks.strip).cartesian_product(0..vectors);
+                for ((row, vector), totals) in places.zip(totals.chunks(task.identities.len())) {
+                    let (offset, mut totals) = (row * width + vector * lanes, totals.to_vec());
+                    if is_later {
+                        let earlier = task.results.load_past(b, slot, offset);
+                        totals = task.emitter.combine(b, &task.contraction.nest, &earlier, &totals);
+                    }
+                    task.results.store_past(b, slot, offset, &totals);
+                }
+                Vec::new()
+            });
         });
     }
 
