@@ -5,7 +5,7 @@ use fusewire_ir::{DType, Op, Scalar};
 
 use super::kinds::Kind;
 use super::vectorise::Vectoriser;
-use super::{Access, DENSE_STRIDE, Id, Ids, Index, Node, Shape, VectorStep};
+use super::{Access, DENSE_STRIDE, Id, Ids, Index, Masking, Node, Shape, VectorStep};
 
 impl Vectoriser<'_> {
     pub(super) fn base(&mut self, memory: Memory) -> Id {
@@ -74,6 +74,17 @@ impl Vectoriser<'_> {
         let access = match (self.mask, kind) {
             _ if !differs => self.strided(at, 1, None),
             (None, Kind::Uniform | Kind::Linear) => self.strided(at, self.lanes, None),
+            // AMD's processors take some twenty cycles over such a store, even if every lane is on.
+            (Some(mask), Kind::Linear)
+                if maskable && !is_load && self.machine.masking == Masking::WideLanes =>
+            {
+                let idle = self.b.apply(Op::Not, &[mask]);
+                let any = self.b.any(idle);
+                return self.either(any, true, |this, any| {
+                    let access = this.strided(at, this.lanes, any.then_some(mask));
+                    emit(this, access)
+                });
+            }
             (Some(mask), Kind::Linear) if maskable => self.strided(at, self.lanes, Some(mask)),
             (Some(mask), Kind::Linear) => {
                 let idle = self.b.apply(Op::Not, &[mask]);

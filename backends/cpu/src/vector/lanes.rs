@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::kinds::Kind;
 use super::vectorise::{Form, Vectoriser};
 use super::width::{Ends, is_repeatable, plan};
-use super::{CACHE_LINE, Id, Ids, Node, Shape, VectorStep};
+use super::{CACHE_LINE, Id, Ids, Masking, Node, Shape, VectorStep};
 
 /// A range is worth aligning if it takes this many trips of the main loop.
 const TRIPS_WORTH_ALIGNING: usize = 6;
@@ -21,6 +21,8 @@ enum Trips {
     FoldedFrom(Id),
     /// Those in the range, by a mask that suits lanes of this type.
     Masked(DType),
+    /// Likewise, but a vector may repeat any iterations between these ends, so it is whole unless they are too close.
+    Filled(DType, (Id, Id)),
 }
 
 impl Vectoriser<'_> {
@@ -113,7 +115,9 @@ impl Vectoriser<'_> {
         // The few trips of this outer loop share one copy of each body.
         let open = self.b.open_loop([start, boundary].into_iter().collect());
         let (from, stop) = (open.current[0], open.current[1]);
-        self.vectors(lanes, least, (from, stop), &[], Trips::Masked(dtype));
+        let fills = self.machine.masking == Masking::WideLanes && is_repeatable(lanes);
+        let trips = if fills { Trips::Filled(dtype, (start, end)) } else { Trips::Masked(dtype) };
+        self.vectors(lanes, least, (from, stop), &[], trips);
         let unfinished = self.b.apply(Op::Lt, &[stop, end]);
         self.b.push(VectorStep::ExitUnless(unfinished));
         let mut next = [self.vectors(lanes, most, (stop, end), &[], Trips::Whole).0, end];
@@ -174,21 +178,26 @@ impl Vectoriser<'_> {
         &mut self,
         lanes: &Lanes,
         width: usize,
-        (start, end): (Id, Id),
+        (start, mut end): (Id, Id),
         totals: &[Id],
         trips: Trips,
     ) -> (Id, Ids) {
-        let masked = matches!(trips, Trips::Masked(_));
+        let masked = matches!(trips, Trips::Masked(_) | Trips::Filled(..));
         let limit = if masked { end } else { self.b.apply_int(Op::Sub, end, width as i128 - 1) };
         let open = self.b.open_loop([start].iter().chain(totals).copied().collect());
-        let first = open.current[0];
+        let mut first = open.current[0];
         let enough = self.b.apply(Op::Lt, &[first, limit]);
         self.b.push(VectorStep::ExitUnless(enough));
+        if let Trips::Filled(_, (low, high)) = trips {
+            let last = self.b.apply_int(Op::Sub, high, width as i128);
+            let moved = self.b.apply(Op::Min, &[first, last]);
+            (first, end) = (self.b.apply(Op::Max, &[moved, low]), high);
+        }
         let stride = self.b.int(self.b.shape(first), 1);
         self.forms[lanes.index.index()] =
             if width == 1 { Form::Whole(first) } else { Form::Linear { first, stride } };
         self.lanes = width;
-        if let Trips::Masked(dtype) = trips {
+        if let Trips::Masked(dtype) | Trips::Filled(dtype, _) = trips {
             let left = self.b.apply(Op::Sub, &[end, first]);
             let left = self.b.apply_int(Op::Min, left, width as i128);
             let left = self.b.cast(left, dtype);
