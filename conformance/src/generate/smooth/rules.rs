@@ -57,7 +57,7 @@ pub(super) fn kernel(g: &mut Generator) -> Option<DynArray> {
 pub(super) fn surrogate(g: &mut Generator) -> Option<DynArray> {
     let a = g.of(INEXACT);
     let small = squashed(&a);
-    Some(stop_gradient(small.expm1()).with_derivative_of(&small.exp()))
+    Some(stop_gradient(small.expm1()).with_derivative_of(small.exp()))
 }
 
 /// Its value comes by way of its bits, which is an error unless the derivative stops there.

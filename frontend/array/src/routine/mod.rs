@@ -28,14 +28,18 @@ pub(crate) struct Routine {
 
 /// How a routine is differentiated and batched.
 pub(crate) struct Rules {
-    /// Gets the operands' tangents, and which of the results' are wanted.
-    pub tangents: fn(&Step, &[Change], &[bool]) -> Result<Vec<Change>>,
-    /// The cotangent of the operand at a place, from that of the first result. A routine needs it if `tangents` calls the
-    /// routine itself on a tangent.
-    pub adjoint: Option<fn(&Step, usize, &DynArray) -> Result<DynArray>>,
+    pub tangents: Tangents,
+    /// A routine needs it if `tangents` calls the routine itself on a tangent.
+    pub adjoint: Option<Adjoint>,
     /// `None` has it done one lane at a time.
     pub batch: fn(&Batch, &Callee) -> Option<Result<Vec<DynArray>>>,
 }
+
+/// Gets the operands' tangents, and which of the results' are wanted.
+type Tangents = fn(&Step, &[Change], &[bool]) -> Result<Vec<Change>>;
+
+/// The cotangent of the operand at a place, from that of the first result.
+type Adjoint = fn(&Step, usize, &DynArray) -> Result<DynArray>;
 
 /// What a definition is for.
 pub(crate) struct Site<'a> {

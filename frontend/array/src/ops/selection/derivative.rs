@@ -14,6 +14,11 @@ use crate::{DynArray, Edge};
 pub(super) const SELECTION: Rules = Rules { tangents: selected, adjoint: None, batch: batch_of_selections };
 pub(super) const PARTITION: Rules =
     Rules { tangents: partitioned, adjoint: None, batch: batch_of_partitions };
+pub(super) const FIRST: Rules = Rules {
+    tangents: |_, _, _| Ok(vec![None]),
+    adjoint: None,
+    batch: |batch, callee| Some(batch.emit(Operation::Call(callee.clone()), &[batch.spread(0)])),
+};
 
 fn selected(step: &Step, tangents: &[Change], _: &[bool]) -> Result<Vec<Change>> {
     let (values, kept) = (&step.operands[0], step.results[0].rank()? - 1);

@@ -3,6 +3,7 @@
 //! The order is that of [`Array::sort`], except that -0 comes before +0. So every method finds the same bits.
 
 mod derivative;
+mod first;
 #[cfg(feature = "libraries")]
 mod host;
 mod network;
@@ -11,11 +12,11 @@ mod quantile;
 mod radix;
 mod routine;
 
+pub use first::Ranked;
 use fusewire_ir::graph::Type;
 use fusewire_ir::index::{self, Expr};
 use fusewire_ir::{DType, Scalar};
 use itertools::Itertools;
-pub use partition::Ranked;
 pub use quantile::{Nans, Quantile};
 use routine::SELECTION;
 
@@ -25,7 +26,7 @@ use crate::lazy::{Build, build};
 use crate::routine::Routine;
 use crate::{Array, Axes, DynArray, Kind, Number, Size};
 
-pub(crate) const SELECTIONS: &[&Routine] = &[&SELECTION, &partition::PARTITION];
+pub(crate) const SELECTIONS: &[&Routine] = &[&SELECTION, &partition::PARTITION, &first::FIRST];
 
 /// The same numbers in a plain type that has an order.
 fn comparable(array: &DynArray) -> DynArray {
@@ -98,6 +99,14 @@ impl Rows {
 
     fn ranked_axes(&self) -> Vec<isize> {
         (self.batch.len() as isize..self.values.rank().unwrap_or(0) as isize).collect()
+    }
+
+    /// Moves the last axis of a result to where the one axis `axis` of the rows came from.
+    #[track_caller]
+    fn in_old_place(&self, result: &DynArray, axis: isize) -> DynArray {
+        let mut order: Vec<isize> = (0..self.batch.len() as isize).collect();
+        order.insert(axis.rem_euclid(order.len() as isize + 1) as usize, -1);
+        result.permute(order)
     }
 
     /// The elements in a row along the first axis, with an axis of extent 1 for each of the batch's.

@@ -5,11 +5,11 @@ use fusewire_ir::graph::Type;
 use fusewire_runtime::{Error, ErrorKind, Result};
 
 use super::routine::MANY_RANKS;
-use super::{Rows, comparable, is_comparable, keys};
+use super::{Rows, is_comparable, keys};
 use crate::arrays::nodes;
 use crate::lazy::build;
 use crate::routine::{Routine, Site};
-use crate::{Array, DynArray, Edge, Kind, Number, Size, sort_by_key};
+use crate::{Array, DynArray, Number, sort_by_key};
 
 /// Its operands are values, which it partitions along their last axis, and a vector of ranks, which it clamps. Its option is
 /// whether it gives the indices that the elements came from.
@@ -18,16 +18,6 @@ pub(super) static PARTITION: Routine =
 
 /// So few elements are sorted. The Python package does the same at once, with the same result.
 const FEW_ELEMENTS: usize = 1 << 10;
-
-/// What [`Array::smallest`] and [`Array::largest`] give. Only the fields that are used are computed.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Ranked<T: Kind> {
-    /// The elements, from the most extreme.
-    pub values: Array<T>,
-    /// The index along the axis that each came from. Of equal elements, the earlier comes first.
-    pub indices: Array<i32>,
-}
 
 fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
     let invalid = || {
@@ -67,16 +57,14 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
 impl Rows {
     /// For rows that were the one axis `axis`, which the result has in its old place.
     #[track_caller]
-    fn partitioned(&self, ranks: &Array<i32>, axis: isize, gives_indices: bool) -> DynArray {
+    pub(super) fn partitioned(&self, ranks: &Array<i32>, axis: isize, gives_indices: bool) -> DynArray {
         let moved: DynArray = build(self.name, |b| {
             let operands = nodes(&(&self.values, ranks.reshape([ranks.elements()])))?;
             let Type { dtype, shape } = operands[0].ty.clone();
             let result = Type { dtype: if gives_indices { DType::I32 } else { dtype }, shape };
             Ok(b.call(&PARTITION, &[gives_indices.into()], &operands, vec![result])?.remove(0))
         });
-        let mut order: Vec<isize> = (0..self.batch.len() as isize).collect();
-        order.insert(axis.rem_euclid(order.len() as isize + 1) as usize, -1);
-        moved.permute(order)
+        self.in_old_place(&moved, axis)
     }
 }
 
@@ -102,34 +90,5 @@ impl<T: Number> Array<T> {
     pub fn argpartition(&self, ranks: &Array<i32>, axis: isize) -> Array<i32> {
         let rows = Rows::new("argpartition", self, axis.into());
         rows.checking(ranks, &rows.partitioned(ranks, axis, true)).typed()
-    }
-
-    /// The first `count` elements of a sort along an axis. Only those are sorted.
-    ///
-    /// ```
-    /// # use fusewire::prelude::*;
-    /// let a = Array::from(vec![50, 20, 40, 10, 30]);
-    /// assert_eq!(a.smallest(2, 0).values.to_vec()?, [10, 20]);
-    /// assert_eq!(a.largest(2, 0).indices.to_vec()?, [0, 2]);
-    /// # fusewire::Result::<()>::Ok(())
-    /// ```
-    #[track_caller]
-    pub fn smallest(&self, count: impl Into<Size>, axis: isize) -> Ranked<T> {
-        self.first_by("smallest", &keys(&comparable(&self.to_dyn())), count.into(), axis)
-    }
-
-    /// As [`Array::smallest`], from the greatest, which is NaN.
-    #[track_caller]
-    pub fn largest(&self, count: impl Into<Size>, axis: isize) -> Ranked<T> {
-        self.first_by("largest", &!keys(&comparable(&self.to_dyn())), count.into(), axis)
-    }
-
-    #[track_caller]
-    fn first_by(&self, name: &'static str, keys: &DynArray, count: Size, axis: isize) -> Ranked<T> {
-        let rows = Rows::new(name, keys, axis.into());
-        let order = rows.partitioned(&(&count - 1).to_array(), axis, true).typed::<i32>();
-        let chosen = order.section(axis, 0, count, 1);
-        let indices = sort_by_key(&keys.take_along(axis, &chosen, Edge::Clamp), &chosen, axis);
-        Ranked { values: self.take_along(axis, &indices, Edge::Clamp), indices }
     }
 }
