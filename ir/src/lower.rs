@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, split_components,
-    tabulate_bytes, unroll_inner_reductions, write_pieces_in_place,
+    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, reduce_by_rows,
+    split_components, tabulate_bytes, unroll_inner_reductions, write_pieces_in_place,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
@@ -68,11 +68,12 @@ impl Lowering<'_> {
     /// `place` ends each title that is observed.
     pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
         type Rewrite = fn(&Graph, &Capabilities, &Assumptions) -> Option<Graph>;
-        let rewrites: [(&str, Rewrite, bool); 6] = [
+        let rewrites: [(&str, Rewrite, bool); 7] = [
             ("expanding scatters", expand_sorted_scatters, self.capabilities.family == Family::Gpu),
             ("tabulating functions of bytes", tabulate_bytes, self.fuse),
             ("splitting components", split_components, self.fuse),
             ("unrolling inner reductions", unroll_inner_reductions, self.fuse),
+            ("reducing by rows", reduce_by_rows, self.fuse),
             ("planning updates", plan_updates, true),
             ("writing pieces in place", write_pieces_in_place, self.fuse),
         ];

@@ -36,6 +36,8 @@ pub(crate) struct Run<'a, B: Backend> {
     pub launches: &'a AtomicU64,
     /// An input that may be written over, though the caller holds it too.
     pub donated: Option<&'a Data>,
+    /// The inputs from this one on are those of a loop's earlier trip, which has made any checks on them.
+    pub first_checked_input: Option<u32>,
     /// If this is there, each launch is waited for and timed.
     pub timings: Option<&'a RefCell<Vec<Timing>>>,
 }
@@ -93,7 +95,7 @@ impl<B: Backend> Run<'_, B> {
                     self.timed(call.library.name, || self.call(program, call, &mut frame))?
                 }
                 Step::Require(holds, failure) => {
-                    if frame.read(*holds)? == 0 {
+                    if !self.was_checked(program, *holds) && frame.read(*holds)? == 0 {
                         return Err(failure.into());
                     }
                 }
@@ -101,6 +103,12 @@ impl<B: Backend> Run<'_, B> {
             }
         }
         Ok(program.outputs.iter().map(|&id| frame.held(id).clone()).collect())
+    }
+
+    /// Reading a buffer waits for the device.
+    fn was_checked(&self, program: &Program, holds: Reading) -> bool {
+        let Reading::Buffer(id) = holds else { return false };
+        program.buffers[id].input.zip(self.first_checked_input).is_some_and(|(slot, first)| slot >= first)
     }
 
     fn new_buffer(&self, program: &Program, id: BufferId) -> Result<Resident<B>> {
@@ -179,7 +187,7 @@ impl<B: Backend> Run<'_, B> {
         let captured = state.split_off(repeat.results.len());
         repeat.last_uses.iter().for_each(|&id| frame.buffers[id] = None);
         // The state is moved through the body, which can then update it in place.
-        let body = Run { donated: None, ..*self };
+        let mut body = Run { donated: None, first_checked_input: None, ..*self };
         let (mut trip, mut run) = (0, if repeat.in_runs { FIRST_RUN } else { 1 });
         parameters.extend(repeat.in_runs.then(|| Scalar::from(0)));
         while trip < trips {
@@ -192,6 +200,7 @@ impl<B: Backend> Run<'_, B> {
             }
             state.extend(captured.iter().cloned());
             state = body.program(&repeat.body, code, state, &parameters)?;
+            body.first_checked_input = Some(repeat.results.len() as u32);
             let go_on = state.drain(repeat.results.len()..).next();
             if go_on.map(|go_on| read(&go_on)).transpose()? == Some(0) {
                 break;

@@ -156,8 +156,14 @@ impl<B: Backend> Pipeline<B> {
         let plan = self.plan(&*self.optimise(graph, arguments, passes)?, arguments)?;
         let inputs: Vec<Data> =
             arguments.arrays.iter().map(|data| self.import(data)).collect::<Result<_>>()?;
-        let run =
-            Run { pool: &self.pool, sizes: &arguments.sizes, launches: &self.launches, donated, timings };
+        let run = Run {
+            pool: &self.pool,
+            sizes: &arguments.sizes,
+            launches: &self.launches,
+            donated,
+            first_checked_input: None,
+            timings,
+        };
         run.program(&plan.program, &plan.code, inputs, &arguments.scalars)
     }
 

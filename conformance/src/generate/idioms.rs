@@ -3,7 +3,7 @@
 use fusewire::{Array, DType, DynArray, Edge, Overlap, Scalar, cond, convolve, einsum, fft, stack};
 
 use super::recipes::Recipe;
-use super::{ANY, ARITHMETIC, FLOAT, Flavour, Generator, NUMBER};
+use super::{ANY, ARITHMETIC, FLOAT, Flavour, Generator, NUMBER, pieces};
 
 /// The case's shape has three sides and a batch size for them to use.
 pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
@@ -12,6 +12,9 @@ pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
     ("chained stencils", 5, stencils),
     ("fused transpose", 2, transpose),
     ("colour channels", 2, channels),
+    ("components", 4, pieces::components),
+    ("long join", 2, pieces::long_join),
+    ("accumulating loop", 2, pieces::accumulations),
     ("resample", 2, resample),
     ("column reduction", 2, columns),
     ("sorted keys", 2, sorted_keys),
@@ -20,7 +23,7 @@ pub(super) const IDIOMS: &[(&str, usize, Recipe)] = &[
 
 impl Generator<'_> {
     /// The case's sides, cut so that their product, times `weight`, is within what the oracle does quickly.
-    fn sides<const N: usize>(&mut self, weight: usize) -> [usize; N] {
+    pub(super) fn sides<const N: usize>(&mut self, weight: usize) -> [usize; N] {
         let mut sides: [usize; N] = std::array::from_fn(|axis| self.case.shape[axis]);
         let budget = if self.case.small { 100_000 } else { 1_500_000 };
         while sides.iter().product::<usize>() * weight > budget {
@@ -36,19 +39,19 @@ impl Generator<'_> {
     }
 
     /// Mostly `f32`, unless the case is for halves.
-    fn working_type(&mut self) -> DType {
+    pub(super) fn working_type(&mut self) -> DType {
         if self.one_in(2) && !self.case.erased { self.usual_float() } else { self.dtype(NUMBER) }
     }
 
     /// An input whose sums are not all NaN.
-    fn tame(&mut self, dtype: DType, shape: &[usize]) -> DynArray {
+    pub(super) fn tame(&mut self, dtype: DType, shape: &[usize]) -> DynArray {
         let (whole, rare) = (Flavour::Whole(-4, 9), Flavour::Edges(shape.iter().product::<usize>() / 2 + 1));
         let flavour = self.pick(&[whole, whole, whole, Flavour::Moderate, Flavour::Moderate, rare]);
         self.input_of(flavour, dtype, shape).array
     }
 
     /// Perhaps some element-wise work, for a schedule to fuse.
-    fn touch(&mut self, mut a: DynArray, dtype: DType, shape: &[usize]) -> DynArray {
+    pub(super) fn touch(&mut self, mut a: DynArray, dtype: DType, shape: &[usize]) -> DynArray {
         while self.one_in(2) {
             let (narrow, small) = (self.narrowed(shape), Scalar::from_int(dtype, self.within(0..=3) as i128));
             a = match self.below(6) {
@@ -76,7 +79,7 @@ impl Generator<'_> {
     }
 
     /// Sometimes makes an intermediate result an output too.
-    fn expose(&mut self, a: &DynArray) {
+    pub(super) fn expose(&mut self, a: &DynArray) {
         if self.one_in(6) {
             self.program.outputs.push(a.clone());
         }

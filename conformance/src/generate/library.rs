@@ -42,6 +42,12 @@ pub(super) fn ranked(
     Some(operation(&a, &ranks, axis))
 }
 
+pub(super) fn smallest(g: &mut Generator) -> Option<DynArray> {
+    let (a, axis) = g.along(NUMBER);
+    let count = g.pick(&[0, 1, 1, 2, 5]).min(extent_of(&a, axis));
+    (a.len() <= MAX_RANKED).then(|| a.smallest(count, axis).values)
+}
+
 pub(super) fn gradient(g: &mut Generator) -> Option<DynArray> {
     let (a, axis) = g.along(FLOAT);
     Some(a.gradient(axis, Scalar::from_float(a.dtype, 0.5), g.pick(&[Ends::Linear, Ends::Quadratic])))

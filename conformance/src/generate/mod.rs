@@ -8,6 +8,7 @@ mod idioms;
 mod kernels;
 mod library;
 mod loops;
+mod pieces;
 mod recipes;
 mod smooth;
 mod updates;

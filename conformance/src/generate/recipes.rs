@@ -106,6 +106,7 @@ pub(super) const ARRAY_RECIPES: &[(&str, usize, Recipe)] = &[
     ("sliding_windows", 1, library::sliding_windows),
     ("order_statistics", 2, |g| library::ranked(g, |a, ranks, axis| a.order_statistics(ranks, axis))),
     ("partition", 1, |g| library::ranked(g, DynArray::partition)),
+    ("smallest", 1, library::smallest),
     ("gradient", 1, library::gradient),
     ("gcd", 1, |g| g.binary(INTEGER, DynArray::gcd)),
     ("count_ones", 1, |g| g.unary(INTEGER, |a| a.count_ones().to_dyn())),

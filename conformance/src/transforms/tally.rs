@@ -12,7 +12,7 @@ use crate::generate::Steered;
 
 /// Their derivative is zero by definition.
 const CONSTANT_BETWEEN_JUMPS: &[&str] =
-    &["floor", "ceil", "trunc", "round", "floor_div", "eq", "ne", "lt", "le"];
+    &["floor", "ceil", "trunc", "round", "floor_div", "eq", "ne", "lt", "le", "call first"];
 
 /// Only a rule of the user's differentiates these.
 const WITHOUT_DERIVATIVE: &[&str] = &["bitcast", "kernel"];

@@ -15,7 +15,7 @@ const FEW_PIECES: usize = 4;
 
 /// The elements of an average piece that repay a launch, on a CPU and on a GPU.
 const MIN_CPU_PIECE: i64 = 1 << 11;
-const MIN_GPU_PIECE: i64 = 1 << 19;
+const MIN_GPU_PIECE: i64 = 1 << 23;
 
 /// Shorter runs of one piece would fill only parts of vectors and cache lines.
 const MIN_RUN: i64 = 16;

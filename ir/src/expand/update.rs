@@ -7,13 +7,16 @@
 use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Combiner, Graph, GraphBuilder, Node, Operation, Typed, Value};
+use crate::graph::{Combiner, Graph, GraphBuilder, Node, Operation, Typed, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, IndexOp, axes, flatten, unflatten};
 use crate::{Capabilities, DType, Family, Op, Scalar};
 
 /// A pass over this many elements takes about as long as a launch, on a CPU and on a GPU.
 const SMALL_CPU_BASE: i64 = 512;
 const SMALL_GPU_BASE: i64 = 4096;
+
+/// On a GPU, a select on each of this many elements costs less than a launch, if a pass reads them anyway.
+const RIDDEN_GPU_BASE: i64 = 1 << 20;
 
 /// Up to this many elements stay in a CPU's cache, where storing a base costs less than a select on each of them. Three
 /// edges of a stencil on 81² took 11 µs as selects, and under 1 µs in place.
@@ -60,7 +63,9 @@ pub(crate) fn plan_updates(
 ) -> Option<Graph> {
     graph.nodes().find(|(_, node)| node.operation.is_update())?;
     let mut riding: FxHashMap<Value, u32> = FxHashMap::default();
+    let mut is_swept = is_only_swept(graph).into_iter();
     let planned = graph.rebuild(|new, node, operands| {
+        let is_swept = is_swept.next()?;
         let (&base, &values) =
             operands.first().zip(operands.get(1)).filter(|_| node.operation.is_update())?;
         let [elements, changed] = [base, values].map(|array| new.type_of(array).elements());
@@ -82,19 +87,34 @@ pub(crate) fn plan_updates(
         let is_computed =
             !matches!(source.operation, Operation::Input(_) | Operation::While(_)) && source.is_elementwise();
         let is_dear_to_store = || is_computed && !(on_cpu && is_within(CACHED_BASE));
+        let rides_on_users = || is_swept && !on_cpu && is_within(RIDDEN_GPU_BASE);
         let fuses = assumptions.at_most(&elements, changed * 2)
-            || (earlier < MAX_RIDING && (is_dear_to_store() || is_small()));
+            || (earlier < MAX_RIDING && (is_dear_to_store() || is_small() || rides_on_users()));
         fuses.then(|| {
             let selected = select_known_window(new, node, [base, values], (steps, &starts), assumptions);
             riding.insert(selected, earlier + 1);
             selected
         })
     });
-    Some(planned.with_updates_last())
+    Some(planned.pruned().with_updates_last())
+}
+
+/// For each node, whether only element-wise work uses it, and some of that uses all of it.
+fn is_only_swept(graph: &Graph) -> Vec<bool> {
+    let (mut is_swept, mut is_needed_whole) = (vec![false; graph.len()], vec![false; graph.len()]);
+    graph.roots().for_each(|root| is_needed_whole[root.index()] = true);
+    for (value, node) in graph.nodes() {
+        for operand in graph.operands(value) {
+            let is_map = matches!(node.operation, Operation::Map(_));
+            is_swept[operand.index()] |= is_map && graph.type_of(operand).shape == node.shape();
+            is_needed_whole[operand.index()] |= !is_map && !matches!(node.operation, Operation::View(_));
+        }
+    }
+    izip!(is_swept, is_needed_whole).map(|(is_swept, is_needed_whole)| is_swept && !is_needed_whole).collect()
 }
 
 /// A start that the sizes decide.
-pub(super) fn known_start(graph: &Graph, start: Value, assumptions: &Assumptions) -> Option<Expr> {
+pub(crate) fn known_start(graph: &Graph, start: Value, assumptions: &Assumptions) -> Option<Expr> {
     let node = graph.node(start);
     match &node.operation {
         Operation::Const(constant) => Some((constant.to_int().clamp(0, 1 << 60) as i64).into()),
@@ -145,13 +165,61 @@ fn select_known_window(
         }
         indices.push(offset.call(IndexOp::Clamp, span).div_floor(step));
     }
+    let written = izip!(broadcast_position(&axes(counts.len()), &counts), steps, starts);
+    let written = written.map(|(index, &step, start)| start + index * step as i64).collect_vec();
+    let accumulation = accumulation(graph, [base, values], &written);
     graph.build(|b| {
-        let spread = b.typed(values).view(indices, node.shape());
+        let spread = |array: Value, at: &[Expr]| {
+            b.typed(array).view(at.iter().map(|index| index.at(&indices)).collect(), node.shape())
+        };
+        let changed = match accumulation {
+            Some((op, terms)) => {
+                let terms = terms
+                    .into_iter()
+                    .map(|term| term.map_or(b.typed(base), |(array, at)| spread(array, &at)));
+                b.map(op, &terms.collect_vec())
+            }
+            None => spread(values, &axes(counts.len())),
+        };
         if inside == 1 {
-            return spread.value;
+            return changed.value;
         }
-        b.typed(base).unless(b.position(inside, DType::I32, node.shape()).cast(DType::Bool), spread).value
+        b.typed(base).unless(b.position(inside, DType::I32, node.shape()).cast(DType::Bool), changed).value
     })
+}
+
+/// An array, and where it is read for each position of an update's values.
+type Element = (Value, Vec<Expr>);
+
+/// For `x[window] += y` and the like: the operation and its operands, with `None` for the window. A select can apply that to
+/// the element that it has at hand, and need not compute the base again at a clamped position.
+fn accumulation(
+    graph: &Graph,
+    [base, values]: [Value; 2],
+    written: &[Expr],
+) -> Option<(Op, Vec<Option<Element>>)> {
+    let behind_views = |(mut value, mut at): Element| {
+        while let Operation::View(indices) = &graph.node(value).operation
+            && value != base
+        {
+            (value, at) = (graph.operands(value)[0], indices.iter().map(|index| index.at(&at)).collect());
+        }
+        (value, at)
+    };
+    let counts = &graph.type_of(values).shape;
+    let (combined, at) = behind_views((values, broadcast_position(&axes(counts.len()), counts)));
+    let Operation::Map(op @ (Op::Add | Op::Sub | Op::Mul | Op::Min | Op::Max)) =
+        graph.node(combined).operation
+    else {
+        return None;
+    };
+    let terms = graph.operands(combined).into_iter().map(|operand| {
+        let element = (operand, broadcast_position(&at, &graph.type_of(operand).shape));
+        let (source, read) = behind_views(element.clone());
+        (source != base || read != written).then_some(element)
+    });
+    let terms = terms.collect_vec();
+    (combined != base && terms.contains(&None)).then_some((op, terms))
 }
 
 /// A start of any integer type, brought into `0..=last`.

@@ -9,14 +9,16 @@ use rustc_hash::FxHashMap;
 use super::code::{Captured, Steps};
 use super::host::HostScalars;
 use super::joins::Choice;
-use super::place::{Domain, Placing, Reader, needs_memory, own_cost, split_operands};
+use super::place::Placing;
+use super::reader::{Domain, Reader, needs_memory, split_operands};
+use super::work::own_cost;
 use super::{
     Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, ScalarStep, Sink, Stage, Stages, Standalone,
     StepId, UserKernel, Verdict,
 };
 use crate::DType;
 use crate::graph::{self, Graph, Node, Operation, Origin, Value};
-use crate::index::{Assumptions, Expr, flatten};
+use crate::index::{Assumptions, Atom, Expr, Var, flatten};
 
 /// A value of the graph at a position.
 type Element = (Value, Vec<Expr>);
@@ -272,7 +274,33 @@ impl<'a> Writer<'a> {
             Place::Window(self.steps.push(ScalarStep::Position(offset, DType::I32)))
         };
         let base = self.arrays[&graph.without_reshapes(operands[0], reader.assumptions)];
-        (Sink::Update(Overwrite { base, place, after: Vec::new() }), vec![written[0]])
+        let reads_in_place =
+            matches!(place, Place::Window(offset) if self.reads_only_at(operands[0], offset));
+        (Sink::Update(Overwrite { base, place, reads_in_place, after: Vec::new() }), vec![written[0]])
+    }
+
+    /// Whether every read of an array so far is at the offset that a `Position` step has.
+    fn reads_only_at(&self, array: Value, offset: StepId) -> bool {
+        let (Reader { graph, assumptions }, steps) = (*self.reader, &self.steps.0);
+        let array = graph.without_reshapes(array, assumptions);
+        // A slice and an update each bring the same start into range by a step of their own.
+        let by_first_steps = |index: &Expr| {
+            index.rewrite(&mut |atom| {
+                let Atom::Var(Var::Value(step)) = atom else { return None };
+                Some(
+                    Var::Value(steps.iter().position(|other| *other == steps[*step as usize])? as u32).into(),
+                )
+            })
+        };
+        steps.iter().all(|step| match step {
+            ScalarStep::Read(read, indices) if *read == self.arrays[&array] => {
+                let apart = by_first_steps(
+                    &(flatten(indices, &graph.type_of(array).shape) - &steps[offset].indices()[0]),
+                );
+                apart.is_size() && assumptions.equal(&apart, &0.into())
+            }
+            _ => true,
+        })
     }
 
     /// Writes an element after all that it needs. The stack is explicit, since a stage may be deep.

@@ -1,12 +1,15 @@
 //! Finds the reads that would keep an update from writing over its base.
 //!
 //! In `x[i] = x[i - 1] * 2`, the kernel that writes `x` must not read it too, and neither may a later one, or all of `x`
-//! would have to be copied. So the smaller value that reads `x` is stored first.
+//! would have to be copied. So the smaller value that reads `x` is stored first. In `x[i] += 1` it need not be, since each
+//! element is read just where it is written.
 
+use itertools::izip;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::graph::{Graph, Value};
-use crate::index::{Assumptions, Expr};
+use crate::expand::known_start;
+use crate::graph::{Graph, Operation, Value, broadcast_position};
+use crate::index::{Assumptions, Expr, axes};
 
 /// The first update of a base.
 #[derive(Clone)]
@@ -45,7 +48,54 @@ impl<'a> Hazards<'a> {
                 of.extend((0..node.types.len()).map(|output| (value.sibling(output), hazard.clone())));
             }
         }
-        Hazards { graph, assumptions, of, ends }
+        let mut hazards = Hazards { graph, assumptions, of, ends };
+        for (update, _) in graph.nodes() {
+            for harmless in hazards.reading_own_window(update).into_iter().flatten() {
+                hazards.of.remove(&harmless);
+            }
+        }
+        hazards
+    }
+
+    /// The nodes by which an update's values read its base, if nothing else uses them and they read only what it writes.
+    fn reading_own_window(&self, update: Value) -> Option<Vec<Value>> {
+        let graph = self.graph;
+        let (Operation::Update { steps }, operands) = (&graph.node(update).operation, graph.operands(update))
+        else {
+            return None;
+        };
+        let (base, counts, starts) = (operands[0], &graph.type_of(operands[1]).shape, &operands[2..]);
+        let here = broadcast_position(&axes(counts.len()), counts);
+        let is_written = |at: &[Expr]| {
+            izip!(at, starts, &here, steps).all(|(at, &start, index, &step)| {
+                known_start(graph, start, self.assumptions)
+                    .is_some_and(|start| *at == start + index * step as i64)
+            })
+        };
+        let (mut pending, mut readers) = (vec![(operands[1], here.clone())], Vec::new());
+        while let Some((value, at)) = pending.pop() {
+            if value == base {
+                is_written(&at).then_some(())?;
+            }
+            let Some(hazard) = self.of.get(&value).filter(|it| value != base && it.update <= update.node)
+            else {
+                continue;
+            };
+            (hazard.update == update.node && graph.use_count(value) == 1).then(|| readers.push(value))?;
+            let (node, own) = (graph.node(value), graph.operands(value));
+            match &node.operation {
+                Operation::Map(_) => pending
+                    .extend(own.iter().map(|&it| (it, broadcast_position(&at, &graph.type_of(it).shape)))),
+                Operation::View(indices) => {
+                    pending.push((own[0], indices.iter().map(|it| it.at(&at)).collect()))
+                }
+                Operation::Slice if own[0] == base && own[1..] == *starts && node.shape() == counts => {
+                    (at == here && steps.iter().all(|&step| step == 1)).then_some(())?
+                }
+                _ => return None,
+            }
+        }
+        Some(readers)
     }
 
     pub fn is_empty(&self) -> bool {

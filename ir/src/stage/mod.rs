@@ -17,9 +17,11 @@ mod merge;
 mod place;
 mod print;
 mod product;
+mod reader;
 mod rows;
 mod tiles;
 mod verify;
+mod work;
 
 use std::fmt;
 use std::sync::Arc;
@@ -137,6 +139,8 @@ pub(crate) enum Sink {
 pub(crate) struct Overwrite {
     pub base: ArrayId,
     pub place: Place,
+    /// Whether each point reads the base only where it writes. It can then read the result in the base's stead.
+    pub reads_in_place: bool,
     /// The results of the earlier stages that read the base. It waits for them, so that it is the base's last use.
     pub after: Vec<ArrayId>,
 }

@@ -11,14 +11,22 @@ use super::hazards::Hazards;
 use super::host::HostScalars;
 use super::joins::{self, Choice};
 use super::limits::scalar_budget;
+use super::reader::{Domain, Reader, needs_memory, split_operands};
 use super::tiles::reaches;
+use super::work::{Work, covered_axes, depths, own_cost, work_per_element};
 use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
-use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
-use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes};
-use crate::{Capabilities, Family, Scalar};
+use crate::graph::{Graph, Node, Operation, Value};
+use crate::index::{Assumptions, Atom, Expr, Var};
+use crate::{Capabilities, Family};
 
 /// Work up to this many additions is no dearer than reading its result from memory.
 const READ_COST: f32 = 4.0;
+
+/// The additions that a GPU makes in the time of a launch, which one stored number would have to itself.
+const GPU_LAUNCH_COST: i64 = 1 << 25;
+
+/// A dearer operand of a product holds up the reads that should overlap its multiplications.
+const MAX_FUSED_OPERAND_COST: f32 = 16.0;
 
 /// More stages than this cannot be counted on to merge, and so to share what they all need.
 const MAX_SHARING_STAGES: usize = 7;
@@ -34,128 +42,6 @@ pub(super) struct Placing {
     pub refusals: Vec<Refusal>,
 }
 
-/// The points at which a stored node's stage runs.
-pub(super) struct Domain {
-    pub extents: Vec<Expr>,
-    /// Where the node, or the operand of a reduction, is evaluated.
-    pub position: Vec<Expr>,
-}
-
-impl Domain {
-    pub fn of(shape: &[Expr]) -> Domain {
-        let extents = shape.iter().filter(|&extent| *extent != 1).cloned().collect_vec();
-        let mut axes = axes(extents.len()).into_iter();
-        let position = shape.iter().map(|extent| if *extent == 1 { None } else { axes.next() });
-        Domain { position: position.map(Option::unwrap_or_default).collect(), extents }
-    }
-}
-
-/// Finds where a node's operands are read.
-#[derive(Clone, Copy)]
-pub(super) struct Reader<'a> {
-    pub graph: &'a Graph,
-    pub assumptions: &'a Assumptions,
-}
-
-impl Reader<'_> {
-    pub fn is_empty(&self, shape: &[Expr]) -> bool {
-        self.assumptions.at_most(shape.iter().product::<Expr>(), 0)
-    }
-
-    /// The array from which a node takes a whole operand. A library sees only bytes, so a reshape is nothing to it.
-    pub fn in_memory(&self, node: &Node, operand: Value) -> Value {
-        let takes_bytes = matches!(node.operation, Operation::Library(_));
-        if takes_bytes { self.graph.without_reshapes(operand, self.assumptions) } else { operand }
-    }
-
-    /// An element-wise operand and its position.
-    pub fn element(&self, operand: Value, at: &[Expr]) -> (Value, Vec<Expr>) {
-        (operand, broadcast_position(at, &self.graph.type_of(operand).shape))
-    }
-
-    pub fn view(&self, indices: &[Expr], at: &[Expr], domain: &[Expr]) -> Vec<Expr> {
-        indices.iter().map(|index| self.assumptions.simplify(&index.at(at), domain)).collect()
-    }
-
-    /// For each index of a gather, or start of a slice or an update: the edge rule that brings it into range, the
-    /// extent of that range, and its operand.
-    pub fn ranges(&self, reader: Value) -> Vec<(IndexOp, Expr, Value)> {
-        let (node, operands) = (self.graph.node(reader), self.graph.operands(reader));
-        let extents = &self.graph.type_of(operands[0]).shape;
-        let indices = operands[operands.len() - extents.len()..].iter().zip(extents).enumerate();
-        let ranges = indices.map(|(axis, (&index, extent))| match &node.operation {
-            Operation::Gather(edge) => (*edge, extent.clone(), index),
-            Operation::Update { steps } => {
-                let count = &self.graph.type_of(operands[1]).shape[axis];
-                (IndexOp::Clamp, extent - (count - 1) * steps[axis] as i64, index)
-            }
-            _ => (IndexOp::Clamp, extent - &node.shape()[axis] + 1, index),
-        });
-        ranges.collect()
-    }
-
-    /// Each of those indices or starts, where the position alone decides it.
-    pub fn known_indices(&self, reader: Value, at: &[Expr], domain: &[Expr]) -> Vec<Option<Expr>> {
-        let known = self.ranges(reader).into_iter().map(|(edge, extent, operand)| {
-            let node = self.graph.node(operand);
-            let index: Expr = match &node.operation {
-                _ if extent == 1 => 0.into(),
-                Operation::Const(constant) => i64::try_from(constant.to_int()).ok()?.into(),
-                Operation::Position(expr) => expr.at(&broadcast_position(at, node.shape())),
-                _ => return None,
-            };
-            // The operand wraps into its type, and the index must fit the narrowest index type.
-            let [low, high] = [Scalar::lowest, Scalar::highest]
-                .map(|limit| limit(node.dtype()).to_int().clamp(-1 << 30, 1 << 30) as i64);
-            let exact = self.assumptions.within(&index, domain, low, high);
-            exact.then(|| self.assumptions.simplify(&index.call(edge, extent), domain))
-        });
-        known.collect()
-    }
-
-    /// The element of its first operand that such a node reads or writes at a position, given its indices or starts.
-    pub fn element_at(&self, reader: Value, at: &[Expr], indices: Vec<Expr>) -> Vec<Expr> {
-        let starts = indices.iter().zip(at);
-        match &self.graph.node(reader).operation {
-            Operation::Slice => starts.map(|(start, index)| start + index).collect(),
-            Operation::Update { steps } => {
-                starts.zip(steps).map(|((start, index), &step)| start + index * step as i64).collect()
-            }
-            _ => indices,
-        }
-    }
-}
-
-/// Whether an operand must be in memory even if it is a scalar: a library's, or a loop's state, which changes.
-pub(super) fn needs_memory(node: &Node, position: usize) -> bool {
-    match node.operation {
-        Operation::Repeat(_) => (2..2 + node.types.len()).contains(&position),
-        ref other => matches!(other, Operation::Library(_)),
-    }
-}
-
-/// Splits the operands of a reduction, scan or scatter: the arrays that it combines, what its combiner needs,
-/// and a scatter's indices.
-pub(super) fn split_operands<'a>(node: &Node, operands: &'a [Value]) -> [&'a [Value]; 3] {
-    let indices = if matches!(node.operation, Operation::Scatter(_)) { node.shape().len() } else { 0 };
-    let (rest, indices) = operands.split_at(operands.len() - indices);
-    let (combined, extra) = rest.split_at(node.types.len());
-    [combined, extra, indices]
-}
-
-/// The size of a node's own code, in additions.
-pub(super) fn own_cost(node: &Node) -> u32 {
-    match &node.operation {
-        Operation::Map(op) => op.cost(node.dtype()),
-        operation if let Some(body) = operation.body() => {
-            body.nodes().map(|(_, inner)| own_cost(inner)).sum()
-        }
-        Operation::Gather(_) => 3,
-        Operation::Const(_) | Operation::Parameter(_) => 0,
-        _ => 1,
-    }
-}
-
 /// What a stage has taken on so far.
 #[derive(Default)]
 struct Draft {
@@ -163,6 +49,10 @@ struct Draft {
     domain: Vec<Expr>,
     walk: Walk,
     stacks: bool,
+    /// A reduction's axes, and how many stored steps lead to it. Reductions that agree in both will share a kernel.
+    siblings: Option<(Vec<usize>, u32)>,
+    /// If it is a product, the axes along which one block covers it. Such a block computes each operand once.
+    covered_axes: Vec<usize>,
     cost: u32,
     /// Its results, and the nodes that it reads or has yet to decide on.
     buffers: FxHashSet<Value>,
@@ -205,6 +95,7 @@ struct Placer<'a> {
     demands: Vec<Demands>,
     read_whole: Vec<bool>,
     choices: Vec<Choice>,
+    depths: Vec<u32>,
     gathered: u32,
 }
 
@@ -255,6 +146,7 @@ fn place_with(
         demands: vec![Demands::default(); graph.len()],
         read_whole: vec![false; graph.len()],
         choices: placing.choices.clone(),
+        depths: depths(graph),
         gathered: 0,
     };
     for (value, node) in graph.nodes().rev() {
@@ -301,46 +193,6 @@ fn place_with(
     placing
 }
 
-/// Estimates of the additions behind one element of a node.
-#[derive(Clone, Copy)]
-struct Work {
-    /// Users share an operand's work between them, so that a value used twice is not counted twice.
-    shared: f32,
-    /// Along the longest chain, of which sharing hides all but the end if each link has another user.
-    longest: f32,
-}
-
-/// How many neighbouring elements of a user's unrolled last axis share one element of an operand.
-fn sharers(graph: &Graph, operand: Value, user: &Node) -> f32 {
-    let is_stretched =
-        matches!(user.operation, Operation::Map(_)) && graph.type_of(operand).shape.last() == Some(&1.into());
-    let extent = user.shape().last().and_then(Expr::as_constant);
-    extent
-        .filter(|&extent| is_stretched && (1..=MAX_SHORT_AXIS).contains(&extent))
-        .map_or(1.0, |extent| extent as f32)
-}
-
-fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
-    let mut work: Vec<Work> = Vec::with_capacity(graph.len());
-    let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
-    for (value, node) in graph.nodes() {
-        let operands = graph.operands(value);
-        let shared: f32 = operands
-            .iter()
-            .map(|&used| work[used.index()].shared / users[used.index()] / sharers(graph, used, node))
-            .sum();
-        let longest = operands.iter().map(|used| work[used.index()].longest).fold(0.0, f32::max);
-        let [shared, longest] = [shared, longest].map(|behind| match node.operation {
-            _ if host.slot(value).is_some() => 0.0,
-            _ if !node.is_elementwise() => 1.0,
-            Operation::View(_) | Operation::Slice => behind.max(1.0),
-            _ => own_cost(node) as f32 + behind,
-        });
-        work.push(Work { shared, longest });
-    }
-    work
-}
-
 impl Placer<'_> {
     fn start_stage(&mut self, value: Value) {
         let graph = self.reader.graph;
@@ -380,6 +232,11 @@ impl Placer<'_> {
             domain: extents,
             walk,
             stacks: self.choices[value.index()] == Choice::Stack,
+            siblings: match &node.operation {
+                Operation::Reduce { axes, .. } => Some((axes.clone(), self.depths[value.index()])),
+                _ => None,
+            },
+            covered_axes: covered_axes(self.reader, value),
             buffers: in_memory.into_iter().collect(),
             ..Draft::default()
         });
@@ -464,13 +321,16 @@ impl Placer<'_> {
             return None;
         }
         let elements = node.types[0].elements();
-        let evaluations = demands.iter().fold(Expr::default(), |sum, ((stage, at), &share)| {
+        let apart = demands.iter().unique_by(|((stage, at), _)| {
+            let Draft { domain, siblings, .. } = &self.drafts[*stage];
+            (siblings.as_ref().filter(|_| !is_loop).ok_or(*stage), domain, at)
+        });
+        let evaluations = apart.fold(Expr::default(), |sum, ((stage, at), &share)| {
             let draft = &self.drafts[*stage];
-            let domain = &draft.domain[..];
             sum + match share {
-                _ if is_loop => domain.iter().product(),
-                Share::Piece(view) => self.points_in_piece(domain, view),
-                _ => without_shared_short_axis(draft, at).iter().product::<Expr>(),
+                _ if is_loop => draft.domain.iter().product(),
+                Share::Piece(view) => self.points_in_piece(&draft.domain, view),
+                _ => draft.evaluations(at, work <= MAX_FUSED_OPERAND_COST),
             }
         });
         if is_loop {
@@ -484,7 +344,9 @@ impl Placer<'_> {
         };
         let store_cost = 2 * node.dtype().bytes().max(4) as i64 * additions_per_byte;
         let repeated_cost = (evaluations - &elements) * (work - READ_COST).ceil() as i64;
-        (!self.reader.assumptions.at_most(repeated_cost, elements * store_cost))
+        let needs_launch = self.capabilities.family == Family::Gpu && elements == 1;
+        let launch_cost = if needs_launch { self.capabilities.grain(GPU_LAUNCH_COST) } else { 0 };
+        (!self.reader.assumptions.at_most(repeated_cost, elements * store_cost + launch_cost))
             .then_some(Reason::CheaperStored)
     }
 
@@ -546,12 +408,20 @@ impl Placer<'_> {
     }
 }
 
-/// The copies of an unrolled last axis share whatever does not depend on it.
-fn without_shared_short_axis<'a>(Draft { domain, stacks, .. }: &'a Draft, at: &[Expr]) -> &'a [Expr] {
-    let Some((last, outer)) = domain.split_last() else { return domain };
-    let varies = |var| matches!(var, Var::Value(_)) || var == Var::Axis(outer.len() as u32);
-    let short = *stacks || last.as_constant().is_some_and(|extent| extent <= MAX_SHORT_AXIS);
-    if short && !at.iter().any(|index| index.mentions(varies)) { outer } else { domain }
+impl Draft {
+    /// How often it computes a node at a position. The copies of an unrolled last axis share whatever does not depend on it.
+    fn evaluations(&self, at: &[Expr], suits_product: bool) -> Expr {
+        let is_unrolled = |axis: usize| {
+            let is_short = self.domain[axis].as_constant().is_some_and(|extent| extent <= MAX_SHORT_AXIS);
+            axis + 1 == self.domain.len() && (self.stacks || is_short)
+        };
+        let is_shared = |&axis: &usize| {
+            let varies = |var| matches!(var, Var::Value(_)) || var == Var::Axis(axis as u32);
+            (is_unrolled(axis) || (suits_product && self.covered_axes.contains(&axis)))
+                && !at.iter().any(|index| index.mentions(varies))
+        };
+        (0..self.domain.len()).filter(|axis| !is_shared(axis)).map(|axis| &self.domain[axis]).product()
+    }
 }
 
 /// The sizes that a node's indexing needs.

@@ -8,6 +8,7 @@ use super::kinds::Kind;
 use super::vectorise::{Form, Vectoriser};
 use super::width::{Ends, is_repeatable, plan};
 use super::{CACHE_LINE, Id, Ids, Masking, Node, Shape, VectorStep};
+use crate::code::STREAM;
 
 /// A range is worth aligning if it takes this many trips of the main loop.
 const TRIPS_WORTH_ALIGNING: usize = 6;
@@ -103,6 +104,19 @@ impl Vectoriser<'_> {
         Some(self.b.cast(short, self.kernel.type_of(lanes.index)))
     }
 
+    /// Whether the launch has this loop write around the cache. The argument after the kernel's own tells.
+    fn streams(&mut self, lanes: &Lanes) -> Id {
+        let writes_buffer =
+            |inst: &Inst| matches!(inst, Inst::Store { at, .. } if matches!(at.memory, Memory::Buffer(_)));
+        if !lanes.body.iter().any(writes_buffer) {
+            return self.b.constant(false.into(), 1);
+        }
+        let rule = self
+            .b
+            .node(Node::Argument(self.kernel.scalars.len() as u32), Shape { dtype: DType::U64, lanes: 1 });
+        self.b.apply_int(Op::Eq, rule, STREAM.into())
+    }
+
     /// Runs masked vectors up to a cache line's start, then whole ones, then the rest masked. A short range is not
     /// aligned, and may end with whole vectors that overlap. There is no fold, whose order cannot depend on addresses.
     fn aligned(&mut self, lanes: &Lanes, [most, least]: [usize; 2], dtype: DType, (start, end): (Id, Id)) {
@@ -112,11 +126,22 @@ impl Vectoriser<'_> {
             let boundary = self.b.apply(Op::Add, &[start, head]);
             self.b.apply(Op::Select, &[short, start, boundary])
         });
+        // A line that is written around the cache must not be written in it too, which takes hundreds of cycles. So such a
+        // launch repeats no iteration of a whole vector, and leaves all of a short range to the masked ones.
+        let streams =
+            (self.machine.masking == Masking::WideLanes && is_repeatable(lanes)).then(|| self.streams(lanes));
+        let boundary = streams.map_or(boundary, |streams| {
+            let is_all_masked = self.b.apply(Op::And, &[streams, short]);
+            self.b.apply(Op::Select, &[is_all_masked, end, boundary])
+        });
         // The few trips of this outer loop share one copy of each body.
         let open = self.b.open_loop([start, boundary].into_iter().collect());
         let (from, stop) = (open.current[0], open.current[1]);
-        let fills = self.machine.masking == Masking::WideLanes && is_repeatable(lanes);
-        let trips = if fills { Trips::Filled(dtype, (start, end)) } else { Trips::Masked(dtype) };
+        let trips = streams.map_or(Trips::Masked(dtype), |streams| {
+            let [low, high] =
+                [(from, start), (stop, end)].map(|(own, all)| self.b.apply(Op::Select, &[streams, own, all]));
+            Trips::Filled(dtype, (low, high))
+        });
         self.vectors(lanes, least, (from, stop), &[], trips);
         let unfinished = self.b.apply(Op::Lt, &[stop, end]);
         self.b.push(VectorStep::ExitUnless(unfinished));

@@ -8,7 +8,7 @@ use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 
 use crate::arrays::nodes;
-use crate::lazy::{Build, Node, Recipe, build};
+use crate::lazy::{Build, Node, Recipe, Scope, build};
 use crate::{Array, Arrays, Element, Integer, Kind, Sizes};
 
 /// What a read outside an array gives.
@@ -75,12 +75,27 @@ impl Build {
         }
         let rule = || format!("an array of shape {:?} has no element to read", source.ty.shape);
         self.require(ty.elements().at_most(1), source.ty.elements(), rule)?;
-        let value = read(self, ty.clone())?;
+        let value = read(self, ty)?;
         if edge != Edge::Error {
             return Ok(value);
         }
-        let (message, inside) = (self.message("an index is out of range"), inside(self, mask)?);
-        self.node(Recipe::Checked(message.into()), &[value, inside], ty)
+        let inside = inside(self, mask)?;
+        self.checked(value, inside, self.message("an index is out of range").into())
+    }
+
+    /// `value`, which fails unless all of `holds` is true.
+    pub(super) fn checked(
+        &mut self,
+        value: Arc<Node>,
+        mut holds: Arc<Node>,
+        failure: Failure,
+    ) -> Result<Arc<Node>> {
+        // A condition that a loop does not change is then looked through once, and not on each trip.
+        if holds.scope < value.scope && !holds.ty.shape.is_empty() && !Scope::is_element(&value) {
+            holds = self.reduce(Op::And, &holds, ..)?;
+        }
+        let ty = value.ty.clone();
+        self.node(Recipe::Checked(failure), &[value, holds], ty)
     }
 
     /// `source` read at `indices` over `shape`, where they may be out of range.
@@ -259,8 +274,8 @@ impl<T: Kind> Array<T> {
     }
 
     fn checked(&self, b: &mut Build, holds: &Array<bool>, failure: Failure) -> Result<Arc<Node>> {
-        let operands = [b.operand(self)?, b.operand(holds)?];
-        b.node(Recipe::Checked(failure), &operands, operands[0].ty.clone())
+        let (value, holds) = (b.operand(self)?, b.operand(holds)?);
+        b.checked(value, holds, failure)
     }
 }
 

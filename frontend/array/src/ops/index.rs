@@ -9,7 +9,7 @@ use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 use itertools::Itertools;
 
-use crate::lazy::{Build, Node, Recipe, build};
+use crate::lazy::{Build, Node, build};
 use crate::{Array, DynArray, Edge, Integer, Kind, Size};
 
 /// A list of [`Selector`]s, for [`Array::index`] and [`Array::assign`]. Axes that it does not reach are taken whole.
@@ -258,8 +258,8 @@ impl Build {
             Pick::Stride { .. } => None,
         });
         let (indices, extents): (Vec<_>, Vec<_>) = given.unzip();
-        let (inside, ty) = (self.all_inside(&indices, &extents)?, result.ty.clone());
-        self.node(Recipe::Checked(self.message("an index is out of range").into()), &[result, inside], ty)
+        let inside = self.all_inside(&indices, &extents)?;
+        self.checked(result, inside, self.message("an index is out of range").into())
     }
 }
 

@@ -1,9 +1,10 @@
 //! Patterns of several nodes whose adjoint is cheaper than that of each in turn.
 
-use fusewire_ir::Op;
 use fusewire_ir::graph::{Graph, Operation, Value, broadcast_position};
 use fusewire_ir::index::{self, Expr, Var};
+use fusewire_ir::{Op, Scalar};
 use itertools::{Itertools, izip};
+use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::invert::is_linear;
@@ -17,14 +18,28 @@ pub(super) fn prepared(code: &Code) -> Code {
 
 /// `x[:, 5][2]` names one element, and its cotangent need not pass through a whole column.
 fn with_views_joined(graph: &Graph) -> Graph {
-    let mut old = graph.nodes().map(|(value, _)| value);
+    let is_linear_view = |value: Value| matches!(&graph.node(value).operation, Operation::View(indices) if indices.iter().all(is_linear));
+    let mut is_joined = vec![false; graph.len()];
+    for (view, _) in graph.nodes().filter(|&(value, _)| is_linear_view(value)) {
+        let inner = graph.operands(view)[0];
+        is_joined[inner.index()] = is_linear_view(inner) && graph.use_count(inner) == 1;
+    }
+    graph.roots().for_each(|root| is_joined[root.index()] = false);
+    let (mut is_joined, mut joined) =
+        (is_joined.into_iter(), FxHashMap::<Value, (Value, Vec<Expr>)>::default());
     graph.rebuild(|new, node, operands| {
-        let (view, Operation::View(outer)) = (old.next()?, &node.operation) else { return None };
-        let Operation::View(inner) = &new.node(operands[0]).operation else { return None };
-        (graph.use_count(graph.operands(view)[0]) == 1 && outer.iter().chain(inner).all(is_linear))
-            .then_some(())?;
-        let joined = Operation::View(inner.iter().map(|index| index.at(outer)).collect());
-        Some(new.add(joined, &new.operands(operands[0]), node.types[0].clone()))
+        let (is_joined, Operation::View(own)) = (is_joined.next()?, &node.operation) else { return None };
+        let (source, indices) = match joined.remove(&operands[0]) {
+            Some((source, inner)) => (source, inner.iter().map(|index| index.at(own)).collect()),
+            None => (operands[0], own.clone()),
+        };
+        if !is_joined {
+            return Some(new.add(Operation::View(indices), &[source], node.types[0].clone()));
+        }
+        // This keeps the view's number, and does not count as a user of its source.
+        let unused = new.add(Operation::Const(Scalar::zero(node.dtype())), &[], node.types[0].clone());
+        joined.insert(unused, (source, indices));
+        Some(unused)
     })
 }
 

@@ -4,6 +4,7 @@ mod aliasing;
 mod apply;
 mod cache_keys;
 mod complex;
+mod components;
 mod control;
 mod drivers;
 mod errors;

@@ -137,3 +137,27 @@ fn a_window_that_leaves_its_array_ends_a_loop() {
         assert_eq!(target.eval(&total).unwrap_err().kind(), ErrorKind::Check, "on {target:?}");
     }
 }
+
+#[test]
+fn adding_to_a_window_reads_it_in_place() {
+    let rows = 600;
+    let added = repeat(rows as i32 - 1, ramp([rows, WIDTH]), |trip, a| {
+        a.update((trip, zero()), &[1, 1], &(a.window((trip, zero()), [1, WIDTH]) + 0.5))
+    });
+    let wanted = (0..rows * WIDTH).map(|k| k as f32 + if k < (rows - 1) * WIDTH { 0.5 } else { 0.0 });
+    assert_everywhere(&added, &wanted.collect::<Vec<_>>());
+    for target in fresh_targets() {
+        let made = bytes_made(&target, || drop(target.eval(&added).unwrap()));
+        assert!(made < rows * WIDTH * 4 + 4 * WIDTH, "{made} bytes on {target:?}");
+    }
+}
+
+#[test]
+fn a_loop_finds_a_bad_index_that_it_does_not_change() {
+    let indices = Array::from(vec![0, 3, 1]);
+    let looped = |trips| repeat(trips, ramp([3]), |_, a| a.gather(&indices, Edge::Error));
+    for target in fresh_targets() {
+        assert_eq!(target.eval(looped(5)).unwrap_err().kind(), ErrorKind::Check, "on {target:?}");
+        assert_eq!(target.eval(looped(0)).unwrap().to_vec().unwrap(), [0.0, 1.0, 2.0]);
+    }
+}

@@ -51,3 +51,12 @@ fn a_gradient_reads_back_from_its_text() {
     assert!(["repeat", "scatter", "scan"].iter().all(|word| text.contains(word)), "{text}");
     assert_eq!(text.parse::<Graph>().as_ref(), Ok(&gradient), "{text}");
 }
+
+#[test]
+fn adding_to_an_element_passes_its_cotangent_on_unchanged() {
+    let graph = graph(grad(numbers(&[90, 70], 0), |x| {
+        let sum = x.index_axis(1, 30).index_axis(0, 2) + 1.0;
+        x.update_at([2, 30], &[1, 1], &sum.insert_axis(0).insert_axis(0)).powi(2).sum(..)
+    }));
+    assert_eq!(graph.nodes().filter(|(_, node)| node.operation.is_update()).count(), 1);
+}

@@ -135,6 +135,25 @@ fn the_smallest_and_the_largest_along_a_leading_axis() {
 }
 
 #[test]
+fn the_smallest_of_a_long_row_are_the_earliest_among_equals() {
+    let len = 9001;
+    let mut elements: Vec<i32> = (0..2 * len).map(|k| k * 7919 % 1500).collect();
+    elements[2 * len as usize - 1] = -1;
+    let array = Array::from_vec(elements.clone(), [2, len as usize]).unwrap();
+    for count in [1, 2, 9] {
+        let first = |row: &[i32]| {
+            let mut order: Vec<i32> = (0..len).collect();
+            order.sort_by_key(|&index| row[index as usize]);
+            order[..count].to_vec()
+        };
+        let wanted: Vec<i32> = elements.chunks(len as usize).flat_map(first).collect();
+        for target in targets(["cpu", "reference"]) {
+            assert_eq!(computed(&target, array.smallest(count, 1).indices), wanted);
+        }
+    }
+}
+
+#[test]
 fn quantiles_by_each_kind_of_method() {
     let (array, q) = (Array::from(vec![40.0f32, 10.0, 30.0, 20.0]), Array::from(vec![0.0, 0.25, 0.5, 1.0]));
     for (method, wanted) in [

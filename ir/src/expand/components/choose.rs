@@ -70,16 +70,18 @@ struct Chooser<'a> {
     forms: Vec<Form>,
 }
 
-/// `None` if nothing would change.
+/// `None` if nothing would change. Only the last round writes out reductions of arrays that stay whole, since another would
+/// take their terms for a reason to split those.
 pub(super) fn forms(
     graph: &Graph,
+    is_last_round: bool,
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Vec<Form>> {
     let forms = vec![Form::Whole; graph.len()];
     let mut chooser =
         Chooser { graph, capabilities, assumptions, facts: facts(graph), widest: FEW_COMPONENTS, forms };
-    chooser.start()?;
+    chooser.start(is_last_round)?;
     chooser.spread_back();
     chooser.spread_forward();
     chooser.spread_back();
@@ -208,7 +210,7 @@ impl Chooser<'_> {
     }
 
     /// Marks what the distinctions ask for. `None` if there is none that counts.
-    fn start(&mut self) -> Option<()> {
+    fn start(&mut self, is_last_round: bool) -> Option<()> {
         let graph = self.graph;
         let found = graph.nodes().filter_map(|(value, _)| Some((value, self.distinction(value)?)));
         let found: Vec<_> = found
@@ -224,7 +226,7 @@ impl Chooser<'_> {
             let is_split = self.is_worth_splitting(extent_of(array), &by_extent[extent_of(array)]);
             // Lanes along such a row would spend most of their time on being folded.
             let is_written_out = distinction == Distinction::Reduction
-                && (is_split || self.capabilities.family == Family::Cpu);
+                && (is_split || (is_last_round && self.capabilities.family == Family::Cpu));
             let is_narrow =
                 (is_split || is_written_out) && self.assumptions.at_most(extent_of(array), MAX_COMPONENTS);
             let Some(width) =
@@ -300,13 +302,25 @@ impl Chooser<'_> {
         }
     }
 
+    /// Whether the users of a node should have components too.
+    fn leads_on(&self, value: Value) -> bool {
+        let is_few = |extent: &Expr| extent.as_constant().is_some_and(|extent| extent <= FEW_COMPONENTS);
+        let is_computed = matches!(self.graph.node(value).operation, Operation::Map(_))
+            && !self.facts[value.index()].is_generated;
+        match self.forms[value.index()] {
+            Form::Parts => true,
+            Form::Both => is_computed && self.shape(value).last().is_some_and(is_few),
+            Form::Whole | Form::Terms => false,
+        }
+    }
+
     /// Also settles which nodes are too dear to compute twice.
     fn spread_forward(&mut self) {
         let graph = self.graph;
         let mut costs = vec![0; graph.len()];
         for (value, node) in graph.nodes() {
             let operands = graph.operands(value);
-            let is_parted = |operand: &Value| self.forms[operand.index()] == Form::Parts;
+            let is_parted = |&operand: &Value| self.leads_on(operand);
             let is_alike =
                 |operand: &Value| is_parted(operand) && self.shape(*operand).last() == node.shape().last();
             match node.operation {

@@ -26,10 +26,11 @@ pub(crate) fn split_components(
     assumptions: &Assumptions,
 ) -> Option<Graph> {
     let mut latest: Option<Graph> = None;
-    for _ in 0..ROUNDS {
+    for round in 1..=ROUNDS {
         let current = latest.as_ref().unwrap_or(graph);
-        let Some(forms) = choose::forms(current, capabilities, assumptions) else { break };
-        latest = Some(tidy(&split::split(current, &forms, assumptions)));
+        if let Some(forms) = choose::forms(current, round == ROUNDS, capabilities, assumptions) {
+            latest = Some(tidy(&split::split(current, &forms, assumptions)));
+        }
     }
     latest
 }

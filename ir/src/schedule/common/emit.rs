@@ -35,13 +35,25 @@ pub struct Emitter<'a> {
     /// The arrays that are computed wherever they are read.
     pub producers: FxHashMap<ArrayId, Arc<Code>>,
     postponed_stores: Option<Vec<(ArrayId, Expr, Value)>>,
+    /// An update's base, and the result that has taken its buffer over.
+    taken_over: Option<(ArrayId, ArrayId)>,
     polls_loops: bool,
 }
 
 impl<'a> Emitter<'a> {
     pub fn new(arrays: &'a [Array], polls_loops: bool) -> Emitter<'a> {
         let (buffers, index, registers, windows, producers) = Default::default();
-        Emitter { arrays, buffers, index, registers, windows, producers, postponed_stores: None, polls_loops }
+        Emitter {
+            arrays,
+            buffers,
+            index,
+            registers,
+            windows,
+            producers,
+            postponed_stores: None,
+            taken_over: None,
+            polls_loops,
+        }
     }
 
     /// Leaves a loop that may be long if the launch is being abandoned.
@@ -166,11 +178,15 @@ impl<'a> Emitter<'a> {
         result
     }
 
-    /// Reads an array that the kernel does not write, or a window that is complete.
+    /// Reads an array that the kernel does not write, a window that is complete, or an element that is about to be updated.
     pub fn load(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr) -> Value {
         if let Some(window) = self.windows.get(&array) {
             let at = self.index.address(b, window.memory, &(offset - &window.origin));
             return b.load_settled(at);
+        }
+        if let Some((_, result)) = self.taken_over.filter(|&(base, _)| base == array) {
+            let at = self.exact_address(b, result, offset);
+            return b.load(at);
         }
         let at = self.address(b, array, offset, false);
         b.load_invariant(at)
@@ -231,6 +247,9 @@ impl<'a> Emitter<'a> {
     fn stages(&mut self, b: &mut Builder, stages: &[Stage], position: &[Expr], offset: &Expr) -> Vec<Value> {
         let mut to_combine = Vec::new();
         for stage in stages {
+            if let Sink::Update(Overwrite { base, reads_in_place: true, .. }) = stage.sink {
+                self.taken_over = Some((base, stage.results[0].1));
+            }
             let indices = match &stage.sink {
                 Sink::Scatter(_, indices)
                 | Sink::Update(Overwrite { place: Place::Indices(indices), .. }) => &indices[..],

@@ -3,7 +3,7 @@
 use crate::Op;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
-use crate::schedule::common::cpu::{COLUMNS, ROW_RUN, TASK_WORK, for_each};
+use crate::schedule::common::cpu::{COLUMNS, ROW_RUN, TASK_WORK, for_each, parallel};
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
@@ -12,6 +12,9 @@ use crate::schedule::{Scheduler, nth_run};
 
 /// A last axis of at most this extent fills vectors so poorly that a reduction runs along the one before.
 const NARROW: i64 = 8;
+
+/// A chain of rows this short stays in the first-level cache.
+const FEW_COLUMNS: i64 = 64;
 
 /// At most this many runs, or elements of a column, are added one after another.
 const CHAIN: i64 = 128;
@@ -27,7 +30,12 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     // A pixel's channels are reduced side by side.
     let channels = nest.short_axis().filter(|_| narrow && built_in && !nest.reduced[last]);
     let sweep = Sweep::new(scheduler, nest, axis, channels);
-    if !nest.reduced[axis] {
+    if !nest.reduced[last]
+        && !narrow
+        && scheduler.assumptions.at_most(&nest.domain[last], scheduler.grain(FEW_COLUMNS))
+    {
+        reduce_few_columns(scheduler, &sweep.nest)
+    } else if !nest.reduced[axis] {
         reduce_columns(scheduler, &sweep)
     } else if built_in {
         reduce_rows(scheduler, &sweep)
@@ -162,6 +170,27 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
                 emitter.finish(b, nest, &split, (&nest.kept(position), part), totals);
             }
         });
+    });
+    nest.second_pass(&split)
+}
+
+/// The lanes lie along a short last axis that is kept, and each goes down its column with its totals in registers.
+fn reduce_few_columns(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
+    let (row_shape, kept_shape) = (nest.folded(&nest.domain), nest.kept(&nest.domain));
+    let (rows, chain): (Expr, _) = (row_shape.iter().product(), scheduler.max_chain(nest, CHAIN));
+    let split = scheduler.split(nest, rows.div_ceil(chain), true);
+    let shape = split.arrange(split.parts.clone(), kept_shape);
+    parallel(scheduler, &shape, rows.at_most(chain) * nest.work(), |emitter, b, at| {
+        let (part, kept) = at.split_first().expect("the first index is the part");
+        let rows = emitter.index.size(b, &rows);
+        let [first, stop] = nth_run(part, chain, &rows).map(|limit| emitter.index.value(b, &limit));
+        let identities = emitter.identities(b, nest);
+        let totals = b.repeat((first, stop, 1), &identities, |b, row, totals| {
+            let folded = emitter.index.unflatten(b, &unknown(row), &row_shape);
+            let values = emitter.point(b, nest, &nest.position(kept, &folded));
+            emitter.accumulate(b, nest, totals, &values)
+        });
+        emitter.finish(b, nest, &split, (kept, part), &totals);
     });
     nest.second_pass(&split)
 }

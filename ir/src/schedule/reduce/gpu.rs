@@ -17,6 +17,9 @@ const MAX_TRIPS: i64 = 256;
 /// A reduction is split to fill the device only while each work-item keeps this many trips.
 const MIN_TRIPS: i64 = 8;
 
+/// With too little to fill the device, a work-item takes only one or two points that cost more than this.
+const HEAVY_POINT: i64 = 32;
+
 /// The work-items for each of so many results, which each combine so many runs.
 fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> i64 {
     let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
@@ -31,6 +34,9 @@ fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -
     let is_little = || assumptions.at_most(results, 2) || assumptions.at_most(results * count, 2 * to_fill);
     if assumptions.at_most(count, MIN_TRIPS) || !(reads_rows || is_little()) {
         return 1;
+    }
+    if !reads_rows && nest.cost() > HEAVY_POINT && assumptions.at_most(size / 2, count) {
+        return size;
     }
     let small = SMALL_TEAMS
         .into_iter()

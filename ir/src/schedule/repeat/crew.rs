@@ -22,7 +22,7 @@ pub(super) struct Crew {
 }
 
 /// Whether its work-items must run together.
-fn cooperates(kernel: &Kernel) -> bool {
+pub(super) fn cooperates(kernel: &Kernel) -> bool {
     !kernel.shared.is_empty() || kernel.contains(Inst::is_collective)
 }
 

@@ -1,5 +1,6 @@
 //! A loop over whole arrays is a program of its own, which the host runs again and again.
 
+mod abreast;
 mod crew;
 mod light;
 mod storage;
@@ -45,7 +46,7 @@ pub(super) fn schedule(stage: &Stage, body: &Graph, lowering: &mut Lowering) -> 
         bound,
         go,
         in_runs: run.is_some(),
-        body: run.unwrap_or(trip),
+        body: run.unwrap_or_else(|| abreast::launch_abreast(trip, lowering)),
         scalars,
         inputs,
         results,

@@ -1,6 +1,6 @@
 //! Scatters on a GPU, by atomics. Copies of a small result, in shared memory or in a buffer, keep those from colliding.
 
-use super::{UPDATES_PER_ELEMENT, fixed_point, total_cells};
+use super::{UPDATES_PER_ELEMENT, fixed_point, sends_rows, total_cells};
 use crate::error::{Error, Result};
 use crate::float_sum::FloatSum;
 use crate::index::Expr;
@@ -112,7 +112,9 @@ pub(super) fn schedule(
 ) -> Result<()> {
     let (assumptions, capabilities) = (scheduler.assumptions, scheduler.capabilities);
     let ty = scheduler.arrays[result].ty.clone();
-    let (cells, item) = (Cells::new(nest, ty.dtype, capabilities)?, Item::new(scheduler, nest, true));
+    // Neighbouring work-items then update neighbouring bins, which takes far fewer atomic accesses to memory.
+    let takes_runs = !sends_rows(nest, &ty.shape) || nest.short_axis().is_some();
+    let (cells, item) = (Cells::new(nest, ty.dtype, capabilities)?, Item::new(scheduler, nest, takes_runs));
     let bins = ty.elements();
     let worthwhile = item.domain.iter().product::<Expr>().div_floor(&bins * UPDATES_PER_ELEMENT);
     let fits =

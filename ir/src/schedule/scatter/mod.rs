@@ -14,7 +14,7 @@ use crate::index::Expr;
 use crate::schedule::Scheduler;
 use crate::schedule::common::index_width;
 use crate::schedule::common::nest::Nest;
-use crate::stage::ArrayId;
+use crate::stage::{ArrayId, ScalarStep, Sink};
 
 /// A private copy is worth its own filling and combining if it takes this many updates for each element.
 const UPDATES_PER_ELEMENT: i64 = 4;
@@ -34,6 +34,19 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Result<()> {
     }
     cpu::schedule(scheduler, nest, result, sum);
     Ok(())
+}
+
+/// Whether each row of the values goes to a whole row of a result of this shape.
+fn sends_rows(nest: &Nest, shape: &[Expr]) -> bool {
+    let (stage, last) = (&nest.stages[0], nest.domain.len() - 1);
+    let Sink::Scatter(_, indices) = &stage.sink else { return false };
+    let Some((&column, row)) = indices.split_last().filter(|_| last > 0 && !stage.has_loop()) else {
+        return false;
+    };
+    let varies = stage.varies_along(last);
+    matches!(&stage.steps[column], ScalarStep::Position(index, dtype) if *index == Expr::axis(last) && dtype.bytes() >= 4)
+        && shape.last() == nest.domain.last()
+        && !row.iter().any(|&index| varies[index])
 }
 
 /// Stores the total of each of `count` bins' cells.

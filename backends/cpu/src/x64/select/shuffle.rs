@@ -183,7 +183,36 @@ impl Selector<'_> {
         })
     }
 
-    fn pick_words(&mut self, words: Origins) -> Value {
+    /// Blends the sources whose wanted words lie in different places, so that one permutation serves them all.
+    fn overlay(&mut self, words: &mut Origins) {
+        let places = |words: &Origins, source: Value| {
+            words
+                .iter()
+                .flatten()
+                .filter(|word| word.0 == source)
+                .fold(0u8, |places, word| places | 1 << word.1)
+        };
+        let mut layers = Parts::new();
+        for source in sources_of(words) {
+            let own = places(words, source);
+            let Some(layer) = layers.iter_mut().find(|layer| places(words, **layer) & own == 0) else {
+                layers.push(source);
+                continue;
+            };
+            let blended = self.binary(vector::BLEND_WORDS.imm8(own), *layer, source);
+            words
+                .iter_mut()
+                .flatten()
+                .filter(|word| [*layer, source].contains(&word.0))
+                .for_each(|word| word.0 = blended);
+            *layer = blended;
+        }
+    }
+
+    fn pick_words(&mut self, mut words: Origins) -> Value {
+        if !self.avx512 {
+            self.overlay(&mut words);
+        }
         let sources = sources_of(&words);
         if self.avx512 && sources.len() > 1 {
             return self.permute(vector::PERMUTE_TWO_BY_WORDS, 4, words);

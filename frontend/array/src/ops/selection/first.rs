@@ -100,7 +100,7 @@ impl<T: Number> Array<T> {
             let (keys, count) = (b.operand(&rows.values)?, b.size(count)?);
             let mut shape = keys.ty.shape.clone();
             let len = shape.pop().expect("the rows have an axis");
-            b.require(&count, &len, || format!("an axis of {len} elements has no {count} to take"))?;
+            b.require(&count, &len, || format!("{count} elements cannot be taken from an axis of {len}"))?;
             shape.push(count);
             Ok(b.call(&FIRST, &[], &[keys], vec![Type { dtype: DType::I32, shape }])?.remove(0))
         });

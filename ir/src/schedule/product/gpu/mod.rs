@@ -15,17 +15,13 @@ use crate::schedule::common::item::all;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::map::transpose::is_in_order;
 use crate::schedule::{Scheduler, Split, nth_run};
-use crate::stage::ScalarStep;
+use crate::stage::{Product, ScalarStep};
 
 /// The fewest terms in a part of a product that is split to fill the device.
 const MIN_PART: i64 = 256;
 
 /// The longest code, in additions, that follows a work-item's totals. More goes in a kernel of its own.
 const MAX_EPILOGUE_COST: i64 = 2000;
-
-pub fn knob(name: &str, usual: i64) -> i64 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Blocks {
@@ -73,21 +69,21 @@ impl Shape {
         [&contraction.batch()[..], &sides].concat()
     }
 
-    /// Whether the product is at least a block each way, and has so many of them for each compute unit.
+    /// Whether the product is most of a block each way, and has so many of them for each compute unit.
     fn fills(self, scheduler: &Scheduler, contraction: &Contraction, per_unit: i64) -> bool {
         let (assumptions, units) = (scheduler.assumptions, i64::from(scheduler.capabilities.compute_units));
-        [ROWS, COLUMNS].iter().all(|&side| assumptions.at_most(self.sides[side], contraction.extent(side)))
+        [ROWS, COLUMNS]
+            .iter()
+            .all(|&side| assumptions.at_most(self.sides[side] * 3 / 4, contraction.extent(side)))
             && assumptions.at_most(units * per_unit, self.blocks(contraction).iter().product::<Expr>())
     }
 
     /// How the terms are split, and how many each part has.
     fn split(self, scheduler: &mut Scheduler, contraction: &Contraction) -> (Split, Expr) {
         let (nest, depth) = (&contraction.nest, contraction.depth());
-        let groups = knob("FW_FILL", 2)
-            * i64::from(scheduler.capabilities.compute_units)
-            * (256 / self.group_size).clamp(1, knob("FW_SCALE", 1));
+        let groups = 2 * i64::from(scheduler.capabilities.compute_units);
         let to_fill = Expr::from(groups).div_floor(self.blocks(contraction).iter().product::<Expr>());
-        let parts = to_fill.at_most(depth.div_floor(scheduler.grain(knob("FW_PART", MIN_PART))));
+        let parts = to_fill.at_most(depth.div_floor(scheduler.grain(MIN_PART)));
         let parts = parts.at_least(depth.div_ceil(scheduler.grain(MAX_CHAIN).max(4 * self.chunk)));
         let span = depth.div_ceil(parts).div_ceil(self.chunk) * self.chunk;
         let mut split = scheduler.split(nest, depth.div_ceil(&span), true);
@@ -142,6 +138,13 @@ impl Block<'_> {
 }
 
 impl Contraction {
+    /// The same product, whose sizes show which of them are multiples of a number. Its accesses can then be joined.
+    fn with_multiples(&self, factor: i64, scheduler: &Scheduler) -> Contraction {
+        let nest = self.nest.clone().with_multiples(factor, scheduler.assumptions);
+        let product = Product::find(&nest.stages[0], &nest.domain, &nest.reduced, &scheduler.arrays);
+        Contraction { product: product.expect("it was one before"), nest, terms: self.terms }
+    }
+
     /// Whether a side's neighbouring terms are neighbours in memory.
     fn has_terms_in_order(&self, side: usize) -> bool {
         self.product.sides[side]

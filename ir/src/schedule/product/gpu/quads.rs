@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Block, Shape, knob};
+use super::{Block, Shape};
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::Scheduler;
@@ -12,7 +12,7 @@ use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::item::RUN;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::product::{COLUMNS, Contraction, ROWS};
-use crate::stage::{Product, ScalarStep};
+use crate::stage::ScalarStep;
 
 const MIN_CHUNK: i64 = 8;
 
@@ -53,11 +53,6 @@ impl Quads {
         if is_light && fits(&large) && large.shape().fills(scheduler, contraction, 1) {
             return Some(large);
         }
-        match knob("FW_QUADS", 0) {
-            1 if is_light && fits(&large) => return Some(large),
-            2 if is_light => return Some(Quads { items: 8, quads: 2 }),
-            _ => {}
-        }
         let half = Quads { items: (items / 2).max(1), ..small };
         let is_thin = is_within(ROWS, half.side()) || is_within(COLUMNS, half.side());
         [small, half].into_iter().skip(is_thin.into()).find(fits)
@@ -92,10 +87,7 @@ impl Quads {
     pub fn schedule(self, scheduler: &mut Scheduler, contraction: &Contraction) -> Option<Nest> {
         let assumptions = scheduler.assumptions;
         let whole_quads = [ROWS, COLUMNS].map(|side| assumptions.divides(RUN, contraction.extent(side)));
-        let nest = contraction.nest.clone().with_multiples(RUN, assumptions);
-        let product = Product::find(&nest.stages[0], &nest.domain, &nest.reduced, &scheduler.arrays)
-            .expect("it was one before");
-        let aligned = Contraction { nest, product, terms: contraction.terms };
+        let aligned = contraction.with_multiples(RUN, scheduler);
         self.shape().launch(scheduler, contraction, |emitter, b, block| {
             let own = [block.local.div_floor(self.items), block.local.modulo(self.items)];
             let square = Square {

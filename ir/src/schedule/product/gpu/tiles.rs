@@ -4,7 +4,7 @@
 
 use itertools::{Itertools, iproduct};
 
-use super::{Block, Shape, knob};
+use super::{Block, Shape};
 use crate::index::Expr;
 #[cfg(doc)]
 use crate::kernel::Inst;
@@ -28,7 +28,12 @@ pub(in crate::schedule::product) struct Tiles {
     chunk: i64,
 }
 
-const LARGE: Tiles = Tiles { subgroups: [2, 4], tiles: [4, 4], chunk: 8 };
+/// A product of `f32` with no more terms is bound by memory, and is quicker without the conversions.
+const FEW_TERMS: i64 = 32;
+
+/// Each was the fastest of about ten shapes on an H200, for the products that it fills the device with.
+const LARGE: Tiles = Tiles { subgroups: [2, 2], tiles: [4, 4], chunk: 8 };
+const TALL: Tiles = Tiles { subgroups: [4, 1], tiles: [2, 4], chunk: 16 };
 const MEDIUM: Tiles = Tiles { subgroups: [2, 2], tiles: [2, 4], chunk: 16 };
 const SMALL: Tiles = Tiles { subgroups: [2, 2], tiles: [1, 2], chunk: 32 };
 
@@ -42,24 +47,14 @@ impl Tiles {
         let is_plain = product.types.iter().all(|types| types.len() == 1)
             && contraction.nest.stages[0].sums_products()
             && factors.iter().all(|&factor| matches!(product.inner.steps[factor], ScalarStep::Operand(..)));
-        if !(capabilities.multiplies_tiles && is_plain && dtype.is_float()) {
+        let is_shallow =
+            || dtype == DType::F32 && scheduler.assumptions.at_most(contraction.depth(), FEW_TERMS);
+        if !(capabilities.multiplies_tiles && is_plain && dtype.is_float()) || is_shallow() {
             return None;
         }
-        let tiles = match knob("FW_TILES", -1) {
-            0 => return None,
-            1 => LARGE,
-            2 => MEDIUM,
-            3 => SMALL,
-            4 => Tiles { subgroups: [2, 2], tiles: [4, 4], chunk: 8 },
-            5 => Tiles { subgroups: [4, 2], tiles: [2, 4], chunk: 8 },
-            6 => Tiles { subgroups: [2, 2], tiles: [2, 4], chunk: 8 },
-            7 => Tiles { subgroups: [2, 2], tiles: [1, 4], chunk: 16 },
-            _ if LARGE.shape().fills(scheduler, contraction, 1) => {
-                return (dtype == DType::F64).then_some(LARGE);
-            }
-            _ if MEDIUM.shape().fills(scheduler, contraction, 1) => MEDIUM,
-            _ => SMALL,
-        };
+        let fills = |&(tiles, per_unit): &(Tiles, i64)| tiles.shape().fills(scheduler, contraction, per_unit);
+        let tiles =
+            [(LARGE, 2), (MEDIUM, 1), (TALL, 1)].into_iter().find(fills).map_or(SMALL, |(tiles, _)| tiles);
         let elements: i64 =
             [ROWS, COLUMNS].iter().map(|&side| 2 * tiles.layout(contraction, side).len()).sum();
         let fits = elements as usize * size_of::<f64>() <= capabilities.max_shared_bytes
@@ -84,6 +79,8 @@ impl Tiles {
     }
 
     pub fn schedule(self, scheduler: &mut Scheduler, contraction: &Contraction) -> Option<Nest> {
+        let has_whole_pairs = scheduler.assumptions.divides(2, contraction.extent(COLUMNS));
+        let aligned = contraction.with_multiples(2, scheduler);
         self.shape().launch(scheduler, contraction, |emitter, b, block| {
             let layouts = [ROWS, COLUMNS].map(|side| self.layout(contraction, side));
             let shared = layouts.map(|layout| b.shared(DType::F64, 2 * layout.len() as u32));
@@ -97,7 +94,7 @@ impl Tiles {
             let mut item =
                 Item { emitter, tiles: self, contraction, block, layouts, shared, start, line, pair };
             let totals = item.totals(b);
-            item.finish(b, &totals);
+            item.finish(b, (&aligned, has_whole_pairs), &totals);
         })
     }
 }
@@ -232,17 +229,26 @@ impl Item<'_, '_> {
         state
     }
 
-    fn finish(&mut self, b: &mut Builder, totals: &[Value]) {
+    /// A work-item's totals are pairs of neighbours, which are stored together if no pair overhangs.
+    fn finish(
+        &mut self,
+        b: &mut Builder,
+        (aligned, has_whole_pairs): (&Contraction, bool),
+        totals: &[Value],
+    ) {
         let (tiles, dtype) = (self.tiles.tiles, self.contraction.product.types[ROWS][0]);
         let [top, left] =
             [ROWS, COLUMNS].map(|side| self.block.place[side] * self.layouts[side].side + &self.start[side]);
-        for ((down, across, half, step), &total) in
-            iproduct!(0..tiles[ROWS], 0..tiles[COLUMNS], 0..2, 0..2).zip(totals)
+        for ((down, across, half), pair) in
+            iproduct!(0..tiles[ROWS], 0..tiles[COLUMNS], 0..2).zip(totals.chunks(2))
         {
             let row = &top + &self.line + (down * TILE_SIDES[ROWS] + half * HALF_TILE);
-            let column = &left + &self.pair * 2 + (across * TILE_SIDES[COLUMNS] + step);
-            let total = b.cast(total, dtype);
-            self.block.finish((self.emitter, b), self.contraction, &[([row, column], &[total])]);
+            let column = &left + &self.pair * 2 + across * TILE_SIDES[COLUMNS];
+            let pair = [0, 1].map(|step| [b.cast(pair[step], dtype)]);
+            let results = [0, 1].map(|step| ([row.clone(), &column + step as i64], &pair[step][..]));
+            for together in results.chunks(if has_whole_pairs { 2 } else { 1 }) {
+                self.block.finish((self.emitter, b), aligned, together);
+            }
         }
     }
 }

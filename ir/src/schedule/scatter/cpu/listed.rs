@@ -9,25 +9,10 @@ use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
-use crate::schedule::common::nest::Nest;
 use crate::schedule::nth_run;
-use crate::stage::{ScalarStep, Sink};
 
 /// Owners take turns at this many neighbouring elements, as a power of two, so that few share a cache line.
 const OWNED_BITS: i64 = 6;
-
-/// Whether each row of the values goes to a whole row of a result of this shape.
-pub(super) fn sends_rows(nest: &Nest, shape: &[Expr]) -> bool {
-    let (stage, last) = (&nest.stages[0], nest.domain.len() - 1);
-    let Sink::Scatter(_, indices) = &stage.sink else { return false };
-    let Some((&column, row)) = indices.split_last().filter(|_| last > 0 && !stage.has_loop()) else {
-        return false;
-    };
-    let varies = stage.varies_along(last);
-    matches!(&stage.steps[column], ScalarStep::Position(index, dtype) if *index == Expr::axis(last) && dtype.bytes() >= 4)
-        && shape.last() == nest.domain.last()
-        && !row.iter().any(|&index| varies[index])
-}
 
 pub(super) struct Listed<'a> {
     pub task: &'a Task<'a>,

@@ -6,7 +6,7 @@ mod listed;
 use itertools::Itertools;
 
 use self::listed::Listed;
-use super::{UPDATES_PER_ELEMENT, total_cells};
+use super::{UPDATES_PER_ELEMENT, sends_rows, total_cells};
 use crate::Op;
 use crate::float_sum::FloatSum;
 use crate::index::{Expr, axes, flatten};
@@ -51,7 +51,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, 
     let shape = scheduler.arrays[result].ty.shape.clone();
     let (bins, updates): (Expr, Expr) = (shape.iter().product(), nest.domain.iter().product());
     let (length, least) = (scheduler.grain(cpu::COLUMNS), scheduler.grain(MIN_UPDATES_PER_TASK));
-    let by_rows = listed::sends_rows(nest, &shape);
+    let by_rows = sends_rows(nest, &shape);
     // A short row leaves most lanes idle, so dear values are better computed with lanes along the rows.
     let stored = (by_rows && nest.short_axis().is_some() && nest.cost() > MAX_OWNED_COST)
         .then(|| with_values_stored(scheduler, nest, result));
@@ -59,8 +59,11 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, 
     let wanted = updates.div_floor((&bins * UPDATES_PER_ELEMENT).at_least(least)).at_most(MAX_TASKS);
     let private = !scheduler.assumptions.at_most(&wanted, 1)
         && (!by_rows || scheduler.assumptions.at_most(&bins, scheduler.grain(MAX_COPIED_ROW_ELEMENTS)));
-    let (tasks, owners) =
-        if private { (wanted, 1) } else { (1.into(), owners(scheduler, nest, &bins, by_rows)) };
+    let (tasks, owners) = if private {
+        (wanted.div_ceil(2) * 2, 1)
+    } else {
+        (1.into(), owners(scheduler, nest, &bins, by_rows))
+    };
     let copies = if private { scheduler.temporary(result, None, vec![&tasks * &bins]) } else { result };
 
     let (few, width) = (scheduler.grain(FEW_BINS), sum.map_or(1, FloatSum::width));
