@@ -74,9 +74,9 @@ impl Blocks {
         };
         let width = panels * vectors * lanes;
 
-        let stores_left =
-            contraction.left() != Left::InPlace && !assumptions.at_most(breadth, MAX_PACKINGS * width);
-        let left = if stores_left { Left::InPlace } else { contraction.left() };
+        let left = contraction.left(|| assumptions.at_most(breadth, BLOCK_BYTES / widest / 2));
+        let stores_left = left != Left::InPlace && !assumptions.at_most(breadth, MAX_PACKINGS * width);
+        let left = if stores_left { Left::InPlace } else { left };
         let left_bytes: i64 = if left == Left::InPlace { 0 } else { sizes(ROWS).iter().sum() };
         let strips = if left == Left::ByTerms { TURNED_BYTES / STRIP / left_bytes.max(4) } else { 1 };
         let band = scheduler.grain(strips).min(strips).max(1) * strip;
@@ -85,7 +85,10 @@ impl Blocks {
         let max_rows =
             scheduler.grain(MAX_STRIPS).min(room / (totals.iter().sum::<i64>() * width) / strip) * strip;
         let longest = room / (right.iter().sum::<i64>() * width + left_bytes * band).max(1);
-        let chunk = scheduler.grain(MAX_CHUNK).min(longest - longest % lanes.min(16));
+        // A strip of a transposed band takes a cache line for each term.
+        let chunk = scheduler
+            .grain(if left == Left::ByTerms { MAX_CHUNK / 2 } else { MAX_CHUNK })
+            .min(longest - longest % lanes.min(16));
         let blocks = Blocks { strip, vectors, lanes, panels, max_rows, chunk, left, band, stores_left };
         (max_rows > 0 && chunk > 0).then_some(blocks)
     }

@@ -25,14 +25,18 @@ fn indices(code: &Code) -> impl Iterator<Item = &Expr> {
 }
 
 impl Contraction {
-    pub(super) fn left(&self) -> Left {
+    /// Packing plain operands pays only if they are transposed, and serve a wide block.
+    pub(super) fn left(&self, is_narrow: impl Fn() -> bool) -> Left {
         let code = &self.product.sides[ROWS];
         let is_plain = |step: &ScalarStep| match step {
             ScalarStep::Read(_, index) => index[0].as_affine(Var::Axis(self.terms as u32)).is_some(),
             other => !matches!(other, ScalarStep::Apply(..) | ScalarStep::Position(..)),
         };
-        if indices(code).any(|index| is_across(index, self.terms)) {
-            Left::ByTerms
+        let is_turned = indices(code).any(|index| is_across(index, self.terms));
+        let only_reads =
+            code.steps.iter().all(|step| !matches!(step, ScalarStep::Apply(..) | ScalarStep::Position(..)));
+        if is_turned {
+            if only_reads && is_narrow() { Left::InPlace } else { Left::ByTerms }
         } else if code.steps.iter().all(is_plain) {
             Left::InPlace
         } else {
