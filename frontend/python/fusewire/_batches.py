@@ -8,8 +8,8 @@ from typing import Any
 from . import _core
 from ._array import Array
 from ._core import Value
-from ._derivatives import Function, transformed
-from ._history import lazy, thread, tracing
+from ._derivatives import Function, own_copy, transformed
+from ._history import lazy, taken, thread, tracing
 from ._operands import array, device_of, to_axis
 from ._state import Layout
 
@@ -45,6 +45,8 @@ def _placed(value: Value, is_batched: bool, axis: int | None, size: Any) -> Valu
 
 def _mapped(fun: Function, options: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
     in_axes, out_axes, axis_size = options
+    if isinstance(in_axes, tuple | list) and len(in_axes) != len(args):
+        raise ValueError(f"in_axes is {in_axes!r}, which does not match {len(args)} positional arguments")
     positional, named = Layout(args), Layout(kwargs)
     leaves = [*positional.leaves, *named.leaves]
     axes = [*positional.spread(in_axes, "in_axes"), *named.spread(0, "in_axes")]
@@ -55,10 +57,13 @@ def _mapped(fun: Function, options: tuple[Any, ...], /, *args: Any, **kwargs: An
 
     def body(items: list[Value]) -> list[Value]:
         own = {place: lazy(item, x._device, x) for item, (place, x) in zip(items, given.items(), strict=True)}
-        members, count = [own.get(place, x) for place, x in enumerate(leaves)], len(positional.leaves)
+        members, count = (
+            [own[place] if place in own else own_copy(x) for place, x in enumerate(leaves)],
+            len(positional.leaves),
+        )
         layouts.append(Layout(fun(*positional.rebuild(members[:count]), **named.rebuild(members[count:]))))
         made.extend(array(x, device) for x in layouts[0].leaves)
-        return [lazy(x._value, x._device, x)._value for x in made]
+        return [taken(x) for x in made]
 
     with tracing() as captured:
         thread.period.repeats = True

@@ -349,5 +349,10 @@ class Derivative:
 
 def over_batch(size: int | Size, batches: _Values, body: _Step) -> list[tuple[Value, bool]]: ...
 def with_rule(
-    name: str, arguments: _Values, results: _Values, is_forward: bool, rule: Callable[..., _Values]
+    name: str,
+    arguments: _Values,
+    results: _Values,
+    residuals: _Values,
+    is_forward: bool,
+    rule: Callable[..., _Values],
 ) -> list[Value]: ...

@@ -14,7 +14,7 @@ from . import _core
 from ._array import Array
 from ._core import Value, is_deferring
 from ._dtypes import INEXACT
-from ._history import evaluate, lazy, tracing
+from ._history import copy, differentiating, evaluate, lazy, taken, tracing
 from ._operands import array, device_of, is_scalar, to_value
 from ._state import Layout
 
@@ -27,6 +27,11 @@ def transformed(call: Function, fun: Function, *options: object) -> Function:
     if not callable(fun):
         raise TypeError(f"expected a function, not {type(fun).__name__}")
     return functools.update_wrapper(functools.partial(call, fun, options), fun, updated=())
+
+
+def own_copy(x: Any) -> Any:
+    """A function that is transformed may assign to its arguments, and the caller does not see that."""
+    return copy(x) if type(x) is Array else x
 
 
 def change_for(given: Any, like: Value, device: Any, what: str) -> Value:
@@ -53,7 +58,7 @@ class Recorded:
         for x in self.inputs:
             if x.dtype.kind not in INEXACT:
                 raise TypeError(f"{name} differentiates by floats and complex numbers, not by {x.dtype}")
-        with tracing(has_values=True) as captured:
+        with tracing(has_values=True) as captured, differentiating(True):
             recording = _core.Recording([lazy(x._value, self.device, x)._value for x in self.inputs])
             try:
                 watched = zip(recording.arguments, self.inputs, strict=True)
@@ -75,7 +80,7 @@ class Recorded:
         self.results, self.aux = map(Layout, returned if has_aux else (returned, None))
         results = [array(x, self.device) for x in self.results.leaves]
         self.made = [*results, *(x for x in self.aux.leaves if type(x) is Array)]
-        values = [lazy(x._value, x._device, x)._value for x in self.made]
+        values = [taken(x) for x in self.made]
         return values[: len(results)], values[len(results) :]
 
     def arrays(self, *groups: Iterable[Value], operands: Sequence[object] = ()) -> list[list[Array]]:
@@ -136,7 +141,9 @@ def _chosen(
 
     def call(primals: Any) -> Any:
         replaced = dict(zip(places, [primals] if is_one else primals, strict=True))
-        return fun(*(replaced.get(place, x) for place, x in enumerate(args)), **kwargs)
+        return fun(
+            *(replaced[place] if place in replaced else own_copy(x) for place, x in enumerate(args)), **kwargs
+        )
 
     return Chosen(args[places[0]] if is_one else tuple(args[place] for place in places), call)
 
@@ -146,11 +153,9 @@ def _gradient(fun: Function, options: tuple[Any, ...], /, *args: Any, **kwargs: 
     primals, call = _chosen(fun, argnums, args, kwargs)
     recorded = Recorded(name, call, primals, has_aux=has_aux, is_forward=False)
     if not recorded.results.is_leaf or recorded.outputs[0].ndim:
-        given = (
-            f"an array of shape {tuple(recorded.outputs[0].sizes)}"
-            if recorded.results.is_leaf
-            else "a container"
-        )
+        given = "a container" if recorded.outputs else "a result with no array"
+        if recorded.results.is_leaf:
+            given = f"an array of shape {tuple(recorded.outputs[0].sizes)}"
         advice = "sum it, take a Jacobian, or pass has_aux=True"
         raise TypeError(f"{name} needs a function that gives one number, not {given}; {advice}")
     recorded.require_kinds(holomorphic, real_outputs=True)

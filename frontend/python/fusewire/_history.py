@@ -57,9 +57,20 @@ class Period:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.period = Period()
+        self.is_differentiating = False
 
 
 thread = _Thread()
+
+
+@contextmanager
+def differentiating(is_on: bool) -> Iterator[None]:
+    """Tells the functions that have rules whether a derivative is being recorded."""
+    was_on, thread.is_differentiating = thread.is_differentiating, is_on
+    try:
+        yield
+    finally:
+        thread.is_differentiating = was_on
 
 
 def stored(value: Value, device: Device) -> Array:
@@ -82,6 +93,11 @@ def lazy(value: Value, device: Device, *operands: object) -> Array:
     if not period.traces:
         device.target.track(value)
     return Array._holding(value, device, period.scope, is_due)
+
+
+def taken(x: Array) -> Value:
+    """An array's value, which the trace that is open then counts among those that it uses."""
+    return lazy(x._value, x._device, x)._value
 
 
 def _capture(x: Array, period: Period) -> None:

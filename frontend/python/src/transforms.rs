@@ -101,10 +101,12 @@ pub fn with_rule(
     name: &str,
     arguments: Vec<Value>,
     results: Vec<Value>,
+    residuals: Vec<Value>,
     is_forward: bool,
     rule: Py<PyAny>,
 ) -> PyResult<Vec<Value>> {
     let code = move |lists: [&[DynArray]; 3]| Python::attach(|py| called(rule.bind(py), &lists));
-    let (arguments, results) = (arrays(arguments), arrays(results));
-    values(calling_back(|| fusewire::with_rule(name, [&arguments, &results], direction(is_forward), code))?)
+    let lists = [arguments, results, residuals].map(arrays);
+    let lists = lists.each_ref().map(Vec::as_slice);
+    values(calling_back(|| fusewire::with_rule(name, lists, direction(is_forward), code))?)
 }

@@ -219,3 +219,24 @@ def test_a_combiner_that_captures_what_is_differentiated():
     x = start(6)
     wanted = gradient(lambda x: (numpy.prod(1 + x[0] * x[1:]) - 1) / x[0], x)
     assert_close([fw.grad(ours)(x), fw.jacfwd(ours)(x)], [wanted] * 2)
+
+
+def test_a_side_that_is_not_taken_makes_no_check_in_any_derivative():
+    x, place = fw.asarray([-1.0, 1, 4]), fw.asarray(7)
+    picked = lambda a: fw.branch(place < 3, lambda: a[place] ** 2, lambda: a[0] ** 3)
+    assert_close([fw.grad(picked)(x), fw.jacfwd(picked)(x)], [[3, 0, 0]] * 2)
+    assert_close([fw.hessian(picked)(x)[0, 0], fw.jacrev(fw.grad(picked))(x)[0, 0]], [-6, -6])
+    shared = lambda y: fw.branch(place < 3, lambda: x[place] * y, lambda: y)
+    assert_close(fw.vmap(shared)(x), x)
+    factored = lambda a: fw.branch(a > 0, lambda: fw.sum(fw.linalg.cholesky(a * fw.eye(2))), lambda: a)
+    assert_close([fw.grad(factored)(-1.0), fw.jit(fw.grad(factored))(4.0)], [1, 0.5])
+
+
+def test_an_argument_that_is_not_differentiated_can_be_assigned_to():
+    def total(x, scratch):
+        scratch[0] = x
+        return fw.sum(scratch**2)
+
+    scratch = fw.ones(2)
+    assert_close([fw.grad(total)(3.0, scratch), fw.vmap(total, (0, None))(fw.ones(1), scratch)], [6, [2]])
+    assert_close(scratch, [1, 1])

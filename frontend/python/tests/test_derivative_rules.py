@@ -181,3 +181,73 @@ def test_a_mistake_in_a_rule_is_named(message):
     with pytest.raises(kind, match=message):
         fw.grad(function)(X)
     assert_close(fw.grad(backwards)(2.0), 12)
+
+
+def scaled(factor, x):
+    function = fw.custom_vjp(lambda y: y * factor)
+    function.defvjp(lambda y: (y * factor, factor), lambda kept, g: (g * kept,))
+    return function(x)
+
+
+def test_a_rule_has_the_variables_of_its_own_call():
+    def total(x):
+        terms = []
+        for k in (2.0, 3.0):
+            back, forth = fw.custom_vjp(lambda y: y * k), fw.custom_jvp(lambda y: y * k)  # noqa: B023
+            back.defvjp(lambda y: (y * k, k), lambda kept, g: (g * kept,))  # noqa: B023
+            forth.defjvps(lambda tangent, *_: tangent * k)  # noqa: B023
+            terms += [back(x), forth(x)]
+        return sum(terms)
+
+    assert_close(fw.value_and_grad(total)(1.0), (10, 10))
+
+
+def test_the_results_and_each_pullback_see_the_same_residuals():
+    masks = iter([[1.0, 0.0, 1.0], [0.0, 1.0, 0.0]])
+    dropout = fw.custom_vjp(lambda x: x)
+    dropout.defvjp(lambda x: (x * (mask := fw.asarray(next(masks))), mask), lambda mask, g: (g * mask,))
+    dropped, pull = fw.vjp(dropout, X)
+    assert_close([dropped, pull(X)[0], pull(X)[0]], [[0.5, 0, 2]] * 3)
+
+
+def test_a_residual_may_be_captured_from_a_batch_or_a_loop():
+    x = fw.asarray(X)
+    assert_close(fw.grad(lambda a: fw.sum(fw.vmap(scaled)(x, a)))(X), X)
+    assert_close(fw.grad(lambda a: fw.iterate(3, a, lambda i, s: scaled(x[i], s)))(1.0), X.prod())
+
+
+def test_a_function_with_a_rule_works_on_copies():
+    @fw.custom_jvp
+    def doubled(y):
+        y *= 2
+        return y
+
+    doubled.defjvps(lambda tangent, *_: 2 * tangent)
+
+    def total(x):
+        own = x * 1
+        return fw.sum(doubled(own) + own)
+
+    assert_close([total(fw.asarray(X)), fw.jit(total)(X)], [3 * X.sum()] * 2)
+
+
+def test_no_nan_comes_through_a_rule_or_a_factorisation_that_is_not_taken():
+    root = fw.custom_vjp(fw.sqrt)
+    root.defvjp(lambda x: (root(x), x), lambda x, g: (g / 2 / fw.sqrt(x),))
+    x, chosen = numpy.array([-1.0, 1, 4]), lambda a: fw.branch(a > 0, lambda: root(a), lambda: a)
+    assert_close(fw.grad(lambda a: fw.sum(fw.where(a > 0, root(a), 0)))(x), [0, 0.5, 0.25])
+    assert_close(fw.grad(lambda a: fw.sum(fw.vmap(chosen)(a)))(x), [1, 0.5, 0.25])
+    products = lambda a: fw.prod(fw.sqrt(a) * fw.ones((2, 1)), axis=0)
+    assert_close(fw.grad(lambda a: fw.sum(fw.where(a > 0, products(a), 0)))(x), [0, 1, 1])
+    areas = lambda a: fw.linalg.det(fw.sqrt(a)[:, None, None] * fw.eye(2))
+    assert_close(fw.grad(lambda a: fw.sum(fw.where(a > 0, areas(a), 0)))(x), [0, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "bend", [fw.round, fw.sort, fw.cumulative_prod, lambda g: fw.iterate(2, g, lambda _, h: h * h)]
+)
+def test_each_kind_of_bent_rule_is_refused_the_other_way(bend):
+    function = fw.custom_vjp(lambda x: x)
+    function.defvjp(lambda x: (x, None), lambda _, g: (bend(g),))
+    with pytest.raises(RuntimeError, match="cannot be run in the other direction"):
+        fw.jvp(function, [X], [X])

@@ -428,7 +428,7 @@ MISTAKES = {
     "cannot be complex": (TypeError, lambda: fw.jvp(cubes, (X,), (X * 1j,))),
     "cannot assign to an array that it captures": (
         TypeError,
-        lambda: fw.grad(lambda x, log: log.fill(x))(1.0, fw.zeros(2)),
+        lambda: fw.grad(fw.zeros(2).fill)(1.0),
     ),
     "division by zero": (ZeroDivisionError, lambda: fw.hessian(lambda x: 1 / 0)(1.0)),
 }

@@ -90,7 +90,7 @@ impl Build {
             return Ok(state);
         }
         let go = self.single("the condition", &condition(&from_nodes(initial, Ok(state.clone()))))?;
-        self.repeat_from([vec![bound, go], state].concat(), |trip, current| {
+        self.repeat_from(Scope::new(), [vec![bound, go], state].concat(), |trip, current| {
             let next = step(&trip, &from_nodes(initial, Ok(current)));
             nodes(&(condition(&next), next))
         })
@@ -100,10 +100,11 @@ impl Build {
     /// then the next state.
     pub(crate) fn repeat_from(
         &mut self,
+        mut scope: Scope,
         mut operands: Vec<Arc<Node>>,
         step: impl FnOnce(Array<i32>, Vec<Arc<Node>>) -> Result<Vec<Arc<Node>>>,
     ) -> Result<Vec<Arc<Node>>> {
-        let (mut scope, state) = (Scope::new(), &operands[2..]);
+        let state = &operands[2..];
         if state.is_empty() {
             return Ok(Vec::new());
         }

@@ -276,8 +276,15 @@ impl Traced {
         arrays: &[DynArray],
         closure: impl FnOnce(&[DynArray]) -> Result<Vec<DynArray>>,
     ) -> Result<Traced> {
+        Traced::within(Scope::new(), arrays, closure)
+    }
+
+    pub fn within(
+        mut scope: Scope,
+        arrays: &[DynArray],
+        closure: impl FnOnce(&[DynArray]) -> Result<Vec<DynArray>>,
+    ) -> Result<Traced> {
         nodes(&arrays)?;
-        let mut scope = Scope::new();
         let stand_in = |like: &DynArray| {
             Array::from_node(like.node().map(|like| scope.argument(like.ty.clone(), &like.symbols)))
         };

@@ -3,13 +3,13 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use fusewire_ir::graph::{Operation, Rule};
+use fusewire_ir::graph::{Combiner, Operation, Rule};
 use fusewire_ir::{DType, Op};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::{Itertools, izip};
 
-use super::code::{Step, unsupported};
-use super::flow::{Flow, Need};
+use super::code::{Code, Step, unsupported};
+use super::flow::{Need, loop_body, spread, spread_over_trips, varying_results};
 use super::forward::or_zeros;
 use super::reverse::Linear;
 use super::shapes::emit;
@@ -33,6 +33,8 @@ type RuleCode = dyn Fn([&[DynArray]; 3]) -> Result<Vec<DynArray>> + Send + Sync;
 
 struct Given {
     direction: Direction,
+    /// How many of the last arguments are only there for the rule to read.
+    residuals: usize,
     code: Box<RuleCode>,
 }
 
@@ -147,32 +149,37 @@ fn ruled<R: Arrays>(
 ) -> R::Owned {
     let name = format!("the `{name}` at {}", place(Location::caller()));
     let marked = flat(arguments)
-        .and_then(|arguments| with_rule(&name, [&arguments, &flat(results)?], direction, code));
+        .and_then(|arguments| with_rule(&name, [&arguments, &flat(results)?, &[]], direction, code));
     from_nodes(results, marked.and_then(|marked| nodes(&marked)))
 }
 
 /// Gives a rule to results that were made from [`stop_gradient`] of the arguments. `code` gets the arguments, the results
-/// and the changes.
+/// and the changes. Its arguments end with the residuals, through which only a later derivative of the rule itself passes.
 #[doc(hidden)]
 pub fn with_rule(
     name: &str,
-    [arguments, results]: [&[DynArray]; 2],
+    [arguments, results, residuals]: [&[DynArray]; 3],
     direction: Direction,
     code: impl Fn([&[DynArray]; 3]) -> Result<Vec<DynArray>> + Send + Sync + 'static,
 ) -> Result<Vec<DynArray>> {
     if results.is_empty() {
         return Ok(Vec::new());
     }
-    let rule = Rule { name: name.into(), code: Some(Arc::new(Given { direction, code: Box::new(code) })) };
+    let given = Given { direction, residuals: residuals.len(), code: Box::new(code) };
+    let rule = Rule { name: name.into(), code: Some(Arc::new(given)) };
     emit(
         Operation::Rule(rule),
-        &[results, arguments].concat(),
+        &[results, arguments, residuals].concat(),
         results.iter().map(|it| it.ty().cloned()).try_collect()?,
     )
 }
 
 fn given(rule: &Rule) -> Option<Arc<Given>> {
     rule.code.clone()?.downcast().ok()
+}
+
+pub(super) fn residuals(rule: &Rule) -> usize {
+    given(rule).map_or(0, |given| given.residuals)
 }
 
 pub(super) fn tangents(rule: &Rule, step: &Step, tangents: &[Change]) -> Result<Vec<Change>> {
@@ -226,7 +233,8 @@ impl<'a> Ruled<'a> {
             Direction::Reverse => (self.results, &is_inexact[..], self.arguments),
         };
         let linear = Linear::trace(from, varying, to, |changes| self.directly(changes))?;
-        if let Some(op) = nonlinear_operation(&linear) {
+        let varying = linear.traced.padded(linear.varying.iter().copied());
+        if let Some(op) = nonlinear_operation(&linear.traced.code, &varying) {
             let (name, changes) =
                 (self.name, if direction == Direction::Forward { "cotangents" } else { "tangents" });
             return Err(unsupported(format!(
@@ -270,28 +278,34 @@ fn may_be_equal(a: &fusewire_ir::graph::Type, b: &fusewire_ir::graph::Type) -> b
 }
 
 /// A transposed rule would silently be its slope at zero.
-fn nonlinear_operation(linear: &Linear) -> Option<Op> {
-    let (code, graph) = (&linear.traced.code, &linear.traced.code.graph);
-    let varying = linear.traced.padded(linear.varying.iter().copied());
-    let flow = Flow::new(code, &varying, &vec![Need::Plain; graph.outputs.len()]);
+fn nonlinear_operation(code: &Code, varying: &[bool]) -> Option<Operation> {
+    let (graph, marks) = (&code.graph, spread(code, varying, varying_results));
     graph.nodes().find_map(|(first, node)| {
-        let varies =
-            graph.operands(first).iter().map(|&operand| flow.values[operand].is_some()).collect_vec();
-        match node.operation {
-            Operation::Map(op @ (Op::Mul | Op::MulAdd)) if varies[0] && varies[1] => Some(op),
-            Operation::Map(op @ Op::Div) if varies[1] => Some(op),
-            Operation::Map(
-                op @ (Op::Abs | Op::Sqrt | Op::Min | Op::Max | Op::Lt | Op::Le | Op::Maths(_)),
-            ) => varies.contains(&true).then_some(op),
-            _ => None,
-        }
+        let varies = graph.operands(first).iter().map(|&operand| marks[operand]).collect_vec();
+        let is_linear = match &node.operation {
+            _ if !varies.contains(&true) => true,
+            operation if let Some((body, offset)) = loop_body(operation) => {
+                let mut inputs = spread_over_trips(&body, &varies[offset..], varying_results);
+                inputs[0] = false;
+                return nonlinear_operation(&body, &inputs);
+            }
+            Operation::Map(Op::Mul | Op::MulAdd) => !(varies[0] && varies[1]),
+            Operation::Map(Op::Div) => !varies[1],
+            Operation::Map(Op::Cast(to)) => to.is_inexact(),
+            Operation::Map(Op::Add | Op::Sub | Op::Neg | Op::Complex | Op::Real | Op::Imaginary) => true,
+            // A derivative that the rule takes itself tests its changes for zero and NaN.
+            Operation::Map(op) => matches!(op, Op::Select | Op::Surrogate | Op::Eq | Op::Ne),
+            Operation::Sort => !varies[0],
+            other => other.combiner().and_then(Combiner::lone_op).is_none_or(|op| op == Op::Add),
+        };
+        (!is_linear).then(|| node.operation.clone())
     })
 }
 
 /// The batch's rule is the batch of the rule.
 pub(super) fn batched(rule: &Rule, batch: &Batch) -> Result<Vec<DynArray>> {
     let batched = given(rule).map(|given| {
-        let direction = given.direction;
+        let Given { direction, residuals, .. } = *given;
         let code = move |lists: [&[DynArray]; 3]| {
             let size = lists[1][0].size(0);
             let lanes = over_batch(&size, &lists.concat(), |all| {
@@ -301,7 +315,7 @@ pub(super) fn batched(rule: &Rule, batch: &Batch) -> Result<Vec<DynArray>> {
             })?;
             Ok(lanes.iter().map(|lanes| lanes.spread(&size)).collect())
         };
-        Arc::new(Given { direction, code: Box::new(code) }) as _
+        Arc::new(Given { direction, residuals, code: Box::new(code) }) as _
     });
     let operands = (0..batch.operands.len()).map(|place| batch.spread(place)).collect_vec();
     batch.emit(Operation::Rule(Rule { name: rule.name.clone(), code: batched }), &operands)

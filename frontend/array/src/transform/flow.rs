@@ -7,6 +7,7 @@ use itertools::{Itertools, izip};
 
 use super::code::{Code, Level, Table};
 use super::cotangent::Limits;
+use super::custom;
 use super::idioms::{accumulation, known_start};
 
 /// Whether a derivative passes through a value.
@@ -79,7 +80,7 @@ pub(super) fn spread_over_trips(body: &Code, operands: &[bool], results: Marker)
 }
 
 /// An integer counts as varying if it holds the bits of a float that does, so that turning it back is not missed.
-fn varying_results(graph: &Graph, first: Value, operands: &[bool]) -> Vec<bool> {
+pub(super) fn varying_results(graph: &Graph, first: Value, operands: &[bool]) -> Vec<bool> {
     let node = graph.node(first);
     let count = node.types.len();
     let varies = match &node.operation {
@@ -152,6 +153,10 @@ impl Flow {
         match &graph.node(first).operation {
             Operation::Repeat(_) => [vec![Need::Nothing], self.of_loop(graph, first)].concat(),
             Operation::While(_) => self.of_loop(graph, first),
+            Operation::Rule(rule) => {
+                let residuals = custom::residuals(rule);
+                [vec![need; count - residuals], vec![Need::Nothing; residuals]].concat()
+            }
             Operation::Sort => self.values.results(first).to_vec(),
             Operation::Map(Op::Surrogate) => vec![Need::Nothing, need],
             Operation::Map(Op::Select) => {

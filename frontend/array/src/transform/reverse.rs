@@ -13,7 +13,7 @@ use super::code::{Code, Step, Table, Traced, Values};
 use super::cotangent::{Limits, Region, Sum, Term, follows};
 use super::flow::{Flow, Need};
 use super::loops::{self, Tape};
-use super::rules::{self, elementwise, indexed, scans};
+use super::rules::{self, dropped, elementwise, indexed, scans};
 use super::{Change, coverage, custom, forward, idioms, invert};
 use crate::DynArray;
 use crate::lazy::ambient;
@@ -131,12 +131,12 @@ fn rule(step: &Step, cotangents: &[Change], wanted: &[bool], need: Need) -> Resu
     if is_while && let Some(found) = loops::pull_by_elements(step, cotangents, (wanted, need)) {
         return found.map(as_sums);
     }
-    if let Some(equivalent) = if is_while { Some(loops::over_arrays as _) } else { rules::equivalent(step) } {
-        let traced = rules::traced(step, equivalent)?;
-        return pull_traced(&traced, (&step.operands, wanted), cotangents, need).map(as_sums);
-    }
+    let equivalent = if is_while { Some(loops::over_arrays as _) } else { rules::equivalent(step) };
     let is_sum = step.operation.combiner().and_then(Combiner::lone_op) == Some(Op::Add);
     let found = match (&step.operation, cotangents) {
+        _ if let Some(equivalent) = equivalent => {
+            pull_traced(&rules::traced(step, equivalent)?, (&step.operands, wanted), cotangents, need)?
+        }
         (Operation::Slice, [Some(own)]) => return indexed::slice(step, own),
         (Operation::Gather(edge), [Some(own)]) => return indexed::gather(*edge, step, own),
         (Operation::Update { steps }, [Some(own)]) => indexed::update(steps, step, own)?,
@@ -168,7 +168,8 @@ fn rule(step: &Step, cotangents: &[Change], wanted: &[bool], need: Need) -> Resu
             Linear::trace(&step.operands, wanted, &step.results, tangents)?.transposed(cotangents, need)?
         }
     };
-    Ok(as_sums(found))
+    if need.may_be_dropped() { dropped::without_nans(step, cotangents, found) } else { Ok(found) }
+        .map(as_sums)
 }
 
 /// Gives each side of a select by position the cotangent in its own region.

@@ -18,8 +18,18 @@ use super::flow::{Need, loop_body};
 use super::forward::{self, or_zeros};
 use super::shapes::NAME;
 use crate::arrays::{from_nodes, nodes};
-use crate::lazy::Build;
+use crate::lazy::{Build, Scope};
 use crate::{Array, DynArray};
+
+/// A side of a branch is such a loop, and so is each loop that is made from one.
+fn runs_at_most_once(bound: &DynArray) -> bool {
+    plan::known_trips(bound).and_then(|trips| trips.known()) == Some(1)
+}
+
+/// Nothing may move out of a side, since it would then be computed and checked even if the side is not taken.
+fn scope_for(bound: &DynArray) -> Scope {
+    if runs_at_most_once(bound) { Scope::side() } else { Scope::new() }
+}
 
 /// A loop over arrays. `step` gets the trip's number and the state, and gives whether to go on and then the next state.
 pub(super) fn looped(
@@ -28,7 +38,7 @@ pub(super) fn looped(
     step: impl FnOnce(&DynArray, &[DynArray]) -> Result<Vec<DynArray>>,
 ) -> Result<Vec<DynArray>> {
     let operands = nodes(&(bound, go, state))?;
-    let results = Build::new(NAME).repeat_from(operands, |trip, current| {
+    let results = Build::new(NAME).repeat_from(scope_for(bound), operands, |trip, current| {
         nodes(&step(&trip.to_dyn(), &from_nodes(&state, Ok(current)))?)
     })?;
     Ok(from_nodes(&state, Ok(results)))

@@ -9,7 +9,7 @@ use fusewire_runtime::Result;
 use itertools::{Itertools, izip};
 
 use super::plan::{Plan, Segments, lowest_bit, number, worth_keeping};
-use super::{always, counted, looped};
+use super::{always, counted, looped, runs_at_most_once, scope_for};
 use crate::transform::Change;
 use crate::transform::code::{Code, Level, Traced};
 use crate::transform::flow::Need;
@@ -111,7 +111,7 @@ impl Trip {
         let arguments =
             inputs[..=states].iter().chain(carried.iter().map(|&slot| &inputs[slot])).cloned().collect_vec();
         let mut reached = Vec::new();
-        let back = Traced::like(&arguments, |given| {
+        let back = Traced::within(scope_for(&inputs[0]), &arguments, |given| {
             let own = [&given[..=states], &inputs[states + 1..]].concat();
             let varying = needs.iter().map(|need| need.is_some()).collect_vec();
             let reverse = Reverse::new(&body, &own, &varying, &needs[..=states])?;
@@ -285,12 +285,17 @@ impl Trip {
         last: &[DynArray],
     ) -> Result<Vec<DynArray>> {
         let (code, roots) = (&self.back.code, self.roots_of_back());
-        counted(trips, last, |done, cotangents| {
+        let (bound, go) = match runs_at_most_once(&self.inputs[0]) {
+            true => (number(1), trips.gt(trips.zero()).to_dyn()),
+            false => (trips.clone(), always()),
+        };
+        looped((&bound, &go), last, |done, cotangents| {
             let trip = trips - number(1) - done;
             let known = izip!(self.kept.iter().map(|&(_, own)| own), rows(tapes, &trip)?).collect_vec();
             let arguments = [&[first + trip], &self.inputs[1..=self.states], cotangents].concat();
             let values = code.copy_from(&self.back.inputs(&arguments), &roots, &known)?;
-            Ok(self.back.guarded(code.checked(&values, values.of(&roots[..cotangents.len()]))))
+            let earlier = self.back.guarded(code.checked(&values, values.of(&roots[..cotangents.len()])));
+            Ok([vec![always()], earlier].concat())
         })
     }
 }

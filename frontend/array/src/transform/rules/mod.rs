@@ -1,5 +1,6 @@
 //! The derivatives of the graph's own operations.
 
+pub(super) mod dropped;
 pub(super) mod elementwise;
 pub(super) mod extremes;
 pub(super) mod indexed;
