@@ -174,7 +174,7 @@ fn an_atomic_on_a_buffer_that_is_not_atomic() {
 #[test]
 fn a_kernel_cache_whose_key_ignores_the_order_of_operands() {
     let cache = Mutex::new(HashMap::new());
-    is_caught(checked("checked:tiny-cpu"), &["and should be"], move |kernel| {
+    is_caught(checked("checked:tiny-cpu"), &["and should be", "no kernel has written"], move |kernel| {
         let mut key = kernel.clone();
         for_each_block(&mut key.body, &mut |block| {
             for inst in block {

@@ -321,9 +321,11 @@ impl Placer<'_> {
             return None;
         }
         let elements = node.types[0].elements();
+        let may_share =
+            !is_loop && demands.keys().map(|(stage, _)| stage).unique().count() <= MAX_SHARING_STAGES;
         let apart = demands.iter().unique_by(|((stage, at), _)| {
             let Draft { domain, siblings, .. } = &self.drafts[*stage];
-            (siblings.as_ref().filter(|_| !is_loop).ok_or(*stage), domain, at)
+            (siblings.as_ref().filter(|_| may_share).ok_or(*stage), domain, at)
         });
         let evaluations = apart.fold(Expr::default(), |sum, ((stage, at), &share)| {
             let draft = &self.drafts[*stage];

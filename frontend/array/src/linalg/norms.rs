@@ -5,7 +5,7 @@ use fusewire_ir::{DType, Op};
 use super::call::{inexact, narrowed};
 use super::elements::{extreme, greatest, is_complex};
 use super::spectra::singular_values;
-use crate::lazy::build;
+use crate::lazy::{build, without_trap};
 use crate::{Array, Axes, DynArray, Inexact, cond, stop_gradient};
 
 /// What [`matrix_norm`] measures. The forms that take a least value are not true norms.
@@ -49,7 +49,7 @@ fn euclidean(x: &DynArray, axes: &Axes) -> DynArray {
     // The sums that are not chosen overflow, so derivatives take the norm itself as their unit.
     let unit = stop_gradient(cond(norm.is_finite() & norm.gt(&zero), &norm, zero.constant_like(1.0)));
     let units = x.with_kept_axes("vector_norm", axes.clone(), &unit);
-    norm.with_derivative_of(length(&|part| part / &units).sqrt() * unit)
+    norm.with_derivative_of(without_trap(|| length(&|part| part / &units).sqrt() * unit))
 }
 
 /// `(Σ |x|^order)^(1 / order)` over some axes. Order 0 counts the elements that are not zero, and the infinities give

@@ -3,7 +3,7 @@
 use fusewire_ir::{DType, Scalar};
 
 use super::cond;
-use crate::lazy::build;
+use crate::lazy::{build, without_trap};
 use crate::{Array, DynArray, Float, Inexact, Operand, stop_gradient};
 
 impl<T: Inexact> Array<T> {
@@ -147,6 +147,6 @@ impl<T: Float> Array<T> {
         // That form has a kink where they are equal, though the function has none.
         let peak = stop_gradient(&sum);
         let share = |own: &Array<T>| cond(own.eq(&peak) & peak.is_infinite(), &zero, own - &peak).exp();
-        sum.with_derivative_of((share(&x) + share(&y)).log())
+        sum.with_derivative_of(without_trap(|| (share(&x) + share(&y)).log()))
     }
 }

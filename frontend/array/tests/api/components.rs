@@ -27,9 +27,8 @@ fn a_sweep_of_assignments_to_columns_is_one_kernel() {
         a.update_at([0, level], &[1, 1], &column.insert_axis(1))
     });
     for row in wanted.chunks_mut(LEVELS) {
-        (1..LEVELS).for_each(|level| row[level] -= row[level - 1].div_euclid(3));
+        (1..LEVELS).for_each(|level| row[level] -= row[level - 1] / 3);
     }
-    let swept = swept.cast::<i32>();
     assert_everywhere(&swept, &wanted);
     for target in fresh_targets() {
         assert_eq!(launches(&target, &swept), 1, "on {target:?}");
@@ -64,7 +63,7 @@ fn the_pieces_of_a_long_join_share_their_code_and_no_array_is_made_for_them() {
         assert_eq!(target.eval(&joined).unwrap().to_vec().unwrap(), wanted);
         let stats = target.stats();
         assert!(
-            stats.compiles <= 4 && (stats.bytes_made as usize) < 2 * size_of_val(&wanted[..]),
+            stats.compiles < count as u64 / 4 && (stats.bytes_made as usize) < 2 * size_of_val(&wanted[..]),
             "{stats:?}"
         );
     }

@@ -121,7 +121,7 @@ fn a_component_may_come_from_outside_the_loop() {
 fn a_trap_names_the_line_that_first_made_a_nan() {
     let a = Array::from(vec![f32::NAN, 4.0, 0.0, f32::INFINITY]);
     let trap = fusewire::trap_nans();
-    let harmless = (a.sqrt() + 1.0).log_add_exp(&a).sum(..);
+    let harmless = (a.sqrt() + 1.0).log_add_exp(&a).sum(..) + a.slice(0, 1..).log_sum_exp(..);
     let (quotient, line) = (a.slice(0, ..3) / a.slice(0, ..3), line!());
     let spoiled = (quotient * 2.0).exp().sum(..);
     let looped = repeat(3, 2.0f32, |_, x| (x - 1.5).sqrt());

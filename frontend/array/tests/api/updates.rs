@@ -141,13 +141,16 @@ fn a_window_that_leaves_its_array_ends_a_loop() {
 #[test]
 fn adding_to_a_window_reads_it_in_place() {
     let rows = 600;
-    let added = repeat(rows as i32 - 1, ramp([rows, WIDTH]), |trip, a| {
-        a.update((trip, zero()), &[1, 1], &(a.window((trip, zero()), [1, WIDTH]) + 0.5))
-    });
+    let added = |start: Array<f32>| {
+        repeat(rows as i32 - 1, start, |trip, a| {
+            a.update((trip, zero()), &[1, 1], &(a.window((trip, zero()), [1, WIDTH]) + 0.5))
+        })
+    };
     let wanted = (0..rows * WIDTH).map(|k| k as f32 + if k < (rows - 1) * WIDTH { 0.5 } else { 0.0 });
-    assert_everywhere(&added, &wanted.collect::<Vec<_>>());
+    assert_everywhere(&added(ramp([rows, WIDTH])), &wanted.collect::<Vec<_>>());
     for target in fresh_targets() {
-        let made = bytes_made(&target, || drop(target.eval(&added).unwrap()));
+        let start = target.eval(ramp([rows, WIDTH]).abs()).unwrap();
+        let made = bytes_made(&target, || drop(target.eval(added(start)).unwrap()));
         assert!(made < rows * WIDTH * 4 + 4 * WIDTH, "{made} bytes on {target:?}");
     }
 }

@@ -110,7 +110,7 @@ impl<T: Float> Array<T> {
         let peaks = x.with_kept_axes("log_sum_exp", axes.clone(), &peak);
         // The peak's own term of 1 is kept apart, or it would round the others away.
         let is_peak = x.eq(&peaks);
-        let below = &x - &peaks;
+        let below = without_trap(|| &x - &peaks);
         let terms = cond(&is_peak & peaks.is_infinite(), &zero, &below).with_derivative_of(below).exp();
         let others = (terms - is_peak.cast_like(&x)).sum(axes.clone());
         (peak + (others + (is_peak.cast_like(&x).sum(axes) - one)).log1p()).cast_like(self)
