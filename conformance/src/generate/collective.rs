@@ -1,6 +1,6 @@
 //! Recipes in which many elements meet.
 
-use fusewire::{DType, DynArray, Scalar, cond};
+use fusewire::{Array, DType, DynArray, Scalar, cond};
 
 use super::{ANY, ARITHMETIC, BITS, Class, Flavour, Generator, INEXACT, INTEGER, NUMBER, Value};
 
@@ -160,7 +160,14 @@ pub(super) fn filter(g: &mut Generator) -> Option<DynArray> {
     }
     let (a, _) = g.along(ANY);
     let leading = 1 + g.below(a.shape.len());
-    let mask = g.mask(&a.shape[..leading]).broadcast_to(&a.sizes().ok()?[..leading]);
+    let sizes = &a.sizes().ok()?[..leading];
+    // The lanes of a batch must all keep as many.
+    let mask = if g.case.batched {
+        (Array::<i32>::positions(sizes, 0) % 3).ne(1)
+    } else {
+        g.mask(&a.shape[..leading])
+    };
+    let mask = mask.broadcast_to(sizes);
     let kept = a.filter(&mask);
     let numbers = if a.dtype == DType::Bool { kept.cast_to(DType::I32) } else { kept.clone() };
     let shown = match g.below(4) {

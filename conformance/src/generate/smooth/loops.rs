@@ -55,7 +55,10 @@ pub(super) fn long(g: &mut Generator) -> Option<DynArray> {
 /// It ends on a test of integers. With a test in doubt, the oracle would go on to the bound.
 pub(super) fn unbounded(g: &mut Generator) -> Option<DynArray> {
     let (initial, per_element) = (small_state(g)?, g.one_in(2));
-    let (bound, most) = (g.pick(&[1_000_000, 1 << 30, i32::MAX]), g.pick(&[3, 12, 70]));
+    // The oracle copies a whole tape on each trip, and a huge bound's tape takes it minutes once it is transformed again.
+    let is_composed = g.case.plan.as_ref().is_some_and(|plan| !plan.inner.is_empty());
+    let bounds = if is_composed { [100, 200, 300] } else { [1_000_000, 1 << 30, i32::MAX] };
+    let (bound, most) = (g.pick(&bounds), g.pick(&[3, 12, 70]));
     let shape = if per_element { &initial.shape[..] } else { &[] };
     let what = if per_element { Steered::While } else { Steered::Repeat };
     Some(g.steered((what, most, shape), |g, wanted| {
