@@ -251,3 +251,18 @@ def test_each_kind_of_bent_rule_is_refused_the_other_way(bend):
     function.defvjp(lambda x: (x, None), lambda _, g: (bend(g),))
     with pytest.raises(RuntimeError, match="cannot be run in the other direction"):
         fw.jvp(function, [X], [X])
+
+
+def test_a_rule_in_a_per_element_loop_takes_a_state_that_started_as_one_number():
+    @fw.custom_vjp
+    def product(a, b):
+        return a * b
+
+    product.defvjp(lambda a, b: (a * b, (a, b)), lambda kept, change: (change * kept[1], change * kept[0]))
+
+    def cubes(x, start):
+        return fw.while_each(9, (start, 0), lambda s: s[1] < 3, lambda s: (product(s[0], x), s[1] + 1))[0]
+
+    start = numpy.array(2.0)
+    _, slopes = fw.jvp(cubes, (X, start), (numpy.ones(3), numpy.array(1.0)))
+    assert_close(slopes, 6 * X**2 + X**3)

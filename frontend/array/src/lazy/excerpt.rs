@@ -129,7 +129,11 @@ impl Boundary for Edge<'_> {
             Recipe::Literal(value) if is_counted_inside => {
                 return Ok(Some(graph.add(Operation::Const(*value), &[], node.ty.clone())));
             }
-            Recipe::Operation(_) | Recipe::Checked(_) if is_counted_inside => return Ok(None),
+            Recipe::Operation(_) | Recipe::Several(_) | Recipe::Result(_) | Recipe::Checked(_)
+                if is_counted_inside =>
+            {
+                return Ok(None);
+            }
             _ => {}
         }
         let is_copied = (is_inside && !matches!(recipe, Recipe::Source(_))) || is_positional(node);

@@ -138,8 +138,13 @@ impl DynArray {
         })
     }
 
+    /// An element of scalar code can have a smaller shape than its derivative, so there both shapes count.
     pub(crate) fn spread_like(&self, other: &DynArray) -> DynArray {
-        other.extents().map_or_else(|_| other.clone(), |shape| self.spread(shape))
+        let shape = other.node().and_then(|node| match Scope::is_element(node) {
+            true => super::code::common_shape(&[self, other]),
+            false => Ok(node.ty.shape.clone()),
+        });
+        shape.map_or_else(|error| Array::from_node(Err(error)), |shape| self.spread(&shape))
     }
 
     /// With axes of extent 1 at these places of the result, which are in rising order.
