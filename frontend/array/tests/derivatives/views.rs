@@ -102,3 +102,10 @@ fn each_element_gets_the_weights_of_all_that_read_it() {
         assert_eq!(found.as_deref(), Ok(&expected[1..]), "chain {seed} on {target:?}: {shape:?}, {names}");
     }
 }
+
+#[test]
+fn a_convolution_of_nothing_has_gradients_of_zero() {
+    let arrays = (numbers(&[0, 1, 1, 1], 0), numbers(&[2, 2, 5, 5], 1));
+    let (of_signal, of_weights) = grad(arrays, |(x, weights)| x.convolve(weights, Edge::Clamp).sum(..));
+    assert_eq!((elements(&of_signal), elements(&of_weights)), (vec![], vec![0.0; 100]));
+}

@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 use super::{OVERLAPS, Overlap};
 use crate::DynArray;
 use crate::routine::Rules;
-use crate::transform::shapes::{emit, total};
+use crate::transform::shapes::{are_equal, emit, total};
 use crate::transform::{Batch, Change, Step, read_inside};
 
 pub(super) const RULES: Rules = Rules { tangents, adjoint: Some(adjoint), batch };
@@ -30,6 +30,9 @@ fn adjoint(step: &Step, place: usize, cotangent: &DynArray) -> Result<DynArray> 
         return Err(Error::new(ErrorKind::Invalid, "a convolution has no such options"));
     };
     let (own, window) = (step.operands[0].extents()?, step.operands[1].extents()?);
+    if own.iter().chain(window).any(|extent| are_equal(extent, &0.into())) {
+        return Ok(step.operands[place].zeros_like());
+    }
     let full = izip!(own, window).map(|(n, m)| (n + m - 1).at_least(0)).collect_vec();
     let indices = izip!(index::axes(own.len()), own, window)
         .map(|(position, n, m)| position - OVERLAPS[overlap as usize].start(n, m, is_correlation == 1));
