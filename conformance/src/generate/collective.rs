@@ -6,12 +6,12 @@ use super::{ANY, ARITHMETIC, BITS, Class, Flavour, Generator, INEXACT, INTEGER, 
 
 type Combine = Box<dyn Fn(&[DynArray], &[DynArray]) -> Vec<DynArray>>;
 
-/// A combiner that is exactly associative, or is a float sum, and the arrays that it is for.
-struct Monoid {
-    arrays: Vec<DynArray>,
-    identity: Vec<DynArray>,
-    commutes: bool,
-    combine: Combine,
+/// A combiner and the arrays that it is for. Those made here are exactly associative, or are float sums.
+pub(super) struct Monoid {
+    pub arrays: Vec<DynArray>,
+    pub identity: Vec<DynArray>,
+    pub commutes: bool,
+    pub combine: Combine,
 }
 
 /// One that commutes, on one array.
@@ -79,14 +79,22 @@ fn monoid(g: &mut Generator, a: &Value) -> Monoid {
 
 pub(super) fn custom(g: &mut Generator, running: bool) -> Option<DynArray> {
     let (a, axis) = g.along(ANY);
-    let (axes, Monoid { arrays, identity, commutes, combine }) = (g.axes(&a), monoid(g, &a));
-    let combine = |earlier: &Vec<DynArray>, later: &Vec<DynArray>| combine(earlier, later);
-    let results = match running {
-        true => fusewire::scan(arrays, axis, identity, combine),
-        false if commutes && g.one_in(2) => fusewire::reduce_commutative(arrays, axes, identity, combine),
-        false => fusewire::reduce(arrays, axes, identity, combine),
-    };
-    g.keep_all(results)
+    let (axes, monoid) = (g.axes(&a), monoid(g, &a));
+    monoid.fold(g, running, axis, axes)
+}
+
+impl Monoid {
+    /// A scan along `axis` if it is `running`, and otherwise a reduction over `axes`.
+    pub fn fold(self, g: &mut Generator, running: bool, axis: isize, axes: Vec<isize>) -> Option<DynArray> {
+        let Monoid { arrays, identity, commutes, combine } = self;
+        let combine = |earlier: &Vec<DynArray>, later: &Vec<DynArray>| combine(earlier, later);
+        let results = match running {
+            true => fusewire::scan(arrays, axis, identity, combine),
+            false if commutes && g.one_in(2) => fusewire::reduce_commutative(arrays, axes, identity, combine),
+            false => fusewire::reduce(arrays, axes, identity, combine),
+        };
+        g.keep_all(results)
+    }
 }
 
 pub(super) fn product(g: &mut Generator, running: bool) -> Option<DynArray> {

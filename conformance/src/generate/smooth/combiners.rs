@@ -3,7 +3,7 @@
 use fusewire::{DynArray, Scalar, cond};
 
 use super::{number, squashed};
-use crate::generate::collective::{bins, destinations};
+use crate::generate::collective::{Monoid, bins, destinations};
 use crate::generate::{Generator, INEXACT};
 
 type Combine = fn(&[DynArray], &[DynArray]) -> Vec<DynArray>;
@@ -40,14 +40,8 @@ pub(super) fn custom(g: &mut Generator, running: bool) -> Option<DynArray> {
         3 => (vec![small + one], vec![one], true, |a, b| vec![&a[0] * &b[0]]),
         _ => (vec![small], vec![zero], true, |a, b| vec![compound(&a[0], &b[0])]),
     };
-    let identity: Vec<DynArray> = identity.into_iter().map(|value| g.single(value)).collect();
-    let combine = |earlier: &Vec<DynArray>, later: &Vec<DynArray>| combine(earlier, later);
-    let results = match running {
-        true => fusewire::scan(arrays, axis, identity, combine),
-        false if commutes && g.one_in(2) => fusewire::reduce_commutative(arrays, axes, identity, combine),
-        false => fusewire::reduce(arrays, axes, identity, combine),
-    };
-    g.keep_all(results)
+    let identity = identity.into_iter().map(|value| g.single(value)).collect();
+    Monoid { arrays, identity, commutes, combine: Box::new(combine) }.fold(g, running, axis, axes)
 }
 
 /// Each identity is finite, since an empty bin keeps it.
