@@ -40,16 +40,17 @@ impl<T: Number> Array<T> {
                 format!("the sorted array must have one axis, not the shape {shape:?}")
             })?;
             b.require(&shape[0], i64::from(i32::MAX), || format!("an i32 cannot count the shape {shape:?}"))?;
+            // Unlike the other rules, a constant lets the array be empty.
+            let is_filled = shape[0].as_constant().is_some_and(|len| len > 0);
+            let edge = if is_filled { Edge::Clamp } else { Edge::Constant(Scalar::zero(sorted.ty.dtype)) };
+            // The count is from `low` to `low + open`. Every element makes the same trips, so vectors need no masks.
             let (count, _) = while_each(
                 Array::constant(32),
                 (Array::<i32>::constant(0), self.size(0).to_array::<i32>()),
-                |(low, high)| low.lt(high),
-                |(low, high)| {
-                    let middle = low + ((high - low) >> 1);
-                    // Unlike the other rules, a constant lets the array be empty.
-                    let passes =
-                        test(&self.to_dyn().gather(&middle, Edge::Constant(Scalar::zero(sorted.ty.dtype))));
-                    (cond(&passes, &middle + 1, low), cond(&passes, high, &middle))
+                |(_, open)| open.gt(0),
+                |(low, open)| {
+                    let past = low + (open - (open >> 1));
+                    (cond(test(&self.to_dyn().gather(&past - 1, edge)), &past, low), open >> 1)
                 },
             );
             let count = b.operand(&count)?;
