@@ -1,24 +1,31 @@
 //! Expands the operations that no machine does as the semantics ask.
 
 use crate::kernel::{Builder, Kernel, Rewriter, Value};
-use crate::{DType, Op, Scalar, maths};
+use crate::maths::{self, Compiler};
+use crate::{DType, Op, Scalar};
 
 /// Gives a kernel in which:
 /// - there is no `Maths`, `FloorDiv` or `FloorMod`, and no `Rem` of floats;
 /// - an integer `Div` or `Rem` never has a divisor of 0, nor one of -1;
 /// - a shift's count is never negative, and is under the width.
 pub fn expand_arithmetic(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Expander)
+    kernel.rewrite(&mut Expander(Compiler::Loose))
 }
 
-struct Expander;
+/// As [`expand_arithmetic`], for a compiler that does each float operation as it is written. The code is shorter,
+/// since nothing has to be hidden from that, and it gives the same bits.
+pub fn expand_faithful_arithmetic(kernel: &Kernel) -> Kernel {
+    kernel.rewrite(&mut Expander(Compiler::Faithful))
+}
+
+struct Expander(Compiler);
 
 impl Rewriter for Expander {
     fn apply(&mut self, builder: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         match op {
-            Op::Maths(function) => maths::expand(builder, function, args),
+            Op::Maths(function) => maths::expand(builder, self.0, function, args),
             Op::Rem | Op::FloorDiv | Op::FloorMod if dtype.is_float() => {
-                maths::divide(builder, op, args[0], args[1])
+                maths::divide(builder, self.0, op, args[0], args[1])
             }
             Op::Div | Op::Rem | Op::FloorDiv | Op::FloorMod if dtype.is_integer() => {
                 divide(builder, op, args[0], args[1])

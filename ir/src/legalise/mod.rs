@@ -5,7 +5,7 @@ mod lanes;
 mod mul_high;
 mod narrow;
 
-pub use arithmetic::expand_arithmetic;
+pub use arithmetic::{expand_arithmetic, expand_faithful_arithmetic};
 pub use lanes::serialise_lanes;
 pub use mul_high::split_mul_high;
 pub use narrow::widen_narrow_types;

@@ -11,11 +11,11 @@ pub(super) fn normal_limit(x: Term) -> f64 {
     x.by_width(86.0, 707.0)
 }
 
-/// Gives `n` and `r`. The head of log 2 is short, so the first step is exact.
-fn reduce(x: Term) -> [Term; 2] {
+/// Gives `n`, `r` and the step that adds `n` to an exponent. The head of log 2 is short, so the first product is exact.
+fn reduce(x: Term) -> [Term; 3] {
     let [head, tail] = LN_2.split(x);
-    let n = (x * consts::LOG2_E).round();
-    [n, n.mul_add(-tail, n.mul_add(-head, x).pinned())]
+    let [n, step] = (x * consts::LOG2_E).rounded_with_exponent_step();
+    [n, n.mul_add(-tail, n.mul_add(-head, x).pinned()), step]
 }
 
 fn exp_near_zero(r: Term) -> Term {
@@ -30,15 +30,15 @@ pub(super) fn scale_widely<'a>(fraction: Term<'a>, n: Term<'a>) -> Term<'a> {
 
 /// `exp(x) * 2^doublings`, for 0 or -1 doublings.
 pub(super) fn exp_scaled(x: Term, doublings: i64) -> Term {
-    let [n, r] = reduce(x);
+    let [n, r, step] = reduce(x);
     let fraction = exp_near_zero(r);
-    let usual = fraction * n.power_of_two(doublings);
+    let usual = (fraction.bits() + step + doublings * x.exponent_unit()).float();
     x.within(normal_limit(x)).or_rarely([usual], || [scale_widely(fraction, n + doublings)])[0]
 }
 
 /// `exp(x)`, for a magnitude under [`normal_limit`] or NaN.
 pub(super) fn exp_of_moderate(x: Term) -> Term {
-    let [n, r] = reduce(x);
+    let [n, r, _] = reduce(x);
     exp_near_zero(r) * n.power_of_two(0)
 }
 
@@ -54,7 +54,7 @@ pub(super) fn exp2(x: Term) -> Term {
 }
 
 pub(super) fn expm1(x: Term) -> Term {
-    let [n, r] = reduce(x);
+    let [n, r, _] = reduce(x);
     let scale = n.power_of_two(0);
     let curve = r * r * r.polynomial(&EXP);
     // The terms that cancel are added first, while they are exact.

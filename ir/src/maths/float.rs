@@ -103,6 +103,13 @@ impl<'a> Term<'a> {
         self.low_bits(0) - self.constant(self.rounder()).bits()
     }
 
+    /// The nearest whole number, and the step that adds it to a float's exponent. Its magnitude is as for
+    /// [`Term::nearest_integer`]. A GPU adds several times as fast as it rounds.
+    pub fn rounded_with_exponent_step(self) -> [Term<'a>; 2] {
+        let sum = (self + self.rounder()).pinned();
+        [(sum - self.rounder()).pinned(), sum.bits() << self.fraction_bits()]
+    }
+
     /// 2 to the power `self + offset`, which is whole and within the range of normal exponents.
     pub fn power_of_two(self, offset: i64) -> Term<'a> {
         (self.low_bits(self.bias() + offset) << self.fraction_bits()).float()
@@ -117,7 +124,7 @@ impl<'a> Term<'a> {
     /// The same float, beyond the reach of a driver's algebra. Drivers see through a bare round trip to an
     /// integer, but must keep this one, since it turns one NaN into another.
     pub fn pinned(self) -> Term<'a> {
-        self.bits().min(self.magnitude_mask() - 1).float()
+        if self.is_faithful() { self } else { self.bits().min(self.magnitude_mask() - 1).float() }
     }
 
     /// The leading half of the significand, so that a product of two short floats is exact.
@@ -137,8 +144,8 @@ impl<'a> Term<'a> {
     /// Whether the magnitude is under `limit`, which is false for NaN.
     pub fn within(self, limit: f64) -> Term<'a> {
         match self.dtype() {
-            DType::F32 => self.magnitude_bits().lt(self.constant(limit).bits()),
-            // Vector units compare 64-bit integers slowly.
+            // A loose compiler may assume NaN away. Vector units compare 64-bit integers too slowly to do this in `f64`.
+            DType::F32 if !self.is_faithful() => self.magnitude_bits().lt(self.constant(limit).bits()),
             _ => self.abs().lt(limit),
         }
     }

@@ -24,14 +24,29 @@ use term::Term;
 use crate::kernel::{Builder, Value};
 use crate::{Maths, Op, Scalar};
 
+/// What the compiler that gets a kernel may do with its floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compiler {
+    /// Each operation, as it is written.
+    Faithful,
+    /// The algebra of real numbers.
+    Loose,
+}
+
 /// Builds a function from operations that need no further expansion.
-pub(crate) fn expand(builder: &mut Builder, function: Maths, args: &[Value]) -> Value {
-    term::build(builder, [args[0], args[args.len() - 1]], |[x, y]| apply(function, x, y))
+pub(crate) fn expand(builder: &mut Builder, compiler: Compiler, function: Maths, args: &[Value]) -> Value {
+    term::build(builder, compiler, [args[0], args[args.len() - 1]], |[x, y]| apply(function, x, y))
 }
 
 /// Builds `Rem`, `FloorDiv` or `FloorMod` of floats from operations that need no further expansion.
-pub(crate) fn divide(builder: &mut Builder, op: Op, dividend: Value, divisor: Value) -> Value {
-    term::build(builder, [dividend, divisor], |[a, b]| match op {
+pub(crate) fn divide(
+    builder: &mut Builder,
+    compiler: Compiler,
+    op: Op,
+    dividend: Value,
+    divisor: Value,
+) -> Value {
+    term::build(builder, compiler, [dividend, divisor], |[a, b]| match op {
         Op::Rem => division::rem(a, b),
         Op::FloorDiv => division::floor_div(a, b),
         Op::FloorMod => division::floor_mod(a, b),

@@ -45,7 +45,7 @@ pub(super) fn pow<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     let log = wide_sum((k * ln2_head).pinned(), main, k.mul_add(ln2_tail, rest).pinned());
     let [main, rest] = wide_product(halves(y), log);
 
-    let n = ((main + rest) * consts::LOG2_E).round();
+    let [n, step] = ((main + rest) * consts::LOG2_E).rounded_with_exponent_step();
     let (r_head, r_tail) = (n.mul_add(-ln2_head, main).pinned(), n.mul_add(-ln2_tail, rest).pinned());
     let r = r_head + r_tail;
     // Only the last sum has a large rounding error, so powers that a float can hold come out exact.
@@ -54,7 +54,7 @@ pub(super) fn pow<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     // Unlike n, this is right for infinite factors.
     let estimate = y * log[0];
     let usual = estimate.within(normal_limit(x)) & !x.has_sign();
-    usual.or_rarely([fraction * n.power_of_two(0)], || {
+    usual.or_rarely([(fraction.bits() + step).float()], || {
         let n = n.unless(!estimate.within(1000.0), estimate * 2.0);
         [with_special_values(x, y, scale_widely(fraction, n))]
     })[0]

@@ -4,10 +4,15 @@
 use std::cell::RefCell;
 use std::{array, mem, ops};
 
+use super::Compiler;
 use crate::kernel::{Builder, Value};
 use crate::{DType, Op, Scalar};
 
-type Site = RefCell<Builder>;
+/// Where terms are built.
+pub(super) struct Site {
+    builder: RefCell<Builder>,
+    compiler: Compiler,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Term<'a> {
@@ -41,10 +46,11 @@ impl<'a> Operand<'a> for i64 {
 /// Adds what `body` computes from `args` to a kernel.
 pub(super) fn build<const N: usize>(
     builder: &mut Builder,
+    compiler: Compiler,
     args: [Value; N],
     body: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>,
 ) -> Value {
-    let site = RefCell::new(stand_in());
+    let site = Site { builder: RefCell::new(stand_in()), compiler };
     let args = args.map(|arg| builder.as_constant(arg).map_or(Term::Built(&site, arg), Term::Known));
     lend(builder, &site, || body(args).value(&site))
 }
@@ -56,9 +62,9 @@ fn stand_in() -> Builder {
 
 /// Moves the builder to where terms can reach it, for as long as `body` runs.
 fn lend<T>(builder: &mut Builder, site: &Site, body: impl FnOnce() -> T) -> T {
-    mem::swap(builder, &mut site.borrow_mut());
+    mem::swap(builder, &mut site.builder.borrow_mut());
     let result = body();
-    mem::swap(builder, &mut site.borrow_mut());
+    mem::swap(builder, &mut site.builder.borrow_mut());
     result
 }
 
@@ -74,7 +80,7 @@ fn apply<'a, const N: usize>(op: Op, args: [Term<'a>; N]) -> Term<'a> {
         return Term::Known(op.evaluate(&args.map(|arg| arg.known().expect("no operand is built"))));
     };
     let args = args.map(|arg| arg.value(site));
-    Term::Built(site, site.borrow_mut().apply(op, &args))
+    Term::Built(site, site.builder.borrow_mut().apply(op, &args))
 }
 
 /// Replaces `state` by `step(state)` while `running(state)` holds, at most `limit` times.
@@ -95,13 +101,13 @@ pub(super) fn iterate<'a, const N: usize>(
         return state;
     };
     let terms = |values: &[Value]| array::from_fn(|k| Term::Built(site, values[k]));
-    let [start, end] = [0, limit].map(|bound| site.borrow_mut().constant(bound));
+    let [start, end] = [0, limit].map(|bound| site.builder.borrow_mut().constant(bound));
     let initial = state.map(|term| term.value(site));
-    let open = site.borrow_mut().open_loop((start, end, 1), &initial);
+    let open = site.builder.borrow_mut().open_loop((start, end, 1), &initial);
     let condition = running(terms(&open.current)).value(site);
-    site.borrow_mut().exit_unless(condition);
+    site.builder.borrow_mut().exit_unless(condition);
     let next = step(terms(&open.current)).map(|term| term.value(site));
-    terms(&site.borrow_mut().close_loop(open, &next))
+    terms(&site.builder.borrow_mut().close_loop(open, &next))
 }
 
 impl<'a> Term<'a> {
@@ -114,15 +120,20 @@ impl<'a> Term<'a> {
 
     fn value(self, site: &Site) -> Value {
         match self {
-            Term::Known(scalar) => site.borrow_mut().constant(scalar),
+            Term::Known(scalar) => site.builder.borrow_mut().constant(scalar),
             Term::Built(_, value) => value,
         }
+    }
+
+    /// Whether it is built for a compiler that does each operation as written.
+    pub fn is_faithful(self) -> bool {
+        matches!(self, Term::Built(site, _) if site.compiler == Compiler::Faithful)
     }
 
     pub fn dtype(self) -> DType {
         match self {
             Term::Known(scalar) => scalar.dtype(),
-            Term::Built(site, value) => site.borrow().type_of(value),
+            Term::Built(site, value) => site.builder.borrow().type_of(value),
         }
     }
 
@@ -166,11 +177,11 @@ impl<'a> Term<'a> {
         match self {
             Term::Known(condition) => side(condition.is_true()),
             Term::Built(site, condition) => {
-                let mut builder = site.replace(stand_in());
+                let mut builder = site.builder.replace(stand_in());
                 let results = builder.branch(condition, |builder, holds| {
                     lend(builder, site, || side(holds).map(|term| term.value(site)).to_vec())
                 });
-                site.replace(builder);
+                site.builder.replace(builder);
                 array::from_fn(|k| Term::Built(site, results[k]))
             }
         }

@@ -17,7 +17,7 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, ModuleError, default_libcall_names};
 use fusewire_ir::kernel::Kernel;
-use fusewire_ir::legalise::expand_arithmetic;
+use fusewire_ir::legalise::expand_faithful_arithmetic;
 use fusewire_runtime::{Error, ErrorKind, Result};
 
 use crate::code::{Code, Entry, Native};
@@ -87,7 +87,7 @@ impl Compiler {
     }
 
     fn translate(&self, kernel: &Kernel) -> Context {
-        let kernel = expand_arithmetic(kernel);
+        let kernel = expand_faithful_arithmetic(kernel);
         let function = vectorise(&kernel, self.machine);
         let mut context = Context::new();
         context.func.signature.call_conv = self.isa.default_call_conv();

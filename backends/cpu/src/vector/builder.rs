@@ -168,7 +168,6 @@ impl Builder {
             self.function.constant(args[args.len() - 1]).filter(|constant| constant.dtype().is_integer());
         match (op, last.map(Scalar::to_int)) {
             (Op::Cast(to) | Op::Bitcast(to), _) if to == self.shape(args[0]).dtype => Some(args[0]),
-            (Op::Bitcast(to), _) if to.is_float() => self.unpinned(args[0]),
             (Op::Cast(to), _) => self.bytes_of.get(&args[0]).copied().map(|byte| self.cast(byte, to)),
             (Op::Add | Op::Sub | Op::Shl | Op::Shr, Some(0)) | (Op::Mul, Some(1)) => Some(args[0]),
             (Op::Mul, Some(0)) => Some(args[1]),
@@ -183,18 +182,6 @@ impl Builder {
             (Op::Select, _) if shape.lanes > 1 && shape.dtype.is_integer() => self.count_if(args),
             _ => None,
         }
-    }
-
-    /// The maths functions hide sums from GPU drivers by limiting their bits, which only turns one NaN into another.
-    /// Which NaN a sum gives is not specified, so this finds the sum again.
-    fn unpinned(&self, bits: Id) -> Option<Id> {
-        let Node::Apply(Op::Min, limited) = self.function.node(bits) else { return None };
-        let Node::Apply(Op::Bitcast(to), float) = self.function.node(limited[0]) else { return None };
-        let is_sum =
-            matches!(self.function.node(float[0]), Node::Apply(Op::Add | Op::Sub | Op::Mul | Op::MulAdd, _));
-        let is_pin = to.is_signed()
-            && self.function.constant(limited[1])?.to_int() == Scalar::highest(*to).to_int() - 1;
-        (is_sum && is_pin && self.shape(float[0]).dtype.is_float()).then_some(float[0])
     }
 
     /// What a scalar would be if a loop's counter were greater by `steps`, unless that takes a division or more

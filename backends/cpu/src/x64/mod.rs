@@ -18,7 +18,7 @@ mod opcodes;
 mod select;
 
 use fusewire_ir::kernel::Kernel;
-use fusewire_ir::legalise::expand_arithmetic;
+use fusewire_ir::legalise::expand_faithful_arithmetic;
 use fusewire_runtime::{Error, ErrorKind, Result};
 use region::Protection;
 
@@ -81,7 +81,7 @@ impl Level {
 
     /// A kernel's bytes, and the buffers that it can write around the cache.
     fn assemble(self, kernel: &Kernel) -> (Image, Vec<usize>) {
-        let kernel = expand_arithmetic(kernel);
+        let kernel = expand_faithful_arithmetic(kernel);
         let mut form = select::select(&kernel, &vectorise(&kernel, self.machine()), self);
         lives::prune(&mut form);
         (allocate::assemble(&form, self), form.streamed)

@@ -7,7 +7,9 @@ mod wide_casts;
 mod wide_shared;
 
 use fusewire_ir::kernel::Kernel;
-use fusewire_ir::legalise::{expand_arithmetic, serialise_lanes, split_mul_high, widen_narrow_types};
+use fusewire_ir::legalise::{
+    expand_arithmetic, expand_faithful_arithmetic, serialise_lanes, split_mul_high, widen_narrow_types,
+};
 
 /// What a driver lacks or may get wrong. By default that is nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,6 +60,8 @@ impl Quirks {
             (self.floats == Floats::Loose, floats::harden_floats),
         ];
         let needed = rewrites.into_iter().filter_map(|(is_needed, rewrite)| is_needed.then_some(rewrite));
-        needed.fold(expand_arithmetic(&serialise_lanes(kernel)), |kernel, rewrite| rewrite(&kernel))
+        let expand =
+            if self.floats == Floats::Loose { expand_arithmetic } else { expand_faithful_arithmetic };
+        needed.fold(expand(&serialise_lanes(kernel)), |kernel, rewrite| rewrite(&kernel))
     }
 }

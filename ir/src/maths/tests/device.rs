@@ -75,8 +75,10 @@ impl Expansion {
             constant.map_or(argument, |constant| builder.constant(constant))
         });
         let result = match op {
-            Op::Maths(function) => expand(&mut builder, function, &args[..op.arity()]),
-            _ => divide(&mut builder, op, args[0], args[1]),
+            Op::Maths(function) => {
+                expand(&mut builder, crate::maths::Compiler::Loose, function, &args[..op.arity()])
+            }
+            _ => divide(&mut builder, crate::maths::Compiler::Loose, op, args[0], args[1]),
         };
         builder.store(out, &[result]);
         let kernel = builder.finish();
