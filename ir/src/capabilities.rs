@@ -53,6 +53,8 @@ pub struct Capabilities {
     pub stores_whole_words: bool,
     /// Whether long loops should [poll](crate::kernel::Inst::Poll), so that a launch can be abandoned in one.
     pub polls_loops: bool,
+    /// Whether kernels should have [`Prefetch`](crate::kernel::Inst::Prefetch) instructions.
+    pub prefetches: bool,
     /// Whether a GPU's barriers [can order](crate::kernel::Kernel::barriers_order_buffers) a group's accesses to buffers.
     /// Light loops then need no launch for each trip.
     pub barriers_order_buffers: bool,
@@ -66,6 +68,8 @@ pub struct Capabilities {
     /// Whether it has matrix units that [multiply tiles](crate::kernel::Inst::MultiplyTiles) of `f64`, at least as
     /// fast as it does other arithmetic in `f32`.
     pub multiplies_tiles: bool,
+    /// Whether it can [widen](Op::Widen) and [narrow](Op::Narrow) halves, and multiply tiles of them.
+    pub has_half_units: bool,
     /// The bytes in one of a CPU's vector registers.
     pub vector_bytes: u32,
     /// The number of those registers.
@@ -93,11 +97,13 @@ impl Capabilities {
             atomic_sum_types: Vec::new(),
             stores_whole_words: false,
             polls_loops: false,
+            prefetches: false,
             barriers_order_buffers: false,
             calls_libraries: false,
             max_buffer_bytes: if cpu { isize::MAX as u64 } else { 128 << 20 },
             subgroup_size: 1,
             multiplies_tiles: false,
+            has_half_units: false,
             vector_bytes: 16,
             vector_registers: 16,
             grain_shift: 0,

@@ -11,7 +11,7 @@ const MAX_PLAIN_UPDATES: i64 = 256;
 pub(crate) const FIXED_POINT_CELLS: i64 = 4;
 
 /// How a bin holds its sum. Its cells are neighbours, and start at zero.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FloatSum {
     /// Of `f32`, in an `f64`.
     Widened,

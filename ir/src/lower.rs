@@ -5,8 +5,9 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    erase_rules, expand_float_products, expand_sorted_scatters, plan_updates, reduce_by_rows,
-    split_components, tabulate_bytes, unroll_inner_reductions, write_pieces_in_place,
+    drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, join_trips, pack_masks,
+    plan_updates, reduce_by_rows, split_components, tabulate_bytes, unroll_inner_reductions, use_half_units,
+    write_pieces_in_place,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
@@ -61,24 +62,14 @@ pub(crate) struct Lowering<'a> {
     pub capabilities: &'a Capabilities,
     pub assumptions: &'a Assumptions,
     pub index_type: DType,
-    observe: &'a mut dyn FnMut(&str, &dyn Display),
+    pub observe: &'a mut dyn FnMut(&str, &dyn Display),
 }
 
 impl Lowering<'_> {
     /// `place` ends each title that is observed.
     pub fn program(&mut self, graph: &Graph, place: &str) -> Result<Program> {
-        type Rewrite = fn(&Graph, &Capabilities, &Assumptions) -> Option<Graph>;
-        let rewrites: [(&str, Rewrite, bool); 7] = [
-            ("expanding scatters", expand_sorted_scatters, self.capabilities.family == Family::Gpu),
-            ("tabulating functions of bytes", tabulate_bytes, self.fuse),
-            ("splitting components", split_components, self.fuse),
-            ("unrolling inner reductions", unroll_inner_reductions, self.fuse),
-            ("reducing by rows", reduce_by_rows, self.fuse),
-            ("planning updates", plan_updates, true),
-            ("writing pieces in place", write_pieces_in_place, self.fuse),
-        ];
         let mut graph = Cow::Borrowed(graph);
-        for (title, rewrite, _) in rewrites.into_iter().filter(|&(.., applies)| applies) {
+        for (title, rewrite) in rewrites(self.capabilities, self.fuse) {
             if let Some(rewritten) = rewrite(&graph, self.capabilities, self.assumptions) {
                 rewritten.verify()?;
                 (self.observe)(&format!("after {title}{place}"), &rewritten);
@@ -91,8 +82,43 @@ impl Lowering<'_> {
         let refusals: &dyn Display =
             if stages.refusals.is_empty() { &"none" } else { &stages.refusals.iter().format("\n") };
         (self.observe)(&format!("refused fusions{place}"), refusals);
-        schedule(stages, self)
+        schedule(stages, self, place)
     }
+}
+
+type Rewrite = fn(&Graph, &Capabilities, &Assumptions) -> Option<Graph>;
+
+/// The rewrites that know the sizes and the device, in order.
+fn rewrites(
+    capabilities: &Capabilities,
+    fuse: bool,
+) -> impl Iterator<Item = (&'static str, Rewrite)> + use<> {
+    let rewrites: [(&str, Rewrite, bool); 11] = [
+        ("dropping proved checks", drop_proved_checks, fuse),
+        ("joining trips", join_fusing_trips, fuse),
+        ("packing masks", pack_masks, fuse),
+        ("expanding scatters", expand_sorted_scatters, capabilities.family == Family::Gpu),
+        ("tabulating functions of bytes", tabulate_bytes, fuse),
+        ("using the units for halves", use_half_units, capabilities.has_half_units),
+        ("splitting components", split_components, fuse),
+        ("unrolling inner reductions", unroll_inner_reductions, fuse),
+        ("reducing by rows", reduce_by_rows, fuse),
+        ("planning updates", plan_updates, true),
+        ("writing pieces in place", write_pieces_in_place, fuse),
+    ];
+    rewrites.into_iter().filter_map(|(title, rewrite, applies)| applies.then_some((title, rewrite)))
+}
+
+/// Joins a loop's trips if fusion, tried on them, makes one light kernel.
+fn join_fusing_trips(graph: &Graph, capabilities: &Capabilities, assumptions: &Assumptions) -> Option<Graph> {
+    join_trips(graph, capabilities, assumptions, |body| {
+        let mut body = body.clone();
+        // The first output only says to go on.
+        body.outputs.remove(0);
+        let body = rewrites(capabilities, true)
+            .fold(body, |body, (_, rewrite)| rewrite(&body, capabilities, assumptions).unwrap_or(body));
+        Stages::new(&body, true, capabilities, ROOM, assumptions).is_one_light_pass()
+    })
 }
 
 impl Capabilities {

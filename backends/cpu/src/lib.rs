@@ -122,7 +122,7 @@ impl Multicore {
         capabilities.compute_units = threads.get().try_into().unwrap_or(u32::MAX);
         capabilities.vector_bytes = capabilities.vector_bytes.max(machine.register_bytes as u32);
         capabilities.vector_registers = machine.registers as u32;
-        capabilities.polls_loops = true;
+        (capabilities.polls_loops, capabilities.prefetches) = (true, true);
         capabilities.calls_libraries = true;
         let plural = if threads.get() == 1 { "" } else { "s" };
         let device = Device::new(name, format!("{processor}, {threads} thread{plural}"), true, capabilities);

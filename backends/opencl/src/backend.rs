@@ -149,7 +149,7 @@ impl OpenCl {
     }
 
     fn source(&self, kernel: &Kernel) -> String {
-        source(kernel, self.found.takes_ptx)
+        source(kernel, self.found.ptx)
     }
 
     fn pin(&self) -> Result<Pinned> {
@@ -377,7 +377,7 @@ mod tests {
 
     #[test]
     fn the_reciprocal_root_has_the_bits_of_a_root_and_a_division_for_every_float() {
-        let Some(backend) = open().filter(|backend| backend.found.takes_ptx) else {
+        let Some(backend) = open().filter(|backend| backend.found.ptx >= crate::dialect::Ptx::Basic) else {
             return eprintln!("skipped: the first OpenCL device is not NVIDIA's");
         };
         let source = format!(

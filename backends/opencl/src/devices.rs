@@ -10,6 +10,8 @@ use opencl3::device::{
 };
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 
+use crate::dialect::Ptx;
+
 const DRIVER_ADVICE: &str =
     "install your GPU's OpenCL driver, or PoCL to run on the CPU (Debian: pocl-opencl-icd)";
 
@@ -21,8 +23,7 @@ pub(crate) struct Found {
     pub driver: String,
     pub memory_bytes: u64,
     pub rounds_correctly: bool,
-    /// Whether its source may hold NVIDIA's assembly language.
-    pub takes_ptx: bool,
+    pub ptx: Ptx,
     /// Whether a bus lies between its memory and the host's.
     pub is_discrete: bool,
 }
@@ -93,11 +94,13 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     if extensions.contains("cl_khr_int64_base_atomics") {
         capabilities.atomic_sum_types.extend([DType::I64, DType::U64]);
     }
-    let takes_ptx = extensions.contains("cl_nv_device_attribute_query");
-    if takes_ptx {
+    let mut ptx = Ptx::None;
+    if extensions.contains("cl_nv_device_attribute_query") {
+        ptx = if handle.compute_capability_major_nv()? >= 8 { Ptx::Ampere } else { Ptx::Basic };
         capabilities.subgroup_size = handle.wrap_size_nv()?;
         // Hopper has the instruction. Later generations have it too, but most of their cards run it slowly.
         capabilities.multiplies_tiles = handle.compute_capability_major_nv()? == 9;
+        capabilities.has_half_units = ptx == Ptx::Ampere;
         // The sum of doubles came with Pascal.
         if handle.compute_capability_major_nv()? >= 6 && handle.address_bits()? == 64 {
             capabilities.atomic_sum_types.push(DType::F64);
@@ -114,7 +117,7 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
         device: Device::new("opencl", handle.name()?.trim(), hardware, capabilities),
         memory_bytes: handle.global_mem_size()?,
         rounds_correctly,
-        takes_ptx,
+        ptx,
         is_discrete: handle.host_unified_memory().is_ok_and(|unified| !unified),
     }))
 }

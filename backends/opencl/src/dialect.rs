@@ -11,17 +11,32 @@ use itertools::Itertools;
 pub(crate) const ENTRY_POINT: &str = "fused";
 
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
+const AMPERE: &str = include_str!("ampere.cl");
+
+/// How much of NVIDIA's assembly language a device's source may hold.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Ptx {
+    None,
+    Basic,
+    /// That of compute capability 8.
+    Ampere,
+}
 
 /// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
-pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
+pub(crate) fn source(kernel: &Kernel, ptx: Ptx) -> String {
     let mut quirks = Quirks::default();
     quirks.loses_negations = true;
     let kernel = &quirks.legalise(kernel);
     let mut text = Text::default();
     text.line("#pragma OPENCL FP_CONTRACT OFF");
-    let reciprocal_roots = if takes_ptx { reciprocal_roots(kernel) } else { HashMap::new() };
+    let reciprocal_roots = if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() };
     if !reciprocal_roots.is_empty() {
         RECIPROCAL_ROOT.lines().for_each(|line| text.line(line.trim()));
+    }
+    let dialect = OpenClC { kernel, ptx, reciprocal_roots };
+    let is_amperes = |inst: &Inst| matches!(inst, Inst::Apply { result, op, .. } if dialect.ampere_function(*op, kernel.type_of(*result)).is_some());
+    if kernel.contains(is_amperes) {
+        AMPERE.lines().for_each(|line| text.line(line.trim()));
     }
     let has_atomic = |dtype| {
         kernel.contains(|inst| matches!(inst, Inst::Atomic { value, .. } if kernel.type_of(*value) == dtype))
@@ -46,7 +61,7 @@ pub(crate) fn source(kernel: &Kernel, takes_ptx: bool) -> String {
             4 * array.dtype.bytes()
         ));
     }
-    text.body(kernel, &OpenClC { kernel, reciprocal_roots });
+    text.body(kernel, &dialect);
     text.line("}");
     text.finish()
 }
@@ -157,10 +172,22 @@ fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
 
 struct OpenClC<'a> {
     kernel: &'a Kernel,
+    ptx: Ptx,
     reciprocal_roots: HashMap<[Value; 2], Value>,
 }
 
 impl OpenClC<'_> {
+    /// The function in [`AMPERE`] that does an operation, if the device takes those.
+    fn ampere_function(&self, op: Op, dtype: DType) -> Option<String> {
+        match op {
+            _ if self.ptx < Ptx::Ampere => None,
+            Op::Widen(half) => Some(format!("widen_{half}")),
+            Op::Narrow(half) => Some(format!("narrow_{half}")),
+            Op::Min | Op::Max if dtype == DType::F32 => Some(format!("{op}_or_nan")),
+            _ => None,
+        }
+    }
+
     /// The type of `count` elements together, and those at an address as an object of that type.
     fn vector(&self, at: &Address, count: usize) -> (String, String) {
         let space = if matches!(at.memory, Memory::Shared(_)) { "local" } else { "global" };
@@ -205,6 +232,9 @@ impl Dialect for OpenClC<'_> {
         if let Some(&operand) = self.reciprocal_roots.get(&[a.0, b.0]).filter(|_| op == Op::Div) {
             return format!("reciprocal_root({})", Name(operand));
         }
+        if let Some(function) = self.ampere_function(op, dtype) {
+            return format!("{function}({})", args.iter().format(", "));
+        }
         let particular = match dtype {
             DType::Bool => None,
             _ if dtype.is_float() => float(op, dtype, args),
@@ -226,6 +256,14 @@ impl Dialect for OpenClC<'_> {
             return (0..count).map(|step| element(at, step)).collect();
         }
         let (vector, place) = self.vector(at, count);
+        if vector.starts_with("ushort") {
+            // As words, so that a compiler sees that pairs which are packed again need no work.
+            let (words, fields) = if count == 4 { ("uint2", [".s0", ".s1"]) } else { ("uint", [""; 2]) };
+            text.line(format!("{words} {first}_all = {};", place.replacen(&vector, words, 1)));
+            let element =
+                |step: usize| format!("(ushort)({first}_all{} >> {})", fields[step / 2], step % 2 * 16);
+            return (0..count).map(element).collect();
+        }
         text.line(format!("{vector} {first}_all = {place};"));
         (0..count).map(|step| format!("{first}_all.s{step}")).collect()
     }
@@ -258,15 +296,19 @@ impl Dialect for OpenClC<'_> {
     }
 
     /// PTX gives a work-item terms `t` and `t + 4`. Any two serve, as long as both sides have the same.
-    fn multiply_tiles(&self, TileProduct { left, right, totals, results }: &TileProduct) -> String {
+    fn multiply_tiles(&self, TileProduct { factors, left, right, totals, results }: &TileProduct) -> String {
         let list =
             |kind, values: &[Value]| values.iter().map(|&it| format!(r#""{kind}"({})"#, Name(it))).join(", ");
-        let given = [&[left[0], left[2], left[1], left[3]][..], right, totals].concat();
+        let (form, [operand, total, result]) = match factors {
+            DType::F64 => ("m16n8k8.row.col.f64.f64.f64.f64".into(), ["d", "d", "=d"]),
+            half => (format!("m16n8k16.row.col.f32.{half}.{half}.f32"), ["r", "f", "=f"]),
+        };
         let registers = "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13}";
         format!(
-            r#"asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {registers};" : {} : {});"#,
-            list("=d", results),
-            list("d", &given)
+            r#"asm volatile("mma.sync.aligned.{form} {registers};" : {} : {}, {});"#,
+            list(result, results),
+            list(operand, &[left[0], left[2], left[1], left[3], right[0], right[1]]),
+            list(total, totals)
         )
     }
 

@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use fusewire::ir::Op;
 use fusewire::ir::kernel::{
     Address, AtomicOp, Inst, Kernel, Lanes, Loop, Memory, Source, TILE_SUBGROUP, TILE_TERMS, TileProduct,
     Value, walk,
 };
+use fusewire::ir::{DType, Op};
 use fusewire::{Result, Scalar};
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -213,18 +213,31 @@ impl<'a> Launch<'a> {
                 return self.agreed(inst, items, |item| self.get(item, *condition).bits() != 0);
             }
             Inst::Lanes(lanes) => self.lanes(lanes)?,
+            Inst::Prefetch(_) => {}
             other => unreachable!("the capabilities rule out {other:?}"),
         }
         Ok(true)
     }
 
-    fn multiply_tiles(&mut self, TileProduct { left, right, totals, results }: &TileProduct, item: usize) {
+    fn multiply_tiles(
+        &mut self,
+        TileProduct { factors, left, right, totals, results }: &TileProduct,
+        item: usize,
+    ) {
+        let numbers = |operand: Scalar| match factors.is_half() {
+            true => [0, 16]
+                .map(|shift| Scalar::from_bits(*factors, operand.bits() >> shift).cast(DType::F32))
+                .into(),
+            false => vec![operand],
+        };
         let (first, line, pair) = (item - item % TILE_SUBGROUP as usize, item / 4 * 4, item % 4);
         for (number, (&total, &result)) in totals.iter().zip(results).enumerate() {
             let column = first + 4 * (2 * pair + number % 2);
             let sum = (0..TILE_TERMS as usize).fold(self.get(item, total), |sum, term| {
                 let left = self.get(line + term / 2, left[number / 2 * 2 + term % 2]);
-                Op::MulAdd.evaluate(&[left, self.get(column + term / 2, right[term % 2]), sum])
+                let pairs =
+                    numbers(left).into_iter().zip(numbers(self.get(column + term / 2, right[term % 2])));
+                pairs.fold(sum, |sum, (left, right)| Op::MulAdd.evaluate(&[left, right, sum]))
             });
             self.set(item, result, sum);
         }

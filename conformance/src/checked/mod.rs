@@ -45,11 +45,12 @@ impl Checked {
     pub fn named(name: &str) -> Option<Checked> {
         let mut device = Capabilities::new(if name.ends_with("cpu") { Family::Cpu } else { Family::Gpu });
         match name {
-            "checked:cpu" => {}
+            "checked:cpu" => device.prefetches = true,
             "checked:gpu" => {
                 (device.compute_units, device.max_buffers, device.subgroup_size) = (4, 16, 32);
                 (device.stores_whole_words, device.barriers_order_buffers) = (true, true);
                 (device.multiplies_tiles, device.max_shared_bytes) = (true, 48 << 10);
+                device.has_half_units = true;
             }
             "checked:tiny-cpu" => (device.compute_units, device.max_buffers, device.max_scalars) = (3, 8, 64),
             "checked:tiny-gpu" => {
@@ -93,6 +94,8 @@ impl Checked {
         let shuffles = device.subgroup_size > 1 && kernel.group_size.is_multiple_of(device.subgroup_size);
         let has_atomics =
             |dtype| matches!(dtype, DType::I32 | DType::U32) || device.atomic_sum_types.contains(&dtype);
+        let has_tiles =
+            |factors: DType| if factors.is_half() { device.has_half_units } else { device.multiplies_tiles };
         let mut refusal = Ok(());
         walk(&kernel.body, &mut |inst| {
             let mut types = inst.results().into_iter().map(|result| kernel.type_of(result));
@@ -100,7 +103,7 @@ impl Checked {
                 refusal = Err(format!("{} needs {dtype}, which the device lacks", quote(kernel, inst)));
             } else if matches!(inst, Inst::Shuffle { .. }) && !shuffles {
                 refusal = Err(format!("{} is in a group that is not made of subgroups", quote(kernel, inst)));
-            } else if matches!(inst, Inst::MultiplyTiles(_)) && !device.multiplies_tiles {
+            } else if matches!(inst, Inst::MultiplyTiles(it) if !has_tiles(it.factors)) {
                 refusal = Err(format!("{} needs matrix units, which the device lacks", quote(kernel, inst)));
             } else if matches!(inst, Inst::Atomic { value, .. } if !has_atomics(kernel.type_of(*value))) {
                 refusal = Err(format!("{} is an atomic that the device lacks", quote(kernel, inst)));

@@ -10,6 +10,7 @@ mod new_target;
 #[cfg(feature = "opencl")]
 mod oclgrind;
 mod regressions;
+mod rewrites;
 mod schedules;
 mod text;
 mod transforms;

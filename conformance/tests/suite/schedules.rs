@@ -6,7 +6,7 @@ use fusewire_conformance::Checked;
 
 use super::open;
 
-fn numbers<const RANK: usize>(shape: [usize; RANK]) -> Array<f32> {
+pub fn numbers<const RANK: usize>(shape: [usize; RANK]) -> Array<f32> {
     let mut random = fastrand::Rng::with_seed(shape.iter().sum::<usize>() as u64);
     let elements = (0..shape.iter().product()).map(|_| f32::from(random.i8(-8..8))).collect();
     Array::from_vec(elements, shape).unwrap()
@@ -14,7 +14,7 @@ fn numbers<const RANK: usize>(shape: [usize; RANK]) -> Array<f32> {
 
 /// Checks an array on every made-up device and on the CPU, and gives the launches on the two of usual size.
 #[track_caller]
-fn launches(array: &Array<f32>) -> [u64; 2] {
+pub fn launches(array: &Array<f32>) -> [u64; 2] {
     let wanted = open("reference").unwrap().eval(array).unwrap().to_vec().unwrap();
     let launches = |name: &&str| {
         let target = Target::open(name).unwrap();

@@ -1,7 +1,10 @@
 //! Rewrites what a device cannot do, or cannot do well, in terms of other graph operations.
 
 mod calls;
+mod checks;
 mod components;
+mod half_units;
+mod masks;
 mod nested;
 mod pieces;
 mod product;
@@ -9,11 +12,15 @@ mod rules;
 mod scatter;
 mod siblings;
 mod tables;
+mod trips;
 mod types;
 mod update;
 
 pub use calls::{Definition, expand_calls};
+pub(crate) use checks::drop_proved_checks;
 pub(crate) use components::{MAX_COMPONENTS, split_components};
+pub(crate) use half_units::use_half_units;
+pub(crate) use masks::pack_masks;
 pub(crate) use nested::unroll_inner_reductions;
 pub(crate) use pieces::write_pieces_in_place;
 pub use product::expand_float_products;
@@ -21,6 +28,7 @@ pub use rules::erase_rules;
 pub(crate) use scatter::expand_sorted_scatters;
 pub(crate) use siblings::reduce_by_rows;
 pub(crate) use tables::tabulate_bytes;
+pub(crate) use trips::join_trips;
 pub(crate) use types::evaluate_erased;
 pub use types::{erase_parameters, erase_types};
 pub use update::expand_updates;

@@ -42,6 +42,7 @@ pub(super) fn infer(operation: &Operation, operands: &[&Type], stated: &[Type]) 
     };
     let computed: Vec<Type> = match (operation, operands) {
         (Operation::Input(_) | Operation::Blank, []) => one(dtype),
+        (Operation::Pack, [mask]) if mask.dtype == DType::Bool && shape.len() == 1 => one(DType::I32),
         (Operation::Parameter(_), []) => vec![Type::scalar(dtype)],
         (Operation::Const(constant), []) => one(constant.dtype()),
         (Operation::Position(expr), []) if dtype.is_integer() => {

@@ -114,8 +114,8 @@ impl Node {
 
     /// Whether it takes its operands whole, from memory.
     pub(crate) fn stands_alone(&self) -> bool {
-        use Operation::{Call, Kernel, Library, Repeat, Sort};
-        matches!(self.operation, Sort | Repeat(_) | Kernel { .. } | Call(_) | Library(_))
+        use Operation::{Call, Kernel, Library, Pack, Repeat, Sort};
+        matches!(self.operation, Sort | Pack | Repeat(_) | Kernel { .. } | Call(_) | Library(_))
     }
 
     /// Whether it computes each element on its own, so that its users could compute it instead.

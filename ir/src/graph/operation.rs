@@ -98,6 +98,11 @@ pub enum Operation {
     #[doc(hidden)]
     #[serde(skip)]
     Blank,
+    /// The row-major positions of an array's true elements, as `i32`, and then the least `i32` to fill the result. That
+    /// has one axis, and is no longer than the operand. Only lowering makes one.
+    #[doc(hidden)]
+    #[serde(skip)]
+    Pack,
 }
 
 /// An associative way to make one element of two. A node has a result for each array that it combines, and
@@ -145,6 +150,7 @@ macro_rules! kinds {
                 Operation::Rule(_) => "rule",
                 Operation::Library(_) => "library",
                 Operation::Blank => "blank",
+                Operation::Pack => "pack",
             }
         }
     };

@@ -49,6 +49,7 @@ impl fmt::Display for Operation {
             Operation::Put => write!(f, "put"),
             Operation::Call(Callee { name, options }) => write!(f, "call {name:?} {options:?}"),
             Operation::Rule(rule) => write!(f, "rule {:?}", rule.name),
+            Operation::Pack => f.write_str("pack"),
             Operation::Blank => f.write_str("blank"),
             Operation::Library(library) => write!(f, "library {:?}", library.name),
             Operation::Sort => write!(f, "sort"),

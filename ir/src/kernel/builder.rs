@@ -6,8 +6,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::speculate::{Guess, Speculation};
 use super::{
-    Address, AtomicOp, Binding, Block, Branch, Carried, Fold, Inst, Kernel, Lanes, Loop, Memory, Shared,
-    Source, Value,
+    Address, AtomicOp, Binding, Block, Branch, Carried, Fold, Hints, Inst, Kernel, Lanes, Loop, Memory,
+    Shared, Source, Value,
 };
 use crate::scalar::{Simpler, simplify};
 use crate::{DType, Op, Scalar};
@@ -43,6 +43,8 @@ pub struct Builder {
     available: FxHashMap<Pure, Value>,
     scopes: Vec<Scope>,
     speculation: Option<Speculation>,
+    /// What the loops over lanes that are built from now on get.
+    pub(crate) hints: Hints,
 }
 
 /// A loop whose body is being built.
@@ -75,6 +77,7 @@ impl Builder {
             available: FxHashMap::with_capacity_and_hasher(USUAL_VALUES, FxBuildHasher),
             scopes: vec![Scope::default()],
             speculation: None,
+            hints: Hints::default(),
         }
     }
 
@@ -263,6 +266,11 @@ impl Builder {
         self.push(Inst::Store { at, values: values.into() });
     }
 
+    /// See [`Inst::Prefetch`].
+    pub fn prefetch(&mut self, at: Address) {
+        self.push(Inst::Prefetch(at));
+    }
+
     /// Updates an element indivisibly, and gives its old value.
     pub fn atomic(&mut self, op: AtomicOp, at: Address, value: Value) -> Value {
         let result = self.local(self.type_of(value));
@@ -283,9 +291,21 @@ impl Builder {
     }
 
     /// See [`Inst::MultiplyTiles`].
-    pub fn multiply_tiles(&mut self, left: [Value; 4], right: [Value; 2], totals: [Value; 4]) -> [Value; 4] {
+    pub fn multiply_tiles(
+        &mut self,
+        factors: DType,
+        left: [Value; 4],
+        right: [Value; 2],
+        totals: [Value; 4],
+    ) -> [Value; 4] {
         let results = totals.map(|total| self.local(self.type_of(total)));
-        self.push(Inst::MultiplyTiles(Box::new(super::TileProduct { left, right, totals, results })));
+        self.push(Inst::MultiplyTiles(Box::new(super::TileProduct {
+            factors,
+            left,
+            right,
+            totals,
+            results,
+        })));
         results
     }
 
@@ -423,7 +443,7 @@ impl Builder {
             .map(|(op, value)| Fold { op, value, result: self.local(self.type_of(value)) })
             .collect();
         let results = folds.iter().map(|fold| fold.result).collect();
-        self.push(Inst::Lanes(Lanes { index, start, end, folds, rare, body }));
+        self.push(Inst::Lanes(Lanes { index, start, end, folds, rare, hints: self.hints, body }));
         results
     }
 

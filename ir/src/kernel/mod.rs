@@ -121,14 +121,18 @@ pub enum Inst {
     /// Updates one `i32` or `u32` element indivisibly, with no ordering, and gives its old value. In a buffer it may
     /// also add to one of the [`atomic_sum_types`](crate::Capabilities::atomic_sum_types).
     Atomic { result: Value, op: AtomicOp, at: Address, value: Value },
+    /// A hint that an element, which need not be in range, will soon be wanted. Only a back end that
+    /// [asks](crate::Capabilities::prefetches) gets one.
+    Prefetch(Address),
     /// Waits for the whole group, after which its writes to shared arrays are visible to all of it.
     Barrier,
     /// Gives the `value` of work-item number `from`, an `i32`, of this one's
     /// [subgroup](crate::Capabilities::subgroup_size). The value has 32 bits. The whole group must get here, as
     /// to a barrier, and be a whole number of subgroups.
     Shuffle { result: Value, value: Value, from: Value },
-    /// Adds the product of two tiles of `f64` to a third, in any order, on a device that
-    /// [offers it](crate::Capabilities::multiplies_tiles). The whole group must get here, as to a shuffle.
+    /// Adds the product of two tiles to a third, in any order, on a device that offers it for
+    /// [`f64`](crate::Capabilities::multiplies_tiles) or for [halves](crate::Capabilities::has_half_units). The whole
+    /// group must get here, as to a shuffle.
     ///
     /// A subgroup shares the tiles. Its work-item `4g + t` has terms `2t` and `2t + 1`, of rows `g` and then `g + 8` on
     /// the left, and of column `g` on the right. Its totals are columns `2t` and `2t + 1` of those two rows.
@@ -159,6 +163,9 @@ pub const TILE_SUBGROUP: i64 = 32;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct TileProduct {
+    /// `f64`, or a half. Then each operand is two halves in a `u32`, each term is the sum of two products, and the
+    /// totals are `f32`.
+    pub factors: DType,
     pub left: [Value; 4],
     pub right: [Value; 2],
     pub totals: [Value; 4],
@@ -243,7 +250,20 @@ pub struct Lanes {
     pub folds: Vec<Fold>,
     /// Few iterations are expected, so short code is worth more than fast code.
     pub rare: bool,
+    pub hints: Hints,
     pub body: Block,
+}
+
+/// How a [`Lanes`] loop reads buffers, where a processor would not foresee it. A back end may ignore these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Hints {
+    /// Memory would rest during other work, so consecutive reads should fetch so many bytes ahead. 0 is not to.
+    pub ahead: u32,
+    /// It reads short runs, and those of the enclosing loop's next trips may lie far away.
+    pub strewn: bool,
+    /// Its gathers may follow a slanting line, as a rotation's do, and the enclosing loop goes down the rows.
+    pub slanting: bool,
 }
 
 /// Combines a value from each iteration, from the identity, in an order that only their number decides.
@@ -286,7 +306,7 @@ impl Inst {
         match self {
             Inst::Define { .. } | Inst::Barrier | Inst::Poll { .. } => SmallVec::new(),
             Inst::Apply { args, .. } => args.iter().copied().collect(),
-            Inst::Load { at, .. } => smallvec::smallvec![at.index],
+            Inst::Load { at, .. } | Inst::Prefetch(at) => smallvec::smallvec![at.index],
             Inst::Store { at, values } => values.iter().copied().chain([at.index]).collect(),
             Inst::Atomic { op: AtomicOp::CompareExchange { expected }, at, value, .. } => {
                 smallvec::smallvec![at.index, *value, *expected]
@@ -317,7 +337,7 @@ impl Inst {
             Inst::If { results, .. } => results.iter().copied().collect(),
             Inst::Loop(Loop { carried, .. }) => carried.iter().map(|variable| variable.result).collect(),
             Inst::Lanes(Lanes { folds, .. }) => folds.iter().map(|fold| fold.result).collect(),
-            Inst::Store { .. } | Inst::Barrier | Inst::ExitUnless(_) => SmallVec::new(),
+            Inst::Store { .. } | Inst::Prefetch(_) | Inst::Barrier | Inst::ExitUnless(_) => SmallVec::new(),
         }
     }
 }

@@ -83,7 +83,10 @@ impl Kernel {
                 writeln!(f, "atomic.{} {at}, {value}", format!("{op:?}").to_lowercase())
             }
             Inst::Shuffle { value, from, .. } => writeln!(f, "shuffle {value} from {from}"),
-            Inst::MultiplyTiles(_) => writeln!(f, "multiply_tiles {}", inst.operands().iter().format(", ")),
+            Inst::MultiplyTiles(it) => {
+                writeln!(f, "multiply_tiles.{} {}", it.factors, inst.operands().iter().format(", "))
+            }
+            Inst::Prefetch(at) => writeln!(f, "prefetch {at}"),
             Inst::Poll { .. } => writeln!(f, "poll"),
             Inst::Barrier => writeln!(f, "barrier"),
             Inst::ExitUnless(condition) => writeln!(f, "exit unless {condition}"),
@@ -107,7 +110,15 @@ impl Kernel {
             Inst::Lanes(lanes) => {
                 let rare = if lanes.rare { "rare " } else { "" };
                 let folds = lanes.folds.iter().map(|fold| format!(", fold {}", fold.op)).format("");
-                writeln!(f, "{rare}lanes {} in {}..{}{folds} {{", lanes.index, lanes.start, lanes.end)?;
+                let super::Hints { ahead, strewn, slanting } = lanes.hints;
+                let hints = [(ahead > 0, ", fetching ahead"), (strewn, ", strewn"), (slanting, ", slanting")];
+                let hints: String =
+                    hints.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
+                writeln!(
+                    f,
+                    "{rare}lanes {} in {}..{}{folds}{hints} {{",
+                    lanes.index, lanes.start, lanes.end
+                )?;
                 let values = lanes.folds.iter().map(|fold| fold.value).collect_vec();
                 self.print_block(f, &lanes.body, &values, depth + 1)
             }

@@ -7,7 +7,7 @@ pub(super) fn prune(kernel: &mut Kernel) {
 }
 
 fn has_effect(inst: &Inst) -> bool {
-    matches!(inst, Inst::Store { .. } | Inst::Atomic { .. } | Inst::Barrier)
+    matches!(inst, Inst::Store { .. } | Inst::Atomic { .. } | Inst::Prefetch(_) | Inst::Barrier)
         || inst.blocks().into_iter().flatten().any(has_effect)
 }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Address, AtomicOp, Binding, Block, Builder, Inst, Kernel, Memory, Shared, Source, Value};
+use super::{Address, AtomicOp, Binding, Block, Builder, Hints, Inst, Kernel, Memory, Shared, Source, Value};
 use crate::{DType, Op};
 
 /// What to build in place of each part of a kernel. The defaults copy. Values are those of the new kernel.
@@ -186,11 +186,13 @@ impl<R: Rewriter> Copier<'_, R> {
                 results.push(builder.shuffle(self.get(*value), self.get(*from)))
             }
             Inst::MultiplyTiles(product) => results.extend(builder.multiply_tiles(
+                product.factors,
                 product.left.map(|value| self.get(value)),
                 product.right.map(|value| self.get(value)),
                 product.totals.map(|value| self.get(value)),
             )),
             Inst::Poll { .. } => results.push(self.rewriter.poll(builder)),
+            Inst::Prefetch(at) => builder.prefetch(self.address(at)),
             Inst::Barrier => builder.barrier(),
             Inst::ExitUnless(condition) => builder.exit_unless(self.get(*condition)),
             Inst::If { condition, then, otherwise, .. } => {
@@ -228,11 +230,13 @@ impl<R: Rewriter> Copier<'_, R> {
             }
             Inst::Lanes(lanes) => {
                 let range = (self.get(lanes.start), self.get(lanes.end));
+                builder.hints = lanes.hints;
                 results.extend(builder.lanes(range, lanes.rare, |builder, index| {
                     self.renamed[lanes.index.index()] = index;
                     self.block(builder, &lanes.body);
                     lanes.folds.iter().map(|fold| (fold.op, self.get(fold.value))).collect()
                 }));
+                builder.hints = Hints::default();
             }
         }
         results

@@ -124,6 +124,7 @@ impl Verifier<'_> {
                 let types: Vec<DType> = args.iter().map(|&arg| kernel.type_of(arg)).collect();
                 self.expect(&[*result], op.result_type(&types)?)
             }
+            Inst::Prefetch(at) => self.expect(&[at.index], kernel.index_type),
             Inst::Load { results, at } => self.access(at, results, false),
             Inst::Store { at, values } => self.access(at, values, true),
             Inst::Atomic { result, op, at, value } => {
@@ -148,8 +149,10 @@ impl Verifier<'_> {
                     i64::from(kernel.group_size) % super::TILE_SUBGROUP == 0,
                     "tiles need whole subgroups"
                 );
-                self.expect(&inst.operands(), DType::F64)?;
-                self.expect(&product.results, DType::F64)
+                let [operands, totals] =
+                    if product.factors.is_half() { [DType::U32, DType::F32] } else { [DType::F64; 2] };
+                self.expect(&[&product.left[..], &product.right].concat(), operands)?;
+                self.expect(&[product.totals, product.results].concat(), totals)
             }
             Inst::Barrier => {
                 ensure!(!self.in_lanes, "a barrier is in a lanes loop");

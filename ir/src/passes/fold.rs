@@ -1,6 +1,7 @@
 //! Constant folding. Integer arithmetic on positions folds too, which lets fusion see it as indexing.
 
-use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
+use super::ranges::Ranges;
+use crate::graph::{Combiner, Graph, Node, Operation, Value, broadcast_position};
 use crate::index::{Expr, axes};
 use crate::{Op, Scalar};
 
@@ -8,19 +9,24 @@ use crate::{Op, Scalar};
 const MAX_POSITION_COMPLEXITY: usize = 8;
 
 pub(crate) fn fold_constants(graph: &Graph) -> Graph {
+    let mut ranges = Ranges::default();
     graph.rebuild(|new, node, operands| {
-        let operation = constant(new, node, operands).map(Operation::Const);
+        let operation = constant(new, node, operands, &mut ranges).map(Operation::Const);
         let operation = operation.or_else(|| position(new, node, operands).map(Operation::Position))?;
         Some(new.add(operation, &[], node.types[0].clone()))
     })
 }
 
-fn constant(graph: &Graph, node: &Node, operands: &[Value]) -> Option<Scalar> {
+fn constant(graph: &Graph, node: &Node, operands: &[Value], ranges: &mut Ranges) -> Option<Scalar> {
     match &node.operation {
         Operation::Map(op) => {
             let constants: Option<Vec<Scalar>> =
                 operands.iter().map(|&operand| graph.as_constant(operand)).collect();
-            Some(op.evaluate(&constants?))
+            let known = constants.map(|constants| op.evaluate(&constants));
+            known.or_else(|| ranges.compare(graph, *op, operands).map(Scalar::from))
+        }
+        Operation::Reduce { combiner: Combiner::Op(op @ (Op::And | Op::Or)), .. } => {
+            graph.as_constant(operands[0]).filter(|&each| op.identity(node.dtype()) == Some(each))
         }
         Operation::View(_) | Operation::Gather(_) | Operation::Slice => graph.as_constant(operands[0]),
         Operation::Position(expr) => Some(Scalar::from_int(node.dtype(), expr.as_constant()?.into())),

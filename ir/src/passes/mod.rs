@@ -3,6 +3,7 @@
 mod contract;
 mod cse;
 mod fold;
+mod ranges;
 mod simplify;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub(crate) use self::fold::fold_constants;
+pub(crate) use self::ranges::Ranges;
 pub(crate) use self::simplify::unrolled_elements;
 use crate::error::{Error, Result, ensure};
 use crate::graph::Graph;

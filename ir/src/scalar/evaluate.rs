@@ -14,6 +14,8 @@ impl Op {
             Op::Surrogate => first,
             Op::Cast(to) => first.cast(to),
             Op::Bitcast(to) => Scalar::from_bits(to, first.bits()),
+            Op::Widen(half) => Scalar::from_bits(half, first.bits()).cast(DType::F32),
+            Op::Narrow(half) => Scalar::from_bits(DType::U16, first.cast(half).bits()),
             _ if self == Op::Complex || !first.dtype().is_plain() => {
                 crate::expand::evaluate_erased(self, operands)
             }

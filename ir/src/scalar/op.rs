@@ -84,6 +84,13 @@ pub enum Op {
     Imaginary,
     /// The value of `a`, with the derivative of `b`.
     Surrogate,
+    /// The `f32` that equals a half of this type, whose bits are a `u16`. Only kernels have it, on a device that
+    /// [offers it](crate::Capabilities::has_half_units).
+    #[serde(skip)]
+    Widen(DType),
+    /// Likewise, the bits of the half that is nearest to an `f32`.
+    #[serde(skip)]
+    Narrow(DType),
 }
 
 /// A transcendental function of floats, with C's special values.
@@ -169,7 +176,7 @@ impl Op {
             Select | MulAdd => 3,
             Maths(self::Maths::Pow | self::Maths::Atan2) => 2,
             Neg | Abs | Not | Sqrt | Floor | Ceil | Trunc | Round | Cast(_) | Bitcast(_) | Maths(_) => 1,
-            Real | Imaginary => 1,
+            Real | Imaginary | Widen(_) | Narrow(_) => 1,
             _ => 2,
         }
     }
@@ -181,6 +188,8 @@ impl Op {
             Eq | Ne | Select | Cast(_) | Surrogate => true,
             Complex => matches!(dtype, DType::F32 | DType::F64),
             Real | Imaginary => dtype.is_complex(),
+            Widen(half) => half.is_half() && dtype == DType::U16,
+            Narrow(half) => half.is_half() && dtype == DType::F32,
             Maths(self::Maths::Erf | self::Maths::Atan2) => dtype.is_float(),
             Neg | Abs | Sqrt | Round | Add | Sub | Mul | Div | MulAdd | Maths(_) if dtype.is_complex() => {
                 true
@@ -204,6 +213,8 @@ impl Op {
             Op::Cast(to) | Op::Bitcast(to) => to,
             Op::Abs | Op::Real | Op::Imaginary => operand.real(),
             Op::Complex => operand.complex(),
+            Op::Widen(_) => DType::F32,
+            Op::Narrow(_) => DType::U16,
             _ => operand,
         }
     }
@@ -264,6 +275,8 @@ impl fmt::Display for Op {
         match self {
             Op::Cast(to) => write!(f, "cast.{to}"),
             Op::Bitcast(to) => write!(f, "bitcast.{to}"),
+            Op::Widen(half) => write!(f, "widen.{half}"),
+            Op::Narrow(half) => write!(f, "narrow.{half}"),
             Op::FloorDiv => f.write_str("floor_div"),
             Op::FloorMod => f.write_str("floor_mod"),
             Op::MulHigh => f.write_str("mul_high"),

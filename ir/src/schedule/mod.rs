@@ -1,8 +1,12 @@
 //! Turns groups of stages into kernels and launches. There is one family of schedules for CPUs and one for GPUs.
+//!
+//! A schedule is a small value. It is chosen from the sizes and the capabilities before any code is emitted, and
+//! explanations print it.
 
 mod chain;
 mod common;
 mod map;
+mod pack;
 mod product;
 mod reduce;
 mod repeat;
@@ -11,6 +15,8 @@ mod scatter;
 mod sort;
 mod update;
 mod user_kernel;
+
+use std::fmt;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -33,7 +39,7 @@ use crate::stage::{
 use crate::{Capabilities, DType, Family};
 
 /// What these schedules can hold, for fusion to keep within.
-pub(crate) const ROOM: Room = Room { max_reductions, max_row: rows::max_row };
+pub(crate) const ROOM: Room = Room { max_reductions, max_row: rows::max_row, reread_rows: rows::reread_rows };
 
 fn max_reductions(capabilities: &Capabilities) -> usize {
     let accumulators = match capabilities.family {
@@ -53,10 +59,24 @@ struct Scheduler<'a> {
     steps: Vec<Step>,
     /// Those of the chain that is being scheduled.
     origins: Vec<Origin>,
+    choices: Vec<Choice>,
 }
 
-/// The program has no guards yet.
-pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Program> {
+/// A schedule, and how many launches, loops and calls come before its own.
+struct Choice {
+    step: usize,
+    work: &'static str,
+    schedule: Box<dyn fmt::Debug>,
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "from step {}, {}: {:?}", self.step, self.work, self.schedule)
+    }
+}
+
+/// The program has no guards yet. `place` ends the title under which the schedules are observed.
+pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering, place: &str) -> Result<Program> {
     let Stages { arrays, host, chains, outputs, checks, origins, .. } = stages;
     let mut scheduler = Scheduler::new(arrays, lowering);
     for chain in chains {
@@ -66,7 +86,8 @@ pub(crate) fn schedule(stages: Stages, lowering: &mut Lowering) -> Result<Progra
             results.filter_map(|(_, array)| origins.get(array)).flatten().unique().cloned().collect();
         index_width::schedule(&mut scheduler, chain, lowering)?;
     }
-    let Scheduler { arrays, kernels, mut steps, .. } = scheduler;
+    let Scheduler { arrays, kernels, mut steps, choices, .. } = scheduler;
+    (lowering.observe)(&format!("schedules{place}"), &choices.iter().format(""));
     kernels.iter().try_for_each(|kernel| check_limits(kernel, lowering.capabilities))?;
     steps.extend(checks.into_iter().map(|(verdict, failure)| match verdict {
         Verdict::Host(slot) => Step::Require(Reading::Host(slot), failure),
@@ -121,6 +142,7 @@ impl<'a> Scheduler<'a> {
             kernels: IndexSet::default(),
             steps: Vec::new(),
             origins: Vec::new(),
+            choices: Vec::new(),
         }
     }
 
@@ -145,6 +167,7 @@ impl<'a> Scheduler<'a> {
                 results: stage.results.iter().map(|&(_, array)| array).collect(),
                 origins: self.origins.clone(),
             })),
+            Sink::Standalone(Standalone::Pack) => pack::schedule(self, stage),
             Sink::Standalone(Standalone::Sort) => sort::schedule(self, stage),
             Sink::Standalone(Standalone::Kernel(kernel)) => user_kernel::schedule(self, stage, kernel),
             Sink::Scan(..) => scan::schedule(self, &Nest::new(group, &self.arrays)),
@@ -166,15 +189,21 @@ impl<'a> Scheduler<'a> {
             next = if let Some(product) = product::ProductSchedule::new(self, &nest) {
                 product.schedule(self)
             } else if let Some(transposition) = transpose::Transposition::new(self, &nest) {
-                return transposition.schedule(self, nest);
+                return self.adopt("a transpose", transposition).schedule(self, nest);
             } else {
                 let nest = transpose::reduce_in_order(self, nest).with_pinned_sizes(self.assumptions);
                 if !nest.reduced.contains(&true) {
-                    return map::schedule(self, &nest);
+                    return map::schedule(self, &map::reshapes::with_axes_parted(self, nest));
                 }
                 reduce::schedule(self, &nest)
             };
         }
+    }
+
+    /// Notes a schedule for explanations, and gives it back.
+    fn adopt<S: fmt::Debug + Clone + 'static>(&mut self, work: &'static str, schedule: S) -> S {
+        self.choices.push(Choice { step: self.steps.len(), work, schedule: Box::new(schedule.clone()) });
+        schedule
     }
 
     fn grain(&self, usual: i64) -> i64 {
@@ -188,7 +217,7 @@ impl<'a> Scheduler<'a> {
     /// Builds a kernel and launches it.
     fn launch(&mut self, groups: Expr, group_size: i64, build: impl FnOnce(&mut Emitter, &mut Builder)) {
         let mut builder = Builder::new(self.index_type, group_size as u32);
-        let mut emitter = Emitter::new(&self.arrays, self.capabilities.polls_loops);
+        let mut emitter = Emitter::new(&self.arrays, self.capabilities);
         build(&mut emitter, &mut builder);
         let mut kernel = builder.finish();
         coalesce(&mut kernel, if self.on_cpu() { &[4, 3, 2] } else { &[4, 2] });

@@ -198,6 +198,7 @@ impl<'a> Writer<'a> {
                 Standalone::Kernel(UserKernel::new(extent.clone(), Arc::clone(statements), formulas))
             }
             Operation::Library(library) => Standalone::Library(library.clone()),
+            Operation::Pack => Standalone::Pack,
             _ => Standalone::Sort,
         }
     }

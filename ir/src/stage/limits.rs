@@ -13,6 +13,8 @@ pub(crate) struct Room {
     pub max_reductions: fn(&Capabilities) -> usize,
     /// The longest row of a chain that costs so much, and keeps so many bytes, for each element.
     pub max_row: fn(&Capabilities, i64, usize) -> i64,
+    /// The least number and the greatest length of longer rows, for a chain that keeps nothing.
+    pub reread_rows: fn(&Capabilities) -> [i64; 2],
 }
 
 /// The scalars that a kernel's stages may use. The rest are for its schedule's own sizes.

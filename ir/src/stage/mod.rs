@@ -47,6 +47,9 @@ pub(crate) type StepId = usize;
 /// A kernel stays under this many additions' worth of code, since compile time grows faster than its length.
 pub(crate) const MAX_KERNEL_COST: u32 = 3000;
 
+/// Up to this many additions, a point is worth copying so that several are under way at once.
+pub(crate) const MAX_LIGHT_COST: u32 = 400;
+
 /// An axis of at most this constant extent is unrolled when it is the last.
 pub(crate) const MAX_SHORT_AXIS: i64 = 4;
 
@@ -165,6 +168,7 @@ pub(crate) enum Verdict {
 #[derive(Clone, Debug)]
 pub(crate) enum Standalone {
     Sort,
+    Pack,
     Library(Library),
     Repeat(Arc<Graph>),
     Kernel(UserKernel),
@@ -319,6 +323,14 @@ impl Stages {
         stages
     }
 
+    /// Whether they are one kernel that only stores, and whose time goes on memory more than on arithmetic.
+    pub fn is_one_light_pass(&self) -> bool {
+        let [chain] = &self.chains[..] else { return false };
+        let stages = || chain.groups.iter().flat_map(Group::all_stages);
+        stages().all(|stage| matches!(stage.sink, Sink::Store))
+            && stages().map(|stage| stage.cost).sum::<u32>() <= MAX_LIGHT_COST
+    }
+
     /// The arrays that are needed after the last kernel.
     fn roots(&self) -> impl Iterator<Item = ArrayId> {
         let checked = self.checks.iter().filter_map(|(verdict, _)| match verdict {
@@ -426,8 +438,12 @@ impl Group {
 
     /// The results that have an element for each point of the domain.
     pub fn elements(&self) -> impl Iterator<Item = ArrayId> {
-        let storing = self.stages.iter().filter(|stage| matches!(stage.sink, Sink::Store));
+        let storing = self.stages.iter().filter(|stage| matches!(stage.sink, Sink::Store | Sink::Scan(..)));
         storing.flat_map(|stage| &stage.results).map(|&(_, array)| array)
+    }
+
+    pub fn scans(&self) -> bool {
+        matches!(self.stages[0].sink, Sink::Scan(..))
     }
 
     pub fn domain(&self) -> &[Expr] {

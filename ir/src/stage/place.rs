@@ -17,7 +17,7 @@ use super::work::{Work, covered_axes, depths, own_cost, work_per_element};
 use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS, Reason, Refusal};
 use crate::graph::{Graph, Node, Operation, Value};
 use crate::index::{Assumptions, Atom, Expr, Var};
-use crate::{Capabilities, Family};
+use crate::{Capabilities, Family, Op};
 
 /// Work up to this many additions is no dearer than reading its result from memory.
 const READ_COST: f32 = 4.0;
@@ -316,8 +316,10 @@ impl Placer<'_> {
     /// Weighs the repeated work of recomputing against the traffic of storing.
     fn too_dear(&self, node: &Node, demands: &Demands, work: f32) -> Option<Reason> {
         let is_loop = matches!(node.operation, Operation::While(_));
-        if matches!(node.operation, Operation::View(_) | Operation::Slice) || (work <= READ_COST && !is_loop)
-        {
+        // If one of these is too dear, its operand is the better to store.
+        let only_reads =
+            matches!(node.operation, Operation::View(_) | Operation::Slice | Operation::Map(Op::Widen(_)));
+        if only_reads || (work <= READ_COST && !is_loop) {
             return None;
         }
         let elements = node.types[0].elements();
@@ -364,7 +366,9 @@ impl Placer<'_> {
         let mut by = (false, false);
         let near = demands.keys().all(|(stage, at)| {
             let Draft { domain, walk, .. } = &self.drafts[*stage];
-            let Some(reaches) = reaches(at, node.shape(), domain) else { return false };
+            let Some(reaches) = reaches(at, node.shape(), domain, self.reader.assumptions) else {
+                return false;
+            };
             by = (by.0 || *walk == Walk::FoldsRows, by.1 || reaches.iter().any(|&reach| reach != (0, 0)));
             *walk != Walk::Other
         });

@@ -75,6 +75,7 @@ impl fmt::Display for Stage {
                 }
             },
             Sink::Standalone(Standalone::Library(library)) => writeln!(f, "library {:?}", library.name),
+            Sink::Standalone(Standalone::Pack) => writeln!(f, "pack"),
             Sink::Standalone(Standalone::Sort) => writeln!(f, "sort"),
             Sink::Standalone(Standalone::Repeat(_)) => writeln!(f, "repeat"),
             Sink::Standalone(Standalone::Kernel(kernel)) => {

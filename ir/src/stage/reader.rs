@@ -34,9 +34,9 @@ impl Reader<'_> {
         self.assumptions.at_most(shape.iter().product::<Expr>(), 0)
     }
 
-    /// The array from which a node takes a whole operand. A library sees only bytes, so a reshape is nothing to it.
+    /// The array from which a node takes a whole operand. A reshape is nothing to one that sees only bytes.
     pub fn in_memory(&self, node: &Node, operand: Value) -> Value {
-        let takes_bytes = matches!(node.operation, Operation::Library(_));
+        let takes_bytes = matches!(node.operation, Operation::Library(_) | Operation::Pack);
         if takes_bytes { self.graph.without_reshapes(operand, self.assumptions) } else { operand }
     }
 

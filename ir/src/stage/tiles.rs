@@ -7,10 +7,13 @@ use itertools::{Itertools, izip};
 use super::chain::{Block, Context};
 use super::{Blocking, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, Placement, Reason, Sink};
 use crate::Family;
-use crate::index::{Atom, Expr, IndexOp, Var};
+use crate::index::{Assumptions, Atom, Expr, IndexOp, Var};
 
 /// The farthest that one read may be from its own position.
 const MAX_OFFSET: i64 = 32;
+
+/// How much shorter than an axis the range of a clamp along it may be.
+const MAX_SHORTFALL: i64 = 8;
 
 /// A narrower array would leave most of a tile empty.
 const MIN_WIDTH: i64 = 32;
@@ -64,17 +67,21 @@ fn channels(domain: &[Expr]) -> i64 {
 }
 
 /// The least and the greatest that an index is past the position along an axis of some extent. `None` unless it is
-/// made of shifts, and of that axis's own clamps and mirrors: a wrap reads the far side.
-fn offsets(index: &Expr, axis: usize, extent: &Expr) -> Option<(i64, i64)> {
+/// made of shifts, of clamps near that axis's ends and of its mirrors: a wrap reads the far side.
+fn offsets(index: &Expr, axis: usize, extent: &Expr, assumptions: &Assumptions) -> Option<(i64, i64)> {
     let [term] = index.terms() else { return None };
     let (least, most) = match (term.coefficient(), term.factors()) {
         (1, [Atom::Var(Var::Axis(own))]) if *own as usize == axis => (0, 0),
-        (1, [Atom::Call(edge, inner, limit)]) if limit == extent => {
-            match (edge, offsets(inner, axis, extent)?) {
-                (IndexOp::Clamp, (least, most)) => (least.min(0), most.max(0)),
-                (IndexOp::Mirror, (least, most)) => (least.min(-most), most.max(-least)),
-                _ => return None,
-            }
+        (1, [Atom::Call(IndexOp::Clamp, inner, limit)]) if limit.is_size() => {
+            let (least, most) = offsets(inner, axis, extent, assumptions)?;
+            // A window that was padded, or written into its array, is a little shorter than the axis.
+            let shortfall =
+                (0..=MAX_SHORTFALL).find(|&shortfall| assumptions.at_most(extent - limit, shortfall))?;
+            (least.min(-shortfall), most.max(0))
+        }
+        (1, [Atom::Call(IndexOp::Mirror, inner, limit)]) if limit == extent => {
+            let (least, most) = offsets(inner, axis, extent, assumptions)?;
+            (least.min(-most), most.max(-least))
         }
         _ => return None,
     };
@@ -83,12 +90,18 @@ fn offsets(index: &Expr, axis: usize, extent: &Expr) -> Option<(i64, i64)> {
 }
 
 /// How far before and after its own position a stage reads an array, along each of their long axes.
-pub(super) fn reaches(indices: &[Expr], shape: &[Expr], reader: &[Expr]) -> Option<Vec<(i64, i64)>> {
+pub(super) fn reaches(
+    indices: &[Expr],
+    shape: &[Expr],
+    reader: &[Expr],
+    assumptions: &Assumptions,
+) -> Option<Vec<(i64, i64)>> {
     let (indices, shape): (Vec<_>, Vec<_>) =
         indices.iter().zip(shape.iter().cloned()).filter(|(_, extent)| *extent != 1).unzip();
     let long =
         Some(long_axes(reader)).filter(|long| long.len() == long_axes(&shape).len() && !long.is_empty())?;
-    let offsets = izip!(0.., indices, long).map(|(axis, index, extent)| offsets(index, axis, extent));
+    let offsets =
+        izip!(0.., indices, long).map(|(axis, index, extent)| offsets(index, axis, extent, assumptions));
     offsets.map(|offsets| offsets.map(|(least, most)| ((-least).max(0), most.max(0)))).collect()
 }
 
@@ -178,7 +191,8 @@ impl Block for Tiling {
         let mut reads = Vec::new();
         for (member, halos) in members.iter().zip(&self.halos) {
             for (array, indices) in member.reads().filter(|read| producer.results().contains(&read.0)) {
-                let reaches = reaches(indices, &context.arrays[array].ty.shape, member.domain());
+                let reaches =
+                    reaches(indices, &context.arrays[array].ty.shape, member.domain(), context.assumptions);
                 reads.push((halos, reaches.ok_or(Reason::OtherElements)?));
             }
         }

@@ -13,6 +13,9 @@ use crate::index::{Expr, Var};
 const MIN_PRODUCT_EXTENT: i64 = 8;
 const PRODUCT_BLOCK: i64 = 64;
 
+/// The additions that the further loads and the shuffles of a strided read are worth.
+const SKIPPING_COST: f32 = 4.0;
+
 /// The size of a node's own code, in additions.
 pub(super) fn own_cost(node: &Node) -> u32 {
     match &node.operation {
@@ -70,6 +73,13 @@ fn reads_wide_column(graph: &Graph, view: Value) -> bool {
         && source.shape().last().is_some_and(is_long)
 }
 
+/// Whether neighbours along a view's long last axis are not neighbours in its operand's.
+fn skips_elements(indices: &[Expr], view: &Node) -> bool {
+    let Some((index, extent)) = indices.last().zip(view.shape().last()) else { return false };
+    let along = Var::Axis(view.shape().len() as u32 - 1);
+    is_long(extent) && index.as_affine(along).is_some_and(|(slope, _)| slope.abs() > 1)
+}
+
 pub(super) fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
     let mut work: Vec<Work> = Vec::with_capacity(graph.len());
     let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
@@ -88,6 +98,7 @@ pub(super) fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
             Operation::View(_) if reads_wide_column(graph, value) => {
                 behind + 2.0 * node.dtype().bytes() as f32
             }
+            Operation::View(ref indices) if skips_elements(indices, node) => behind.max(1.0) + SKIPPING_COST,
             Operation::View(_) | Operation::Slice => behind.max(1.0),
             _ => own_cost(node) as f32 + behind,
         });

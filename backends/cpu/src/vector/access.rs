@@ -176,7 +176,6 @@ impl Vectoriser<'_> {
             this.b.push(VectorStep::Store { at, values });
             Ids::new()
         });
-        self.fetch_for_cursor(at);
     }
 
     pub(super) fn atomic(&mut self, result: Value, op: AtomicOp, at: &Address, value: Value) {

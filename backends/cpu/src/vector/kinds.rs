@@ -131,7 +131,11 @@ impl<'a> Kinds<'a> {
                     self.block(&lanes.body);
                     self.lane_index = None;
                 }
-                Inst::Define { .. } | Inst::Store { .. } | Inst::Barrier | Inst::ExitUnless(_) => {}
+                Inst::Define { .. }
+                | Inst::Store { .. }
+                | Inst::Prefetch(_)
+                | Inst::Barrier
+                | Inst::ExitUnless(_) => {}
                 other => unreachable!("the capabilities rule out {other:?}"),
             }
         }

@@ -29,7 +29,7 @@ enum Trips {
 impl Vectoriser<'_> {
     pub(super) fn lanes(&mut self, lanes: &Lanes) {
         let plan = plan(self.kernel, &self.kinds, lanes, self.machine);
-        self.spare_registers = plan.spare_registers;
+        (self.spare_registers, self.prefetcher.hints) = (plan.spare_registers, lanes.hints);
         let (mut start, end) = (self.get(lanes.start), self.get(lanes.end));
         if plan.lanes[0] > 1 {
             self.find_origins(lanes, start);
@@ -56,7 +56,6 @@ impl Vectoriser<'_> {
         };
         self.set(lanes.folds.iter().map(|fold| fold.result), &totals);
         self.spare_registers = 0;
-        self.note_rows(lanes);
         self.origins.clear();
     }
 
@@ -231,7 +230,7 @@ impl Vectoriser<'_> {
         }
         self.block(&lanes.body);
         if width > 1 && !masked {
-            self.fetch_rows(lanes);
+            self.fetch_ahead(lanes);
         }
         let mut next = Ids::new();
         for ((fold, &total), identity) in

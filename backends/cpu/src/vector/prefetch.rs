@@ -1,23 +1,12 @@
-//! Prefetches, for the patterns that a processor does not foresee. Plain streams need none.
-//!
-//! - A row is reduced and then read again. Memory would rest during the second reading, so that fetches rows to come.
-//! - A run is copied to a scratch array and worked on there. For the same reason, the copy fetches the next run.
-//! - A rotation gathers along a slanting line. It fetches what a later row will gather.
-//! - A tile is read in short runs that lie far apart. Each run fetches a later one.
-//! - Stores follow cursors that are kept in memory, and of which there may be hundreds. Each fetches its next line.
+//! Prefetches, as a kernel's hints ask.
 
-use fusewire_ir::kernel::{Address, Inst, Kernel, Lanes, Memory, Value, walk};
+use fusewire_ir::kernel::{Address, Hints, Inst, Kernel, Lanes, Memory};
 use fusewire_ir::{DType, Op};
 use rustc_hash::FxHashSet;
 
 use super::kinds::Kinds;
 use super::vectorise::Vectoriser;
 use super::{CACHE_LINE, Id, Ids, Node, Shape, VectorStep};
-
-/// Rows up to this long are fetched wholly ahead, and it is little enough to stay in the second-level cache.
-const ROWS_AHEAD: usize = 32 << 10;
-
-const COPY_AHEAD: usize = 4 << 10;
 
 /// How far below a slanting gather fetches, and the most operations that are repeated to find out what.
 const SLANT_ROWS_AHEAD: i128 = 3;
@@ -33,12 +22,10 @@ const LONGEST_INDEX: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Prefetcher {
-    /// The buffers that a loop with folds has read in order.
-    reduced: FxHashSet<Memory>,
+    /// Those of the present loop over lanes.
+    pub hints: Hints,
     /// The buffers for which the present trip of a loop over lanes has fetched the later row of a slanting gather.
     slanted: FxHashSet<Memory>,
-    /// The values that come from a cursor.
-    cursors: FxHashSet<Value>,
     /// The counter and the step of the innermost sequential loop.
     pub counter: Option<(Id, u32)>,
 }
@@ -59,47 +46,30 @@ fn streams<'a>(kernel: &Kernel, kinds: &Kinds, lanes: &'a Lanes) -> Vec<&'a Addr
     lanes.body.iter().filter_map(stream).collect()
 }
 
-impl Prefetcher {
-    pub fn new(kernel: &Kernel, kinds: &Kinds) -> Prefetcher {
-        let (mut loaded, mut cursors) = (FxHashSet::<Value>::default(), FxHashSet::default());
-        walk(&kernel.body, &mut |inst| match inst {
-            Inst::Load { results, at: Address { memory: Memory::Shared(_), .. } } => loaded.extend(results),
-            Inst::Apply { op: Op::Add, args, .. }
-                if kinds.constant(args[1]) == Some(1) && loaded.contains(&args[0]) =>
-            {
-                cursors.insert(args[0]);
-            }
-            Inst::Apply { op: Op::Add | Op::Cast(_), args, result }
-                if args.iter().any(|arg| cursors.contains(arg)) =>
-            {
-                cursors.insert(*result);
-            }
-            _ => {}
-        });
-        Prefetcher { cursors, ..Prefetcher::default() }
-    }
-}
-
 impl Vectoriser<'_> {
     /// Fetches what the lanes would access from `at` on, were that `ahead` bytes further.
     fn prefetch(&mut self, at: &Address, ahead: usize) {
         let (base, first) = (self.base(at.memory), self.line(at.index).0);
         let (index, scale) = (self.b.cast(first, DType::I64), self.kernel.element_type(at.memory).bytes());
+        let ahead = ahead + at.offset.max(0) as usize * scale;
         for line in (0..self.lanes * scale).step_by(CACHE_LINE) {
             self.b.push(VectorStep::Prefetch { base, index, scale, ahead: ahead + line });
         }
     }
 
-    /// Fetches for one trip of a loop over lanes, if that reads a reduced row again or fills a scratch array.
-    pub(super) fn fetch_rows(&mut self, lanes: &Lanes) {
+    /// Fetches one element, or consecutive ones.
+    pub(super) fn fetch(&mut self, at: &Address) {
+        if self.lanes == 1 || self.kinds.is_consecutive(at.index) {
+            self.prefetch(at, 0);
+        }
+    }
+
+    /// Fetches ahead for one trip of a loop over lanes.
+    pub(super) fn fetch_ahead(&mut self, lanes: &Lanes) {
         self.prefetcher.slanted.clear();
-        let copies =
-            |inst: &Inst| matches!(inst, Inst::Store { at: Address { memory: Memory::Shared(_), .. }, .. });
-        for at in streams(self.kernel, &self.kinds, lanes) {
-            if self.prefetcher.reduced.contains(&at.memory) {
-                self.prefetch(at, ROWS_AHEAD);
-            } else if lanes.body.iter().any(copies) {
-                self.prefetch(at, COPY_AHEAD);
+        if lanes.hints.ahead > 0 {
+            for at in streams(self.kernel, &self.kinds, lanes) {
+                self.prefetch(at, lanes.hints.ahead as usize);
             }
         }
     }
@@ -107,7 +77,7 @@ impl Vectoriser<'_> {
     /// Fetches for a gather of `count` elements a lane, if its indices slant with the enclosing loop's counter.
     pub(super) fn fetch_along_slant(&mut self, at: &Address, count: usize) {
         let Some((counter, _)) = self.prefetcher.counter else { return };
-        if !self.machine.prefetches
+        if !(self.machine.prefetches && self.prefetcher.hints.slanting)
             || self.mask.is_some()
             || !self.differs(at.index)
             || self.kinds.slope(at.index).is_some()
@@ -159,7 +129,9 @@ impl Vectoriser<'_> {
 
     /// Ahead of a loop over lanes, fetches what it will read some trips of the enclosing loop later.
     pub(super) fn fetch_runs(&mut self, lanes: &Lanes, (start, end): (Id, Id)) {
-        let Some((counter, step)) = self.prefetcher.counter.filter(|_| self.machine.prefetches) else {
+        let Some((counter, step)) =
+            self.prefetcher.counter.filter(|_| self.machine.prefetches && lanes.hints.strewn)
+        else {
             return;
         };
         for at in streams(self.kernel, &self.kinds, lanes) {
@@ -201,24 +173,5 @@ impl Vectoriser<'_> {
         self.b.push(VectorStep::Prefetch { base, index, scale, ahead: 0 });
         let next = self.b.apply_int(Op::Add, index, line);
         self.b.close_loop(open, &[next], 0);
-    }
-
-    /// Notes what a loop over lanes, which has just ended, has reduced.
-    pub(super) fn note_rows(&mut self, lanes: &Lanes) {
-        if !lanes.folds.is_empty() && !lanes.rare {
-            self.prefetcher
-                .reduced
-                .extend(streams(self.kernel, &self.kinds, lanes).into_iter().map(|at| at.memory));
-        }
-    }
-
-    /// Fetches the line after a scalar store's, if the store follows a cursor.
-    pub(super) fn fetch_for_cursor(&mut self, at: &Address) {
-        if self.lanes == 1
-            && matches!(at.memory, Memory::Buffer(_))
-            && self.prefetcher.cursors.contains(&at.index)
-        {
-            self.prefetch(at, CACHE_LINE);
-        }
     }
 }

@@ -15,7 +15,7 @@ pub fn vectorise(kernel: &Kernel, machine: Machine) -> VectorKernel {
     let mut vectoriser = Vectoriser {
         kernel,
         machine,
-        prefetcher: Prefetcher::new(kernel, &kinds),
+        prefetcher: Prefetcher::default(),
         kinds,
         b: Builder::new(machine.masking),
         forms: vec![Form::Whole(Id(usize::MAX)); kernel.types.len()],
@@ -109,6 +109,7 @@ impl Vectoriser<'_> {
                 Inst::Load { results, at } => self.load(results, at),
                 Inst::Store { at, values } => self.store(at, values),
                 Inst::Atomic { result, op, at, value } => self.atomic(*result, *op, at, *value),
+                Inst::Prefetch(at) => self.fetch(at),
                 Inst::Barrier => {}
                 Inst::If { condition, then, otherwise, results } => {
                     self.branch(*condition, [then, otherwise], results);

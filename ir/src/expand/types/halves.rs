@@ -13,7 +13,7 @@ const F16_SHIFT: i64 = 13;
 /// The inverse of the least `f16`.
 const F16_SUBNORMAL_SCALE: f64 = (1 << 24) as f64;
 
-pub(super) fn widen(half: Typed, dtype: DType) -> Typed {
+pub fn widen(half: Typed, dtype: DType) -> Typed {
     let bits = half.cast(DType::U32);
     if dtype == DType::BF16 {
         return (bits << 16).bitcast(DType::F32);
@@ -28,7 +28,7 @@ pub(super) fn widen(half: Typed, dtype: DType) -> Typed {
 }
 
 /// The nearest half to a number of any plain type, with ties to even.
-pub(super) fn narrow(number: Typed, dtype: DType) -> Typed {
+pub fn narrow(number: Typed, dtype: DType) -> Typed {
     let bits = rounded_to_odd(number);
     let magnitude = (bits & 0x7fff_ffff).bitcast(DType::I32);
     let (finite, nan) = if dtype == DType::BF16 {

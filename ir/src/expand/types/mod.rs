@@ -11,7 +11,7 @@
 mod combine;
 mod complex;
 mod forms;
-mod halves;
+pub(super) mod halves;
 mod kernel;
 mod scalar;
 
@@ -142,7 +142,11 @@ impl<'a> Eraser<'a> {
             Operation::Kernel { extent, statements, body } => {
                 return self.kernel(extent, statements, body, (node, operands));
             }
-            Operation::Call(_) | Operation::Rule(_) | Operation::Library(_) | Operation::Blank => {
+            Operation::Call(_)
+            | Operation::Rule(_)
+            | Operation::Library(_)
+            | Operation::Blank
+            | Operation::Pack => {
                 return Ok(self.on_stored(node.operation.clone(), operands, node));
             }
         };

@@ -140,6 +140,7 @@ pub fn for_each_tile(
             _ => nth_run(&tile, side, extent).map(|limit| emitter.index.bind(b, &limit)),
         });
         let ranges = ranges.collect();
+        b.hints = cpu::TILED;
         body(emitter, b, ranges);
     };
     if scheduler.on_cpu() {
@@ -155,6 +156,7 @@ pub fn for_each_tile(
 
 /// Schedules a chain of stencils.
 pub fn schedule(scheduler: &mut Scheduler, groups: Vec<Group>, tiling: &Tiling) {
+    let tiling = &scheduler.adopt("a chain of stencils", tiling.clone());
     let domains = groups.iter().map(|group| group.domain().to_vec()).collect_vec();
     let (mut layouts, mut windows) = (Layouts::default(), Vec::new());
     for (number, (group, domain)) in groups.iter().zip(&domains).enumerate() {

@@ -14,7 +14,7 @@ use crate::schedule::common::indexing::{Indexer, unknown};
 use crate::schedule::common::nest::Nest;
 use crate::schedule::common::scopes::{OUTERMOST, Scopes};
 use crate::stage::{Array, ArrayId, Code, Overwrite, Place, Placement, ScalarStep, Sink, Stage, StepId};
-use crate::{DType, Op};
+use crate::{Capabilities, DType, Op};
 
 /// The part of an array that a kernel keeps in shared memory.
 pub struct Window {
@@ -37,11 +37,11 @@ pub struct Emitter<'a> {
     postponed_stores: Option<Vec<(ArrayId, Expr, Value)>>,
     /// An update's base, and the result that has taken its buffer over.
     taken_over: Option<(ArrayId, ArrayId)>,
-    polls_loops: bool,
+    capabilities: &'a Capabilities,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(arrays: &'a [Array], polls_loops: bool) -> Emitter<'a> {
+    pub fn new(arrays: &'a [Array], capabilities: &'a Capabilities) -> Emitter<'a> {
         let (buffers, index, registers, windows, producers) = Default::default();
         Emitter {
             arrays,
@@ -52,7 +52,7 @@ impl<'a> Emitter<'a> {
             producers,
             postponed_stores: None,
             taken_over: None,
-            polls_loops,
+            capabilities,
         }
     }
 
@@ -64,7 +64,7 @@ impl<'a> Emitter<'a> {
 
     /// The same, or if the loop's own condition is false.
     fn go_on_if(&self, b: &mut Builder, condition: Value) {
-        let is_running = if self.polls_loops { b.poll() } else { b.constant(true) };
+        let is_running = if self.capabilities.polls_loops { b.poll() } else { b.constant(true) };
         let both = b.apply(Op::And, &[condition, is_running]);
         b.exit_unless(both);
     }
@@ -192,6 +192,14 @@ impl<'a> Emitter<'a> {
         b.load_invariant(at)
     }
 
+    /// Says that an element will soon be read, or written. It need not be in range.
+    pub fn prefetch(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, writable: bool) {
+        if self.capabilities.prefetches {
+            let at = self.address(b, array, offset, writable);
+            b.prefetch(at);
+        }
+    }
+
     /// Writes an element that nothing else in the kernel touches.
     pub fn store(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, value: Value) {
         if let Some(stores) = &mut self.postponed_stores {
@@ -237,7 +245,8 @@ impl<'a> Emitter<'a> {
         self.index.address(b, memory, offset)
     }
 
-    fn produce(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, value: Value) {
+    /// Gives an element to the later stages, and stores it if its array is in memory.
+    pub fn produce(&mut self, b: &mut Builder, array: ArrayId, offset: &Expr, value: Value) {
         self.registers.insert(array, value);
         if self.arrays[array].placement == Placement::Memory {
             self.store(b, array, offset, value);

@@ -22,6 +22,7 @@ pub fn schedule(scheduler: &mut Scheduler, chain: Chain, lowering: &mut Lowering
     if chain.groups.iter().all(|group| group_fits(scheduler, group)) {
         let (arrays, kernels, steps) =
             (scheduler.arrays.len(), scheduler.kernels.len(), scheduler.steps.len());
+        let choices = scheduler.choices.len();
         scheduler.index_type = DType::I32;
         scheduler.chain(chain.clone(), lowering)?;
         if scheduler.arrays[arrays..].iter().all(|temporary| array_fits(scheduler, temporary)) {
@@ -30,6 +31,7 @@ pub fn schedule(scheduler: &mut Scheduler, chain: Chain, lowering: &mut Lowering
         scheduler.arrays.truncate(arrays);
         scheduler.kernels.truncate(kernels);
         scheduler.steps.truncate(steps);
+        scheduler.choices.truncate(choices);
     }
     widen(scheduler)?;
     scheduler.chain(chain, lowering)

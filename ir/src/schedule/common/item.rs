@@ -15,7 +15,7 @@ use crate::stage::Placement;
 pub const RUN: i64 = 4;
 
 /// Several runs, evenly spaced along an axis.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Copies {
     pub axis: usize,
     pub step: i64,
@@ -35,13 +35,17 @@ pub struct Item {
 
 impl Item {
     pub fn new(scheduler: &Scheduler, nest: &Nest, may_run: bool) -> Item {
+        Item::with_run(scheduler, nest, Item::run_for(scheduler, nest, may_run))
+    }
+
+    /// The points in a run.
+    pub fn run_for(scheduler: &Scheduler, nest: &Nest, may_run: bool) -> i64 {
         let last = nest.domain.last().expect("a nest has an axis");
-        let run = match nest.short_axis() {
+        match nest.short_axis() {
             Some(extent) if may_run => extent,
             _ if may_run && nest.is_light() && scheduler.assumptions.divides(RUN, last) => RUN,
             _ => 1,
-        };
-        Item::with_run(scheduler, nest, run)
+        }
     }
 
     /// The item of a nest that only stores. If a pixel is not a whole number of words, it takes several,

@@ -7,14 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::index::{Assumptions, Atom, Expr, IndexOp, Var, axes, flatten};
 use crate::schedule::Split;
 use crate::stage::{
-    Array, ArrayId, Code, Combiner, Group, MAX_KERNEL_COST, MAX_SHORT_AXIS, ScalarStep, Sink, Stage,
-    select_axes,
+    Array, ArrayId, Code, Combiner, Group, MAX_KERNEL_COST, MAX_LIGHT_COST, MAX_SHORT_AXIS, ScalarStep, Sink,
+    Stage, select_axes,
 };
 
 /// A guess at the trips of a per-element loop, for sharing out work.
 const TYPICAL_TRIPS: i64 = 32;
-
-const MAX_LIGHT_COST: i64 = 400;
 
 /// The [layout](super::emit::Window::layout) of each array that is read through a window.
 pub type Layouts = FxHashMap<ArrayId, Expr>;
@@ -37,9 +35,13 @@ pub struct Interior {
 
 impl Nest {
     pub fn new(group: Group, arrays: &[Array]) -> Nest {
-        let mut nest = Nest::with_layouts(group, arrays, &Layouts::default());
-        (1..nest.domain.len()).rev().for_each(|inner| nest.try_collapse(inner));
-        nest
+        Nest::with_layouts(group, arrays, &Layouts::default()).collapsed()
+    }
+
+    /// Joins the axes that can be walked as one.
+    pub fn collapsed(mut self) -> Nest {
+        (1..self.domain.len()).rev().for_each(|inner| self.try_collapse(inner));
+        self
     }
 
     /// A nest over the group's own axes.
@@ -132,7 +134,7 @@ impl Nest {
 
     /// Whether copies of a point's code are worth their length. A heavier point hides its own memory latency.
     pub fn is_light(&self) -> bool {
-        !self.has_loop() && self.cost() <= MAX_LIGHT_COST
+        !self.has_loop() && self.cost() <= MAX_LIGHT_COST.into()
     }
 
     pub fn has_loop(&self) -> bool {

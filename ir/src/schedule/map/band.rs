@@ -8,16 +8,13 @@ use crate::schedule::common::nest::{Interior, Nest};
 use crate::schedule::common::sweep::Sweep;
 use crate::schedule::{Scheduler, nth_run};
 
-const ROWS: i64 = 4;
+pub const ROWS: i64 = 4;
 
 /// Heavier points are not limited by their reads.
 const MAX_COST: i64 = 64;
 
 /// Fewer points would not repay the compiling of more code.
 const MIN_POINTS: i64 = 1 << 18;
-
-/// The rows must start at the same place in a cache line, or only one's stores could be aligned.
-const CACHE_LINE: usize = 64;
 
 pub struct Band {
     /// It has no edge rules but along its rows, so it is valid where each index is in `0..extent`.
@@ -39,7 +36,8 @@ impl Band {
             && scheduler
                 .assumptions
                 .at_most(scheduler.grain(MIN_POINTS), nest.domain.iter().product::<Expr>())
-            && scheduler.assumptions.divides((CACHE_LINE / narrowest) as i64, &nest.domain[axis]);
+            // The rows must start at the same place in a cache line, or only one's stores could be aligned.
+            && scheduler.assumptions.divides((cpu::CACHE_LINE / narrowest) as i64, &nest.domain[axis]);
         pays.then(|| {
             let mut sweep = Sweep::storing(scheduler, &nest);
             sweep.rows = ROWS;
@@ -48,16 +46,16 @@ impl Band {
     }
 
     /// `plain` takes the rows of a band that meets an edge, in runs of `length`.
-    pub fn schedule(&self, scheduler: &mut Scheduler, plain: &Sweep, length: Expr) {
+    pub fn schedule(&self, scheduler: &mut Scheduler, plain: &Sweep, (height, length): (i64, Expr)) {
         let (domain, rows) = (&plain.nest.domain, plain.axis - 1);
         let shape =
-            [&domain[..rows], &[domain[rows].div_ceil(ROWS), plain.extent().div_ceil(&length)]].concat();
-        let work = plain.extent().at_most(&length) * plain.nest.work() * ROWS;
+            [&domain[..rows], &[domain[rows].div_ceil(height), plain.extent().div_ceil(&length)]].concat();
+        let work = plain.extent().at_most(&length) * plain.nest.work() * height;
         cpu::for_each(scheduler, &shape, work, |emitter, b, mut row| {
             let range = nth_run(&row[plain.axis], length, plain.extent());
-            let [first, stop] = nth_run(&row[rows], ROWS, &domain[rows]);
+            let [first, stop] = nth_run(&row[rows], height, &domain[rows]);
             row[rows] = first.clone();
-            let mut tests = vec![emitter.index.less(b, &(&first + (ROWS - 1)), &domain[rows])];
+            let mut tests = vec![emitter.index.less(b, &(&first + (height - 1)), &domain[rows])];
             for position in self.sweep.points(&row, &0.into()) {
                 tests.extend(
                     self.conditions

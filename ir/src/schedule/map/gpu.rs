@@ -37,10 +37,10 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
     if let Some(words) = Words::new(scheduler, nest).filter(|words| !words.has_aligned_rows) {
         let pixels = long_axes(&nest.domain);
         let columns = [0.into(), pixels[pixels.len() - 1].clone()];
-        return cover(
+        let runs = words.runs(pixels);
+        return Cover::choose(scheduler, (&runs, WARP), |_| 1).launch(
             scheduler,
-            (&words.runs(pixels), WARP),
-            |_, _| 1,
+            &runs,
             |emitter, b, at, _| {
                 let (run, row) = at.split_last().expect("there is an axis");
                 words.emit(emitter, b, (row, run), &columns);
@@ -55,13 +55,11 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
     };
     if let Some((axis, count)) = interleaved_planes(&item, shape.len()) {
         let one_plane = [&shape[..axis], &[1.into()], &shape[axis + 1..]].concat();
-        return parallel(scheduler, &one_plane, |emitter, b, at| {
-            emit(emitter, b, at, Copies { axis, step: 1, count })
-        });
+        let cover = Cover { copies: Copies { axis, step: 1, count }, sides: Vec::new() };
+        return cover.launch(scheduler, &one_plane, emit);
     }
-    let count = |scheduler: &Scheduler, axis| {
-        runs_per_item(scheduler, &item, axis + 1 < shape.len() && item.typical().shares_reads(axis))
-    };
+    let count =
+        |axis| runs_per_item(scheduler, &item, axis + 1 < shape.len() && item.typical().shares_reads(axis));
     // Rows of single elements start anywhere in a cache line, and a wider group wastes less at its sides.
     let gathers = nest.reads().any(|(_, index)| index.mentions(|var| matches!(var, Var::Value(_))));
     let is_wide = item.run == 1
@@ -69,7 +67,8 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
         && nest.is_light()
         && !gathers
         && scheduler.assumptions.at_most(scheduler.grain(MIN_WIDE_ROW), &shape[shape.len() - 1]);
-    cover(scheduler, (shape, if is_wide { WARP * RUN } else { WARP }), count, emit);
+    Cover::choose(scheduler, (shape, if is_wide { WARP * RUN } else { WARP }), count)
+        .launch(scheduler, shape, emit);
 }
 
 /// A short axis, among the first `rank`, whose elements lie side by side in what is read, as a pixel's channels do
@@ -83,48 +82,66 @@ fn interleaved_planes(item: &Item, rank: usize) -> Option<(usize, i64)> {
     })
 }
 
-/// Launches a work-item for each index of a shape, or for as many as `count` wants along some axis. A group of
-/// an image's work-items has the given width.
-fn cover(
-    scheduler: &mut Scheduler,
-    (shape, width): (&[Expr], i64),
-    count: impl FnOnce(&Scheduler, usize) -> i64,
-    body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>, Copies),
-) {
-    let (size, last) = (group_size(scheduler.capabilities), shape.len() - 1);
-    let (width, height) = (size.min(width), (size / width).max(1));
-    // A group is a rectangle, since stencils and rotations of an image read around each point.
-    let is_image = last > 0
-        && scheduler.assumptions.at_most(2 * height, &shape[last - 1])
-        && scheduler.assumptions.at_most(2 * width, &shape[last]);
-    let (copies, sides) = if is_image {
-        let count = count(scheduler, last - 1);
-        (Copies { axis: last - 1, step: 1, count }, vec![height * count, width])
-    } else if last == 0 {
-        let count = count(scheduler, 0);
-        (Copies { axis: 0, step: size, count }, vec![size * count])
-    } else {
-        return parallel(scheduler, shape, |emitter, b, at| {
-            body(emitter, b, at, Copies { axis: 0, step: 1, count: 1 })
-        });
-    };
-    let first = shape.len() - sides.len();
-    let tiles = shape[first..].iter().zip(&sides).map(|(extent, side)| extent.div_ceil(*side));
-    let tiles = shape[..first].iter().cloned().chain(tiles).collect_vec();
-    scheduler.launch(tiles.iter().product(), size, |emitter, b| {
-        let [group, local] = ids(b);
-        let mut at = emitter.index.unflatten(b, &group, &tiles);
-        let places = if is_image {
-            vec![local.div_floor(width) * copies.count, local.modulo(width)]
+/// How groups cover a shape.
+#[derive(Clone, Debug)]
+struct Cover {
+    /// The indices that one work-item takes.
+    copies: Copies,
+    /// A group's extent along the last axis, or the last two. With none, the shape is taken as one long row.
+    sides: Vec<i64>,
+}
+
+impl Cover {
+    /// `count` tells how many indices a work-item wants along some axis. A group of an image's has the given width.
+    fn choose(
+        scheduler: &Scheduler,
+        (shape, width): (&[Expr], i64),
+        count: impl FnOnce(usize) -> i64,
+    ) -> Cover {
+        let (size, last) = (group_size(scheduler.capabilities), shape.len() - 1);
+        let (width, height) = (size.min(width), (size / width).max(1));
+        // A group is a rectangle, since stencils and rotations of an image read around each point.
+        let is_image = last > 0
+            && scheduler.assumptions.at_most(2 * height, &shape[last - 1])
+            && scheduler.assumptions.at_most(2 * width, &shape[last]);
+        if is_image {
+            let count = count(last - 1);
+            Cover { copies: Copies { axis: last - 1, step: 1, count }, sides: vec![height * count, width] }
+        } else if last == 0 {
+            let count = count(0);
+            Cover { copies: Copies { axis: 0, step: size, count }, sides: vec![size * count] }
         } else {
-            vec![local]
-        };
-        let in_range = izip!(first.., sides, places).map(|(axis, side, place)| {
-            at[axis] = emitter.index.bind(b, &(&at[axis] * side + place));
-            emitter.index.less(b, &at[axis], &shape[axis])
+            Cover { copies: Copies { axis: 0, step: 1, count: 1 }, sides: Vec::new() }
+        }
+    }
+
+    fn launch(
+        self,
+        scheduler: &mut Scheduler,
+        shape: &[Expr],
+        body: impl FnOnce(&mut Emitter, &mut Builder, Vec<Expr>, Copies),
+    ) {
+        let Cover { copies, sides } = scheduler.adopt("a map", self);
+        if sides.is_empty() {
+            return parallel(scheduler, shape, |emitter, b, at| body(emitter, b, at, copies));
+        }
+        let first = shape.len() - sides.len();
+        let tiles = shape[first..].iter().zip(&sides).map(|(extent, side)| extent.div_ceil(*side));
+        let tiles = shape[..first].iter().cloned().chain(tiles).collect_vec();
+        scheduler.launch(tiles.iter().product(), group_size(scheduler.capabilities), |emitter, b| {
+            let [group, local] = ids(b);
+            let mut at = emitter.index.unflatten(b, &group, &tiles);
+            let places = match sides[..] {
+                [_, width] => vec![local.div_floor(width) * copies.count, local.modulo(width)],
+                _ => vec![local],
+            };
+            let in_range = izip!(first.., sides, places).map(|(axis, side, place)| {
+                at[axis] = emitter.index.bind(b, &(&at[axis] * side + place));
+                emitter.index.less(b, &at[axis], &shape[axis])
+            });
+            let in_range = in_range.collect();
+            let in_range = all(b, in_range);
+            b.when(in_range, |b| body(emitter, b, at, copies));
         });
-        let in_range = in_range.collect();
-        let in_range = all(b, in_range);
-        b.when(in_range, |b| body(emitter, b, at, copies));
-    });
+    }
 }

@@ -3,6 +3,7 @@
 mod band;
 mod cpu;
 mod gpu;
+pub mod reshapes;
 pub mod transpose;
 
 use super::Scheduler;

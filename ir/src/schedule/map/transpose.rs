@@ -18,6 +18,7 @@ const MIN_EXTENT: i64 = 16;
 /// A GPU's block is this many times narrower along an axis that fits it, and as many times longer along the other.
 const STRETCH: i64 = 4;
 
+#[derive(Clone, Debug)]
 pub struct Transposition {
     /// The axes along which the reads and the writes are in order, and the block's extents along them.
     axes: [usize; 2],

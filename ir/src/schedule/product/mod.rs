@@ -27,6 +27,7 @@ pub(super) struct ProductSchedule {
     blocks: Blocks,
 }
 
+#[derive(Clone, Copy, Debug)]
 enum Blocks {
     Cpu(cpu::Blocks),
     Gpu(gpu::Blocks),
@@ -61,7 +62,7 @@ impl ProductSchedule {
 
     /// Gives the nest that reduces the partial results, if there are any.
     pub fn schedule(self, scheduler: &mut Scheduler) -> Option<Nest> {
-        match self.blocks {
+        match scheduler.adopt("a product", self.blocks) {
             Blocks::Cpu(blocks) => blocks.schedule(scheduler, self.contraction),
             Blocks::Gpu(blocks) => blocks.schedule(scheduler, self.contraction),
         }

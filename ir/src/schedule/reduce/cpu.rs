@@ -3,7 +3,7 @@
 use crate::Op;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
-use crate::schedule::common::cpu::{COLUMNS, ROW_RUN, TASK_WORK, for_each, parallel};
+use crate::schedule::common::cpu::{COLUMNS, ROW_RUN, TILED, for_each, parallel};
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
@@ -19,28 +19,60 @@ const FEW_COLUMNS: i64 = 64;
 /// At most this many runs, or elements of a column, are added one after another.
 const CHAIN: i64 = 128;
 
+/// The additions in a part of a long reduction. It decides the order, so it cannot depend on the threads.
+const PART_WORK: i64 = 1 << 17;
+
 /// The lanes that share a reduction by a user's combiner.
 const STRANDS: i64 = 64;
 
+#[derive(Clone, Copy, Debug)]
+struct Lanes {
+    method: Method,
+    axis: usize,
+    /// The extent of a last axis whose elements each lane reduces side by side, as a pixel's channels.
+    channels: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Method {
+    FewColumns,
+    Columns,
+    Rows,
+    Strands,
+}
+
+impl Lanes {
+    fn choose(scheduler: &Scheduler, nest: &Nest) -> Lanes {
+        let last = nest.domain.len() - 1;
+        let is_within = |extent: i64| scheduler.assumptions.at_most(&nest.domain[last], extent);
+        let (narrow, built_in) =
+            (last > 0 && is_within(NARROW), nest.combiners().all(|combiner| combiner.op.is_some()));
+        let axis = last - usize::from(narrow);
+        let method = if !nest.reduced[last] && !narrow && is_within(scheduler.grain(FEW_COLUMNS)) {
+            Method::FewColumns
+        } else if !nest.reduced[axis] {
+            Method::Columns
+        } else if built_in {
+            Method::Rows
+        } else {
+            Method::Strands
+        };
+        Lanes {
+            method,
+            axis,
+            channels: nest.short_axis().filter(|_| narrow && built_in && !nest.reduced[last]),
+        }
+    }
+}
+
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
-    let last = nest.domain.len() - 1;
-    let narrow = last > 0 && scheduler.assumptions.at_most(&nest.domain[last], NARROW);
-    let (axis, built_in) =
-        (last - usize::from(narrow), nest.combiners().all(|combiner| combiner.op.is_some()));
-    // A pixel's channels are reduced side by side.
-    let channels = nest.short_axis().filter(|_| narrow && built_in && !nest.reduced[last]);
+    let Lanes { method, axis, channels } = scheduler.adopt("a reduction", Lanes::choose(scheduler, nest));
     let sweep = Sweep::new(scheduler, nest, axis, channels);
-    if !nest.reduced[last]
-        && !narrow
-        && scheduler.assumptions.at_most(&nest.domain[last], scheduler.grain(FEW_COLUMNS))
-    {
-        reduce_few_columns(scheduler, &sweep.nest)
-    } else if !nest.reduced[axis] {
-        reduce_columns(scheduler, &sweep)
-    } else if built_in {
-        reduce_rows(scheduler, &sweep)
-    } else {
-        reduce_in_strands(scheduler, &sweep.nest)
+    match method {
+        Method::FewColumns => reduce_few_columns(scheduler, &sweep.nest),
+        Method::Columns => reduce_columns(scheduler, &sweep),
+        Method::Rows => reduce_rows(scheduler, &sweep),
+        Method::Strands => reduce_in_strands(scheduler, &sweep.nest),
     }
 }
 
@@ -50,7 +82,7 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let length = scheduler.grain(ROW_RUN);
     let run_shape = [sweep.others(true), vec![sweep.extent().div_ceil(length)]].concat();
     let runs: Expr = run_shape.iter().product();
-    let per_part = scheduler.grain((TASK_WORK / ROW_RUN / nest.work()).clamp(8, CHAIN));
+    let per_part = scheduler.grain((PART_WORK / ROW_RUN / nest.work()).clamp(2, CHAIN));
     let split = scheduler.split(nest, runs.div_ceil(per_part), false);
     let shape = split.arrange(split.parts.clone(), sweep.others(false));
     let work = runs.at_most(per_part) * sweep.extent().at_most(length) * nest.work() * sweep.copies();
@@ -143,6 +175,7 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
         let range = nth_run(run, columns, sweep.extent());
         let [start, end] = range.each_ref().map(|limit| emitter.index.value(b, limit));
         let identities = emitter.identities(b, nest).repeat(copies as usize);
+        b.hints = TILED;
         let accumulators = Scratch::new(b, &identities, columns);
         let slot = |b: &mut Builder, lane| b.apply(Op::Sub, &[lane, start]);
         b.for_each_lane((start, end), |b, lane| {

@@ -1,6 +1,8 @@
 //! A team of work-items shares each result.
 
 use crate::index::Expr;
+use crate::kernel::{Builder, Value};
+use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::gpu::{
     ITEMS_PER_UNIT, SMALL_TEAMS, WARP, fits_teams, group_size, items_to_fill,
 };
@@ -9,7 +11,7 @@ use crate::schedule::common::item::{Item, RUN};
 use crate::schedule::common::nest::Nest;
 use crate::schedule::common::team::Team;
 use crate::schedule::map::transpose::{is_across, is_in_order};
-use crate::schedule::{Scheduler, max_reductions, nth_run};
+use crate::schedule::{Scheduler, Split, max_reductions, nth_run};
 
 /// The most trips of one work-item's reduction loop, which bounds the growth of rounding errors.
 const MAX_TRIPS: i64 = 256;
@@ -48,61 +50,108 @@ fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -
 
 /// A team of work-items reduces one part of one result: each strides through the part, then they combine
 /// their totals as a tree. The team is one work-item where that reads memory in order, and at most a group.
+#[derive(Clone, Debug)]
+struct Teams {
+    members: i64,
+    /// The runs in a part.
+    span: Expr,
+}
+
+impl Teams {
+    /// For so many results, which each combine so many runs.
+    fn choose(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> Teams {
+        let members = team_size(scheduler, nest, results, count);
+        // Some drivers cap the trips of all of a work-item's loops together.
+        let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.max_chain(nest, MAX_TRIPS) };
+        let min_trips = if members == 1 { 4 * MIN_TRIPS } else { MIN_TRIPS };
+        let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / members)
+            .div_floor(results);
+        let parts = to_fill
+            .at_most(count.div_floor(members * min_trips))
+            .at_least(count.div_ceil(members * max_trips));
+        // An even span repeats the count, which over many passes would grow exponentially.
+        let even = count.complexity() < 100;
+        let span = if even {
+            count.div_ceil(parts).div_ceil(members) * members
+        } else {
+            (members * max_trips).into()
+        };
+        Teams { members, span }
+    }
+}
+
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
-    let size = group_size(scheduler.capabilities);
     let along_rows = nest.reduced.last() == Some(&true);
     let has_room = nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities);
     let item = Item::new(scheduler, nest, along_rows || has_room);
-    let (kept_shape, folded_shape) = (nest.kept(&item.domain), nest.folded(&item.domain));
-    let (results, count): (Expr, Expr) = (kept_shape.iter().product(), folded_shape.iter().product());
-    let team = team_size(scheduler, nest, &results, &count);
-    // Some drivers cap the trips of all of a work-item's loops together.
-    let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.max_chain(nest, MAX_TRIPS) };
-    let min_trips = if team == 1 { 4 * MIN_TRIPS } else { MIN_TRIPS };
-    let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / team)
-        .div_floor(results);
-    let parts = to_fill.at_most(count.div_floor(team * min_trips)).at_least(count.div_ceil(team * max_trips));
-    // An even span repeats the count, which over many passes would grow exponentially.
-    let even = count.complexity() < 100;
-    let span = if even { count.div_ceil(parts).div_ceil(team) * team } else { (team * max_trips).into() };
-    let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || team == 1);
+    let (kept_shape, count) = (nest.kept(&item.domain), nest.folded(&item.domain).iter().product());
+    let teams = Teams::choose(scheduler, nest, &kept_shape.iter().product(), &count);
+    let Teams { members, span } = scheduler.adopt("a reduction", teams);
+    let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || members == 1);
     let slot_shape = split.arrange(split.parts.clone(), kept_shape);
+    Team::launch(
+        scheduler,
+        &slot_shape,
+        (members, group_size(scheduler.capabilities)),
+        |emitter, b, team| {
+            let mut kept = team.at.clone();
+            let number = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
+            let part = Part { item: &item, team, split: &split, kept, number };
+            let totals = part.own_totals(emitter, b, [&span.div_floor(members), &count]);
+            part.finish(emitter, b, totals);
+        },
+    );
+    nest.second_pass(&split)
+}
 
-    Team::launch(scheduler, &slot_shape, (team, size), |emitter, b, team| {
-        let mut kept = team.at.clone();
-        let part = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
-        let [share, count, parts] =
-            [&span.div_floor(team.members), &count, &split.parts].map(|size| emitter.index.size(b, size));
+/// One team's part of the results at a position.
+struct Part<'a> {
+    item: &'a Item,
+    team: &'a Team,
+    split: &'a Split,
+    kept: Vec<Expr>,
+    number: Expr,
+}
+
+impl Part<'_> {
+    /// A member combines at most `share` of the `count` runs.
+    fn own_totals(&self, emitter: &mut Emitter, b: &mut Builder, [share, count]: [&Expr; 2]) -> Vec<Value> {
+        let (Part { item, team, number, .. }, nest) = (self, &self.item.nest);
+        let [share, count, parts] = [share, count, &self.split.parts].map(|size| emitter.index.size(b, size));
         let member = unknown(team.member);
         // Members take turns, or a stretch each if order matters. Lone work-items take turns with the other parts.
         let takes_turns = team.members == 1 && nest.commutes();
         let ([first, stop], step) = if takes_turns {
-            ([0.into(), (count - &part).div_ceil(&parts)], 1)
+            ([0.into(), (count - number).div_ceil(&parts)], 1)
         } else if nest.commutes() {
-            let [first, stop] = nth_run(&part, share * team.members, &count);
+            let [first, stop] = nth_run(number, share * team.members, &count);
             ([first + member, stop], team.members)
         } else {
-            (nth_run(&(&part * team.members + member), share, &count), 1)
+            (nth_run(&(number * team.members + member), share, &count), 1)
         };
         let [first, stop] = [first, stop].map(|limit| emitter.index.value(b, &limit));
         let (stop, identities) = (b.select(team.busy, stop, first), emitter.identities(b, nest));
-        let side_by_side = if along_rows { 1 } else { item.run as usize };
-        let totals =
-            b.repeat((first, stop, step as u32), &identities.repeat(side_by_side), |b, trip, totals| {
-                let element = if takes_turns { unknown(trip) * &parts + &part } else { unknown(trip) };
-                let folded = emitter.index.unflatten(b, &element, &folded_shape);
-                let values = item.emit(emitter, b, &nest.position(&kept, &folded));
-                emitter.accumulate(b, nest, totals, &values)
-            });
-        let totals =
-            team.reduce(b, totals, nest.commutes(), |b, left, right| emitter.combine(b, nest, left, right));
-        let reports = team.leads(b);
+        let side_by_side = if nest.reduced.last() == Some(&true) { 1 } else { item.run as usize };
+        b.repeat((first, stop, step as u32), &identities.repeat(side_by_side), |b, trip, totals| {
+            let element = if takes_turns { unknown(trip) * &parts + number } else { unknown(trip) };
+            let folded = emitter.index.unflatten(b, &element, &nest.folded(&item.domain));
+            let values = item.emit(emitter, b, &nest.position(&self.kept, &folded));
+            emitter.accumulate(b, nest, totals, &values)
+        })
+    }
+
+    /// The team combines its totals, and the first member hands them in.
+    fn finish(&self, emitter: &mut Emitter, b: &mut Builder, totals: Vec<Value>) {
+        let nest = &self.item.nest;
+        let totals = self
+            .team
+            .reduce(b, totals, nest.commutes(), |b, left, right| emitter.combine(b, nest, left, right));
+        let reports = self.team.leads(b);
         b.when(reports, |b| {
-            let positions = item.positions(&nest.position(&kept, &[]));
-            for (position, totals) in positions.iter().zip(totals.chunks(identities.len())) {
-                emitter.finish(b, &item.nest, &split, (&nest.kept(position), &part), totals);
+            let positions = self.item.positions(&nest.position(&self.kept, &[]));
+            for (position, totals) in positions.iter().zip(totals.chunks(nest.accumulated().count())) {
+                emitter.finish(b, nest, self.split, (&nest.kept(position), &self.number), totals);
             }
         });
-    });
-    nest.second_pass(&split)
+    }
 }

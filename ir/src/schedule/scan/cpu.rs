@@ -27,6 +27,7 @@ pub(super) fn span_length(scheduler: &Scheduler, nest: &Nest) -> i64 {
 
 pub(super) fn launch(scheduler: &mut Scheduler, spans: &Spans, pass: Pass) {
     cpu::for_each(scheduler, &spans.shape(pass), spans.work(), |emitter, b, at| {
+        b.hints = cpu::STAGED;
         let span = Span::new(emitter, b, spans, &at);
         span.compute_elements(emitter, b);
         span.sum_quads(emitter, b);

@@ -19,9 +19,16 @@ use crate::schedule::{Scheduler, max_reductions};
 /// The runs that each member scans.
 const RUNS_PER_MEMBER: i64 = 4;
 
-pub(super) struct TeamScan {
-    item: Item,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Teams {
     members: i64,
+    /// The runs of each member, and the elements in one.
+    runs: i64,
+    run: i64,
+}
+
+struct TeamScan {
+    item: Item,
     runs: i64,
 }
 
@@ -32,10 +39,10 @@ struct Run {
     prefixes: Vec<Vec<Value>>,
 }
 
-impl TeamScan {
+impl Teams {
     /// For a scan along the last axis.
-    pub fn new(scheduler: &Scheduler, nest: &Nest) -> TeamScan {
-        let item = Item::new(scheduler, nest, nest.short_axis().is_none());
+    pub fn choose(scheduler: &Scheduler, nest: &Nest) -> Teams {
+        let run = Item::run_for(scheduler, nest, nest.short_axis().is_none());
         let room = (max_reductions(scheduler.capabilities) / nest.accumulated().count()) as i64;
         let runs = if nest.is_light() { room.clamp(1, scheduler.grain(RUNS_PER_MEMBER)) } else { 1 };
         let size = gpu::group_size(scheduler.capabilities);
@@ -43,27 +50,69 @@ impl TeamScan {
         let rows = rows.iter().product();
         let small = gpu::SMALL_TEAMS.into_iter().filter(|_| gpu::fits_teams(scheduler, &rows));
         let mut teams = small.chain([gpu::WARP]).filter(|&team| team < size);
-        let covers = |team: &i64| scheduler.assumptions.at_most(extent, team * runs * item.run);
+        let covers = |team: &i64| scheduler.assumptions.at_most(extent, team * runs * run);
         let members = teams.find(covers).unwrap_or(size);
-        TeamScan { item, members, runs }
+        Teams { members, runs, run }
     }
 
-    pub fn span_length(&self) -> i64 {
-        self.members * self.runs * self.item.run
+    pub fn span_length(self) -> i64 {
+        self.members * self.runs * self.run
     }
+}
 
-    pub fn launch(&self, scheduler: &mut Scheduler, spans: &Spans, pass: Pass) {
-        let (shape, size) = (spans.shape(pass), gpu::group_size(scheduler.capabilities));
-        Team::launch(scheduler, &shape, (self.members, size), |emitter, b, team| {
-            let number = match pass {
-                Pass::Totals(_) => team.at[spans.axis].clone(),
-                // The spans that were totalled last may still be in the cache, so they go first.
-                Pass::Prefixes(_) => emitter.index.bind(b, &(&shape[spans.axis] - 1 - &team.at[spans.axis])),
-            };
-            self.scan_span((emitter, b), spans, pass, team, &spans.along(&team.at, number));
-        });
-    }
+pub(super) fn launch(scheduler: &mut Scheduler, teams: Teams, spans: &Spans, pass: Pass) {
+    let scan = TeamScan { item: Item::with_run(scheduler, spans.nest, teams.run), runs: teams.runs };
+    let (shape, size) = (spans.shape(pass), gpu::group_size(scheduler.capabilities));
+    Team::launch(scheduler, &shape, (teams.members, size), |emitter, b, team| {
+        let number = match pass {
+            Pass::Totals(_) => team.at[spans.axis].clone(),
+            // The spans that were totalled last may still be in the cache, so they go first.
+            Pass::Prefixes(_) => emitter.index.bind(b, &(&shape[spans.axis] - 1 - &team.at[spans.axis])),
+        };
+        scan.scan_span((emitter, b), spans, pass, team, &spans.along(&team.at, number));
+    });
+}
 
+/// Given the totals of a member's runs, gives the carries that each goes on from, innermost first, and the team's total.
+fn carries_of_runs(
+    (emitter, b): (&mut Emitter, &mut Builder),
+    spans: &Spans,
+    team: &Team,
+    own_totals: Vec<Value>,
+) -> (Vec<Vec<Vec<Value>>>, Vec<Value>) {
+    // All the turns go through the team side by side.
+    let identities = emitter.identities(b, spans.nest);
+    let (width, runs) = (identities.len(), own_totals.len() / identities.len());
+    let (levels, totals) = team.carries(b, own_totals, &identities.repeat(runs), |b, left, right| {
+        emitter.combine(b, spans.nest, left, right)
+    });
+    let turns = spans.prefixes(emitter, b, &totals);
+    let carries = (0..runs).map(|turn| {
+        let earlier_members = levels.iter().map(|level| level[turn * width..][..width].to_vec());
+        earlier_members.chain(turns[..turn].last().cloned()).collect()
+    });
+    (carries.collect(), turns[runs - 1].clone())
+}
+
+/// The prefixes of one array's whole row, which a team holds in runs.
+pub fn scan_held_runs(
+    (emitter, b): (&mut Emitter, &mut Builder),
+    nest: &Nest,
+    team: &Team,
+    runs: &[Vec<Value>],
+) -> Vec<Vec<Value>> {
+    let length = team.members * runs.concat().len() as i64;
+    let spans = Spans { nest, axis: nest.domain.len() - 1, length, rounds: true };
+    let runs = runs.iter().map(|elements| spans.prefixes(emitter, b, elements)).collect_vec();
+    let own_totals = runs.iter().map(|prefixes| prefixes[prefixes.len() - 1][0]).collect();
+    let (carries, _) = carries_of_runs((emitter, b), &spans, team, own_totals);
+    let runs = runs.iter().zip(carries).map(|(prefixes, carries)| {
+        prefixes.iter().map(|prefix| spans.after(emitter, b, &carries, prefix)[0]).collect()
+    });
+    runs.collect()
+}
+
+impl TeamScan {
     fn scan_span(
         &self,
         (emitter, b): (&mut Emitter, &mut Builder),
@@ -77,24 +126,14 @@ impl TeamScan {
             (0..self.runs).map(|run| self.scan_run(emitter, b, spans, team, &first_turn + run)).collect_vec();
         let earlier_spans = spans.carries(emitter, b, pass, span);
 
-        // All the turns go through the team side by side.
-        let identities = emitter.identities(b, spans.nest);
-        let totals = runs.iter().flat_map(|run| run.prefixes[run.prefixes.len() - 1].clone()).collect();
-        let (levels, totals) = team.carries(b, totals, &identities.repeat(runs.len()), |b, left, right| {
-            emitter.combine(b, spans.nest, left, right)
-        });
-        let turns = spans.prefixes(emitter, b, &totals);
+        let own_totals = runs.iter().flat_map(|run| run.prefixes[run.prefixes.len() - 1].clone()).collect();
+        let (carries, total) = carries_of_runs((emitter, b), spans, team, own_totals);
         if let Pass::Totals(carries) = pass {
             let reports = team.leads(b);
-            return b
-                .when(reports, |b| carries.store_total(emitter, b, span, turns[turns.len() - 1].clone()));
+            return b.when(reports, |b| carries.store_total(emitter, b, span, total));
         }
-        for (turn, run) in runs.iter().enumerate() {
-            let own = turn * identities.len()..(turn + 1) * identities.len();
-            let earlier_members = levels.iter().map(|level| level[own.clone()].to_vec());
-            let earlier_turns = turns[..turn].last().cloned();
-            let carries = earlier_members.chain(earlier_turns).chain(earlier_spans.clone()).collect();
-            let carries = spans.merged(emitter, b, carries);
+        for (run, carries) in runs.iter().zip(carries) {
+            let carries = spans.merged(emitter, b, [carries, earlier_spans.clone()].concat());
             b.when(run.is_there, |b| {
                 for (position, prefix) in self.item.positions(&run.at).iter().zip(&run.prefixes) {
                     let values = spans.after(emitter, b, &carries, prefix);

@@ -15,6 +15,7 @@ mod gpu;
 use itertools::Itertools;
 
 use self::carries::Carries;
+pub(super) use self::gpu::scan_held_runs;
 use crate::Op;
 use crate::index::{Expr, axes, flatten};
 use crate::kernel::{Builder, Value};
@@ -34,10 +35,11 @@ const SHORT_CPU_ROW: i64 = 16;
 const MAX_CHEAP_COST: u32 = 16;
 
 /// How one span is scanned.
+#[derive(Clone, Copy, Debug)]
 enum Method {
     Serial,
     Lanes,
-    Team(Box<gpu::TeamScan>),
+    Team(gpu::Teams),
 }
 
 /// The spans of a scan.
@@ -60,7 +62,7 @@ enum Pass<'a> {
 
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
     let axis = nest.reduced.iter().position(|&scanned| scanned).expect("one axis is marked");
-    let (method, length) = Method::choose(scheduler, nest, axis);
+    let (method, length) = scheduler.adopt("a scan, and its span", Method::choose(scheduler, nest, axis));
     let spans = Spans { nest, axis, length, rounds: rounds(scheduler, nest) };
     if scheduler.assumptions.at_most(spans.extent(), length) {
         return method.launch(scheduler, &spans, Pass::Prefixes(None));
@@ -106,9 +108,8 @@ impl Method {
         } else if scheduler.on_cpu() {
             (Method::Lanes, cpu::span_length(scheduler, nest))
         } else {
-            let plan = gpu::TeamScan::new(scheduler, nest);
-            let length = plan.span_length();
-            (Method::Team(Box::new(plan)), length)
+            let teams = gpu::Teams::choose(scheduler, nest);
+            (Method::Team(teams), teams.span_length())
         }
     }
 
@@ -116,7 +117,7 @@ impl Method {
         match self {
             Method::Serial => spans.launch_serially(scheduler, pass),
             Method::Lanes => cpu::launch(scheduler, spans, pass),
-            Method::Team(plan) => plan.launch(scheduler, spans, pass),
+            Method::Team(teams) => gpu::launch(scheduler, *teams, spans, pass),
         }
     }
 }

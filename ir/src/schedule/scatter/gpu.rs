@@ -1,5 +1,7 @@
 //! Scatters on a GPU, by atomics. Copies of a small result, in shared memory or in a buffer, keep those from colliding.
 
+use itertools::Itertools;
+
 use super::{UPDATES_PER_ELEMENT, fixed_point, sends_rows, total_cells};
 use crate::error::{Error, Result};
 use crate::float_sum::FloatSum;
@@ -8,7 +10,7 @@ use crate::kernel::{Address, AtomicOp, Builder, Value};
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::gpu;
 use crate::schedule::common::indexing::unknown;
-use crate::schedule::common::item::Item;
+use crate::schedule::common::item::{Item, all};
 use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, nth_run};
 use crate::stage::ArrayId;
@@ -104,31 +106,52 @@ struct Scatter {
     copies: Expr,
 }
 
+/// The private copies of the result.
+#[derive(Clone, Debug)]
+struct Copies {
+    in_buffer: Expr,
+    /// The length of a group's own, if it has one.
+    shared_len: Option<i64>,
+}
+
+impl Copies {
+    fn choose(
+        scheduler: &Scheduler,
+        cells: &Cells,
+        [runs, bins]: [&Expr; 2],
+        sum: Option<FloatSum>,
+    ) -> Copies {
+        let (assumptions, capabilities) = (scheduler.assumptions, scheduler.capabilities);
+        let worthwhile = runs.div_floor(bins * UPDATES_PER_ELEMENT);
+        let fits =
+            |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(bins, len);
+        let shared_len = SHARED_SIZES
+            .into_iter()
+            .filter(|_| cells.may_be_shared && sum.is_none())
+            .find(fits)
+            .filter(|_| assumptions.at_most(1, &worthwhile));
+        let wanted = worthwhile.at_most(Expr::from(scheduler.grain(MAX_COPIED)).div_floor(bins));
+        // Groups can all add their own copies to one by single atomics, but not by exchanges that are tried again.
+        let is_copied = (shared_len.is_none() || cells.native.is_none()) && !assumptions.at_most(&wanted, 1);
+        Copies { in_buffer: if is_copied { wanted } else { 1.into() }, shared_len }
+    }
+}
+
 pub(super) fn schedule(
     scheduler: &mut Scheduler,
     nest: &Nest,
     result: ArrayId,
     sum: Option<FloatSum>,
 ) -> Result<()> {
-    let (assumptions, capabilities) = (scheduler.assumptions, scheduler.capabilities);
     let ty = scheduler.arrays[result].ty.clone();
     // Neighbouring work-items then update neighbouring bins, which takes far fewer atomic accesses to memory.
     let takes_runs = !sends_rows(nest, &ty.shape) || nest.short_axis().is_some();
-    let (cells, item) = (Cells::new(nest, ty.dtype, capabilities)?, Item::new(scheduler, nest, takes_runs));
+    let (cells, item) =
+        (Cells::new(nest, ty.dtype, scheduler.capabilities)?, Item::new(scheduler, nest, takes_runs));
     let bins = ty.elements();
-    let worthwhile = item.domain.iter().product::<Expr>().div_floor(&bins * UPDATES_PER_ELEMENT);
-    let fits =
-        |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(&bins, len);
-    let shared_len = SHARED_SIZES
-        .into_iter()
-        .filter(|_| cells.may_be_shared && sum.is_none())
-        .find(fits)
-        .filter(|_| assumptions.at_most(1, &worthwhile));
-    let wanted = worthwhile.at_most(Expr::from(scheduler.grain(MAX_COPIED)).div_floor(&bins));
-    // Groups can all add their own copies to one by single atomics, but not by exchanges that are tried again.
-    let is_copied = (shared_len.is_none() || cells.native.is_none()) && !assumptions.at_most(&wanted, 1);
-    let copies = if is_copied { wanted } else { 1.into() };
-
+    let copies = Copies::choose(scheduler, &cells, [&item.domain.iter().product(), &bins], sum);
+    let Copies { in_buffer: copies, shared_len } = scheduler.adopt("a scatter", copies);
+    let is_copied = copies != 1;
     let elements = if is_copied { scheduler.temporary(result, None, vec![&copies * &bins]) } else { result };
     let scatter = Scatter { item, shape: ty.shape, bins, copies };
     match sum {
@@ -149,16 +172,16 @@ impl Scatter {
     }
 
     fn sum(&self, scheduler: &mut Scheduler, nest: &Nest, sum: FloatSum, elements: ArrayId) {
-        let all = vec![self.len() * sum.width()];
-        let cells = scheduler.temporary(elements, Some(sum.cell()), all.clone());
-        scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+        let whole = vec![self.len() * sum.width()];
+        let cells = scheduler.temporary(elements, Some(sum.cell()), whole.clone());
+        scheduler.parallel(&whole, 1.into(), |emitter, b, at| {
             let zero = b.int(sum.cell(), 0);
             emitter.store(b, cells, &at[0], zero);
         });
         let mut pass = |update: &dyn Fn(&mut Builder, Address, Value)| {
             self.launch(scheduler, |emitter, b, share| {
                 let copy = self.copy_of(emitter, b, &share.work_item());
-                self.for_each_update(emitter, b, share, |emitter, b, bin, term| {
+                self.for_each_update(emitter, b, (share, true), |emitter, b, bin, term| {
                     let at = emitter.exact_address(b, cells, &((&copy + bin) * sum.width()));
                     update(b, at, term);
                 });
@@ -167,19 +190,19 @@ impl Scatter {
         if sum == FloatSum::FixedPoint {
             pass(&fixed_point::note_exponent);
         }
-        pass(&|b, at, term| sum.add(b, at, term, &mut |b, at, term| b.atomic(AtomicOp::Add, at, term)));
+        pass(&|b, at, term| sum.add_atomically(b, at, term));
         total_cells(scheduler, nest, sum, (cells, elements), self.len());
     }
 
     /// `shared_len` is the length of a group's own copy, if it has one.
     fn combine(&self, scheduler: &mut Scheduler, cells: &Cells, shared_len: Option<i64>, elements: ArrayId) {
-        let all = vec![self.len()];
+        let whole = vec![self.len()];
         let totals = if cells.cell == cells.dtype {
             elements
         } else {
-            scheduler.temporary(elements, Some(cells.cell), all.clone())
+            scheduler.temporary(elements, Some(cells.cell), whole.clone())
         };
-        scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+        scheduler.parallel(&whole, 1.into(), |emitter, b, at| {
             let identity = cells.identity(emitter, b);
             emitter.store(b, totals, &at[0], identity);
         });
@@ -187,7 +210,7 @@ impl Scatter {
             Some(len) => self.through_shared(emitter, b, share, cells, (len, totals)),
             None => {
                 let copy = self.copy_of(emitter, b, &share.work_item());
-                self.for_each_update(emitter, b, share, |emitter, b, bin, value| {
+                self.for_each_update(emitter, b, (share, false), |emitter, b, bin, value| {
                     let at = emitter.exact_address(b, totals, &(&copy + bin));
                     let cell = cells.convert(b, value, cells.cell);
                     cells.update(emitter, b, at, cell);
@@ -195,7 +218,7 @@ impl Scatter {
             }
         });
         if totals != elements {
-            scheduler.parallel(&all, 1.into(), |emitter, b, at| {
+            scheduler.parallel(&whole, 1.into(), |emitter, b, at| {
                 let cell = emitter.load(b, totals, &at[0]);
                 let value = cells.convert(b, cell, cells.dtype);
                 emitter.store(b, elements, &at[0], value);
@@ -217,7 +240,7 @@ impl Scatter {
             (emitter.index.value(b, &share.local), emitter.index.value(b, &bins), share.size as u32);
         b.for_each(own_bins, |b, bin| b.store(Address::new(private, bin), &[identity]));
         b.barrier();
-        self.for_each_update(emitter, b, share, |emitter, b, bin, value| {
+        self.for_each_update(emitter, b, (share, false), |emitter, b, bin, value| {
             let at = Address::new(private, emitter.index.value(b, &bin));
             let cell = cells.convert(b, value, cells.cell);
             cells.update(emitter, b, at, cell);
@@ -253,24 +276,50 @@ impl Scatter {
         });
     }
 
-    /// Gives `update` the bin and the value of each of a work-item's updates that is in range.
+    /// Gives `update` the bin and the value of each of a work-item's updates that is in range. If atomics are dear,
+    /// it `joins` the neighbours in a run that go to one bin.
     fn for_each_update(
         &self,
         emitter: &mut Emitter,
         b: &mut Builder,
-        share: &Share,
+        (share, joins): (&Share, bool),
         update: impl Fn(&mut Emitter, &mut Builder, Expr, Value),
     ) {
         let [first, stop] = &share.runs;
         let [first, stop] = [&(first + &share.local), stop].map(|limit| emitter.index.value(b, limit));
         b.for_each((first, stop, share.size as u32), |b, run| {
             let at = emitter.index.unflatten(b, &unknown(run), &self.item.domain);
-            for values in self.item.emit(emitter, b, &at).chunks(1 + self.shape.len()) {
-                let (inside, bin) = emitter.index.locate(b, &values[1..], &self.shape);
-                b.when(inside, |b| update(emitter, b, bin, values[0]));
+            let values = self.item.emit(emitter, b, &at);
+            let updates = values.chunks(1 + self.shape.len()).map(|values| {
+                let (is_due, bin) = emitter.index.locate(b, &values[1..], &self.shape);
+                Update { is_due, bin: emitter.index.value(b, &bin), value: values[0] }
+            });
+            let mut updates = updates.collect_vec();
+            for later in (1..updates.len()).filter(|_| joins) {
+                [updates[later - 1], updates[later]] =
+                    self.joined(emitter, b, [updates[later - 1], updates[later]]);
+            }
+            for Update { is_due, bin, value } in updates {
+                b.when(is_due, |b| update(emitter, b, unknown(bin), value));
             }
         });
     }
+
+    /// Two updates, of which the later does the work of both if they go to one bin.
+    fn joined(&self, emitter: &mut Emitter, b: &mut Builder, [earlier, later]: [Update; 2]) -> [Update; 2] {
+        let is_same = b.apply(Op::Eq, &[earlier.bin, later.bin]);
+        let joins = all(b, vec![is_same, earlier.is_due, later.is_due]);
+        let both = emitter.combine(b, &self.item.nest, &[earlier.value], &[later.value])[0];
+        let is_due = b.apply(Op::Xor, &[earlier.is_due, joins]);
+        [Update { is_due, ..earlier }, Update { value: b.select(joins, both, later.value), ..later }]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Update {
+    is_due: Value,
+    bin: Value,
+    value: Value,
 }
 
 /// The runs of updates at which a group's work-items take turns.

@@ -4,7 +4,9 @@
 mod cpu;
 mod fixed_point;
 mod gpu;
+mod sorted;
 mod sum;
+mod updates;
 
 use itertools::Itertools;
 
@@ -25,6 +27,10 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Result<()> {
         (&scheduler.arrays[result].ty, nest.combiners().next().expect("a scatter has one").lone_op);
     let updates = nest.domain.iter().product();
     let sum = FloatSum::of((op, ty.dtype), &updates, scheduler.capabilities, scheduler.assumptions);
+    if let Some(chunks) = sorted::Chunks::choose(scheduler, nest, result, sum) {
+        chunks.schedule(scheduler, nest, result);
+        return Ok(());
+    }
     if let Some(sum) = sum {
         // Private copies are made only of a result with fewer cells than there are updates.
         index_width::widen_for(scheduler, ty.elements() * sum.width())?;

@@ -2,27 +2,43 @@
 
 use super::fixed_point;
 use crate::float_sum::FloatSum;
-use crate::kernel::{Address, Builder, Value};
+use crate::kernel::{Address, AtomicOp, Builder, Value};
 use crate::{DType, Op, Scalar};
 
-/// Adds to a cell, and gives its old value.
-pub(super) type AddToCell<'a> = &'a mut dyn FnMut(&mut Builder, Address, Value) -> Value;
+/// Errors up to this share of their terms add up to no more than a reduction's chain of 256 additions may lose. Most of
+/// a bin's first few hundred terms then take one atomic and not two.
+const NEGLIGIBLE_ERROR: f64 = 128.0 * f64::EPSILON;
 
 impl FloatSum {
     /// `bin` is the first of its cells.
-    pub(super) fn add(self, b: &mut Builder, bin: Address, term: Value, add: AddToCell) {
+    pub(super) fn add_atomically(self, b: &mut Builder, bin: Address, term: Value) {
         match self {
             FloatSum::Widened => {
                 let term = b.cast(term, DType::F64);
-                add(b, bin, term);
+                b.atomic(AtomicOp::Add, bin, term);
             }
             FloatSum::Compensated => {
-                let old = add(b, bin, term);
+                let old = b.atomic(AtomicOp::Add, bin, term);
                 let error = rounding_error(b, old, term);
-                add(b, cell(bin, 1), error);
+                let negligible = b.constant(NEGLIGIBLE_ERROR);
+                let limit = b.apply(Op::Mul, &[term, negligible]);
+                let sizes = [limit, error].map(|number| b.apply(Op::Abs, &[number]));
+                let counts = b.apply(Op::Lt, &sizes);
+                b.when(counts, |b| _ = b.atomic(AtomicOp::Add, cell(bin, 1), error));
             }
             FloatSum::FixedPoint => fixed_point::add(b, bin, term),
         }
+    }
+
+    /// A bin's cells after a term is added. Fixed point is never held in registers.
+    pub(super) fn add_held(self, b: &mut Builder, cells: &[Value], term: Value) -> Vec<Value> {
+        let term = b.cast(term, DType::F64);
+        let total = b.apply(Op::Add, &[cells[0], term]);
+        let errors = cells.get(1).map(|&errors| {
+            let error = rounding_error(b, cells[0], term);
+            b.apply(Op::Add, &[errors, error])
+        });
+        [total].into_iter().chain(errors).collect()
     }
 
     pub(super) fn total(self, b: &mut Builder, cells: &[Value]) -> Value {

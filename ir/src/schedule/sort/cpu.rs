@@ -3,8 +3,9 @@
 use super::{DIGIT_BITS, Radix};
 use crate::Op;
 use crate::index::Expr;
+use crate::kernel::Builder;
 use crate::schedule::common::cpu;
-use crate::schedule::common::emit::Scratch;
+use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::{Scheduler, nth_run};
 
@@ -23,6 +24,14 @@ pub(super) fn tile(scheduler: &Scheduler, digits: i64) -> i64 {
 }
 
 impl Radix<'_> {
+    /// Each digit is a stream of stores, and there are more of those than a processor follows.
+    fn fetch_next_lines(&self, emitter: &mut Emitter, b: &mut Builder, written: Expr) {
+        for &array in &self.pass.to {
+            let line = cpu::CACHE_LINE / emitter.dtype(array).bytes();
+            emitter.prefetch(b, array, &(&written + line as i64), true);
+        }
+    }
+
     pub(super) fn on_cpu(&self, scheduler: &mut Scheduler, moves: bool) {
         let (work, run) =
             ((self.pass.length.at_most(self.tile) + self.digits) * 32, scheduler.grain(cpu::COLUMNS));
@@ -42,7 +51,7 @@ impl Radix<'_> {
                 nth_run(tile, self.tile, &self.pass.length).map(|limit| emitter.index.value(b, &limit));
             cpu::prepared(
                 (emitter, b),
-                (range, run),
+                (range, run, cpu::Order::Rising),
                 |emitter, b, index| vec![self.digit(emitter, b, row, &unknown(index), b.index_type())],
                 |emitter, b, index, digit| {
                     let count = counters.load(b, digit[0])[0];
@@ -50,6 +59,7 @@ impl Radix<'_> {
                     counters.store(b, digit[0], &[next]);
                     if moves {
                         self.pass.relocate(emitter, b, row, &index, count);
+                        self.fetch_next_lines(emitter, b, row * &self.pass.length + unknown(count));
                     }
                 },
             );

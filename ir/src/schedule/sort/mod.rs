@@ -54,6 +54,25 @@ struct Pass {
     to: Vec<ArrayId>,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Method {
+    Counting,
+    Radix { digit_bits: u32, tile: i64 },
+}
+
+impl Method {
+    fn choose(scheduler: &Scheduler, pass: &Pass, key_bits: u32) -> Method {
+        if scheduler.assumptions.at_most(&pass.length, scheduler.grain(MAX_COUNTED_ROW)) {
+            Method::Counting
+        } else if scheduler.on_cpu() {
+            let digit_bits = cpu::digit_bits(scheduler, key_bits, &pass.length);
+            Method::Radix { digit_bits, tile: cpu::tile(scheduler, 1 << digit_bits) }
+        } else {
+            Method::Radix { digit_bits: DIGIT_BITS, tile: gpu::tile(scheduler, &pass.rows, &pass.length) }
+        }
+    }
+}
+
 pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage) {
     let from = stage.reads().map(|(array, _)| array).collect_vec();
     let results = stage.results.iter().map(|&(_, array)| array).collect_vec();
@@ -66,20 +85,19 @@ pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage) {
         from,
         to: results.clone(),
     };
-    if scheduler.assumptions.at_most(length, scheduler.grain(MAX_COUNTED_ROW)) {
-        return pass.batches(scheduler).iter().for_each(|batch| batch.count_predecessors(scheduler));
-    }
-
     let key_bits = if keys.dtype == DType::Bool { 1 } else { keys.dtype.bits() };
-    let digit_bits =
-        if scheduler.on_cpu() { cpu::digit_bits(scheduler, key_bits, length) } else { DIGIT_BITS };
+    let Method::Radix { digit_bits, tile } =
+        scheduler.adopt("a sort", Method::choose(scheduler, &pass, key_bits))
+    else {
+        return pass.batches(scheduler).iter().for_each(|batch| batch.count_predecessors(scheduler));
+    };
     for shift in (0..key_bits).step_by(digit_bits as usize) {
         let last = shift + digit_bits >= key_bits;
         pass.to = results
             .iter()
             .map(|&result| if last { result } else { scheduler.temporary(result, None, keys.shape.clone()) })
             .collect();
-        Radix::run(scheduler, &pass, shift, 1 << digit_bits);
+        Radix::run(scheduler, &pass, shift, [1 << digit_bits, tile]);
         (pass.keys, pass.from) = (pass.to[0], pass.to.clone());
     }
 }
@@ -143,13 +161,8 @@ struct Radix<'a> {
 }
 
 impl Radix<'_> {
-    fn run(scheduler: &mut Scheduler, pass: &Pass, shift: u32, digits: i64) {
+    fn run(scheduler: &mut Scheduler, pass: &Pass, shift: u32, [digits, tile]: [i64; 2]) {
         let (on_cpu, index_type) = (scheduler.on_cpu(), scheduler.index_type);
-        let tile = if on_cpu {
-            cpu::tile(scheduler, digits)
-        } else {
-            gpu::tile(scheduler, &pass.rows, &pass.length)
-        };
         let tiles = pass.length.div_ceil(tile);
         let shape = vec![pass.rows.clone(), &tiles * digits];
         let [counts, ends] =

@@ -26,13 +26,18 @@ pub(super) fn put(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
                 let offset = emitter.index.value(b, &offset);
                 vec![b.select(inside, offset, dropped), value]
             };
-            cpu::prepared((emitter, b), (range, length), prepare, |emitter, b, _, update| {
-                let kept = b.apply(Op::Ne, &[update[0], dropped]);
-                b.when(kept, |b| {
-                    let place = emitter.exact_address(b, result, &unknown(update[0]));
-                    b.store(place, &update[1..]);
-                });
-            });
+            cpu::prepared(
+                (emitter, b),
+                (range, length, cpu::Order::Rising),
+                prepare,
+                |emitter, b, _, update| {
+                    let kept = b.apply(Op::Ne, &[update[0], dropped]);
+                    b.when(kept, |b| {
+                        let place = emitter.exact_address(b, result, &unknown(update[0]));
+                        b.store(place, &update[1..]);
+                    });
+                },
+            );
         });
     });
 }

@@ -10,6 +10,7 @@ use self::sides::Left;
 use self::task::Task;
 use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
 use crate::index::Expr;
+use crate::kernel::Hints;
 use crate::schedule::common::cpu;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, nth_run};
@@ -145,7 +146,9 @@ impl Blocks {
             let [rows, span] = [&rows, &span].map(|size| emitter.index.size(b, size));
             let ranges = [nth_run(row, rows, height), nth_run(column, self.width(), breadth)];
             let mut task = Task::new((emitter, b), self, &contraction, batch, ranges);
+            b.hints = cpu::TILED;
             task.add_terms(b, nth_run(part, span, depth));
+            b.hints = Hints::default();
             task.write_block(b, &split, part);
         });
         contraction.nest.second_pass(&split)

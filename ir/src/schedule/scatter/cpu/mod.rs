@@ -5,8 +5,9 @@ mod listed;
 
 use itertools::Itertools;
 
-use self::listed::Listed;
-use super::{UPDATES_PER_ELEMENT, sends_rows, total_cells};
+use self::listed::{Listed, Owners};
+use super::updates::{empty_cell, updated};
+use super::{UPDATES_PER_ELEMENT, sends_rows, sorted, total_cells};
 use crate::Op;
 use crate::float_sum::FloatSum;
 use crate::index::{Expr, axes, flatten};
@@ -32,86 +33,144 @@ const TURNS: i64 = 4;
 /// Rows have copies only of a result that stays in the cache. Those of a larger one cost more than the rows do.
 const MAX_COPIED_ROW_ELEMENTS: i64 = 1 << 15;
 
-/// Every owner goes through all the indices, so elements have owners only if that is light work, and their bins do not
-/// stay in the cache.
+/// A row of this many elements repays the sorting of its index.
+const MIN_SORTED_ROW: i64 = 32;
+
+/// Every owner may go through all the indices, so elements have owners only if that is light work, and their bins do
+/// not stay in the cache.
 const MAX_OWNED_COST: i64 = 32;
 const MIN_OWNED_ELEMENTS: i64 = 1 << 17;
 
-/// How many tasks share the bins of a result that has no copies: a power of two. They change no bin's order.
-fn owners(scheduler: &Scheduler, nest: &Nest, bins: &Expr, by_rows: bool) -> i64 {
-    let (threads, updates) = (scheduler.capabilities.compute_units, nest.domain.iter().product::<Expr>());
-    let reaches = |least, size: &Expr| scheduler.assumptions.at_most(scheduler.grain(least), size);
-    let pays = threads > 1
-        && reaches(MIN_UPDATES_PER_TASK, &updates)
-        && (by_rows || (nest.work() <= MAX_OWNED_COST && reaches(MIN_OWNED_ELEMENTS, bins)));
-    if pays { 1 << threads.ilog2() } else { 1 }
+/// How the updates are shared out. Only the owners depend on the threads, and they change no bin's order.
+#[derive(Clone, Debug)]
+struct Sharing {
+    /// Each takes a share of the updates into a copy of the result.
+    copies: Expr,
+    method: Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Method {
+    /// A task takes its updates one by one.
+    Direct,
+    /// Likewise, into [several cells](TURNS) for each bin.
+    Turns,
+    /// Several tasks may share a copy's elements or rows.
+    Listed {
+        by_rows: bool,
+        owners: i64,
+    },
+    SortedRows,
+}
+
+impl Sharing {
+    fn choose(scheduler: &Scheduler, nest: &Nest, shape: &[Expr], sum: Option<FloatSum>) -> Sharing {
+        let (bins, updates): (Expr, Expr) = (shape.iter().product(), nest.domain.iter().product());
+        let reaches = |least, size: &Expr| scheduler.assumptions.at_most(scheduler.grain(least), size);
+        let is_within = |size: &Expr, most| scheduler.assumptions.at_most(size, scheduler.grain(most));
+        let by_rows = sends_rows(nest, shape);
+        let per_copy = (&bins * UPDATES_PER_ELEMENT).at_least(scheduler.grain(MIN_UPDATES_PER_TASK));
+        let wanted = updates.div_floor(per_copy).at_most(MAX_TASKS);
+        let is_copied = !scheduler.assumptions.at_most(&wanted, 1)
+            && (!by_rows || is_within(&bins, MAX_COPIED_ROW_ELEMENTS));
+        let copies = if is_copied { wanted.div_ceil(2) * 2 } else { 1.into() };
+        let is_long = || reaches(MIN_UPDATES_PER_TASK, &updates);
+        let turns_fit = || {
+            let cells = turn_cells(scheduler, sum) + 2 * scheduler.grain(cpu::COLUMNS);
+            cells as usize * size_of::<u64>() <= scheduler.capabilities.max_shared_bytes
+        };
+        // One task may get all the sorted rows, and it cannot be interrupted.
+        let sorts = || {
+            reaches(MIN_SORTED_ROW, &shape[shape.len() - 1])
+                && scheduler.assumptions.at_most(&updates, 8 * LONG_TASK)
+        };
+        let method = if by_rows && !is_copied && is_long() && sorts() {
+            Method::SortedRows
+        } else if by_rows
+            || (is_long() && nest.work() <= MAX_OWNED_COST && reaches(MIN_OWNED_ELEMENTS, &bins))
+        {
+            let threads = i64::from(scheduler.capabilities.compute_units);
+            let has_threads =
+                |owners: &i64| is_long() && scheduler.assumptions.at_most(&copies * *owners, threads);
+            Method::Listed { by_rows, owners: [32, 16, 8, 4, 2].into_iter().find(has_threads).unwrap_or(1) }
+        } else if is_copied && is_within(&bins, FEW_BINS) && turns_fit() {
+            Method::Turns
+        } else {
+            Method::Direct
+        };
+        Sharing { copies, method }
+    }
+}
+
+fn turn_cells(scheduler: &Scheduler, sum: Option<FloatSum>) -> i64 {
+    (scheduler.grain(FEW_BINS) * TURNS + 1) * sum.map_or(1, FloatSum::width)
 }
 
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, sum: Option<FloatSum>) {
     let shape = scheduler.arrays[result].ty.shape.clone();
-    let (bins, updates): (Expr, Expr) = (shape.iter().product(), nest.domain.iter().product());
-    let (length, least) = (scheduler.grain(cpu::COLUMNS), scheduler.grain(MIN_UPDATES_PER_TASK));
-    let by_rows = sends_rows(nest, &shape);
     // A short row leaves most lanes idle, so dear values are better computed with lanes along the rows.
-    let stored = (by_rows && nest.short_axis().is_some() && nest.cost() > MAX_OWNED_COST)
+    let stored = (sends_rows(nest, &shape) && nest.short_axis().is_some() && nest.cost() > MAX_OWNED_COST)
         .then(|| with_values_stored(scheduler, nest, result));
     let nest = stored.as_ref().unwrap_or(nest);
-    let wanted = updates.div_floor((&bins * UPDATES_PER_ELEMENT).at_least(least)).at_most(MAX_TASKS);
-    let private = !scheduler.assumptions.at_most(&wanted, 1)
-        && (!by_rows || scheduler.assumptions.at_most(&bins, scheduler.grain(MAX_COPIED_ROW_ELEMENTS)));
-    let (tasks, owners) = if private {
-        (wanted.div_ceil(2) * 2, 1)
-    } else {
-        (1.into(), owners(scheduler, nest, &bins, by_rows))
+    let sharing = scheduler.adopt("a scatter", Sharing::choose(scheduler, nest, &shape, sum));
+    if sharing.method == Method::SortedRows {
+        return sorted::on_cpu(scheduler, nest, result, sum);
+    }
+    if sharing.copies == 1 {
+        return fill_copies(scheduler, nest, (&shape, result), &sharing, sum);
+    }
+    let all = vec![sharing.copies.clone(), shape.iter().product()];
+    let copies = scheduler.temporary(result, None, all.clone());
+    fill_copies(scheduler, nest, (&shape, copies), &sharing, sum);
+    scheduler.nest(nest.over_arrays(&[copies], &[result], all, vec![true, false]));
+}
+
+fn fill_copies(
+    scheduler: &mut Scheduler,
+    nest: &Nest,
+    (shape, copies): (&[Expr], ArrayId),
+    Sharing { copies: tasks, method }: &Sharing,
+    sum: Option<FloatSum>,
+) {
+    let (bins, width) = (shape.iter().product::<Expr>(), sum.map_or(1, FloatSum::width));
+    let cell = sum.map_or(scheduler.arrays[copies].ty.dtype, FloatSum::cell);
+    let sum_in_buffer = sum.filter(|_| *method != Method::Turns);
+    let all_cells = vec![tasks * &bins * width];
+    let cells = sum_in_buffer.map_or(copies, |_| scheduler.temporary(copies, Some(cell), all_cells.clone()));
+    let owners = match *method {
+        Method::Listed { by_rows, owners } => {
+            Some(Owners::new(scheduler, nest, shape, (by_rows, owners), tasks))
+        }
+        _ => None,
     };
-    let copies = if private { scheduler.temporary(result, None, vec![&tasks * &bins]) } else { result };
-
-    let (few, width) = (scheduler.grain(FEW_BINS), sum.map_or(1, FloatSum::width));
-    let turn_cells = (few * TURNS + 1) * width;
-    let takes_turns = private
-        && !by_rows
-        && scheduler.assumptions.at_most(&bins, few)
-        && (turn_cells + 2 * length) as usize * size_of::<u64>() <= scheduler.capabilities.max_shared_bytes;
-    let cell = sum.map_or(scheduler.arrays[result].ty.dtype, FloatSum::cell);
-    let sum_in_buffer = sum.filter(|_| !takes_turns);
-    let cells = sum_in_buffer
-        .map_or(copies, |_| scheduler.temporary(result, Some(cell), vec![&tasks * &bins * width]));
-
-    let is_long = !scheduler.assumptions.at_most(updates, &tasks * LONG_TASK);
-
-    if owners > 1 {
-        scheduler.parallel(&[&bins * width], 2.into(), |emitter, b, at| {
+    let per_copy = owners.as_ref().map_or(1, |owners| owners.count);
+    if per_copy > 1 {
+        scheduler.parallel(&all_cells, 2.into(), |emitter, b, at| {
             let empty = empty_cell(emitter, b, nest, sum);
             emitter.store(b, cells, &at[0], empty);
         });
     }
-    scheduler.launch(&tasks * owners, 1, |emitter, b| {
+    let is_long = !scheduler.assumptions.at_most(nest.domain.iter().product::<Expr>(), tasks * LONG_TASK);
+    let (turn_cells, length) = (turn_cells(scheduler, sum), scheduler.grain(cpu::COLUMNS));
+    scheduler.launch(tasks * per_copy, 1, |emitter, b| {
         let [group, _] = gpu::ids(b);
-        let (number, owner) = if owners > 1 { (0.into(), group) } else { (group, 0.into()) };
-        let turns = takes_turns.then(|| b.shared(cell, turn_cells as u32));
-        let bins = emitter.index.size(b, &bins);
-        let task = Task { nest, number, bins, sum, width, cells, turns, is_long };
-        if owners == 1 {
+        let number = emitter.index.bind(b, &group.div_floor(per_copy));
+        let turns = (*method == Method::Turns).then(|| b.shared(cell, turn_cells as u32));
+        let task =
+            Task { nest, number, bins: emitter.index.size(b, &bins), sum, width, cells, turns, is_long };
+        if per_copy == 1 {
             task.clear(emitter, b);
         }
-        if by_rows || owners > 1 {
-            Listed { task: &task, shape: &shape, by_rows, owner, owners }.update(
-                emitter,
-                b,
-                (&tasks, length),
-            );
-        } else {
-            task.update(emitter, b, &shape, (&tasks, length));
+        match &owners {
+            Some(owners) => Listed { task: &task, owners, owner: group.modulo(per_copy) }.update(emitter, b),
+            None => task.update(emitter, b, shape, (tasks, length)),
         }
-        if takes_turns {
+        if turns.is_some() {
             task.combine_turns(emitter, b, copies);
         }
     });
     if let Some(sum) = sum_in_buffer {
-        total_cells(scheduler, nest, sum, (cells, copies), &tasks * &bins);
-    }
-    if private {
-        scheduler.nest(nest.over_arrays(&[copies], &[result], vec![tasks, bins], vec![true, false]));
+        total_cells(scheduler, nest, sum, (cells, copies), tasks * bins);
     }
 }
 
@@ -124,13 +183,6 @@ fn with_values_stored(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) -
     stage.results[0].0 = stage.steps.len();
     stage.steps.push(ScalarStep::Read(values, vec![flatten(&axes(nest.domain.len()), &nest.domain)]));
     reading
-}
-
-fn empty_cell(emitter: &mut Emitter, b: &mut Builder, nest: &Nest, sum: Option<FloatSum>) -> Value {
-    match sum {
-        Some(sum) => b.int(sum.cell(), 0),
-        None => emitter.identities(b, nest)[0],
-    }
 }
 
 /// One task and its own copy of the result. A slot is a bin, or one turn's share of a bin.
@@ -193,7 +245,8 @@ impl Task<'_> {
                 let term = self.sum.map_or(update[0], |sum| b.cast(update[0], sum.cell()));
                 vec![b.select(inside, cell, dropped), term]
             };
-            cpu::prepared((emitter, b), (range, length), prepare, |emitter, b, _, update| {
+            let order = if takes_turns { cpu::Order::Rising } else { cpu::Order::Spread };
+            cpu::prepared((emitter, b), (range, length, order), prepare, |emitter, b, _, update| {
                 let kept =
                     if takes_turns { b.constant(true) } else { b.apply(Op::Ne, &[update[0], dropped]) };
                 b.when(kept, |b| self.apply(emitter, b, update[0], update[1]));
@@ -203,17 +256,10 @@ impl Task<'_> {
 
     fn apply(&self, emitter: &mut Emitter, b: &mut Builder, cell: Value, update: Value) {
         let at = self.address(emitter, b, unknown(cell));
-        let Some(sum) = self.sum else {
-            let old = b.load(at);
-            let new = emitter.combine(b, self.nest, &[old], &[update]);
-            return b.store(at, &new);
-        };
-        sum.add(b, at, update, &mut |b, at, term| {
-            let old = b.load(at);
-            let new = b.apply(Op::Add, &[old, term]);
-            b.store(at, &[new]);
-            old
-        });
+        let places = (0..self.width as i32).map(|number| super::sum::cell(at, number)).collect_vec();
+        let old = places.iter().map(|&at| b.load(at)).collect_vec();
+        let new = updated((emitter, b), self.nest, self.sum, &old, update);
+        places.into_iter().zip(new).for_each(|(at, value)| b.store(at, &[value]));
     }
 
     fn combine_turns(&self, emitter: &mut Emitter, b: &mut Builder, copies: ArrayId) {
