@@ -12,7 +12,7 @@ were asked for.
 `main.py scientific TARGET SAMPLES SHARE` prints that table, with that share of each array's elements.
 `main.py numpy TARGET SAMPLES SHARE [PROGRAM]...` prints that table, at small sizes if the share is under 1.
 `main.py gradients TARGET SAMPLES SHARE` does likewise. `gradients.py --help` lists more options.
-`main.py applications TARGET SAMPLES SHARE` and `main.py operations TARGET SAMPLES SHARE` do too, and are also scripts.
+So do `applications`, `fresh` and `operations`, which are also scripts.
 """
 
 import importlib
@@ -143,7 +143,7 @@ if __name__ == "__main__":
             importlib.import_module("unchanged").print_table(target, int(samples), float(share), only)
         case ["gradients", target, samples, share]:
             importlib.import_module("gradients").print_table(target, int(samples), float(share))
-        case [("applications" | "operations") as table, target, samples, share]:
+        case [("applications" | "fresh" | "operations") as table, target, samples, share]:
             importlib.import_module(table).TABLE.print([target], int(samples), float(share))
         case _:
             sys.exit(__doc__)

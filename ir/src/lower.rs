@@ -6,7 +6,7 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 use crate::expand::{
     drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, join_trips, pack_masks,
-    plan_updates, reduce_by_rows, split_components, tabulate_bytes, unroll_inner_reductions, use_half_units,
+    plan_updates, reduce_by_rows, split_components, tabulate_bytes, unroll_short_reductions, use_half_units,
     write_pieces_in_place,
 };
 use crate::graph::{Graph, Operation};
@@ -101,7 +101,7 @@ fn rewrites(
         ("tabulating functions of bytes", tabulate_bytes, fuse),
         ("using the units for halves", use_half_units, capabilities.has_half_units),
         ("splitting components", split_components, fuse),
-        ("unrolling inner reductions", unroll_inner_reductions, fuse),
+        ("unrolling short reductions", unroll_short_reductions, fuse),
         ("reducing by rows", reduce_by_rows, fuse),
         ("planning updates", plan_updates, true),
         ("writing pieces in place", write_pieces_in_place, fuse),

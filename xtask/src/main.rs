@@ -96,7 +96,7 @@ fn bench(arguments: &[OsString]) -> Result {
     let venv = target_folder()?.join("peers");
     let mut bench = Command::new(binary("release", "fusewire-bench")?);
     let words = arguments.iter().filter_map(|argument| argument.to_str()).collect::<Vec<_>>().join("=");
-    let in_python = ["loops", "numpy", "scientific", "gradients", "applications", "operations"];
+    let in_python = ["loops", "numpy", "scientific", "gradients", "applications", "fresh", "operations"];
     let names_one = in_python.iter().any(|table| words.contains(&format!("--table={table}")));
     if names_one || words.contains("--python") {
         bench.env("PYTHONPATH", python::build("release")?).env("FUSEWIRE_PYTHON", python::environment()?);

@@ -39,6 +39,7 @@ const SOURCES: &[(&str, &str)] = embedded![
     "benches/peers/arrays.py",
     "benches/peers/compilers.py",
     "benches/peers/factorisations.py",
+    "benches/peers/fresh.py",
     "benches/peers/gradients.py",
     "benches/peers/harness/__init__.py",
     "benches/peers/harness/comparison.py",

@@ -62,6 +62,8 @@ pub enum Table {
     Gradients,
     /// Whole programs from seven fields, beside JAX and torch.compile. It too is run only if it is named
     Applications,
+    /// A dozen more, which the compiler was not tuned on. It too is run only if it is named
+    Fresh,
     /// Single operations, beside eager PyTorch. It too is run only if it is named
     Operations,
 }
@@ -80,13 +82,14 @@ impl Table {
             Table::Numpy => "numpy",
             Table::Gradients => "gradients",
             Table::Applications => "applications",
+            Table::Fresh => "fresh",
             Table::Operations => "operations",
         }
     }
 
     pub fn is_in_python(self) -> bool {
-        use Table::{Applications, Gradients, Loops, Numpy, Operations, Scientific};
-        matches!(self, Loops | Scientific | Numpy | Gradients | Applications | Operations)
+        use Table::{Applications, Fresh, Gradients, Loops, Numpy, Operations, Scientific};
+        matches!(self, Loops | Scientific | Numpy | Gradients | Applications | Fresh | Operations)
     }
 }
 

@@ -138,6 +138,26 @@ fn rows_are_sorted_into_a_large_table() {
 }
 
 #[test]
+fn no_part_of_a_widened_sum_overflows() {
+    let positions = Array::<i32>::positions([1024, 32], 0);
+    let huge = Array::constant(3e38f32);
+    let terms = cond(positions.lt(512), &huge, -&huge);
+    let rows = (Array::<i32>::full([1024, 1], 2), Array::<i32>::positions([32], 0));
+    let (table, bins) = (numbers([9, 32]), numbers([9000]));
+    let sums = (table.scatter_add(rows, &terms), bins.scatter_add(Array::<i32>::full([1024, 32], 2), &terms));
+    let found = open("checked:tiny-subgroups").unwrap().eval(sums).unwrap();
+    assert_eq!((found.0.to_vec(), found.1.to_vec()), (table.to_vec(), bins.to_vec()));
+}
+
+#[test]
+fn lone_work_items_go_through_all_pairs() {
+    let (x, y) = (numbers([1030, 1]), numbers([300]));
+    let sums = ((&x - &y).abs() * &y).sum(1);
+    takes("checked:gpu", &sums, "members: 1,");
+    launches(&sums);
+}
+
+#[test]
 fn owners_skip_the_runs_that_have_none_of_their_bins() {
     let (values, positions) = (numbers([3000]), Array::<i32>::positions([3000], 0));
     for indices in [&positions / 3 - 20, &positions * 7919 % 1013] {
@@ -194,4 +214,12 @@ fn the_columns_of_a_large_matrix_make_no_chain_of_rows() {
     let turned = numbers([260, 256]).transpose();
     let centred = (&turned - turned.min(1).insert_axis(1)).max(1);
     assert!(launches(&centred).iter().all(|&launches| launches > 1));
+}
+
+#[test]
+fn a_very_short_sum_is_written_out_and_a_thin_product_is_not() {
+    let applied = numbers([6, 6]).matmul(&numbers([40, 6, 7]));
+    takes("checked:tiny-cpu", &applied, "unrolling short reductions");
+    launches(&applied);
+    takes("checked:cpu", numbers([70, 40]).matmul(&numbers([40, 5])), "a product");
 }

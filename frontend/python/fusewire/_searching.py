@@ -18,8 +18,8 @@ from ._numbers import number_value, shape_of
 from ._operands import Operand, array, common, number_array, to_axis, to_counts, to_value, together
 from ._repeats import applied
 
-# One thread lists a mask's places sooner than kernels do, but holds the GIL for a nanosecond an element.
-MAX_SERIAL_MASK = 1 << 26
+# One thread lists the places in a shorter mask sooner than kernels are planned and launched.
+MAX_SERIAL_MASK = 1 << 19
 
 
 class UniqueAll(NamedTuple):

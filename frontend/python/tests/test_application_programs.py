@@ -1,4 +1,4 @@
-"""The benchmark tables `applications` and `operations`, at their small sizes."""
+"""The benchmark tables `applications`, `fresh` and `operations`, at their small sizes."""
 
 import importlib
 import logging
@@ -9,16 +9,16 @@ import pytest
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(Path(__file__).parents[3] / "benches/peers")
-    applications, operations, engines, rows, trials = map(
+    applications, fresh, operations, engines, rows, trials = map(
         importlib.import_module,
-        ["applications", "operations", "harness.engines", "harness.rows", "harness.trials"],
+        ["applications", "fresh", "operations", "harness.engines", "harness.rows", "harness.trials"],
     )
 
 # At the small size, the products of one type are all the same.
 OPERATIONS = {
     f"product_{row.dtype}": row for row in (operations.PRODUCTS | operations.HALF_PRODUCTS).values()
 }
-ROWS = applications.ROWS | OPERATIONS | operations.OTHERS
+ROWS = applications.ROWS | fresh.ROWS | OPERATIONS | operations.OTHERS
 
 
 @pytest.mark.parametrize("name", ROWS)

@@ -43,6 +43,7 @@ fn with_factors_widened(graph: &Graph) -> Graph {
     let mut halves: FxHashMap<Value, DType> = FxHashMap::default();
     graph.rebuild(|new, node, operands| {
         let mut operands = operands.to_vec();
+        // Each factor of a matrix product is broadcast along an axis of the other.
         let is_stretched = |&operand: &Value| new.type_of(operand).shape != node.shape();
         if node.operation == Operation::Map(Op::Mul)
             && operands.iter().all(is_stretched)

@@ -33,7 +33,7 @@ pub(crate) fn join_trips(
     is_one_pass: impl Fn(&Graph) -> bool,
 ) -> Option<Graph> {
     let mut loops = graph.nodes().filter(|(_, node)| matches!(node.operation, Operation::Repeat(_)));
-    loops.find(|&(value, node)| stencil_body(graph, node, &graph.operands(value)).is_some())?;
+    loops.find(|&(value, node)| plain_body(graph, node, &graph.operands(value)).is_some())?;
     let is_large = |state: &Type| match capabilities.family {
         Family::Cpu => assumptions
             .at_most(capabilities.grain(MIN_CPU_BYTES), state.elements() * state.dtype.bytes() as i64),
@@ -41,8 +41,9 @@ pub(crate) fn join_trips(
     };
     let mut found = false;
     let joined = graph.rebuild(|new, node, operands| {
-        let body = stencil_body(new, node, operands)
-            .filter(|_| node.shape().len() <= MAX_RANK && is_large(&node.types[0]))?;
+        let body = plain_body(new, node, operands).filter(|_| {
+            node.types.iter().all(|state| state.shape.len() <= MAX_RANK) && node.types.iter().any(is_large)
+        })?;
         let several = Some(repeated(body)).filter(&is_one_pass)?;
         found = true;
         Some(add_loops(new, node, operands, (body, several)))
@@ -51,7 +52,7 @@ pub(crate) fn join_trips(
 }
 
 /// The body of a loop that always makes all its trips, and only does element-wise work and updates.
-fn stencil_body<'a>(graph: &Graph, node: &'a Node, operands: &[Value]) -> Option<&'a Graph> {
+fn plain_body<'a>(graph: &Graph, node: &'a Node, operands: &[Value]) -> Option<&'a Graph> {
     let Operation::Repeat(body) = &node.operation else { return None };
     let is_plain = |node: &Node| {
         matches!(node.operation, Operation::Update { .. })

@@ -104,10 +104,14 @@ impl<'a> Term<'a> {
     }
 
     /// The nearest whole number, and the step that adds it to a float's exponent. Its magnitude is as for
-    /// [`Term::nearest_integer`]. A GPU adds several times as fast as it rounds.
+    /// [`Term::nearest_integer`]. A GPU adds several times as fast as it rounds, but a loose compiler would cancel the
+    /// addition.
     pub fn rounded_with_exponent_step(self) -> [Term<'a>; 2] {
-        let sum = (self + self.rounder()).pinned();
-        [(sum - self.rounder()).pinned(), sum.bits() << self.fraction_bits()]
+        if !self.is_faithful() {
+            return [self.round(), self.round().low_bits(0) << self.fraction_bits()];
+        }
+        let sum = self + self.rounder();
+        [sum - self.rounder(), sum.bits() << self.fraction_bits()]
     }
 
     /// 2 to the power `self + offset`, which is whole and within the range of normal exponents.

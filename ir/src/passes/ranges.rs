@@ -15,7 +15,7 @@ struct Range {
     most: f64,
 }
 
-/// Those of a graph that is being built.
+/// The range of each node of a graph that is being built.
 #[derive(Default)]
 pub(crate) struct Ranges(Vec<Range>);
 
@@ -118,6 +118,7 @@ fn apply(op: Op, dtype: DType, a: Range, b: Range) -> Option<Range> {
         _ if !dtype.is_integer() => return None,
         Op::FloorMod if b.least >= 1.0 => Range { least: 0.0, most: b.most - 1.0 },
         Op::And if b.least >= 0.0 => Range { least: 0.0, most: b.most },
+        Op::And | Op::Shr if a.least >= 0.0 => Range { least: 0.0, most: a.most },
         _ if [a, b].iter().any(|range| range.unless_wrapped(dtype).is_none()) => return None,
         Op::Add => Range { least: a.least + b.least, most: a.most + b.most },
         Op::Sub => Range { least: a.least - b.most, most: a.most - b.least },

@@ -23,7 +23,7 @@ const PER_ITEM: i64 = 16;
 struct Pack {
     mask: ArrayId,
     result: ArrayId,
-    /// The elements of those two, and of a span.
+    /// How many elements the mask, the result and a span have.
     len: Expr,
     room: Expr,
     span: i64,
@@ -161,8 +161,8 @@ impl Worker<'_, '_> {
         let (first, flags, sum) = self.own_flags(b, team);
         let [mut listed, total] = team.scan(b, vec![sum], &[zero], add);
         for (step, flag) in (0..).zip(flags) {
-            let (counts, position) = (b.cast(flag, DType::Bool), self.value(b, &(&first + step)));
-            b.when(counts, |b| note(b, listed[0], position));
+            let (is_true, position) = (b.cast(flag, DType::Bool), self.value(b, &(&first + step)));
+            b.when(is_true, |b| note(b, listed[0], position));
             listed = add(b, &listed, &[flag]);
         }
         b.barrier();

@@ -57,6 +57,13 @@ fn types_of(steps: &[ScalarStep], arrays: &[Array]) -> Vec<DType> {
     types
 }
 
+impl Code {
+    /// The part of a side's code that reads arrays.
+    pub fn reads_alone(&self) -> Code {
+        slice(&self.steps, self.steps.iter().positions(|step| matches!(step, ScalarStep::Read(..))).collect())
+    }
+}
+
 impl Stage {
     /// For each step, whether it depends on the position along an axis. The stage has no loop.
     pub fn varies_along(&self, axis: usize) -> Vec<bool> {

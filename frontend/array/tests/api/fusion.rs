@@ -95,16 +95,22 @@ fn new_scalars_and_lengths_compile_nothing() {
 /// On a CPU, a loop over fewer elements may make many trips in one launch.
 const SEVERAL_TASKS: usize = 1 << 20;
 
+/// How many trips of a light loop over a middling array go into one launch.
+fn joined_trips(target: &Target) -> u64 {
+    if target.device().capabilities.family == fusewire::ir::Family::Gpu { 2 } else { 1 }
+}
+
 #[test]
 fn a_whole_array_loop_is_not_unrolled() {
     for target in fresh_targets() {
         let result = repeat(30, Array::from(vec![0; SEVERAL_TASKS]), |trip, total| total + trip);
         assert!(target.eval(&result).unwrap().to_vec().unwrap().iter().all(|&total| total == 29 * 15));
-        assert!(target.stats().compiles <= 1 && target.stats().allocations <= 3, "{:?}", target.stats());
+        let (stats, joined) = (target.stats(), joined_trips(&target));
+        assert!(stats.compiles <= joined && stats.allocations <= 3, "{stats:?}");
         let timings = target.profile(&result).unwrap();
         assert_eq!(
             timings.iter().map(|timing| (&*timing.kernel, timing.launches)).collect::<Vec<_>>(),
-            [("kernel 0 of loop 0", 30)]
+            [("kernel 0 of loop 0", 30 / joined)]
         );
     }
 }
@@ -136,16 +142,17 @@ fn a_loop_stores_what_it_does_not_change_only_if_that_is_dear() {
     let state = Array::from(vec![1.0f32; SEVERAL_TASKS]);
     let index = || Array::<i32>::positions([SEVERAL_TASKS], 0);
     for target in fresh_targets() {
+        let passes = 3u64.div_ceil(joined_trips(&target));
         let bordered = repeat(3, &state, |_, x| x.shift([-1], Edge::Constant(0.0)));
-        assert_eq!(launches(&target, &bordered), 3, "an edge's mask, on {target:?}");
+        assert_eq!(launches(&target, &bordered), passes, "an edge's mask, on {target:?}");
         assert_eq!(target.eval(&bordered).unwrap().to_vec().unwrap()[..5], [0.0, 0.0, 0.0, 1.0, 1.0]);
 
         let held = repeat(3, &state, |_, x| cond(index().eq(0), 9.0, x * 2.0));
-        assert_eq!(launches(&target, &held), 3, "a boundary condition, on {target:?}");
+        assert_eq!(launches(&target, &held), passes, "a boundary condition, on {target:?}");
         assert_eq!(target.eval(&held).unwrap().to_vec().unwrap()[..2], [9.0, 8.0]);
 
         let forced = repeat(3, &state, |_, x| x + index().cast::<f32>().sin());
-        assert_eq!(launches(&target, &forced), 4, "a sine, on {target:?}");
+        assert_eq!(launches(&target, &forced), passes + 1, "a sine, on {target:?}");
     }
 }
 

@@ -43,6 +43,16 @@ fn one_long_kernel_stops_on_a_processor() {
     let endless = [
         gaps.sum(1),
         Array::full([10], 0f32).scatter_add(gaps.cast::<i32>(), &gaps),
+        Array::full([5000, 1000], 0f32)
+            .scatter_add(
+                (Array::<i32>::full([1_000_000, 1], 0), Array::<i32>::positions([1000], 0)),
+                (Array::<i32>::positions([1_000_000, 1], 0) + Array::<i32>::positions([1000], 0))
+                    .cast::<f32>()
+                    .sin()
+                    .exp()
+                    .cos(),
+            )
+            .reshape([5_000_000]),
         for_each(i32::MAX, &few, |_, x| wander(x)),
         for_each(few.cast::<i32>() + (1 << 30), &few, |_, x| wander(x)),
         for_each(10_000, &few, |_, x| for_each(10_000, x, |_, x| for_each(10_000, x, |_, x| wander(x)))),

@@ -40,7 +40,7 @@ pub const MAPPED: Hints = Hints { ahead: 0, strewn: false, slanting: true };
 
 /// Many threads need smaller tasks to share a launch of middling size. These are still some microseconds long.
 fn task_work(scheduler: &Scheduler) -> i64 {
-    TASK_WORK / i64::from(scheduler.capabilities.compute_units / 2).clamp(1, 4)
+    TASK_WORK / i64::from(scheduler.capabilities.compute_units / 2).clamp(1, 8)
 }
 
 /// Launches tasks that between them run `body` at every index of `shape`, which each take about `work` additions.

@@ -7,6 +7,8 @@ use crate::schedule::common::nest::Nest;
 use crate::schedule::common::sweep::Sweep;
 use crate::schedule::{Scheduler, nth_run};
 
+const SHORT_ROW: i64 = 256;
+
 /// What one loop over lanes covers.
 #[derive(Clone, Debug)]
 struct Runs {
@@ -24,7 +26,10 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
     if let Some(band) = band {
         return band.schedule(scheduler, &sweep, (rows, length));
     }
-    let shape = [&nest.domain[..sweep.axis], &[sweep.extent().div_ceil(&length)]].concat();
+    // Finding a short row's one run would take a division.
+    let is_short = sweep.axis > 0 && scheduler.assumptions.at_most(sweep.extent(), length.at_most(SHORT_ROW));
+    let runs = if is_short { 1.into() } else { sweep.extent().div_ceil(&length) };
+    let shape = [&nest.domain[..sweep.axis], &[runs]].concat();
     for_each(scheduler, &shape, sweep.extent().at_most(&length) * work, |emitter, b, mut row| {
         let range = nth_run(&row[sweep.axis], length, sweep.extent());
         row.resize(nest.domain.len(), 0.into());

@@ -16,11 +16,17 @@ use crate::stage::{MAX_SHORT_AXIS, Product};
 /// With fewer rows, columns or terms, most of a block would be idle. A GPU gains even so, from reading in order.
 const MIN_EXTENT: i64 = 8;
 
+/// So does a CPU, if so many rows share the packed columns.
+const MANY_ROWS: i64 = 64;
+
 /// The most additions in a chain.
 const MAX_CHAIN: i64 = 4096;
 
 const ROWS: usize = 0;
 const COLUMNS: usize = 1;
+
+/// [`Contraction::operands`] or [`Contraction::start_reads`].
+type Fetch = fn(&Contraction, (&mut Emitter, &mut Builder), &[Expr], usize, (&Expr, &Expr)) -> Vec<Value>;
 
 pub(super) struct ProductSchedule {
     contraction: Contraction,
@@ -47,7 +53,8 @@ impl ProductSchedule {
         let product = Product::find(stage, &nest.domain, &nest.reduced, &scheduler.arrays)?;
         let reaches =
             |axis: usize, least| scheduler.assumptions.at_most(scheduler.grain(least), &nest.domain[axis]);
-        let least_side = if scheduler.on_cpu() { MIN_EXTENT } else { MAX_SHORT_AXIS + 1 };
+        let is_tall = || reaches(product.axes[ROWS], MANY_ROWS);
+        let least_side = if scheduler.on_cpu() && !is_tall() { MIN_EXTENT } else { MAX_SHORT_AXIS + 1 };
         if !(product.axes.iter().all(|&axis| reaches(axis, least_side)) && reaches(terms, MIN_EXTENT)) {
             return None;
         }
@@ -105,6 +112,18 @@ impl Contraction {
         at: (&Expr, &Expr),
     ) -> Vec<Value> {
         emitter.code_at(b, &self.product.sides[side], &self.position(batch, side, at))
+    }
+
+    /// Starts the reads for [`Contraction::operands`], which then shares them. Work that stands between the two hides
+    /// their latency, however much arithmetic is fused into the operands.
+    fn start_reads(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        batch: &[Expr],
+        side: usize,
+        at: (&Expr, &Expr),
+    ) -> Vec<Value> {
+        emitter.code_at(b, &self.product.sides[side].reads_alone(), &self.position(batch, side, at))
     }
 
     /// Adds a term to a block of totals, which is in row-major order.

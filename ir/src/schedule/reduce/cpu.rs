@@ -22,6 +22,9 @@ const CHAIN: i64 = 128;
 /// The additions in a part of a long reduction. It decides the order, so it cannot depend on the threads.
 const PART_WORK: i64 = 1 << 17;
 
+/// With this many runs in all, the longest parts are still enough for the threads, and leave the fewest results.
+const MANY_RUNS: i64 = 1 << 15;
+
 /// The lanes that share a reduction by a user's combiner.
 const STRANDS: i64 = 64;
 
@@ -82,7 +85,9 @@ fn reduce_rows(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let length = scheduler.grain(ROW_RUN);
     let run_shape = [sweep.others(true), vec![sweep.extent().div_ceil(length)]].concat();
     let runs: Expr = run_shape.iter().product();
-    let per_part = scheduler.grain((PART_WORK / ROW_RUN / nest.work()).clamp(2, CHAIN));
+    let has_many = scheduler.assumptions.at_most(MANY_RUNS, nest.outputs() * &runs);
+    let per_part =
+        scheduler.grain(if has_many { CHAIN } else { (PART_WORK / ROW_RUN / nest.work()).clamp(2, CHAIN) });
     let split = scheduler.split(nest, runs.div_ceil(per_part), false);
     let shape = split.arrange(split.parts.clone(), sweep.others(false));
     let work = runs.at_most(per_part) * sweep.extent().at_most(length) * nest.work() * sweep.copies();

@@ -1,6 +1,6 @@
 //! A team of work-items shares each result.
 
-use crate::index::Expr;
+use crate::index::{Expr, Var};
 use crate::kernel::{Builder, Value};
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::gpu::{
@@ -22,6 +22,9 @@ const MIN_TRIPS: i64 = 8;
 /// With too little to fill the device, a work-item takes only one or two points that cost more than this.
 const HEAVY_POINT: i64 = 32;
 
+/// The results that fill several groups with lone work-items.
+const MANY_RESULTS: i64 = 1024;
+
 /// The work-items for each of so many results, which each combine so many runs.
 fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> i64 {
     let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
@@ -34,7 +37,18 @@ fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -
     // Where there is too little to fill the device, the length of a work-item's loop matters more than its order.
     let to_fill = items_to_fill(scheduler);
     let is_little = || assumptions.at_most(results, 2) || assumptions.at_most(results * count, 2 * to_fill);
-    if assumptions.at_most(count, MIN_TRIPS) || !(reads_rows || is_little()) {
+    // Work on all pairs reads nothing by both a result and a term. Lone work-items all read the same term at once.
+    let moves = |index: &Expr, reduced: bool| {
+        index.mentions(|var| {
+            matches!(var, Var::Value(_))
+                || matches!(var, Var::Axis(axis) if nest.reduced[axis as usize] == reduced)
+        })
+    };
+    let is_of_pairs = || {
+        nest.reads().all(|(_, index)| !(moves(index, true) && moves(index, false)))
+            && assumptions.at_most(scheduler.grain(MANY_RESULTS), results)
+    };
+    if assumptions.at_most(count, MIN_TRIPS) || !((reads_rows && !is_of_pairs()) || is_little()) {
         return 1;
     }
     if !reads_rows && nest.cost() > HEAVY_POINT && assumptions.at_most(size / 2, count) {
@@ -50,11 +64,12 @@ fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -
 
 /// A team of work-items reduces one part of one result: each strides through the part, then they combine
 /// their totals as a tree. The team is one work-item where that reads memory in order, and at most a group.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Teams {
     members: i64,
-    /// The runs in a part.
-    span: Expr,
+    /// The trips that a member makes, if there are so many runs.
+    min_trips: i64,
+    max_trips: i64,
 }
 
 impl Teams {
@@ -63,7 +78,19 @@ impl Teams {
         let members = team_size(scheduler, nest, results, count);
         // Some drivers cap the trips of all of a work-item's loops together.
         let max_trips = if nest.has_loop() { MIN_TRIPS } else { scheduler.max_chain(nest, MAX_TRIPS) };
-        let min_trips = if members == 1 { 4 * MIN_TRIPS } else { MIN_TRIPS };
+        // A few more trips take less time than another launch.
+        let is_brief =
+            || nest.cost() <= HEAVY_POINT && scheduler.assumptions.at_most(count, members * 4 * MIN_TRIPS);
+        Teams {
+            members,
+            min_trips: if members == 1 || is_brief() { 4 * MIN_TRIPS } else { MIN_TRIPS },
+            max_trips,
+        }
+    }
+
+    /// The runs in a part.
+    fn span(self, scheduler: &Scheduler, results: &Expr, count: &Expr) -> Expr {
+        let Teams { members, min_trips, max_trips } = self;
         let to_fill = Expr::from(i64::from(scheduler.capabilities.compute_units) * ITEMS_PER_UNIT / members)
             .div_floor(results);
         let parts = to_fill
@@ -71,12 +98,7 @@ impl Teams {
             .at_least(count.div_ceil(members * max_trips));
         // An even span repeats the count, which over many passes would grow exponentially.
         let even = count.complexity() < 100;
-        let span = if even {
-            count.div_ceil(parts).div_ceil(members) * members
-        } else {
-            (members * max_trips).into()
-        };
-        Teams { members, span }
+        if even { count.div_ceil(parts).div_ceil(members) * members } else { (members * max_trips).into() }
     }
 }
 
@@ -85,8 +107,9 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let has_room = nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities);
     let item = Item::new(scheduler, nest, along_rows || has_room);
     let (kept_shape, count) = (nest.kept(&item.domain), nest.folded(&item.domain).iter().product());
-    let teams = Teams::choose(scheduler, nest, &kept_shape.iter().product(), &count);
-    let Teams { members, span } = scheduler.adopt("a reduction", teams);
+    let results = kept_shape.iter().product();
+    let teams = scheduler.adopt("a reduction", Teams::choose(scheduler, nest, &results, &count));
+    let (members, span) = (teams.members, teams.span(scheduler, &results, &count));
     let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || members == 1);
     let slot_shape = split.arrange(split.parts.clone(), kept_shape);
     Team::launch(

@@ -181,7 +181,7 @@ impl Scatter {
         let mut pass = |update: &dyn Fn(&mut Builder, Address, Value)| {
             self.launch(scheduler, |emitter, b, share| {
                 let copy = self.copy_of(emitter, b, &share.work_item());
-                self.for_each_update(emitter, b, (share, true), |emitter, b, bin, term| {
+                self.for_each_update(emitter, b, (share, Some(sum)), |emitter, b, bin, term| {
                     let at = emitter.exact_address(b, cells, &((&copy + bin) * sum.width()));
                     update(b, at, term);
                 });
@@ -210,7 +210,7 @@ impl Scatter {
             Some(len) => self.through_shared(emitter, b, share, cells, (len, totals)),
             None => {
                 let copy = self.copy_of(emitter, b, &share.work_item());
-                self.for_each_update(emitter, b, (share, false), |emitter, b, bin, value| {
+                self.for_each_update(emitter, b, (share, None), |emitter, b, bin, value| {
                     let at = emitter.exact_address(b, totals, &(&copy + bin));
                     let cell = cells.convert(b, value, cells.cell);
                     cells.update(emitter, b, at, cell);
@@ -240,7 +240,7 @@ impl Scatter {
             (emitter.index.value(b, &share.local), emitter.index.value(b, &bins), share.size as u32);
         b.for_each(own_bins, |b, bin| b.store(Address::new(private, bin), &[identity]));
         b.barrier();
-        self.for_each_update(emitter, b, (share, false), |emitter, b, bin, value| {
+        self.for_each_update(emitter, b, (share, None), |emitter, b, bin, value| {
             let at = Address::new(private, emitter.index.value(b, &bin));
             let cell = cells.convert(b, value, cells.cell);
             cells.update(emitter, b, at, cell);
@@ -276,15 +276,16 @@ impl Scatter {
         });
     }
 
-    /// Gives `update` the bin and the value of each of a work-item's updates that is in range. If atomics are dear,
-    /// it `joins` the neighbours in a run that go to one bin.
+    /// Gives `update` the bin and the value of each of a work-item's updates that is in range. The neighbours in a
+    /// run that go to one bin of a sum in `f64` cells are added up first.
     fn for_each_update(
         &self,
         emitter: &mut Emitter,
         b: &mut Builder,
-        (share, joins): (&Share, bool),
+        (share, sum): (&Share, Option<FloatSum>),
         update: impl Fn(&mut Emitter, &mut Builder, Expr, Value),
     ) {
+        let adds_first = sum.is_some_and(|sum| sum.cell() == DType::F64);
         let [first, stop] = &share.runs;
         let [first, stop] = [&(first + &share.local), stop].map(|limit| emitter.index.value(b, limit));
         b.for_each((first, stop, share.size as u32), |b, run| {
@@ -292,27 +293,27 @@ impl Scatter {
             let values = self.item.emit(emitter, b, &at);
             let updates = values.chunks(1 + self.shape.len()).map(|values| {
                 let (is_due, bin) = emitter.index.locate(b, &values[1..], &self.shape);
-                Update { is_due, bin: emitter.index.value(b, &bin), value: values[0] }
+                let value = if adds_first { b.cast(values[0], DType::F64) } else { values[0] };
+                Update { is_due, bin: emitter.index.value(b, &bin), value }
             });
             let mut updates = updates.collect_vec();
-            for later in (1..updates.len()).filter(|_| joins) {
-                [updates[later - 1], updates[later]] =
-                    self.joined(emitter, b, [updates[later - 1], updates[later]]);
+            for later in (1..updates.len()).filter(|_| adds_first) {
+                [updates[later - 1], updates[later]] = added_up(b, [updates[later - 1], updates[later]]);
             }
             for Update { is_due, bin, value } in updates {
                 b.when(is_due, |b| update(emitter, b, unknown(bin), value));
             }
         });
     }
+}
 
-    /// Two updates, of which the later does the work of both if they go to one bin.
-    fn joined(&self, emitter: &mut Emitter, b: &mut Builder, [earlier, later]: [Update; 2]) -> [Update; 2] {
-        let is_same = b.apply(Op::Eq, &[earlier.bin, later.bin]);
-        let joins = all(b, vec![is_same, earlier.is_due, later.is_due]);
-        let both = emitter.combine(b, &self.item.nest, &[earlier.value], &[later.value])[0];
-        let is_due = b.apply(Op::Xor, &[earlier.is_due, joins]);
-        [Update { is_due, ..earlier }, Update { value: b.select(joins, both, later.value), ..later }]
-    }
+/// Two terms of a sum, of which the later takes both values if they go to one bin.
+fn added_up(b: &mut Builder, [earlier, later]: [Update; 2]) -> [Update; 2] {
+    let is_same = b.apply(Op::Eq, &[earlier.bin, later.bin]);
+    let go_together = all(b, vec![is_same, earlier.is_due, later.is_due]);
+    let both = b.apply(Op::Add, &[earlier.value, later.value]);
+    let is_due = b.apply(Op::Xor, &[earlier.is_due, go_together]);
+    [Update { is_due, ..earlier }, Update { value: b.select(go_together, both, later.value), ..later }]
 }
 
 #[derive(Clone, Copy)]

@@ -23,8 +23,8 @@ impl FloatSum {
                 let negligible = b.constant(NEGLIGIBLE_ERROR);
                 let limit = b.apply(Op::Mul, &[term, negligible]);
                 let sizes = [limit, error].map(|number| b.apply(Op::Abs, &[number]));
-                let counts = b.apply(Op::Lt, &sizes);
-                b.when(counts, |b| _ = b.atomic(AtomicOp::Add, cell(bin, 1), error));
+                let matters = b.apply(Op::Lt, &sizes);
+                b.when(matters, |b| _ = b.atomic(AtomicOp::Add, cell(bin, 1), error));
             }
             FloatSum::FixedPoint => fixed_point::add(b, bin, term),
         }

@@ -23,8 +23,8 @@ const MAX_ITEM_COST: i64 = 4000;
 /// A short row's team stays small until each member has this many runs.
 const FEW_RUNS: i64 = 4;
 
-/// A row that is read again has this share of those under way at once. Half took a fifth longer, on an H200.
-const REREAD_SHARE: i64 = 4;
+/// A work-item that reads its row again takes this many elements at a time. Eight took a fifth longer, on an H200.
+const REREAD_PER_ITEM: i64 = 4;
 
 const MAX_MEMBERS: u32 = 1024;
 
@@ -62,7 +62,7 @@ impl Teams {
             most >= RUN && chain.length.as_constant().is_none() && assumptions.divides(RUN, &chain.length);
         let run = if in_runs { RUN } else { 1 };
         if !assumptions.at_most(&chain.length, max_held_row(capabilities, chain.cost)) {
-            let runs = (most / REREAD_SHARE / run).max(1);
+            let runs = (most.min(REREAD_PER_ITEM) / run).max(1);
             return Teams { members: max_members(capabilities), runs, run, hold_rows: false };
         }
         // More members read memory in order, up to a warp, and more runs each save on combining.

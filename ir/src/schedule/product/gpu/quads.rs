@@ -11,7 +11,7 @@ use crate::schedule::common::gpu;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::item::RUN;
 use crate::schedule::common::nest::Nest;
-use crate::schedule::product::{COLUMNS, Contraction, ROWS};
+use crate::schedule::product::{COLUMNS, Contraction, Fetch, ROWS};
 use crate::stage::ScalarStep;
 
 const MIN_CHUNK: i64 = 8;
@@ -128,6 +128,7 @@ impl Square<'_> {
         (emitter, b): (&mut Emitter, &mut Builder),
         side: usize,
         (quad, term): (&Expr, &Expr),
+        how: Fetch,
     ) -> Vec<Vec<Value>> {
         let (extent, quad) = (self.contraction.extent(side), &self.corner[side] + quad);
         let operands = (0..RUN).map(|step| {
@@ -135,7 +136,7 @@ impl Square<'_> {
                 true => emitter.index.bind(b, &quad.at_most(extent.div_floor(RUN) - 1)) * RUN + step,
                 false => emitter.index.bind(b, &(&quad * RUN + step).at_most(extent - 1)),
             };
-            self.contraction.operands((emitter, b), self.batch, side, (&along, term))
+            how(self.contraction, (emitter, b), self.batch, side, (&along, term))
         });
         operands.collect()
     }
@@ -155,10 +156,10 @@ impl Square<'_> {
         fetches.collect()
     }
 
-    fn fetch(&self, emitter: &mut Emitter, b: &mut Builder, first: &Expr) -> Vec<Value> {
+    fn fetch(&self, emitter: &mut Emitter, b: &mut Builder, first: &Expr, how: Fetch) -> Vec<Value> {
         let values = self.fetches().into_iter().flat_map(|(side, quad, step)| {
             let term = emitter.index.bind(b, &(first + step).at_most(self.contraction.depth() - 1));
-            let operands = self.read_quad((emitter, b), side, (&quad, &term));
+            let operands = self.read_quad((emitter, b), side, (&quad, &term), how);
             (0..operands[0].len())
                 .flat_map(|number| operands.iter().map(move |values| values[number]))
                 .collect_vec()
@@ -177,7 +178,7 @@ impl Square<'_> {
         let totals =
             emitter.identities(b, &self.contraction.nest).repeat((self.blocks.quads * RUN).pow(2) as usize);
         let (count, chunks) = (totals.len(), emitter.index.bind(b, &(&end - &start).div_floor(chunk)));
-        let initial = [totals, self.fetch(emitter, b, &start)].concat();
+        let initial = [totals, self.fetch(emitter, b, &start, Contraction::operands)].concat();
         let range = (b.int(b.index_type(), 0), emitter.index.value(b, &chunks), 1);
         let mut state = b.repeat(range, &initial, |b, number, state| {
             let half = emitter.index.bind(b, &unknown(number).modulo(2)) * (chunk * pitch);
@@ -189,7 +190,8 @@ impl Square<'_> {
                 }
             }
             // The barrier keeps a compiler from sinking these loads to their use, where nothing hides their latency.
-            let next = self.fetch(emitter, b, &(&start + (unknown(number) + 1) * chunk));
+            let next = &start + (unknown(number) + 1) * chunk;
+            self.fetch(emitter, b, &next, Contraction::start_reads);
             b.barrier();
             let totals = (0..chunk).fold(state[..count].to_vec(), |totals, step| {
                 let [rows, columns] = [ROWS, COLUMNS].map(|side| {
@@ -206,7 +208,7 @@ impl Square<'_> {
                 });
                 self.contraction.add_term((emitter, b), &totals, [&rows, &columns])
             });
-            [totals, next].concat()
+            [totals, self.fetch(emitter, b, &next, Contraction::operands)].concat()
         });
         state.truncate(count);
         let [rest, end] = [start + chunks * chunk, end].map(|limit| emitter.index.value(b, &limit));
@@ -214,7 +216,9 @@ impl Square<'_> {
             let [rows, columns] = [ROWS, COLUMNS].map(|side| {
                 self.quads(side)
                     .iter()
-                    .flat_map(|quad| self.read_quad((emitter, b), side, (quad, &unknown(term))))
+                    .flat_map(|quad| {
+                        self.read_quad((emitter, b), side, (quad, &unknown(term)), Contraction::operands)
+                    })
                     .collect_vec()
             });
             self.contraction.add_term((emitter, b), totals, [&rows, &columns])

@@ -22,8 +22,8 @@ use crate::stage::{ArrayId, ScalarStep, Sink};
 const MIN_UPDATES_PER_TASK: i64 = 1 << 16;
 const MAX_TASKS: i64 = 64;
 
-/// A task with more updates than this runs so long that it must notice an interruption itself.
-const LONG_TASK: i64 = 1 << 27;
+/// A task of more additions than this runs so long that it must notice an interruption itself.
+const LONG_TASK: i64 = 1 << 30;
 
 /// A task with at most this many elements has several copies of them, which neighbouring updates take turns at,
 /// so that a run of updates to one element is not one chain through memory.
@@ -74,7 +74,7 @@ impl Sharing {
         let is_copied = !scheduler.assumptions.at_most(&wanted, 1)
             && (!by_rows || is_within(&bins, MAX_COPIED_ROW_ELEMENTS));
         let copies = if is_copied { wanted.div_ceil(2) * 2 } else { 1.into() };
-        let is_long = || reaches(MIN_UPDATES_PER_TASK, &updates);
+        let has_many = || reaches(MIN_UPDATES_PER_TASK, &updates);
         let turns_fit = || {
             let cells = turn_cells(scheduler, sum) + 2 * scheduler.grain(cpu::COLUMNS);
             cells as usize * size_of::<u64>() <= scheduler.capabilities.max_shared_bytes
@@ -82,16 +82,16 @@ impl Sharing {
         // One task may get all the sorted rows, and it cannot be interrupted.
         let sorts = || {
             reaches(MIN_SORTED_ROW, &shape[shape.len() - 1])
-                && scheduler.assumptions.at_most(&updates, 8 * LONG_TASK)
+                && scheduler.assumptions.at_most(&updates * nest.work(), LONG_TASK)
         };
-        let method = if by_rows && !is_copied && is_long() && sorts() {
+        let method = if by_rows && !is_copied && has_many() && sorts() {
             Method::SortedRows
         } else if by_rows
-            || (is_long() && nest.work() <= MAX_OWNED_COST && reaches(MIN_OWNED_ELEMENTS, &bins))
+            || (has_many() && nest.work() <= MAX_OWNED_COST && reaches(MIN_OWNED_ELEMENTS, &bins))
         {
             let threads = i64::from(scheduler.capabilities.compute_units);
             let has_threads =
-                |owners: &i64| is_long() && scheduler.assumptions.at_most(&copies * *owners, threads);
+                |owners: &i64| has_many() && scheduler.assumptions.at_most(&copies * *owners, threads);
             Method::Listed { by_rows, owners: [32, 16, 8, 4, 2].into_iter().find(has_threads).unwrap_or(1) }
         } else if is_copied && is_within(&bins, FEW_BINS) && turns_fit() {
             Method::Turns
@@ -150,7 +150,9 @@ fn fill_copies(
             emitter.store(b, cells, &at[0], empty);
         });
     }
-    let is_long = !scheduler.assumptions.at_most(nest.domain.iter().product::<Expr>(), tasks * LONG_TASK);
+    let is_long = !scheduler
+        .assumptions
+        .at_most(nest.domain.iter().product::<Expr>() * nest.work().max(8), tasks * LONG_TASK);
     let (turn_cells, length) = (turn_cells(scheduler, sum), scheduler.grain(cpu::COLUMNS));
     scheduler.launch(tasks * per_copy, 1, |emitter, b| {
         let [group, _] = gpu::ids(b);

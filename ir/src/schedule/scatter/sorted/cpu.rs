@@ -17,7 +17,7 @@ const UPDATES_AHEAD: i64 = 8;
 
 pub fn schedule(scheduler: &mut Scheduler, nest: &Nest, result: ArrayId, sum: Option<FloatSum>) {
     let shape = scheduler.arrays[result].ty.shape.clone();
-    let sorted = Sorted::new(scheduler, nest, &shape, 1.into());
+    let sorted = Sorted::new(scheduler, nest, &shape);
     scheduler.parallel(&[sorted.updates.count()], nest.work().into(), |emitter, b, at| {
         sorted.note_destination(emitter, b, &at[0]);
     });

@@ -1,4 +1,4 @@
-//! Each update takes a turn from an atomic counter, and a scan of the counters gives it a place.
+//! Each update takes a ticket from its row's atomic counter, and a scan of the counts gives it a place.
 //!
 //! One row may get most of the updates. So the order is cut into chunks, and those that lie within one row are totalled
 //! first, side by side.
@@ -26,8 +26,8 @@ const MIN_ELEMENTS: i64 = 1 << 23;
 /// The most updates for each length of chunk. A work-item may have to go through all the chunks.
 const CHUNKS: [(i64, i64); 2] = [(1 << 20, 64), (1 << 24, 512)];
 
-/// A row of a small table has several counters, so that atomics seldom wait for one another.
-const ENOUGH_COUNTERS: i64 = 1 << 14;
+/// A table of fewer rows leaves too few work-items to total them. Its copies keep atomics apart well enough.
+const MIN_ROWS: i64 = 1 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Chunks {
@@ -46,13 +46,14 @@ impl Chunks {
         sum: Option<FloatSum>,
     ) -> Option<Chunks> {
         let reaches = |least, size: &Expr| scheduler.assumptions.at_most(scheduler.grain(least), size);
-        let (length, rows) = nest.domain.split_last()?;
+        let ((length, rows), table) = (nest.domain.split_last()?, &scheduler.arrays[result].ty);
         // The kernels bind up to four buffers of their own, and the counters are atomic only at 32 bits.
         let buffers = nest.stages[0].reads().map(|(array, _)| array).unique().count() + 4;
         let suits = !scheduler.on_cpu()
             && scheduler.index_type == DType::I32
             && buffers <= scheduler.capabilities.max_buffers
-            && sends_rows(nest, &scheduler.arrays[result].ty.shape)
+            && sends_rows(nest, &table.shape)
+            && reaches(MIN_ROWS, &table.shape[..table.shape.len() - 1].iter().product())
             && reaches(MIN_ROW, length)
             && reaches(MIN_ELEMENTS, &nest.domain.iter().product());
         suits.then_some(())?;
@@ -70,15 +71,15 @@ impl Chunks {
     pub fn schedule(self, scheduler: &mut Scheduler, nest: &Nest, result: ArrayId) {
         let Chunks { chunk, run, sum } = scheduler.adopt("a scatter of sorted rows", self);
         let shape = scheduler.arrays[result].ty.shape.clone();
-        let rows: Expr = shape[..shape.len() - 1].iter().product();
-        let counters = Expr::from(scheduler.grain(ENOUGH_COUNTERS)).div_ceil(rows);
-        let sorted = Sorted::new(scheduler, nest, &shape, counters);
+        let sorted = Sorted::new(scheduler, nest, &shape);
         sorted.sort_by_atomics(scheduler);
         let nest =
             &if run == RUN { nest.clone().with_multiples(RUN, scheduler.assumptions) } else { nest.clone() };
         let runs = shape[shape.len() - 1].div_floor(run);
         let chunks = sorted.updates.count().div_ceil(chunk);
-        let subtotals = scheduler.temporary(result, None, vec![chunks.clone(), &runs * run]);
+        // A widened sum stays wide, so that no chunk overflows.
+        let wide = (sum == Some(FloatSum::Widened)).then_some(DType::F64);
+        let subtotals = scheduler.temporary(result, wide, vec![chunks.clone(), &runs * run]);
         let rows =
             Rows { sorted: &sorted, totals: Totals { nest, sum }, chunk, run, runs: runs.clone(), subtotals };
         parallel(scheduler, &[chunks, runs.clone()], |emitter, b, at| rows.total_chunk(emitter, b, &at));
@@ -89,15 +90,10 @@ impl Chunks {
 }
 
 impl Sorted<'_> {
-    fn counter(&self, emitter: &mut Emitter, b: &mut Builder, row: &Expr, update: &Expr) -> Expr {
-        let counters = emitter.index.size(b, &self.counters);
-        row * &counters + update.modulo(counters)
-    }
-
-    /// Each count stands one place later than its counter, so that their scan gives the starts.
+    /// Each count stands one place later than its row, so that their scan gives the starts.
     fn sort_by_atomics(&self, scheduler: &mut Scheduler) {
         let [updates, all] = [self.order, self.starts].map(|array| scheduler.arrays[array].ty.shape.clone());
-        let turns = scheduler.temporary(self.order, None, updates.clone());
+        let tickets = scheduler.temporary(self.order, None, updates.clone());
         let counts = scheduler.temporary(self.order, None, vec![&all[0] + 1]);
         parallel(scheduler, &[&all[0] + 1], |emitter, b, at| {
             let zero = b.constant(0);
@@ -105,18 +101,17 @@ impl Sorted<'_> {
         });
         parallel(scheduler, &updates, |emitter, b, at| {
             let row = self.note_destination(emitter, b, &at[0]);
-            let counter = self.counter(emitter, b, &row, &at[0]);
-            let (count, one) = (emitter.exact_address(b, counts, &(counter + 1)), b.constant(1));
-            let turn = b.atomic(AtomicOp::Add, count, one);
-            emitter.store(b, turns, &at[0], turn);
+            let (count, one) = (emitter.exact_address(b, counts, &(row + 1)), b.constant(1));
+            let ticket = b.atomic(AtomicOp::Add, count, one);
+            emitter.store(b, tickets, &at[0], ticket);
         });
         let sum = Sink::Scan(Combiner::built_in(Op::Add, DType::I32), vec![true]);
         scan::schedule(scheduler, &Nest::reading(&[(sum, vec![(counts, self.starts)])], all, vec![true]));
         parallel(scheduler, &updates, |emitter, b, at| {
-            let [row, turn] = [self.destinations, turns].map(|array| unknown(emitter.load(b, array, &at[0])));
-            let counter = self.counter(emitter, b, &row, &at[0]);
-            let (start, update) = (emitter.load(b, self.starts, &counter), emitter.index.value(b, &at[0]));
-            emitter.store(b, self.order, &(unknown(start) + turn), update);
+            let [row, ticket] =
+                [self.destinations, tickets].map(|array| unknown(emitter.load(b, array, &at[0])));
+            let (start, update) = (emitter.load(b, self.starts, &row), emitter.index.value(b, &at[0]));
+            emitter.store(b, self.order, &(unknown(start) + ticket), update);
         });
     }
 }
@@ -160,7 +155,13 @@ impl Rows<'_> {
         b.when(is_in_one_row, |b| {
             let empty = self.totals.empty(emitter, b, self.run as usize);
             let cells = self.add_updates((emitter, b), [start, end], &at[1], &empty);
-            self.totals.store((emitter, b), self.subtotals, &self.offset(&at[0], &at[1]), &cells);
+            let sum = self.totals.sum.filter(|&sum| sum != FloatSum::Widened);
+            Totals { sum, ..self.totals }.store(
+                (emitter, b),
+                self.subtotals,
+                &self.offset(&at[0], &at[1]),
+                &cells,
+            );
         });
     }
 

@@ -25,19 +25,18 @@ struct Sorted<'a> {
     destinations: ArrayId,
     /// The updates' numbers by row.
     order: ArrayId,
-    /// Where each counter's updates start in that. Each row, and the one after the last, has so many counters.
+    /// Where each row starts in that, and then where the last one ends.
     starts: ArrayId,
-    counters: Expr,
 }
 
 impl<'a> Sorted<'a> {
-    fn new(scheduler: &mut Scheduler, nest: &'a Nest, result: &'a [Expr], counters: Expr) -> Sorted<'a> {
+    fn new(scheduler: &mut Scheduler, nest: &'a Nest, result: &'a [Expr]) -> Sorted<'a> {
         let (updates, like) =
             (Updates::new(nest, result, true), nest.accumulated().next().expect("a scatter has a result"));
         let (count, rows): (Expr, Expr) = (updates.count(), updates.bins.iter().product());
-        let [destinations, order, starts] = [count.clone(), count, (&rows + 1) * &counters]
+        let [destinations, order, starts] = [count.clone(), count, &rows + 1]
             .map(|len| scheduler.temporary(like, Some(scheduler.index_type), vec![len]));
-        Sorted { updates, rows, destinations, order, starts, counters }
+        Sorted { updates, rows, destinations, order, starts }
     }
 
     fn note_destination(&self, emitter: &mut Emitter, b: &mut Builder, update: &Expr) -> Expr {
@@ -50,8 +49,7 @@ impl<'a> Sorted<'a> {
 
     /// A row's places in the order.
     fn range(&self, emitter: &mut Emitter, b: &mut Builder, row: &Expr) -> [Expr; 2] {
-        let counters = emitter.index.size(b, &self.counters);
-        [0, 1].map(|step| unknown(emitter.load(b, self.starts, &((row + step) * &counters))))
+        [0, 1].map(|step| unknown(emitter.load(b, self.starts, &(row + step))))
     }
 
     /// Some columns of the update at a place in the order.

@@ -5,7 +5,7 @@ use crate::DType;
 use crate::index::Expr;
 use crate::kernel::{Builder, Memory, TILE_TERMS, Value};
 use crate::schedule::Scheduler;
-use crate::schedule::product::{COLUMNS, Contraction, ROWS};
+use crate::schedule::product::{COLUMNS, Contraction, Fetch, ROWS};
 
 /// A product of `f32` with no more terms is bound by memory, and is quicker without the conversions.
 const FEW_TERMS: i64 = 32;
@@ -121,12 +121,12 @@ impl Feed for Doubles {
     const TOTAL: DType = DType::F64;
 
     /// A row, a column or a term that overhangs repeats the last.
-    fn fetch(&self, item: &mut Item, b: &mut Builder, first: &Expr) -> Vec<Value> {
+    fn fetch(&self, item: &mut Item, b: &mut Builder, first: &Expr, how: Fetch) -> Vec<Value> {
         let contraction = item.contraction;
-        let values = self.fetches(item).into_iter().map(|(side, [along, step])| {
+        let values = self.fetches(item).into_iter().flat_map(|(side, [along, step])| {
             let along = item.bind(b, (item.corner(side) + along).at_most(contraction.extent(side) - 1));
             let term = item.bind(b, (first + step).at_most(contraction.depth() - 1));
-            contraction.operands((item.emitter, b), item.block.batch, side, (&along, &term))[0]
+            how(contraction, (item.emitter, b), item.block.batch, side, (&along, &term))
         });
         values.collect()
     }

@@ -13,7 +13,7 @@ use crate::index::Expr;
 use crate::kernel::{Address, Builder, Memory, Value};
 use crate::schedule::Scheduler;
 use crate::schedule::common::item::RUN;
-use crate::schedule::product::{COLUMNS, Contraction, ROWS};
+use crate::schedule::product::{COLUMNS, Contraction, Fetch, ROWS};
 use crate::stage::{Code, ScalarStep};
 use crate::{DType, Op};
 
@@ -157,14 +157,15 @@ impl<'a> Halves<'a> {
 impl Feed for Halves<'_> {
     const TOTAL: DType = DType::F32;
 
-    fn fetch(&self, item: &mut Item, b: &mut Builder, first: &Expr) -> Vec<Value> {
+    fn fetch(&self, item: &mut Item, b: &mut Builder, first: &Expr, how: Fetch) -> Vec<Value> {
         let (first_strand, mut halves) = (item.bind(b, first.div_floor(STRAND)), Vec::new());
         for side in [ROWS, COLUMNS] {
             let Share { strand, runs, run } = self.own_share(item, side);
             for (number, step, place) in iproduct!(&runs, 0..run, 0..STRAND) {
                 let line = self.line(item, b, side, number * run + step);
                 let term = self.term(item, b, &(&first_strand + &strand), place);
-                halves.extend(self.sides.contraction.operands(
+                halves.extend(how(
+                    &self.sides.contraction,
                     (item.emitter, b),
                     item.block.batch,
                     side,

@@ -18,7 +18,7 @@ use crate::schedule::Scheduler;
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
-use crate::schedule::product::{COLUMNS, Contraction, ROWS};
+use crate::schedule::product::{COLUMNS, Contraction, Fetch, ROWS};
 use crate::stage::ScalarStep;
 use crate::{DType, Op};
 
@@ -78,10 +78,10 @@ impl Tiles {
 trait Feed {
     const TOTAL: DType;
 
-    /// Starts to read a work-item's share of the chunk from term `first` on.
-    fn fetch(&self, item: &mut Item, b: &mut Builder, first: &Expr) -> Vec<Value>;
+    /// A work-item's share of the chunk from term `first` on.
+    fn fetch(&self, item: &mut Item, b: &mut Builder, first: &Expr, how: Fetch) -> Vec<Value>;
 
-    /// What was fetched, as the next trip takes it.
+    /// That, as the next trip takes it.
     fn settle(&self, _: &mut Builder, fetched: Vec<Value>) -> Vec<Value> {
         fetched
     }
@@ -95,7 +95,7 @@ trait Feed {
     fn totals(&self, item: &mut Item, b: &mut Builder) -> Vec<Value> {
         let (Tiles { tiles, chunk, .. }, [start, end]) = (item.tiles, item.block.terms.clone());
         let count = (4 * tiles[ROWS] * tiles[COLUMNS]) as usize;
-        let fetched = self.fetch(item, b, &start);
+        let fetched = self.fetch(item, b, &start, Contraction::operands);
         let initial = [vec![b.int(Self::TOTAL, 0); count], self.settle(b, fetched)].concat();
         let range =
             (b.int(b.index_type(), 0), item.emitter.index.value(b, &(end - &start).div_ceil(chunk)), 1);
@@ -104,9 +104,12 @@ trait Feed {
             let first = &start + unknown(number) * chunk;
             self.share(item, b, &turn, &first, &state[count..]);
             // The barrier keeps a compiler from sinking these loads to their use, where nothing hides their latency.
-            let next = self.fetch(item, b, &(first + chunk));
+            let next = first + chunk;
+            self.fetch(item, b, &next, Contraction::start_reads);
             b.barrier();
-            [self.multiply(item, b, &turn, state[..count].to_vec()), self.settle(b, next)].concat()
+            let totals = self.multiply(item, b, &turn, state[..count].to_vec());
+            let fetched = self.fetch(item, b, &next, Contraction::operands);
+            [totals, self.settle(b, fetched)].concat()
         });
         state.truncate(count);
         state

@@ -1,4 +1,4 @@
-//! Writes out a short sum whose many results only go into another reduction.
+//! Writes out a short sum with many results, if it has very few terms or only goes into another reduction.
 //!
 //! The nearest of some points is `argmin(sum((a - b)², axis))`. Reductions do not nest in a kernel, so all the pairs'
 //! distances would be stored. Written out, the inner one is element-wise work, and fuses into the outer.
@@ -14,8 +14,12 @@ const MAX_TERMS: i64 = 32;
 /// Fewer results than this are cheap to store, and each number of terms is another compile.
 const MANY_RESULTS: i64 = 1 << 22;
 
+/// So few terms are no product to a schedule, and a loop over them is mostly overhead.
+const FEW_TERMS: i64 = 7;
+const MIN_RESULTS: i64 = 1 << 16;
+
 /// `None` if the graph has no such reduction.
-pub(crate) fn unroll_inner_reductions(
+pub(crate) fn unroll_short_reductions(
     graph: &Graph,
     capabilities: &Capabilities,
     assumptions: &Assumptions,
@@ -27,12 +31,17 @@ pub(crate) fn unroll_inner_reductions(
     for (value, node) in graph.nodes().rev() {
         let operands = graph.operands(value);
         if let Operation::Reduce { combiner: Combiner::Op(op), axes } = &node.operation
-            && let (&[axis], true) = (&axes[..], is_reduced[value.index()] && graph.use_count(value) > 0)
-            && assumptions.at_most(capabilities.grain(MANY_RESULTS), node.types[0].elements())
+            && let &[axis] = &axes[..]
         {
-            let extent = &graph.type_of(operands[0]).shape[axis];
-            let is_short = assumptions.within(extent, &[], 1, MAX_TERMS);
-            let count = is_short.then(|| (1..).find(|&count| assumptions.at_most(extent, count))).flatten();
+            let reaches =
+                |least: i64| assumptions.at_most(capabilities.grain(least), node.types[0].elements());
+            let is_inner = is_reduced[value.index()] && graph.use_count(value) > 0;
+            let most = match is_inner && reaches(MANY_RESULTS) {
+                true => Some(MAX_TERMS),
+                false => reaches(MIN_RESULTS).then_some(FEW_TERMS),
+            };
+            let count =
+                most.and_then(|most| assumptions.pin(&graph.type_of(operands[0]).shape[axis], 1..=most));
             terms[value.index()] = count.map(|count| (*op, axis, count));
         }
         let passes_on = match node.operation {
