@@ -32,6 +32,9 @@ pub const STAGED: Hints = Hints { ahead: 4 << 10, strewn: false, slanting: false
 /// The same for the rows of a tile.
 pub const TILED: Hints = Hints { strewn: true, ..STAGED };
 
+/// Rows of a tile that go straight to the result.
+pub const STREWN: Hints = Hints { ahead: 0, ..TILED };
+
 /// A row is read again from the cache, while the rows to come can be fetched. They fit in the second-level one.
 pub const REREAD: Hints = Hints { ahead: 32 << 10, ..STAGED };
 

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use crate::index::{Expr, Var, axes};
 use crate::schedule::Scheduler;
 use crate::schedule::chain::tiles::{Phase, for_each_tile};
+use crate::schedule::common::cpu;
 use crate::schedule::common::emit::Window;
 use crate::schedule::common::nest::Nest;
 use crate::stage::{ArrayId, Code, MAX_SHORT_AXIS, Placement, ScalarStep};
@@ -153,6 +154,7 @@ impl Transposition {
                     .insert(square, Window { memory, layout: layout.at(&turned), origin: origin.clone() });
             }
             phases[0].run((emitter, b), &swapped(&tile, self.axes), &swapped(&sides, self.axes));
+            b.hints = cpu::STREWN;
             phases[1].run((emitter, b), &tile, &sides);
         });
     }

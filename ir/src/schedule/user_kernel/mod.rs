@@ -305,8 +305,8 @@ impl Tile<'_> {
             [0.into(), outer.iter().product(), width.clone()].map(|limit| emitter.index.value(b, &limit));
         b.for_each((zero, rows, 1), |b, row| {
             let mut within = emitter.index.unflatten(b, &unknown(row), outer);
-            let ahead = if self.shared.is_empty() { 0 } else { cpu::TILED.ahead };
-            b.hints = Hints { ahead, slanting: true, ..cpu::TILED };
+            b.hints =
+                Hints { slanting: true, ..if self.shared.is_empty() { cpu::STREWN } else { cpu::TILED } };
             b.for_each_lane((zero, width), |b, lane| {
                 within.push(if sides[outer.len()] == 1 { 0.into() } else { unknown(lane) });
                 let item = emitter.index.value(b, &flatten(&within, &sides));

@@ -5,7 +5,6 @@ use itertools::Itertools;
 use super::Rows;
 use crate::Capabilities;
 use crate::index::Expr;
-use crate::kernel::Hints;
 use crate::schedule::common::cpu;
 use crate::schedule::common::emit::Window;
 use crate::schedule::common::indexing::unknown;
@@ -39,7 +38,9 @@ pub(super) fn schedule(scheduler: &mut Scheduler, chain: &Rows) {
             emitter.windows.insert(array, Window { memory, layout: Expr::axis(last), origin: 0.into() });
         }
         let row = chain.position(&row, 0.into());
-        b.hints = if chain.kept.is_empty() { Hints::default() } else { cpu::STAGED };
+        if chain.nests[0].results().any(|array| chain.kept.contains(&array)) {
+            b.hints = cpu::STAGED;
+        }
         for (nest, sweep) in chain.nests.iter().zip(&sweeps) {
             chain.kept.iter().for_each(|array| _ = emitter.registers.remove(array));
             if !nest.reduced[last] {

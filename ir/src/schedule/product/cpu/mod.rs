@@ -10,7 +10,6 @@ use self::sides::Left;
 use self::task::Task;
 use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
 use crate::index::Expr;
-use crate::kernel::Hints;
 use crate::schedule::common::cpu;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, nth_run};
@@ -148,7 +147,7 @@ impl Blocks {
             let mut task = Task::new((emitter, b), self, &contraction, batch, ranges);
             b.hints = cpu::TILED;
             task.add_terms(b, nth_run(part, span, depth));
-            b.hints = Hints::default();
+            b.hints = cpu::STREWN;
             task.write_block(b, &split, part);
         });
         contraction.nest.second_pass(&split)
