@@ -33,3 +33,12 @@ fn opencl_passes() {
 fn wgpu_passes() {
     passes("wgpu", 8);
 }
+
+/// These batch an applied function that counts beside a loop.
+#[test]
+fn cases_that_once_failed_pass() {
+    for case in [5138, 6756] {
+        let report = Suite::new(31).transforms().cases(case..case + 1).run(&open("cpu").unwrap());
+        assert!(report.failures.is_empty() && report.passed.cases == 1, "{report}");
+    }
+}
