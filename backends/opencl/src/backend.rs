@@ -1,6 +1,7 @@
 //! Compiles and launches kernels on one in-order queue.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
@@ -22,7 +23,7 @@ use opencl3::types::CL_BLOCKING;
 use parking_lot::Mutex;
 
 use crate::devices::{Found, found};
-use crate::dialect::{ENTRY_POINT, source};
+use crate::dialect::{Function, function, program};
 use crate::health::{Health, Held};
 use crate::pinned::{PIECE_BYTES, Pinned};
 
@@ -37,11 +38,18 @@ const SLEEP: Duration = Duration::from_micros(200);
 /// A software device is left this long to compile a kernel before its first launch can be interrupted.
 const COMPILE_TIME: Duration = Duration::from_millis(500);
 
+const MAX_LOADED_PROGRAMS: usize = 8;
+
+/// A program, which the first thread that wants it loads. It is `None` if the driver refused it.
+type Loaded = Arc<OnceLock<Option<Held<Program>>>>;
+
 /// An OpenCL device, as a [`Backend`].
 pub struct OpenCl {
     found: &'static Found,
     /// The number of launches, and the last mark among them.
     progress: Mutex<(u64, Option<Held<Event>>)>,
+    /// The programs that were last loaded, with their binaries. The other kernels in them are usually wanted next.
+    loaded: Mutex<VecDeque<(Vec<u8>, Loaded)>>,
     staging: Staging<Pinned>,
     queue: Arc<Held<CommandQueue>>,
     context: Held<Context>,
@@ -79,7 +87,8 @@ impl OpenCl {
         let queue = CommandQueue::create_default(&context, 0).map_err(unopened)?;
         let health = Health::new(&found.device.name);
         let (queue, context) = (Arc::new(health.hold(queue, 0)), health.hold(context, 0));
-        Ok(OpenCl { found, progress: Mutex::default(), staging: Staging::default(), queue, context, health })
+        let (progress, loaded, staging) = Default::default();
+        Ok(OpenCl { found, progress, loaded, staging, queue, context, health })
     }
 
     fn options(&self) -> &'static str {
@@ -87,19 +96,28 @@ impl OpenCl {
         if self.found.rounds_correctly { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" }
     }
 
-    fn build(&self, kernel: &Kernel) -> Result<Program> {
-        Program::create_and_build_from_source(&self.context, &self.source(kernel), self.options()).map_err(
-            |log| {
-                Error::new(
-                    ErrorKind::Device,
-                    format!("`{}` could not compile a kernel: {log}", self.device().name),
-                )
-            },
-        )
+    fn build(&self, kernels: &[&Kernel]) -> Result<(Vec<Mutex<Code>>, Program)> {
+        let functions = kernels.iter().map(|kernel| function(kernel, self.found.ptx)).collect_vec();
+        let built = Program::create_and_build_from_source(&self.context, &program(&functions), self.options());
+        let built = built.map_err(|log| {
+            Error::new(ErrorKind::Device, format!("`{}` could not compile a kernel: {log}", self.device().name))
+        })?;
+        let codes = kernels.iter().zip(&functions).map(|(kernel, function)| self.code(kernel, function, &built));
+        Ok((codes.try_collect()?, built))
     }
 
-    fn code(&self, kernel: &Kernel, program: &Program) -> Result<Mutex<Code>> {
-        let compiled = opencl3::kernel::Kernel::create(program, ENTRY_POINT).and_then(|compiled| {
+    fn place_for(&self, binary: &[u8]) -> Loaded {
+        let mut loaded = self.loaded.lock();
+        if let Some((_, known)) = loaded.iter().find(|(known, _)| known == binary) {
+            return known.clone();
+        }
+        loaded.truncate(MAX_LOADED_PROGRAMS - 1);
+        loaded.push_front((binary.to_vec(), Loaded::default()));
+        loaded[0].1.clone()
+    }
+
+    fn code(&self, kernel: &Kernel, function: &Function, program: &Program) -> Result<Mutex<Code>> {
+        let compiled = opencl3::kernel::Kernel::create(program, &function.name).and_then(|compiled| {
             for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..compiled.num_args()? {
                 // SAFETY: an argument that legalisation added is a `uint`.
                 unsafe { compiled.set_arg(added, &0u32)? };
@@ -149,7 +167,7 @@ impl OpenCl {
     }
 
     fn source(&self, kernel: &Kernel) -> String {
-        source(kernel, self.found.ptx)
+        program(&[function(kernel, self.found.ptx)])
     }
 
     fn pin(&self) -> Result<Pinned> {
@@ -233,7 +251,7 @@ impl Backend for OpenCl {
     }
 
     fn compile(&self, kernel: &Kernel) -> Result<Mutex<Code>> {
-        self.code(kernel, &self.build(kernel)?)
+        Ok(self.build(&[kernel])?.0.remove(0))
     }
 
     fn binary_key(&self, kernel: &Kernel) -> Option<String> {
@@ -241,15 +259,26 @@ impl Backend for OpenCl {
     }
 
     fn compile_binary(&self, kernel: &Kernel) -> Result<(Mutex<Code>, Option<Vec<u8>>)> {
-        let program = self.build(kernel)?;
+        self.compile_together(&[kernel]).map(|(mut codes, binary)| (codes.remove(0), binary))
+    }
+
+    /// PoCL keeps a cache of its own, by whole programs, which batches would miss.
+    fn compiles_together(&self) -> bool {
+        self.device().hardware
+    }
+
+    fn compile_together(&self, kernels: &[&Kernel]) -> Result<(Vec<Mutex<Code>>, Option<Vec<u8>>)> {
+        let (codes, program) = self.build(kernels)?;
         // The context has one device.
         let binary = program.get_binaries().ok().and_then(|mut binaries| binaries.pop());
-        Ok((self.code(kernel, &program)?, binary.filter(|binary| !binary.is_empty())))
+        Ok((codes, binary.filter(|binary| !binary.is_empty())))
     }
 
     unsafe fn load_binary(&self, kernel: &Kernel, binary: &[u8]) -> Option<Mutex<Code>> {
-        let program = Program::create_and_build_from_binary(&self.context, &[binary], self.options()).ok()?;
-        self.code(kernel, &program).ok()
+        let load = || Program::create_and_build_from_binary(&self.context, &[binary], self.options()).ok();
+        let place = self.place_for(binary);
+        let program = place.get_or_init(|| load().map(|program| self.health.hold(program, 0))).as_ref()?;
+        self.code(kernel, &function(kernel, self.found.ptx), program).ok()
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {

@@ -1,14 +1,13 @@
 //! Kernels as OpenCL C.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hasher};
 
 use fusewire_ir::kernel::{Address, AtomicOp, Inst, Kernel, Memory, Source, TileProduct, Value, walk};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Quirks;
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
 use itertools::Itertools;
-
-pub(crate) const ENTRY_POINT: &str = "fused";
 
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
 const AMPERE: &str = include_str!("ampere.cl");
@@ -22,28 +21,38 @@ pub(crate) enum Ptx {
     Ampere,
 }
 
-/// A program with one function, which takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
-pub(crate) fn source(kernel: &Kernel, ptx: Ptx) -> String {
+/// A kernel's source. Its function takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
+pub(crate) struct Function {
+    /// It follows from the rest, so a kernel can be found in a binary that holds several.
+    pub name: String,
+    /// What must come before it.
+    needs: Vec<&'static str>,
+    text: String,
+}
+
+/// The source of a program with these functions.
+pub(crate) fn program(functions: &[Function]) -> String {
+    let needs = functions.iter().flat_map(|function| function.needs.iter().copied()).unique();
+    let texts = functions.iter().unique_by(|function| &function.name).map(|function| &*function.text);
+    ["#pragma OPENCL FP_CONTRACT OFF\n"].into_iter().chain(needs).chain(texts).collect()
+}
+
+pub(crate) fn function(kernel: &Kernel, ptx: Ptx) -> Function {
     let mut quirks = Quirks::default();
     quirks.loses_negations = true;
     let kernel = &quirks.legalise(kernel);
-    let mut text = Text::default();
-    text.line("#pragma OPENCL FP_CONTRACT OFF");
     let reciprocal_roots = if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() };
-    if !reciprocal_roots.is_empty() {
-        RECIPROCAL_ROOT.lines().for_each(|line| text.line(line.trim()));
-    }
     let dialect = OpenClC { kernel, ptx, reciprocal_roots };
-    let is_amperes = |inst: &Inst| matches!(inst, Inst::Apply { result, op, .. } if dialect.ampere_function(*op, kernel.type_of(*result)).is_some());
-    if kernel.contains(is_amperes) {
-        AMPERE.lines().for_each(|line| text.line(line.trim()));
-    }
-    let has_atomic = |dtype| {
-        kernel.contains(|inst| matches!(inst, Inst::Atomic { value, .. } if kernel.type_of(*value) == dtype))
-    };
-    if has_atomic(DType::I64) || has_atomic(DType::U64) {
-        text.line("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable");
-    }
+    let attributes = format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size);
+    let rest = parameters_and_body(&dialect);
+    let mut hasher = DefaultHasher::new();
+    [&attributes, &rest].iter().for_each(|part| hasher.write(part.as_bytes()));
+    let name = format!("fused_{:016x}", hasher.finish());
+    Function { text: format!("{attributes}\nvoid {name}{rest}"), name, needs: dialect.needs() }
+}
+
+fn parameters_and_body(dialect: &OpenClC) -> String {
+    let (kernel, mut text) = (dialect.kernel, Text::default());
     // A load through a restricted pointer may be moved past a barrier.
     let restrict = if kernel.barriers_order_buffers || prefetches(kernel) { "" } else { "restrict " };
     let buffers = kernel.buffers.iter().zip(0..).map(|(binding, slot)| {
@@ -52,8 +61,7 @@ pub(crate) fn source(kernel: &Kernel, ptx: Ptx) -> String {
     });
     let scalars =
         kernel.scalars.iter().zip(0..).map(|(&dtype, slot)| format!("{} argument{slot}", stored(dtype)));
-    text.line(format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size));
-    text.line(format!("void {ENTRY_POINT}({}) {{", buffers.chain(scalars).format(", ")));
+    text.line(format!("({}) {{", buffers.chain(scalars).format(", ")));
     for (array, slot) in kernel.shared.iter().zip(0..) {
         let (element, name, len) = (stored(array.dtype), Name(Memory::Shared(slot)), array.len.max(1));
         text.line(format!(
@@ -61,7 +69,7 @@ pub(crate) fn source(kernel: &Kernel, ptx: Ptx) -> String {
             4 * array.dtype.bytes()
         ));
     }
-    text.body(kernel, &dialect);
+    text.body(kernel, dialect);
     text.line("}");
     text.finish()
 }
@@ -177,6 +185,24 @@ struct OpenClC<'a> {
 }
 
 impl OpenClC<'_> {
+    fn needs(&self) -> Vec<&'static str> {
+        let kernel = self.kernel;
+        let is_amperes = |inst: &Inst| match inst {
+            Inst::Apply { result, op, .. } => self.ampere_function(*op, kernel.type_of(*result)).is_some(),
+            _ => false,
+        };
+        let is_wide_atomic = |inst: &Inst| match inst {
+            Inst::Atomic { value, .. } => matches!(kernel.type_of(*value), DType::I64 | DType::U64),
+            _ => false,
+        };
+        let needs = [
+            (!self.reciprocal_roots.is_empty(), RECIPROCAL_ROOT),
+            (kernel.contains(is_amperes), AMPERE),
+            (kernel.contains(is_wide_atomic), "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n"),
+        ];
+        needs.into_iter().filter_map(|(needed, text)| needed.then_some(text)).collect()
+    }
+
     /// The function in [`AMPERE`] that does an operation, if the device takes those.
     fn ampere_function(&self, op: Op, dtype: DType) -> Option<String> {
         match op {

@@ -63,10 +63,20 @@ pub trait Backend: Send + Sync + 'static {
         Ok((self.compile(kernel)?, None))
     }
 
+    /// Whether the driver is slow to start a compile, so that several kernels should share one.
+    fn compiles_together(&self) -> bool {
+        false
+    }
+
+    /// The code of each of several different kernels, and one binary from which any of them can be loaded.
+    fn compile_together(&self, kernels: &[&Kernel]) -> Result<(Vec<Self::Code>, Option<Vec<u8>>)> {
+        Ok((kernels.iter().map(|kernel| self.compile(kernel)).collect::<Result<_>>()?, None))
+    }
+
     /// A kernel's code from its binary, unless the driver refuses that.
     ///
     /// # Safety
-    /// [`Backend::compile_binary`] gave the binary for a kernel with the same [`Backend::binary_key`].
+    /// This back end gave the binary for a kernel with the same [`Backend::binary_key`].
     unsafe fn load_binary(&self, _kernel: &Kernel, _binary: &[u8]) -> Option<Self::Code> {
         None
     }

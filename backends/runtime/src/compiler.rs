@@ -18,6 +18,20 @@ const MAX_OFFERED_BYTES: usize = 256 << 20;
 /// A GPU driver's compiler needs much memory on each.
 const MAX_THREADS: usize = 8;
 
+/// The disk cache keeps a batch's binary once for each of its kernels.
+const MAX_BATCH_KERNELS: usize = 16;
+
+/// NVIDIA's OpenCL parses one program at a time, after 37 ms of its own, but assembles several side by side. Past this
+/// many values, that overlap saves more than another start costs.
+const MAX_BATCH_VALUES: usize = 2000;
+
+/// A kernel that is not in memory, and the place for its code.
+struct Wanted<'a, Code> {
+    kernel: &'a Kernel,
+    key: Option<String>,
+    code: &'a mut Option<Arc<Code>>,
+}
+
 pub(crate) struct Compiler<B: Backend> {
     kernels: Cache<Kernel, Arc<B::Code>>,
     offered: Cache<String, Binary>,
@@ -35,34 +49,30 @@ impl<B: Backend> Compiler<B> {
 
     /// The code of each kernel. Those that are new are compiled side by side.
     pub fn codes(&self, backend: &B, kernels: &[&Kernel]) -> Result<Vec<Arc<B::Code>>> {
-        let mut found: FxHashMap<&Kernel, _> = kernels.iter().map(|&kernel| (kernel, None)).collect();
-        found.iter_mut().for_each(|(kernel, code)| *code = self.kernels.get(kernel));
-        let mut missing = found.iter_mut().filter(|(_, code)| code.is_none()).collect_vec();
-        missing.sort_by_key(|(kernel, _)| Reverse(kernel.types.len()));
-        // Software drivers compile one kernel at a time anyway.
-        let Device { hardware, capabilities, .. } = backend.device();
-        let threads = match missing.len() {
-            count @ 2.. if *hardware => {
-                CORES.min(count).min(MAX_THREADS).min(capabilities.compute_units as usize)
+        let distinct = kernels.iter().copied().unique().collect_vec();
+        let mut codes = distinct.iter().map(|kernel| self.kernels.get(kernel)).collect_vec();
+        let missing = distinct.iter().zip(&mut codes).filter(|(_, code)| code.is_none());
+        let mut wanted = missing.map(|(kernel, code)| Wanted { kernel, key: None, code }).collect_vec();
+        wanted.sort_by_key(|wanted| Reverse(wanted.kernel.types.len()));
+
+        side_by_side(backend, wanted.iter_mut(), |wanted| {
+            wanted.key = key(backend, wanted.kernel);
+            if let Some(code) = wanted.key.as_ref().and_then(|key| self.load(backend, wanted.kernel, key)) {
+                self.keep(wanted, code);
             }
-            _ => 1,
-        };
-        share_out(&mut vec![(); threads.max(1)], missing.into_iter(), |(), (kernel, code)| {
-            *code = Some(self.new_code(backend, kernel)?);
             Ok(())
         })?;
+        wanted.retain(|wanted| wanted.code.is_none());
+        let most = if backend.compiles_together() { MAX_BATCH_KERNELS } else { 1 };
+        side_by_side(backend, batches(wanted, most).into_iter(), |batch| self.compile(backend, batch))?;
+
+        let found: FxHashMap<_, _> = distinct.into_iter().zip(codes).collect();
         Ok(kernels.iter().flat_map(|kernel| found[kernel].clone()).collect())
     }
 
-    fn new_code(&self, backend: &B, kernel: &Kernel) -> Result<Arc<B::Code>> {
-        let key = key(backend, kernel);
-        let code = match key.as_ref().and_then(|key| self.load(backend, kernel, key)) {
-            Some(code) => code,
-            None => self.compile(backend, kernel, key)?,
-        };
-        let code = Arc::new(code);
-        self.kernels.insert(kernel.clone(), code.clone(), kernel.types.len() + ENTRY_WEIGHT);
-        Ok(code)
+    fn keep(&self, wanted: &mut Wanted<B::Code>, code: B::Code) {
+        let code = wanted.code.insert(Arc::new(code)).clone();
+        self.kernels.insert(wanted.kernel.clone(), code, wanted.kernel.types.len() + ENTRY_WEIGHT);
     }
 
     pub fn binary(&self, backend: &B, kernel: &Kernel) -> Result<Option<Binary>> {
@@ -94,14 +104,50 @@ impl<B: Backend> Compiler<B> {
         Some(code)
     }
 
-    fn compile(&self, backend: &B, kernel: &Kernel, key: Option<String>) -> Result<B::Code> {
-        self.compiles.fetch_add(1, Relaxed);
-        let Some((disk, key)) = self.disk.as_ref().zip(key) else { return backend.compile(kernel) };
-        let (code, binary) = backend.compile_binary(kernel)?;
-        // A folder that cannot be written costs later processes a compile, and nothing else.
-        _ = binary.map(|binary| disk.put(&key, &binary));
-        Ok(code)
+    fn compile(&self, backend: &B, batch: Vec<Wanted<B::Code>>) -> Result<()> {
+        self.compiles.fetch_add(batch.len() as u64, Relaxed);
+        let (codes, binary) = match &batch[..] {
+            [Wanted { kernel, key: Some(_), .. }] if self.disk.is_some() => {
+                backend.compile_binary(kernel).map(|(code, binary)| (vec![code], binary))?
+            }
+            [only] => (vec![backend.compile(only.kernel)?], None),
+            _ => backend.compile_together(&batch.iter().map(|wanted| wanted.kernel).collect_vec())?,
+        };
+        for (mut wanted, code) in batch.into_iter().zip_eq(codes) {
+            if let (Some(disk), Some(key), Some(binary)) = (&self.disk, &wanted.key, &binary) {
+                // A folder that cannot be written costs later processes a compile, and nothing else.
+                _ = disk.put(key, binary);
+            }
+            self.keep(&mut wanted, code);
+        }
+        Ok(())
     }
+}
+
+fn batches<Code>(wanted: Vec<Wanted<Code>>, most_kernels: usize) -> Vec<Vec<Wanted<Code>>> {
+    let (mut batches, mut values) = (Vec::<Vec<_>>::new(), 0);
+    for next in wanted {
+        values += next.kernel.types.len();
+        match batches.last_mut() {
+            Some(batch) if batch.len() < most_kernels && values <= MAX_BATCH_VALUES => batch.push(next),
+            _ => {
+                values = next.kernel.types.len();
+                batches.push(vec![next]);
+            }
+        }
+    }
+    batches
+}
+
+fn side_by_side<T: Send>(
+    backend: &impl Backend,
+    jobs: impl ExactSizeIterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    // Software drivers compile one kernel at a time anyway.
+    let Device { hardware, capabilities, .. } = backend.device();
+    let most = if *hardware { CORES.min(MAX_THREADS).min(capabilities.compute_units as usize) } else { 1 };
+    share_out(&mut vec![(); most.min(jobs.len()).max(1)], jobs, |(), job| work(job))
 }
 
 fn key(backend: &impl Backend, kernel: &Kernel) -> Option<String> {
