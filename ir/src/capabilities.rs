@@ -120,6 +120,11 @@ impl Capabilities {
         if self.types.contains(&DType::I64) { DType::I64 } else { DType::I32 }
     }
 
+    /// The longest row that a team can scan in its registers, by shuffles.
+    pub(crate) fn max_team_scan(&self) -> i64 {
+        i64::from(self.subgroup_size).pow(2)
+    }
+
     /// Whether one atomic does a scatter's update, for elements that are no 32-bit integers.
     pub(crate) fn sums_atomically(&self, op: Option<Op>, dtype: DType) -> bool {
         op == Some(Op::Add) && self.atomic_sum_types.contains(&dtype)

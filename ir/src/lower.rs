@@ -5,9 +5,9 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, join_trips, pack_masks,
-    plan_updates, reduce_by_rows, split_components, tabulate_bytes, unroll_short_reductions, use_half_units,
-    write_pieces_in_place,
+    drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, join_trips,
+    merge_alike_pieces, pack_masks, plan_updates, reduce_by_rows, reduce_to_columns, split_components,
+    tabulate_bytes, unroll_short_reductions, use_half_units, write_pieces_in_place,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
@@ -93,7 +93,7 @@ fn rewrites(
     capabilities: &Capabilities,
     fuse: bool,
 ) -> impl Iterator<Item = (&'static str, Rewrite)> + use<> {
-    let rewrites: [(&str, Rewrite, bool); 11] = [
+    let rewrites: [(&str, Rewrite, bool); 13] = [
         ("dropping proved checks", drop_proved_checks, fuse),
         ("joining trips", join_fusing_trips, fuse),
         ("packing masks", pack_masks, fuse),
@@ -102,6 +102,8 @@ fn rewrites(
         ("using the units for halves", use_half_units, capabilities.has_half_units),
         ("splitting components", split_components, fuse),
         ("unrolling short reductions", unroll_short_reductions, fuse),
+        ("merging alike pieces", merge_alike_pieces, fuse),
+        ("reducing to columns", reduce_to_columns, fuse && capabilities.subgroup_size > 1),
         ("reducing by rows", reduce_by_rows, fuse),
         ("planning updates", plan_updates, true),
         ("writing pieces in place", write_pieces_in_place, fuse),

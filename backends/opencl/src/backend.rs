@@ -98,11 +98,16 @@ impl OpenCl {
 
     fn build(&self, kernels: &[&Kernel]) -> Result<(Vec<Mutex<Code>>, Program)> {
         let functions = kernels.iter().map(|kernel| function(kernel, self.found.ptx)).collect_vec();
-        let built = Program::create_and_build_from_source(&self.context, &program(&functions), self.options());
+        let built =
+            Program::create_and_build_from_source(&self.context, &program(&functions), self.options());
         let built = built.map_err(|log| {
-            Error::new(ErrorKind::Device, format!("`{}` could not compile a kernel: {log}", self.device().name))
+            Error::new(
+                ErrorKind::Device,
+                format!("`{}` could not compile a kernel: {log}", self.device().name),
+            )
         })?;
-        let codes = kernels.iter().zip(&functions).map(|(kernel, function)| self.code(kernel, function, &built));
+        let codes =
+            kernels.iter().zip(&functions).map(|(kernel, function)| self.code(kernel, function, &built));
         Ok((codes.try_collect()?, built))
     }
 
@@ -118,9 +123,14 @@ impl OpenCl {
 
     fn code(&self, kernel: &Kernel, function: &Function, program: &Program) -> Result<Mutex<Code>> {
         let compiled = opencl3::kernel::Kernel::create(program, &function.name).and_then(|compiled| {
-            for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..compiled.num_args()? {
+            let first_constant = compiled.num_args()? - function.constants.len() as u32;
+            for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..first_constant {
                 // SAFETY: an argument that legalisation added is a `uint`.
                 unsafe { compiled.set_arg(added, &0u32)? };
+            }
+            for (constant, slot) in function.constants.iter().zip(first_constant..) {
+                // SAFETY: each constant's argument is a `double`.
+                unsafe { compiled.set_arg(slot, &constant.bits())? };
             }
             Ok(compiled)
         });

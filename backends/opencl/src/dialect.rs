@@ -12,6 +12,9 @@ use itertools::Itertools;
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
 const AMPERE: &str = include_str!("ampere.cl");
 
+/// Constants are passed only up to this many arguments, which is half of what NVIDIA allows.
+const MAX_ARGUMENTS: usize = 256;
+
 /// How much of NVIDIA's assembly language a device's source may hold.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Ptx {
@@ -21,10 +24,12 @@ pub(crate) enum Ptx {
     Ampere,
 }
 
-/// A kernel's source. Its function takes the kernel's buffers, its scalars, and perhaps a `uint` that must be 0.
+/// A kernel's source. Its function takes the kernel's buffers, its scalars, perhaps a `uint` that must be 0, and then
+/// its constants.
 pub(crate) struct Function {
     /// It follows from the rest, so a kernel can be found in a binary that holds several.
     pub name: String,
+    pub constants: Vec<Scalar>,
     /// What must come before it.
     needs: Vec<&'static str>,
     text: String,
@@ -40,15 +45,22 @@ pub(crate) fn program(functions: &[Function]) -> String {
 pub(crate) fn function(kernel: &Kernel, ptx: Ptx) -> Function {
     let mut quirks = Quirks::default();
     quirks.loses_negations = true;
+    quirks.divides_slowly = true;
     let kernel = &quirks.legalise(kernel);
     let reciprocal_roots = if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() };
-    let dialect = OpenClC { kernel, ptx, reciprocal_roots };
+    let constants = if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() };
+    let dialect = OpenClC { kernel, ptx, reciprocal_roots, constants };
     let attributes = format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size);
     let rest = parameters_and_body(&dialect);
     let mut hasher = DefaultHasher::new();
     [&attributes, &rest].iter().for_each(|part| hasher.write(part.as_bytes()));
     let name = format!("fused_{:016x}", hasher.finish());
-    Function { text: format!("{attributes}\nvoid {name}{rest}"), name, needs: dialect.needs() }
+    Function {
+        text: format!("{attributes}\nvoid {name}{rest}"),
+        name,
+        needs: dialect.needs(),
+        constants: dialect.constants,
+    }
 }
 
 fn parameters_and_body(dialect: &OpenClC) -> String {
@@ -61,7 +73,8 @@ fn parameters_and_body(dialect: &OpenClC) -> String {
     });
     let scalars =
         kernel.scalars.iter().zip(0..).map(|(&dtype, slot)| format!("{} argument{slot}", stored(dtype)));
-    text.line(format!("({}) {{", buffers.chain(scalars).format(", ")));
+    let constants = (0..dialect.constants.len()).map(|slot| format!("double constant{slot}"));
+    text.line(format!("({}) {{", buffers.chain(scalars).chain(constants).format(", ")));
     for (array, slot) in kernel.shared.iter().zip(0..) {
         let (element, name, len) = (stored(array.dtype), Name(Memory::Shared(slot)), array.len.max(1));
         text.line(format!(
@@ -72,6 +85,18 @@ fn parameters_and_body(dialect: &OpenClC) -> String {
     text.body(kernel, dialect);
     text.line("}");
     text.finish()
+}
+
+/// The `f64`s that fit in no instruction of NVIDIA's. As a literal each takes two more at every use, and as an argument one.
+fn long_constants(kernel: &Kernel) -> Vec<Scalar> {
+    let constants = kernel.body.iter().filter_map(|inst| match inst {
+        Inst::Define { source: Source::Constant(constant), .. } => Some(*constant),
+        _ => None,
+    });
+    let is_long =
+        |it: &Scalar| it.dtype() == DType::F64 && it.to_float().is_finite() && it.bits() as u32 != 0;
+    let room = MAX_ARGUMENTS.saturating_sub(kernel.buffers.len() + kernel.scalars.len());
+    constants.filter(is_long).take(room).collect()
 }
 
 /// The operand of each root, by the operands of a division of 1 by that root.
@@ -182,6 +207,8 @@ struct OpenClC<'a> {
     kernel: &'a Kernel,
     ptx: Ptx,
     reciprocal_roots: HashMap<[Value; 2], Value>,
+    /// Those that are passed as arguments.
+    constants: Vec<Scalar>,
 }
 
 impl OpenClC<'_> {
@@ -198,7 +225,10 @@ impl OpenClC<'_> {
         let needs = [
             (!self.reciprocal_roots.is_empty(), RECIPROCAL_ROOT),
             (kernel.contains(is_amperes), AMPERE),
-            (kernel.contains(is_wide_atomic), "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n"),
+            (
+                kernel.contains(is_wide_atomic),
+                "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n",
+            ),
         ];
         needs.into_iter().filter_map(|(needed, text)| needed.then_some(text)).collect()
     }
@@ -245,7 +275,12 @@ impl Dialect for OpenClC<'_> {
 
     fn source(&self, source: Source) -> String {
         match source {
-            Source::Constant(constant) => literal(constant),
+            Source::Constant(constant) => {
+                match self.constants.iter().position(|&passed| passed == constant) {
+                    Some(slot) => format!("constant{slot} /* {constant} */"),
+                    None => literal(constant),
+                }
+            }
             Source::Argument(slot) => format!("argument{slot}"),
             Source::GroupId => "get_group_id(0)".into(),
             Source::LocalId => "get_local_id(0)".into(),

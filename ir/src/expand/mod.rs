@@ -1,7 +1,9 @@
 //! Rewrites what a device cannot do, or cannot do well, in terms of other graph operations.
 
+mod alike;
 mod calls;
 mod checks;
+mod columns;
 mod components;
 mod half_units;
 mod masks;
@@ -16,8 +18,10 @@ mod trips;
 mod types;
 mod update;
 
+pub(crate) use alike::merge_alike_pieces;
 pub use calls::{Definition, expand_calls};
 pub(crate) use checks::drop_proved_checks;
+pub(crate) use columns::reduce_to_columns;
 pub(crate) use components::{MAX_COMPONENTS, split_components};
 pub(crate) use half_units::use_half_units;
 pub(crate) use masks::pack_masks;

@@ -11,7 +11,7 @@ use crate::index::{Assumptions, Expr, axes};
 use crate::{Capabilities, Family, Scalar};
 
 /// A join of no more pieces is better fused into its users.
-const FEW_PIECES: usize = 4;
+const FEW_PIECES: i64 = 4;
 
 /// The elements of an average piece that repay a launch, on a CPU and on a GPU.
 const MIN_CPU_PIECE: i64 = 1 << 11;
@@ -21,10 +21,22 @@ const MIN_GPU_PIECE: i64 = 1 << 23;
 const MIN_RUN: i64 = 16;
 
 /// A side of the join, and the positions that take it.
-struct Piece {
-    side: Value,
-    start: Expr,
-    end: Expr,
+pub(super) struct Piece {
+    pub side: Value,
+    pub start: Expr,
+    pub end: Expr,
+}
+
+/// For each node that ends a join of more than a few pieces, their number.
+pub(super) fn long_joins(graph: &Graph, capabilities: &Capabilities) -> Vec<Option<i64>> {
+    let mut counts = vec![None; graph.len()];
+    for (select, _) in graph.nodes().filter(|&(value, _)| graph.joined_axis(value).is_some()) {
+        let sides = graph.operands(select).into_iter().skip(1);
+        let sides =
+            sides.map(|side| counts[side.index()].take_if(|_| is_part(graph, select, side)).unwrap_or(1));
+        counts[select.index()] = Some(sides.sum());
+    }
+    counts.into_iter().map(|count| count.filter(|&count| count > capabilities.grain(FEW_PIECES))).collect()
 }
 
 /// `None` if the graph has no such join.
@@ -33,24 +45,14 @@ pub(crate) fn write_pieces_in_place(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Graph> {
-    let mut counts = vec![1usize; graph.len()];
-    let mut is_inner = vec![false; graph.len()];
-    for (select, _) in graph.nodes().filter(|&(value, _)| graph.joined_axis(value).is_some()) {
-        let sides = graph.operands(select).into_iter().skip(1).map(|side| {
-            is_inner[side.index()] = is_part(graph, select, side);
-            if is_inner[side.index()] { counts[side.index()] } else { 1 }
-        });
-        counts[select.index()] = sides.sum();
-    }
+    let counts = long_joins(graph, capabilities);
     let least = if capabilities.family == Family::Cpu { MIN_CPU_PIECE } else { MIN_GPU_PIECE };
     let pays = graph.nodes().map(|(select, node)| {
-        let count = counts[select.index()];
+        let Some(count) = counts[select.index()] else { return false };
         let reaches = |each: i64, extents: &[Expr]| {
-            assumptions.at_most(capabilities.grain(each * count as i64), extents.iter().product::<Expr>())
+            assumptions.at_most(capabilities.grain(each * count), extents.iter().product::<Expr>())
         };
-        count > capabilities.grain(FEW_PIECES as i64) as usize
-            && !is_inner[select.index()]
-            && reaches(least, node.shape())
+        reaches(least, node.shape())
             && graph.joined_axis(select).is_some_and(|axis| reaches(MIN_RUN, &node.shape()[axis..]))
     });
     let pays = pays.collect_vec();
@@ -72,7 +74,12 @@ fn is_part(graph: &Graph, select: Value, side: Value) -> bool {
 }
 
 /// The pieces that are not empty, in order.
-fn pieces(graph: &Graph, join: Value, axis: usize, assumptions: &Assumptions) -> Option<Vec<Piece>> {
+pub(super) fn pieces(
+    graph: &Graph,
+    join: Value,
+    axis: usize,
+    assumptions: &Assumptions,
+) -> Option<Vec<Piece>> {
     let extent = &graph.node(join).shape()[axis];
     let (mut pending, mut pieces) =
         (vec![Piece { side: join, start: 0.into(), end: extent.clone() }], Vec::new());

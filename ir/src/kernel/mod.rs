@@ -10,6 +10,7 @@ mod builder;
 mod coalesce;
 mod print;
 mod prune;
+pub(crate) mod rare;
 mod rewrite;
 mod speculate;
 mod verify;

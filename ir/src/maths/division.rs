@@ -160,3 +160,18 @@ fn rounded_quotient<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
     let bits = ((exponent + (a.bias() - 1)) << a.fraction_bits()) + nearest;
     bits.float().unless(exponent.gt(a.bias()), f64::INFINITY).times_sign_of(a.times_sign_of(b))
 }
+
+/// With these, [`by_constant`] meets no overflow and no subnormal for dividends from 2^-60 to 2^90.
+pub(super) const MODERATE_DIVISORS: std::ops::RangeInclusive<f32> = 1e-9..=1e9;
+
+/// The remainder of a first guess is exact, and one correction rounds rightly: see Brisebarre, Muller and Raina,
+/// "Accelerating correctly rounded floating-point division when the divisor is known in advance", 2004.
+pub(super) fn by_constant(dividend: Term, divisor: f32) -> Term {
+    let [size, reciprocal] = [divisor.abs(), divisor.abs().recip()].map(f64::from);
+    // A zero keeps its sign below only if the divisor is positive.
+    let x = if divisor < 0.0 { -dividend } else { dividend };
+    let guess = x * reciprocal;
+    let quotient = (-guess.mul_add(size, -x)).mul_add(reciprocal, guess);
+    let is_moderate = x.abs().lt(2f64.powi(90)) & (x.abs().gt(2f64.powi(-60)) | x.eq(0.0));
+    is_moderate.or_rarely([quotient], || [x / size])[0]
+}

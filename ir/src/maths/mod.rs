@@ -54,6 +54,13 @@ pub(crate) fn divide(
     })
 }
 
+/// Builds the correctly rounded quotient of an `f32` and a constant, unless that is huge or tiny.
+pub(crate) fn divide_by_constant(builder: &mut Builder, dividend: Value, divisor: f32) -> Option<Value> {
+    division::MODERATE_DIVISORS.contains(&divisor.abs()).then(|| {
+        term::build(builder, Compiler::Faithful, [dividend], |[x]| division::by_constant(x, divisor))
+    })
+}
+
 /// The bits that the code from [`expand`] gives.
 pub(crate) fn evaluate(function: Maths, operands: &[Scalar]) -> Scalar {
     let result = apply(function, Term::Known(operands[0]), Term::Known(operands[operands.len() - 1]));

@@ -5,13 +5,12 @@ use itertools::Itertools;
 
 use super::common::emit::{Emitter, Scratch};
 use super::common::indexing::unknown;
-use super::common::nest::Nest;
 use super::common::team::Team;
 use super::common::{cpu, gpu};
 use super::{Scheduler, nth_run, scan};
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
-use crate::stage::{ArrayId, Combiner, Sink, Stage};
+use crate::stage::{ArrayId, Stage};
 use crate::{DType, Op};
 
 /// A CPU's list stays in the first-level cache.
@@ -77,11 +76,7 @@ impl Pack {
     fn ends(&self, scheduler: &mut Scheduler) -> ArrayId {
         let [counts, ends] = [(); 2].map(|()| scheduler.temporary(self.result, None, vec![self.spans()]));
         self.launch(scheduler, |worker, b| worker.count(b, counts));
-        let sum = Sink::Scan(Combiner::built_in(Op::Add, DType::I32), vec![true]);
-        scan::schedule(
-            scheduler,
-            &Nest::reading(&[(sum, vec![(counts, ends)])], vec![self.spans()], vec![true]),
-        );
+        scan::running_sums(scheduler, counts, ends);
         ends
     }
 }

@@ -23,9 +23,9 @@ fn goes_by_rows(group: &Group, context: &Context) -> bool {
     let along_rows = |combiner: &Combiner, marked: &[bool]| {
         combiner.op.is_some() && !marked[..marked.len() - 1].contains(&true)
     };
-    // A team scans a row in its registers, by shuffles.
-    let subgroup = i64::from(context.capabilities.subgroup_size);
-    let is_scannable = || subgroup > 1 && context.assumptions.at_most(length, subgroup * subgroup);
+    let Context { capabilities, assumptions, .. } = context;
+    let is_scannable =
+        || capabilities.subgroup_size > 1 && assumptions.at_most(length, capabilities.max_team_scan());
     let by_rows = |stage: &Stage| match &stage.sink {
         Sink::Reduce(combiner, reduced) => along_rows(combiner, reduced),
         Sink::Scan(combiner, scanned) => along_rows(combiner, scanned) && is_scannable(),

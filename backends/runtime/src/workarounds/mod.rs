@@ -8,7 +8,8 @@ mod wide_shared;
 
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::legalise::{
-    expand_arithmetic, expand_faithful_arithmetic, serialise_lanes, split_mul_high, widen_narrow_types,
+    expand_arithmetic, expand_faithful_arithmetic, multiply_by_reciprocals, serialise_lanes,
+    share_rare_branches, split_mul_high, widen_narrow_types,
 };
 
 /// What a driver lacks or may get wrong. By default that is nothing.
@@ -27,6 +28,8 @@ pub struct Quirks {
     pub lacks_mul_high: bool,
     /// It has no 8- or 16-bit values, so their buffers are packed into words.
     pub lacks_narrow_types: bool,
+    /// It rounds a division correctly but slowly, and a `MulAdd` once.
+    pub divides_slowly: bool,
     /// What its compiler does with floats.
     pub floats: Floats,
 }
@@ -49,7 +52,8 @@ impl Quirks {
     /// It may take more arguments, each a `u32` that a launch must set to 0.
     pub fn legalise(&self, kernel: &Kernel) -> Kernel {
         type Rewrite = fn(&Kernel) -> Kernel;
-        let rewrites: [(bool, Rewrite); 8] = [
+        let rewrites: [(bool, Rewrite); 10] = [
+            (self.divides_slowly, multiply_by_reciprocals),
             (self.mishandles_wide_casts, wide_casts::split_wide_casts),
             (self.mishandles_wide_types, wide::guard_wide_types),
             (self.lacks_wide_shared_arrays, wide_shared::split_wide_shared),
@@ -58,6 +62,7 @@ impl Quirks {
             (self.lacks_narrow_types, widen_narrow_types),
             (self.floats == Floats::Incomplete, floats::complete_floats),
             (self.floats == Floats::Loose, floats::harden_floats),
+            (true, share_rare_branches),
         ];
         let needed = rewrites.into_iter().filter_map(|(is_needed, rewrite)| is_needed.then_some(rewrite));
         let expand =

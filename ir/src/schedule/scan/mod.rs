@@ -17,13 +17,14 @@ use itertools::Itertools;
 use self::carries::Carries;
 pub(super) use self::gpu::scan_held_runs;
 use crate::Op;
+use crate::graph::Type;
 use crate::index::{Expr, axes, flatten};
 use crate::kernel::{Builder, Value};
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, nth_run};
-use crate::stage::{ArrayId, MAX_SHORT_AXIS, ScalarStep, Sink, Stage};
+use crate::stage::{ArrayId, Combiner, MAX_SHORT_AXIS, ScalarStep, Sink, Stage};
 
 /// The span that one lane or work-item scans alone.
 const SERIAL_SPAN: i64 = 128;
@@ -81,6 +82,14 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
         method.launch(scheduler, &spans, Pass::Prefixes(None));
         spans.add_carries(scheduler, &carries);
     }
+}
+
+/// Fills `sums` with the running sums of `counts` along its last axis. A single row of counts may be longer.
+pub(super) fn running_sums(scheduler: &mut Scheduler, counts: ArrayId, sums: ArrayId) {
+    let Type { dtype, shape } = scheduler.arrays[sums].ty.clone();
+    let scanned = (1..=shape.len()).map(|axes| axes == shape.len()).collect_vec();
+    let sum = Sink::Scan(Combiner::built_in(Op::Add, dtype), scanned.clone());
+    schedule(scheduler, &Nest::reading(&[(sum, vec![(counts, sums)])], shape, scanned));
 }
 
 fn is_cheap(nest: &Nest) -> bool {

@@ -13,7 +13,9 @@ use itertools::Itertools;
 use crate::error::Result;
 use crate::float_sum::FloatSum;
 use crate::index::Expr;
+use crate::kernel::{Builder, Value};
 use crate::schedule::Scheduler;
+use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::index_width;
 use crate::schedule::common::nest::Nest;
 use crate::stage::{ArrayId, ScalarStep, Sink};
@@ -66,8 +68,13 @@ fn total_cells(
     scheduler.parallel(&[count], 8.into(), |emitter, b, at| {
         let own = (0..sum.width()).map(|cell| emitter.load(b, cells, &(&at[0] * sum.width() + cell)));
         let own = own.collect_vec();
-        let (total, identities) = (sum.total(b, &own), emitter.identities(b, nest));
-        let total = emitter.combine(b, nest, &identities, &[total]);
-        emitter.store(b, totals, &at[0], total[0]);
+        let total = total_of(emitter, b, nest, sum, &own);
+        emitter.store(b, totals, &at[0], total);
     });
+}
+
+/// A bin's result, from its cells.
+fn total_of(emitter: &mut Emitter, b: &mut Builder, nest: &Nest, sum: FloatSum, cells: &[Value]) -> Value {
+    let (total, identities) = (sum.total(b, cells), emitter.identities(b, nest));
+    emitter.combine(b, nest, &identities, &[total])[0]
 }

@@ -14,9 +14,8 @@ use crate::kernel::{Builder, Value};
 use crate::program::Argument;
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
-use crate::schedule::common::nest::Nest;
 use crate::schedule::{Scheduler, scan};
-use crate::stage::{ArrayId, Combiner, Sink, Stage};
+use crate::stage::{ArrayId, Stage};
 use crate::{DType, Op, Scalar};
 
 const MAX_COUNTED_ROW: i64 = 96;
@@ -175,11 +174,7 @@ impl Radix<'_> {
             } else {
                 radix.count_on_gpu(scheduler)
             }
-            let sum = Sink::Scan(Combiner::built_in(Op::Add, index_type), vec![false, true]);
-            scan::schedule(
-                scheduler,
-                &Nest::reading(&[(sum, vec![(counts, ends)])], shape, vec![false, true]),
-            );
+            scan::running_sums(scheduler, counts, ends);
         }
         for pass in &pass.batches(scheduler) {
             let radix = Radix { pass, tiles: radix.tiles.clone(), ..radix };

@@ -16,7 +16,7 @@ use crate::schedule::common::item::{Item, RUN};
 use crate::schedule::common::nest::Nest;
 use crate::schedule::scatter::sends_rows;
 use crate::schedule::{Scheduler, nth_run, scan};
-use crate::stage::{ArrayId, Combiner, Sink};
+use crate::stage::ArrayId;
 use crate::{DType, Op};
 
 /// Atomics are the quicker for shorter rows, and for fewer elements than repay the further launches.
@@ -105,8 +105,7 @@ impl Sorted<'_> {
             let ticket = b.atomic(AtomicOp::Add, count, one);
             emitter.store(b, tickets, &at[0], ticket);
         });
-        let sum = Sink::Scan(Combiner::built_in(Op::Add, DType::I32), vec![true]);
-        scan::schedule(scheduler, &Nest::reading(&[(sum, vec![(counts, self.starts)])], all, vec![true]));
+        scan::running_sums(scheduler, counts, self.starts);
         parallel(scheduler, &updates, |emitter, b, at| {
             let [row, ticket] =
                 [self.destinations, tickets].map(|array| unknown(emitter.load(b, array, &at[0])));

@@ -112,10 +112,7 @@ impl Totals<'_> {
         cells: &[Value],
     ) {
         for (step, cells) in (0..).zip(cells.chunks(self.width())) {
-            let total = self.sum.map_or(cells[0], |sum| {
-                let (total, identities) = (sum.total(b, cells), emitter.identities(b, self.nest));
-                emitter.combine(b, self.nest, &identities, &[total])[0]
-            });
+            let total = self.sum.map_or(cells[0], |sum| super::total_of(emitter, b, self.nest, sum, cells));
             emitter.store(b, array, &(first + step), total);
         }
     }
