@@ -1,3 +1,4 @@
+use crate::legalise::Emulated;
 use crate::{DType, Op};
 
 /// Which schedules suit a device.
@@ -31,6 +32,8 @@ pub struct Capabilities {
     pub family: Family,
     /// The element types that it computes with.
     pub types: Vec<DType>,
+    /// Those of them that the back end [makes of words](crate::legalise::emulate_wide_types), which is far slower.
+    pub emulated: Emulated,
     /// How far its float arithmetic may be from IEEE's.
     pub rounding: Rounding,
     /// Cores or multiprocessors. On a CPU the order of no total depends on it, so results do not either.
@@ -86,6 +89,7 @@ impl Capabilities {
         Capabilities {
             family,
             types: DType::PLAIN.to_vec(),
+            emulated: Emulated::Nothing,
             rounding: Rounding::default(),
             compute_units: 1,
             max_buffers: if cpu { 128 } else { 8 },
@@ -108,6 +112,27 @@ impl Capabilities {
             vector_registers: 16,
             grain_shift: 0,
         }
+    }
+
+    /// Offers these types through emulation, in place of any that the device has, and gives up what that cannot do.
+    pub fn emulate(&mut self, emulated: Emulated) {
+        let offered = |dtype: &DType| self.types.contains(dtype) || emulated.includes(*dtype);
+        self.types = DType::PLAIN.iter().copied().filter(offered).collect();
+        self.atomic_sum_types.retain(|&dtype| !emulated.includes(dtype));
+        if emulated != Emulated::Nothing {
+            self.multiplies_tiles = false;
+            // A scalar may take two arguments.
+            self.max_scalars /= 2;
+        }
+        if emulated.includes(DType::I64) {
+            self.max_buffer_bytes = self.max_buffer_bytes.min((1 << 31) - 64);
+        }
+        self.emulated = emulated;
+    }
+
+    /// Whether its own instructions work on a type.
+    pub fn has_natively(&self, dtype: DType) -> bool {
+        self.types.contains(&dtype) && !self.emulated.includes(dtype)
     }
 
     /// What one element takes of [`max_shared_bytes`](Capabilities::max_shared_bytes).

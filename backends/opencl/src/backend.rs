@@ -97,7 +97,7 @@ impl OpenCl {
     }
 
     fn build(&self, kernels: &[&Kernel]) -> Result<(Vec<Mutex<Code>>, Program)> {
-        let functions = kernels.iter().map(|kernel| function(kernel, self.found.ptx)).collect_vec();
+        let functions = kernels.iter().map(|kernel| function(kernel, self.found)).collect_vec();
         let built =
             Program::create_and_build_from_source(&self.context, &program(&functions), self.options());
         let built = built.map_err(|log| {
@@ -122,9 +122,11 @@ impl OpenCl {
     }
 
     fn code(&self, kernel: &Kernel, function: &Function, program: &Program) -> Result<Mutex<Code>> {
+        let emulated = self.device().capabilities.emulated;
+        let split = kernel.scalars.iter().filter(|&&dtype| emulated.includes(dtype)).count();
         let compiled = opencl3::kernel::Kernel::create(program, &function.name).and_then(|compiled| {
             let first_constant = compiled.num_args()? - function.constants.len() as u32;
-            for added in (kernel.buffers.len() + kernel.scalars.len()) as u32..first_constant {
+            for added in (kernel.buffers.len() + kernel.scalars.len() + split) as u32..first_constant {
                 // SAFETY: an argument that legalisation added is a `uint`.
                 unsafe { compiled.set_arg(added, &0u32)? };
             }
@@ -177,7 +179,7 @@ impl OpenCl {
     }
 
     fn source(&self, kernel: &Kernel) -> String {
-        program(&[function(kernel, self.found.ptx)])
+        program(&[function(kernel, self.found)])
     }
 
     fn pin(&self) -> Result<Pinned> {
@@ -288,7 +290,7 @@ impl Backend for OpenCl {
         let load = || Program::create_and_build_from_binary(&self.context, &[binary], self.options()).ok();
         let place = self.place_for(binary);
         let program = place.get_or_init(|| load().map(|program| self.health.hold(program, 0))).as_ref()?;
-        self.code(kernel, &function(kernel, self.found.ptx), program).ok()
+        self.code(kernel, &function(kernel, self.found), program).ok()
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
@@ -345,6 +347,7 @@ impl Backend for OpenCl {
         buffers: &[&Self::Buffer],
         scalars: &[Scalar],
     ) -> Result<()> {
+        let scalars = &self.device().capabilities.emulated.arguments(scalars);
         let mut code = code.lock();
         let items = usize::try_from(groups).ok().and_then(|groups| groups.checked_mul(code.group_size));
         let items = items.ok_or_else(|| {

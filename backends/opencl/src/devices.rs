@@ -106,6 +106,7 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
             capabilities.atomic_sum_types.push(DType::F64);
         }
     }
+    fusewire_runtime::emulate_missing_types(&mut capabilities);
     let hardware =
         handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0 && handle.dev_type()? & CL_DEVICE_TYPE_CPU == 0;
     let platform = opencl3::platform::Platform::new(handle.platform()?);

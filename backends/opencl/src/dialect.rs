@@ -3,17 +3,22 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 
-use fusewire_ir::kernel::{Address, AtomicOp, Inst, Kernel, Memory, Source, TileProduct, Value, walk};
+use fusewire_ir::kernel::{self, Address, AtomicOp, Inst, Kernel, Memory, Source, TileProduct, Value, walk};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Quirks;
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
 use itertools::Itertools;
+
+use crate::devices::Found;
 
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
 const AMPERE: &str = include_str!("ampere.cl");
 
 /// Constants are passed only up to this many arguments, which is half of what NVIDIA allows.
 const MAX_ARGUMENTS: usize = 256;
+
+/// With more calls than this, inlining them takes a driver too long.
+const MAX_INLINED_CALLS: usize = 48;
 
 /// How much of NVIDIA's assembly language a device's source may hold.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -31,36 +36,39 @@ pub(crate) struct Function {
     pub name: String,
     pub constants: Vec<Scalar>,
     /// What must come before it.
-    needs: Vec<&'static str>,
+    needs: Vec<String>,
     text: String,
 }
 
 /// The source of a program with these functions.
 pub(crate) fn program(functions: &[Function]) -> String {
-    let needs = functions.iter().flat_map(|function| function.needs.iter().copied()).unique();
+    let needs = functions.iter().flat_map(|function| function.needs.iter().map(String::as_str)).unique();
     let texts = functions.iter().unique_by(|function| &function.name).map(|function| &*function.text);
     ["#pragma OPENCL FP_CONTRACT OFF\n"].into_iter().chain(needs).chain(texts).collect()
 }
 
-pub(crate) fn function(kernel: &Kernel, ptx: Ptx) -> Function {
-    let mut quirks = Quirks::default();
+pub(crate) fn function(kernel: &Kernel, found: &Found) -> Function {
+    let (mut quirks, ptx) = (Quirks::default(), found.ptx);
+    quirks.emulated = found.device.capabilities.emulated;
     quirks.loses_negations = true;
-    quirks.divides_slowly = true;
+    quirks.divides_slowly = found.rounds_correctly;
     let kernel = &quirks.legalise(kernel);
-    let reciprocal_roots = if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() };
-    let constants = if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() };
-    let dialect = OpenClC { kernel, ptx, reciprocal_roots, constants };
+    let dialect = OpenClC {
+        kernel,
+        ptx,
+        reciprocal_roots: if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() },
+        constants: if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() },
+        inlines: kernel.calls().len() <= MAX_INLINED_CALLS,
+    };
+    let called =
+        kernel.calls().into_iter().unique().map(|it| dialect.definition(it, &quirks.legalise_called(it)));
+    let needs = dialect.needs().into_iter().map(String::from).chain(called).collect();
     let attributes = format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size);
     let rest = parameters_and_body(&dialect);
     let mut hasher = DefaultHasher::new();
     [&attributes, &rest].iter().for_each(|part| hasher.write(part.as_bytes()));
     let name = format!("fused_{:016x}", hasher.finish());
-    Function {
-        text: format!("{attributes}\nvoid {name}{rest}"),
-        name,
-        needs: dialect.needs(),
-        constants: dialect.constants,
-    }
+    Function { text: format!("{attributes}\nvoid {name}{rest}"), name, needs, constants: dialect.constants }
 }
 
 fn parameters_and_body(dialect: &OpenClC) -> String {
@@ -149,18 +157,18 @@ fn held(dtype: DType) -> &'static str {
 }
 
 fn literal(constant: Scalar) -> String {
-    let (dtype, bits) = (constant.dtype(), constant.bits());
+    let dtype = constant.dtype();
+    let bits = format!("{:#x}{}", constant.bits(), if dtype.bytes() == 8 { "UL" } else { "U" });
     if !constant.to_float().is_finite() {
         // PoCL drops a store that it can see to come from converting NaN. A launch has one axis, so this is 0.
         let unsigned = stored(dtype.unsigned());
-        format!(
-            "as_{}(({unsigned}){bits:#x}UL ^ ({unsigned})get_group_id(1)) /* {constant} */",
-            stored(dtype)
-        )
+        format!("as_{}(({unsigned}){bits} ^ ({unsigned})get_group_id(1)) /* {constant} */", stored(dtype))
     } else if dtype.is_float() || constant.to_int() < 0 {
-        format!("as_{}(({}){bits:#x}UL) /* {constant} */", stored(dtype), stored(dtype.unsigned()))
+        format!("as_{}(({}){bits}) /* {constant} */", stored(dtype), stored(dtype.unsigned()))
     } else if dtype.bytes() == 8 {
         format!("{constant}UL")
+    } else if dtype == DType::U32 {
+        format!("{constant}U")
     } else {
         constant.to_string()
     }
@@ -209,9 +217,23 @@ struct OpenClC<'a> {
     reciprocal_roots: HashMap<[Value; 2], Value>,
     /// Those that are passed as arguments.
     constants: Vec<Scalar>,
+    /// Whether the compiler may copy a function to each call.
+    inlines: bool,
 }
 
 impl OpenClC<'_> {
+    fn definition(&self, function: &kernel::Function, code: &Kernel) -> String {
+        let (mut text, attribute) =
+            (Text::default(), if self.inlines { "" } else { "__attribute__((noinline)) " });
+        let parameters = (0..code.scalars.len()).map(|slot| format!("uint argument{slot}"));
+        text.line(format!("{attribute}uint2 {}({}) {{", self.callee(function), parameters.format(", ")));
+        let dialect =
+            OpenClC { kernel: code, reciprocal_roots: HashMap::new(), constants: Vec::new(), ..*self };
+        text.function_body(code, &dialect, "(uint2)");
+        text.line("}");
+        text.finish()
+    }
+
     fn needs(&self) -> Vec<&'static str> {
         let kernel = self.kernel;
         let is_amperes = |inst: &Inst| match inst {
@@ -273,6 +295,15 @@ impl Dialect for OpenClC<'_> {
         format!("{} {name}", held(dtype))
     }
 
+    fn pair(&self, name: &str) -> String {
+        format!("uint2 {name}")
+    }
+
+    /// One program may hold both forms of a function.
+    fn callee(&self, function: &kernel::Function) -> String {
+        format!("{}{}", function.name(), if self.inlines { "" } else { "_apart" })
+    }
+
     fn source(&self, source: Source) -> String {
         match source {
             Source::Constant(constant) => {
@@ -302,7 +333,8 @@ impl Dialect for OpenClC<'_> {
             _ => integer(op, dtype, a, b),
         };
         particular.unwrap_or_else(|| match op {
-            Op::Not => format!("!{a}"),
+            Op::Not if dtype == DType::Bool => format!("!{a}"),
+            Op::Not => format!("~{a}"),
             Op::Select => format!("{a} ? {} : {b}", args[1]),
             Op::Cast(DType::Bool) => format!("{a} != 0"),
             Op::Cast(to) => format!("({}){a}", stored(to)),

@@ -13,6 +13,7 @@ mod data;
 mod disk;
 #[doc(hidden)]
 pub mod draft;
+mod emulation;
 mod error;
 mod evaluator;
 mod execute;
@@ -35,6 +36,7 @@ pub use block::HostBlock;
 #[doc(hidden)]
 pub use data::zeroed;
 pub use data::{Data, HostData, Storage};
+pub use emulation::emulate_missing_types;
 pub use error::{Error, ErrorKind, Result};
 pub use evaluator::{Arguments, Evaluator, Explanation, Stats, Timing};
 pub use interrupt::{check_interrupt, interruptible, is_interruptible};

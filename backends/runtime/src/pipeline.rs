@@ -267,7 +267,9 @@ impl<B: Backend> Evaluator for Pipeline<B> {
             lower(&explanation.graph, passes, &self.device().capabilities, &arguments.sizes, observe)
                 .map_err(|error| self.lowering_error(error))?;
         self.list_kernels(&program, "", sections)?;
-        sections.insert(0, ("summary".into(), crate::summary::summary(&program, &arguments.sizes)));
+        let summary =
+            crate::summary::summary(&program, &arguments.sizes, self.device().capabilities.emulated);
+        sections.insert(0, ("summary".into(), summary));
         Ok(explanation)
     }
 

@@ -1,15 +1,27 @@
 //! The short account of a program that an explanation starts with: each kernel, what it reads and writes, and
 //! the lines that it comes from.
 
+use fusewire_ir::DType;
 use fusewire_ir::graph::Origin;
+use fusewire_ir::kernel::Kernel;
+use fusewire_ir::legalise::Emulated;
 use fusewire_ir::program::{Launch, Program, Step};
 use itertools::Itertools;
 
 const MAX_SOURCES: usize = 8;
 
-pub(crate) fn summary(program: &Program, sizes: &[u64]) -> String {
-    let lines = lines(program, sizes, "");
+pub(crate) fn summary(program: &Program, sizes: &[u64], emulated: Emulated) -> String {
+    let mut lines = lines(program, sizes, "");
+    let used = emulated.types().iter().filter(|&&dtype| uses(program, dtype)).join(", ");
+    lines.extend((!used.is_empty()).then(|| format!("emulated, since the device lacks them: {used}")));
     if lines.is_empty() { "no kernels".into() } else { lines.join("\n") }
+}
+
+fn uses(program: &Program, dtype: DType) -> bool {
+    let has_one = |kernel: &Kernel| {
+        kernel.contains(|inst| inst.results().iter().any(|&it| kernel.type_of(it) == dtype))
+    };
+    program.kernels.iter().any(has_one) || program.loops().any(|body| uses(body, dtype))
 }
 
 /// `place` ends each kernel's title, as it does in the other sections and in a profile.

@@ -63,7 +63,7 @@ fn main() {
     let folder = std::env::args_os().nth(1).expect("usage: suite_shaders FOLDER").into();
     let mut capabilities = Capabilities::new(Family::Gpu);
     // Metal has no `f64`.
-    capabilities.types.retain(|&dtype| dtype != DType::F64);
+    capabilities.emulate(fusewire_ir::legalise::Emulated::Doubles);
     (capabilities.max_buffers, capabilities.max_shared_bytes) = (30, 32 << 10);
     capabilities.stores_whole_words = true;
     let device = Device::new("recorder", "a recorder of WGSL", false, capabilities);

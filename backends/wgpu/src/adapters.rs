@@ -172,6 +172,7 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
     // vkd3d gives such an exchange to the array's first element.
     capabilities.shared_compare_exchange = !is_vkd3d;
     capabilities.max_buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+    fusewire_runtime::emulate_missing_types(&mut capabilities);
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
     let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };
     let profile = Profile { immediate_bytes: immediate_bytes as usize, cuts_loops, strict };

@@ -13,8 +13,8 @@ pub(crate) struct Wgsl<'a> {
     pub kernel: &'a Kernel,
     pub buffers: Vec<Layout>,
     pub shared: Vec<Layout>,
-    /// Where each scalar starts among the words of the arguments.
-    pub first_words: Vec<usize>,
+    /// Where each scalar starts among the words of the arguments. A function has parameters instead.
+    pub first_words: Option<Vec<usize>>,
 }
 
 fn literal(constant: Scalar) -> String {
@@ -71,13 +71,18 @@ impl Dialect for Wgsl<'_> {
         format!("var {name}: {dtype}")
     }
 
+    fn pair(&self, name: &str) -> String {
+        format!("let {name}")
+    }
+
     fn source(&self, source: Source) -> String {
         let index = self.kernel.index_type;
         match source {
             Source::Constant(constant) => literal(constant),
-            Source::Argument(slot) => {
-                argument(self.kernel.scalars[slot as usize], self.first_words[slot as usize])
-            }
+            Source::Argument(slot) => match &self.first_words {
+                Some(words) => argument(self.kernel.scalars[slot as usize], words[slot as usize]),
+                None => format!("argument{slot}"),
+            },
             Source::GroupId => format!("{} + {index}(group.y * {ROW}u + group.x)", argument(index, 0)),
             Source::LocalId => format!("{index}(item)"),
             other => unreachable!("the capabilities rule out {other:?}"),

@@ -4,6 +4,7 @@ use fusewire_ir::kernel::{AtomicOp, Inst, Kernel, Memory, walk};
 use fusewire_ir::{DType, Scalar};
 use fusewire_runtime::source::{Name, Text};
 use fusewire_runtime::{Device, Error, ErrorKind, Floats, Quirks, Result};
+use itertools::Itertools;
 
 use crate::dialect::Wgsl;
 use crate::vulkan::Strict;
@@ -113,16 +114,17 @@ impl Layout {
     }
 }
 
-fn legalised(kernel: &Kernel, device: &Device, profile: &Profile) -> Kernel {
+fn quirks(device: &Device, profile: &Profile) -> Quirks {
     let mut quirks = Quirks::default();
+    quirks.emulated = device.capabilities.emulated;
     quirks.loses_negations = true;
     quirks.mishandles_wide_types = true;
     quirks.mishandles_wide_casts = profile.strict.is_none();
-    quirks.lacks_mul_high = !device.capabilities.types.contains(&DType::U64);
+    quirks.lacks_mul_high = !device.capabilities.has_natively(DType::U64);
     quirks.lacks_narrow_types = true;
     quirks.floats = if profile.strict.is_some() { Floats::Incomplete } else { Floats::Loose };
     quirks.lacks_wide_shared_arrays = profile.strict.is_none();
-    quirks.legalise(kernel)
+    quirks
 }
 
 fn is_loop(inst: &Inst) -> bool {
@@ -131,7 +133,16 @@ fn is_loop(inst: &Inst) -> bool {
 
 impl Shader {
     pub fn new(kernel: &Kernel, device: &Device, profile: &Profile) -> Result<Shader> {
-        let kernel = &legalised(kernel, device, profile);
+        let quirks = quirks(device, profile);
+        let kernel = &quirks.legalise(kernel);
+        let functions = kernel
+            .calls()
+            .into_iter()
+            .unique()
+            .map(|it| (it.name(), quirks.legalise_called(it)))
+            .collect_vec();
+        let has_loop =
+            functions.iter().map(|(_, code)| code).chain([kernel]).any(|code| code.contains(is_loop));
         let layouts = |count: usize, memory: fn(u32) -> Memory| {
             (0..count as u32).map(|slot| Layout::of(kernel, memory(slot))).collect()
         };
@@ -144,17 +155,14 @@ impl Shader {
             kernel,
             buffers: layouts(kernel.buffers.len(), Memory::Buffer),
             shared: layouts(kernel.shared.len(), Memory::Shared),
-            first_words: first_words.collect(),
+            first_words: Some(first_words.collect()),
         };
         let immediate = argument_words * 4 <= profile.immediate_bytes;
-        let interface = Interface {
-            argument_words,
-            immediate,
-            reports_cut_loops: profile.cuts_loops && kernel.contains(is_loop),
-        };
+        let interface =
+            Interface { argument_words, immediate, reports_cut_loops: profile.cuts_loops && has_loop };
 
         let mut text = Text::default();
-        if device.capabilities.types.contains(&DType::F64) {
+        if device.capabilities.has_natively(DType::F64) {
             text.line("enable wgpu_f64;");
         }
         declare_bindings(&mut text, &dialect, interface);
@@ -168,6 +176,7 @@ impl Shader {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        functions.iter().for_each(|(name, code)| define_function(&mut text, name, code));
         text.line(format!("@compute @workgroup_size({})", kernel.group_size));
         text.line("fn main(@builtin(workgroup_id) group: vec3<u32>,");
         if kernel.contains(|inst| matches!(inst, Inst::Shuffle { .. })) {
@@ -184,6 +193,14 @@ impl Shader {
         text.line("}");
         Ok(Shader { source: text.finish(), interface })
     }
+}
+
+fn define_function(text: &mut Text, name: &str, code: &Kernel) {
+    let parameters = (0..code.scalars.len()).map(|slot| format!("argument{slot}: u32"));
+    text.line(format!("fn {name}({}) -> vec2<u32> {{", parameters.format(", ")));
+    let dialect = Wgsl { kernel: code, buffers: Vec::new(), shared: Vec::new(), first_words: None };
+    text.function_body(code, &dialect, "vec2");
+    text.line("}");
 }
 
 fn declare_bindings(text: &mut Text, dialect: &Wgsl, interface: Interface) {

@@ -223,3 +223,58 @@ fn a_very_short_sum_is_written_out_and_a_thin_product_is_not() {
     launches(&applied);
     takes("checked:cpu", numbers([70, 40]).matmul(&numbers([40, 5])), "a product");
 }
+
+#[test]
+fn pieces_that_step_evenly_are_one_computation() {
+    let a = numbers([300, 70]);
+    let lagged = |lag: isize| a.slice(0, 30..290) * 2.0 - a.slice(0, 30 - lag..290 - lag);
+    let window = |start: isize| a.slice(1, start..start + 20).abs();
+    let joins = [
+        concatenate((1..=6).map(lagged), 1),
+        concatenate([2, 9, 16, 23, 30].map(lagged), 0),
+        stack([0, 12, 24, 36, 48].map(window), 1),
+        stack((0..40).map(window), 2),
+    ];
+    for joined in joins {
+        ["checked:cpu", "checked:gpu"].iter().for_each(|name| takes(name, &joined, "merging alike pieces"));
+        assert_eq!(launches(&joined), [1, 1]);
+    }
+    // The last two have the first one's graph, so only its plan's guards keep it from them.
+    let (target, reference) = (open("checked:cpu").unwrap(), open("reference").unwrap());
+    for starts in [[9, 12, 15, 18, 21], [9, 12, 15, 19, 21], [37, 32, 27, 22, 17]] {
+        let joined = concatenate(starts.map(window), 1);
+        assert!(
+            target.eval(&joined).unwrap().to_vec() == reference.eval(&joined).unwrap().to_vec(),
+            "{starts:?}"
+        );
+    }
+}
+
+#[test]
+fn a_column_of_running_sums_stays_in_its_rows_kernel() {
+    let sums = numbers([5100, 52]).cumsum(1);
+    for column in [sums.slice(1, 51..52), sums.index_axis(1, 20).insert_axis(1)] {
+        assert_eq!(launches(&(&sums - column * 2.0))[1], 1);
+    }
+}
+
+#[test]
+fn a_gpu_stores_a_stack_in_order() {
+    for components in [5, 9, 14] {
+        let a = numbers([67, 41, components]);
+        let column = |k: usize| a.index_axis(2, k).shift([k as isize % 3 - 1, 1], Edge::Wrap) * (k as f32);
+        let stacked = stack((0..components).map(column), 2);
+        takes("checked:tiny-gpu", &stacked, "a map of stacks");
+        launches(&stacked);
+    }
+}
+
+#[test]
+fn long_rows_are_added_to_a_small_table_in_shared_memory() {
+    let rows = numbers([900, 1]).cast::<i32>() + 6;
+    let columns = Array::<i32>::positions([900, 18], 1);
+    let table = Array::full([1, 18], 0f32).scatter_add((rows.minimum(0), &columns), numbers([900, 18]));
+    takes("checked:tiny-subgroups", &table, "shared_len: Some");
+    launches(&table);
+    launches(&Array::full([11, 18], 1f32).scatter_add((rows, &columns), numbers([900, 18])));
+}

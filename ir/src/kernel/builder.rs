@@ -235,6 +235,13 @@ impl Builder {
         self.apply(Op::Select, &[condition, then, otherwise])
     }
 
+    /// See [`Inst::Call`].
+    pub(crate) fn call(&mut self, function: &'static super::Function, args: &[Value]) -> [Value; 2] {
+        let results = [(); 2].map(|()| self.local(DType::U32));
+        self.push(Inst::Call { results, function, args: args.into() });
+        results
+    }
+
     /// Reads an element here.
     pub fn load(&mut self, at: Address) -> Value {
         self.load_several(at, 1)[0]

@@ -8,6 +8,7 @@
 
 mod builder;
 mod coalesce;
+mod function;
 mod print;
 mod prune;
 pub(crate) mod rare;
@@ -17,6 +18,7 @@ mod verify;
 
 pub use builder::{Builder, OpenLoop};
 pub(crate) use coalesce::coalesce;
+pub use function::Function;
 pub use rewrite::Rewriter;
 use smallvec::SmallVec;
 
@@ -115,6 +117,8 @@ pub enum Inst {
     Define { result: Value, source: Source },
     /// A scalar operation.
     Apply { result: Value, op: Op, args: SmallVec<[Value; 3]> },
+    /// Calls a function. Only [`emulate_wide_types`](crate::legalise::emulate_wide_types) adds these.
+    Call { results: [Value; 2], function: &'static Function, args: Box<[Value]> },
     /// Reads one to four consecutive elements. The first one's position is a multiple of their number.
     Load { results: SmallVec<[Value; 4]>, at: Address },
     /// Writes one to four consecutive elements, aligned as for `Load`.
@@ -307,6 +311,7 @@ impl Inst {
         match self {
             Inst::Define { .. } | Inst::Barrier | Inst::Poll { .. } => SmallVec::new(),
             Inst::Apply { args, .. } => args.iter().copied().collect(),
+            Inst::Call { args, .. } => args.iter().copied().collect(),
             Inst::Load { at, .. } | Inst::Prefetch(at) => smallvec::smallvec![at.index],
             Inst::Store { at, values } => values.iter().copied().chain([at.index]).collect(),
             Inst::Atomic { op: AtomicOp::CompareExchange { expected }, at, value, .. } => {
@@ -333,6 +338,7 @@ impl Inst {
             | Inst::Poll { result } => {
                 smallvec::smallvec![*result]
             }
+            Inst::Call { results, .. } => results.iter().copied().collect(),
             Inst::Load { results, .. } => results.clone(),
             Inst::MultiplyTiles(product) => product.results.into(),
             Inst::If { results, .. } => results.iter().copied().collect(),

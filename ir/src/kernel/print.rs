@@ -74,6 +74,9 @@ impl Kernel {
             Inst::Define { source: Source::GroupId, .. } => writeln!(f, "group_id"),
             Inst::Define { source: Source::LocalId, .. } => writeln!(f, "local_id"),
             Inst::Apply { op, args, .. } => writeln!(f, "{op} {}", args.iter().format(", ")),
+            Inst::Call { function, args, .. } => {
+                writeln!(f, "{}({})", function.name(), args.iter().format(", "))
+            }
             Inst::Load { at, .. } => writeln!(f, "load {at}"),
             Inst::Store { at, values } => writeln!(f, "store {at}, {}", values.iter().format(", ")),
             Inst::Atomic { op: AtomicOp::CompareExchange { expected }, at, value, .. } => {

@@ -164,6 +164,7 @@ impl<R: Rewriter> Copier<'_, R> {
                 let (dtype, args) = (self.kernel.type_of(args[args.len() - 1]), self.all(args));
                 results.push(self.rewriter.apply(builder, *op, dtype, &args));
             }
+            Inst::Call { function, args, .. } => results.extend(builder.call(function, &self.all(args))),
             Inst::Load { results: loaded, at } => {
                 let (dtype, at) = (self.kernel.element_type(at.memory), self.address(at));
                 results = self.rewriter.load(builder, at, dtype, loaded.len());

@@ -124,6 +124,7 @@ impl Verifier<'_> {
                 let types: Vec<DType> = args.iter().map(|&arg| kernel.type_of(arg)).collect();
                 self.expect(&[*result], op.result_type(&types)?)
             }
+            Inst::Call { results, args, .. } => self.expect(&[&results[..], args].concat(), DType::U32),
             Inst::Prefetch(at) => self.expect(&[at.index], kernel.index_type),
             Inst::Load { results, at } => self.access(at, results, false),
             Inst::Store { at, values } => self.access(at, values, true),

@@ -18,11 +18,17 @@ pub fn expand_faithful_arithmetic(kernel: &Kernel) -> Kernel {
     kernel.rewrite(&mut Expander(Compiler::Faithful))
 }
 
+/// Expands only the operations on `f64`, into the short code that suits [emulation](super::emulate_wide_types).
+pub fn expand_emulated_doubles(kernel: &Kernel) -> Kernel {
+    kernel.rewrite(&mut Expander(Compiler::Emulating))
+}
+
 struct Expander(Compiler);
 
 impl Rewriter for Expander {
     fn apply(&mut self, builder: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         match op {
+            _ if self.0 == Compiler::Emulating && dtype != DType::F64 => builder.apply(op, args),
             Op::Maths(function) => maths::expand(builder, self.0, function, args),
             Op::Rem | Op::FloorDiv | Op::FloorMod if dtype.is_float() => {
                 maths::divide(builder, self.0, op, args[0], args[1])

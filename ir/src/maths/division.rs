@@ -161,17 +161,16 @@ fn rounded_quotient<'a>(a: Term<'a>, b: Term<'a>) -> Term<'a> {
     bits.float().unless(exponent.gt(a.bias()), f64::INFINITY).times_sign_of(a.times_sign_of(b))
 }
 
-/// With these, [`by_constant`] meets no overflow and no subnormal for dividends from 2^-60 to 2^90.
-pub(super) const MODERATE_DIVISORS: std::ops::RangeInclusive<f32> = 1e-9..=1e9;
-
 /// The remainder of a first guess is exact, and one correction rounds rightly: see Brisebarre, Muller and Raina,
 /// "Accelerating correctly rounded floating-point division when the divisor is known in advance", 2004.
-pub(super) fn by_constant(dividend: Term, divisor: f32) -> Term {
-    let [size, reciprocal] = [divisor.abs(), divisor.abs().recip()].map(f64::from);
+pub(super) fn by_reciprocal<'a>(dividend: Term<'a>, divisor: Term<'a>) -> Term<'a> {
     // A zero keeps its sign below only if the divisor is positive.
-    let x = if divisor < 0.0 { -dividend } else { dividend };
+    let (x, size) = (dividend.unless(divisor.lt(0.0), -dividend), divisor.abs());
+    let reciprocal = 1.0 / size;
     let guess = x * reciprocal;
     let quotient = (-guess.mul_add(size, -x)).mul_add(reciprocal, guess);
-    let is_moderate = x.abs().lt(2f64.powi(90)) & (x.abs().gt(2f64.powi(-60)) | x.eq(0.0));
-    is_moderate.or_rarely([quotient], || [x / size])[0]
+    // Within these limits nothing overflows or is subnormal.
+    let [tiny, small, large, huge] = [-60, -30, 30, 90].map(|exponent| 2f64.powi(exponent));
+    let is_moderate = (size.gt(small) & size.lt(large)) & x.abs().lt(huge) & (x.abs().gt(tiny) | x.eq(0.0));
+    is_moderate.or_rarely([quotient], || [dividend / divisor])[0]
 }

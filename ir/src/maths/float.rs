@@ -3,7 +3,7 @@
 use std::f64::consts;
 
 use super::coefficients::Polynomial;
-use super::term::Term;
+use super::term::{Term, iterate};
 use crate::{DType, Scalar};
 
 /// A real number: the nearest `f64`, and what that leaves.
@@ -179,7 +179,7 @@ impl<'a> Term<'a> {
     }
 
     /// A polynomial's value here, by Horner's rule.
-    pub fn polynomial(self, polynomial: &Polynomial) -> Term<'a> {
+    pub(super) fn polynomial(self, polynomial: &Polynomial) -> Term<'a> {
         match self.dtype() {
             DType::F32 => self.horner(polynomial.single),
             _ => self.horner(polynomial.double),
@@ -187,12 +187,27 @@ impl<'a> Term<'a> {
     }
 
     fn horner<T: Copy + Into<Scalar>>(self, coefficients: &[T]) -> Term<'a> {
-        let terms = coefficients.iter().rev().map(|&coefficient| Term::Known(coefficient.into()));
-        terms.reduce(|sum, coefficient| sum.mul_add(self, coefficient)).expect("a polynomial has a term")
+        let mut terms = coefficients.iter().rev().map(|&coefficient| Term::Known(coefficient.into()));
+        let highest = terms.next().expect("a polynomial has a term");
+        if !self.is_emulated() {
+            return terms.fold(highest, |sum, coefficient| sum.mul_add(self, coefficient));
+        }
+        let step = |[x, sum, trip]: [Term<'a>; 3]| {
+            let choices = terms.clone().zip(0..);
+            let coefficient = choices
+                .fold(highest, |earlier, (coefficient, own)| earlier.unless(trip.eq(own), coefficient));
+            [x, sum.mul_add(x, coefficient), trip + 1]
+        };
+        iterate(
+            terms.len() as i32,
+            [self, highest, Term::Known(0.into())],
+            |_| Term::Known(true.into()),
+            step,
+        )[1]
     }
 
     /// `x + x³ P(x²)`.
-    pub fn odd_series(self, polynomial: &Polynomial) -> Term<'a> {
+    pub(super) fn odd_series(self, polynomial: &Polynomial) -> Term<'a> {
         let square = self * self;
         (self * square).mul_add(square.polynomial(polynomial), self)
     }

@@ -14,7 +14,7 @@ mod hyperbolic;
 mod inverse_trigonometric;
 mod logarithm;
 mod power;
-mod term;
+pub(crate) mod term;
 #[cfg(test)]
 mod tests;
 mod trigonometric;
@@ -31,6 +31,8 @@ pub(crate) enum Compiler {
     Faithful,
     /// The algebra of real numbers.
     Loose,
+    /// As `Faithful`, but each operation becomes hundreds of instructions.
+    Emulating,
 }
 
 /// Builds a function from operations that need no further expansion.
@@ -54,11 +56,9 @@ pub(crate) fn divide(
     })
 }
 
-/// Builds the correctly rounded quotient of an `f32` and a constant, unless that is huge or tiny.
-pub(crate) fn divide_by_constant(builder: &mut Builder, dividend: Value, divisor: f32) -> Option<Value> {
-    division::MODERATE_DIVISORS.contains(&divisor.abs()).then(|| {
-        term::build(builder, Compiler::Faithful, [dividend], |[x]| division::by_constant(x, divisor))
-    })
+/// Builds the correctly rounded quotient of two `f32`s from the divisor's reciprocal, which other quotients can share.
+pub(crate) fn divide_by_reciprocal(builder: &mut Builder, dividend: Value, divisor: Value) -> Value {
+    term::build(builder, Compiler::Faithful, [dividend, divisor], |[a, b]| division::by_reciprocal(a, b))
 }
 
 /// The bits that the code from [`expand`] gives.

@@ -9,19 +9,19 @@ use crate::kernel::{Builder, Value};
 use crate::{DType, Op, Scalar};
 
 /// Where terms are built.
-pub(super) struct Site {
+pub(crate) struct Site {
     builder: RefCell<Builder>,
     compiler: Compiler,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Term<'a> {
+pub(crate) enum Term<'a> {
     Known(Scalar),
     Built(&'a Site, Value),
 }
 
 /// A term, or a literal that takes the type of the term beside it.
-pub(super) trait Operand<'a> {
+pub(crate) trait Operand<'a> {
     fn beside(self, other: Term<'a>) -> Term<'a>;
 }
 
@@ -50,9 +50,30 @@ pub(super) fn build<const N: usize>(
     args: [Value; N],
     body: impl for<'a> FnOnce([Term<'a>; N]) -> Term<'a>,
 ) -> Value {
+    build_for(builder, compiler, &args, |terms| vec![body(array::from_fn(|k| terms[k]))])[0]
+}
+
+/// The same for any number of operands and results.
+pub(crate) fn build_several(
+    builder: &mut Builder,
+    args: &[Value],
+    body: impl for<'a> FnOnce(&[Term<'a>]) -> Vec<Term<'a>>,
+) -> Vec<Value> {
+    build_for(builder, Compiler::Faithful, args, body)
+}
+
+fn build_for(
+    builder: &mut Builder,
+    compiler: Compiler,
+    args: &[Value],
+    body: impl for<'a> FnOnce(&[Term<'a>]) -> Vec<Term<'a>>,
+) -> Vec<Value> {
     let site = Site { builder: RefCell::new(stand_in()), compiler };
-    let args = args.map(|arg| builder.as_constant(arg).map_or(Term::Built(&site, arg), Term::Known));
-    lend(builder, &site, || body(args).value(&site))
+    let args: Vec<_> = args
+        .iter()
+        .map(|&arg| builder.as_constant(arg).map_or(Term::Built(&site, arg), Term::Known))
+        .collect();
+    lend(builder, &site, || body(&args).into_iter().map(|term| term.value(&site)).collect())
 }
 
 /// Fills the place of a builder that has been moved away.
@@ -85,7 +106,7 @@ fn apply<'a, const N: usize>(op: Op, args: [Term<'a>; N]) -> Term<'a> {
 
 /// Replaces `state` by `step(state)` while `running(state)` holds, at most `limit` times.
 /// If the first state is known, so must be everything that the closures read.
-pub(super) fn iterate<'a, const N: usize>(
+pub(crate) fn iterate<'a, const N: usize>(
     limit: i32,
     mut state: [Term<'a>; N],
     running: impl Fn([Term<'a>; N]) -> Term<'a>,
@@ -127,7 +148,12 @@ impl<'a> Term<'a> {
 
     /// Whether it is built for a compiler that does each operation as written.
     pub fn is_faithful(self) -> bool {
-        matches!(self, Term::Built(site, _) if site.compiler == Compiler::Faithful)
+        matches!(self, Term::Built(site, _) if site.compiler != Compiler::Loose)
+    }
+
+    /// Whether it is built for an emulation, where a loop costs nothing beside an operation.
+    pub fn is_emulated(self) -> bool {
+        matches!(self, Term::Built(site, _) if site.compiler == Compiler::Emulating)
     }
 
     pub fn dtype(self) -> DType {

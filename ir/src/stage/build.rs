@@ -18,19 +18,14 @@ use super::{
 };
 use crate::DType;
 use crate::graph::{self, Graph, Node, Operation, Origin, Value};
-use crate::index::{Assumptions, Atom, Expr, Var, flatten};
+use crate::index::{Atom, Expr, Var, flatten};
 
 /// A value of the graph at a position.
 type Element = (Value, Vec<Expr>);
 
 /// Gives all but the chains, and the stages that are to go in those.
-pub(super) fn build(
-    graph: &Graph,
-    host: HostScalars,
-    placing: Placing,
-    assumptions: &Assumptions,
-) -> (Stages, Vec<Stage>) {
-    let reader = Reader { graph, assumptions };
+pub(super) fn build(reader: Reader, host: HostScalars, placing: Placing) -> (Stages, Vec<Stage>) {
+    let graph = reader.graph;
     let (mut stages, mut each) = (Stages::default(), Vec::new());
     let mut arrays: FxHashMap<Value, ArrayId> = FxHashMap::default();
     // For each array, a result of each stage that has read it so far.
@@ -244,7 +239,7 @@ impl<'a> Writer<'a> {
         let [elements, indices] = [combined, indices].map(|operands| {
             operands.iter().map(|&operand| self.write(reader.element(operand, &at))).collect_vec()
         });
-        self.cost += own_cost(node);
+        self.cost += own_cost(node, self.reader.emulated);
         // Along axes of extent 1 there is nothing to combine.
         let marks = |axes: &[usize]| {
             let marks = (0..shape.len())
@@ -282,7 +277,7 @@ impl<'a> Writer<'a> {
 
     /// Whether every read of an array so far is at the offset that a `Position` step has.
     fn reads_only_at(&self, array: Value, offset: StepId) -> bool {
-        let (Reader { graph, assumptions }, steps) = (*self.reader, &self.steps.0);
+        let (Reader { graph, assumptions, .. }, steps) = (*self.reader, &self.steps.0);
         let array = graph.without_reshapes(array, assumptions);
         // A slice and an update each bring the same start into range by a step of their own.
         let by_first_steps = |index: &Expr| {
@@ -376,7 +371,7 @@ impl<'a> Writer<'a> {
             }
             (other, ..) => unreachable!("{other} is always stored"),
         };
-        self.cost += own_cost(node);
+        self.cost += own_cost(node, self.reader.emulated);
         Ok(step)
     }
 

@@ -310,7 +310,8 @@ impl Stages {
     ) -> Stages {
         let host = host::HostScalars::new(graph);
         let placing = place::place(graph, &host, fuse, capabilities, assumptions);
-        let (mut stages, each) = build::build(graph, host, placing, assumptions);
+        let reader = reader::Reader { graph, assumptions, emulated: capabilities.emulated };
+        let (mut stages, each) = build::build(reader, host, placing);
         if fuse {
             let each = kernel::fuse(&mut stages, each, capabilities, assumptions);
             let groups = merge::merge(&mut stages, each, capabilities, room);

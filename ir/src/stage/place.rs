@@ -106,7 +106,7 @@ pub(super) fn place(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Placing {
-    let reader = Reader { graph, assumptions };
+    let reader = Reader { graph, assumptions, emulated: capabilities.emulated };
     let by_cost = place_with(reader, host, fuse, capabilities, None);
     if !graph.nodes().any(|(_, node)| node.operation.is_update()) {
         return by_cost;
@@ -119,7 +119,7 @@ pub(super) fn place(
 }
 
 fn place_with(
-    Reader { graph, assumptions }: Reader,
+    Reader { graph, assumptions, emulated }: Reader,
     host: &HostScalars,
     fuse: bool,
     capabilities: &Capabilities,
@@ -137,9 +137,9 @@ fn place_with(
         // The host makes a check on its own scalars itself.
         placing.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
     }
-    let work = work_per_element(graph, host);
+    let work = work_per_element(graph, host, emulated);
     let mut placer = Placer {
-        reader: Reader { graph, assumptions },
+        reader: Reader { graph, assumptions, emulated },
         host,
         capabilities,
         drafts: Vec::new(),
@@ -254,7 +254,7 @@ impl Placer<'_> {
         let graph = self.reader.graph;
         let (node, operands) = (graph.node(value), graph.operands(value));
         let draft = &mut self.drafts[stage];
-        draft.cost += own_cost(node);
+        draft.cost += own_cost(node, self.capabilities.emulated);
         draft.scalars.extend(sizes_in(graph, value));
         for output in 0..node.types.len() {
             draft.buffers.remove(&value.sibling(output));
@@ -401,7 +401,7 @@ impl Placer<'_> {
             let draft = &self.drafts[stage];
             let buffers =
                 operands.iter().filter(is_array).filter(|operand| !draft.buffers.contains(operand)).count();
-            if draft.cost + own_cost(node) * copies as u32 > max_cost {
+            if draft.cost + own_cost(node, self.capabilities.emulated) * copies as u32 > max_cost {
                 Some(Reason::TooLong)
             } else if draft.buffers.len() + buffers - 1 > self.capabilities.max_buffers {
                 Some(Reason::TooManyBuffers)

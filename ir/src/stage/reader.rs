@@ -27,6 +27,7 @@ impl Domain {
 pub(super) struct Reader<'a> {
     pub graph: &'a Graph,
     pub assumptions: &'a Assumptions,
+    pub emulated: crate::legalise::Emulated,
 }
 
 impl Reader<'_> {

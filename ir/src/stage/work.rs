@@ -5,9 +5,10 @@ use itertools::Itertools;
 use super::MAX_SHORT_AXIS;
 use super::host::HostScalars;
 use super::reader::Reader;
-use crate::Op;
 use crate::graph::{Combiner, Graph, Node, Operation, Value};
 use crate::index::{Expr, Var};
+use crate::legalise::Emulated;
+use crate::{DType, Op};
 
 /// A product's schedule needs this many rows, columns and terms. One of its blocks covers about this many.
 const MIN_PRODUCT_EXTENT: i64 = 8;
@@ -16,12 +17,20 @@ const PRODUCT_BLOCK: i64 = 64;
 /// The additions that the further loads and the shuffles of a strided read are worth.
 const SKIPPING_COST: f32 = 4.0;
 
+/// How many times longer the arithmetic of an emulated `f64` counts. That keeps kernels short, since a driver that
+/// inlines every call may take time that grows as the square of their length.
+const EMULATION_COST: u32 = 64;
+
 /// The size of a node's own code, in additions.
-pub(super) fn own_cost(node: &Node) -> u32 {
+pub(super) fn own_cost(node: &Node, emulated: Emulated) -> u32 {
     match &node.operation {
+        Operation::Map(Op::Select | Op::Neg | Op::Abs | Op::Bitcast(_)) => 1,
+        Operation::Map(op) if node.dtype() == DType::F64 && emulated.includes(DType::F64) => {
+            EMULATION_COST * op.cost(DType::F64)
+        }
         Operation::Map(op) => op.cost(node.dtype()),
         operation if let Some(body) = operation.body() => {
-            body.nodes().map(|(_, inner)| own_cost(inner)).sum()
+            body.nodes().map(|(_, inner)| own_cost(inner, emulated)).sum()
         }
         Operation::Gather(_) => 3,
         Operation::Const(_) | Operation::Parameter(_) => 0,
@@ -80,7 +89,7 @@ fn skips_elements(indices: &[Expr], view: &Node) -> bool {
     is_long(extent) && index.as_affine(along).is_some_and(|(slope, _)| slope.abs() > 1)
 }
 
-pub(super) fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
+pub(super) fn work_per_element(graph: &Graph, host: &HostScalars, emulated: Emulated) -> Vec<Work> {
     let mut work: Vec<Work> = Vec::with_capacity(graph.len());
     let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
     for (value, node) in graph.nodes() {
@@ -100,7 +109,7 @@ pub(super) fn work_per_element(graph: &Graph, host: &HostScalars) -> Vec<Work> {
             }
             Operation::View(ref indices) if skips_elements(indices, node) => behind.max(1.0) + SKIPPING_COST,
             Operation::View(_) | Operation::Slice => behind.max(1.0),
-            _ => own_cost(node) as f32 + behind,
+            _ => own_cost(node, emulated) as f32 + behind,
         });
         work.push(Work { shared, longest });
     }
@@ -118,7 +127,7 @@ pub(super) fn depths(graph: &Graph) -> Vec<u32> {
 }
 
 /// If a node is a matrix product, those of its rows and its columns that fit in one block, as axes of its stage's domain.
-pub(super) fn covered_axes(Reader { graph, assumptions }: Reader, value: Value) -> Vec<usize> {
+pub(super) fn covered_axes(Reader { graph, assumptions, .. }: Reader, value: Value) -> Vec<usize> {
     let Operation::Reduce { combiner: Combiner::Op(Op::Add), axes } = &graph.node(value).operation else {
         return Vec::new();
     };

@@ -5,9 +5,10 @@
 use std::fmt;
 
 use fusewire_ir::kernel::{
-    Address, AtomicOp, Block, Branch, Inst, Kernel, Loop, Memory, Source, TileProduct, Value,
+    Address, AtomicOp, Block, Branch, Function, Inst, Kernel, Loop, Memory, Source, TileProduct, Value,
 };
 use fusewire_ir::{DType, Op};
+use itertools::Itertools;
 
 /// Displays a value or an array as its identifier.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +60,16 @@ pub trait Dialect {
     /// The expression for an atomic's old value. It may use statements that this adds to `text`.
     fn atomic(&self, text: &mut Text, op: AtomicOp, at: &Address, value: Value, result: Value) -> String;
 
+    /// What precedes the `=` that names the two results of a call. They are its fields `x` and `y`.
+    fn pair(&self, _name: &str) -> String {
+        unreachable!("the capabilities emulate no type")
+    }
+
+    /// The name that a function has in the program.
+    fn callee(&self, function: &Function) -> String {
+        function.name().into()
+    }
+
     /// The expression for another work-item's value. It may use statements that this adds to `text`.
     fn shuffle(&self, _text: &mut Text, _value: Value, _from: Value, _result: Value) -> String {
         unreachable!("the capabilities offer no subgroups")
@@ -89,6 +100,16 @@ impl Text {
     /// Adds the statements of a kernel, which must have no `Lanes`.
     pub fn body(&mut self, kernel: &Kernel, dialect: &impl Dialect) {
         Printer { text: self, kernel, dialect }.block(&kernel.body);
+    }
+
+    /// Adds the statements of a [function's code](Function::code). `pair` is the type of its results.
+    pub fn function_body(&mut self, code: &Kernel, dialect: &impl Dialect, pair: &str) {
+        let Some((Inst::Store { values, .. }, statements)) = code.body.split_last() else {
+            unreachable!("a function ends by storing its results")
+        };
+        let mut printer = Printer { text: self, kernel: code, dialect };
+        statements.iter().for_each(|inst| printer.inst(inst));
+        self.line(format!("return {pair}({}, {});", Name(values[0]), Name(values[1])));
     }
 
     /// All the lines.
@@ -163,6 +184,13 @@ impl<D: Dialect> Printer<'_, D> {
                     *result,
                     self.dialect.apply(*op, self.kernel.type_of(args[args.len() - 1]), &names),
                 );
+            }
+            Inst::Call { results, function, args } => {
+                let (both, args) = (format!("{}_both", Name(results[0])), args.iter().copied().map(Name));
+                let callee = self.dialect.callee(function);
+                self.text.line(format!("{} = {callee}({});", self.dialect.pair(&both), args.format(", ")));
+                self.bind(results[0], format!("{both}.x"));
+                self.bind(results[1], format!("{both}.y"));
             }
             Inst::Load { results, at } => {
                 for (result, element) in results.iter().zip(self.dialect.load(self.text, at, results)) {

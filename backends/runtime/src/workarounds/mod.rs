@@ -6,16 +6,18 @@ mod wide;
 mod wide_casts;
 mod wide_shared;
 
-use fusewire_ir::kernel::Kernel;
+use fusewire_ir::kernel::{Function, Kernel};
 use fusewire_ir::legalise::{
-    expand_arithmetic, expand_faithful_arithmetic, multiply_by_reciprocals, serialise_lanes,
-    share_rare_branches, split_mul_high, widen_narrow_types,
+    Emulated, emulate_wide_types, expand_arithmetic, expand_emulated_doubles, expand_faithful_arithmetic,
+    multiply_by_reciprocals, serialise_lanes, share_rare_branches, split_mul_high, widen_narrow_types,
 };
 
 /// What a driver lacks or may get wrong. By default that is nothing.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Quirks {
+    /// The types that it lacks, which are made of words.
+    pub emulated: Emulated,
     /// It may lose an integer's negation.
     pub loses_negations: bool,
     /// It has no shared arrays of 64-bit elements.
@@ -67,6 +69,16 @@ impl Quirks {
         let needed = rewrites.into_iter().filter_map(|(is_needed, rewrite)| is_needed.then_some(rewrite));
         let expand =
             if self.floats == Floats::Loose { expand_arithmetic } else { expand_faithful_arithmetic };
-        needed.fold(expand(&serialise_lanes(kernel)), |kernel, rewrite| rewrite(&kernel))
+        let kernel = serialise_lanes(kernel);
+        let kernel = match self.emulated {
+            Emulated::Nothing => expand(&kernel),
+            emulated => emulate_wide_types(&expand(&expand_emulated_doubles(&kernel)), emulated),
+        };
+        needed.fold(kernel, |kernel, rewrite| rewrite(&kernel))
+    }
+
+    /// The code of a function that such a kernel calls. It is written so as to need no other workaround.
+    pub fn legalise_called(&self, function: &Function) -> Kernel {
+        if self.lacks_mul_high { split_mul_high(&function.code()) } else { function.code() }
     }
 }

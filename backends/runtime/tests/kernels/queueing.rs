@@ -6,7 +6,7 @@ use fusewire_ir::kernel::{Address, Builder};
 use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::{Backend, ErrorKind};
 
-use super::{Buffer, assert_same, backend, download, global_id, noise, upload};
+use super::{Buffer, assert_same, backend, download, global_id, ints, noise, upload};
 use crate::{Tested, open};
 
 const GROUP: u32 = 64;
@@ -120,4 +120,28 @@ fn without_a_driver_the_only_output_is_an_error_that_says_what_to_install() {
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && stderr.lines().count() == 1, "{stderr}");
     assert!(stderr.starts_with("skipped: ") && stderr.contains("install"), "{stderr}");
+}
+
+#[test]
+fn kernels_that_were_compiled_together_run_and_load_from_one_binary() {
+    let Some(backend) = backend() else { return };
+    let storing = |number: i32| {
+        let mut b = Builder::new(DType::I32, 1);
+        let (out, index, value) = (b.buffer(DType::I32, true), b.constant(0i32), b.constant(number));
+        b.store(Address::new(out, index), &[value]);
+        b.finish()
+    };
+    let kernels = [5, 6, 7].map(storing);
+    let (mut codes, binary) = backend.compile_together(&kernels.each_ref()).unwrap();
+    // SAFETY: the binary was made for these kernels.
+    let load = |binary: &[u8]| {
+        kernels.each_ref().map(|kernel| unsafe { backend.load_binary(kernel, binary) }.unwrap())
+    };
+    codes.extend(binary.as_deref().map(load).into_iter().flatten());
+    for (code, number) in codes.iter().zip([5, 6, 7].into_iter().cycle()) {
+        let out = upload(backend, &ints(DType::I32, [0]));
+        // SAFETY: the kernel writes one element.
+        unsafe { backend.launch(code, 1, &[&out], &[]) }.unwrap();
+        assert_same(download(backend, &out, DType::I32, 1), &ints(DType::I32, [number]));
+    }
 }

@@ -8,6 +8,7 @@ mod components;
 mod control;
 mod drivers;
 mod errors;
+mod exact;
 mod failures;
 mod functions;
 mod fusion;

@@ -34,6 +34,8 @@ pub struct Emitter<'a> {
     pub windows: FxHashMap<ArrayId, Window>,
     /// The arrays that are computed wherever they are read.
     pub producers: FxHashMap<ArrayId, Arc<Code>>,
+    /// The arrays whose elements go elsewhere, with the place for the first of those along the last axis.
+    pub diverted: FxHashMap<ArrayId, Address>,
     postponed_stores: Option<Vec<(ArrayId, Expr, Value)>>,
     /// An update's base, and the result that has taken its buffer over.
     taken_over: Option<(ArrayId, ArrayId)>,
@@ -50,6 +52,7 @@ impl<'a> Emitter<'a> {
             registers,
             windows,
             producers,
+            diverted: FxHashMap::default(),
             postponed_stores: None,
             taken_over: None,
             capabilities,
@@ -270,6 +273,12 @@ impl<'a> Emitter<'a> {
                 .steps(b, (&stage.steps, &wanted), position, &|_| unreachable!("a stage has no operands"));
             for &(step, array) in &stage.results {
                 match stage.sink {
+                    Sink::Store if let Some(&first) = self.diverted.get(&array) => {
+                        let step_along =
+                            position.last().and_then(Expr::as_constant).expect("the last axis is unrolled");
+                        self.registers.insert(array, values[step]);
+                        b.store(Address { offset: step_along as i32, ..first }, &[values[step]]);
+                    }
                     Sink::Store => {
                         self.produce(b, array, offset, values[step]);
                         if let Some(window) = self.windows.get(&array) {

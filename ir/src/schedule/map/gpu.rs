@@ -47,6 +47,9 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) {
             },
         );
     }
+    if let Some(stacks) = super::stacks::Stacks::choose(scheduler, nest) {
+        return stacks.schedule(scheduler, nest);
+    }
     let item = Item::storing(scheduler, nest);
     let shape = &item.domain[..item.domain.len() - usize::from(nest.short_axis().is_some())];
     let emit = |emitter: &mut Emitter, b: &mut Builder, mut at: Vec<Expr>, copies: Copies| {

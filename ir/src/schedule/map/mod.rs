@@ -4,6 +4,7 @@ mod band;
 mod cpu;
 mod gpu;
 pub mod reshapes;
+mod stacks;
 pub mod transpose;
 
 use super::Scheduler;

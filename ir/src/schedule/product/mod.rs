@@ -6,6 +6,7 @@ mod gpu;
 
 use itertools::Itertools;
 
+use crate::DType;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::Scheduler;
@@ -51,6 +52,12 @@ impl ProductSchedule {
         let [stage] = &nest.stages[..] else { return None };
         let terms = nest.reduced.iter().positions(|&reduced| reduced).exactly_one().ok()?;
         let product = Product::find(stage, &nest.domain, &nest.reduced, &scheduler.arrays)?;
+        // Emulated arithmetic is too long to write out for a whole block, and so slow that the reads cost little.
+        let is_emulated = |dtype| dtype == DType::F64 && scheduler.capabilities.emulated.includes(dtype);
+        let totals = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype);
+        if product.types.iter().flatten().copied().chain(totals).any(is_emulated) {
+            return None;
+        }
         let reaches =
             |axis: usize, least| scheduler.assumptions.at_most(scheduler.grain(least), &nest.domain[axis]);
         let is_tall = || reaches(product.axes[ROWS], MANY_ROWS);

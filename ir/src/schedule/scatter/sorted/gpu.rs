@@ -59,7 +59,7 @@ impl Chunks {
         suits.then_some(())?;
         let sum = match sum {
             Some(FloatSum::FixedPoint) => {
-                Some(scheduler.capabilities.types.contains(&DType::F64).then_some(FloatSum::Widened)?)
+                Some(scheduler.capabilities.has_natively(DType::F64).then_some(FloatSum::Widened)?)
             }
             other => other,
         };
