@@ -1,9 +1,10 @@
+use std::ops::Range;
 use std::time::Duration;
 
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::{Capabilities, Scalar};
 
-use crate::{HostData, Result};
+use crate::{Error, ErrorKind, HostData, Result};
 
 /// A device and its limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,6 +126,30 @@ pub trait Backend: Send + Sync + 'static {
         buffers: &[&Self::Buffer],
         scalars: &[Scalar],
     ) -> Result<()>;
+
+    /// Whether long launches should be [cut into parts](Backend::launch_part), since a watchdog may reset the device.
+    fn cuts_launches(&self) -> bool {
+        false
+    }
+
+    /// Runs only some of a launch's groups, of which there is at least one. A back end that
+    /// [cuts launches](Backend::cuts_launches) must have this.
+    ///
+    /// # Safety
+    /// As for [`Backend::launch`], with at least `groups.end` groups.
+    unsafe fn launch_part(
+        &self,
+        code: &Self::Code,
+        groups: Range<u64>,
+        buffers: &[&Self::Buffer],
+        scalars: &[Scalar],
+    ) -> Result<()> {
+        if groups.start > 0 {
+            return Err(Error::new(ErrorKind::Unsupported, "the back end cannot run a part of a launch"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(code, groups.end, buffers, scalars) }
+    }
 
     /// Waits for all earlier work, and reports whether it failed.
     fn finish(&self) -> Result<()>;

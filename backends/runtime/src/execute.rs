@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use fusewire_ir::Scalar;
 use fusewire_ir::program::{BufferId, Launch, LibraryCall, Program, Reading, Repeat, Step, Take};
+use fusewire_ir::{DType, Scalar};
 use itertools::Itertools;
 
 use crate::pace::Estimate;
 use crate::pool::{Pool, Resident};
-use crate::{Backend, Data, Error, HostData, Result, Storage, Timing, check_interrupt, zeroed};
+use crate::{
+    Backend, Data, Device, Error, ErrorKind, HostData, Result, Storage, Timing, check_interrupt, zeroed,
+};
 
 /// A run of light trips starts at this many, and grows while it is short. An interruption waits for its end.
 const FIRST_RUN: i32 = 64;
@@ -236,10 +238,16 @@ impl<B: Backend> Run<'_, B> {
         let scalars =
             launch.scalars.iter().map(|argument| argument.evaluate(&frame.host, self.sizes)).collect_vec();
         let groups = launch.groups.evaluate(self.sizes) as u64;
-        self.pool.admit(&kernel.estimate, groups)?;
+        let (backend, buffers) = (&self.pool.backend, buffers.collect_vec());
+        let Device { name, capabilities, .. } = backend.device();
+        if groups > u32::MAX.into() && capabilities.emulated.includes(DType::I64) {
+            return Err(Error::new(ErrorKind::Unsupported, format!("`{name}` cannot run {groups} groups")));
+        }
         self.launches.fetch_add(1, Relaxed);
-        // SAFETY: the program's verifier matched the arguments to the kernel, and showed that it writes only
-        // buffers that this run allocated or took over. `Graph::check_sizes` and the guards keep its accesses in range.
-        unsafe { self.pool.backend.launch(&kernel.code, groups, &buffers.collect_vec(), &scalars) }
+        self.pool.launch((&kernel.estimate, &scalars), groups, |part| {
+            // SAFETY: the program's verifier matched the arguments to the kernel, and showed that it writes only
+            // buffers that this run allocated or took over. `Graph::check_sizes` and the guards keep its accesses in range.
+            unsafe { backend.launch_part(&kernel.code, part, &buffers, &scalars) }
+        })
     }
 }

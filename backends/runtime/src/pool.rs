@@ -1,10 +1,11 @@
 //! Keeps released buffers, so that a steady loop asks the device for nothing.
 
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fusewire_ir::Family;
+use fusewire_ir::{Family, Scalar};
 use parking_lot::Mutex;
 
 use crate::pace::{Estimate, Pace};
@@ -67,11 +68,16 @@ impl<B: Backend> Pool<B> {
         })
     }
 
-    /// To be called before each launch. A CPU queues nothing.
-    pub fn admit(&self, kernel: &Arc<Estimate>, groups: u64) -> Result<()> {
+    /// Gives `launch` each part of a kernel's groups, at a pace that the device can keep. A CPU queues nothing.
+    pub fn launch(
+        &self,
+        kernel: (&Arc<Estimate>, &[Scalar]),
+        groups: u64,
+        launch: impl Fn(Range<u64>) -> Result<()>,
+    ) -> Result<()> {
         match self.backend.device().capabilities.family {
-            Family::Cpu => Ok(()),
-            Family::Gpu => self.pace.admit(&self.backend, kernel, groups),
+            Family::Cpu => launch(0..groups),
+            Family::Gpu => self.pace.launch(&self.backend, kernel, groups, launch),
         }
     }
 

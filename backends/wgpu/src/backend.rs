@@ -1,5 +1,6 @@
 //! Compiles kernels to pipelines, and turns launches into dispatches.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -311,7 +312,22 @@ impl Backend for Wgpu {
         buffers: &[&wgpu::Buffer],
         scalars: &[Scalar],
     ) -> Result<()> {
-        let (mut batch, mut first) = (self.queue.batch(), 0);
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_part(code, 0..groups, buffers, scalars) }
+    }
+
+    fn cuts_launches(&self) -> bool {
+        self.device().hardware
+    }
+
+    unsafe fn launch_part(
+        &self,
+        code: &Code,
+        part: Range<u64>,
+        buffers: &[&wgpu::Buffer],
+        scalars: &[Scalar],
+    ) -> Result<()> {
+        let (mut batch, mut first, groups) = (self.queue.batch(), part.start, part.end);
         // Whole rows, then what is left: no group is spare, so no kernel needs a test for one.
         while first < groups {
             let columns = (groups - first).min(ROW);

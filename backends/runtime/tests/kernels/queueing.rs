@@ -145,3 +145,19 @@ fn kernels_that_were_compiled_together_run_and_load_from_one_binary() {
         assert_same(download(backend, &out, DType::I32, 1), &ints(DType::I32, [number]));
     }
 }
+
+#[test]
+fn a_part_of_a_launch_runs_its_own_groups_alone() {
+    let Some(backend) = backend() else { return };
+    let mut b = Builder::new(DType::I32, GROUP);
+    let (out, id) = (b.buffer(DType::I32, true), global_id(&mut b, GROUP));
+    b.store(Address::new(out, id), &[id]);
+    let (code, len) = (backend.compile(&b.finish()).unwrap(), 9 * i64::from(GROUP));
+    let out = upload(backend, &ints(DType::I32, (0..len).map(|_| -1)));
+    for groups in [5..8, 0..2] {
+        // SAFETY: the buffer has an element for each work-item of nine groups.
+        unsafe { backend.launch_part(&code, groups, &[&out], &[]) }.unwrap();
+    }
+    let wanted = (0..len).map(|id| if matches!(id / i64::from(GROUP), 0..2 | 5..8) { id } else { -1 });
+    assert_same(download(backend, &out, DType::I32, len as usize), &ints(DType::I32, wanted));
+}

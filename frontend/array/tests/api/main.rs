@@ -29,6 +29,7 @@ mod thresholds;
 mod totals;
 mod updates;
 mod values;
+mod watchdog;
 
 use fusewire::prelude::*;
 use itertools::Itertools;
