@@ -3,17 +3,22 @@
 use std::sync::LazyLock;
 
 use fusewire_ir::{Capabilities, DType, Family};
-use fusewire_runtime::{Device, Error, ErrorKind, Process, Result};
+use fusewire_runtime::{Candidate, Device, Error, ErrorKind, Process, Result, Support};
+use itertools::Itertools;
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
-    CL_FP_DENORM,
+    CL_FP_DENORM, CL_FP_INF_NAN, CL_FP_ROUND_TO_NEAREST,
 };
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
+use opencl3::platform::Platform;
 
 use crate::dialect::Ptx;
 
 const DRIVER_ADVICE: &str =
     "install your GPU's OpenCL driver, or PoCL to run on the CPU (Debian: pocl-opencl-icd)";
+
+const RUSTICL_ADVICE: &str = "Mesa's rusticl lists a GPU only if RUSTICL_ENABLE names its driver, \
+                              as in RUSTICL_ENABLE=radeonsi for AMD or RUSTICL_ENABLE=iris for Intel";
 
 /// A device, with what the back end alone needs to know of it.
 pub(crate) struct Found {
@@ -26,17 +31,29 @@ pub(crate) struct Found {
     pub ptx: Ptx,
     /// Whether a bus lies between its memory and the host's.
     pub is_discrete: bool,
+    support: Support,
 }
 
 /// The drivers are asked once, since some cannot start up on two threads at a time.
 static FOUND: LazyLock<Result<Vec<Found>>> = LazyLock::new(search);
 
-/// The OpenCL devices, real GPUs first.
+/// The OpenCL devices, real GPUs first, and among those the discrete ones.
 ///
 /// # Errors
 /// [`ErrorKind::Unavailable`] if there is none.
 pub fn devices() -> Result<Vec<Device>> {
     Ok(found()?.iter().map(|found| found.device.clone()).collect())
+}
+
+/// The same, for `auto`.
+pub fn candidates() -> Result<Vec<Candidate>> {
+    Ok(found()?.iter().map(Found::candidate).collect())
+}
+
+impl Found {
+    fn candidate(&self) -> Candidate {
+        Candidate { device: self.device.clone(), is_discrete: self.is_discrete, support: self.support }
+    }
 }
 
 pub(crate) fn found() -> Result<&'static [Found]> {
@@ -55,29 +72,77 @@ fn search() -> Result<Vec<Found>> {
     // One broken driver does not hide the devices of the others.
     let ids =
         platforms.iter().flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
-    let mut found: Vec<Found> = ids.filter_map(|id| examine(id.into()).ok().flatten()).collect();
-    if found.is_empty() {
-        return Err(unavailable(format!("there is no usable OpenCL device: {DRIVER_ADVICE}")));
+    let (mut found, mut refusals) = (Vec::new(), Vec::new());
+    for handle in ids.map(opencl3::device::Device::from) {
+        match examine(handle).unwrap_or_else(|error| Err(format!("does not answer ({error})"))) {
+            Ok(usable) => found.push(usable),
+            Err(why) => refusals.push(format!("{} {why}", handle.name().unwrap_or_default().trim())),
+        }
     }
-    found.sort_by_key(|found| !found.device.hardware);
+    if found.is_empty() {
+        let names = platforms.iter().filter_map(|platform| platform.name().ok()).collect_vec();
+        return Err(unavailable(format!("there is no usable OpenCL device: {}", advice(&names, &refusals))));
+    }
+    found.sort_by_key(|found| order(&found.candidate()));
     found.iter_mut().zip(0..).for_each(|(found, index)| found.device.name = format!("opencl:{index}"));
     Ok(found)
 }
 
-fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
-    // The full profile promises 64-bit integers, infinities and NaN.
-    let usable = handle.available()? && handle.compiler_available()? && handle.profile()? == "FULL_PROFILE";
-    if !usable || handle.endian_little()? != cfg!(target_endian = "little") {
-        return Ok(None);
+/// What to do about platforms with these names, whose devices were all refused.
+fn advice(platforms: &[String], refusals: &[String]) -> String {
+    let needs_enabling = refusals.is_empty() && platforms.iter().any(|name| name == "rusticl");
+    let advice = needs_enabling.then_some(RUSTICL_ADVICE).into_iter().chain([DRIVER_ADVICE]);
+    refusals.iter().map(String::as_str).chain([advice.format(". Otherwise ").to_string().as_str()]).join("; ")
+}
+
+fn order(candidate: &Candidate) -> impl Ord + use<> {
+    let is_avoided = matches!(candidate.support, Support::Avoided(_));
+    (!candidate.device.hardware, is_avoided, !candidate.is_discrete, candidate.support)
+}
+
+/// How well the platform with this name serves its GPUs.
+fn support(platform: &str) -> Support {
+    let makers = ["NVIDIA CUDA", "AMD Accelerated Parallel Processing", "Intel(R) OpenCL"];
+    match platform {
+        "Apple" => Support::Avoided("Apple has deprecated its OpenCL, and Metal serves the same GPU"),
+        "Clover" => Support::Avoided("Mesa's Clover has only OpenCL 1.1, and cannot compile for newer GPUs"),
+        _ if makers.iter().any(|maker| platform.starts_with(maker)) => Support::Compute,
+        _ => Support::Partial,
+    }
+}
+
+/// What kernels need of the full profile, and a device of the embedded profile lacks. rusticl reports that profile
+/// for its limits on images alone.
+fn embedded_shortfall(extensions: &str, singles: u64) -> Option<&'static str> {
+    let needs = [
+        (extensions.split_whitespace().contains(&"cles_khr_int64"), "has no 64-bit integers"),
+        (singles & CL_FP_INF_NAN != 0, "has no infinities or NaN"),
+        (singles & CL_FP_ROUND_TO_NEAREST != 0, "does not round to nearest"),
+    ];
+    needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, shortfall)| shortfall)
+}
+
+/// The inner error tells why the device cannot be used.
+fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, String>> {
+    let (extensions, singles) = (handle.extensions()?, handle.single_fp_config()?);
+    let is_embedded = handle.profile()? != "FULL_PROFILE";
+    let shortfalls = [
+        (!handle.available()?).then_some("is not available"),
+        (!handle.compiler_available()?).then_some("has no compiler"),
+        (handle.endian_little()? != cfg!(target_endian = "little")).then_some("has another byte order"),
+        embedded_shortfall(&extensions, singles).filter(|_| is_embedded),
+    ];
+    if let Some(why) = shortfalls.into_iter().flatten().next() {
+        return Ok(Err(why.into()));
     }
     let mut capabilities = Capabilities::new(Family::Gpu);
     let doubles = handle.double_fp_config().is_ok_and(|config| config != 0);
     capabilities.types.retain(|&dtype| doubles || dtype != DType::F64);
-    let singles = handle.single_fp_config()?;
     let rounds_correctly = singles & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
     capabilities.rounding.flushes_subnormals = singles & CL_FP_DENORM == 0;
     if !rounds_correctly {
-        (capabilities.rounding.divide_half_ulps, capabilities.rounding.sqrt_half_ulps) = (5, 6);
+        (capabilities.rounding.divide_half_ulps, capabilities.rounding.sqrt_half_ulps) =
+            if is_embedded { (6, 8) } else { (5, 6) };
     }
     capabilities.compute_units = handle.max_compute_units()?;
     // No argument takes more than eight bytes, padding included, and legalisation may add one.
@@ -90,7 +155,6 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
     capabilities.shared_element_bytes = 1;
     capabilities.barriers_order_buffers = true;
     capabilities.max_buffer_bytes = handle.max_mem_alloc_size()?;
-    let extensions = handle.extensions()?;
     if extensions.contains("cl_khr_int64_base_atomics") {
         capabilities.atomic_sum_types.extend([DType::I64, DType::U64]);
     }
@@ -107,18 +171,63 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Option<Found>> {
         }
     }
     fusewire_runtime::emulate_missing_types(&mut capabilities);
-    let hardware =
-        handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0 && handle.dev_type()? & CL_DEVICE_TYPE_CPU == 0;
-    let platform = opencl3::platform::Platform::new(handle.platform()?);
-    let driver =
-        [platform.version()?, handle.name()?, handle.version()?, handle.driver_version()?].join("\n");
-    Ok(Some(Found {
+    let name = handle.name()?;
+    // Behind a translation layer these call themselves GPUs, but keep their names.
+    let is_software = name.contains("llvmpipe") || name.contains("Microsoft Basic Render Driver");
+    let hardware = handle.dev_type()? & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU;
+    let platform = Platform::new(handle.platform()?);
+    let driver = [platform.version()?, name.clone(), handle.version()?, handle.driver_version()?].join("\n");
+    Ok(Ok(Found {
         handle,
         driver,
-        device: Device::new("opencl", handle.name()?.trim(), hardware, capabilities),
+        device: Device::new("opencl", name.trim(), hardware && !is_software, capabilities),
         memory_bytes: handle.global_mem_size()?,
         rounds_correctly,
         ptx,
         is_discrete: handle.host_unified_memory().is_ok_and(|unified| !unified),
+        support: support(&platform.name()?),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn discrete_gpus_come_first_and_software_last() {
+        let wanted = [
+            ("NVIDIA CUDA", true, true),
+            ("rusticl", true, true),
+            ("Intel(R) OpenCL HD Graphics", true, false),
+            ("rusticl", true, false),
+            ("Clover", true, true),
+            ("Apple", true, false),
+            ("Portable Computing Language", false, false),
+        ];
+        let sorted = wanted.into_iter().rev().sorted_by_key(|&(platform, hardware, is_discrete)| {
+            let device = Device::new("opencl", platform, hardware, Capabilities::new(Family::Gpu));
+            order(&Candidate { device, is_discrete, support: support(platform) })
+        });
+        assert_eq!(sorted.collect_vec(), wanted);
+    }
+
+    #[test]
+    fn the_embedded_profile_is_refused_only_for_what_it_lacks() {
+        let (wide, ieee) = ("cl_khr_il_program cles_khr_int64", CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST);
+        assert_eq!(embedded_shortfall(wide, ieee), None);
+        assert_eq!(embedded_shortfall("cl_khr_int64_base_atomics", ieee), Some("has no 64-bit integers"));
+        assert_eq!(embedded_shortfall(wide, CL_FP_ROUND_TO_NEAREST), Some("has no infinities or NaN"));
+        assert_eq!(embedded_shortfall(wide, CL_FP_INF_NAN), Some("does not round to nearest"));
+    }
+
+    #[test]
+    fn advice_names_what_was_refused_or_what_rusticl_needs() {
+        let rusticl = ["Clover".into(), "rusticl".into()];
+        assert!(advice(&rusticl, &[]).contains("RUSTICL_ENABLE=radeonsi"));
+        assert_eq!(advice(&rusticl[..1], &[]), DRIVER_ADVICE);
+        assert_eq!(
+            advice(&rusticl, &["X has no compiler".into()]),
+            format!("X has no compiler; {DRIVER_ADVICE}")
+        );
+    }
 }

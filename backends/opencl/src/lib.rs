@@ -7,4 +7,6 @@ mod health;
 mod pinned;
 
 pub use backend::OpenCl;
+#[doc(hidden)]
+pub use devices::candidates;
 pub use devices::devices;

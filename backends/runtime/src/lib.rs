@@ -8,6 +8,7 @@ mod binary;
 mod block;
 #[doc(hidden)]
 pub mod cache;
+mod candidate;
 mod compiler;
 mod data;
 mod disk;
@@ -33,6 +34,8 @@ pub use backend::{Backend, Device};
 pub use binary::Binary;
 #[doc(hidden)]
 pub use block::HostBlock;
+#[doc(hidden)]
+pub use candidate::{Candidate, Support};
 #[doc(hidden)]
 pub use data::zeroed;
 pub use data::{Data, HostData, Storage};

@@ -4,7 +4,7 @@ use std::env;
 use std::sync::OnceLock;
 
 use fusewire_ir::{Capabilities, DType, Family};
-use fusewire_runtime::{Device, Error, ErrorKind, Process, Result};
+use fusewire_runtime::{Candidate, Device, Error, ErrorKind, Process, Result, Support};
 use wgpu::{Backends, DeviceType, Features};
 
 use crate::shader::Profile;
@@ -40,6 +40,11 @@ impl Api {
                  DX12 miscompiles some loops"
             }
             Api::Metal => "Metal needs macOS or iOS",
+            Api::Vulkan if cfg!(target_vendor = "apple") => "Apple's systems have no Vulkan; use `metal`",
+            Api::Any if cfg!(target_vendor = "apple") => {
+                "Metal offers no GPU here, as in some virtual machines"
+            }
+            Api::Any | Api::Vulkan if cfg!(windows) => "install the driver from your GPU's maker",
             Api::Any | Api::Vulkan => {
                 "install your GPU's driver, or lavapipe to run on the CPU (Debian: libvulkan1 and mesa-vulkan-drivers)"
             }
@@ -79,12 +84,28 @@ pub(crate) struct Found {
     pub profile: Profile,
 }
 
-/// The devices that an API offers, real GPUs first.
+/// The devices that an API offers, real GPUs first, and among those the discrete ones.
 ///
 /// # Errors
 /// [`ErrorKind::Unavailable`] if there is none.
 pub fn devices(api: Api) -> Result<Vec<Device>> {
     Ok(search(api)?.into_iter().map(|found| found.device).collect())
+}
+
+/// The devices of every API, for `auto`.
+pub fn candidates() -> Result<Vec<Candidate>> {
+    let candidate = |found: Found| Candidate {
+        is_discrete: found.is_discrete(),
+        device: found.device,
+        support: Support::Graphics,
+    };
+    Ok(search(Api::Any)?.into_iter().map(candidate).collect())
+}
+
+impl Found {
+    fn is_discrete(&self) -> bool {
+        self.adapter.get_info().device_type == DeviceType::DiscreteGpu
+    }
 }
 
 pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
@@ -98,9 +119,8 @@ pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
         let message = format!("there is no `{}` device: {}", api.target_name(), api.advice());
         return Err(Error::new(ErrorKind::Unavailable, message));
     }
-    found.sort_by_key(|found| {
-        (!found.device.hardware, found.adapter.get_info().device_type != DeviceType::DiscreteGpu)
-    });
+    // Windows lists a GPU for Vulkan and for DX12. Only the first has `f64`, and can be held to float arithmetic as written.
+    found.sort_by_key(|found| (!found.device.hardware, !found.is_discrete(), found.profile.strict.is_none()));
     found
         .iter_mut()
         .zip(0..)

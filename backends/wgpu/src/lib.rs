@@ -18,6 +18,8 @@ mod transfer;
 )]
 mod vulkan;
 
+#[doc(hidden)]
+pub use adapters::candidates;
 pub use adapters::{Api, devices};
 pub use backend::Wgpu;
 pub use shader::wgsl;

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 #[cfg(feature = "cpu")]
 use fusewire_cpu::X64;
-use fusewire_runtime::{Device, Error, ErrorKind, Result};
+use fusewire_runtime::{Candidate, Device, Error, ErrorKind, Result};
 
 use super::Target;
 
@@ -216,16 +216,18 @@ pub(super) fn devices() -> impl Iterator<Item = Device> {
     let on_host = ["reference", "multicore", "x64:avx512", "x64:avx2"]
         .into_iter()
         .filter_map(|name| open(name, None)?.ok());
-    on_host.map(|target| target.device().clone()).chain(accelerators())
+    on_host
+        .map(|target| target.device().clone())
+        .chain(candidates().flatten().map(|candidate| candidate.device))
 }
 
-/// Each driver is loaded only when the iterator reaches it.
-pub(super) fn accelerators() -> impl Iterator<Item = Device> {
-    const DRIVERS: &[fn() -> Result<Vec<Device>>] = &[
+/// The devices of each GPU API. Its drivers are loaded only when the iterator reaches it.
+pub(super) fn candidates() -> impl Iterator<Item = Vec<Candidate>> {
+    const APIS: &[fn() -> Result<Vec<Candidate>>] = &[
         #[cfg(feature = "opencl")]
-        fusewire_opencl::devices,
+        fusewire_opencl::candidates,
         #[cfg(feature = "wgpu")]
-        || fusewire_wgpu::devices(fusewire_wgpu::Api::Any),
+        fusewire_wgpu::candidates,
     ];
-    DRIVERS.iter().flat_map(|list| list().unwrap_or_default())
+    APIS.iter().map(|list| list().unwrap_or_default())
 }

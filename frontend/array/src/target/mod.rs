@@ -1,6 +1,7 @@
 //! Targets: where arrays are computed.
 
 mod assign;
+mod auto;
 mod built_in;
 mod memory;
 #[cfg(feature = "mpi")]
@@ -15,6 +16,7 @@ mod untracked;
 use std::fmt;
 use std::sync::Arc;
 
+pub use auto::AutoChoice;
 pub use built_in::*;
 use fusewire_ir::passes::Passes;
 use fusewire_runtime::{Binary, Device, Evaluator, Explanation, Result, Stats, Timing};

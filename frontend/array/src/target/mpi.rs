@@ -9,7 +9,7 @@ use fusewire_mpi::{Distributed, Job};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
-use super::{MulticoreTarget, Target, X64Target, built_in};
+use super::{MulticoreTarget, Target, X64Target, auto, built_in};
 
 /// The ranks that `mpirun` or `srun` started. Each runs the whole program, and holds a share of each large array.
 ///
@@ -95,10 +95,7 @@ fn open_local(name: &str, world: &World) -> Result<Target> {
         "x64" => X64Target::with_threads(world.threads).map(Target::from),
         "x64:avx2" => built_in::open_x64(Some(fusewire_cpu::X64::Avx2), world.threads.try_into().ok()),
         "x64:avx512" => built_in::open_x64(Some(fusewire_cpu::X64::Avx512), world.threads.try_into().ok()),
-        "auto" => match built_in::accelerators().find(|device| device.hardware) {
-            Some(device) => open_local(device.name.split(':').next().unwrap_or_default(), world),
-            None => open_local("cpu", world),
-        },
+        "auto" => auto::open(world.rank_on_host, &|name| open_local(name, world)),
         _ => {
             let devices = built_in::devices_of(name);
             let has_gpu = devices.iter().any(|device| device.hardware);

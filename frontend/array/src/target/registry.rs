@@ -7,7 +7,7 @@ use fusewire_runtime::{Device, Error, ErrorKind, Result};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Target, built_in};
+use super::{Target, auto, built_in};
 
 type Opener = Arc<dyn Fn() -> Result<Target> + Send + Sync>;
 
@@ -25,7 +25,7 @@ impl Target {
     /// | Name | Meaning |
     /// |---|---|
     /// | `cpu` | The fastest CPU target here |
-    /// | `auto` | A hardware GPU if there is one, and otherwise `cpu` |
+    /// | `auto` | The best GPU that gets a trial kernel right, and otherwise `cpu`. [`Target::auto_choice`] tells why |
     /// | `reference` | The plain interpreter |
     /// | `multicore` | SIMD code from Cranelift, on every core |
     /// | `x64`, `x64:avx2`, `x64:avx512` | Wider x86 vectors, on every core; `x64` takes the widest here |
@@ -95,11 +95,7 @@ fn is_built_in(name: &str) -> bool {
 fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
     match name {
         "cpu" => alias(built_in::fastest_cpu()),
-        "auto" => alias(
-            &built_in::accelerators()
-                .find(|device| device.hardware)
-                .map_or("cpu".into(), |device| device.name),
-        ),
+        "auto" => auto::open(0, &alias),
         _ if REGISTERED.lock().contains_key(name) => open_quietly(name),
         _ => open_quietly(name).map_err(|error| {
             let here = built_in::devices().map(|device| format!("{} ({})", device.name, device.description));

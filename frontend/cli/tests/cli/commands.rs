@@ -23,6 +23,27 @@ fn targets_lists_names_that_open() {
 }
 
 #[test]
+fn targets_tells_what_auto_takes_and_why_it_takes_no_other_gpu() {
+    let folder = Folder::new();
+    let listed: Vec<serde_json::Value> = serde_json::from_str(&folder.run("targets --json")).unwrap();
+    let table = folder.run("targets");
+    assert_eq!(listed.iter().filter(|target| target["auto"] == true).count(), 1);
+    for target in listed {
+        let name = target["name"].as_str().unwrap();
+        match target["passed_over"].as_str() {
+            Some(why) => assert!(table.contains(&format!("not {name}: {why}")), "{table}"),
+            None if target["auto"] == true => {
+                assert!(
+                    target["hardware"] == true && table.contains(&format!("auto takes {name}\n")),
+                    "{table}"
+                );
+            }
+            None => assert!(!name.starts_with("opencl") && !name.starts_with("wgpu"), "{name} has no reason"),
+        }
+    }
+}
+
+#[test]
 fn options_reach_the_filter() {
     let folder = Folder::new();
     let original = pattern(12, 7);
