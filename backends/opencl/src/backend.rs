@@ -262,6 +262,10 @@ impl Backend for OpenCl {
         false
     }
 
+    fn is_lost(&self) -> bool {
+        self.health.has_failed()
+    }
+
     fn compile(&self, kernel: &Kernel) -> Result<Mutex<Code>> {
         Ok(self.build(&[kernel])?.0.remove(0))
     }

@@ -33,8 +33,7 @@ impl Health {
     /// Takes the outcome of waiting for queued work. Any buffer may be wrong after a failure, so it is final.
     pub fn waited<T>(&self, outcome: opencl3::Result<T>) -> Result<()> {
         if let Err(error) = outcome {
-            let message = format!("`{}` failed while it ran queued work: {error}", self.name);
-            self.failure.get_or_init(|| Error::new(ErrorKind::Device, message));
+            self.failure.get_or_init(|| Error::lost(&self.name, format!("queued work ended with {error}")));
         }
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
@@ -47,6 +46,10 @@ impl Health {
             Err(error) if is_lack_of_memory(&error) => Err(self.refused(action, error)),
             Err(error) => self.waited(Err::<(), _>(error)),
         }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
     }
 
     pub fn allocated(&self) -> u64 {
@@ -83,7 +86,7 @@ impl<T> DerefMut for Held<T> {
 impl<T> Drop for Held<T> {
     fn drop(&mut self) {
         self.health.allocated.fetch_sub(self.bytes, Relaxed);
-        if self.health.failure.get().is_some() {
+        if self.health.has_failed() {
             std::mem::forget(self.object.take());
         }
     }

@@ -51,6 +51,11 @@ pub trait Backend: Send + Sync + 'static {
         true
     }
 
+    /// Whether the device has failed for good, so that only a new back end can use it. This does not wait.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
     /// Compiles a verified kernel that is within the capabilities.
     fn compile(&self, kernel: &Kernel) -> Result<Self::Code>;
 

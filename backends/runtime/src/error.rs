@@ -60,6 +60,13 @@ impl Error {
         Error(Arc::new(Fields { kind, message: message.to_string(), operation: None, place: None }))
     }
 
+    /// The error of a target that is [lost](crate::Backend::is_lost).
+    pub fn lost(target: &str, why: impl fmt::Display) -> Error {
+        let message =
+            format!("`{target}` failed: {why}. Its arrays are lost; to go on, open it again by name");
+        Error::new(ErrorKind::Device, message)
+    }
+
     /// What went wrong, in broad terms.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -13,6 +13,11 @@ pub trait Evaluator: Send + Sync {
     /// The device and its limits.
     fn device(&self) -> &Device;
 
+    /// Whether the device has failed for good, so that its name should open a new evaluator. This does not wait.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
     /// The same elements, in the storage that this evaluator computes with. Its own is returned as it is.
     fn import(&self, data: &Data) -> Result<Data>;
 

@@ -225,6 +225,10 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         self.pool.backend.device()
     }
 
+    fn is_lost(&self) -> bool {
+        self.pool.backend.is_lost()
+    }
+
     fn import(&self, data: &Data) -> Result<Data> {
         if data.downcast_ref::<Resident<B>>().is_some_and(|resident| resident.belongs_to(&self.pool)) {
             return Ok(data.clone());

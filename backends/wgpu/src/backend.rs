@@ -21,6 +21,10 @@ const STORAGE: BufferUsages = BufferUsages::STORAGE
     .union(BufferUsages::COPY_SRC)
     .union(BufferUsages::COPY_DST);
 
+/// A wait makes sure that work ran, by a read, once that work is this old. No watchdog stops shorter work, and a read at
+/// every wait would slow those for short kernels.
+const SUSPECT_AGE: Duration = Duration::from_millis(100);
+
 /// A device of wgpu's, as a [`Backend`].
 ///
 /// lavapipe leaves a work-item's loops after 65,535 trips in all. There, the launch of a kernel that has
@@ -253,6 +257,10 @@ impl Backend for Wgpu {
         false
     }
 
+    fn is_lost(&self) -> bool {
+        self.queue.health.check().is_err()
+    }
+
     fn compile(&self, kernel: &Kernel) -> Result<Code> {
         self.compile_with(kernel, None)
     }
@@ -350,7 +358,8 @@ impl Backend for Wgpu {
     }
 
     fn finish(&self) -> Result<()> {
-        self.queue.finish_within(None).map(drop)
+        self.queue.finish_within(None)?;
+        if self.queue.has_unread_work(SUSPECT_AGE) { self.read(&self.status, &mut [0; 4]) } else { Ok(()) }
     }
 
     fn finish_within(&self, time: Duration) -> Result<bool> {
@@ -364,6 +373,10 @@ impl Backend for Wgpu {
 
 #[cfg(test)]
 mod tests {
+    use fusewire::{Array, Target};
+    use fusewire_ir::DType;
+    use fusewire_ir::kernel::{Address, Builder};
+
     use super::*;
 
     fn open(api: Api) -> Option<Wgpu> {
@@ -386,14 +399,80 @@ mod tests {
     fn work_that_was_queued_when_the_device_was_lost_gives_an_error() {
         let Some(backend) = open(Api::Any) else { return };
         let device = backend.queue.device.clone();
-        let target = fusewire::Target::new(fusewire_runtime::Pipeline::new(backend));
-        let doubled = |values| target.eval(fusewire::Array::<i32>::from(values) * 2);
+        let target = Target::new(fusewire_runtime::Pipeline::new(backend));
+        let doubled = |values| target.eval(Array::<i32>::from(values) * 2);
         assert_eq!(doubled(vec![1; 9]).unwrap().to_vec(), Ok(vec![2; 9]));
         let queued = doubled(vec![2; 9]).unwrap();
         device.destroy();
         for outcome in [queued.to_vec(), doubled(vec![3; 9]).and_then(|later| later.to_vec())] {
             assert_eq!(outcome.map_err(|error| error.kind()), Err(ErrorKind::Device));
         }
+    }
+
+    /// Launches a kernel that stores a number. It is too small to be submitted at once.
+    fn store(backend: &Wgpu, buffer: &wgpu::Buffer, number: u32) {
+        let mut b = Builder::new(DType::I32, 1);
+        let (out, zero, value) = (b.buffer(DType::U32, true), b.constant(0), b.argument(DType::U32));
+        b.store(Address::new(out, zero), &[value]);
+        let code = backend.compile(&b.finish()).unwrap();
+        let arguments = code.interface.arguments(0, &[number.into()]);
+        backend.dispatch(&mut backend.queue.batch(), &code, (1, 1), &[buffer], arguments).unwrap();
+    }
+
+    #[test]
+    fn work_that_was_dropped_in_silence_is_an_error_even_after_work_that_ran() {
+        // Each size is read in another way.
+        for bytes in [4, 64 << 10, 9 << 20] {
+            let Some(backend) = open(Api::Any) else { return };
+            let ([buffer, other], mut found) =
+                ([bytes, 64].map(|bytes| backend.allocate(bytes).unwrap()), vec![0; bytes]);
+            store(&backend, &buffer, 1);
+            for _ in 0..2 {
+                backend.read(&buffer, &mut found).unwrap();
+                assert_eq!(found[..4], [1, 0, 0, 0]);
+            }
+            store(&backend, &buffer, 2);
+            backend.queue.batch().lose();
+            store(&backend, &other, 3);
+            backend.submit().unwrap();
+            assert!(!backend.is_lost());
+            let error = backend.read(&buffer, &mut found).unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::Device && error.to_string().contains("did not run"),
+                "{error}"
+            );
+            assert!(backend.is_lost() && backend.finish() == Err(error));
+        }
+    }
+
+    #[test]
+    fn a_wait_notices_that_long_work_was_dropped() {
+        let Some(backend) = open(Api::Any) else { return };
+        store(&backend, &backend.allocate(64).unwrap(), 1);
+        backend.queue.batch().lose();
+        std::thread::sleep(SUSPECT_AGE);
+        assert_eq!(backend.finish().map_err(|error| error.kind()), Err(ErrorKind::Device));
+    }
+
+    #[test]
+    fn a_name_opens_a_new_target_once_its_device_is_lost() {
+        static LATEST: parking_lot::Mutex<Option<wgpu::Device>> = parking_lot::Mutex::new(None);
+        let open = || {
+            let backend = Wgpu::open(Api::Any, None)?;
+            *LATEST.lock() = Some(backend.queue.device.clone());
+            Ok(Target::new(fusewire_runtime::Pipeline::new(backend)))
+        };
+        Target::register("mortal", open).unwrap();
+        let Some(first) = fusewire_skip::unless_absent(Target::named("mortal")) else { return };
+        let doubled = |target: &Target| target.eval(Array::from(vec![1i32; 9]) * 2);
+        let old = doubled(&first).unwrap();
+        LATEST.lock().take().unwrap().destroy();
+        assert!(old.to_vec().unwrap_err().to_string().contains("open it again"));
+        let second = Target::named("mortal").unwrap();
+        assert!(first.is_lost() && !second.is_lost());
+        assert_eq!(doubled(&second).unwrap().to_vec(), Ok(vec![2; 9]));
+        assert_eq!(Target::named("mortal").unwrap().stats().launches, 1);
+        assert!(old.to(&second).is_err());
     }
 
     #[test]

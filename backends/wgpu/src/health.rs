@@ -28,9 +28,7 @@ impl Health {
 
     /// Queued work was lost, so any buffer may be wrong from now on. Gives the first such failure.
     pub fn fail(&self, why: impl Display) -> Error {
-        self.failure
-            .get_or_init(|| Error::new(ErrorKind::Device, format!("`{}` failed: {why}", self.name)))
-            .clone()
+        self.failure.get_or_init(|| Error::lost(&self.name, why)).clone()
     }
 
     pub fn check(&self) -> Result<()> {

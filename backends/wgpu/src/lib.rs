@@ -10,6 +10,7 @@ mod dialect;
 mod health;
 mod queue;
 mod shader;
+mod tally;
 mod transfer;
 // These are the systems for which wgpu builds its Vulkan back end.
 #[cfg_attr(

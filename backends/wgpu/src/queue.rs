@@ -10,6 +10,7 @@ use wgpu::BufferUsages;
 use wgpu::wgc::device::WaitIdleError;
 
 use crate::health::Health;
+use crate::tally::Tally;
 
 /// A GPU pauses between submissions. So an idle one is given its first batch as soon as that has enough work-items
 /// to hide the cost, and then batches that grow, each of which is encoded while it runs the last.
@@ -49,7 +50,6 @@ pub(crate) struct Queue {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 struct State {
     dispatches: Vec<Dispatch>,
     items: u64,
@@ -62,6 +62,7 @@ struct State {
     /// Bytes that were written since the last submission. wgpu copies them at the start of the next.
     staged: usize,
     in_flight: VecDeque<SubmissionIndex>,
+    tally: Tally,
 }
 
 pub(crate) struct Dispatch {
@@ -87,8 +88,18 @@ impl Queue {
         let ring =
             device.create_buffer(&descriptor(RING_BYTES, BufferUsages::UNIFORM | BufferUsages::COPY_DST));
         let ring_alignment = device.limits().min_uniform_buffer_offset_alignment as usize;
-        health.check()?;
-        Ok(Queue { device, health, queue, ring, ring_alignment, poll_time, state: Mutex::default() })
+        let state = Mutex::new(State {
+            dispatches: Vec::new(),
+            items: 0,
+            quota: 0,
+            submitted: None,
+            bind_groups: HashMap::new(),
+            ring: Vec::new(),
+            staged: 0,
+            in_flight: VecDeque::new(),
+            tally: Tally::new(&device, &health)?,
+        });
+        Ok(Queue { device, health, queue, ring, ring_alignment, poll_time, state })
     }
 
     pub fn allocate(&self, bytes: usize, usage: BufferUsages) -> Result<wgpu::Buffer> {
@@ -129,6 +140,11 @@ impl Queue {
         let last = batch.state.in_flight.back().copied();
         drop(batch);
         last.map_or_else(|| self.health.check().map(|()| true), |last| self.wait_within(last, time))
+    }
+
+    /// Whether some work is older than this, and no read has shown yet that it ran.
+    pub fn has_unread_work(&self, age: Duration) -> bool {
+        self.state.lock().tally.unread_since().is_some_and(|since| since.elapsed() > age)
     }
 
     /// wgpu frees a dropped buffer when it next polls, if no bind group and no pending work holds it.
@@ -247,13 +263,35 @@ impl<'a> Batch<'a> {
 
     /// Submits the dispatches, and then whatever `last` encodes.
     pub fn submit(&mut self, last: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<SubmissionIndex> {
-        let (Queue { device, health, queue, ring, .. }, state) = (self.queue, &mut *self.state);
+        let mut encoder = self.encode(false);
+        last(&mut encoder);
+        self.hand_over(encoder)
+    }
+
+    /// Submits the dispatches, then copies `size` bytes of a buffer to the start of `staging`, and the tally after them.
+    /// Gives what that must be. `held` is the tally that is there already, if that is known.
+    pub fn submit_read(
+        &mut self,
+        (buffer, offset, size): (&wgpu::Buffer, u64, u64),
+        staging: &wgpu::Buffer,
+        held: Option<u32>,
+    ) -> Result<(SubmissionIndex, u32)> {
+        // Unless the tally moves on, the last read's would vouch for a copy that did not run.
+        let mut encoder = self.encode(held.is_none_or(|held| held == self.state.tally.expected()));
+        encoder.copy_buffer_to_buffer(buffer, offset, staging, 0, size);
+        self.state.tally.copy(&mut encoder, staging, size);
+        Ok((self.hand_over(encoder)?, self.state.tally.expected()))
+    }
+
+    /// Starts a submission with the dispatches. It is counted if there are any, or if it must be.
+    fn encode(&mut self, must_count: bool) -> wgpu::CommandEncoder {
+        let (Queue { device, queue, ring, .. }, state) = (self.queue, &mut *self.state);
         if !state.ring.is_empty() {
             queue.write_buffer(ring, 0, &state.ring);
             state.ring.clear();
         }
         let mut encoder = device.create_command_encoder(&Default::default());
-        if !state.dispatches.is_empty() {
+        if must_count || !state.dispatches.is_empty() {
             let mut pass = encoder.begin_compute_pass(&Default::default());
             for Dispatch { pipeline, bindings, immediates, grid } in state.dispatches.drain(..) {
                 pass.set_pipeline(&pipeline);
@@ -263,8 +301,19 @@ impl<'a> Batch<'a> {
                 }
                 pass.dispatch_workgroups(grid.0, grid.1, 1);
             }
+            state.tally.count(pass);
         }
-        last(&mut encoder);
+        encoder
+    }
+
+    /// Drops the next submission, as a watchdog would.
+    #[cfg(test)]
+    pub fn lose(&mut self) {
+        drop(self.encode(false));
+    }
+
+    fn hand_over(&mut self, encoder: wgpu::CommandEncoder) -> Result<SubmissionIndex> {
+        let (Queue { health, queue, .. }, state) = (self.queue, &mut *self.state);
         (state.items, state.staged) = (0, 0);
         let commands = encoder.finish();
         let submission = queue.as_core().expect(NATIVE).submit(&[commands.as_core().expect(NATIVE)]);

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use wgpu::{BufferUsages, MapMode};
 
 use crate::queue::{Batch, Queue, SubmissionIndex};
+use crate::tally::COUNT_BYTES;
 
 const PIECE_BYTES: usize = 4 << 20;
 
@@ -26,6 +27,8 @@ pub(crate) struct Transfers {
 struct Lane {
     staging: wgpu::Buffer,
     last_use: SubmissionIndex,
+    /// The tally that its last read must bring.
+    tally: Option<u32>,
 }
 
 /// wgpu copies whole words.
@@ -35,7 +38,11 @@ fn padded(bytes: &[u8]) -> u64 {
 
 impl Lane {
     fn new(queue: &Queue, bytes: usize, usage: BufferUsages) -> Result<Lane> {
-        Ok(Lane { staging: queue.allocate(bytes.next_multiple_of(4), usage)?, last_use: 0 })
+        Ok(Lane {
+            staging: queue.allocate(bytes.next_multiple_of(4) + COUNT_BYTES, usage)?,
+            last_use: 0,
+            tally: None,
+        })
     }
 
     fn map(&self, queue: &Queue, mode: MapMode, size: u64) -> Result<()> {
@@ -60,17 +67,23 @@ impl Lane {
     }
 
     fn request(&mut self, batch: &mut Batch, buffer: &wgpu::Buffer, offset: u64, size: u64) -> Result<()> {
-        self.last_use =
-            batch.submit(|encoder| encoder.copy_buffer_to_buffer(buffer, offset, &self.staging, 0, size))?;
+        let (submission, tally) = batch.submit_read((buffer, offset, size), &self.staging, self.tally)?;
+        (self.last_use, self.tally) = (submission, Some(tally));
         batch.rest();
         Ok(())
     }
 
     fn receive(&self, queue: &Queue, piece: &mut [u8]) -> Result<()> {
-        self.map(queue, MapMode::Read, padded(piece))?;
-        let view =
-            self.staging.get_mapped_range(..padded(piece)).map_err(|error| queue.health.fail(error))?;
-        piece.copy_from_slice(&view[..piece.len()]);
+        let size = padded(piece) + COUNT_BYTES as u64;
+        self.map(queue, MapMode::Read, size)?;
+        let view = self.staging.get_mapped_range(..size).map_err(|error| queue.health.fail(error))?;
+        if view.last_chunk().copied().map(u32::from_le_bytes) == self.tally {
+            piece.copy_from_slice(&view[..piece.len()]);
+        } else {
+            queue
+                .health
+                .fail("some of its work did not run, as when the system's watchdog stops a long kernel");
+        }
         drop(view);
         self.staging.unmap();
         queue.health.check()

@@ -26,6 +26,10 @@ class Device:
         self.pinned: Device = pinned or self
         self.roaming: Device = self if pinned else Device(name, target, self)
 
+    def is_lost(self) -> bool:
+        """Whether it has failed for good. Its name then opens a new one."""
+        return self.name != "cpu" and self.target.is_lost
+
 
 _opened: dict[str | None, Device] = {}
 chosen_default: ContextVar[Device | None] = ContextVar("fusewire.default_device", default=None)
@@ -35,23 +39,31 @@ def _usual_name(name: str) -> str:
     return "cpu" if name == _core.Target("cpu").name else name.removesuffix(":0")
 
 
+def _forget_lost() -> None:
+    for name, device in list(_opened.items()):
+        if device.is_lost():
+            _opened.pop(name, None)
+
+
 def find(name: str | None) -> Device:
     """With no name: that of `default_device`, or the one that FUSEWIRE_TARGET names, or else the CPU."""
     if name is None:
         if (chosen := chosen_default.get()) is not None:
             return chosen
-        if (usual_device := _opened.get(None)) is not None:
+        if (usual_device := _opened.get(None)) is not None and not usual_device.is_lost():
             return usual_device.roaming
     elif not isinstance(name, str):
         raise TypeError(f"a device is a name such as 'cpu' or 'opencl', not {name!r}")
-    if name not in _opened:
+    device = _opened.get(name)
+    if device is None or device.is_lost():
+        _forget_lost()
         target = _core.Target(name)
         usual = _usual_name(target.name)
         device = _opened.setdefault(usual, Device(usual, target))
         if usual == "cpu":
             _core.set_cpu(device.target, device, device.roaming)
         _opened[name] = device
-    return _opened[name].roaming if name is None else _opened[name]
+    return device.roaming if name is None else device
 
 
 def joined(a: Device, b: Device) -> Device:
@@ -60,6 +72,8 @@ def joined(a: Device, b: Device) -> Device:
         return a
     if a.roams:
         return b
+    if a.is_lost() or b.is_lost():
+        raise RuntimeError(f"an array was lost when {(a if a.is_lost() else b).name!r} failed; make it again")
     raise ValueError(f"the arrays are on {a.name!r} and {b.name!r}; move one with its `to_device` method")
 
 
@@ -92,6 +106,7 @@ def stats(device: str | None = None) -> dict[str, int]:
 def clear_caches(device: str | None = None) -> None:
     """Forgets the compiled code that a device holds in memory, or that all do."""
     looks.count += 1
+    _forget_lost()
     for each in set(_opened.values()) if device is None else {find(device)}:
         each.target.clear_caches(missing_ok=device is None)
 

@@ -29,6 +29,11 @@ impl Target {
     }
 
     #[getter]
+    fn is_lost(&self) -> bool {
+        self.0.is_lost()
+    }
+
+    #[getter]
     fn dtypes(&self) -> Vec<NumpyType> {
         self.0.device().capabilities.types.iter().copied().map(NumpyType).collect()
     }

@@ -5,6 +5,7 @@ import re
 import fusewire as fw
 import numpy as np
 import pytest
+from checks import run_script
 
 
 def test_a_jitted_function_catches_a_failed_factorisation_that_it_does_not_use():
@@ -68,3 +69,20 @@ def test_the_summary_of_a_call_names_its_lines():
 def test_a_system_with_subnormal_pivots(dtype):
     a = (np.eye(9) * np.finfo(dtype).smallest_normal / 64).astype(dtype)
     assert fw.linalg.solve(fw.asarray(a), fw.asarray(a.sum(1))).tolist() == [1] * 9
+
+
+def test_a_name_opens_a_new_device_once_the_old_one_is_lost():
+    script = """
+        import os, types
+        import fusewire as fw, pytest
+        os.environ["FUSEWIRE_TARGET"] = "reference"
+        old = fw.ones(3, device="reference")
+        fw.ones(3)
+        old._device.target = old._device.roaming.target = types.SimpleNamespace(is_lost=True)
+        new = fw.ones(3) + fw.ones(3, device="reference")
+        with pytest.raises(RuntimeError, match="lost when 'reference' failed"):
+            old + new
+        fw.clear_caches()
+        print(new.device, new.tolist())
+    """
+    assert run_script(script) == "reference [2.0, 2.0, 2.0]\n"

@@ -75,6 +75,12 @@ impl Target {
         self.evaluator.device()
     }
 
+    /// Whether its device has failed for good, as after a reset. Its arrays then give errors, and
+    /// [`Target::named`] opens a new target in its place.
+    pub fn is_lost(&self) -> bool {
+        self.evaluator.is_lost()
+    }
+
     /// Computes an array, or a tuple or list of them together.
     ///
     /// The results have no history, and stay on the device until they are read. A GPU may still be computing

@@ -20,7 +20,7 @@ const BUILT_IN: [&str; 11] =
     ["cpu", "auto", "reference", "multicore", "x64", "opencl", "wgpu", "dx12", "vulkan", "metal", "mpi"];
 
 impl Target {
-    /// The target with this name, which is opened once and then shared.
+    /// The target with this name, which is opened once and then shared, until it is [lost](Target::is_lost).
     ///
     /// | Name | Meaning |
     /// |---|---|
@@ -36,9 +36,12 @@ impl Target {
     ///
     /// A target that is absent is an error that says what to install, and lists the ones that are here.
     pub fn named(name: &str) -> Result<Target> {
-        if let Some(target) = OPENED.lock().get(name) {
+        if let Some(target) = OPENED.lock().get(name).filter(|target| !target.is_lost()) {
             return Ok(target.clone());
         }
+        // DX12 gives no new device while the old one is held. Dropping one may wait, so the lock is released first.
+        let lost = OPENED.lock().extract_if(.., |_, target| target.is_lost()).collect_vec();
+        drop(lost);
         // Opening may ask for other targets by name, so no lock is held.
         let target = open(name, Target::named)?;
         let mut opened = OPENED.lock();
