@@ -51,12 +51,12 @@ impl DiskCache {
 
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
         let path = self.path(key);
-        let (file, mut entry) = (path.is_file().then(|| File::open(path))?.ok()?, Vec::new());
-        (&file).take(self.max_bytes).read_to_end(&mut entry).ok()?;
+        let (file, mut entry) = (path.is_file().then(|| File::open(&path))?.ok()?, Vec::new());
+        file.take(self.max_bytes).read_to_end(&mut entry).ok()?;
         let (checksum, rest) = entry.split_first_chunk()?;
         let code = rest.strip_prefix(key.as_bytes())?.strip_prefix(&[0])?;
-        // The entries that were used longest ago are removed first.
-        _ = file.set_modified(SystemTime::now());
+        // The entries that were used longest ago are removed first. Windows sets times only through a handle that can write.
+        _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
         (u32::from_le_bytes(*checksum) == crc32fast::hash(rest)).then(|| code.to_vec())
     }
 
