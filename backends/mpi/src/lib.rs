@@ -13,11 +13,18 @@ mod evaluator;
 mod exchange;
 mod execute;
 mod job;
+#[cfg(any(test, all(feature = "mpi", unix)))]
+mod keeper;
 mod schedule;
 mod split;
 mod storage;
-#[cfg(feature = "mpi")]
+#[cfg(all(feature = "mpi", unix))]
 pub mod world;
+
+#[cfg(all(feature = "mpi", not(unix)))]
+compile_error!(
+    "the feature `mpi` needs Linux or another Unix; on Windows, build without it, or build in WSL"
+);
 
 pub use communicator::{Communicator, Host};
 pub use evaluator::Distributed;

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use fusewire_runtime::{Error, ErrorKind, Result};
+use fusewire_runtime::{Error, ErrorKind, Process, Result};
 use mpi::collective::SystemOperation;
-use mpi::environment::{self, Threading, Universe};
+use mpi::environment::{self, Threading};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator as _, CommunicatorCollectives, Destination, Source};
 use parking_lot::Mutex;
 
+use crate::keeper::Keeper;
 use crate::{Communicator, Host, Job};
 
 /// Under this, a step would cost more in latency than its ranks could save.
@@ -21,7 +22,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 static WORLD: OnceLock<Result<World>> = OnceLock::new();
 
 /// This is there if it was not the program itself that started MPI.
-static UNIVERSE: Mutex<Option<Universe>> = Mutex::new(None);
+static KEEPER: Mutex<Option<(Keeper, Process)>> = Mutex::new(None);
 
 /// This process's place among the ranks.
 pub struct World {
@@ -43,8 +44,13 @@ fn start() -> Result<World> {
     if environment::is_finalized() {
         return unavailable("this program has already shut MPI down");
     }
-    if let Some((universe, _)) = mpi::initialize_with_threading(Threading::Serialized) {
-        *UNIVERSE.lock() = Some(universe);
+    if !environment::is_initialized() {
+        match Keeper::start(|| mpi::initialize_with_threading(Threading::Serialized)) {
+            Ok(keeper) => *KEEPER.lock() = Some((keeper, Process::current())),
+            Err(error) => {
+                return unavailable(&format!("MPI needs a thread, which cannot be started: {error}"));
+            }
+        }
         // SAFETY: `leave` takes no arguments, and does not unwind.
         unsafe { libc::atexit(leave) };
     }
@@ -75,13 +81,15 @@ fn start() -> Result<World> {
 /// Tells any rank that is still waiting for this one, and shuts MPI down. If another thread is communicating, it
 /// does neither, and the launcher then ends the job.
 extern "C" fn leave() {
+    // A forked child is no rank, and lacks the keeper's thread.
+    let Some((keeper, _)) = KEEPER.lock().take().filter(|(_, process)| process.is_current()) else { return };
     if let Some(Ok(World { job, .. })) = WORLD.get() {
         if !job.is_idle() {
             return;
         }
         _ = job.end(Ok(()));
     }
-    drop(UNIVERSE.lock().take());
+    keeper.end();
 }
 
 fn host_memory() -> u64 {
