@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy
 
-from ._core import relabel_dlpack
+from ._core import mark_dlpack_copied, relabel_dlpack
 from ._dtypes import is_bfloat16, to_dtype, uint16
 
 CPU = (1, 0)
 
 
 def to_capsule(host: numpy.ndarray[Any, Any], **options: Any) -> Any:
-    if not is_bfloat16(host.dtype):
-        return host.__dlpack__(**options)
-    capsule = host.view(uint16).__dlpack__(**options)
-    relabel_dlpack(capsule, to_bfloat=True)
+    """The array is a copy that nothing else holds."""
+    if is_bfloat16(host.dtype):
+        capsule = host.view(uint16).__dlpack__(**options)
+        relabel_dlpack(capsule, to_bfloat=True)
+    else:
+        capsule = host.__dlpack__(**options)
+    mark_dlpack_copied(capsule)
     return capsule
 
 

@@ -44,7 +44,7 @@ mod native {
         closures::{branch, for_each, histogram, reduce, repeat, repeat_while, scan, while_each},
         contractions::{convolve, einsum, tensordot},
         debugging::{NanTrap, profile, set_caller_finder},
-        dlpack::relabel_dlpack,
+        dlpack::{mark_dlpack_copied, relabel_dlpack},
         evaluation::{after_fork, before_fork},
         filter::{apply_filter, decode_filter, shipped_filters},
         function::{Function, from_bytes, load, save, to_bytes},

@@ -2,6 +2,7 @@
 
 import array
 import copy
+import ctypes
 import inspect
 import pickle
 
@@ -35,6 +36,23 @@ def test_data_keeps_its_values_on_the_way_in_and_out(any_device):
     for x in imported:
         np.asarray(x)[:] = np.from_dlpack(x)[:] = 7
         assert_same(x, np.arange(4.0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("asked", [None, True])
+def test_dlpack_says_that_it_gives_a_copy(dtype, asked):
+    class Versioned(ctypes.Structure):
+        _fields_ = (
+            ("version", ctypes.c_uint32 * 2),
+            ("owner", ctypes.c_void_p * 2),
+            ("flags", ctypes.c_uint64),
+        )
+
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(Versioned), ctypes.py_object, ctypes.c_char_p)
+    contents = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+    capsule = fw.ones(3, dtype=dtype).__dlpack__(max_version=(1, 0), copy=asked)
+    is_copied = 2
+    assert contents(capsule, b"dltensor_versioned")[0].flags == is_copied
 
 
 def test_other_sources():
