@@ -150,7 +150,11 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
         features.remove(Features::SHADER_F64);
     }
     let strict = Strict::of(adapter).filter(|_| offered.contains(Features::PASSTHROUGH_SHADERS));
-    features.set(Features::PASSTHROUGH_SHADERS, strict.is_some());
+    let is_metal = info.backend == wgpu::Backend::Metal;
+    features |= offered & Features::PASSTHROUGH_SHADERS;
+    if strict.is_none() && !is_metal {
+        features.remove(Features::PASSTHROUGH_SHADERS);
+    }
 
     let mut capabilities = Capabilities::new(Family::Gpu);
     // A schedule must know the size, which some drivers choose for each shader.
@@ -172,7 +176,8 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
     });
     let rounding = &mut capabilities.rounding;
     (rounding.contracts, rounding.flushes_subnormals) = (strict.is_none(), true);
-    (rounding.divide_half_ulps, rounding.sqrt_half_ulps) = (5, 4);
+    // WGSL defines a root as the reciprocal of `inverseSqrt`, so the errors of the two add up.
+    (rounding.divide_half_ulps, rounding.sqrt_half_ulps) = (5, 5 + 4);
     // wgpu does not tell, so these are typical of each class.
     capabilities.compute_units = match info.device_type {
         _ if !hardware => 2,
@@ -195,6 +200,7 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
     fusewire_runtime::emulate_missing_types(&mut capabilities);
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
     let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };
-    let profile = Profile { immediate_bytes: immediate_bytes as usize, cuts_loops, strict };
+    let is_swiftshader = info.name.contains("SwiftShader");
+    let profile = Profile { immediate_bytes: immediate_bytes as usize, cuts_loops, is_swiftshader, strict };
     Some(Found { adapter: adapter.clone(), device, features, profile })
 }

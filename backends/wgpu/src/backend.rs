@@ -12,6 +12,7 @@ use wgpu::{BufferBindingType, BufferUsages};
 
 use crate::adapters::{Api, Found, examine, search};
 use crate::health::Health;
+use crate::metal;
 use crate::queue::{Batch, Dispatch, Queue};
 use crate::shader::{Interface, ROW, Shader};
 use crate::transfer::Transfers;
@@ -161,6 +162,9 @@ impl Wgpu {
             // SAFETY: as below. naga has validated the module, which has only types that the device offers.
             return Ok(unsafe { device.create_shader_module_passthrough(module) });
         }
+        if !check_bounds && let Some(module) = self.metal_module(&source, group_size) {
+            return Ok(module);
+        }
         let checks = wgpu::ShaderRuntimeChecks {
             bounds_checks: check_bounds,
             ..wgpu::ShaderRuntimeChecks::unchecked()
@@ -173,6 +177,23 @@ impl Wgpu {
         let mut messages = pollster::block_on(module.get_compilation_info()).messages.into_iter();
         let error = messages.find(|message| message.message_type == wgpu::CompilationMessageType::Error);
         error.map_or(Ok(module), |error| Err(error.message))
+    }
+
+    /// `None` unless the API is Metal and its compiler takes the MSL. wgpu's own translation then serves.
+    fn metal_module(&self, source: &str, group_size: u32) -> Option<wgpu::ShaderModule> {
+        let passes_through = self.found.features.contains(wgpu::Features::PASSTHROUGH_SHADERS);
+        let (name, msl) = passes_through.then(|| metal::translate(source))??;
+        let entry =
+            wgpu::PassthroughShaderEntryPoint { name: name.into(), workgroup_size: (group_size, 1, 1) };
+        let module = wgpu::ShaderModuleDescriptorPassthrough {
+            entry_points: vec![entry].into(),
+            msl: Some(msl.into()),
+            ..Default::default()
+        };
+        let device = &self.queue.device;
+        // SAFETY: as for a trusted module. naga has validated it, and its slots are those that wgpu binds.
+        let create = || unsafe { device.create_shader_module_passthrough(module) };
+        self.queue.health.attempt(device, "compile a kernel", create).ok()
     }
 
     fn build(

@@ -2,12 +2,13 @@
 //!
 //! WGSL lets a driver contract float arithmetic, divide within 2.5 ULP and flush subnormals. NaN, infinity
 //! and all integer arithmetic are as on every other target. On Vulkan the WGSL is translated here, to SPIR-V
-//! that forbids contraction and all other algebra.
+//! that forbids contraction and all other algebra. On Metal it is translated to MSL that turns fast maths off.
 
 mod adapters;
 mod backend;
 mod dialect;
 mod health;
+mod metal;
 mod queue;
 mod shader;
 mod tally;

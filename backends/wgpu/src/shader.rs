@@ -28,6 +28,8 @@ pub(crate) struct Profile {
     pub immediate_bytes: usize,
     /// Whether the driver silently leaves a work-item's loops after 65,535 trips in all.
     pub cuts_loops: bool,
+    /// Whether the driver is SwiftShader.
+    pub is_swiftshader: bool,
     /// If this is there, the driver is given SPIR-V that forbids it any algebra on floats.
     pub strict: Option<Strict>,
 }
@@ -121,6 +123,7 @@ fn quirks(device: &Device, profile: &Profile) -> Quirks {
     quirks.mishandles_wide_types = true;
     quirks.mishandles_wide_casts = profile.strict.is_none();
     quirks.lacks_mul_high = !device.capabilities.has_natively(DType::U64);
+    quirks.mishandles_unsigned_casts = profile.is_swiftshader;
     quirks.lacks_narrow_types = true;
     quirks.floats = if profile.strict.is_some() { Floats::Incomplete } else { Floats::Loose };
     quirks.lacks_wide_shared_arrays = profile.strict.is_none();

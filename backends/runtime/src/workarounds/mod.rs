@@ -2,6 +2,7 @@
 
 mod floats;
 mod negation;
+mod unsigned_casts;
 mod wide;
 mod wide_casts;
 mod wide_shared;
@@ -26,6 +27,8 @@ pub struct Quirks {
     pub mishandles_wide_types: bool,
     /// It gets casts from floats and booleans to 64-bit integers wrong.
     pub mishandles_wide_casts: bool,
+    /// It rounds twice in a cast from `u32` to `f32`.
+    pub mishandles_unsigned_casts: bool,
     /// It has no `MulHigh`.
     pub lacks_mul_high: bool,
     /// It has no 8- or 16-bit values, so their buffers are packed into words.
@@ -54,7 +57,7 @@ impl Quirks {
     /// It may take more arguments, each a `u32` that a launch must set to 0.
     pub fn legalise(&self, kernel: &Kernel) -> Kernel {
         type Rewrite = fn(&Kernel) -> Kernel;
-        let rewrites: [(bool, Rewrite); 10] = [
+        let rewrites: [(bool, Rewrite); 11] = [
             (self.divides_slowly, multiply_by_reciprocals),
             (self.mishandles_wide_casts, wide_casts::split_wide_casts),
             (self.mishandles_wide_types, wide::guard_wide_types),
@@ -64,6 +67,7 @@ impl Quirks {
             (self.lacks_narrow_types, widen_narrow_types),
             (self.floats == Floats::Incomplete, floats::complete_floats),
             (self.floats == Floats::Loose, floats::harden_floats),
+            (self.mishandles_unsigned_casts, unsigned_casts::split_unsigned_casts),
             (true, share_rare_branches),
         ];
         let needed = rewrites.into_iter().filter_map(|(is_needed, rewrite)| is_needed.then_some(rewrite));

@@ -95,6 +95,8 @@ fn edges(dtype: DType) -> Vec<Scalar> {
         // The last two round differently if they pass through `f64` on their way to `f32`.
         let large =
             ints(dtype, [(1 << 24) + 1, 1 << 32, (1 << 60) + (1 << 36) + 1, i64::MIN + (1 << 39) + 1]);
+        // As a `u32`, this one rounds differently if its highest bit is added afterwards.
+        let large = large.into_iter().chain(ints(dtype, [4_292_734_322]));
         let ends = [Scalar::lowest(dtype), Scalar::highest(dtype)];
         return small.into_iter().chain(large).chain(ends).chain(noise(dtype, 4)).unique().collect();
     }
@@ -357,5 +359,15 @@ fn a_float_becomes_a_wide_integer_by_halves() {
             check(backend, &quirks.legalise(&kernel(float, &terms)), float, &terms, &mut mismatches);
         }
     }
+    mismatches.assert_none();
+}
+
+#[test]
+fn an_unsigned_integer_becomes_a_float_by_halves() {
+    let Some(backend) = backend() else { return };
+    let (terms, mut mismatches) = ([on_inputs(Op::Cast(DType::F32))], Mismatches::default());
+    let mut quirks = Quirks::default();
+    quirks.mishandles_unsigned_casts = true;
+    check(backend, &quirks.legalise(&kernel(DType::U32, &terms)), DType::U32, &terms, &mut mismatches);
     mismatches.assert_none();
 }
