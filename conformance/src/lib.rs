@@ -25,6 +25,7 @@ mod transforms;
 mod trial;
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 pub use accuracy::Accuracy;
 use check::{Mismatch, Reopen};
@@ -54,6 +55,7 @@ const SHOWN_ELEMENTS: usize = 40;
 pub struct Suite {
     seed: u64,
     cases: Range<u64>,
+    time_limit: Duration,
     max_failures: usize,
     shrink_steps: usize,
     explain: bool,
@@ -68,6 +70,7 @@ impl Suite {
         Suite {
             seed,
             cases: 0..1000,
+            time_limit: Duration::MAX,
             max_failures: 1,
             shrink_steps: 200,
             explain: false,
@@ -94,6 +97,12 @@ impl Suite {
     #[must_use]
     pub fn cases(self, cases: Range<u64>) -> Suite {
         Suite { cases, ..self }
+    }
+
+    /// Starts no case but the first after this long. Those that are running still end, and failures are still shrunk.
+    #[must_use]
+    pub fn time_limit(self, time_limit: Duration) -> Suite {
+        Suite { time_limit, ..self }
     }
 
     /// Goes on until this many cases have failed.
@@ -145,7 +154,11 @@ impl Suite {
     fn run_with(&self, target: &Target, reopen: Reopen) -> Report {
         let transforms = self.transformations.map(|_| TransformTally::default());
         let found = Mutex::new((Tally { transforms, ..Tally::default() }, Vec::new()));
-        let wanted = self.cases.clone().take_while(|_| found.lock().1.len() < self.max_failures);
+        let start = Instant::now();
+        let wanted = self.cases.clone().take_while(|&case| {
+            let has_time = case == self.cases.start || start.elapsed() < self.time_limit;
+            has_time && found.lock().1.len() < self.max_failures
+        });
         wanted.par_bridge().for_each(|case| {
             match self.check(target, reopen, &self.case(target, case).current()) {
                 Ok(tally) => found.lock().0.add(tally),
@@ -165,7 +178,12 @@ impl Suite {
                 let cells = mismatch.trial.iter().flat_map(|trial| matrix::cells(trial.graph()));
                 passed.matrix.record(cells, Verdict::Failed);
                 let description = self.describe(target, &mismatch, replays);
-                Failure { case, description, trial: mismatch.trial.filter(|_| replays) }
+                Failure {
+                    case,
+                    description,
+                    mismatch: mismatch.description,
+                    trial: mismatch.trial.filter(|_| replays),
+                }
             });
         let failures = failures.collect();
         Report { device: target.device().clone(), seed: self.seed, passed, failures }

@@ -29,6 +29,8 @@ pub struct Failure {
     pub case: u64,
     /// The shrunk program as IR text, its inputs, and the first element that differs.
     pub description: String,
+    /// The last of those alone, or the error that the target gave.
+    pub mismatch: String,
     /// The shrunk program with all of its inputs, if that fails on its own. Its text can be saved and run again.
     pub trial: Option<Trial>,
 }

@@ -16,6 +16,7 @@ use clap::Parser;
 #[command(name = "fusewire", version)]
 enum Command {
     Targets(commands::targets::Targets),
+    Check(commands::check::Check),
     Filter(commands::filter::Filter),
     Run(commands::run::Run),
     Explain(commands::explain::Explain),
@@ -36,6 +37,7 @@ pub fn run(mut words: Vec<OsString>) -> u8 {
     fusewire::runtime::draft::watch_signals();
     let outcome = match command {
         Command::Targets(command) => command.run(),
+        Command::Check(command) => command.run(),
         Command::Filter(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Explain(command) => command.run(),

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod check;
 pub mod explain;
 pub mod filter;
 #[cfg_attr(not(feature = "mpi"), path = "no_ranks.rs")]

@@ -44,6 +44,19 @@ fn targets_tells_what_auto_takes_and_why_it_takes_no_other_gpu() {
 }
 
 #[test]
+fn check_passes_on_the_cpu_and_then_saves_nothing() {
+    let folder = Folder::new();
+    let before = folder.contents();
+    let report = folder.run("check --target multicore --seconds 1 --seed 2");
+    assert!(report.starts_with("checking multicore") && report.contains("with seed 2"), "{report}");
+    assert!(report.contains("cases passed, 0 failed") && !report.contains("\n0 cases"), "{report}");
+    assert!(folder.contents() == before);
+    folder.refuse("check --seconds 0", "--seconds");
+    folder.refuse("check --target mpi:cpu", "runs on one device");
+    folder.refuse("check --target cuda", "there is no target named `cuda`");
+}
+
+#[test]
 fn options_reach_the_filter() {
     let folder = Folder::new();
     let original = pattern(12, 7);
