@@ -22,8 +22,9 @@ use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 use parking_lot::Mutex;
 
+use crate::cut_loops::Flag;
 use crate::devices::{Found, found};
-use crate::dialect::{Function, function, program};
+use crate::dialect::{Function, Ptx, function, program};
 use crate::health::{Health, Held};
 use crate::pinned::{PIECE_BYTES, Pinned};
 
@@ -44,6 +45,9 @@ const MAX_LOADED_PROGRAMS: usize = 8;
 type Loaded = Arc<OnceLock<Option<Held<Program>>>>;
 
 /// An OpenCL device, as a [`Backend`].
+///
+/// llvmpipe leaves a work-item's loops after 65,535 trips in all. There, the launch of a kernel that has loops waits for
+/// it, and fails with [`ErrorKind::Unsupported`] if one was cut short.
 pub struct OpenCl {
     found: &'static Found,
     /// The number of launches, and the last mark among them.
@@ -51,6 +55,8 @@ pub struct OpenCl {
     /// The programs that were last loaded, with their binaries. The other kernels in them are usually wanted next.
     loaded: Mutex<VecDeque<(Vec<u8>, Loaded)>>,
     staging: Staging<Pinned>,
+    /// It is there if the driver cuts loops.
+    cut_flag: Option<Flag>,
     queue: Arc<Held<CommandQueue>>,
     context: Held<Context>,
     health: Arc<Health>,
@@ -60,6 +66,8 @@ pub struct OpenCl {
 pub struct Code {
     kernel: Held<opencl3::kernel::Kernel>,
     group_size: usize,
+    max_group_size: u32,
+    reports_cut_loops: bool,
     /// A bit for each power of two, set once a launch of about that many work-items has run.
     sizes_run: u64,
 }
@@ -80,6 +88,11 @@ impl OpenCl {
                 listed.format(", ")
             ))
         })?;
+        OpenCl::new(found)
+    }
+
+    fn new(found: &'static Found) -> Result<OpenCl> {
+        let unavailable = |why: String| Error::new(ErrorKind::Unavailable, why);
         let unopened =
             |error: ClError| unavailable(format!("`{}` cannot be opened: {error}", found.device.name));
         let context = Context::from_device(&found.handle).map_err(unopened)?;
@@ -87,8 +100,10 @@ impl OpenCl {
         let queue = CommandQueue::create_default(&context, 0).map_err(unopened)?;
         let health = Health::new(&found.device.name);
         let (queue, context) = (Arc::new(health.hold(queue, 0)), health.hold(context, 0));
+        let cut_flag =
+            found.cuts_loops.then(|| Flag::new(&context, &health)).transpose().map_err(unopened)?;
         let (progress, loaded, staging) = Default::default();
-        Ok(OpenCl { found, progress, loaded, staging, queue, context, health })
+        Ok(OpenCl { found, progress, loaded, staging, cut_flag, queue, context, health })
     }
 
     fn options(&self) -> &'static str {
@@ -125,7 +140,13 @@ impl OpenCl {
         let emulated = self.device().capabilities.emulated;
         let split = kernel.scalars.iter().filter(|&&dtype| emulated.includes(dtype)).count();
         let compiled = opencl3::kernel::Kernel::create(program, &function.name).and_then(|compiled| {
-            let first_constant = compiled.num_args()? - function.constants.len() as u32;
+            let mut end = compiled.num_args()?;
+            if let Some(flag) = self.cut_flag.as_ref().filter(|_| function.reports_cut_loops) {
+                end -= 1;
+                // SAFETY: the last argument points to the probe's word.
+                unsafe { compiled.set_arg(end, &flag.argument())? };
+            }
+            let first_constant = end - function.constants.len() as u32;
             for added in (kernel.buffers.len() + kernel.scalars.len() + split) as u32..first_constant {
                 // SAFETY: an argument that legalisation added is a `uint`.
                 unsafe { compiled.set_arg(added, &0u32)? };
@@ -137,8 +158,35 @@ impl OpenCl {
             Ok(compiled)
         });
         let compiled = compiled.map_err(|error| self.health.refused("load a kernel", error))?;
-        let group_size = kernel.group_size as usize;
-        Ok(Mutex::new(Code { kernel: self.health.hold(compiled, 0), group_size, sizes_run: 0 }))
+        // NVIDIA's driver may give 256 for a kernel that runs in larger groups. It fits the registers to the stated size.
+        let limit =
+            (self.found.ptx == Ptx::None).then(|| compiled.get_work_group_size(self.found.handle.id()));
+        Ok(Mutex::new(Code {
+            max_group_size: limit.and_then(|limit| limit.ok()?.try_into().ok()).unwrap_or(u32::MAX),
+            kernel: self.health.hold(compiled, 0),
+            group_size: kernel.group_size as usize,
+            reports_cut_loops: function.reports_cut_loops,
+            sizes_run: 0,
+        }))
+    }
+
+    /// Enqueues a launch, in as many ranges as the driver needs.
+    ///
+    /// # Safety
+    /// The arguments are set, as for [`Backend::launch`].
+    unsafe fn enqueue(&self, code: &Code, groups: u64) -> Result<()> {
+        let too_many = || {
+            Error::new(ErrorKind::Unsupported, format!("`{}` cannot run {groups} groups", self.device().name))
+        };
+        let groups = usize::try_from(groups).map_err(|_| too_many())?;
+        let step = self.found.max_range_items.map_or(groups, |items| items as usize / code.group_size);
+        for first in (0..groups).step_by(step) {
+            let items = step.min(groups - first).checked_mul(code.group_size).ok_or_else(too_many)?;
+            // SAFETY: the caller's promise.
+            let enqueued = unsafe { code.enqueue(&self.queue, first, items) };
+            enqueued.map_err(|error| self.health.refused("launch a kernel", error))?;
+        }
+        Ok(())
     }
 
     fn out_of_memory(&self, bytes: usize, why: impl std::fmt::Display) -> Error {
@@ -208,16 +256,19 @@ impl Code {
     ///
     /// # Safety
     /// The arguments are set, as for [`Backend::launch`].
-    unsafe fn enqueue(&self, queue: &CommandQueue, items: usize) -> opencl3::Result<()> {
-        let (queue, kernel, size) = (queue.get(), self.kernel.get(), &self.group_size);
+    unsafe fn enqueue(&self, queue: &CommandQueue, first_group: usize, items: usize) -> opencl3::Result<()> {
+        let (queue, kernel) = (queue.get(), self.kernel.get());
+        let (offsets, items, size) = ([0, 0, first_group], [items, 1, 1], [self.group_size, 1, 1]);
+        // A later range finds its first group as the offset on the third axis, which is 0 where there is no such axis.
+        let (axes, offsets) = if first_group == 0 { (1, ptr::null()) } else { (3, offsets.as_ptr()) };
         let status = cl3::load_library().as_ref().ok().and_then(|library| {
             library.clEnqueueNDRangeKernel(
                 queue,
                 kernel,
-                1,
-                ptr::null(),
-                &items,
-                size,
+                axes,
+                offsets,
+                items.as_ptr(),
+                size.as_ptr(),
                 0,
                 ptr::null(),
                 ptr::null_mut(),
@@ -268,6 +319,10 @@ impl Backend for OpenCl {
 
     fn compile(&self, kernel: &Kernel) -> Result<Mutex<Code>> {
         Ok(self.build(&[kernel])?.0.remove(0))
+    }
+
+    fn max_group_size(&self, code: &Mutex<Code>) -> u32 {
+        code.lock().max_group_size
     }
 
     fn binary_key(&self, kernel: &Kernel) -> Option<String> {
@@ -353,16 +408,16 @@ impl Backend for OpenCl {
     ) -> Result<()> {
         let scalars = &self.device().capabilities.emulated.arguments(scalars);
         let mut code = code.lock();
-        let items = usize::try_from(groups).ok().and_then(|groups| groups.checked_mul(code.group_size));
-        let items = items.ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, format!("`{}` cannot run {groups} groups", self.device().name))
-        })?;
-        // SAFETY: the caller vouches for the arguments, and the lock keeps them until the launch has copied
-        // them.
-        let launch =
-            unsafe { code.set_arguments(buffers, scalars).and_then(|()| code.enqueue(&self.queue, items)) };
-        launch.map_err(|error| self.health.refused("launch a kernel", error))?;
-        let size = 1 << items.ilog2();
+        // SAFETY: the caller vouches for the arguments.
+        let set = unsafe { code.set_arguments(buffers, scalars) };
+        set.map_err(|error| self.health.refused("launch a kernel", error))?;
+        // SAFETY: the lock keeps them until the launch has copied them.
+        let launch = || unsafe { self.enqueue(&code, groups) };
+        match self.cut_flag.as_ref().filter(|_| code.reports_cut_loops) {
+            Some(flag) => flag.watch(self.device(), &self.queue, launch)?,
+            None => launch()?,
+        }
+        let size = 1 << groups.saturating_mul(code.group_size as u64).ilog2();
         let first = code.sizes_run & size == 0;
         code.sizes_run |= size;
         drop(code);
@@ -401,6 +456,9 @@ impl Drop for OpenCl {
 
 #[cfg(test)]
 mod tests {
+    use fusewire_ir::kernel::{Address, Builder, Source};
+    use fusewire_ir::{DType, Op};
+
     use super::*;
     use crate::dialect::RECIPROCAL_ROOT;
 
@@ -422,8 +480,35 @@ mod tests {
     }
 
     #[test]
+    fn a_launch_that_is_cut_into_ranges_runs_each_work_item_once() {
+        let Some(usual) = open() else { return };
+        let mut found = usual.found.clone();
+        found.max_range_items = Some(14);
+        let backend = OpenCl::new(Box::leak(Box::new(found))).unwrap();
+        let mut b = Builder::new(DType::I32, 4);
+        let [group, local] = [Source::GroupId, Source::LocalId].map(|id| b.define(id));
+        let first = b.apply_int(Op::Mul, group, 4);
+        let id = b.apply(Op::Add, &[first, local]);
+        let at = Address::new(b.buffer(DType::I32, true), id);
+        let old = b.load(at);
+        let new = b.apply(Op::Add, &[old, id]);
+        b.store(at, &[new]);
+        let code = backend.compile(&b.finish()).unwrap();
+        assert!(backend.max_group_size(&code) >= 4);
+        for groups in [2, 3, 4, 9, 11] {
+            let (mut buffer, mut bytes) = (backend.allocate(256).unwrap(), [1i32.to_ne_bytes(); 64]);
+            backend.write(&mut buffer, bytes.as_flattened()).unwrap();
+            // SAFETY: the kernel takes one buffer, which has a word for each work-item.
+            unsafe { backend.launch(&code, groups as u64, &[&buffer], &[]) }.unwrap();
+            backend.read(&buffer, bytes.as_flattened_mut()).unwrap();
+            let wanted = (0..64).map(|id| if id < groups * 4 { id + 1 } else { 1 }).collect_vec();
+            assert_eq!(bytes.map(i32::from_ne_bytes)[..], wanted);
+        }
+    }
+
+    #[test]
     fn the_reciprocal_root_has_the_bits_of_a_root_and_a_division_for_every_float() {
-        let Some(backend) = open().filter(|backend| backend.found.ptx >= crate::dialect::Ptx::Basic) else {
+        let Some(backend) = open().filter(|backend| backend.found.ptx >= Ptx::Basic) else {
             return eprintln!("skipped: the first OpenCL device is not NVIDIA's");
         };
         let source = format!(
@@ -440,7 +525,9 @@ mod tests {
         let program =
             Program::create_and_build_from_source(&backend.context, &source, backend.options()).unwrap();
         let kernel = backend.health.hold(opencl3::kernel::Kernel::create(&program, "count").unwrap(), 0);
-        let (code, mut right) = (Mutex::new(Code { kernel, group_size: 256, sizes_run: 0 }), [0; 4]);
+        let code =
+            Code { kernel, group_size: 256, max_group_size: 256, reports_cut_loops: false, sizes_run: 0 };
+        let (code, mut right) = (Mutex::new(code), [0; 4]);
         let mut buffer = backend.allocate(64).unwrap();
         backend.write(&mut buffer, &right).unwrap();
         // SAFETY: the kernel takes one buffer, and writes its first word.

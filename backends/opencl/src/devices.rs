@@ -20,7 +20,10 @@ const DRIVER_ADVICE: &str =
 const RUSTICL_ADVICE: &str = "Mesa's rusticl lists a GPU only if RUSTICL_ENABLE names its driver, \
                               as in RUSTICL_ENABLE=radeonsi for AMD or RUSTICL_ENABLE=iris for Intel";
 
+const AMD: &str = "AMD Accelerated Parallel Processing";
+
 /// A device, with what the back end alone needs to know of it.
+#[derive(Clone)]
 pub(crate) struct Found {
     pub handle: opencl3::device::Device,
     pub device: Device,
@@ -31,6 +34,10 @@ pub(crate) struct Found {
     pub ptx: Ptx,
     /// Whether a bus lies between its memory and the host's.
     pub is_discrete: bool,
+    /// Whether the driver silently leaves a work-item's loops after 65,535 trips in all.
+    pub cuts_loops: bool,
+    /// The most work-items in one range, where a launch may have more.
+    pub max_range_items: Option<u32>,
     support: Support,
 }
 
@@ -102,7 +109,7 @@ fn order(candidate: &Candidate) -> impl Ord + use<> {
 
 /// How well the platform with this name serves its GPUs.
 fn support(platform: &str) -> Support {
-    let makers = ["NVIDIA CUDA", "AMD Accelerated Parallel Processing", "Intel(R) OpenCL"];
+    let makers = ["NVIDIA CUDA", AMD, "Intel(R) OpenCL"];
     match platform {
         "Apple" => Support::Avoided("Apple has deprecated its OpenCL, and Metal serves the same GPU"),
         "Clover" => Support::Avoided("Mesa's Clover has only OpenCL 1.1, and cannot compile for newer GPUs"),
@@ -111,15 +118,23 @@ fn support(platform: &str) -> Support {
     }
 }
 
-/// What kernels need of the full profile, and a device of the embedded profile lacks. rusticl reports that profile
-/// for its limits on images alone.
-fn embedded_shortfall(extensions: &str, singles: u64) -> Option<&'static str> {
-    let needs = [
-        (extensions.split_whitespace().contains(&"cles_khr_int64"), "has no 64-bit integers"),
-        (singles & CL_FP_INF_NAN != 0, "has no infinities or NaN"),
-        (singles & CL_FP_ROUND_TO_NEAREST != 0, "does not round to nearest"),
-    ];
-    needs.into_iter().find(|(is_met, _)| !is_met).map(|(_, shortfall)| shortfall)
+/// The types of a device. The embedded profile may lack 64-bit integers, and the special values of an `f64` are found by
+/// its bits.
+fn has_type(dtype: DType, is_embedded: bool, extensions: &str, doubles: bool) -> bool {
+    let wide_integers = !is_embedded || extensions.split_whitespace().contains(&"cles_khr_int64");
+    match dtype {
+        DType::F64 => doubles && wide_integers,
+        DType::I64 | DType::U64 => wide_integers,
+        _ => true,
+    }
+}
+
+/// What a device's floats lack of those that the full profile promises. The profile's name does not tell: rusticl
+/// reports the embedded one for its limits on images alone.
+fn float_shortfall(singles: u64) -> Option<&'static str> {
+    let needs =
+        [(CL_FP_INF_NAN, "has no infinities or NaN"), (CL_FP_ROUND_TO_NEAREST, "does not round to nearest")];
+    needs.into_iter().find(|(flag, _)| singles & flag == 0).map(|(_, shortfall)| shortfall)
 }
 
 /// The inner error tells why the device cannot be used.
@@ -130,14 +145,16 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
         (!handle.available()?).then_some("is not available"),
         (!handle.compiler_available()?).then_some("has no compiler"),
         (handle.endian_little()? != cfg!(target_endian = "little")).then_some("has another byte order"),
-        embedded_shortfall(&extensions, singles).filter(|_| is_embedded),
+        float_shortfall(singles).filter(|_| is_embedded),
     ];
     if let Some(why) = shortfalls.into_iter().flatten().next() {
         return Ok(Err(why.into()));
     }
+    let name = handle.name()?;
+    let cuts_loops = name.contains("llvmpipe");
     let mut capabilities = Capabilities::new(Family::Gpu);
     let doubles = handle.double_fp_config().is_ok_and(|config| config != 0);
-    capabilities.types.retain(|&dtype| doubles || dtype != DType::F64);
+    capabilities.types.retain(|&dtype| has_type(dtype, is_embedded, &extensions, doubles));
     let rounds_correctly = singles & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
     capabilities.rounding.flushes_subnormals = singles & CL_FP_DENORM == 0;
     if !rounds_correctly {
@@ -145,10 +162,10 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
             if is_embedded { (6, 8) } else { (5, 6) };
     }
     capabilities.compute_units = handle.max_compute_units()?;
-    // No argument takes more than eight bytes, padding included, and legalisation may add one.
+    // No argument takes more than eight bytes, padding included, and legalisation and the probe may each add one.
     let arguments = handle.max_parameter_size()?.min(4096) / 8;
     capabilities.max_buffers = arguments / 4;
-    capabilities.max_scalars = arguments - capabilities.max_buffers - 1;
+    capabilities.max_scalars = arguments - capabilities.max_buffers - 1 - usize::from(cuts_loops);
     let first_axis = handle.max_work_item_sizes()?.first().copied().unwrap_or(1);
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;
@@ -171,9 +188,8 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
         }
     }
     fusewire_runtime::emulate_missing_types(&mut capabilities);
-    let name = handle.name()?;
     // Behind a translation layer these call themselves GPUs, but keep their names.
-    let is_software = name.contains("llvmpipe") || name.contains("Microsoft Basic Render Driver");
+    let is_software = cuts_loops || name.contains("Microsoft Basic Render Driver");
     let hardware = handle.dev_type()? & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU;
     let platform = Platform::new(handle.platform()?);
     let driver = [platform.version()?, name.clone(), handle.version()?, handle.driver_version()?].join("\n");
@@ -185,6 +201,8 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
         rounds_correctly,
         ptx,
         is_discrete: handle.host_unified_memory().is_ok_and(|unified| !unified),
+        cuts_loops,
+        max_range_items: (platform.name()? == AMD || handle.address_bits()? == 32).then_some(u32::MAX),
         support: support(&platform.name()?),
     }))
 }
@@ -212,12 +230,15 @@ mod tests {
     }
 
     #[test]
-    fn the_embedded_profile_is_refused_only_for_what_it_lacks() {
-        let (wide, ieee) = ("cl_khr_il_program cles_khr_int64", CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST);
-        assert_eq!(embedded_shortfall(wide, ieee), None);
-        assert_eq!(embedded_shortfall("cl_khr_int64_base_atomics", ieee), Some("has no 64-bit integers"));
-        assert_eq!(embedded_shortfall(wide, CL_FP_ROUND_TO_NEAREST), Some("has no infinities or NaN"));
-        assert_eq!(embedded_shortfall(wide, CL_FP_INF_NAN), Some("does not round to nearest"));
+    fn the_embedded_profile_loses_only_what_it_lacks() {
+        let types = |is_embedded, extensions| {
+            [DType::F32, DType::U64, DType::F64].map(|dtype| has_type(dtype, is_embedded, extensions, true))
+        };
+        assert_eq!([types(false, ""), types(true, "cl_khr_il_program cles_khr_int64")], [[true; 3]; 2]);
+        assert_eq!(types(true, "cl_khr_il_program"), [true, false, false]);
+        assert_eq!(float_shortfall(CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST), None);
+        assert_eq!(float_shortfall(CL_FP_ROUND_TO_NEAREST), Some("has no infinities or NaN"));
+        assert_eq!(float_shortfall(CL_FP_INF_NAN), Some("does not round to nearest"));
     }
 
     #[test]

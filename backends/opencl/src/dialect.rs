@@ -9,6 +9,7 @@ use fusewire_runtime::Quirks;
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
 use itertools::Itertools;
 
+use crate::cut_loops;
 use crate::devices::Found;
 
 pub(crate) const RECIPROCAL_ROOT: &str = include_str!("reciprocal_root.cl");
@@ -35,6 +36,8 @@ pub(crate) struct Function {
     /// It follows from the rest, so a kernel can be found in a binary that holds several.
     pub name: String,
     pub constants: Vec<Scalar>,
+    /// Whether it has the [probe](cut_loops::PROBE), and then takes that word last of all.
+    pub reports_cut_loops: bool,
     /// What must come before it.
     needs: Vec<String>,
     text: String,
@@ -58,20 +61,28 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> Function {
         ptx,
         reciprocal_roots: if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() },
         constants: if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() },
+        runs_in_ranges: found.max_range_items.is_some(),
         inlines: kernel.calls().len() <= MAX_INLINED_CALLS,
     };
     let called =
         kernel.calls().into_iter().unique().map(|it| dialect.definition(it, &quirks.legalise_called(it)));
     let needs = dialect.needs().into_iter().map(String::from).chain(called).collect();
+    let reports_cut_loops = found.cuts_loops && kernel.contains(|inst| matches!(inst, Inst::Loop(_)));
     let attributes = format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size);
-    let rest = parameters_and_body(&dialect);
+    let rest = parameters_and_body(&dialect, reports_cut_loops);
     let mut hasher = DefaultHasher::new();
     [&attributes, &rest].iter().for_each(|part| hasher.write(part.as_bytes()));
     let name = format!("fused_{:016x}", hasher.finish());
-    Function { text: format!("{attributes}\nvoid {name}{rest}"), name, needs, constants: dialect.constants }
+    Function {
+        text: format!("{attributes}\nvoid {name}{rest}"),
+        name,
+        needs,
+        constants: dialect.constants,
+        reports_cut_loops,
+    }
 }
 
-fn parameters_and_body(dialect: &OpenClC) -> String {
+fn parameters_and_body(dialect: &OpenClC, reports_cut_loops: bool) -> String {
     let (kernel, mut text) = (dialect.kernel, Text::default());
     // A load through a restricted pointer may be moved past a barrier.
     let restrict = if kernel.barriers_order_buffers || prefetches(kernel) { "" } else { "restrict " };
@@ -82,7 +93,8 @@ fn parameters_and_body(dialect: &OpenClC) -> String {
     let scalars =
         kernel.scalars.iter().zip(0..).map(|(&dtype, slot)| format!("{} argument{slot}", stored(dtype)));
     let constants = (0..dialect.constants.len()).map(|slot| format!("double constant{slot}"));
-    text.line(format!("({}) {{", buffers.chain(scalars).chain(constants).format(", ")));
+    let flag = reports_cut_loops.then(|| cut_loops::PARAMETER.into());
+    text.line(format!("({}) {{", buffers.chain(scalars).chain(constants).chain(flag).format(", ")));
     for (array, slot) in kernel.shared.iter().zip(0..) {
         let (element, name, len) = (stored(array.dtype), Name(Memory::Shared(slot)), array.len.max(1));
         text.line(format!(
@@ -91,6 +103,9 @@ fn parameters_and_body(dialect: &OpenClC) -> String {
         ));
     }
     text.body(kernel, dialect);
+    if reports_cut_loops {
+        cut_loops::PROBE.lines().for_each(|line| text.line(line));
+    }
     text.line("}");
     text.finish()
 }
@@ -214,6 +229,8 @@ fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
 struct OpenClC<'a> {
     kernel: &'a Kernel,
     ptx: Ptx,
+    /// Whether a launch may go in several ranges. Each has the number of its first group as its offset on the third axis.
+    runs_in_ranges: bool,
     reciprocal_roots: HashMap<[Value; 2], Value>,
     /// Those that are passed as arguments.
     constants: Vec<Scalar>,
@@ -313,6 +330,7 @@ impl Dialect for OpenClC<'_> {
                 }
             }
             Source::Argument(slot) => format!("argument{slot}"),
+            Source::GroupId if self.runs_in_ranges => "get_global_offset(2) + get_group_id(0)".into(),
             Source::GroupId => "get_group_id(0)".into(),
             Source::LocalId => "get_local_id(0)".into(),
             other => unreachable!("the capabilities rule out {other:?}"),

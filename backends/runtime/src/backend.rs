@@ -59,6 +59,12 @@ pub trait Backend: Send + Sync + 'static {
     /// Compiles a verified kernel that is within the capabilities.
     fn compile(&self, kernel: &Kernel) -> Result<Self::Code>;
 
+    /// The largest group that compiled code can run in, where its registers allow less than the capabilities do. If the
+    /// kernel's is larger, the work is scheduled again.
+    fn max_group_size(&self, _code: &Self::Code) -> u32 {
+        u32::MAX
+    }
+
     /// All that a kernel's binary depends on: device, driver, options and source. `None` if there are no binaries.
     fn binary_key(&self, _kernel: &Kernel) -> Option<String> {
         None

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use fusewire_ir::graph::{Failure, FailureKind, LibraryError};
 
+use crate::Device;
+
 /// What went wrong, in broad terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -65,6 +67,16 @@ impl Error {
         let message =
             format!("`{target}` failed: {why}. Its arrays are lost; to go on, open it again by name");
         Error::new(ErrorKind::Device, message)
+    }
+
+    /// The error of a launch in which llvmpipe cut a loop short.
+    #[doc(hidden)]
+    pub fn cut_loop(Device { name, description, .. }: &Device) -> Error {
+        let message = format!(
+            "`{name}`, which is {description}, cut a loop short: it allows one element's loops 65,535 trips in all. \
+             Lower the bound on the trips, or use another target"
+        );
+        Error::new(ErrorKind::Unsupported, message)
     }
 
     /// What went wrong, in broad terms.

@@ -1,5 +1,6 @@
 //! The shared compiler and its caches, which make an evaluator of any back end.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,7 +9,7 @@ use fusewire_ir::graph::{Graph, Node, Operation};
 use fusewire_ir::kernel::Kernel;
 use fusewire_ir::passes::Passes;
 use fusewire_ir::program::Program;
-use fusewire_ir::{DType, lower};
+use fusewire_ir::{Capabilities, DType, lower};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -138,12 +139,31 @@ impl<B: Backend> Pipeline<B> {
             return Ok(plan.clone());
         }
         self.plans.fetch_add(1, Relaxed);
-        let program = self.lower(optimised, &arguments.sizes)?;
-        let codes = self.compiler.codes(&self.pool.backend, &all_kernels(&program))?;
-        let code = arranged(&program, "", &mut codes.into_iter());
+        let (program, code) = self.compile(optimised, &arguments.sizes)?;
         plans.truncate(MAX_PLANS_PER_GRAPH - 1);
         plans.insert(0, Arc::new(Plan { program, code, index_type }));
         Ok(plans[0].clone())
+    }
+
+    /// Lowers and compiles, with smaller groups each time that the driver finds a kernel too large for its own.
+    fn compile(&self, optimised: &Optimised<B>, sizes: &[u64]) -> Result<(Program, Compiled<B>)> {
+        let backend = &self.pool.backend;
+        let mut capabilities = Cow::Borrowed(&backend.device().capabilities);
+        loop {
+            let program = self.lower(optimised, &capabilities, sizes)?;
+            let kernels = all_kernels(&program);
+            let codes = self.compiler.codes(backend, &kernels)?;
+            let limits = codes.iter().map(|code| backend.max_group_size(code).max(1));
+            let exceeded = limits.zip(kernels).filter(|(limit, kernel)| *limit < kernel.group_size);
+            match exceeded.map(|(limit, _)| limit).min().filter(|&limit| limit < capabilities.max_group_size)
+            {
+                Some(limit) => capabilities.to_mut().max_group_size = limit,
+                None => {
+                    let code = arranged(&program, "", &mut codes.into_iter());
+                    return Ok((program, code));
+                }
+            }
+        }
     }
 
     fn run(
@@ -182,8 +202,8 @@ impl<B: Backend> Pipeline<B> {
         })
     }
 
-    fn lower(&self, optimised: &Optimised<B>, sizes: &[u64]) -> Result<Program> {
-        lower(&optimised.graph, &optimised.passes, &self.device().capabilities, sizes, |_, _| {})
+    fn lower(&self, optimised: &Optimised<B>, capabilities: &Capabilities, sizes: &[u64]) -> Result<Program> {
+        lower(&optimised.graph, &optimised.passes, capabilities, sizes, |_, _| {})
             .map_err(|error| self.lowering_error(error))
     }
 }
@@ -280,7 +300,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     fn precompile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Binary>> {
         let optimised = self.optimise(graph, arguments, passes)?;
         arguments.check(&optimised.graph)?;
-        let program = self.lower(&optimised, &arguments.sizes)?;
+        let program = self.lower(&optimised, &self.device().capabilities, &arguments.sizes)?;
         let kernels = all_kernels(&program).into_iter().unique();
         let binaries = kernels.map(|kernel| self.compiler.binary(&self.pool.backend, kernel));
         binaries.flatten_ok().collect()

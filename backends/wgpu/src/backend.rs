@@ -257,12 +257,7 @@ impl Wgpu {
             return Ok(());
         }
         batch.write(&self.status, &[0; 4])?;
-        let Device { name, description, .. } = self.device();
-        let message = format!(
-            "`{name}`, which is {description}, cut a loop short: it allows one element's loops 65,535 trips in all. \
-             Lower the bound on the trips, or use another target"
-        );
-        Err(Error::new(ErrorKind::Unsupported, message))
+        Err(Error::cut_loop(self.device()))
     }
 }
 

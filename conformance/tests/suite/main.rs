@@ -12,6 +12,7 @@ mod oclgrind;
 mod regressions;
 mod rewrites;
 mod schedules;
+mod small_groups;
 mod text;
 mod transforms;
 mod wrong_backends;
