@@ -32,12 +32,12 @@ class _Sides:
     def first(self, _: object) -> list[Value]:
         self.layout = Layout(self.then())
         self.firsts = [operand(x, self.device) for x in self.layout.leaves]
-        self.dtypes = self.dtypes or [common([x], self.device) for x in self.firsts]
+        self.dtypes = self.dtypes or [common([x]) for x in self.firsts]
         return self._values(self.firsts)
 
     def second(self, _: object) -> list[Value]:
         given = [operand(x, self.device) for x in self.layout.match(self.otherwise(), "the other side")]
-        promoted = [common(pair, self.device) for pair in zip(self.firsts, given, strict=True)]
+        promoted = [common(pair) for pair in zip(self.firsts, given, strict=True)]
         if promoted != self.dtypes:
             self.dtypes = promoted
             raise _Promoted

@@ -24,7 +24,7 @@ def _summed(
     """`build` gets the values in one type. Bools are counted in floats, which never wrap to 0."""
     device = device_of(given)
     arrays = [array(x, device) for x in given]
-    wanted = common(arrays, device) if dtype is None else to_dtype(dtype)
+    wanted = common(arrays) if dtype is None else to_dtype(dtype)
 
     def typed(values: list[Value]) -> list[Value]:
         factors = [value.cast(wanted).cast(float32 if wanted == bool_ else wanted) for value in values]

@@ -24,7 +24,7 @@ from ._counters import (
     whole_of,
 )
 from ._devices import Device
-from ._dtypes import int32
+from ._dtypes import float64, int32, int64
 from ._history import ensured, lazy
 from ._operands import to_value
 
@@ -91,13 +91,13 @@ def _bounds(name: str, a: Bounds, b: Bounds) -> Bounds:
 
 
 def _integer_result(name: str, a: Any, b: Any, device: Device) -> Whole:
-    left, right, widest = whole_of(a, device), whole_of(b, device), limits(device.integer)
+    left, right, widest = whole_of(a), whole_of(b), limits(int64)
     # A product of wrapped factors is the wrapped product. Any other operand has been checked.
     left_bounds = left.bounds if name in PRODUCTS else overlap(left.bounds, widest)
     right_bounds = right.bounds if name == "multiply" else overlap(right.bounds, widest)
     bounds = overlap(_bounds(name, left_bounds, right_bounds), (-(2**MAX_BITS), 2**MAX_BITS))
     is_small = all(contains(limits(int32), each) for each in (left.bounds, right.bounds, bounds))
-    dtype = int32 if is_small else device.integer
+    dtype = int32 if is_small else int64
     first = left.wrapped if left.wrapped and name in PRODUCTS else left.exact
     second = lazy(right.wrapped, device) if right.wrapped and name == "multiply" else b
     value = getattr(_elementwise, name)(lazy(first.cast(dtype), device), second)._value
@@ -114,16 +114,16 @@ def _integer_result(name: str, a: Any, b: Any, device: Device) -> Whole:
     if contains(widest, bounds) or name not in (*PRODUCTS, "add", "subtract"):
         bounds = overlap(bounds, widest)
         return Whole(value.cast(int32) if contains(limits(int32), bounds) else value, bounds)
-    x, y = (lazy(each.to_float(device.real), device) for each in (left, right))
+    x, y = (lazy(each.to_float(float64), device) for each in (left, right))
     estimate = (
         x * _elementwise.exp2(y) if name == "bitwise_left_shift" else getattr(_elementwise, name)(x, y)
     )._value
     # Wrapping would have moved it by twice this or more, which rounding does not come near.
-    fits = (estimate - value.cast(device.real)).unary("abs").binary("lt", widest[1])
+    fits = (estimate - value.cast(float64)).unary("abs").binary("lt", widest[1])
     exact = ensured(value, fits, f"a number that comes from a loop's counter is out of bounds for {dtype}")
     if name not in PRODUCTS:
         return Whole(exact, overlap(bounds, widest))
-    return Whole(exact, bounds, value, fits.select(value.cast(device.real), estimate))
+    return Whole(exact, bounds, value, fits.select(value.cast(float64), estimate))
 
 
 def combined(name: str, a: Any, b: Any) -> Counter:
@@ -139,7 +139,7 @@ def combined(name: str, a: Any, b: Any) -> Counter:
     ):
         return untyped(getattr(_elementwise, name)(a, b))
     if name == "pow" and is_within(b, (-(2**MAX_BITS), 0)) and not is_within(b, (0, 0)):
-        return untyped(_elementwise.pow(lazy(to_value(a, device.real), device), b))
+        return untyped(_elementwise.pow(lazy(to_value(a, float64), device), b))
     return counter(replace(_integer_result(name, a, b, device), origin=(name, a, b)), device)
 
 

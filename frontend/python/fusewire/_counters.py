@@ -16,7 +16,7 @@ import numpy
 from ._array import Array
 from ._core import Value
 from ._devices import Device
-from ._dtypes import FLOATS, INEXACT, DType, int32, widened
+from ._dtypes import FLOATS, INEXACT, DType, int32, int64, widened
 from ._history import ensured, lazy
 from ._numbers import number_value, passes
 
@@ -27,7 +27,7 @@ Bounds = tuple[int, int]
 class Whole:
     """An integer that the device computes."""
 
-    # In the narrowest type that is safe. Using it fails if the integer is past the device's widest.
+    # In the narrowest type that is safe. Using it fails if the integer is past 64 bits.
     exact: Value
     bounds: Bounds
     # Only a product that may be that large has these, so that `x / 2**i` is right for any `i`.
@@ -62,7 +62,7 @@ def untyped(x: Array, whole: Whole | None = None) -> Counter:
 
 
 def counter(whole: Whole, device: Device) -> Counter:
-    return untyped(lazy(whole.exact.cast(device.integer), device), whole)
+    return untyped(lazy(whole.exact.cast(int64), device), whole)
 
 
 def is_number(x: object) -> bool:
@@ -91,7 +91,7 @@ def is_within(number: Any, bounds: Bounds) -> bool:
     """Whether a number is known to be in a range. That is never known of a module's argument."""
     low, high = bounds
     if type(number) is Counter:
-        return contains(bounds, whole_of(number, number._device).bounds)
+        return contains(bounds, whole_of(number).bounds)
     return not passes(lambda given: not low <= given <= high, number)
 
 
@@ -132,9 +132,9 @@ def narrowest(x: Any) -> Any:
     return lazy(x._whole.exact, x._device) if type(x) is Counter and x._whole is not None else x
 
 
-def whole_of(number: Any, device: Device) -> Whole:
+def whole_of(number: Any) -> Whole:
     if type(number) is Counter:
         return number._whole or Whole(number._value.cast(int32), (0, 1))
-    dtype = int32 if is_within(number, limits(int32)) else device.integer
+    dtype = int32 if is_within(number, limits(int32)) else int64
     bounds = (int(number), int(number)) if type(number) in (int, bool) else limits(dtype)
     return Whole(number_value(number, dtype), bounds)

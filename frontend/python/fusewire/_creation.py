@@ -115,12 +115,6 @@ def _from_outside(obj: Any, dtype: DTypeLike | None, device: Device | None) -> A
     host = numpy.asarray(
         memoryview(obj) if isinstance(obj, bytes) else obj, None if dtype is None else to_dtype(dtype)
     )
-    if dtype is None and isinstance(obj, int | float | complex | list | tuple | range):
-        usual = {float64: home.real, complex128: home.complex, int64: home.integer}.get(
-            host.dtype, host.dtype
-        )
-        # Converting the numbers again refuses those that the device's integers cannot hold.
-        host = host if usual == host.dtype else numpy.asarray(obj, usual)
     return from_numpy(host, home)
 
 
@@ -166,7 +160,7 @@ def _full(shape: Shape, fill_value: Any, dtype: DTypeLike | None, device: Device
     extents = to_counts(shape)
     if is_number(fill_value) or (dtype is not None and is_scalar(fill_value)):
         home = device or device_of([fill_value])
-        wanted = common([fill_value], home) if dtype is None else to_dtype(dtype)
+        wanted = common([fill_value]) if dtype is None else to_dtype(dtype)
         if (small := full_now(extents, fill_value, wanted, home)) is not None:
             return small
         value = to_value(fill_value, wanted)
@@ -220,7 +214,7 @@ def empty_like(x: Array, /, *, dtype: DTypeLike | None = None, device: str | Non
 def counting(count: int, device: Device) -> Array:
     """0, 1, 2 and so on, in the device's default type."""
     small = positions_now(count, device)
-    return lazy(positions(count, device).cast(device.integer), device) if small is None else small
+    return lazy(positions(count).cast(int64), device) if small is None else small
 
 
 def _plain(number: Any) -> Any:
@@ -239,7 +233,7 @@ def arange(
     """The numbers from `start` in steps, up to but not including `stop`. One number alone is `stop`."""
     first, end, stride = map(_plain, (0, start, step) if stop is None else (start, stop, step))
     home, has_floats = find(device), any(map(is_float, (first, end, stride)))
-    wanted = _type_or(dtype, home.real if has_floats else home.integer)
+    wanted = _type_or(dtype, float64 if has_floats else int64)
     if stride == 0:
         raise ZeroDivisionError("arange needs a step that is not 0")
     if has_floats:
@@ -252,19 +246,19 @@ def arange(
         for number in (first, first + (count - 1) * stride):
             number_value(number, wanted)
     if has_floats:
-        working, stride = home.real, stride if count > 1 else 0
+        working, stride = float64, stride if count > 1 else 0
     elif wanted.kind in "iu":
         # The type's own arithmetic wraps to the right result.
         working, modulus = wanted, 1 << 8 * wanted.itemsize
         lowest = int(numpy.iinfo(wanted).min)
         first, stride = ((n - lowest) % modulus + lowest if type(n) is int else n for n in (first, stride))
     else:
-        is_huge = any(type(n) is int and not is_within(n, limits(home.integer)) for n in (first, end, stride))
-        working = home.real if is_huge else home.integer
+        is_huge = any(type(n) is int and not is_within(n, limits(int64)) for n in (first, end, stride))
+        working = float64 if is_huge else int64
     is_plain = is_exactly(first, 0) and is_exactly(stride, 1)
     if working.itemsize == 8 and (small := positions_now(count, home)) is not None:
         return (small if is_plain else small.astype(working) * stride + first).astype(wanted, copy=False)
-    value = positions(count, home)
+    value = positions(count)
     if not is_plain:
         value = value.cast(working) * number_value(stride, working) + number_value(first, working)
     return lazy(value.cast(wanted), home)
@@ -288,19 +282,19 @@ def linspace(
         for end in (start, stop)
     ]
     kinds = [end.dtype.kind if type(end) is Array else kind_of(end) for end in ends]
-    working = home.complex if "c" in kinds else home.real
-    wanted, place = _type_or(dtype, working), positions(num, home)
+    working = complex128 if "c" in kinds else float64
+    wanted, place = _type_or(dtype, working), positions(num)
     first, last = (to_value(end, working) for end in ends)
     gaps = number_value(greatest(num - 1 if endpoint else num, 1), place.dtype)
     value = place.cast(working) * (last - first).binary("div", gaps.cast(working)) + first
     value = place.binary("eq", gaps).select(last, value)
-    value = value.cast(home.real).unary("floor") if wanted.kind in "iu" else value
+    value = value.cast(float64).unary("floor") if wanted.kind in "iu" else value
     return lazy(value.cast(wanted), home, *ends)
 
 
-def _diagonals(rows: int, columns: int, k: int, how: str, device: Device) -> Value:
+def _diagonals(rows: int, columns: int, k: int, how: str) -> Value:
     """Compares each element's diagonal with the `k`th."""
-    down, across = positions(rows, device, axes_after=1), positions(columns, device)
+    down, across = positions(rows, axes_after=1), positions(columns)
     dtype = numpy.promote_types(down.dtype, across.dtype)
     k = to_extent(k)
     bounded = (
@@ -331,8 +325,8 @@ def eye(
     """A matrix with ones on the `k`th diagonal, and zeros elsewhere."""
     home, (rows, columns) = find(device), to_counts((n_rows, n_rows if n_cols is None else n_cols))
     if (small := _diagonals_now(rows, columns, k, home)) is not None:
-        return (small == k).astype(_type_or(dtype, home.real))
-    return lazy(_diagonals(rows, columns, k, "eq", home).cast(_type_or(dtype, home.real)), home)
+        return (small == k).astype(_type_or(dtype, float64))
+    return lazy(_diagonals(rows, columns, k, "eq").cast(_type_or(dtype, float64)), home)
 
 
 def _triangle(x: Array, k: int, how: str) -> Array:
@@ -345,7 +339,7 @@ def _triangle(x: Array, k: int, how: str) -> Array:
         and (small := where_now(places <= k if how == "le" else places >= k, x, False)) is not None
     ):
         return small
-    return lazy(_diagonals(x.shape[-2], x.shape[-1], k, how, x._device).select(x._value, 0), x._device, x)
+    return lazy(_diagonals(x.shape[-2], x.shape[-1], k, how).select(x._value, 0), x._device, x)
 
 
 def tril(x: Array, /, *, k: int = 0) -> Array:

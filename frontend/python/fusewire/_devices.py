@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from . import _core
-from ._dtypes import complex_type, float32, float64, int32, int64
 from ._looks import looks
 
 
@@ -16,13 +15,10 @@ class Device:
     The one that roams is for arrays that were given no device. They join the device of any array that they meet.
     """
 
-    __slots__ = ("complex", "integer", "name", "pinned", "real", "roaming", "roams", "target")
+    __slots__ = ("name", "pinned", "roaming", "roams", "target")
 
     def __init__(self, name: str, target: _core.Target, pinned: "Device | None" = None) -> None:
         self.name, self.target, self.roams = name, target, pinned is not None
-        self.real = float64 if float64 in target.dtypes else float32
-        self.complex = complex_type(self.real)
-        self.integer = int64 if int64 in target.dtypes else int32
         self.pinned: Device = pinned or self
         self.roaming: Device = self if pinned else Device(name, target, self)
 

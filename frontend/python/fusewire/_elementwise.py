@@ -11,7 +11,7 @@ from ._array import Array
 from ._core import Value, binary_now, unary_now, where_now
 from ._counters import Counter, is_within, kind_of, narrowest
 from ._devices import Device
-from ._dtypes import FLOATS, INEXACT, DType, bool_, float32, int8, int64, uint8, uint64
+from ._dtypes import FLOATS, INEXACT, DType, bool_, float32, float64, int8, int64, uint8, uint64
 from ._history import lazy, thread
 from ._numbers import MAX_MULTIPLIED_POWER, Number, at_least, at_most, passes, shape_of
 from ._operands import Operand, array, common, number_array, operand, to_value, together
@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 MULTIPLIED_COMPLEX_POWERS = range(-99, 100)
 
 # Chooses the type that a function works in, from the promoted type; `None` refuses it.
-Working = Callable[[DType, Device], DType | None]
+Working = Callable[[DType], DType | None]
 
 
 class Unary(Protocol):
@@ -45,22 +45,22 @@ def _named(function: F, name: str, doc: str) -> F:
 
 
 def _kinds(kinds: str) -> Working:
-    return lambda dtype, _: dtype if dtype.kind in kinds else None
+    return lambda dtype: dtype if dtype.kind in kinds else None
 
 
-def _inexact(dtype: DType, device: Device) -> DType:
-    return dtype if dtype.kind in INEXACT else float32 if dtype.itemsize <= 2 else device.real
+def _inexact(dtype: DType) -> DType:
+    return dtype if dtype.kind in INEXACT else float32 if dtype.itemsize <= 2 else float64
 
 
-def _floats(dtype: DType, device: Device) -> DType | None:
-    return None if dtype.kind == "c" else _inexact(dtype, device)
+def _floats(dtype: DType) -> DType | None:
+    return None if dtype.kind == "c" else _inexact(dtype)
 
 
-def _quotients(dtype: DType, device: Device) -> DType:
-    return dtype if dtype.kind in INEXACT else device.real
+def _quotients(dtype: DType) -> DType:
+    return dtype if dtype.kind in INEXACT else float64
 
 
-def _truths(*_: object) -> DType:
+def _truths(_: DType) -> DType:
     return bool_
 
 
@@ -68,8 +68,8 @@ _anything, _numbers, _bits, _integers = map(_kinds, ("biu" + INEXACT, "iu" + INE
 _ordered, _reals = map(_kinds, ("biu" + FLOATS, "iu" + FLOATS))
 
 
-def _working_type(name: str, working: Working, promoted: DType, device: Device) -> DType:
-    dtype = working(promoted, device)
+def _working_type(name: str, working: Working, promoted: DType) -> DType:
+    dtype = working(promoted)
     if dtype is None:
         raise TypeError(f"{name} is not defined on {promoted}")
     return dtype
@@ -84,7 +84,7 @@ def _unary(name: str, working: Working, how: str | Callable[[Value], Value], doc
             x = array(x)
         if (small := unary_now(name, x)) is not None:
             return small
-        dtype = _working_type(name, working, x.dtype, x._device)
+        dtype = _working_type(name, working, x.dtype)
         if x._is_small:
             return applied(name, [x], x._device, lambda values: [apply(values[0].cast(dtype))])[0]
         return lazy(apply(x._value.cast(dtype)), x._device, x)
@@ -105,8 +105,8 @@ def _on_pair(name: str, doc: str, graph: Callable[[Any, Any, Device], Value]) ->
 
 
 def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | None = None) -> Binary:
-    def graph(a: Any, b: Any, device: Device) -> Value:
-        dtype = _working_type(name, working, common((a, b), device), device)
+    def graph(a: Any, b: Any, _: Device) -> Value:
+        dtype = _working_type(name, working, common((a, b)))
         operation = on_bools if on_bools and dtype.kind == "b" else how
         return to_value(a, dtype).binary(operation, to_value(b, dtype))
 
@@ -115,7 +115,7 @@ def _binary(name: str, working: Working, how: str, doc: str, on_bools: str | Non
 
 def compared(how: str, a: Any, b: Any, device: Device) -> Value:
     """Integers compare exactly, even where no type holds both."""
-    dtype = common((a, b), device)
+    dtype = common((a, b))
     if dtype.kind == "c" and how not in ("eq", "ne"):
         raise TypeError(f"{dtype} has no order; compare the `real` parts or the `abs`")
     if dtype.kind in "iu" and any(type(x) is Counter and kind_of(x) == "i" for x in (a, b)):
@@ -145,7 +145,7 @@ def _of_floats(name: str, how: str, doc: str) -> Binary:
 
     def function(x1: Operand, x2: Operand, /) -> Array:
         device, pair = together(x1, x2)
-        dtype = _working_type(name, _floats, common(pair, device), device)
+        dtype = _working_type(name, _floats, common(pair))
         arrays = [x if type(x) is Array else number_array(x, dtype, device) for x in pair]
 
         def build(values: list[Value]) -> list[Value]:
@@ -279,7 +279,7 @@ def pow(x1: Operand, x2: Operand, /) -> Array:
     device, (base, exponent) = together(x1, x2)
     if (small := binary_now("pow", base, x2 if isinstance(x2, float) else exponent)) is not None:
         return small
-    dtype = _working_type("pow", _numbers, common((base, exponent), device), device)
+    dtype = _working_type("pow", _numbers, common((base, exponent)))
     value, is_natural = to_value(base, dtype), dtype.kind in "iu" and _is_natural(exponent, x2)
     given: Any = x2
     multiplied = MULTIPLIED_COMPLEX_POWERS if dtype.kind == "c" else range(-1, MAX_MULTIPLIED_POWER + 1)
@@ -300,7 +300,7 @@ def clip(x: Operand, /, min: Operand | None = None, max: Operand | None = None) 
     """Each element brought between two bounds. NaN propagates. Floats keep their type, and integers are promoted."""
     x = array(x)
     bounds = [None if bound is None else operand(bound, x._device) for bound in (min, max)]
-    dtype = common([x, *(bound for bound in bounds if bound is not None)], x._device)
+    dtype = common([x, *(bound for bound in bounds if bound is not None)])
     clipped = x if dtype is x.dtype else x.astype(dtype)
     for bound, keep in zip(bounds, (maximum, minimum), strict=True):
         if bound is not None:
@@ -327,6 +327,6 @@ def where(condition: Operand, x1: Operand, x2: Operand, /) -> Array:
     device, (mask, a, b) = together(condition, x1, x2)
     if (small := where_now(mask, a, b)) is not None:
         return small
-    dtype = common((a, b), device)
+    dtype = common((a, b))
     chosen = to_value(mask, bool_).select(to_value(a, dtype), to_value(b, dtype))
     return lazy(chosen, device, mask, a, b)._as_scalar(False)

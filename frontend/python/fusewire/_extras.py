@@ -14,7 +14,7 @@ from ._array import Array
 from ._core import Value
 from ._counters import narrowest
 from ._devices import Device, find
-from ._dtypes import DTypeLike, to_dtype
+from ._dtypes import DTypeLike, int64, to_dtype
 from ._elementwise import add
 from ._history import evaluate, lazy, thread
 from ._loops import Traced
@@ -40,7 +40,7 @@ Indices: TypeAlias = Operand | tuple[Operand, ...]
 def shift(x: Array, offsets: int | Sequence[int], /, *, edge: Edge = "clamp") -> Array:
     """The array moved so that `result[i] = x[i + offsets]`, with an offset for each axis."""
     x = array(x)
-    return lazy(shifted(x._value, list(map(to_distance, as_tuple(offsets))), edge, x._device), x._device, x)
+    return lazy(shifted(x._value, list(map(to_distance, as_tuple(offsets))), edge), x._device, x)
 
 
 def pad(x: Array, widths: int | Sequence[tuple[int, int]], /, *, edge: Edge = 0, **numpys: Any) -> Array:
@@ -121,7 +121,7 @@ def histogram(
     picks, extents = _indices(indices, device), to_counts(shape)
     places, is_sum = [each._value for each in picks], combine is add and identity == 0
     if values is None and is_sum and len(picks) == len(extents) == 1 and (places[0].elements or 0) < 2**32:
-        return lazy(places[0].bincount(extents[0]).cast(device.integer), device, *picks)
+        return lazy(places[0].bincount(extents[0]).cast(int64), device, *picks)
     given = Traced(array(1 if values is None else values, device), *picks)
     neutral, updates = given.flatten(identity, "the identity")[0], given.values[0]
     if is_sum and updates.dtype.kind != "b":

@@ -13,7 +13,7 @@ from ._core import SMALL, Value, gather_now, is_deferring
 from ._counter_operators import distance
 from ._counters import Counter, kind_of, narrowest
 from ._devices import Device
-from ._dtypes import int32
+from ._dtypes import int32, int64
 from ._history import evaluate, is_storable, is_traced, lazy, thread
 from ._keys import (
     Key,
@@ -55,7 +55,7 @@ def _moving_slice(given: slice, axis: int, extent: int, device: Device) -> tuple
     if type(extent) is int and span > extent:
         raise IndexError(f"a slice of {span} elements does not fit axis {axis}, whose extent is {extent}")
     span, shift = max(span, 0), int(step < 0)
-    first = array(narrowest(low + shift), device)._value.cast(device.integer)
+    first = array(narrowest(low + shift), device)._value.cast(int64)
     length = number_value(extent, first.dtype)
     is_from_the_end = first.binary("lt", shift)
     start = is_from_the_end.select(first + length, first)
@@ -233,7 +233,7 @@ def take_along_axis(x: Array, indices: Array, /, *, axis: int = -1) -> Array:
     axis = to_axis(axis, x.ndim)
     if numpy.ndim(indices) != x.ndim:
         raise ValueError(f"the indices must have the array's {x.ndim} axes, not {numpy.ndim(indices)}")
-    items = [positions(extent, x._device, x.ndim - 1 - other) for other, extent in enumerate(x.shape)]
+    items = [positions(extent, x.ndim - 1 - other) for other, extent in enumerate(x.shape)]
     selection = Selection(x._value, [], [], False, [x], [])
     items[axis] = index_array(indices, axis, x.shape[axis], x._device, selection)
     broadcast_shapes_or_refuse([shape_of(item) for item in items])

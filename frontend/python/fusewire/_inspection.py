@@ -1,7 +1,7 @@
 """What the library and its devices can do."""
 
 from ._devices import find, targets
-from ._dtypes import STANDARD, DType, isdtype, real_type
+from ._dtypes import STANDARD, DType, complex128, float64, int64, isdtype
 
 
 class Info:
@@ -17,21 +17,20 @@ class Info:
         return tuple(targets())
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
-        home = find(device)
+        find(device)
         return {
-            "real floating": home.real,
-            "complex floating": home.complex,
-            "integral": home.integer,
-            "indexing": home.integer,
+            "real floating": float64,
+            "complex floating": complex128,
+            "integral": int64,
+            "indexing": int64,
         }
 
     def dtypes(
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        """Those of the standard that a device has. Each also has the halves, which the standard does not name."""
-        plain = find(device).target.dtypes
-        present = (dtype for dtype in STANDARD if real_type(dtype) in plain)
-        return {dtype.name: dtype for dtype in present if kind is None or isdtype(dtype, kind)}
+        """Those of the standard, which every device has. Each also has the halves, which the standard does not name."""
+        find(device)
+        return {dtype.name: dtype for dtype in STANDARD if kind is None or isdtype(dtype, kind)}
 
 
 def __array_namespace_info__() -> Info:

@@ -13,7 +13,7 @@ from ._array import Array
 from ._core import Recorder, Value
 from ._counters import Bounds, Whole, counter, limits
 from ._devices import Device, find, joined
-from ._dtypes import DType, DTypeLike, bool_, int32, to_dtype, uint32
+from ._dtypes import DType, DTypeLike, bool_, float64, int32, to_dtype, uint32
 from ._history import lazy, thread, tracing
 from ._indexing import kernel_indices
 from ._looks import StandInError
@@ -150,7 +150,7 @@ class WorkItem:
         self.index, self.local, self.tile, self.tile_origin = place
 
     def _type(self, dtype: DTypeLike | None) -> DType:
-        return self._recording.device.real if dtype is None else to_dtype(dtype)
+        return float64 if dtype is None else to_dtype(dtype)
 
     def output(self, shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Output:
         """Declares a result of the kernel, which starts as zeros."""

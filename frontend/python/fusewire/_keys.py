@@ -60,11 +60,9 @@ class Selection:
         )
         coordinates, seen = [], 0
         for item, extent in zip(self.items, shape_of(self.source), strict=True):
-            dtype = int64 if is_wide(extent, device) else int32
+            dtype = int64 if is_wide(extent) else int32
             if isinstance(item, Stride):
-                value = positions(
-                    item.count, device, strides - seen - 1 + (len(picked) if seen < before else 0)
-                )
+                value = positions(item.count, strides - seen - 1 + (len(picked) if seen < before else 0))
                 if not item.is_whole:
                     value = value.cast(dtype) * item.step + number_value(item.start, dtype)
                 seen += 1
@@ -73,7 +71,7 @@ class Selection:
                 for _ in range(strides - before if item.ndim else 0):
                     value = value.along("insert_axis", -1)
             else:
-                value = _checked_index(item, extent, device)
+                value = _checked_index(item, extent)
             coordinates.append(value)
         return coordinates
 
@@ -83,11 +81,11 @@ class Selection:
         return value
 
 
-def _checked_index(index: Any, extent: int, device: Device) -> Value:
+def _checked_index(index: Any, extent: int) -> Value:
     """An integer index as a value. If it or the extent is a formula, each call checks that it is in range."""
     if type(index) is type(extent) is int:
-        return number_value(index, int64 if is_wide(extent, device) else int32)
-    return positions(extent, device).index_axis(0, index)
+        return number_value(index, int64 if is_wide(extent) else int32)
+    return positions(extent).index_axis(0, index)
 
 
 def broadcast_shapes_or_refuse(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
@@ -140,15 +138,15 @@ def index_array(item: Any, axis: int, extent: int, device: Device, selection: Se
         for end in (int(item.min()), int(item.max())) if item.size else ():
             if not -extent <= end < extent:
                 raise _out_of_range(end, axis, extent)
-        indices = item.astype(int64 if is_wide(extent, device) else int32)
+        indices = item.astype(int64 if is_wide(extent) else int32)
         return from_numpy(numpy.where(indices < 0, indices + extent, indices), device)._value
     given = array(narrowest(item), device)
     selection.operands += [given]
     value = given._value
     if is_exactly(extent, 0) and not is_exactly(given.size, 0):
         raise _out_of_range("of an array", axis, extent)
-    if value.dtype.itemsize < 8 and (value.dtype.itemsize < 4 or is_wide(extent, device)):
-        value = value.cast(int64 if is_wide(extent, device) else int32)
+    if value.dtype.itemsize < 8 and (value.dtype.itemsize < 4 or is_wide(extent)):
+        value = value.cast(int64 if is_wide(extent) else int32)
     length = number_value(extent, value.dtype)
     if value.dtype.kind == "i":
         value = value.binary("lt", 0).select(value + length, value)

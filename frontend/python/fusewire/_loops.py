@@ -47,9 +47,7 @@ class Traced:
         self.device = device_of([*self.layout.leaves, *others])
         members = [operand(member, self.device) for member in self.layout.leaves]
         floats = [real_type(x.dtype) for x in members if type(x) is Array and x.dtype.kind in INEXACT]
-        self.dtypes = [
-            common([x, *floats] if is_number(x) and kind_of(x) in "fc" else [x], self.device) for x in members
-        ]
+        self.dtypes = [common([x, *floats] if is_number(x) and kind_of(x) in "fc" else [x]) for x in members]
         self.values = list(map(to_value, members, self.dtypes))
         self.operands = [*members, *others]
 
@@ -69,7 +67,7 @@ class Traced:
 
     def member(self, given: Any, dtype: DType, what: str) -> Value:
         x = operand(given, self.device)
-        if (x.dtype if type(x) is Array else common([dtype, x], self.device)) != dtype:
+        if (x.dtype if type(x) is Array else common([dtype, x])) != dtype:
             raise TypeError(
                 f"{what} must be {dtype}, not {x.dtype if isinstance(x, Array) else type(x).__name__}"
             )
@@ -130,7 +128,7 @@ class Trips(NamedTuple):
 
 def _trips(trips: Operand, device: Device) -> Trips:
     given = operand(trips, device)
-    if common([given], device).kind not in "iu":
+    if common([given]).kind not in "iu":
         raise TypeError("the number of trips must be an integer")
     if type(given) is int:
         most = min(max(given, 0), MAX_TRIPS)

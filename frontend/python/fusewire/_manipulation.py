@@ -10,8 +10,7 @@ import numpy
 
 from ._array import Array
 from ._core import SMALL, Value, concat_now, is_deferring
-from ._devices import Device
-from ._dtypes import int32
+from ._dtypes import float64, int32, int64
 from ._history import lazy, settled, store_unless_tracing, thread
 from ._numbers import from_size, is_size, shape_of
 from ._operands import (
@@ -62,14 +61,14 @@ def stack(arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     return concat([expand_dims(part, axis) for part in on_one_device(arrays)], axis=axis)
 
 
-def shifted(value: Value, offsets: Sequence[int], edge: str | complex, device: Device) -> Value:
+def shifted(value: Value, offsets: Sequence[int], edge: str | complex) -> Value:
     """`result[i] = value[i + offsets]`. The kernel adds an offset that is a module's argument or a loop's counter."""
     if all(map(is_size, offsets)):
         return value.shift(offsets, edge)
     if len(offsets) != value.ndim:
         raise ValueError(f"an array with {value.ndim} axes needs as many offsets, not {len(offsets)}")
-    places = (positions(extent, device, value.ndim - 1 - axis) for axis, extent in enumerate(shape_of(value)))
-    steps = (to_value(offset, device.integer) for offset in offsets)
+    places = (positions(extent, value.ndim - 1 - axis) for axis, extent in enumerate(shape_of(value)))
+    steps = (to_value(offset, int64) for offset in offsets)
     return value.gather(
         [place.cast(step.dtype) + step for place, step in zip(places, steps, strict=True)], edge
     )
@@ -92,7 +91,7 @@ def roll(x: Array, /, shift: int | Sequence[int], *, axis: Axes = None) -> Array
             if first or place == 0:
                 rolled = concat([rolled[*before, first:], rolled[*before, :first]], axis=place)
         return rolled.reshape(x.shape) if axis is None else rolled if offsets else x.copy()
-    value = shifted(flatten(x) if axis is None else x._value, offsets, "wrap", x._device)
+    value = shifted(flatten(x) if axis is None else x._value, offsets, "wrap")
     return lazy(value.resize("reshape", x.shape) if axis is None else value, x._device, x)
 
 
@@ -140,7 +139,7 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
     if each.dtype.kind not in "iu":
         raise TypeError(f"the counts must be integers, not {each.dtype}")
     times = each._value.resize("broadcast_to", [shape[axis]])
-    total = times.cast(x._device.real).reduce("sum", [0])
+    total = times.cast(float64).reduce("sum", [0])
     fits = times.binary("ge", 0).reduce("all", [0]) & total.binary("lt", 2**31)
     rule = "the counts must not be negative, and must add up to less than 2^31"
     if not thread.period.traces and not lazy(fits, x._device, each):
@@ -149,8 +148,8 @@ def repeat(x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Arr
     origins = (
         times.cast(int32)
         .along("cumsum", 0)
-        .binary("upper_bound", positions(length, x._device, value.ndim - 1 - axis).cast(int32))
+        .binary("upper_bound", positions(length, value.ndim - 1 - axis).cast(int32))
     )
-    indices = [positions(extent, x._device, value.ndim - 1 - other) for other, extent in enumerate(shape)]
+    indices = [positions(extent, value.ndim - 1 - other) for other, extent in enumerate(shape)]
     indices[axis] = origins
     return settled(value.gather(indices, "clamp").ensure(fits, rule), x._device, x, each)

@@ -11,7 +11,7 @@ import numpy
 from . import _complex, _elementwise, _loops, _products, _searching, _statistics, _views
 from ._array import Array
 from ._creation import converted, element
-from ._dtypes import INEXACT, DTypeLike, bool_
+from ._dtypes import INEXACT, DTypeLike, bool_, float64
 from ._manipulation import concat
 from ._operands import OPERANDS, Axes, Operand, result_type, to_axes
 
@@ -169,7 +169,7 @@ def argmax(x: Array, /, axis: int | None = None, out: Out = None, *, keepdims: b
 
 def _floats(x: Array, dtype: DTypeLike | None) -> Array:
     x = x if dtype is None else x.astype(dtype)
-    return x if x.dtype.kind in INEXACT else x.astype(x._device.real)
+    return x if x.dtype.kind in INEXACT else x.astype(float64)
 
 
 def mean(

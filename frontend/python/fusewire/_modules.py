@@ -45,7 +45,7 @@ def _argument(given: Any, kind: str, dtype: DType | None, device: Device) -> Any
         return operator.index(given)
     if kind == "scalar":
         number = given.item() if isinstance(given, Array | numpy.ndarray | numpy.generic) else given
-        if not isinstance(number, int | float | complex) or common([dtype, number], device) != dtype:
+        if not isinstance(number, int | float | complex) or common([dtype, number]) != dtype:
             raise TypeError(f"expected a number of {dtype}, not {given!r}")
         return number
     return computed(_array(given, dtype, device))
@@ -66,10 +66,10 @@ def _lazy_argument(given: Any, kind: str, dtype: DType | None, device: Device) -
     if kind == "array" and not is_number(given):
         return _array(given, dtype, device)
     number = operand(given, device)
-    if not numpy.can_cast(common([dtype, number], device), dtype, "same_kind") and not (
-        dtype.kind == "u" and common([number], device).kind == "i"
+    if not numpy.can_cast(common([dtype, number]), dtype, "same_kind") and not (
+        dtype.kind == "u" and common([number]).kind == "i"
     ):
-        raise TypeError(f"expected a number of {dtype}, not of {common([number], device)}")
+        raise TypeError(f"expected a number of {dtype}, not of {common([number])}")
     if type(number) is Array and number.dtype.kind in "iu" and dtype.kind in "iu":
         return lazy(narrowed(number._value, dtype, "an argument"), device, number)
     return lazy(to_value(number, dtype), device, number)

@@ -291,12 +291,7 @@ def _recorded(
         return _look(function, a, b)
     result = type(function(*(n.__class__(1) if isinstance(n, numpy.generic) else _one(n) for n in (a, b))))
     if result is int or issubclass(result, float):
-        # On a device that lacks 64 bits, the arguments are narrower.
-        kind, wide = (int, int64) if result is int else (float, float64)
-        own = (n._value.dtype for n in (a, b) if type(n) is Number and isinstance(n, kind) and not is_size(n))
-        dtype = next(own, wide)
-        if kind is float and _is_narrow(a, b):
-            return in_python(function, a, b)
+        dtype = int64 if result is int else float64
     elif issubclass(result, complex):
         own = (n._value.dtype for n in (a, b) if type(n) is Number and isinstance(n, float | complex))
         dtype = complex_type(next(own, float64))
@@ -321,13 +316,6 @@ def is_in_python(number: object) -> bool:
     if type(number) is not Number:
         return isinstance(number, SCALARS)
     return bool(number._observations and number._observations.derive) and _is_known(number)
-
-
-def _is_narrow(*numbers: Any) -> bool:
-    """Whether the device has one in fewer bits than Python does, so that its arithmetic would round otherwise."""
-    traced = (n for n in numbers if type(n) is Number and n._observations and n._observations.derive)
-    wide = (n for n in traced if n._class in (int, float, numpy.float64))
-    return any(n._value.dtype.itemsize < 8 for n in wide) and _is_known(*numbers)
 
 
 def _is_computed_by_python(*numbers: Any) -> bool:
@@ -372,8 +360,7 @@ def _arithmetic(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) 
     if is_size(a) and is_size(b) and name != "div" and not (divides and type(b) is int and b <= 0):
         return from_size(Size.combine(name, a, b))
     # Unlike a sum or a product, a quotient is wrong if an operand has wrapped.
-    bits = 32 if _is_narrow(a, b) else 64
-    if divides and not passes(lambda a, b: b != 0 and _fits(a, b, bits=bits), a, b):
+    if divides and not passes(lambda a, b: b != 0 and _fits(a, b), a, b):
         return _look(function, a, b)
     if name == "div" and _are_pythons(a, b) and not passes(_divides_as_floats, a, b):
         return _look(function, a, b)

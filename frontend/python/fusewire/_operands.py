@@ -13,7 +13,19 @@ from ._array import Array
 from ._core import Value, from_bytes_now, full_now
 from ._counters import Counter, counter_value, is_number, is_within, kind_of, limits, narrowed
 from ._devices import Device, find, joined
-from ._dtypes import INEXACT, DType, DTypeLike, bool_, complex_type, dtype_of, is_bfloat16, to_dtype
+from ._dtypes import (
+    INEXACT,
+    DType,
+    DTypeLike,
+    bool_,
+    complex128,
+    complex_type,
+    dtype_of,
+    float64,
+    int64,
+    is_bfloat16,
+    to_dtype,
+)
 from ._history import lazy, moved, stored, thread
 from ._numbers import SCALARS, Number, is_size, number_value, passes, plain, to_extent, to_offset
 
@@ -73,7 +85,7 @@ def operand(x: object, device: Device) -> Any:
     if is_number(x):
         return x
     if isinstance(x, float | complex):
-        return number_array(x, device.real if isinstance(x, float) else device.complex, device)
+        return number_array(x, float64 if isinstance(x, float) else complex128, device)
     if type(x) is Number:
         return lazy(x._value, device)
     if isinstance(x, numpy.ndarray | numpy.generic):
@@ -94,14 +106,14 @@ def array(x: object, device: Device | None = None) -> Array:
         return array(lazy(x._value, x._device), device)
     device = device or find(None)
     checked = operand(x, device)
-    return checked if type(checked) is Array else number_array(x, common([x], device), device)
+    return checked if type(checked) is Array else number_array(x, common([x]), device)
 
 
 def is_float(number: object) -> bool:
     return kind_of(number) == "f"
 
 
-def common(operands: Iterable[Any], device: Device) -> DType:
+def common(operands: Iterable[Any]) -> DType:
     """The promoted type. A number takes that of the arrays, unless they are of a lower kind."""
     dtype, numbers = None, []
     for x in operands:
@@ -114,11 +126,11 @@ def common(operands: Iterable[Any], device: Device) -> DType:
     for number in numbers:
         kind = kind_of(number)
         if kind == "c":
-            dtype = complex_type(dtype) if dtype.kind in INEXACT else device.complex
+            dtype = complex_type(dtype) if dtype.kind in INEXACT else complex128
         elif kind == "f" and dtype.kind not in INEXACT:
-            dtype = device.real
+            dtype = float64
         elif dtype.kind == "b" and kind != "b":
-            dtype = device.integer
+            dtype = int64
     return dtype
 
 
@@ -152,11 +164,11 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
     given = [x if is_number(x) else dtype_of(cast(DTypeLike, x)) for x in arrays_and_dtypes]
     if not given:
         raise ValueError("result_type needs at least one array or type")
-    devices = (x._device for x in arrays_and_dtypes if isinstance(x, Array))
+    (x._device for x in arrays_and_dtypes if isinstance(x, Array))
     types = [x for x in given if not is_number(x)]
     # Promotion across kinds is not associative, so NumPy gets all the types at once.
     promoted = [numpy.result_type(*types)] if types else []
-    return common(promoted + [x for x in given if is_number(x)], next(devices, None) or find(None))
+    return common(promoted + [x for x in given if is_number(x)])
 
 
 def to_axis(axis: int, rank: int) -> int:
@@ -194,14 +206,14 @@ def to_counts(counts: int | Sequence[int], what: str = "an extent") -> tuple[int
     return checked
 
 
-def is_wide(extent: int, device: Device) -> bool:
+def is_wide(extent: int) -> bool:
     """Whether positions along an axis need 64 bits."""
-    return extent >= 2**31 if type(extent) is int else device.integer.itemsize == 8
+    return type(extent) is not int or extent >= 2**31
 
 
-def positions(extent: int, device: Device, axes_after: int = 0) -> Value:
+def positions(extent: int, axes_after: int = 0) -> Value:
     """0, 1, 2 and so on, along an axis that is followed by some of extent 1."""
-    return Value.positions([extent] + [1] * axes_after, 0, is_wide(extent, device))
+    return Value.positions([extent] + [1] * axes_after, 0, is_wide(extent))
 
 
 def flatten(x: Array) -> Value:

@@ -18,7 +18,7 @@ from ._views import moveaxis
 def _pair(x1: Array, x2: Array) -> tuple[Array, Array, DType]:
     device = device_of((x1, x2))
     a, b = array(x1, device), array(x2, device)
-    return a, b, common((a, b), device)
+    return a, b, common((a, b))
 
 
 def _factor(x: Value, dtype: DType) -> Value:

@@ -13,7 +13,7 @@ from ._array import Array
 from ._core import Value
 from ._counters import Counter, is_number, is_within, limits, narrowest
 from ._devices import Device, find
-from ._dtypes import INEXACT, DTypeLike, real_type, to_dtype, uint32
+from ._dtypes import INEXACT, DTypeLike, float64, int64, real_type, to_dtype, uint32
 from ._history import ensured, lazy
 from ._numbers import Number, passes, plain
 from ._operands import array, device_of, to_counts, to_value
@@ -53,9 +53,9 @@ def to_words(number: Any, device: Device) -> list[Value]:
     number = narrowest(number)
     if not is_number(number):
         return array(number, device)._value.words()
-    low, high = limits(device.integer)
+    low, high = limits(int64)
     if passes(lambda given: low <= given <= high, number):
-        return to_value(number, device.integer).words()
+        return to_value(number, int64).words()
     return to_words(_split(plain(number)), device)
 
 
@@ -92,7 +92,7 @@ class Random:
 
     def _draw(self, name: str, shape: int | Sequence[int], dtype: DTypeLike | None) -> Array:
         device = find(self._device) if self._device else device_of(self._path, device_of([self._seed]))
-        wanted = device.real if dtype is None else to_dtype(dtype)
+        wanted = float64 if dtype is None else to_dtype(dtype)
         if wanted.kind not in INEXACT and name != "bits":
             raise TypeError(f"{name} numbers are floats, not {wanted}")
         seed = self._seed.to_device(device.name) if type(self._seed) is Array else self._seed

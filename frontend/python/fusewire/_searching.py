@@ -11,7 +11,7 @@ from ._array import Array
 from ._core import SMALL, Value, is_deferring, nonzero_now, sort_now
 from ._counters import limits, narrowest
 from ._devices import Device
-from ._dtypes import INEXACT, bool_, int32, uint8
+from ._dtypes import INEXACT, bool_, float64, int32, int64, uint8
 from ._elementwise import compared
 from ._history import all_settled, evaluate, lazy, store_unless_tracing
 from ._numbers import number_value, shape_of
@@ -76,7 +76,7 @@ def argsort(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bo
         order = number_value(x.shape[axis] - 1, int32) - backwards
     else:
         order = x._value.along("argsort", axis)
-    return lazy(order.cast(x._device.integer), x._device, x)
+    return lazy(order.cast(int64), x._device, x)
 
 
 def _extremes(x: Array, count: int, axis: int, are_largest: bool) -> Ranked:
@@ -84,7 +84,7 @@ def _extremes(x: Array, count: int, axis: int, are_largest: bool) -> Ranked:
     axis, (count,) = to_axis(axis, x.ndim), to_counts([count], "the number of elements")
     values, indices = _core.extremes(ordered(x._value), count, axis, are_largest)
     device = x._device
-    return Ranked(lazy(values.cast(x.dtype), device, x), lazy(indices.cast(device.integer), device, x))
+    return Ranked(lazy(values.cast(x.dtype), device, x), lazy(indices.cast(int64), device, x))
 
 
 def smallest(x: Array, count: int, /, *, axis: int = -1) -> Ranked:
@@ -120,25 +120,25 @@ def searchsorted(
     table = array(table, device)
     table = table if sorter is None else table[sorter]
     how = "lower_bound" if side == "left" else "upper_bound"
-    if table.dtype.kind not in INEXACT and common([wanted], device).kind not in INEXACT:
+    if table.dtype.kind not in INEXACT and common([wanted]).kind not in INEXACT:
         places = _integer_places(ordered(table._value), how, narrowest(wanted), device)
     else:
-        dtype = common((table, _unrounded(wanted, table)), device)
+        dtype = common((table, _unrounded(wanted, table)))
         wanted = wanted if type(wanted) is Array else number_array(wanted, dtype, device)
 
         def build(values: list[Value]) -> list[Value]:
-            return [values[0].cast(dtype).binary(how, values[1].cast(dtype)).cast(device.integer)]
+            return [values[0].cast(dtype).binary(how, values[1].cast(dtype)).cast(int64)]
 
         return applied((how, dtype), [table, wanted], device, build)[0]
-    return lazy(places.cast(device.integer), device, table, wanted)
+    return lazy(places.cast(int64), device, table, wanted)
 
 
 def _unrounded(x: Any, other: Any) -> Any:
-    """A number that is sought among narrower floats gets the device's widest type, and not theirs."""
+    """A number that is sought among narrower floats gets the widest type, and not theirs."""
     if type(x) is Array or type(other) is not Array or other.dtype.kind not in INEXACT:
         return x
     device = other._device
-    return lazy(to_value(x, common([device.real, x], device)), device)
+    return lazy(to_value(x, common([float64, x])), device)
 
 
 def _integer_places(table: Value, how: str, sought: Any, device: Device) -> Value:
@@ -166,7 +166,7 @@ def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Array:
     elif type(wanted) is not Array:
         found = compared("eq", wanted, known, device).reduce("any", range(known.ndim))
     else:
-        dtype = common((known, wanted), device)
+        dtype = common((known, wanted))
         # A float would round these integers, so they are sought in the known ones' type, which may not hold them.
         is_narrowed = dtype.kind == "f" and known.dtype.kind in "iu" and wanted.dtype.kind in "iu"
         dtype = known.dtype if is_narrowed else dtype
@@ -181,7 +181,7 @@ def _settled_after(shared: Array, values: list[Value], integers: list[Value]) ->
     """Results whose size depends on the data. They and that size both need `shared`, so it is stored first."""
     device = shared._device
     store_unless_tracing(shared)
-    return all_settled([*values, *(each.cast(device.integer) for each in integers)], device, shared)
+    return all_settled([*values, *(each.cast(int64) for each in integers)], device, shared)
 
 
 def unique_values(x: Array, /) -> Array:

@@ -9,7 +9,7 @@ import numpy
 from ._array import Array
 from ._core import Value
 from ._counters import is_number
-from ._dtypes import bool_, int32, uint8
+from ._dtypes import bool_, float64, int32, uint8
 from ._elementwise import _binary, _bits, _floats, _integers, _unary, _working_type, clip, sin, where
 from ._history import lazy, with_derivative_of
 from ._operands import Axes, Operand, array, to_axes, together
@@ -42,7 +42,7 @@ lcm = _binary("lcm", _integers, "lcm", "The least common multiple of the magnitu
 
 
 def _real_value(name: str, x: Array) -> Value:
-    return x._value.cast(_working_type(name, _floats, x.dtype, x._device))
+    return x._value.cast(_working_type(name, _floats, x.dtype))
 
 
 def logsumexp(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -55,7 +55,7 @@ def logsumexp(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Arra
 def i0(x: Operand, /) -> Array:
     """The modified Bessel function of the first kind and of order 0."""
     x = array(x)
-    x = x.astype(x._device.real) if x.dtype.kind in "biu" else x
+    x = x.astype(float64) if x.dtype.kind in "biu" else x
     return lazy(_real_value("i0", x).unary("bessel_i0"), x._device, x)
 
 
@@ -89,7 +89,7 @@ def ldexp(x1: Operand, x2: Operand, /) -> Array:
     if exponent.dtype.kind not in "biu":
         raise TypeError(f"ldexp takes an integer exponent, not one of {exponent.dtype}")
     if is_number(given) and x.dtype.kind != "c":
-        x = x.astype(device.real)
+        x = x.astype(float64)
     if not numpy.can_cast(exponent.dtype, int32):
         exponent = clip(exponent, -MAX_SHIFT, MAX_SHIFT)
     return lazy(_real_value("ldexp", x).binary("ldexp", exponent._value.cast(int32)), device, x, exponent)

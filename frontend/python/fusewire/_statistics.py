@@ -5,7 +5,19 @@ from __future__ import annotations
 from . import _core
 from ._array import Array
 from ._core import Value, cumsum_now, reduce_now, variance_now
-from ._dtypes import INEXACT, DType, DTypeLike, bool_, real_type, to_dtype, uint32, uint64, widened
+from ._dtypes import (
+    INEXACT,
+    DType,
+    DTypeLike,
+    bool_,
+    float64,
+    int64,
+    real_type,
+    to_dtype,
+    uint32,
+    uint64,
+    widened,
+)
 from ._elementwise import sqrt
 from ._history import lazy
 from ._manipulation import concat
@@ -37,13 +49,13 @@ def _to_total(x: Array, dtype: DTypeLike | None) -> Value:
         return x._value.cast(to_dtype(dtype))
     if x.dtype.kind in INEXACT:
         return x._value
-    integer = x._device.integer
+    integer = int64
     unsigned = uint64 if integer.itemsize == 8 else uint32
     return x._value.cast(unsigned if x.dtype.kind == "u" else integer)
 
 
 def _to_float(x: Array) -> Value:
-    return x._value if x.dtype.kind in INEXACT else x._value.cast(x._device.real)
+    return x._value if x.dtype.kind in INEXACT else x._value.cast(float64)
 
 
 def sum(x: Array, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Array:
@@ -81,7 +93,7 @@ def argmin(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> A
     if (small := reduce_now("argmin", x, axis, keepdims)) is not None:
         return small
     x = array(x)
-    return _reduced(x, ordered(x._value), "argmin", axis, keepdims, x._device.integer)
+    return _reduced(x, ordered(x._value), "argmin", axis, keepdims, int64)
 
 
 def argmax(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
@@ -89,7 +101,7 @@ def argmax(x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> A
     if (small := reduce_now("argmax", x, axis, keepdims)) is not None:
         return small
     x = array(x)
-    return _reduced(x, ordered(x._value), "argmax", axis, keepdims, x._device.integer)
+    return _reduced(x, ordered(x._value), "argmax", axis, keepdims, int64)
 
 
 def all(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:
@@ -113,8 +125,8 @@ def count_nonzero(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> 
     x = array(x)
     elements = x._value.elements
     narrow = elements is not None and elements < 2**32
-    ones = x._value.cast(bool_).cast(uint32 if narrow else x._device.integer)
-    return _reduced(x, ones, "sum", axis, keepdims, x._device.integer)
+    ones = x._value.cast(bool_).cast(uint32 if narrow else int64)
+    return _reduced(x, ones, "sum", axis, keepdims, int64)
 
 
 def mean(x: Array, /, *, axis: Axes = None, keepdims: bool = False) -> Array:

@@ -13,7 +13,7 @@ from . import _core
 from ._array import Array
 from ._core import Value
 from ._devices import find
-from ._dtypes import DTypeLike, to_dtype
+from ._dtypes import DTypeLike, float64, to_dtype
 from ._history import lazy
 from ._numbers import is_exactly, to_extent
 from ._operands import array, to_axes, to_axis, to_shape
@@ -35,7 +35,7 @@ def _transform(name: str, x: Array, axes: list[int], lengths: _Numbers, norm: _N
         raise ValueError(f"the norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     if x.dtype.kind == "c" and name in ("rfft", "rfftn", "ihfft"):
         raise TypeError(f"{name} takes a real array, not one of {x.dtype}")
-    dtype = x._device.real if x.dtype.kind in "biu" else x.dtype
+    dtype = float64 if x.dtype.kind in "biu" else x.dtype
 
     def build(values: list[Value]) -> list[Value]:
         return [_core.fourier(name, values[0].cast(dtype), axes, lengths, norm or "backward")]
@@ -118,10 +118,10 @@ def ihfft(x: Array, /, *, n: int | None = None, axis: int = -1, norm: _Norm = "b
 def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: str | None, is_real: bool) -> Array:
     home = find(device)
     spacing = array(d, home)
-    wanted = home.real if dtype is None else to_dtype(dtype)
+    wanted = float64 if dtype is None else to_dtype(dtype)
     if wanted.kind in "biuc" or spacing.dtype.kind == "c":
         raise TypeError(f"frequencies are real floats, not {wanted} with a spacing of {spacing.dtype}")
-    value = _core.frequencies(to_extent(n), spacing._value.cast(home.real), is_real)
+    value = _core.frequencies(to_extent(n), spacing._value.cast(float64), is_real)
     return lazy(value.cast(wanted), home, spacing)
 
 

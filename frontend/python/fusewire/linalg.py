@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from . import _core
 from ._array import Array
 from ._core import Value
-from ._dtypes import DType, DTypeLike
+from ._dtypes import DType, DTypeLike, float64, int64
 from ._errors import LinAlgError
 from ._history import check_now, lazy
 from ._operands import Axes, array, common, device_of, operand, positions, to_axes, to_value
@@ -73,8 +73,8 @@ class SVDResult(NamedTuple):
 def _promoted(given: Sequence[Array], takes_integers: bool = False) -> tuple[list[Array], DType]:
     device = device_of(given)
     arrays = [array(x, device) for x in given]
-    dtype = common(arrays, device)
-    return arrays, device.real if dtype.kind in "biu" and not takes_integers else dtype
+    dtype = common(arrays)
+    return arrays, float64 if dtype.kind in "biu" and not takes_integers else dtype
 
 
 def _applied(name: str, given: Sequence[Array], *options: int, takes_integers: bool = False) -> Array:
@@ -96,13 +96,13 @@ def _factored(
 
     def build(values: list[Value], *limit: Value) -> list[Value]:
         results = _core.linear_algebra(name, [*(value.cast(dtype) for value in values), *limit], options)
-        return [x.cast(device.integer) if x.dtype.kind == "i" else x for x in results]
+        return [x.cast(int64) if x.dtype.kind == "i" else x for x in results]
 
     if tolerance is None:
         factors = applied((name, *options), arrays, device, build)
     else:
         limit = operand(tolerance, device)
-        results = build([x._value for x in arrays], to_value(limit, device.real))
+        results = build([x._value for x in arrays], to_value(limit, float64))
         factors = [lazy(x, device, *arrays, limit) for x in results]
     check_now(factors)
     return factors
@@ -167,7 +167,7 @@ def lstsq(x1: Array, x2: Array, /, rcond: float | Array | None = None) -> LstsqR
 def lu(x: Array, /) -> LUResult:
     """A permutation and two triangles with `P @ L @ U == x`, by partial pivoting, as from SciPy's `lu`."""
     rows, lower, upper = _factored("lu", [x])
-    places = lazy(positions(rows.shape[-1], rows._device, 1), rows._device)
+    places = lazy(positions(rows.shape[-1], 1), rows._device)
     is_moved = places == expand_dims(rows, axis=-2)
     return LUResult(lazy(is_moved._value.cast(lower.dtype), lower._device, is_moved), lower, upper)
 

@@ -3,7 +3,6 @@ use std::collections::BTreeMap;
 use fusewire::ErrorKind;
 use pyo3::prelude::*;
 
-use crate::convert::NumpyType;
 use crate::evaluation::evaluate;
 use crate::value::{Value, arrays};
 
@@ -31,11 +30,6 @@ impl Target {
     #[getter]
     fn is_lost(&self) -> bool {
         self.0.is_lost()
-    }
-
-    #[getter]
-    fn dtypes(&self) -> Vec<NumpyType> {
-        self.0.device().capabilities.types.iter().copied().map(NumpyType).collect()
     }
 
     fn force(&self, py: Python, lazy: Vec<Value>) -> PyResult<()> {

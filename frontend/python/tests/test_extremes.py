@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import operator
-import re
 
 import fusewire as fw
 import numpy as np
@@ -113,15 +112,6 @@ def test_searchsorted_compares_integers_exactly(side):
 def test_nothing_overflows_on_the_way(expression):
     got, wanted = (eval(expression, {"xp": xp, "np": np}) for xp in (fw, np))
     assert_same(got, wanted)
-
-
-def test_a_device_with_narrow_integers_refuses_wide_numbers(monkeypatch, deferred):
-    monkeypatch.setattr(fw.zeros(1)._device, "integer", fw.int32)
-    assert_same(fw.asarray([1, 2]), np.array([1, 2], "i4"))
-    for attempt in (lambda: fw.asarray([1, 2**40]), lambda: fw.iterate(50_000, 0, lambda i, _: i * i).item()):
-        with pytest.raises(OverflowError):
-            attempt()
-    assert not re.search(r"\b[iu]64\b", fw.explain(fw.Random(2**63).stream(2**40).bits(3)))
 
 
 def test_a_size_in_a_module_must_fit_the_array_that_it_meets(tmp_path):

@@ -146,9 +146,7 @@ def test_function_on_a_gpu(name, dtype, gpu):
         drawn.append(arguments)
 
     draw()
-    has_doubles = "float64" in fw.__array_namespace_info__().dtypes(device=gpu)
-    usable = [each for each in drawn if has_doubles or all(np.asarray(x).dtype != "c16" for x in each)]
-    check(name, max(usable, key=lambda each: min(np.size(x) for x in each if isinstance(x, np.ndarray))), gpu)
+    check(name, max(drawn, key=lambda each: min(np.size(x) for x in each if isinstance(x, np.ndarray))), gpu)
 
 
 @pytest.mark.parametrize(

@@ -64,8 +64,6 @@ def test_promotion_is_numpys():
 
 @each_type
 def test_exchange(dtype, any_device):
-    if dtype == fw.complex128 and "float64" not in fw.__array_namespace_info__().dtypes(device=any_device):
-        pytest.skip("the device lacks float64")
     host = sample(dtype)
     x = fw.asarray(host.T[::-1], device=any_device)
     for copy in (x, pickle.loads(pickle.dumps(x)), fw.asarray(x.tolist(), dtype=dtype)):

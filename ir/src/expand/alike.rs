@@ -1,4 +1,4 @@
-//! Makes one computation of a long join whose pieces differ only in where they read, by even steps.
+//! Makes one computation of a long join whose pieces differ only in their numbers, and in where they read, by even steps.
 //!
 //! `stack([x[k:k + n] - x[:n] for k in range(64)])` becomes `x[i0 + i1] - x[i1]`. No element then chooses among the
 //! pieces, and the code is as short as one of them.
@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use super::MAX_COMPONENTS;
 use super::pieces::{Piece, long_joins, pieces};
-use crate::Capabilities;
 use crate::graph::{Graph, Operation, Type, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, axes};
+use crate::{Capabilities, DType};
 
 /// A smaller join does not repay a plan that holds only for such steps.
 const MIN_ELEMENTS: i64 = 1 << 14;
@@ -95,6 +95,9 @@ impl Merger<'_> {
             let indices = indices.collect::<Option<_>>()?;
             return Some(self.graph.add(Operation::View(indices), &[first], ty));
         }
+        if reads.iter().all(|read| read.position.is_empty()) {
+            return Some(self.numbers(&reads));
+        }
         let operation = self.graph.node(first).operation.clone();
         let Operation::Map(op) = operation else { return None };
         reads.iter().all(|read| self.graph.node(read.value).operation == operation).then_some(())?;
@@ -108,6 +111,19 @@ impl Merger<'_> {
         });
         let operands: Vec<Value> = operands.collect::<Option<_>>()?;
         Some(self.graph.add(operation, &operands, ty))
+    }
+
+    /// Each piece's own number, from a table of them all.
+    fn numbers(&mut self, reads: &[Read]) -> Value {
+        let own = Expr::axis(self.axis).div_floor(&self.piece_shape[self.axis]);
+        self.graph.build(|b| {
+            let place = b.position(Expr::axis(0), DType::I32, &[(reads.len() as i64).into()]);
+            let numbers = reads.iter().map(|read| b.typed(read.value));
+            let table = numbers
+                .zip(0..)
+                .fold(b.typed(reads[0].value), |table, (number, k)| table.unless(place.eq(k), number));
+            table.view(vec![own], &self.shape).value
+        })
     }
 
     fn through_views(&self, mut read: Read) -> Read {

@@ -17,7 +17,7 @@ import numpy
 from .._array import Array
 from .._core import Value
 from .._devices import Device
-from .._dtypes import DType, is_bfloat16
+from .._dtypes import DType, complex128, float64, int64, is_bfloat16
 from .._history import lazy, thread
 from .._numbers import Computation, Number, Observations
 from .._operands import device_of, from_numpy
@@ -55,13 +55,13 @@ def example(x: Any, device: Device) -> object:
         return x._value
     if isinstance(x, numpy.ndarray):
         return from_numpy(x, device)._value
-    return x, _type_of(x, device)
+    return x, _type_of(x)
 
 
-def _type_of(number: Any, device: Device) -> DType:
+def _type_of(number: Any) -> DType:
     if isinstance(number, float | complex):
-        return device.real if isinstance(number, float) else device.complex
-    return device.integer if type(number) is int else cast(DType, number.dtype)
+        return float64 if isinstance(number, float) else complex128
+    return int64 if type(number) is int else cast(DType, number.dtype)
 
 
 def _like(twin: Array, x: Array) -> Array:
@@ -140,7 +140,7 @@ class Inputs:
         self.derived[path], self.used[path] = formula, Source("", path, x)
         if path in self._stand_ins:
             return cast(Value, self._stand_ins[path]._value)
-        return Value.literal(x, _type_of(x, self.device))
+        return Value.literal(x, _type_of(x))
 
     def array(self, source: Source) -> Array:
         """For an array of either library, whose type and shape have been required."""

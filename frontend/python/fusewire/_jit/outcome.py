@@ -152,7 +152,7 @@ class Outcome:
         if type(part) not in (Size, Value):
             return part
         device = self.world.inputs.device
-        value = part.to_value(wide=device.integer.itemsize == 8) if type(part) is Size else part
+        value = part.to_value(wide=True) if type(part) is Size else part
         computed.append(self._output(lazy(value, device)))
         return ...
 

@@ -12,7 +12,7 @@ from .._array import Array
 from .._counters import is_number
 from .._creation import arrays_within, converted, element
 from .._devices import Device, find
-from .._dtypes import INEXACT, DTypeLike, to_dtype
+from .._dtypes import INEXACT, DTypeLike, float64, to_dtype
 from .._history import is_traced
 from .._memory import Flat
 from .._methods import Out, into
@@ -64,7 +64,7 @@ def to_operands(*given: ArrayLike) -> list[Any]:
 def inexact(given: ArrayLike) -> Array:
     """An array of floats or complex numbers. Integers and bools get the default float type."""
     x = to_array(given)
-    return x if x.dtype.kind in INEXACT else x.astype(x._device.real)
+    return x if x.dtype.kind in INEXACT else x.astype(float64)
 
 
 def truth(answer: Array) -> Any:

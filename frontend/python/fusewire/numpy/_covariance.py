@@ -9,7 +9,7 @@ from typing import Any
 from .. import _core, _statistics
 from .._array import Array
 from .._core import Value
-from .._dtypes import DTypeLike
+from .._dtypes import DTypeLike, float64
 from .._elementwise import round as rounded
 from .._manipulation import concat
 from .._numbers import is_exactly, number_value
@@ -66,7 +66,7 @@ def average(
         total = to_array(x.size / mean.size, mean.dtype, x._device) if returned else mean
     else:
         x, given = to_arrays(a, weights)
-        dtype = common([x, given, *([x._device.real] if x.dtype.kind in "biu" else [])], x._device)
+        dtype = common([x, given, *([float64] if x.dtype.kind in "biu" else [])])
         given = aligned_weights(given, x, axis).astype(dtype, copy=False)
         total = _statistics.sum(given, axis=axis, keepdims=keepdims)
         mean = _statistics.sum(x * given, axis=axis, keepdims=keepdims) / _unless_weightless(total, total)
@@ -83,11 +83,10 @@ def _variables(given: Array, name: str, rowvar: bool) -> Array:
 def _rows(m: ArrayLike, y: ArrayLike, rowvar: bool, dtype: DTypeLike | None) -> Array:
     """The variables of both arrays, in the type of their covariances."""
     given = to_arrays(m) if y is None else to_arrays(m, y)
-    device = given[0]._device
-    wanted = common([*given, device.real], device) if dtype is None else to_dtype(dtype)
+    wanted = common([*given, float64]) if dtype is None else to_dtype(dtype)
     parts = [_variables(given[0], "m", rowvar)]
     if is_exactly(parts[0].shape[0], 0):
-        return parts[0].astype(device.real)
+        return parts[0].astype(float64)
     # NumPy does not transpose a second array that has one row.
     parts += [_variables(x, "y", rowvar or x.shape[:1] == (1,)) for x in given[1:]]
     return (parts[0] if y is None else concat(parts)).astype(wanted, copy=False)
@@ -98,7 +97,7 @@ def _squeezed(pairs: Array) -> Array:
 
 
 def _observation_weights(given: ArrayLike, name: str, rows: Array) -> Array:
-    weights = to_array(given, rows._device.real, rows._device)
+    weights = to_array(given, float64, rows._device)
     if name == "fweights" and is_at_hand(weights) and _statistics.any(weights != rounded(weights)):
         raise TypeError("fweights must be integers")
     if weights.shape != rows.shape[1:]:
@@ -130,16 +129,16 @@ def cov(
             applied_to(
                 ("cov", lost),
                 [rows],
-                lambda rows: _core.covariance(rows, None, None, number_value(lost, device.real)),
+                lambda rows: _core.covariance(rows, None, None, number_value(lost, float64)),
             )
         )
     given = {"fweights": fweights, "aweights": aweights}
     weights = {
         name: _observation_weights(each, name, rows) for name, each in given.items() if each is not None
     }
-    rows = rows.astype(common([rows, device.real], device), copy=False)
+    rows = rows.astype(common([rows, float64]), copy=False)
     total = _statistics.sum(functools.reduce(operator.mul, weights.values()))
-    correction = _unless_weightless(number_array(lost, device.real, device), total)
+    correction = _unless_weightless(number_array(lost, float64, device), total)
 
     def build(rows: Value, lost: Value, *columns: Value) -> Value:
         named = dict(zip(weights, columns, strict=True))

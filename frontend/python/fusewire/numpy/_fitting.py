@@ -11,7 +11,7 @@ import numpy
 from .. import _core
 from .._array import Array
 from .._core import Value
-from .._dtypes import finfo
+from .._dtypes import finfo, float64, int64
 from .._history import check_now, thread
 from .._operands import common
 from .._repeats import applied, applied_to
@@ -31,7 +31,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
         raise ValueError(f"there cannot be {count} powers")
 
     def build(points: Value) -> Value:
-        dtype = common([values, values._device.integer], values._device)
+        dtype = common([values, int64])
         (powers,) = _core.linear_algebra("vandermonde", [points.cast(dtype)], [count])
         return powers.along("reverse", 1) if increasing else powers
 
@@ -61,12 +61,12 @@ def polyfit(
     has_covariance = bool(cov) and not full
 
     def build(operands: list[Value]) -> list[Value]:
-        dtype = common([*given, device.real], device)
+        dtype = common([*given, float64])
         results = _core.polyfit(order - 1, operands[0], *(operand.cast(dtype) for operand in operands[1:]))
         return results if has_covariance else results[:-1]
 
     fit = applied(
-        ("polyfit", order, has_covariance), [to_array(rcond, device.real, device), *given], device, build
+        ("polyfit", order, has_covariance), [to_array(rcond, float64, device), *given], device, build
     )
     check_now(fit)
     coefficients, residuals, rank, singular_values = fit[0], fit[1].ravel(), fit[2], fit[3]

@@ -12,7 +12,7 @@ from .._array import Array
 from .._counters import is_number
 from .._creation import counting
 from .._devices import find
-from .._dtypes import DTypeLike, bool_
+from .._dtypes import DTypeLike, bool_, float64, int64
 from .._manipulation import concat, stack
 from .._memory import is_by_columns
 from .._operands import as_tuple, is_float, result_type, to_counts
@@ -65,7 +65,7 @@ def fromfunction(
     function: Callable[..., Any], shape: Sequence[int], *, dtype: DTypeLike | None = None, **kwargs: Any
 ) -> Any:
     """Calls a function once, with an array of the indices along each axis. They are floats by default."""
-    return function(*_dense(indices(shape, dtype or find(None).real, sparse=True)), **kwargs)
+    return function(*_dense(indices(shape, dtype or float64, sparse=True)), **kwargs)
 
 
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
@@ -74,7 +74,7 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     if any(x.ndim != 1 for x in vectors):
         raise ValueError("each of a cross index must be a vector")
     return _crossed(
-        [nonzero(x)[0] if x.dtype == bool_ else x if x.size else x.astype(x._device.integer) for x in vectors]
+        [nonzero(x)[0] if x.dtype == bool_ else x if x.size else x.astype(int64) for x in vectors]
     )
 
 
@@ -122,7 +122,7 @@ class Grid:
         else:
             count = math.ceil((stop - start) / step)
         (count,), home = to_counts(count), find(None)
-        return to_array(counting(count, home), home.real if is_float(stop) else None) * step + start  # type: ignore[no-any-return]
+        return to_array(counting(count, home), float64 if is_float(stop) else None) * step + start  # type: ignore[no-any-return]
 
 
 class Joiner:
@@ -206,13 +206,13 @@ def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
 
 def mask_indices(n: int, mask_func: Callable[[Array, int], ArrayLike], k: int = 0) -> tuple[Array, ...]:
     """The index of the elements of a square matrix that a function such as `triu` keeps."""
-    return nonzero(to_array(mask_func(ones((n, n), find(None).integer), k)))
+    return nonzero(to_array(mask_func(ones((n, n), int64), k)))
 
 
 def _integers(x: Array) -> Array:
     if x.dtype.kind not in "biu":
         raise TypeError(f"the indices must be integers, not {x.dtype}")
-    return x.astype(x._device.integer, copy=False)
+    return x.astype(int64, copy=False)
 
 
 def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Array, ...]:

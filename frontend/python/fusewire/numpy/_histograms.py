@@ -14,7 +14,7 @@ from .._core import bincount_now
 from .._counters import is_number
 from .._creation import arange, zeros_like
 from .._devices import Device
-from .._dtypes import FLOATS, DType, bool_, int32, uint8
+from .._dtypes import FLOATS, DType, bool_, float64, int32, int64, uint8
 from .._elementwise import isfinite, where
 from .._history import evaluate, lazy, thread
 from .._numbers import from_size, greatest, is_exactly, passes, to_extent
@@ -51,7 +51,7 @@ def _outer_edges(x: Array, given: Any) -> tuple[Any, Any]:
             raise ValueError(order)
         return (first, last) if passes(operator.ne, first, last) else (first - 0.5, last + 0.5)
     ends = [end if is_number(end) else to_array(end, None, x._device) for end in (first, last)]
-    dtype = common([*ends, 0.5], x._device)
+    dtype = common([*ends, 0.5])
     first, last = (to_array(end, dtype, x._device) for end in ends)
     first = checked(first, isfinite(first) & isfinite(last), finite)
     first = first if given is None else checked(first, first <= last, order)
@@ -61,11 +61,11 @@ def _outer_edges(x: Array, given: Any) -> tuple[Any, Any]:
 
 def _even_edges(first: Any, last: Any, bins: int, device: Device, dtype: DType | None = None) -> Array:
     """With the roundings of NumPy's `linspace`, on which the bin of an element at an edge depends."""
-    working = common([first, last, 0.5], device)
+    working = common([first, last, 0.5])
     first, last = (to_array(end, working, device) for end in (first, last))
     places = arange(bins + 1, dtype=working)
     # wgpu's quotient of `float32` may be off by some ULP, and that of `float64` rounds to the right one.
-    step = ((last - first).astype(common([working, device.real], device)) / bins).astype(working)
+    step = ((last - first).astype(common([working, float64])) / bins).astype(working)
     edges = where(places == bins, last, places * step + first)
     return edges if dtype is None else edges.astype(dtype, copy=False)
 
@@ -106,7 +106,7 @@ def _edges(x: Array, bins: Any, range: Any, is_weighted: bool) -> Array:
     count = (
         _ruled_count(bins, x, first, last, range is not None) if isinstance(bins, str) else _bin_count(bins)
     )
-    edges = _even_edges(first, last, count, x._device, common([x, first, last, 0.5], x._device))
+    edges = _even_edges(first, last, count, x._device, common([x, first, last, 0.5]))
     return checked(edges, edges[:-1] < edges[1:], "there are too many bins for the range")
 
 
@@ -121,7 +121,7 @@ def _samples(a: ArrayLike, weights: ArrayLike) -> tuple[Array, Array | None]:
 
 def _counts(coordinates: Sequence[Array], edges: Sequence[Array], weights: Array | None) -> Array:
     def bins(x: Array, edges: Array) -> Array:
-        dtype = common([x, _numbers(edges)], x._device)
+        dtype = common([x, _numbers(edges)])
         return lazy(to_value(x, dtype).binary("bins", to_value(edges, dtype)), x._device, x, edges)
 
     places = tuple(bins(x, own) for x, own in zip(coordinates, edges, strict=True))
@@ -144,7 +144,7 @@ def histogram(
     edges = _edges(x, bins, range, given is not None)
     counts = _counts([x], [edges], given)
     if density:
-        counts = counts / _statistics.diff(edges).astype(x._device.real) / _statistics.sum(counts)
+        counts = counts / _statistics.diff(edges).astype(float64) / _statistics.sum(counts)
     return counts, edges
 
 
@@ -156,7 +156,7 @@ def _coordinates(sample: ArrayLike) -> list[Array]:
     given = to_arrays(*sample) if is_nested else [to_array(sample)]
     if any(x.ndim != 1 or x.shape != given[0].shape for x in given):
         raise ValueError("the coordinates must be vectors of one length")
-    dtype = common(given, given[0]._device)
+    dtype = common(given)
     return [x.astype(dtype, copy=False) for x in given]
 
 
@@ -180,8 +180,8 @@ def histogramdd(
         else _even_edges(*_outer_edges(x, ends), _bin_count(own), device)
         for x, own, ends in zip(coordinates, each_bins, ranges, strict=True)
     ]
-    given_weights = None if weights is None else to_array(weights, device.real, device)
-    counts = _counts(coordinates, edges, given_weights).astype(device.real, copy=False)
+    given_weights = None if weights is None else to_array(weights, float64, device)
+    counts = _counts(coordinates, edges, given_weights).astype(float64, copy=False)
     if density:
         total = _statistics.sum(counts)
         for axis in builtins.range(rank):
@@ -217,7 +217,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     if not passes(lambda length: length >= 0, minlength):
         raise ValueError("minlength must not be negative")
     if is_exactly(numbers.size, 0) and (numbers.dtype.kind in "biu" or isinstance(x, list | tuple)):
-        return zeros_like(broadcast_to(to_array(0, device.integer, device), (minlength,)))
+        return zeros_like(broadcast_to(to_array(0, int64, device), (minlength,)))
     if numbers.dtype.kind not in "biu":
         raise TypeError(f"bincount counts integers, not {numbers.dtype}")
     numbers, rule = _numbers(numbers), "bincount cannot count a negative number"
@@ -232,7 +232,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         if least < 0:
             raise ValueError(rule)
         length = int(most) + 1
-    values = given[0].astype(device.real, copy=False) if given else None
+    values = given[0].astype(float64, copy=False) if given else None
     return _extras.histogram(numbers, greatest(length, minlength), values)
 
 

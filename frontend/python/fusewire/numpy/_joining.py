@@ -13,7 +13,7 @@ from .. import _manipulation
 from .._array import Array
 from .._core import concat_now
 from .._creation import counting
-from .._dtypes import DTypeLike, bool_, check_cast
+from .._dtypes import DTypeLike, bool_, check_cast, int64
 from .._operands import is_scalar, to_axes, to_axis
 from .._searching import argsort, nonzero, searchsorted
 from .._views import broadcast_to, moveaxis
@@ -220,13 +220,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
         added = broadcast_to(added, (*x.shape[:axis], added.shape[axis], *x.shape[axis + 1 :]))
         return concatenate([_part(x, axis, slice(place)), added, _part(x, axis, slice(place, None))], axis)
     places = counting(extent, device)[obj] if isinstance(obj, slice) else to_array(obj, None, device)
-    places = (
-        nonzero(places)[0]
-        if places.dtype == bool_
-        else places
-        if places.size
-        else places.astype(device.integer)
-    )
+    places = nonzero(places)[0] if places.dtype == bool_ else places if places.size else places.astype(int64)
     if places.ndim > 1 or places.dtype.kind not in "iu":
         raise (ValueError if places.ndim > 1 else TypeError)(
             "the places are an integer, a slice, or a vector of integers"
@@ -235,7 +229,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
         added = added if places.ndim else moveaxis(added, 0, axis)
         places = broadcast_to(places, (added.shape[axis],))
     places = checked(places, (places >= -extent) & (places <= extent), "a place to insert at is out of range")
-    places = places.astype(device.integer) + (places < 0) * extent
+    places = places.astype(int64) + (places < 0) * extent
     order, old = argsort(places), counting(extent, device)
     result = zeros_like(x, shape=(*x.shape[:axis], extent + places.size, *x.shape[axis + 1 :]))
     result[(*[slice(None)] * axis, old + searchsorted(places[order], old, side="right"))] = x

@@ -239,7 +239,7 @@ def arange(
     if not (is_float(first) or is_float(end) or is_float(step)):
         return _creation.arange(first, end, step, dtype=dtype, device=device)
     home, (count,) = find(device), _creation.arange(first, end, step, device=device).shape
-    wanted, second = home.real if dtype is None else to_dtype(dtype), first + step
+    wanted, second = float64 if dtype is None else to_dtype(dtype), first + step
     if wanted != float64:
         first, second = (numpy.array(plain(number)).astype(wanted).item() for number in (first, second))
     # NumPy's step is the distance between the first two elements, as they were rounded.
@@ -249,7 +249,7 @@ def arange(
 def _spaced(start: Any, stop: Any, num: int, endpoint: bool, home: Device) -> tuple[Array, Any]:
     """The samples, along a new first axis, and their step."""
     (num,) = to_counts([num], "the number of samples")
-    working = common([start, stop, 1.0], home)
+    working = common([start, stop, 1.0])
     start, stop = (x * 1.0 if is_number(x) else to_array(x, working, home) for x in (start, stop))
     gaps, span = num - 1 if endpoint else num, stop - start
     places = counting(num, home)[(..., *[None] * getattr(span, "ndim", 0))]
@@ -309,9 +309,7 @@ def geomspace(
 ) -> Array:
     """`num` numbers from `start` to `stop`, each a constant multiple of the last."""
     first, last = to_arrays(start, stop)
-    working = common(
-        [first, last, first._device.real, *([] if dtype is None else [to_dtype(dtype)])], first._device
-    )
+    working = common([first, last, float64, *([] if dtype is None else [to_dtype(dtype)])])
     first, last = first.astype(working), last.astype(working)
     # Turning the start onto the positive axis keeps the logarithms real, or on one branch.
     turn = _elementwise.sign(first)

@@ -22,7 +22,7 @@ __all__ = ["copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask
 def copyto(dst: Any, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
     """Assigns `src` to all of `dst`, or to where a mask is true."""
     with writing(dst) as x:
-        values = to_array(src, common([x, src], x._device) if is_number(src) else None, x._device)
+        values = to_array(src, common([x, src]) if is_number(src) else None, x._device)
         check_cast(values.dtype, x.dtype, casting)
         values = values.astype(x.dtype, copy=False)
         x[...] = values if where is True else _elementwise.where(to_array(where, bool_, x._device), values, x)

@@ -92,7 +92,7 @@ def _constant(x: Array, axis: int, width: int, value: Any) -> Array:
 
 def _ramp(x: Array, axis: int, width: int, end: Any) -> Array:
     edge, start = _part(x, axis, 0, 1), to_array(end, None, x._device)
-    dtype = common([edge, end if is_number(end) else start, 0.5], x._device)
+    dtype = common([edge, end if is_number(end) else start, 0.5])
     steps, start = (
         reshape(arange(width, dtype=dtype), (width, *[1] * (x.ndim - 1 - axis))),
         start.astype(dtype),

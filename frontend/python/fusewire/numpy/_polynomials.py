@@ -16,6 +16,7 @@ from .._complex import imag, real
 from .._contractions import convolve
 from .._core import Value
 from .._creation import arange, eye, ones, zeros, zeros_like
+from .._dtypes import float64, int64
 from .._elementwise import conj
 from .._history import thread
 from .._manipulation import concat
@@ -68,15 +69,15 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Any:
         return functools.reduce(lambda total, term: total * x + term, _vectors(p)[0], poly1d(0))
     given = p.coeffs if isinstance(p, poly1d) else p
     if type(given) is Array and type(x) is float:
-        coefficients, at = given, number_array(x, given._device.real, given._device)
+        coefficients, at = given, number_array(x, float64, given._device)
     else:
         coefficients, at = to_arrays(given, x)
     if not coefficients.ndim:
         raise TypeError("a polynomial's coefficients must have an axis")
 
     def build(*values: Value) -> Value:
-        dtype = common([coefficients, at], at._device)
-        working = at._device.integer if dtype.kind == "b" else dtype
+        dtype = common([coefficients, at])
+        working = int64 if dtype.kind == "b" else dtype
         return _core.linear_algebra("polyval", [value.cast(working) for value in values], [])[0].cast(dtype)
 
     return applied_to("polyval", [coefficients, at], build)
@@ -150,7 +151,7 @@ def polymul(a1: ArrayLike, a2: ArrayLike) -> Any:
 def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Any, Any]:
     """The quotient and the remainder of two polynomials."""
     dividend, divisor = map(inexact, _vectors(u, v))
-    rest = dividend.astype(common([dividend, divisor], dividend._device))
+    rest = dividend.astype(common([dividend, divisor]))
     steps, scale = len(dividend) - len(divisor) + 1, 1 / divisor[0]
     quotient = zeros_like(broadcast_to(rest[0], (max(steps, 1),)))
     for step in range(steps):

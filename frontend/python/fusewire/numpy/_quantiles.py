@@ -8,7 +8,7 @@ from .. import _core, _statistics
 from .._array import Array
 from .._core import median_now
 from .._counters import is_number
-from .._dtypes import FLOATS, DType, int32, widened
+from .._dtypes import FLOATS, DType, float64, int32, int64, widened
 from .._elementwise import isfinite, isnan, minimum, where
 from .._history import lazy
 from .._indexing import take_along_axis
@@ -67,7 +67,7 @@ def _median(a: ArrayLike, axis: Axes, keepdims: bool, skips_nans: bool) -> Array
     axes = to_axes(axis, x.ndim)
     if x.dtype.kind == "c":
         return _with_axes(_complex_median(_rows(x, axes), skips_nans), axes, keepdims)
-    dtype = x.dtype if x.dtype.kind in FLOATS else x._device.real
+    dtype = x.dtype if x.dtype.kind in FLOATS else float64
     # An integer cannot stand for the NaN that no elements give.
     value = x._value if x._elements else x._value.cast(dtype)
     return _statistics.reduced(x, _core.median(value, dtype, axes, skips_nans), axes, keepdims)
@@ -93,7 +93,7 @@ def _weighted(x: Array, q: Array, axis: Axes, weights: ArrayLike, skips_nans: bo
     given = checked(given, ~(given < 0), "weights must be non-negative")
     rows, shares = _rows(x, axes), _rows(broadcast_to(given, x.shape), axes)
     order = argsort(rows)
-    rows, shares = take_along_axis(rows, order), take_along_axis(shares, order).astype(x._device.real)
+    rows, shares = take_along_axis(rows, order), take_along_axis(shares, order).astype(float64)
     is_nan = isnan(rows)
     sums = _statistics.cumulative_sum(where(is_nan, 0, shares) if skips_nans else shares, axis=-1)
     total = sums[..., -1:]
@@ -122,7 +122,7 @@ def _fractions(q: ArrayLike, whole: int, x: Array) -> Array:
 def _estimate_type(x: Array, q: ArrayLike, fractions: Array) -> DType:
     if x.dtype.kind == "b":
         raise TypeError("bools cannot be interpolated; convert them, or choose a method such as 'lower'")
-    return common([x, 0.5 if is_number(q) else fractions], x._device)
+    return common([x, 0.5 if is_number(q) else fractions])
 
 
 def _quantile(
@@ -142,7 +142,7 @@ def _quantile(
     if any(is_exactly(x.shape[each], 0) for each in axes):
         if not skips_nans:
             raise IndexError("no elements have no quantile")
-        x = x.astype(common([x, 0.5], x._device))
+        x = x.astype(common([x, 0.5]))
     if weights is not None:
         if method != "inverted_cdf":
             raise ValueError(f"only the method 'inverted_cdf' takes weights, not {method!r}")
@@ -228,14 +228,14 @@ def _partitioned(
         raise ValueError("kth must be an integer or a sequence of them")
     if ranks.dtype.kind not in "iu":
         raise TypeError("a partition's index must be an integer")
-    ranks, extent = ranks.astype(x._device.integer), x.shape[axis]
+    ranks, extent = ranks.astype(int64), x.shape[axis]
     if not is_exactly(x.size, 0):
         ranks = checked(ranks, (ranks >= -extent) & (ranks < extent), "kth is out of bounds")
     if x.dtype.kind == "c" or is_exactly(x.size, 0) or (is_at_hand(ranks) and x.size <= FEW_ELEMENTS):
         return argsort(x, axis=axis) if gives_order else sort(x, axis=axis)
     ranks = where(ranks < 0, ranks + extent, ranks)
     value = _core.partition(x._value, to_value(ranks, int32), axis, gives_order)
-    return lazy(value.cast(x._device.integer) if gives_order else value, x._device, x, ranks)
+    return lazy(value.cast(int64) if gives_order else value, x._device, x, ranks)
 
 
 def partition(

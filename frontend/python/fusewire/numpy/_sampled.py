@@ -11,7 +11,7 @@ from .. import _core
 from .._array import Array
 from .._complex import imag, real
 from .._core import Value
-from .._dtypes import DType, widened
+from .._dtypes import DType, complex128, float64, widened
 from .._elementwise import where
 from .._history import lazy
 from .._manipulation import concat
@@ -50,8 +50,8 @@ def interp(
     """At `x`, the broken line through the values `fp` at the rising points `xp`."""
     at, points, values = to_arrays(x, xp, fp)
     device = at._device
-    at, points = (each.astype(device.real, copy=False) for each in (at, points))
-    values = values.astype(device.complex if values.dtype.kind == "c" else device.real, copy=False)
+    at, points = (each.astype(float64, copy=False) for each in (at, points))
+    values = values.astype(complex128 if values.dtype.kind == "c" else float64, copy=False)
     if points.ndim != 1 or values.ndim != 1:
         raise ValueError("the points and their values must have one axis")
     if period is not None:
@@ -90,7 +90,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
 
     def derivative(axis: int, spacing: Array) -> Array:
         # Coordinates keep their precision, since their differences cancel.
-        working = widened(common([x, inexact(spacing)], x._device) if spacing.ndim else x.dtype)
+        working = widened(common([x, inexact(spacing)]) if spacing.ndim else x.dtype)
         value = _core.gradient(to_value(x, working), axis, to_value(spacing, working), edge_order != 1)
         return lazy(value.cast(x.dtype), x._device, x, spacing)
 
@@ -108,15 +108,15 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     values = to_array(y)
     device, has_coordinates, is_weak = values._device, x is not None, x is None and type(dx) is float
     if is_weak:
-        spacing = number_array(dx, device.real, device)
+        spacing = number_array(dx, float64, device)
     else:
         values, given = to_operands(values, dx) if x is None else to_arrays(values, x)
-        spacing = _typed(given, common([values, given, 0.5], device), values) if x is None else given
+        spacing = _typed(given, common([values, given, 0.5]), values) if x is None else given
 
     # Whatever is done here is not done again for small work that repeats.
     def build(samples: Value, steps: Value) -> Value:
         to_axis(axis, values.ndim)
-        dtype = common([values, dx if is_weak else spacing, 0.5], device)
+        dtype = common([values, dx if is_weak else spacing, 0.5])
         return _core.trapezoid(
             samples.cast(dtype), axis, steps if has_coordinates else steps.cast(dtype), has_coordinates
         )
@@ -143,8 +143,8 @@ def ediff1d(ary: ArrayLike, to_end: ArrayLike = None, to_begin: ArrayLike = None
 def unwrap(p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = math.tau) -> Array:
     """Adds whole periods, so that no step along an axis is greater than `discont`, or than half a period."""
     phases, period, *least = to_operands(to_array(p), period, *([] if discont is None else [discont]))
-    dtype, along = common([phases, period], phases._device), to_axis(axis, phases.ndim)
-    limits = [_typed(limit, common([dtype, limit], phases._device), phases) for limit in least]
+    dtype, along = common([phases, period]), to_axis(axis, phases.ndim)
+    limits = [_typed(limit, common([dtype, limit]), phases) for limit in least]
 
     def build(phases: Value, period: Value, *limits: Value) -> Value:
         least = (limit.cast(numpy.promote_types(dtype, limit.dtype)) for limit in limits)

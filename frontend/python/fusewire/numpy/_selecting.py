@@ -9,7 +9,7 @@ from .. import _elementwise, _indexing, _methods, _searching
 from .._array import Array
 from .._core import gather_now, sort_now, where_now
 from .._counters import is_number
-from .._dtypes import bool_
+from .._dtypes import bool_, int64
 from .._manipulation import stack
 from .._operands import device_of, result_type, to_axis
 from ._arguments import ArrayLike, Out, into, to_array, to_arrays, to_operands
@@ -61,7 +61,7 @@ def within(indices: Array, extent: int, mode: str) -> Array:
         )
     if mode not in ("wrap", "clip"):
         raise ValueError(f"the mode is 'raise', 'wrap' or 'clip', not {mode!r}")
-    indices = indices.astype(indices._device.integer, copy=False)
+    indices = indices.astype(int64, copy=False)
     return indices % extent if mode == "wrap" else _elementwise.clip(indices, 0, extent - 1)
 
 
@@ -73,7 +73,7 @@ def to_indices(given: ArrayLike, x: Array, extent: int, mode: str) -> Any:
     if indices.dtype.kind not in "iu":
         if indices.dtype != bool_ and indices.size:
             raise TypeError(f"the indices must be integers, not {indices.dtype}")
-        indices = indices.astype(x._device.integer)
+        indices = indices.astype(int64)
     return indices if mode == "raise" else within(indices, extent, mode)
 
 

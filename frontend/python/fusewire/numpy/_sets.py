@@ -8,7 +8,7 @@ from typing import Any
 from .. import _core, _extras, _searching, _statistics
 from .._array import Array
 from .._creation import arange, ones
-from .._dtypes import INEXACT, complex64
+from .._dtypes import INEXACT, complex64, complex128, int64
 from .._elementwise import isnan, minimum, where
 from .._history import evaluate, lazy, thread
 from .._indexing import take_along_axis
@@ -46,7 +46,7 @@ def _by_counting(x: Array, wants_index: bool, wants_inverse: bool) -> Found | No
     """For a vector of integers that are close together."""
     least, most = _statistics.min(x), _statistics.max(x)
     evaluate([least, most])
-    span, integer = int(most) - int(least) + 1, x._device.integer
+    span, integer = int(most) - int(least) + 1, int64
     if span > MAX_SPARSENESS * x.size:
         return None
     offsets = x.astype(integer, copy=False) - least.astype(integer)
@@ -232,18 +232,18 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> Array:
     if any(key.shape != first.shape for key in given):
         raise ValueError("the keys must have one shape")
     if not first.ndim:
-        return to_array(0, device.integer, device)
+        return to_array(0, int64, device)
     if first.ndim == 1 and all(map(is_at_hand, given)):
         order = argsort(given.pop(), axis=axis)
         for key in reversed(given):
             order = order[argsort(key[order])]
         return order
     value = _core.order_by_keys([key._value for key in given], to_axis(axis, first.ndim))
-    return lazy(value.cast(device.integer), device, *given)
+    return lazy(value.cast(int64), device, *given)
 
 
 def sort_complex(a: ArrayLike) -> Array:
     """The elements as complex numbers, in order along the last axis."""
     x = sort(to_array(a))
     is_narrow = x.dtype.kind in "iu" and x.dtype.itemsize <= 2
-    return x if x.dtype.kind == "c" else x.astype(complex64 if is_narrow else x._device.complex)
+    return x if x.dtype.kind == "c" else x.astype(complex64 if is_narrow else complex128)

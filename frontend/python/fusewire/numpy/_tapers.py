@@ -5,6 +5,7 @@ from __future__ import annotations
 from .. import _core
 from .._array import Array
 from .._devices import find
+from .._dtypes import float64
 from .._numbers import greatest, to_extent
 from .._repeats import applied, applied_to
 from ._arguments import to_array
@@ -18,7 +19,7 @@ def _length(given: float) -> int:
 
 def _taper(name: str, given: int) -> Array:
     length, device = _length(given), find(None)
-    return applied((name, length), [], device, lambda _: [_core.taper(name, length, device.real)])[0]
+    return applied((name, length), [], device, lambda _: [_core.taper(name, length, float64)])[0]
 
 
 def bartlett(M: int) -> Array:
@@ -43,5 +44,5 @@ def blackman(M: int) -> Array:
 
 def kaiser(M: int, beta: float) -> Array:
     """A Bessel function, which is narrower for a greater `beta`."""
-    length, narrowing = _length(M), to_array(beta, find(None).real)
+    length, narrowing = _length(M), to_array(beta, float64)
     return applied_to(("kaiser", length), [narrowing], lambda beta: _core.kaiser(length, beta))

@@ -14,8 +14,7 @@ from .._assignment import add_at
 from .._core import binary_now, running_extreme_now, unary_now
 from .._counters import is_number, kind_of, limits
 from .._creation import counting, full, zeros
-from .._devices import Device
-from .._dtypes import DType, DTypeLike, bool_, check_cast, complex128, float64, int64
+from .._dtypes import DType, DTypeLike, bool_, check_cast, int64
 from .._extras import gather, histogram
 from .._manipulation import stack
 from .._numbers import is_in_python
@@ -49,11 +48,6 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "logical_or": _methods.any,
 }
 _ACCUMULATIONS = {"add": _methods.cumsum, "multiply": _methods.cumprod}
-
-
-def _on(device: Device, dtype: DType) -> DType:
-    """NumPy's default types are narrower on a device that lacks them."""
-    return {float64: device.real, int64: device.integer, complex128: device.complex}.get(dtype, dtype)
 
 
 def _end(dtype: DType, is_highest: bool) -> Any:
@@ -98,7 +92,7 @@ class ufunc:
         # Beside an array a number stays as it is, since a power or a product may make use of knowing it.
         keeps = not all(map(is_number, operands))
         return [
-            x if keeps and is_number(x) else to_array(x, own if dtype else _on(device, own), device)
+            x if keeps and is_number(x) else to_array(x, own, device)
             for x, own in zip(operands, loop, strict=False)
         ]
 
@@ -163,7 +157,7 @@ class ufunc:
         if dtype is not None or out is not None:
             return x.astype(dtype or out.dtype, copy=False)
         working = self._numpys.resolve_dtypes((None, x.dtype, None), reduction=True, casting="unsafe")[0]
-        return x if working == x.dtype else x.astype(_on(x._device, working))
+        return x if working == x.dtype else x.astype(working)
 
     def reduce(
         self,
@@ -241,7 +235,7 @@ class ufunc:
         """Combines the elements from each index up to the next. If the next is no greater, it takes that one element."""
         self._needs_two("reduceat")
         rows = moveaxis(self._terms(array, dtype, out), axis, 0)
-        starts = to_array(indices, rows._device.integer, rows._device)
+        starts = to_array(indices, int64, rows._device)
         if starts.ndim != 1:
             raise ValueError(f"the indices are a vector, not of the shape {starts.shape}")
         starts = checked(starts, (starts >= 0) & (starts < len(rows)), "an index of reduceat is out of range")
@@ -274,11 +268,7 @@ class ufunc:
         if self.nout != 1 or (b is None) != (self.nin == 1):
             raise ValueError(f"{self.__name__}.at takes a second operand if and only if the function does")
         with writing(a) as x:
-            operands = (
-                []
-                if b is None
-                else [to_array(b, common([x, b], x._device) if is_number(b) else None, x._device)]
-            )
+            operands = [] if b is None else [to_array(b, common([x, b]) if is_number(b) else None, x._device)]
             is_free = bool(operands) and self._takes_any_order(x.dtype, operands[0].dtype)
             if is_free and self.__name__ in ("add", "subtract") and x.dtype != bool_:
                 terms = operands[0].astype(x.dtype, copy=False)

@@ -14,7 +14,7 @@ from numpy.linalg import LinAlgError
 from .. import _elementwise, _errors
 from .. import linalg as _standard
 from .._array import Array
-from .._dtypes import DTypeLike, int32, widened
+from .._dtypes import DTypeLike, int32, int64, widened
 from .._history import is_traced
 from .._operands import Axes, to_axes
 from .._views import moveaxis
@@ -144,7 +144,7 @@ def matrix_rank(
     if tol is not None and rtol is not None:
         raise ValueError("give `tol` or `rtol`, but not both")
     if (x := to_array(A)).ndim < 2:
-        return x.any().astype(x._device.integer)
+        return x.any().astype(int64)
     if tol is not None:
         return (svdvals(x) > to_array(tol, None, x._device)[..., None]).sum(-1)
     return _standard.matrix_rank(x, rtol=None if rtol is None else to_array(rtol, None, x._device))

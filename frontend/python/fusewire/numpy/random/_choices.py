@@ -12,11 +12,11 @@ from ..._array import Array
 from ..._counters import limits
 from ..._creation import arrays_within
 from ..._devices import find
-from ..._dtypes import DTypeLike, bool_, int32, to_dtype, uint8
+from ..._dtypes import DTypeLike, bool_, int32, int64, to_dtype, uint8
 from ..._history import thread
 from ..._indexing import take, take_along_axis
 from ..._numbers import Number, passes, plain, to_extent
-from ..._operands import device_of, to_axis
+from ..._operands import to_axis
 from ..._views import moveaxis
 from .._arguments import ArrayLike, to_array
 from .._checks import checked
@@ -44,7 +44,7 @@ def integers(
     """With the type `int`, a single number is Python's. Otherwise it is a scalar."""
     first, last = (0, whole(low)) if high is None else (whole(low), whole(high))
     has_arrays = type(first) is Array or type(last) is Array
-    wanted = device_of((first, last)).integer if dtype is None or dtype is int else to_dtype(dtype)
+    wanted = int64 if dtype is None or dtype is int else to_dtype(dtype)
     if wanted not in _ranges:
         if wanted.kind not in "iu":
             raise TypeError(f"random integers cannot be of {wanted}")

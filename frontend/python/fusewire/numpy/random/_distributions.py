@@ -49,7 +49,7 @@ class Distributions:
         if out is None:
             return draw(self._state, name, kind, size, *parameters)
         with writing(out) as target:
-            if target.dtype != (wanted := target._device.real if dtype is None else kind):
+            if target.dtype != (wanted := float64 if dtype is None else kind):
                 raise TypeError(f"`out` must be of {wanted}, not of {target.dtype}")
             if size is not None and to_size(size) != target.shape:
                 raise ValueError(f"the size {size} is not the shape of `out`, {target.shape}")

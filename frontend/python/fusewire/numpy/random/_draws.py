@@ -19,7 +19,7 @@ from ... import _core
 from ..._array import Array
 from ..._core import SMALL, Function, Value, is_deferring
 from ..._devices import Device, find
-from ..._dtypes import DType, int64, uint64
+from ..._dtypes import DType, float64, int64, uint64
 from ..._history import computed, lazy, stored, thread
 from ..._numbers import Number, computed_twice
 from ..._operands import array, device_of, to_counts, to_value
@@ -42,14 +42,14 @@ ANY_WORD = (0, 2**64 - 1)
 _blocks: dict[tuple[Any, ...], tuple[int, int, Any]] = {}
 
 
-def _dtype(kind: Kind, device: Device) -> Any:
-    return device.real if kind is float else device.integer if kind is int else kind
+def _dtype(kind: Kind) -> Any:
+    return float64 if kind is float else int64 if kind is int else kind
 
 
-def _parameter_type(parameter: Any, dtype: DType, device: Device) -> DType:
+def _parameter_type(parameter: Any, dtype: DType) -> DType:
     """Integers have the result's type. So do floats, unless the result is a count."""
     is_float = parameter.dtype.kind == "f" if type(parameter) is Array else isinstance(parameter, float)
-    return device.real if is_float and dtype.kind != "f" else dtype
+    return float64 if is_float and dtype.kind != "f" else dtype
 
 
 @functools.lru_cache(maxsize=256)
@@ -77,10 +77,10 @@ def _example(name: str, shape: Shape) -> Shape:
 def _at_once(
     name: str, kind: Kind, seed: int, position: int, shape: Shape, parameters: tuple[Any, ...], device: Device
 ) -> Array:
-    dtype, forms = _dtype(kind, device), []
+    dtype, forms = _dtype(kind), []
     given: list[Any] = [seed, position, *shape]
     for parameter in parameters:
-        own = _parameter_type(parameter, dtype, device)
+        own = _parameter_type(parameter, dtype)
         is_array = type(parameter) is Array
         forms.append((own, _example(name, parameter.shape) if is_array else None))
         given.append(computed(parameter.astype(own, copy=False)) if is_array else parameter)
@@ -91,9 +91,9 @@ def _at_once(
 def _lazily(
     name: str, kind: Kind, seed: int, position: int, shape: Shape, parameters: tuple[Any, ...], device: Device
 ) -> Array:
-    dtype = _dtype(kind, device)
+    dtype = _dtype(kind)
     given = [array(x, device) if type(x) is Array else x for x in parameters]
-    values = [to_value(x, _parameter_type(x, dtype, device)) for x in given]
+    values = [to_value(x, _parameter_type(x, dtype)) for x in given]
     value = _core.random(name, to_words(seed, device), [], shape, dtype, values, to_words(position, device))
     return lazy(value, device, *given)
 
@@ -153,13 +153,13 @@ def _give_back(state: State, position: int, count: int) -> None:
 
 
 def _stand_in(name: str, kind: Kind, seed: int, position: int, parameters: tuple[Any, ...]) -> Any:
-    drawn = _lazily(name, kind, seed, position, (), parameters, device := find(None))
+    drawn = _lazily(name, kind, seed, position, (), parameters, _device := find(None))
     own = float if drawn.dtype.kind == "f" else int
 
     def in_python(seed: int, position: int, *parameters: Any) -> Any:
         return _number_at(name, kind, seed, position, parameters)
 
-    return computed_twice(own, drawn._value.cast(_dtype(own, device)), in_python, seed, position, *parameters)
+    return computed_twice(own, drawn._value.cast(_dtype(own)), in_python, seed, position, *parameters)
 
 
 def draw_number(state: State, name: str, kind: Kind, parameters: tuple[Any, ...]) -> Any:

@@ -9,7 +9,7 @@ import numpy
 
 from ..._array import Array
 from ..._counters import Counter
-from ..._devices import find
+from ..._dtypes import float64, int64
 from ..._looks import looks
 from ..._numbers import Number, computed_twice, in_python, passes, plain
 from .._arguments import to_array
@@ -30,7 +30,7 @@ def real(given: Any) -> Any:
     x = to_array(given)
     if x.dtype.kind == "c":
         raise TypeError("a distribution's parameter cannot be complex")
-    return x.astype(x._device.real, copy=False)
+    return x.astype(float64, copy=False)
 
 
 def whole(given: Any) -> Any:
@@ -39,11 +39,11 @@ def whole(given: Any) -> Any:
     if kind is int or (kind is Number and given.__class__ is int):
         return given
     if kind is Number and issubclass(given.__class__, numpy.signedinteger):
-        return computed_twice(int, given._value.cast(find(None).integer), int, given)
+        return computed_twice(int, given._value.cast(int64), int, given)
     if kind is not Array and kind is not Counter and isinstance(given, REALS):
         return int(given)
     x = to_array(given)
-    return x if x.dtype.kind in "iu" else x.astype(x._device.integer)
+    return x if x.dtype.kind in "iu" else x.astype(int64)
 
 
 def not_negative(parameter: Any, what: str) -> Any:
