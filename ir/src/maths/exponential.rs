@@ -65,7 +65,9 @@ pub(super) fn expm1(x: Term) -> Term {
 
 pub(super) fn erf(x: Term) -> Term {
     let a = x.abs();
-    let near = a.mul_add((a * a).polynomial(&ERF), a);
+    // Unscaled, the product may be subnormal where the sum is not, and a device that splits the step may flush it.
+    let raised = (a * 16.0).pinned();
+    let near = raised.mul_add((a * a).polynomial(&ERF), raised).pinned() * (1.0 / 16.0);
     // From here on the result rounds to 1.
     let limit = x.by_width(4.0, 6.0);
     let beyond_one = (a.unless(a.gt(limit), limit) - 1.0).pinned();

@@ -13,10 +13,17 @@ pub enum Device {
     Inexact,
     /// Fused, and takes subnormals for zero.
     Flushing,
+    /// Both, as SwiftShader is.
+    UnfusedAndFlushing,
 }
 
 impl Device {
-    pub const ALL: [Device; 4] = [Device::Fused, Device::Unfused, Device::Inexact, Device::Flushing];
+    pub const ALL: [Device; 5] =
+        [Device::Fused, Device::Unfused, Device::Inexact, Device::Flushing, Device::UnfusedAndFlushing];
+
+    pub fn flushes(self) -> bool {
+        matches!(self, Device::Flushing | Device::UnfusedAndFlushing)
+    }
 
     fn apply(self, op: Op, args: &mut [Scalar]) -> Scalar {
         if matches!(op, Op::Shl | Op::Shr) {
@@ -33,7 +40,11 @@ impl Device {
                     Scalar::from_bits(exact.dtype(), exact.bits().wrapping_add(error).wrapping_sub(2));
                 if is_normal(exact) && is_normal(moved) { moved } else { exact }
             }
-            (Device::Flushing, _) if !matches!(op, Op::Bitcast(_) | Op::Select) => {
+            (Device::UnfusedAndFlushing, Op::MulAdd) => {
+                let product = self.apply(Op::Mul, &mut args[..2]);
+                self.apply(Op::Add, &mut [product, args[2]])
+            }
+            _ if self.flushes() && !matches!(op, Op::Bitcast(_) | Op::Select) => {
                 args.iter_mut().for_each(|arg| *arg = flushed(*arg));
                 flushed(op.evaluate(args))
             }

@@ -174,7 +174,7 @@ fn ulps(got: Scalar, want: f64) -> f64 {
 
 /// Whether the device may lose the result to flushing.
 fn excused(device: Device, operands: &[Scalar], want: Scalar) -> bool {
-    device == Device::Flushing && operands.iter().chain([&want]).any(|&value| is_subnormal(value))
+    device.flushes() && operands.iter().chain([&want]).any(|&value| is_subnormal(value))
 }
 
 #[test]
