@@ -1,6 +1,7 @@
 //! Compiles and launches kernels on one in-order queue.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
@@ -13,18 +14,17 @@ use fusewire_runtime::{
 use itertools::Itertools;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
-use opencl3::error_codes::{
-    CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, CL_SUCCESS, ClError, DLOPEN_FUNCTION_NOT_AVAILABLE,
-};
+use opencl3::error_codes::{CL_INVALID_BUFFER_SIZE, CL_OUT_OF_RESOURCES, ClError};
 use opencl3::event::{CL_COMPLETE, Event};
-use opencl3::memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 use parking_lot::Mutex;
 
+use crate::code::Code;
 use crate::cut_loops::Flag;
 use crate::devices::{Found, found};
-use crate::dialect::{Function, Ptx, function, program};
+use crate::dialect::{Function, function, program};
 use crate::health::{Health, Held};
 use crate::pinned::{PIECE_BYTES, Pinned};
 
@@ -60,16 +60,6 @@ pub struct OpenCl {
     queue: Arc<Held<CommandQueue>>,
     context: Held<Context>,
     health: Arc<Health>,
-}
-
-/// A compiled kernel. Its arguments are state that the driver keeps in it.
-pub struct Code {
-    kernel: Held<opencl3::kernel::Kernel>,
-    group_size: usize,
-    max_group_size: u32,
-    reports_cut_loops: bool,
-    /// A bit for each power of two, set once a launch of about that many work-items has run.
-    sizes_run: u64,
 }
 
 impl OpenCl {
@@ -121,8 +111,7 @@ impl OpenCl {
                 format!("`{}` could not compile a kernel: {log}", self.device().name),
             )
         })?;
-        let codes =
-            kernels.iter().zip(&functions).map(|(kernel, function)| self.code(kernel, function, &built));
+        let codes = functions.iter().map(|function| self.code(function, &built));
         Ok((codes.try_collect()?, built))
     }
 
@@ -136,54 +125,22 @@ impl OpenCl {
         loaded[0].1.clone()
     }
 
-    fn code(&self, kernel: &Kernel, function: &Function, program: &Program) -> Result<Mutex<Code>> {
-        let emulated = self.device().capabilities.emulated;
-        let split = kernel.scalars.iter().filter(|&&dtype| emulated.includes(dtype)).count();
-        let compiled = opencl3::kernel::Kernel::create(program, &function.name).and_then(|compiled| {
-            let mut end = compiled.num_args()?;
-            if let Some(flag) = self.cut_flag.as_ref().filter(|_| function.reports_cut_loops) {
-                end -= 1;
-                // SAFETY: the last argument points to the probe's word.
-                unsafe { compiled.set_arg(end, &flag.argument())? };
-            }
-            let first_constant = end - function.constants.len() as u32;
-            for added in (kernel.buffers.len() + kernel.scalars.len() + split) as u32..first_constant {
-                // SAFETY: an argument that legalisation added is a `uint`.
-                unsafe { compiled.set_arg(added, &0u32)? };
-            }
-            for (constant, slot) in function.constants.iter().zip(first_constant..) {
-                // SAFETY: each constant's argument is a `double`.
-                unsafe { compiled.set_arg(slot, &constant.bits())? };
-            }
-            Ok(compiled)
-        });
-        let compiled = compiled.map_err(|error| self.health.refused("load a kernel", error))?;
-        // NVIDIA's driver may give 256 for a kernel that runs in larger groups. It fits the registers to the stated size.
-        let limit =
-            (self.found.ptx == Ptx::None).then(|| compiled.get_work_group_size(self.found.handle.id()));
-        Ok(Mutex::new(Code {
-            max_group_size: limit.and_then(|limit| limit.ok()?.try_into().ok()).unwrap_or(u32::MAX),
-            kernel: self.health.hold(compiled, 0),
-            group_size: kernel.group_size as usize,
-            reports_cut_loops: function.reports_cut_loops,
-            sizes_run: 0,
-        }))
+    fn code(&self, function: &Function, program: &Program) -> Result<Mutex<Code>> {
+        let code = Code::new(program, function, (self.found, &self.health), self.cut_flag.as_ref());
+        code.map(Mutex::new).map_err(|error| self.health.refused("load a kernel", error))
     }
 
-    /// Enqueues a launch, in as many ranges as the driver needs.
+    /// Enqueues some groups, in as many ranges as the driver needs.
     ///
     /// # Safety
-    /// The arguments are set, as for [`Backend::launch`].
-    unsafe fn enqueue(&self, code: &Code, groups: u64) -> Result<()> {
-        let too_many = || {
-            Error::new(ErrorKind::Unsupported, format!("`{}` cannot run {groups} groups", self.device().name))
-        };
-        let groups = usize::try_from(groups).map_err(|_| too_many())?;
-        let step = self.found.max_range_items.map_or(groups, |items| items as usize / code.group_size);
-        for first in (0..groups).step_by(step) {
-            let items = step.min(groups - first).checked_mul(code.group_size).ok_or_else(too_many)?;
+    /// The arguments are set, as for [`Backend::launch_part`].
+    unsafe fn enqueue(&self, code: &Code, groups: Range<u64>) -> Result<()> {
+        let step = self.found.max_range_items.map_or(usize::MAX, |items| items as usize / code.group_size);
+        for first in groups.clone().step_by(step) {
             // SAFETY: the caller's promise.
-            let enqueued = unsafe { code.enqueue(&self.queue, first, items) };
+            let enqueued = unsafe {
+                code.enqueue(&self.queue, first..groups.end.min(first.saturating_add(step as u64)))
+            };
             enqueued.map_err(|error| self.health.refused("launch a kernel", error))?;
         }
         Ok(())
@@ -251,56 +208,6 @@ impl OpenCl {
     }
 }
 
-impl Code {
-    /// Asks for no event, as opencl3 always does: one costs about as much as the launch.
-    ///
-    /// # Safety
-    /// The arguments are set, as for [`Backend::launch`].
-    unsafe fn enqueue(&self, queue: &CommandQueue, first_group: usize, items: usize) -> opencl3::Result<()> {
-        let (queue, kernel) = (queue.get(), self.kernel.get());
-        let (offsets, items, size) = ([0, 0, first_group], [items, 1, 1], [self.group_size, 1, 1]);
-        // A later range finds its first group as the offset on the third axis, which is 0 where there is no such axis.
-        let (axes, offsets) = if first_group == 0 { (1, ptr::null()) } else { (3, offsets.as_ptr()) };
-        let status = cl3::load_library().as_ref().ok().and_then(|library| {
-            library.clEnqueueNDRangeKernel(
-                queue,
-                kernel,
-                axes,
-                offsets,
-                items.as_ptr(),
-                size.as_ptr(),
-                0,
-                ptr::null(),
-                ptr::null_mut(),
-            )
-        });
-        match status.unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
-            CL_SUCCESS => Ok(()),
-            error => Err(ClError(error)),
-        }
-    }
-
-    /// # Safety
-    /// As for [`Backend::launch`].
-    unsafe fn set_arguments(&self, buffers: &[&Held<Buffer<u8>>], scalars: &[Scalar]) -> opencl3::Result<()> {
-        // SAFETY: the function takes a pointer for each buffer, then each scalar at the width of its type.
-        unsafe {
-            buffers
-                .iter()
-                .zip(0..)
-                .try_for_each(|(buffer, slot)| self.kernel.set_arg(slot, &buffer.get()))?;
-            scalars.iter().zip(buffers.len() as u32..).try_for_each(|(scalar, slot)| {
-                match scalar.dtype().bytes() {
-                    1 => self.kernel.set_arg(slot, &(scalar.bits() as u8)),
-                    2 => self.kernel.set_arg(slot, &(scalar.bits() as u16)),
-                    4 => self.kernel.set_arg(slot, &(scalar.bits() as u32)),
-                    _ => self.kernel.set_arg(slot, &scalar.bits()),
-                }
-            })
-        }
-    }
-}
-
 impl Backend for OpenCl {
     type Buffer = Held<Buffer<u8>>;
     type Code = Mutex<Code>;
@@ -349,7 +256,7 @@ impl Backend for OpenCl {
         let load = || Program::create_and_build_from_binary(&self.context, &[binary], self.options()).ok();
         let place = self.place_for(binary);
         let program = place.get_or_init(|| load().map(|program| self.health.hold(program, 0))).as_ref()?;
-        self.code(kernel, &function(kernel, self.found), program).ok()
+        self.code(&function(kernel, self.found), program).ok()
     }
 
     fn listing(&self, kernel: &Kernel) -> Result<String> {
@@ -406,18 +313,33 @@ impl Backend for OpenCl {
         buffers: &[&Self::Buffer],
         scalars: &[Scalar],
     ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_part(code, 0..groups, buffers, scalars) }
+    }
+
+    fn cuts_launches(&self) -> bool {
+        self.device().hardware
+    }
+
+    unsafe fn launch_part(
+        &self,
+        code: &Mutex<Code>,
+        groups: Range<u64>,
+        buffers: &[&Self::Buffer],
+        scalars: &[Scalar],
+    ) -> Result<()> {
         let scalars = &self.device().capabilities.emulated.arguments(scalars);
         let mut code = code.lock();
         // SAFETY: the caller vouches for the arguments.
         let set = unsafe { code.set_arguments(buffers, scalars) };
         set.map_err(|error| self.health.refused("launch a kernel", error))?;
         // SAFETY: the lock keeps them until the launch has copied them.
-        let launch = || unsafe { self.enqueue(&code, groups) };
+        let launch = || unsafe { self.enqueue(&code, groups.clone()) };
         match self.cut_flag.as_ref().filter(|_| code.reports_cut_loops) {
             Some(flag) => flag.watch(self.device(), &self.queue, launch)?,
             None => launch()?,
         }
-        let size = 1 << groups.saturating_mul(code.group_size as u64).ilog2();
+        let size = 1 << (groups.end - groups.start).saturating_mul(code.group_size as u64).ilog2();
         let first = code.sizes_run & size == 0;
         code.sizes_run |= size;
         drop(code);
@@ -460,7 +382,7 @@ mod tests {
     use fusewire_ir::{DType, Op};
 
     use super::*;
-    use crate::dialect::RECIPROCAL_ROOT;
+    use crate::dialect::{Ptx, RECIPROCAL_ROOT};
 
     fn open() -> Option<OpenCl> {
         fusewire_skip::unless_absent(OpenCl::open(None))
@@ -513,7 +435,7 @@ mod tests {
         };
         let source = format!(
             "#pragma OPENCL FP_CONTRACT OFF\n{RECIPROCAL_ROOT}
-            kernel void count(global uint *right) {{
+            kernel void count(global uint *right, int first_group) {{
               uint same = 0;
               for (uint low = 0; low < 256; low++) {{
                 float x = as_float((uint)get_global_id(0) << 8 | low);
@@ -524,10 +446,9 @@ mod tests {
         );
         let program =
             Program::create_and_build_from_source(&backend.context, &source, backend.options()).unwrap();
-        let kernel = backend.health.hold(opencl3::kernel::Kernel::create(&program, "count").unwrap(), 0);
-        let code =
-            Code { kernel, group_size: 256, max_group_size: 256, reports_cut_loops: false, sizes_run: 0 };
-        let (code, mut right) = (Mutex::new(code), [0; 4]);
+        let mut counter = function(&Builder::new(DType::I32, 256).finish(), backend.found);
+        (counter.name, counter.zeros) = ("count".into(), 1..1);
+        let (code, mut right) = (backend.code(&counter, &program).unwrap(), [0; 4]);
         let mut buffer = backend.allocate(64).unwrap();
         backend.write(&mut buffer, &right).unwrap();
         // SAFETY: the kernel takes one buffer, and writes its first word.

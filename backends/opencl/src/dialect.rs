@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
 
 use fusewire_ir::kernel::{self, Address, AtomicOp, Inst, Kernel, Memory, Source, TileProduct, Value, walk};
 use fusewire_ir::{DType, Op, Scalar};
@@ -30,11 +31,17 @@ pub(crate) enum Ptx {
     Ampere,
 }
 
-/// A kernel's source. Its function takes the kernel's buffers, its scalars, perhaps a `uint` that must be 0, and then
-/// its constants.
+/// A kernel's source. Its function takes the kernel's buffers and its scalars, some zeros, its constants, and the number of
+/// the range's first group.
 pub(crate) struct Function {
     /// It follows from the rest, so a kernel can be found in a binary that holds several.
     pub name: String,
+    pub group_size: u32,
+    /// The type of a group's number.
+    pub index_type: DType,
+    /// The slots of the `uint`s that legalisation added.
+    pub zeros: Range<u32>,
+    /// They are `double`s.
     pub constants: Vec<Scalar>,
     /// Whether it has the [probe](cut_loops::PROBE), and then takes that word last of all.
     pub reports_cut_loops: bool,
@@ -55,19 +62,22 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> Function {
     quirks.emulated = found.device.capabilities.emulated;
     quirks.loses_negations = true;
     quirks.divides_slowly = found.rounds_correctly;
+    let split = kernel.scalars.iter().filter(|&&dtype| quirks.emulated.includes(dtype)).count();
+    let passed = kernel.buffers.len() + kernel.scalars.len() + split;
     let kernel = &quirks.legalise(kernel);
     let dialect = OpenClC {
         kernel,
         ptx,
         reciprocal_roots: if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() },
         constants: if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() },
-        runs_in_ranges: found.max_range_items.is_some(),
         inlines: kernel.calls().len() <= MAX_INLINED_CALLS,
     };
-    let called =
-        kernel.calls().into_iter().unique().map(|it| dialect.definition(it, &quirks.legalise_called(it)));
-    let needs = dialect.needs().into_iter().map(String::from).chain(called).collect();
-    let reports_cut_loops = found.cuts_loops && kernel.contains(|inst| matches!(inst, Inst::Loop(_)));
+    let called = kernel.calls().into_iter().unique().map(|it| (it, quirks.legalise_called(it))).collect_vec();
+    let definitions = called.iter().map(|(function, code)| dialect.definition(function, code));
+    let needs = dialect.needs().into_iter().map(String::from).chain(definitions).collect();
+    let has_loop = |code: &Kernel| code.contains(|inst| matches!(inst, Inst::Loop(_)));
+    let reports_cut_loops =
+        found.cuts_loops && (has_loop(kernel) || called.iter().any(|(_, code)| has_loop(code)));
     let attributes = format!("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", kernel.group_size);
     let rest = parameters_and_body(&dialect, reports_cut_loops);
     let mut hasher = DefaultHasher::new();
@@ -76,6 +86,9 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> Function {
     Function {
         text: format!("{attributes}\nvoid {name}{rest}"),
         name,
+        group_size: kernel.group_size,
+        index_type: kernel.index_type,
+        zeros: passed as u32..(kernel.buffers.len() + kernel.scalars.len()) as u32,
         needs,
         constants: dialect.constants,
         reports_cut_loops,
@@ -93,8 +106,12 @@ fn parameters_and_body(dialect: &OpenClC, reports_cut_loops: bool) -> String {
     let scalars =
         kernel.scalars.iter().zip(0..).map(|(&dtype, slot)| format!("{} argument{slot}", stored(dtype)));
     let constants = (0..dialect.constants.len()).map(|slot| format!("double constant{slot}"));
+    let first_group = format!("{} first_group", stored(kernel.index_type));
     let flag = reports_cut_loops.then(|| cut_loops::PARAMETER.into());
-    text.line(format!("({}) {{", buffers.chain(scalars).chain(constants).chain(flag).format(", ")));
+    text.line(format!(
+        "({}) {{",
+        buffers.chain(scalars).chain(constants).chain([first_group]).chain(flag).format(", ")
+    ));
     for (array, slot) in kernel.shared.iter().zip(0..) {
         let (element, name, len) = (stored(array.dtype), Name(Memory::Shared(slot)), array.len.max(1));
         text.line(format!(
@@ -229,8 +246,6 @@ fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
 struct OpenClC<'a> {
     kernel: &'a Kernel,
     ptx: Ptx,
-    /// Whether a launch may go in several ranges. Each has the number of its first group as its offset on the third axis.
-    runs_in_ranges: bool,
     reciprocal_roots: HashMap<[Value; 2], Value>,
     /// Those that are passed as arguments.
     constants: Vec<Scalar>,
@@ -330,8 +345,7 @@ impl Dialect for OpenClC<'_> {
                 }
             }
             Source::Argument(slot) => format!("argument{slot}"),
-            Source::GroupId if self.runs_in_ranges => "get_global_offset(2) + get_group_id(0)".into(),
-            Source::GroupId => "get_group_id(0)".into(),
+            Source::GroupId => format!("first_group + ({})get_group_id(0)", stored(self.kernel.index_type)),
             Source::LocalId => "get_local_id(0)".into(),
             other => unreachable!("the capabilities rule out {other:?}"),
         }

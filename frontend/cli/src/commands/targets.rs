@@ -22,7 +22,13 @@ impl Targets {
         let width = devices.iter().map(|device| device.name.len()).max().unwrap_or(0);
         let mut lines = devices.iter().map(|device| {
             let kind = if device.hardware { "hardware" } else { "software" };
-            format!("{:width$}  {kind}  {}", device.name, device.description)
+            let emulated = device.capabilities.emulated.types();
+            let note = if emulated.is_empty() {
+                String::new()
+            } else {
+                format!("; emulates {}", emulated.iter().format(", "))
+            };
+            format!("{:width$}  {kind}  {}{note}", device.name, device.description)
         });
         // The list comes first, since a broken driver may end the process when it is tried.
         super::print(&lines.join("\n"))?;
@@ -42,6 +48,7 @@ fn describe(device: &Device, choice: &AutoChoice) -> Value {
         "auto": device.name == choice.target.device().name,
         "passed_over": passed_over.map(|(_, why)| why),
         "types": capabilities.types.iter().map(ToString::to_string).collect_vec(),
+        "emulated_types": capabilities.emulated.types().iter().map(ToString::to_string).collect_vec(),
         "compute_units": capabilities.compute_units,
         "max_buffers": capabilities.max_buffers,
         "max_buffer_bytes": capabilities.max_buffer_bytes,
