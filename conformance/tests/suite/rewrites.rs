@@ -1,10 +1,7 @@
 //! Programs that a rewrite or a schedule takes only in some sizes, on some devices. All their arithmetic is exact.
 
-use fusewire::ir::{Capabilities, Family};
 use fusewire::prelude::*;
-use fusewire::runtime::Pipeline;
 use fusewire::{Arrays, DType, Passes};
-use fusewire_conformance::Checked;
 use itertools::{Itertools, iproduct};
 
 use super::open;
@@ -274,14 +271,8 @@ fn a_gpu_stores_a_stack_in_order() {
 
 #[test]
 fn long_rows_are_added_to_a_small_table_in_shared_memory() {
-    let mut capabilities = Capabilities::new(Family::Gpu);
-    capabilities.atomic_sum_types.push(DType::F64);
-    let target = Target::new(Pipeline::new(Checked::new("adder", capabilities)));
     let places = (numbers([900, 1]).cast::<i32>() + 6, Array::<i32>::positions([900, 18], 1));
     let table = Array::full([11, 18], 1f32).scatter_add(places, numbers([900, 18]));
-    assert!(target.explain(&table).unwrap().to_string().contains("shared_len: Some"));
-    assert_eq!(
-        target.eval(&table).unwrap().to_vec(),
-        open("reference").unwrap().eval(&table).unwrap().to_vec()
-    );
+    takes("checked:gpu", &table, "shared_len: Some");
+    launches(&table);
 }

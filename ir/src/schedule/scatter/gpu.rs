@@ -26,9 +26,8 @@ const MAX_COPIED: i64 = 1 << 17;
 const MIN_TRIPS: i64 = 4;
 const MAX_TRIPS: i64 = 128;
 
-/// With rows this long, few work-items of a warp meet in a bin, and one group adds at most 2,048 terms to it. A group's
-/// copy of a sum can then be plain `f32`.
-const MIN_SHARED_SUM_ROW: i64 = 16;
+/// With rows this long, few work-items of a warp meet in a bin, and one group adds at most 2,048 terms to it.
+const MIN_PLAIN_SUM_ROW: i64 = 16;
 
 /// Elements as the type that atomics work on.
 struct Cells<'a> {
@@ -116,36 +115,48 @@ struct Copies {
     in_buffer: Expr,
     /// The length of a group's own, if it has one.
     shared_len: Option<i64>,
+    /// How the bins hold a float sum. They need no wide cells if each group has its own copy in the buffer too.
+    sum: Option<FloatSum>,
 }
 
 impl Copies {
     fn choose(
         scheduler: &Scheduler,
         cells: &Cells,
-        (runs, shape): (&Expr, &[Expr]),
+        (item, shape): (&Item, &[Expr]),
         sum: Option<FloatSum>,
     ) -> Copies {
         let (assumptions, capabilities) = (scheduler.assumptions, scheduler.capabilities);
-        let sums_long_rows = || {
-            sum == Some(FloatSum::Widened)
+        let [runs, bins] = [&item.domain[..], shape].map(|extents| extents.iter().product::<Expr>());
+        let worthwhile = runs.div_floor(&bins * UPDATES_PER_ELEMENT);
+        let has_long_rows = || {
+            item.run == 1
                 && sends_rows(cells.nest, shape)
-                && assumptions.at_most(scheduler.grain(MIN_SHARED_SUM_ROW), &shape[shape.len() - 1])
+                && assumptions.at_most(scheduler.grain(MIN_PLAIN_SUM_ROW), &shape[shape.len() - 1])
         };
-        let bins = &shape.iter().product::<Expr>();
-        let worthwhile = runs.div_floor(bins * UPDATES_PER_ELEMENT);
         let fits =
-            |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(bins, len);
-        let may_be_shared = cells.may_be_shared && (sum.is_none() || sums_long_rows());
+            |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(&bins, len);
         let shared_len = SHARED_SIZES
             .into_iter()
-            .filter(|_| may_be_shared)
+            .filter(|_| cells.may_be_shared && (sum.is_none() || has_long_rows()))
             .find(fits)
             .filter(|_| assumptions.at_most(1, &worthwhile));
+        if sum.is_some() && shared_len.is_some() {
+            return Copies { in_buffer: runs.div_ceil(span(scheduler, item)), shared_len, sum: None };
+        }
         let wanted = worthwhile.at_most(Expr::from(scheduler.grain(MAX_COPIED)).div_floor(bins));
         // Groups can all add their own copies to one by single atomics, but not by exchanges that are tried again.
         let is_copied = (shared_len.is_none() || cells.native.is_none()) && !assumptions.at_most(&wanted, 1);
-        Copies { in_buffer: if is_copied { wanted } else { 1.into() }, shared_len }
+        Copies { in_buffer: if is_copied { wanted } else { 1.into() }, shared_len, sum }
     }
+}
+
+/// The runs of updates that one group takes.
+fn span(scheduler: &Scheduler, item: &Item) -> Expr {
+    let to_fill = i64::from(scheduler.capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
+    let max_trips = if item.nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
+    let trips = item.domain.iter().product::<Expr>().div_ceil(to_fill);
+    trips.at_least(MIN_TRIPS).at_most(max_trips) * gpu::group_size(scheduler.capabilities)
 }
 
 pub(super) fn schedule(
@@ -160,13 +171,13 @@ pub(super) fn schedule(
     let (cells, item) =
         (Cells::new(nest, ty.dtype, scheduler.capabilities)?, Item::new(scheduler, nest, takes_runs));
     let bins = ty.elements();
-    let copies = Copies::choose(scheduler, &cells, (&item.domain.iter().product(), &ty.shape), sum);
-    let Copies { in_buffer: copies, shared_len } = scheduler.adopt("a scatter", copies);
+    let copies = Copies::choose(scheduler, &cells, (&item, &ty.shape), sum);
+    let Copies { in_buffer: copies, shared_len, sum } = scheduler.adopt("a scatter", copies);
     let is_copied = copies != 1;
     let elements = if is_copied { scheduler.temporary(result, None, vec![&copies * &bins]) } else { result };
     let scatter = Scatter { item, shape: ty.shape, bins, copies };
     match sum {
-        Some(sum) => scatter.sum(scheduler, (&cells, shared_len), sum, elements),
+        Some(sum) => scatter.sum(scheduler, nest, sum, elements),
         None => scatter.combine(scheduler, &cells, shared_len, elements),
     }
     if is_copied {
@@ -182,14 +193,7 @@ impl Scatter {
         &self.copies * &self.bins
     }
 
-    /// A group's own copy, if it has one, is of `plain` cells.
-    fn sum(
-        &self,
-        scheduler: &mut Scheduler,
-        (plain, shared_len): (&Cells, Option<i64>),
-        sum: FloatSum,
-        elements: ArrayId,
-    ) {
+    fn sum(&self, scheduler: &mut Scheduler, nest: &Nest, sum: FloatSum, elements: ArrayId) {
         let whole = vec![self.len() * sum.width()];
         let cells = scheduler.temporary(elements, Some(sum.cell()), whole.clone());
         scheduler.parallel(&whole, 1.into(), |emitter, b, at| {
@@ -198,18 +202,6 @@ impl Scatter {
         });
         let mut pass = |update: &dyn Fn(&mut Builder, Address, Value)| {
             self.launch(scheduler, |emitter, b, share| {
-                if let Some(len) = shared_len {
-                    return self.through_shared(
-                        (emitter, b),
-                        share,
-                        (plain, len),
-                        |emitter, b, bin, cell| {
-                            let at = emitter.exact_address(b, cells, &(bin * sum.width()));
-                            let subtotal = plain.convert(b, cell, plain.dtype);
-                            update(b, at, subtotal);
-                        },
-                    );
-                }
                 let copy = self.copy_of(emitter, b, &share.work_item());
                 self.for_each_update(emitter, b, (share, Some(sum)), |emitter, b, bin, term| {
                     let at = emitter.exact_address(b, cells, &((&copy + bin) * sum.width()));
@@ -221,7 +213,7 @@ impl Scatter {
             pass(&fixed_point::note_exponent);
         }
         pass(&|b, at, term| sum.add_atomically(b, at, term));
-        total_cells(scheduler, plain.nest, sum, (cells, elements), self.len());
+        total_cells(scheduler, nest, sum, (cells, elements), self.len());
     }
 
     /// `shared_len` is the length of a group's own copy, if it has one.
@@ -237,10 +229,7 @@ impl Scatter {
             emitter.store(b, totals, &at[0], identity);
         });
         self.launch(scheduler, |emitter, b, share| match shared_len {
-            Some(len) => self.through_shared((emitter, b), share, (cells, len), |emitter, b, bin, cell| {
-                let at = emitter.exact_address(b, totals, &bin);
-                cells.update(emitter, b, at, cell);
-            }),
+            Some(len) => self.through_shared(emitter, b, share, cells, (len, totals)),
             None => {
                 let copy = self.copy_of(emitter, b, &share.work_item());
                 self.for_each_update(emitter, b, (share, None), |emitter, b, bin, value| {
@@ -259,13 +248,13 @@ impl Scatter {
         }
     }
 
-    /// Updates a group's own copy, and then gives `hand_in` each cell that changed, with its bin in the buffer.
     fn through_shared(
         &self,
-        (emitter, b): (&mut Emitter, &mut Builder),
+        emitter: &mut Emitter,
+        b: &mut Builder,
         share: &Share,
-        (cells, len): (&Cells, i64),
-        hand_in: impl FnOnce(&mut Emitter, &mut Builder, Expr, Value),
+        cells: &Cells,
+        (len, totals): (i64, ArrayId),
     ) {
         let (identity, private) = (cells.identity(emitter, b), b.shared(cells.cell, len as u32));
         let (copy, bins) = (self.copy_of(emitter, b, &share.group), emitter.index.size(b, &self.bins));
@@ -282,7 +271,10 @@ impl Scatter {
         b.for_each(own_bins, |b, bin| {
             let cell = b.load(Address::new(private, bin));
             let changed = b.apply(Op::Ne, &[cell, identity]);
-            b.when(changed, |b| hand_in(emitter, b, &copy + unknown(bin), cell));
+            b.when(changed, |b| {
+                let at = emitter.exact_address(b, totals, &(&copy + unknown(bin)));
+                cells.update(emitter, b, at, cell);
+            });
         });
     }
 
@@ -295,9 +287,7 @@ impl Scatter {
     fn launch(&self, scheduler: &mut Scheduler, body: impl FnOnce(&mut Emitter, &mut Builder, &Share)) {
         let (count, size): (Expr, _) =
             (self.item.domain.iter().product(), gpu::group_size(scheduler.capabilities));
-        let to_fill = i64::from(scheduler.capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
-        let max_trips = if self.item.nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
-        let span = count.div_ceil(to_fill).at_least(MIN_TRIPS).at_most(max_trips) * size;
+        let span = span(scheduler, &self.item);
         scheduler.launch(count.div_ceil(&span), size, |emitter, b| {
             let [group, local] = gpu::ids(b);
             let [span, count] = [&span, &count].map(|size| emitter.index.size(b, size));

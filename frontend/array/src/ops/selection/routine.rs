@@ -1,6 +1,6 @@
 //! Chooses how to select, by the rows' length and the device.
 
-use fusewire_ir::Scalar;
+use fusewire_ir::{Family, Scalar};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
 
@@ -50,7 +50,10 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
     let clamped = |ranks: &DynArray| ranks.typed::<i32>().clamp(0, (len - 1) as i32);
     let (ranks, middles) = (ranks.iter().map(clamped).collect_vec(), [(len - 1) / 2, len / 2]);
 
-    if len <= network::MAX_LEN && count <= MANY_RANKS && rows >= MANY_ROWS >> site.capabilities.grain_shift {
+    // A long network is many kernels, each of which a GPU's driver is slow to compile.
+    let growth = if site.capabilities.family == Family::Gpu { (len / 8).max(1).saturating_pow(2) } else { 1 };
+    let is_repaid = rows / growth >= MANY_ROWS >> site.capabilities.grain_shift;
+    if len <= network::MAX_LEN && count <= MANY_RANKS && is_repaid {
         let network = Network::new(values, row, nan_spreads);
         let at_each = |(ranks, count): (&Array<i32>, usize)| {
             stack((0..count).map(|place| network.at_computed(&ranks.index_axis(0, place))), 0)
