@@ -164,7 +164,6 @@ def result_type(*arrays_and_dtypes: Array | DTypeLike | complex) -> DType:
     given = [x if is_number(x) else dtype_of(cast(DTypeLike, x)) for x in arrays_and_dtypes]
     if not given:
         raise ValueError("result_type needs at least one array or type")
-    (x._device for x in arrays_and_dtypes if isinstance(x, Array))
     types = [x for x in given if not is_number(x)]
     # Promotion across kinds is not associative, so NumPy gets all the types at once.
     promoted = [numpy.result_type(*types)] if types else []

@@ -49,9 +49,7 @@ def _to_total(x: Array, dtype: DTypeLike | None) -> Value:
         return x._value.cast(to_dtype(dtype))
     if x.dtype.kind in INEXACT:
         return x._value
-    integer = int64
-    unsigned = uint64 if integer.itemsize == 8 else uint32
-    return x._value.cast(unsigned if x.dtype.kind == "u" else integer)
+    return x._value.cast(uint64 if x.dtype.kind == "u" else int64)
 
 
 def _to_float(x: Array) -> Value:

@@ -99,17 +99,6 @@ def test_python_computes_functions_of_numbers_on_each_call():
         counting(step, refusals=[])[0](mine, vector())
 
 
-def test_numbers_keep_their_precision_on_a_device_of_32_bits(monkeypatch):
-    device = fw.ones(1)._device
-    monkeypatch.setattr(device, "real", fw.float32)
-    monkeypatch.setattr(device, "integer", fw.int32)
-    f, traces = counting(lambda x, now, start, n: x * (now - start) + n * n // 2**20)
-    for now in (0.25, 0.5):
-        assert f(fw.ones(1), 1e9 + now, 1e9, 2**10).item() == now + 1
-    assert len(traces) == 1
-    assert f(fw.ones(1), 0.0, 0.0, 2**20).item() == 2**20
-
-
 def test_printing_and_clocks_run_on_each_call(capsys, caplog):
     def step(model):
         model.steps += 1
