@@ -2,6 +2,8 @@ use std::env::consts::{ARCH, OS};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -19,6 +21,12 @@ const MAX_FAILURES: usize = 3;
 
 /// Each step compiles a program, which takes some drivers a second.
 const SHRINK_STEPS: usize = 30;
+
+/// How long after the limit the last cases may take without a word.
+const GRACE: Duration = Duration::from_secs(30);
+
+const OVERDUE: &str = "still waiting for the driver, which may take minutes to compile one case; \
+                       if it never ends, press Ctrl-C and put these lines in a bug report";
 
 /// Checks a target's results on random programs, and saves any failure for a bug report.
 #[derive(clap::Args)]
@@ -60,13 +68,32 @@ impl Check {
             system()
         ))?;
 
-        let suite = Suite::new(seed).cases(0..u64::MAX).time_limit(Duration::from_secs(seconds.into()));
+        let limit = Duration::from_secs(seconds.into());
+        let suite = Suite::new(seed).cases(0..u64::MAX).time_limit(limit);
+        let suite = suite.max_failures(MAX_FAILURES).shrink_steps(SHRINK_STEPS).on_failure(|case, _| {
+            // Standard output's failure is reported with the outcome.
+            _ = print(&format!("case {case} has failed"));
+        });
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(200));
-        let report = suite.max_failures(MAX_FAILURES).shrink_steps(SHRINK_STEPS).run_named(&name);
+        let warn = || _ = spinner.suspend(|| print(OVERDUE));
+        let report = warn_if_late(limit + GRACE, warn, || suite.run_named(&name));
         spinner.finish_and_clear();
         conclude(&report?, &self.save)
     }
+}
+
+/// A driver cannot be stopped while it compiles, so the user can only be told.
+fn warn_if_late<T>(patience: Duration, warn: impl FnOnce() + Send, work: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let (_working, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if ended.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+                warn();
+            }
+        });
+        work()
+    })
 }
 
 fn system() -> String {
@@ -161,6 +188,18 @@ mod tests {
         fn stats(&self) -> Stats {
             self.0.stats()
         }
+    }
+
+    #[test]
+    fn only_work_that_is_late_gets_a_warning() {
+        let (sender, warnings) = mpsc::channel();
+        let warn = || sender.send(()).unwrap();
+        warn_if_late(Duration::from_secs(600), warn, || ());
+        assert!(warnings.try_recv().is_err());
+        assert_eq!(
+            warn_if_late(Duration::ZERO, warn, || warnings.recv_timeout(Duration::from_secs(600))),
+            Ok(())
+        );
     }
 
     #[test]
