@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use crate::code::Code;
 use crate::cut_loops::Flag;
 use crate::devices::{Found, found};
-use crate::dialect::{Function, function, program};
+use crate::dialect::{EntryPoint, function, program};
 use crate::health::{Health, Held};
 use crate::pinned::{PIECE_BYTES, Pinned};
 
@@ -125,7 +125,7 @@ impl OpenCl {
         loaded[0].1.clone()
     }
 
-    fn code(&self, function: &Function, program: &Program) -> Result<Mutex<Code>> {
+    fn code(&self, function: &EntryPoint, program: &Program) -> Result<Mutex<Code>> {
         let code = Code::new(program, function, (self.found, &self.health), self.cut_flag.as_ref());
         code.map(Mutex::new).map_err(|error| self.health.refused("load a kernel", error))
     }

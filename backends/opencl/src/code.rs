@@ -13,7 +13,7 @@ use opencl3::program::Program;
 
 use crate::cut_loops::Flag;
 use crate::devices::Found;
-use crate::dialect::{Function, Ptx};
+use crate::dialect::{EntryPoint, Ptx};
 use crate::health::{Health, Held};
 
 /// A compiled kernel.
@@ -32,13 +32,13 @@ impl Code {
     /// Finds a function in a program, and sets the arguments that no launch changes.
     pub(crate) fn new(
         program: &Program,
-        function: &Function,
+        function: &EntryPoint,
         (found, health): (&Found, &Arc<Health>),
         cut_flag: Option<&Flag>,
     ) -> opencl3::Result<Code> {
         let kernel = health.hold(Kernel::create(program, &function.name)?, 0);
         let first_group = function.zeros.end + function.constants.len() as u32;
-        // SAFETY: the arguments have the order and the types that `Function` states.
+        // SAFETY: the arguments have the order and the types that `EntryPoint` states.
         unsafe {
             function.zeros.clone().try_for_each(|slot| kernel.set_arg(slot, &0u32))?;
             for (constant, slot) in function.constants.iter().zip(function.zeros.end..) {

@@ -33,7 +33,7 @@ pub(crate) enum Ptx {
 
 /// A kernel's source. Its function takes the kernel's buffers and its scalars, some zeros, its constants, and the number of
 /// the range's first group.
-pub(crate) struct Function {
+pub(crate) struct EntryPoint {
     /// It follows from the rest, so a kernel can be found in a binary that holds several.
     pub name: String,
     pub group_size: u32,
@@ -51,13 +51,13 @@ pub(crate) struct Function {
 }
 
 /// The source of a program with these functions.
-pub(crate) fn program(functions: &[Function]) -> String {
+pub(crate) fn program(functions: &[EntryPoint]) -> String {
     let needs = functions.iter().flat_map(|function| function.needs.iter().map(String::as_str)).unique();
     let texts = functions.iter().unique_by(|function| &function.name).map(|function| &*function.text);
     ["#pragma OPENCL FP_CONTRACT OFF\n"].into_iter().chain(needs).chain(texts).collect()
 }
 
-pub(crate) fn function(kernel: &Kernel, found: &Found) -> Function {
+pub(crate) fn function(kernel: &Kernel, found: &Found) -> EntryPoint {
     let (mut quirks, ptx) = (Quirks::default(), found.ptx);
     quirks.emulated = found.device.capabilities.emulated;
     quirks.loses_negations = true;
@@ -83,7 +83,7 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> Function {
     let mut hasher = DefaultHasher::new();
     [&attributes, &rest].iter().for_each(|part| hasher.write(part.as_bytes()));
     let name = format!("fused_{:016x}", hasher.finish());
-    Function {
+    EntryPoint {
         text: format!("{attributes}\nvoid {name}{rest}"),
         name,
         group_size: kernel.group_size,
@@ -254,7 +254,7 @@ struct OpenClC<'a> {
 }
 
 impl OpenClC<'_> {
-    fn definition(&self, function: &kernel::Function, code: &Kernel) -> String {
+    fn definition(&self, function: &kernel::Subroutine, code: &Kernel) -> String {
         let (mut text, attribute) =
             (Text::default(), if self.inlines { "" } else { "__attribute__((noinline)) " });
         let parameters = (0..code.scalars.len()).map(|slot| format!("uint argument{slot}"));
@@ -332,7 +332,7 @@ impl Dialect for OpenClC<'_> {
     }
 
     /// One program may hold both forms of a function.
-    fn callee(&self, function: &kernel::Function) -> String {
+    fn callee(&self, function: &kernel::Subroutine) -> String {
         format!("{}{}", function.name(), if self.inlines { "" } else { "_apart" })
     }
 

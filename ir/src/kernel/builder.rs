@@ -236,7 +236,7 @@ impl Builder {
     }
 
     /// See [`Inst::Call`].
-    pub(crate) fn call(&mut self, function: &'static super::Function, args: &[Value]) -> [Value; 2] {
+    pub(crate) fn call(&mut self, function: &'static super::Subroutine, args: &[Value]) -> [Value; 2] {
         let results = [(); 2].map(|()| self.local(DType::U32));
         self.push(Inst::Call { results, function, args: args.into() });
         results

@@ -8,19 +8,19 @@
 
 mod builder;
 mod coalesce;
-mod function;
 mod print;
 mod prune;
 pub(crate) mod rare;
 mod rewrite;
 mod speculate;
+mod subroutine;
 mod verify;
 
 pub use builder::{Builder, OpenLoop};
 pub(crate) use coalesce::coalesce;
-pub use function::Function;
 pub use rewrite::Rewriter;
 use smallvec::SmallVec;
+pub use subroutine::Subroutine;
 
 use crate::{DType, Op, Scalar};
 
@@ -118,7 +118,7 @@ pub enum Inst {
     /// A scalar operation.
     Apply { result: Value, op: Op, args: SmallVec<[Value; 3]> },
     /// Calls a function. Only [`emulate_wide_types`](crate::legalise::emulate_wide_types) adds these.
-    Call { results: [Value; 2], function: &'static Function, args: Box<[Value]> },
+    Call { results: [Value; 2], function: &'static Subroutine, args: Box<[Value]> },
     /// Reads one to four consecutive elements. The first one's position is a multiple of their number.
     Load { results: SmallVec<[Value; 4]>, at: Address },
     /// Writes one to four consecutive elements, aligned as for `Load`.

@@ -20,6 +20,7 @@ const SKIPPING_COST: f32 = 4.0;
 /// How many times longer the arithmetic of an emulated `f64` counts. That keeps kernels short, since a driver that
 /// inlines every call may take time that grows as the square of their length.
 const EMULATION_COST: u32 = 64;
+const TEAM_LEVELS: u32 = 8;
 
 /// The size of a node's own code, in additions.
 pub(super) fn own_cost(node: &Node, emulated: Emulated) -> u32 {
@@ -29,6 +30,12 @@ pub(super) fn own_cost(node: &Node, emulated: Emulated) -> u32 {
             EMULATION_COST * op.cost(DType::F64)
         }
         Operation::Map(op) => op.cost(node.dtype()),
+        // A team repeats the combiner at each of its levels.
+        Operation::Reduce { .. } | Operation::Scan { .. }
+            if node.dtype() == DType::F64 && emulated.includes(DType::F64) =>
+        {
+            EMULATION_COST * TEAM_LEVELS
+        }
         operation if let Some(body) = operation.body() => {
             body.nodes().map(|(_, inner)| own_cost(inner, emulated)).sum()
         }

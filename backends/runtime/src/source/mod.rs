@@ -5,7 +5,7 @@
 use std::fmt;
 
 use fusewire_ir::kernel::{
-    Address, AtomicOp, Block, Branch, Function, Inst, Kernel, Loop, Memory, Source, TileProduct, Value,
+    Address, AtomicOp, Block, Branch, Inst, Kernel, Loop, Memory, Source, Subroutine, TileProduct, Value,
 };
 use fusewire_ir::{DType, Op};
 use itertools::Itertools;
@@ -66,7 +66,7 @@ pub trait Dialect {
     }
 
     /// The name that a function has in the program.
-    fn callee(&self, function: &Function) -> String {
+    fn callee(&self, function: &Subroutine) -> String {
         function.name().into()
     }
 
@@ -102,7 +102,7 @@ impl Text {
         Printer { text: self, kernel, dialect }.block(&kernel.body);
     }
 
-    /// Adds the statements of a [function's code](Function::code). `pair` is the type of its results.
+    /// Adds the statements of a [function's code](Subroutine::code). `pair` is the type of its results.
     pub fn function_body(&mut self, code: &Kernel, dialect: &impl Dialect, pair: &str) {
         let Some((Inst::Store { values, .. }, statements)) = code.body.split_last() else {
             unreachable!("a function ends by storing its results")

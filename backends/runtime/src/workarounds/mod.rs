@@ -7,7 +7,7 @@ mod wide;
 mod wide_casts;
 mod wide_shared;
 
-use fusewire_ir::kernel::{Function, Kernel};
+use fusewire_ir::kernel::{Kernel, Subroutine};
 use fusewire_ir::legalise::{
     Emulated, emulate_wide_types, expand_arithmetic, expand_emulated_doubles, expand_faithful_arithmetic,
     multiply_by_reciprocals, serialise_lanes, share_rare_branches, split_mul_high, widen_narrow_types,
@@ -82,7 +82,7 @@ impl Quirks {
     }
 
     /// The code of a function that such a kernel calls. It is written so as to need no other workaround.
-    pub fn legalise_called(&self, function: &Function) -> Kernel {
+    pub fn legalise_called(&self, function: &Subroutine) -> Kernel {
         if self.lacks_mul_high { split_mul_high(&function.code()) } else { function.code() }
     }
 }

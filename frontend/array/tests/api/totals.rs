@@ -109,3 +109,15 @@ fn a_running_total_never_turns_back_and_rests_at_an_identity() {
         }
     }
 }
+
+#[test]
+fn long_rows_are_added_to_one_row_of_a_table_as_accurately_as_by_a_sum() {
+    let (rows, columns) = (300_000, 16);
+    let places =
+        (Array::from_vec(vec![1; rows], [rows, 1]).unwrap(), Array::<i32>::positions([rows, columns], 1));
+    let table = Array::full([3, columns], 0f32).scatter_add(places, Array::full([rows, columns], 0.1f32));
+    for target in &targets()[1..] {
+        let total = target.eval(&table).unwrap().to_vec().unwrap()[columns];
+        assert!((total - 30_000.0).abs() < 0.12, "{total} on {target:?}");
+    }
+}

@@ -2,14 +2,14 @@
 
 use super::words::{Pair, Words};
 use super::{arithmetic, casts, integers, order};
-use crate::kernel::{Address, Builder, Function, Kernel};
+use crate::kernel::{Address, Builder, Kernel, Subroutine};
 use crate::maths::term::build_several;
 use crate::{DType, Op};
 
 /// Defines a function of some pairs that gives a pair.
 macro_rules! functions {
     ($($constant:ident $name:literal |$($pair:ident),+| $body:expr;)+) => {$(
-        pub(super) static $constant: Function = Function { name: $name, code: || code(|[$($pair),+]| $body) };
+        pub(super) static $constant: Subroutine = Subroutine { name: $name, code: || code(|[$($pair),+]| $body) };
     )+};
 }
 

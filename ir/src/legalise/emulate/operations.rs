@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::words::{Pair, Words, flag, spread_sign, word};
 use super::{Emulated, Held, functions, integers};
-use crate::kernel::{Builder, Function, Value};
+use crate::kernel::{Builder, Subroutine, Value};
 use crate::maths::term::{Term, build_several};
 use crate::{DType, Op, Scalar};
 
@@ -28,7 +28,7 @@ pub(super) fn apply(b: &mut Builder, emulated: Emulated, op: Op, dtype: DType, a
     }
 }
 
-fn call(b: &mut Builder, function: &'static Function, words: &[Value]) -> Held {
+fn call(b: &mut Builder, function: &'static Subroutine, words: &[Value]) -> Held {
     b.call(function, words).into()
 }
 

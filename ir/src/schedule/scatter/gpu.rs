@@ -26,8 +26,10 @@ const MAX_COPIED: i64 = 1 << 17;
 const MIN_TRIPS: i64 = 4;
 const MAX_TRIPS: i64 = 128;
 
-/// With rows this long, few work-items of a warp meet in a bin, and one group adds at most 2,048 terms to it.
+/// With rows this long, few work-items of a warp meet in a bin. With so few rows, the groups' copies are far less than the
+/// updates.
 const MIN_PLAIN_SUM_ROW: i64 = 16;
+const MAX_PLAIN_SUM_ROWS: i64 = 128;
 
 /// Elements as the type that atomics work on.
 struct Cells<'a> {
@@ -107,6 +109,8 @@ struct Scatter {
     bins: Expr,
     /// The number of copies in the buffer.
     copies: Expr,
+    /// See [`Copies::is_by_group`].
+    is_by_group: bool,
 }
 
 /// The private copies of the result.
@@ -115,8 +119,9 @@ struct Copies {
     in_buffer: Expr,
     /// The length of a group's own, if it has one.
     shared_len: Option<i64>,
-    /// How the bins hold a float sum. They need no wide cells if each group has its own copy in the buffer too.
-    sum: Option<FloatSum>,
+    /// Whether each group hands its own in to one in the buffer that is its alone. It then takes only as many rows as it has
+    /// work-items, so a float sum has no longer a chain than a reduction has, and needs no wide cells.
+    is_by_group: bool,
 }
 
 impl Copies {
@@ -131,8 +136,10 @@ impl Copies {
         let worthwhile = runs.div_floor(&bins * UPDATES_PER_ELEMENT);
         let has_long_rows = || {
             item.run == 1
+                && !item.nest.has_loop()
                 && sends_rows(cells.nest, shape)
                 && assumptions.at_most(scheduler.grain(MIN_PLAIN_SUM_ROW), &shape[shape.len() - 1])
+                && assumptions.at_most(shape[..shape.len() - 1].iter().product::<Expr>(), MAX_PLAIN_SUM_ROWS)
         };
         let fits =
             |&len: &i64| len as usize * 4 <= capabilities.max_shared_bytes && assumptions.at_most(&bins, len);
@@ -142,17 +149,24 @@ impl Copies {
             .find(fits)
             .filter(|_| assumptions.at_most(1, &worthwhile));
         if sum.is_some() && shared_len.is_some() {
-            return Copies { in_buffer: runs.div_ceil(span(scheduler, item)), shared_len, sum: None };
+            return Copies {
+                in_buffer: runs.div_ceil(span(scheduler, item, true)),
+                shared_len,
+                is_by_group: true,
+            };
         }
         let wanted = worthwhile.at_most(Expr::from(scheduler.grain(MAX_COPIED)).div_floor(bins));
         // Groups can all add their own copies to one by single atomics, but not by exchanges that are tried again.
         let is_copied = (shared_len.is_none() || cells.native.is_none()) && !assumptions.at_most(&wanted, 1);
-        Copies { in_buffer: if is_copied { wanted } else { 1.into() }, shared_len, sum }
+        Copies { in_buffer: if is_copied { wanted } else { 1.into() }, shared_len, is_by_group: false }
     }
 }
 
 /// The runs of updates that one group takes.
-fn span(scheduler: &Scheduler, item: &Item) -> Expr {
+fn span(scheduler: &Scheduler, item: &Item, is_by_group: bool) -> Expr {
+    if is_by_group {
+        return &item.domain[item.domain.len() - 1] * gpu::group_size(scheduler.capabilities);
+    }
     let to_fill = i64::from(scheduler.capabilities.compute_units) * gpu::ITEMS_PER_UNIT;
     let max_trips = if item.nest.has_loop() { MIN_TRIPS } else { MAX_TRIPS };
     let trips = item.domain.iter().product::<Expr>().div_ceil(to_fill);
@@ -172,11 +186,11 @@ pub(super) fn schedule(
         (Cells::new(nest, ty.dtype, scheduler.capabilities)?, Item::new(scheduler, nest, takes_runs));
     let bins = ty.elements();
     let copies = Copies::choose(scheduler, &cells, (&item, &ty.shape), sum);
-    let Copies { in_buffer: copies, shared_len, sum } = scheduler.adopt("a scatter", copies);
+    let Copies { in_buffer: copies, shared_len, is_by_group } = scheduler.adopt("a scatter", copies);
     let is_copied = copies != 1;
     let elements = if is_copied { scheduler.temporary(result, None, vec![&copies * &bins]) } else { result };
-    let scatter = Scatter { item, shape: ty.shape, bins, copies };
-    match sum {
+    let scatter = Scatter { item, shape: ty.shape, bins, copies, is_by_group };
+    match sum.filter(|_| !is_by_group) {
         Some(sum) => scatter.sum(scheduler, nest, sum, elements),
         None => scatter.combine(scheduler, &cells, shared_len, elements),
     }
@@ -218,6 +232,14 @@ impl Scatter {
 
     /// `shared_len` is the length of a group's own copy, if it has one.
     fn combine(&self, scheduler: &mut Scheduler, cells: &Cells, shared_len: Option<i64>, elements: ArrayId) {
+        if let Some(len) = shared_len.filter(|_| self.is_by_group) {
+            return self.launch(scheduler, |emitter, b, share| {
+                self.through_shared((emitter, b), share, (cells, len), |emitter, b, bin, cell| {
+                    let subtotal = cells.convert(b, cell, cells.dtype);
+                    emitter.store(b, elements, &bin, subtotal);
+                });
+            });
+        }
         let whole = vec![self.len()];
         let totals = if cells.cell == cells.dtype {
             elements
@@ -229,7 +251,14 @@ impl Scatter {
             emitter.store(b, totals, &at[0], identity);
         });
         self.launch(scheduler, |emitter, b, share| match shared_len {
-            Some(len) => self.through_shared(emitter, b, share, cells, (len, totals)),
+            Some(len) => self.through_shared((emitter, b), share, (cells, len), |emitter, b, bin, cell| {
+                let identity = cells.identity(emitter, b);
+                let changed = b.apply(Op::Ne, &[cell, identity]);
+                b.when(changed, |b| {
+                    let at = emitter.exact_address(b, totals, &bin);
+                    cells.update(emitter, b, at, cell);
+                });
+            }),
             None => {
                 let copy = self.copy_of(emitter, b, &share.work_item());
                 self.for_each_update(emitter, b, (share, None), |emitter, b, bin, value| {
@@ -248,13 +277,13 @@ impl Scatter {
         }
     }
 
+    /// Updates a group's own copy, and then gives `hand_in` each of its cells, with its place in the buffer.
     fn through_shared(
         &self,
-        emitter: &mut Emitter,
-        b: &mut Builder,
+        (emitter, b): (&mut Emitter, &mut Builder),
         share: &Share,
-        cells: &Cells,
-        (len, totals): (i64, ArrayId),
+        (cells, len): (&Cells, i64),
+        hand_in: impl FnOnce(&mut Emitter, &mut Builder, Expr, Value),
     ) {
         let (identity, private) = (cells.identity(emitter, b), b.shared(cells.cell, len as u32));
         let (copy, bins) = (self.copy_of(emitter, b, &share.group), emitter.index.size(b, &self.bins));
@@ -270,11 +299,7 @@ impl Scatter {
         b.barrier();
         b.for_each(own_bins, |b, bin| {
             let cell = b.load(Address::new(private, bin));
-            let changed = b.apply(Op::Ne, &[cell, identity]);
-            b.when(changed, |b| {
-                let at = emitter.exact_address(b, totals, &(&copy + unknown(bin)));
-                cells.update(emitter, b, at, cell);
-            });
+            hand_in(emitter, b, &copy + unknown(bin), cell);
         });
     }
 
@@ -287,7 +312,7 @@ impl Scatter {
     fn launch(&self, scheduler: &mut Scheduler, body: impl FnOnce(&mut Emitter, &mut Builder, &Share)) {
         let (count, size): (Expr, _) =
             (self.item.domain.iter().product(), gpu::group_size(scheduler.capabilities));
-        let span = span(scheduler, &self.item);
+        let span = span(scheduler, &self.item, self.is_by_group);
         scheduler.launch(count.div_ceil(&span), size, |emitter, b| {
             let [group, local] = gpu::ids(b);
             let [span, count] = [&span, &count].map(|size| emitter.index.size(b, size));

@@ -33,7 +33,8 @@ impl Limits {
         let (per_item, max_items, compute_units) = match capabilities.family {
             Family::Cpu => (4, 1024, 1),
             Family::Gpu => (
-                16,
+                // Emulated butterflies are long to compile.
+                if capabilities.emulated.includes(part) { 4 } else { 16 },
                 (2048 / part.bytes()).min(capabilities.max_group_size as usize),
                 capabilities.compute_units,
             ),

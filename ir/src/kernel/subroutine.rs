@@ -6,12 +6,12 @@ use std::hash::{Hash, Hasher};
 use super::{Inst, Kernel, walk};
 
 /// A pure function from some `u32`s to two. Its name tells it from all others, and is an identifier in any language.
-pub struct Function {
+pub struct Subroutine {
     pub(crate) name: &'static str,
     pub(crate) code: fn() -> Kernel,
 }
 
-impl Function {
+impl Subroutine {
     /// Its name.
     pub fn name(&self) -> &'static str {
         self.name
@@ -25,21 +25,21 @@ impl Function {
     }
 }
 
-impl PartialEq for Function {
-    fn eq(&self, other: &Function) -> bool {
+impl PartialEq for Subroutine {
+    fn eq(&self, other: &Subroutine) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Function {}
+impl Eq for Subroutine {}
 
-impl Hash for Function {
+impl Hash for Subroutine {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
     }
 }
 
-impl fmt::Debug for Function {
+impl fmt::Debug for Subroutine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name)
     }
@@ -47,7 +47,7 @@ impl fmt::Debug for Function {
 
 impl Kernel {
     /// The function of each [call](Inst::Call), in order.
-    pub fn calls(&self) -> Vec<&'static Function> {
+    pub fn calls(&self) -> Vec<&'static Subroutine> {
         let mut called = Vec::new();
         walk(&self.body, &mut |inst| {
             if let Inst::Call { function, .. } = inst {
