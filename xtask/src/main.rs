@@ -1,5 +1,7 @@
 //! Fusewire's development tasks.
 
+mod debian;
+mod drivers;
 mod fuzz;
 mod mpi;
 mod python;
@@ -20,6 +22,8 @@ usage: cargo xtask TASK [ARGUMENT]...
   faults       run the slow tests of limits and faults; arguments go to the test harness
   fuzz READER  fuzz the reader of a filter, text or module; later arguments go to libFuzzer
   mpi [TASK]   test the target `mpi` under mpirun; `mpi help` lists the longer tasks
+  swiftshader  as `conformance`, with SwiftShader as the only Vulkan driver; or there `test`, `python` or `run PROGRAM`
+  rusticl      the same, with rusticl as the only OpenCL driver
   shaders      translate the suite's shaders to HLSL and MSL
   windows      type-check for Windows, if its standard library is installed
   dx12         as `conformance`, on wgpu's DX12 back end under Wine; needs root on Debian
@@ -45,6 +49,8 @@ fn main() -> ExitCode {
         Some("faults") => faults(&arguments),
         Some("fuzz") => fuzz::fuzz(&arguments),
         Some("mpi") => mpi::task(&arguments),
+        Some("swiftshader") => drivers::swiftshader(&arguments),
+        Some("rusticl") => drivers::rusticl(&arguments),
         Some("shaders") if arguments.is_empty() => shaders(),
         Some("windows") if arguments.is_empty() => windows::check(),
         Some("dx12") => windows::dx12(&arguments),
@@ -79,11 +85,7 @@ fn faults(arguments: &[OsString]) -> Result {
 /// The translator is outside the workspace, where its features of naga would go into every build of wgpu.
 fn shaders() -> Result {
     let folder = target_folder()?.join("shaders");
-    let sources = folder.join("wgsl");
-    if sources.exists() {
-        fs::remove_dir_all(&sources)?;
-    }
-    fs::create_dir_all(&sources)?;
+    let sources = emptied(&folder.join("wgsl"))?;
     run(&mut cargo(&["build", "--workspace", "--example=suite_shaders"]))?;
     run(Command::new(binary("debug/examples", "suite_shaders")?).arg(&sources))?;
     let mut translate =
@@ -135,6 +137,26 @@ fn cargo(arguments: &[&str]) -> Command {
 /// Where cargo put this program, so that `CARGO_TARGET_DIR` and its like are followed.
 fn target_folder() -> Result<PathBuf> {
     Ok(env::current_exe()?.ancestors().nth(2).ok_or("xtask is not in cargo's target folder")?.into())
+}
+
+/// The folder `target/NAME`, which `make` fills unless it has already done so from the same `recipe`.
+fn once(name: &str, recipe: &str, make: impl FnOnce(&Path) -> Result) -> Result<PathBuf> {
+    let folder = target_folder()?.join(name);
+    let stamp = folder.join("made-from");
+    if !fs::read_to_string(&stamp).is_ok_and(|made| made == recipe) {
+        eprintln!("setting up {}", folder.display());
+        make(&emptied(&folder)?)?;
+        fs::write(stamp, recipe)?;
+    }
+    Ok(folder)
+}
+
+fn emptied(folder: &Path) -> Result<PathBuf> {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    fs::create_dir_all(folder)?;
+    Ok(folder.into())
 }
 
 fn binary(folder: &str, name: &str) -> Result<PathBuf> {
