@@ -34,11 +34,14 @@ fn apt_apart(folder: &Path) -> Command {
     apt
 }
 
+pub fn libraries(root: &Path) -> PathBuf {
+    root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH))
+}
+
 /// The loader's search path, with the libraries that were unpacked in `root` first.
 pub fn library_path(root: &Path) -> Result<OsString> {
-    let own = root.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH));
     let inherited = env::var_os("LD_LIBRARY_PATH");
-    Ok(env::join_paths([own].into_iter().chain(inherited.iter().flat_map(env::split_paths)))?)
+    Ok(env::join_paths([libraries(root)].into_iter().chain(inherited.iter().flat_map(env::split_paths)))?)
 }
 
 /// Needs root, unless the packages are there already.

@@ -1,16 +1,20 @@
 //! Fusewire's development tasks.
 
+mod arm;
+mod conda;
+mod cross;
 mod debian;
 mod drivers;
 mod fuzz;
 mod mpi;
 mod python;
+mod systems;
 mod windows;
 
 use std::error::Error;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
 const USAGE: &str = "\
@@ -22,13 +26,17 @@ usage: cargo xtask TASK [ARGUMENT]...
   faults       run the slow tests of limits and faults; arguments go to the test harness
   fuzz READER  fuzz the reader of a filter, text or module; later arguments go to libFuzzer
   mpi [TASK]   test the target `mpi` under mpirun; `mpi help` lists the longer tasks
-  swiftshader  as `conformance`, with SwiftShader as the only Vulkan driver; or there `test`, `python` or `run PROGRAM`
-  rusticl      the same, with rusticl as the only OpenCL driver
-  shaders      translate the suite's shaders to HLSL and MSL
-  windows      type-check for Windows, if its standard library is installed
-  dx12         as `conformance`, on wgpu's DX12 back end under Wine; needs root on Debian
   bench        time the workloads; --help lists its options
-  dist         gather stripped release binaries in target/dist";
+  dist         gather stripped release binaries in target/dist
+
+On other platforms, which they set up on Debian. Options alone go to `conformance`.
+
+  swiftshader  with SwiftShader as the only Vulkan driver: the suite, another task, or `run PROGRAM`
+  rusticl      the same, with rusticl as the only OpenCL driver
+  arm          under qemu: the suite on `multicore`, or `test`
+  dx12         the suite on wgpu's DX12 back end, under Wine
+  shaders      translate the suite's shaders to HLSL and MSL
+  systems      run clippy for Windows and macOS";
 
 const SHIPPED: [&str; 3] = ["fusewire", "fusewire-conformance", "fusewire-bench"];
 const SHIPPED_PACKAGES: [&str; 3] = ["fusewire-cli", "fusewire-conformance", "fusewire-benches"];
@@ -51,8 +59,9 @@ fn main() -> ExitCode {
         Some("mpi") => mpi::task(&arguments),
         Some("swiftshader") => drivers::swiftshader(&arguments),
         Some("rusticl") => drivers::rusticl(&arguments),
+        Some("arm") => arm::task(&arguments),
         Some("shaders") if arguments.is_empty() => shaders(),
-        Some("windows") if arguments.is_empty() => windows::check(),
+        Some("systems") if arguments.is_empty() => systems::check(),
         Some("dx12") => windows::dx12(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
@@ -85,12 +94,14 @@ fn faults(arguments: &[OsString]) -> Result {
 /// The translator is outside the workspace, where its features of naga would go into every build of wgpu.
 fn shaders() -> Result {
     let folder = target_folder()?.join("shaders");
-    let sources = emptied(&folder.join("wgsl"))?;
     run(&mut cargo(&["build", "--workspace", "--example=suite_shaders"]))?;
-    run(Command::new(binary("debug/examples", "suite_shaders")?).arg(&sources))?;
-    let mut translate =
-        cargo(&["run", "--locked", "--manifest-path=xtask/translate/Cargo.toml", "--target-dir"]);
-    run(translate.arg(folder).arg("--").arg(sources))
+    for (model, options) in [("6.0", &[][..]), ("5.1", &["--32-bit"])] {
+        let sources = emptied(&folder.join(format!("wgsl-{model}")))?;
+        run(Command::new(binary("debug/examples", "suite_shaders")?).arg(&sources).args(options))?;
+        let mut translate = cargo(&["run", "--locked", "--manifest-path=xtask/translate/Cargo.toml"]);
+        run(translate.arg("--target-dir").arg(&folder).args(["--", model]).arg(sources))?;
+    }
+    Ok(())
 }
 
 fn bench(arguments: &[OsString]) -> Result {
@@ -130,8 +141,12 @@ fn build(binaries: &[&str]) -> Command {
 
 fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.args(arguments).current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    command.args(arguments).current_dir(checkout());
     command
+}
+
+fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
 }
 
 /// Where cargo put this program, so that `CARGO_TARGET_DIR` and its like are followed.
@@ -167,4 +182,15 @@ fn run(command: &mut Command) -> Result {
     let program = command.get_program().display().to_string();
     let status = command.status().map_err(|error| format!("cannot run {program}: {error}"))?;
     if status.success() { Ok(()) } else { Err(format!("{program} failed ({status})").into()) }
+}
+
+/// What a command prints, without the last line's end.
+fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let ended = command.stderr(Stdio::inherit()).output();
+    let ended = ended.map_err(|error| format!("cannot run {program}: {error}"))?;
+    if !ended.status.success() {
+        return Err(format!("{program} failed ({})", ended.status).into());
+    }
+    Ok(String::from_utf8(ended.stdout)?.trim_end().into())
 }

@@ -1,9 +1,11 @@
-//! The target `mpi`, under Open MPI's `mpirun` on this machine.
+//! The target `mpi`, on this machine: under Open MPI's `mpirun`, or Slurm.
 
 use std::ffi::OsString;
 use std::process::Command;
 
-use crate::{NO_DISK_CACHE, Result, binary, build, cargo, run};
+use crate::{
+    NO_DISK_CACHE, Result, binary, build, cargo, checkout, debian, emptied, python, run, target_folder,
+};
 
 const USAGE: &str = "\
 usage: cargo xtask mpi [TASK [ARGUMENT]...]
@@ -12,6 +14,7 @@ usage: cargo xtask mpi [TASK [ARGUMENT]...]
   test         the command's tests under mpirun; arguments go to the test harness. With --ignored, those that
                take 10 GiB and GNU time, or root and iproute2
   conformance  the suite on 1 to 4 ranks; arguments go to it, and must name a target such as mpi or mpi:opencl
+  slurm        run the manual's batch script on a one-node Slurm; needs root
   scaling      measure latency, bandwidth, and weak and strong scaling on the cores here, and model more ranks";
 
 /// For each number of ranks, the least size that is split. The suite's arrays are small, and with these it meets
@@ -21,14 +24,17 @@ const SPLIT_BYTES: [(usize, &str); 4] = [(1, "1"), (2, "1"), (3, "100"), (4, "1"
 /// Seconds after which a job is taken to hang.
 const PATIENCE: &str = "3600";
 
+const SHORT_RUN: [&str; 4] = ["--target=mpi", "--seed=3", "--cases=120", "--small"];
+
 pub fn task(arguments: &[OsString]) -> Result {
     let Some((task, arguments)) = arguments.split_first() else {
         test(&[])?;
-        return conformance(&["--target=mpi", "--seed=3", "--cases=120", "--small"].map(OsString::from));
+        return conformance(&SHORT_RUN.map(OsString::from));
     };
     match task.to_str() {
         Some("test") => test(arguments),
         Some("conformance") => conformance(arguments),
+        Some("slurm") if arguments.is_empty() => slurm(),
         Some("scaling") if arguments.is_empty() => scaling(),
         _ => Err(USAGE.into()),
     }
@@ -65,6 +71,20 @@ fn conformance(arguments: &[OsString]) -> Result {
     SPLIT_BYTES.into_iter().try_for_each(|(ranks, bytes)| {
         run(mpirun(ranks).env("FUSEWIRE_MPI_SPLIT_BYTES", bytes).arg(&suite).args(arguments))
     })
+}
+
+fn slurm() -> Result {
+    let root = debian::unpacked("slurm", &["slurmctld", "slurmd", "slurm-client", "munge", "iproute2"])?;
+    let (package, python) = (python::build("dev")?, python::environment()?);
+    run(build(&["fusewire"]).arg("--features=mpi"))?;
+    let mut script = Command::new("bash");
+    script
+        .arg(checkout().join("xtask/slurm/run.sh"))
+        .arg(&root)
+        .arg(binary("debug", "fusewire")?)
+        .arg(python);
+    script.env("LD_LIBRARY_PATH", debian::library_path(&root)?).env("PYTHONPATH", package);
+    run(script.current_dir(emptied(&target_folder()?.join("tmp/slurm"))?).envs(NO_DISK_CACHE))
 }
 
 /// The tests' profile will do, since nearly all the time is in generated code and in MPI.

@@ -1,4 +1,4 @@
-//! What can be learnt about Windows without it.
+//! The suite on DX12, under Wine.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -8,23 +8,6 @@ use crate::{NO_DISK_CACHE, Result, cargo, run, target_folder};
 
 const TRIPLE: &str = "x86_64-pc-windows-gnu";
 const RUSTFLAGS: &str = "CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUSTFLAGS";
-
-/// Uses the toolchain's standard library for Windows, or else the one that [`dx12`] built.
-pub fn check() -> Result {
-    let mut check = cargo(&["check", "--locked", "--workspace", "--all-targets", "--target", TRIPLE]);
-    let installed = Command::new("rustc").args(["--print", "target-libdir", "--target", TRIPLE]).output()?;
-    let sysroot = target_folder()?.join("dx12/sysroot");
-    if Path::new(String::from_utf8(installed.stdout)?.trim()).is_dir() {
-        run(&mut check)
-    } else if sysroot.is_dir() {
-        run(check.env(RUSTFLAGS, format!("--sysroot={}", sysroot.display())))
-    } else {
-        eprintln!(
-            "skipped: there is no standard library for Windows; `rustup target add {TRIPLE}` installs it"
-        );
-        Ok(())
-    }
-}
 
 pub fn dx12(arguments: &[OsString]) -> Result {
     let folder = target_folder()?.join("dx12");

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use fusewire::Target;
 use fusewire_conformance::Suite;
 use fusewire_ir::kernel::Kernel;
-use fusewire_ir::{Capabilities, DType, Family, Scalar};
+use fusewire_ir::legalise::Emulated;
+use fusewire_ir::{Capabilities, Family, Scalar};
 use fusewire_runtime::{Backend, Device, Error, ErrorKind, Pipeline, Result};
 
 const CASES: u64 = 300;
@@ -60,10 +61,11 @@ impl Backend for Recorder {
 }
 
 fn main() {
-    let folder = std::env::args_os().nth(1).expect("usage: suite_shaders FOLDER").into();
+    let folder = std::env::args_os().nth(1).expect("usage: suite_shaders FOLDER [--32-bit]").into();
     let mut capabilities = Capabilities::new(Family::Gpu);
-    // Metal has no `f64`.
-    capabilities.emulate(fusewire_ir::legalise::Emulated::Doubles);
+    // Neither Metal nor DX12 has `f64`, and shader model 5.1 has no 64-bit integers either.
+    let is_narrow = std::env::args_os().any(|argument| argument == "--32-bit");
+    capabilities.emulate(if is_narrow { Emulated::AllWide } else { Emulated::Doubles });
     (capabilities.max_buffers, capabilities.max_shared_bytes) = (30, 32 << 10);
     capabilities.stores_whole_words = true;
     let device = Device::new("recorder", "a recorder of WGSL", false, capabilities);
