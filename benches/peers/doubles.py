@@ -31,7 +31,7 @@ def uniform(draw: Draw, *shape: int) -> Arrays:
 
 
 def pair(draw: Draw, count: int) -> Arrays:
-    return uniform(draw, count) + uniform(draw, count)
+    return [*uniform(draw, count), *uniform(draw, count)]
 
 
 def integers(draw: Draw, count: int) -> Arrays:

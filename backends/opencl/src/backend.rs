@@ -9,7 +9,7 @@ use std::{ptr, thread};
 use fusewire_ir::Scalar;
 use fusewire_ir::kernel::Kernel;
 use fusewire_runtime::{
-    Backend, Device, Error, ErrorKind, Result, Staging, check_interrupt, is_interruptible,
+    Backend, Batch, Device, Error, ErrorKind, Result, Staging, check_interrupt, is_interruptible,
 };
 use itertools::Itertools;
 use opencl3::command_queue::CommandQueue;
@@ -245,7 +245,7 @@ impl Backend for OpenCl {
         self.device().hardware
     }
 
-    fn compile_together(&self, kernels: &[&Kernel]) -> Result<(Vec<Mutex<Code>>, Option<Vec<u8>>)> {
+    fn compile_together(&self, kernels: &[&Kernel]) -> Result<Batch<Mutex<Code>>> {
         let (codes, program) = self.build(kernels)?;
         // The context has one device.
         let binary = program.get_binaries().ok().and_then(|mut binaries| binaries.pop());

@@ -32,6 +32,9 @@ impl Device {
     }
 }
 
+/// The code of some kernels, and a binary that holds them all, if the driver has one.
+pub type Batch<Code> = (Vec<Code>, Option<Vec<u8>>);
+
 /// Emits and launches kernels. It owns no algorithm: [`Pipeline`](crate::Pipeline) makes an evaluator of it.
 ///
 /// Many threads may call it at once. Writes, launches and reads take effect in the order of their calls,
@@ -81,7 +84,7 @@ pub trait Backend: Send + Sync + 'static {
     }
 
     /// The code of each of several different kernels, and one binary from which any of them can be loaded.
-    fn compile_together(&self, kernels: &[&Kernel]) -> Result<(Vec<Self::Code>, Option<Vec<u8>>)> {
+    fn compile_together(&self, kernels: &[&Kernel]) -> Result<Batch<Self::Code>> {
         Ok((kernels.iter().map(|kernel| self.compile(kernel)).collect::<Result<_>>()?, None))
     }
 

@@ -30,7 +30,7 @@ mod threads;
 mod transfer;
 mod workarounds;
 
-pub use backend::{Backend, Device};
+pub use backend::{Backend, Batch, Device};
 pub use binary::Binary;
 #[doc(hidden)]
 pub use block::HostBlock;

@@ -375,7 +375,11 @@ impl Backend for Wgpu {
 
     fn finish(&self) -> Result<()> {
         self.queue.finish_within(None)?;
-        if self.queue.has_unread_work(SUSPECT_AGE) { self.read(&self.status, &mut [0; 4]) } else { Ok(()) }
+        if !self.queue.has_unread_work(SUSPECT_AGE) {
+            return Ok(());
+        }
+        // This keeps no staging buffer, which could hold a large array's block of memory for good.
+        Transfers::read_now(&self.queue, &mut self.queue.batch(), &self.status, &mut [0; 4])
     }
 
     fn finish_within(&self, time: Duration) -> Result<bool> {

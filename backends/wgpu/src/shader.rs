@@ -125,6 +125,7 @@ fn quirks(device: &Device, profile: &Profile) -> Quirks {
     quirks.lacks_mul_high = !device.capabilities.has_natively(DType::U64);
     quirks.mishandles_unsigned_casts = profile.is_swiftshader;
     quirks.lacks_narrow_types = true;
+    quirks.compiles_branches_slowly = !device.hardware;
     quirks.floats = if profile.strict.is_some() { Floats::Incomplete } else { Floats::Loose };
     quirks.lacks_wide_shared_arrays = profile.strict.is_none();
     quirks

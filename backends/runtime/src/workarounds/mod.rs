@@ -1,5 +1,6 @@
 //! Keeps a kernel clear of the faults of GPU drivers. docs/architecture.md lists them.
 
+mod branches;
 mod floats;
 mod negation;
 mod unsigned_casts;
@@ -35,6 +36,8 @@ pub struct Quirks {
     pub lacks_narrow_types: bool,
     /// It rounds a division correctly but slowly, and a `MulAdd` once.
     pub divides_slowly: bool,
+    /// It is slow to compile many branches.
+    pub compiles_branches_slowly: bool,
     /// What its compiler does with floats.
     pub floats: Floats,
 }
@@ -81,8 +84,9 @@ impl Quirks {
         needed.fold(kernel, |kernel, rewrite| rewrite(&kernel))
     }
 
-    /// The code of a function that such a kernel calls. It is written so as to need no other workaround.
+    /// The code of a function that such a kernel calls. It is written so as to need few workarounds.
     pub fn legalise_called(&self, function: &Subroutine) -> Kernel {
-        if self.lacks_mul_high { split_mul_high(&function.code()) } else { function.code() }
+        let code = if self.lacks_mul_high { split_mul_high(&function.code()) } else { function.code() };
+        if self.compiles_branches_slowly { branches::select_for_branches(code) } else { code }
     }
 }

@@ -133,11 +133,10 @@ fn kernels_that_were_compiled_together_run_and_load_from_one_binary() {
     };
     let kernels = [5, 6, 7].map(storing);
     let (mut codes, binary) = backend.compile_together(&kernels.each_ref()).unwrap();
-    // SAFETY: the binary was made for these kernels.
-    let load = |binary: &[u8]| {
-        kernels.each_ref().map(|kernel| unsafe { backend.load_binary(kernel, binary) }.unwrap())
-    };
-    codes.extend(binary.as_deref().map(load).into_iter().flatten());
+    if let Some(binary) = binary {
+        // SAFETY: the binary was made for these kernels.
+        codes.extend(kernels.iter().map(|kernel| unsafe { backend.load_binary(kernel, &binary) }.unwrap()));
+    }
     for (code, number) in codes.iter().zip([5, 6, 7].into_iter().cycle()) {
         let out = upload(backend, &ints(DType::I32, [0]));
         // SAFETY: the kernel writes one element.
