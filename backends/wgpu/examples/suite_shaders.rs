@@ -10,7 +10,7 @@ use fusewire_ir::legalise::Emulated;
 use fusewire_ir::{Capabilities, Family, Scalar};
 use fusewire_runtime::{Backend, Device, Error, ErrorKind, Pipeline, Result};
 
-const CASES: u64 = 300;
+const CASES: u64 = 150;
 
 /// Saves each kernel, and runs none.
 struct Recorder {
