@@ -113,6 +113,9 @@ fn support(platform: &str) -> Support {
     match platform {
         "Apple" => Support::Avoided("Apple has deprecated its OpenCL, and Metal serves the same GPU"),
         "Clover" => Support::Avoided("Mesa's Clover has only OpenCL 1.1, and cannot compile for newer GPUs"),
+        "rusticl" => {
+            Support::Avoided("Mesa's rusticl fails the conformance suite, and Vulkan serves the same GPU")
+        }
         _ if makers.iter().any(|maker| platform.starts_with(maker)) => Support::Compute,
         _ => Support::Partial,
     }
@@ -215,10 +218,11 @@ mod tests {
     fn discrete_gpus_come_first_and_software_last() {
         let wanted = [
             ("NVIDIA CUDA", true, true),
-            ("rusticl", true, true),
+            ("clvk", true, true),
             ("Intel(R) OpenCL HD Graphics", true, false),
-            ("rusticl", true, false),
+            ("clvk", true, false),
             ("Clover", true, true),
+            ("rusticl", true, true),
             ("Apple", true, false),
             ("Portable Computing Language", false, false),
         ];
