@@ -72,7 +72,7 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> EntryPoint {
         constants: if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() },
         inlines: kernel.calls().len() <= MAX_INLINED_CALLS,
     };
-    let called = kernel.calls().into_iter().unique().map(|it| (it, quirks.legalise_called(it))).collect_vec();
+    let called = quirks.subroutines(kernel);
     let definitions = called.iter().map(|(function, code)| dialect.definition(function, code));
     let needs = dialect.needs().into_iter().map(String::from).chain(definitions).collect();
     let has_loop = |code: &Kernel| code.contains(|inst| matches!(inst, Inst::Loop(_)));

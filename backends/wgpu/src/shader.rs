@@ -139,12 +139,7 @@ impl Shader {
     pub fn new(kernel: &Kernel, device: &Device, profile: &Profile) -> Result<Shader> {
         let quirks = quirks(device, profile);
         let kernel = &quirks.legalise(kernel);
-        let functions = kernel
-            .calls()
-            .into_iter()
-            .unique()
-            .map(|it| (it.name(), quirks.legalise_called(it)))
-            .collect_vec();
+        let functions = quirks.subroutines(kernel);
         let has_loop =
             functions.iter().map(|(_, code)| code).chain([kernel]).any(|code| code.contains(is_loop));
         let layouts = |count: usize, memory: fn(u32) -> Memory| {
@@ -180,7 +175,7 @@ impl Shader {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        functions.iter().for_each(|(name, code)| define_function(&mut text, name, code));
+        functions.iter().for_each(|(called, code)| define_function(&mut text, called.name(), code));
         text.line(format!("@compute @workgroup_size({})", kernel.group_size));
         text.line("fn main(@builtin(workgroup_id) group: vec3<u32>,");
         if kernel.contains(|inst| matches!(inst, Inst::Shuffle { .. })) {

@@ -13,6 +13,7 @@ use fusewire_ir::legalise::{
     Emulated, emulate_wide_types, expand_arithmetic, expand_emulated_doubles, expand_faithful_arithmetic,
     multiply_by_reciprocals, serialise_lanes, share_rare_branches, split_mul_high, widen_narrow_types,
 };
+use itertools::Itertools;
 
 /// What a driver lacks or may get wrong. By default that is nothing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,9 +85,13 @@ impl Quirks {
         needed.fold(kernel, |kernel, rewrite| rewrite(&kernel))
     }
 
-    /// The code of a function that such a kernel calls. It is written so as to need few workarounds.
-    pub fn legalise_called(&self, function: &Subroutine) -> Kernel {
-        let code = if self.lacks_mul_high { split_mul_high(&function.code()) } else { function.code() };
+    /// Each subroutine that such a kernel calls, once, with its code. That is written so as to need few workarounds.
+    pub fn subroutines(&self, kernel: &Kernel) -> Vec<(&'static Subroutine, Kernel)> {
+        kernel.calls().into_iter().unique().map(|called| (called, self.code_of(called))).collect()
+    }
+
+    fn code_of(&self, subroutine: &Subroutine) -> Kernel {
+        let code = if self.lacks_mul_high { split_mul_high(&subroutine.code()) } else { subroutine.code() };
         if self.compiles_branches_slowly { branches::select_for_branches(code) } else { code }
     }
 }
