@@ -13,7 +13,7 @@ use fusewire::file::Replacement;
 use fusewire_conformance::{Failure, Report, Suite, Tally};
 use indicatif::ProgressBar;
 
-use super::print;
+use super::{names_ranks, print, target_name};
 use crate::outputs;
 
 /// More would seldom show another fault.
@@ -50,14 +50,9 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<()> {
-        let from_env = || Some(std::env::var_os("FUSEWIRE_TARGET")?.to_string_lossy().into_owned());
-        let name =
-            self.target.or_else(|| from_env().filter(|name| !name.is_empty())).unwrap_or("auto".into());
+        let name = target_name(self.target).unwrap_or("auto".into());
         // Ranks would stop at different cases, and then wait for one another.
-        ensure!(
-            name.split(':').next() != Some("mpi"),
-            "`check` runs on one device: name the ranks' own target, not `{name}`"
-        );
+        ensure!(!names_ranks(&name), "`check` runs on one device: name the ranks' own target, not `{name}`");
         let device = Target::named(&name)?.device().clone();
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(0) >> 32);
         // A driver may end the process, so what a bug report needs is printed first.

@@ -23,3 +23,13 @@ fn print(text: &str) -> Result<()> {
         outcome => outcome.context("cannot write to standard output"),
     }
 }
+
+/// The target that the user has named, with `--target` or else in the environment.
+fn target_name(option: Option<String>) -> Option<String> {
+    let from_env = std::env::var_os("FUSEWIRE_TARGET").filter(|name| !name.is_empty());
+    option.or(from_env.map(|name| name.to_string_lossy().into_owned()))
+}
+
+fn names_ranks(target: &str) -> bool {
+    target.split(':').next() == Some("mpi")
+}

@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use fusewire::{DynArray, Error, ErrorKind, MpiJob, Target};
 
+use super::{names_ranks, target_name};
+
 static JOB: OnceLock<MpiJob> = OnceLock::new();
 
 /// Does a command's work. If the target is the ranks', an error on one is the error of all, and is printed once.
 pub fn together(target: Option<String>, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let name = target.or_else(|| std::env::var("FUSEWIRE_TARGET").ok());
-    if name.is_none_or(|name| name.split(':').next() != Some("mpi")) {
+    if !target_name(target).is_some_and(|name| names_ranks(&name)) {
         return work();
     }
     let job = MpiJob::join()?;
