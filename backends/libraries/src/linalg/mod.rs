@@ -55,6 +55,8 @@ pub enum Task {
     /// From a finite matrix: a flag, the complex eigenvalues and, if there is a third result, the
     /// complex vectors.
     Eig,
+    /// As [`Task::Eig`], with bits that depend only on the matrix. Each matrix takes one thread.
+    ReproducibleEig,
 }
 
 /// `count` matrices of one shape and type.
@@ -129,9 +131,10 @@ fn run_one<T: Entry>(task: Task, batch: Batch, operands: [&[u8]; 2], results: &m
                 if let [u, v] = vectors { Some([matrix(u, rows), matrix(v, columns)]) } else { None };
             flag[0] = spectral::svd(a, cast_slice_mut(values), vectors, par).into();
         }
-        (Task::Eig, [flag, values, vectors @ ..]) => {
+        (Task::Eig | Task::ReproducibleEig, [flag, values, vectors @ ..]) => {
             let vectors = vectors.first_mut().map(|vectors| &mut **vectors);
-            flag[0] = eig::eig(field, operands[0], values, vectors, par).into();
+            let method = if task == Task::Eig { eig::Method::Fast(par) } else { eig::Method::Reproducible };
+            flag[0] = eig::eig(method, field, operands[0], values, vectors).into();
         }
         (task, results) => unreachable!("{task:?} does not give {} results", results.len()),
     }

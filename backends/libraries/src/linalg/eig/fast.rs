@@ -1,57 +1,39 @@
-//! Eigenvalues of a general matrix, in double precision.
+//! faer's method, with its faults mended. Its last bits depend on the processor and on the threads.
 
-use bytemuck::{cast_slice, cast_slice_mut};
 use faer::diag::{Diag, DiagMut};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{ComputeEigenvectors, evd_cplx, evd_real, evd_scratch};
 use faer::linalg::matmul::matmul;
-use faer::traits::math_utils::mul_real;
 use faer::{Accum, Mat, MatRef, Par};
 use num_complex::Complex64;
 
-use super::spectral::svd;
-use super::{Entry, Field, are_finite, copy};
+use super::square::Square;
+use crate::linalg::spectral::svd;
+use crate::linalg::{Entry, are_finite};
 
-/// Balancing nearly always ends after a few sweeps, and is only an aid.
-const MAX_BALANCING_SWEEPS: usize = 100;
+/// [`of_real`] or [`of_complex`].
+pub(super) type Solver<T> = fn(MatRef<'_, T>, &mut [Complex64], Option<&mut Mat<Complex64>>, Par) -> bool;
 
-/// No row is scaled by more than this or its reciprocal, so that the vectors stay in range.
-const MAX_SCALE: f64 = 1e120;
-
-/// Takes the matrix in any of the four types, and tells whether the method converged.
-pub(super) fn eig(field: Field, a: &[u8], values: &mut [u8], vectors: Option<&mut [u8]>, par: Par) -> bool {
-    let is_single = matches!(field, Field::F32 | Field::C64);
-    let parts: Vec<f64> = match is_single {
-        true => cast_slice::<_, f32>(a).iter().copied().map(f64::from).collect(),
-        false => cast_slice(a).to_vec(),
-    };
-    let side = values.len() / if is_single { 8 } else { 16 };
-    let (mut found, mut columns) =
-        (vec![Complex64::ZERO; side], vectors.as_ref().map(|_| Mat::zeros(side, side)));
-    let (converged, scales) = if matches!(field, Field::F32 | Field::F64) {
-        let (balanced, scales) = balance::<f64>(&parts, side);
-        (of_real(balanced.as_ref(), &mut found, columns.as_mut(), par), scales)
-    } else {
-        let (balanced, scales) = balance::<Complex64>(cast_slice(&parts), side);
-        (of_complex(balanced.as_ref(), &mut found, columns.as_mut(), par), scales)
-    };
-    write(values, found.iter(), is_single);
-    let Some((mut columns, vectors)) = columns.zip(vectors) else { return converged };
-    (0..side).for_each(|column| normalise(columns.col_as_slice_mut(column), &scales));
-    write(vectors, columns.row_iter().flat_map(|row| row.iter()), is_single);
-    converged && are_finite(columns.as_ref())
-}
-
-fn write<'a>(result: &mut [u8], elements: impl Iterator<Item = &'a Complex64>, is_single: bool) {
-    let parts = elements.flat_map(|element| [element.re, element.im]);
-    if is_single {
-        cast_slice_mut::<_, f32>(result).iter_mut().zip(parts).for_each(|(place, part)| *place = part as f32);
-    } else {
-        cast_slice_mut::<_, f64>(result).iter_mut().zip(parts).for_each(|(place, part)| *place = part);
+/// Gives the values and vectors of any length, and tells whether the method converged.
+pub(super) fn solve<T>(
+    solver: Solver<T>,
+    a: &Square<T>,
+    values: &mut [Complex64],
+    vectors: Option<&mut Square<Complex64>>,
+    par: Par,
+) -> bool {
+    let side = a.side();
+    // faer works in this matrix, and its own type aligns each column for its kernels.
+    let mut aligned = vectors.is_some().then(|| Mat::zeros(side, side));
+    let converged =
+        solver(MatRef::from_column_major_slice(a.elements(), side, side), values, aligned.as_mut(), par);
+    if let Some((vectors, aligned)) = vectors.zip(aligned) {
+        (0..side).for_each(|k| vectors.column_mut(k).copy_from_slice(aligned.col_as_slice(k)));
     }
+    converged
 }
 
-fn of_complex(
+pub(super) fn of_complex(
     a: MatRef<'_, Complex64>,
     values: &mut [Complex64],
     mut vectors: Option<&mut Mat<Complex64>>,
@@ -92,7 +74,7 @@ fn scratch<T: Entry>(side: usize, has_vectors: bool, par: Par) -> MemBuffer {
     MemBuffer::new(evd_scratch::<T>(side, ComputeEigenvectors::No, wanted, par, Default::default()))
 }
 
-fn of_real(
+pub(super) fn of_real(
     a: MatRef<'_, f64>,
     values: &mut [Complex64],
     vectors: Option<&mut Mat<Complex64>>,
@@ -140,45 +122,4 @@ fn has_wrong_vector(
     matmul(residuals.as_mut(), Accum::Add, a, vectors, Complex64::ONE, par);
     let limit = (side + 16) as f64 * f64::EPSILON * a.norm_l2();
     (0..side).any(|column| residuals.col(column).norm_l2() > limit * vectors.col(column).norm_l2())
-}
-
-/// Parlett and Reinsch's balancing: gives `D⁻¹ A D` and the powers of two in `D`, which make each row about as long
-/// as its column. Errors then follow the eigenvalues' size, and not that of a few large elements.
-fn balance<T: Entry<Real = f64>>(a: &[T], side: usize) -> (Mat<T>, Vec<f64>) {
-    let (mut balanced, mut scales) = (Mat::zeros(side, side), vec![1.0; side]);
-    copy(MatRef::from_row_major_slice(a, side, side), balanced.as_mut());
-    for _ in 0..MAX_BALANCING_SWEEPS {
-        let mut has_changed = false;
-        for (k, scale) in scales.iter_mut().enumerate() {
-            let (column, row): (f64, f64) = (balanced.col(k).norm_l2(), balanced.row(k).norm_l2());
-            let factor = ((row.log2() - column.log2()) / 2.0).round().exp2();
-            let helps = column * factor + row / factor < 0.95 * (column + row);
-            if helps && (1.0 / MAX_SCALE..MAX_SCALE).contains(&(*scale * factor)) {
-                for other in (0..side).filter(|&other| other != k) {
-                    balanced[(other, k)] = mul_real(&balanced[(other, k)], &factor);
-                    balanced[(k, other)] = mul_real(&balanced[(k, other)], &factor.recip());
-                }
-                *scale *= factor;
-                has_changed = true;
-            }
-        }
-        if !has_changed {
-            break;
-        }
-    }
-    (balanced, scales)
-}
-
-/// Undoes the balancing, and gives the vector length 1 and a largest element that is real and positive.
-fn normalise(vector: &mut [Complex64], scales: &[f64]) {
-    let peak = |vector: &[Complex64]| {
-        vector.iter().copied().fold(Complex64::ZERO, |most, z| if z.norm() > most.norm() { z } else { most })
-    };
-    let most = peak(vector).norm();
-    vector.iter_mut().zip(scales).for_each(|(element, scale)| *element = *element / most * scale);
-    let most = peak(vector);
-    let turn = most.conj() / most.norm();
-    vector.iter_mut().for_each(|element| *element = *element / most.norm() * turn);
-    let length = vector.iter().map(Complex64::norm_sqr).sum::<f64>().sqrt();
-    vector.iter_mut().for_each(|element| *element /= length);
 }
