@@ -1,7 +1,7 @@
 //! Under an `mpi` target every rank runs the suite, and all must run the same cases in the same order.
 
 pub fn are_used(targets: &[String]) -> bool {
-    targets.iter().any(|name| name.split(':').next() == Some("mpi"))
+    targets.iter().any(|name| name.split([':', '+']).next() == Some("mpi"))
 }
 
 /// The first rank's seed, and whether this is that rank.

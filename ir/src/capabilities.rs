@@ -1,4 +1,4 @@
-use crate::legalise::Emulated;
+use crate::legalise::{Emulated, FloatFlaws};
 use crate::{DType, Op};
 
 /// Which schedules suit a device.
@@ -36,6 +36,11 @@ pub struct Capabilities {
     pub emulated: Emulated,
     /// How far its float arithmetic may be from IEEE's.
     pub rounding: Rounding,
+    /// Whether every result must have the bits that all other reproducible targets give.
+    pub reproducible: bool,
+    /// What a reproducible program must then make up for. A back end leaves it to the pipeline, which tries the device.
+    #[doc(hidden)]
+    pub flaws: FloatFlaws,
     /// Cores or multiprocessors. On a CPU the order of no total depends on it, so results do not either.
     pub compute_units: u32,
     /// The most buffers that a kernel can bind.
@@ -91,6 +96,8 @@ impl Capabilities {
             types: DType::PLAIN.to_vec(),
             emulated: Emulated::Nothing,
             rounding: Rounding::default(),
+            reproducible: false,
+            flaws: FloatFlaws::default(),
             compute_units: 1,
             max_buffers: if cpu { 128 } else { 8 },
             max_scalars: if cpu { 512 } else { 64 },
@@ -133,6 +140,11 @@ impl Capabilities {
     /// Whether its own instructions work on a type.
     pub fn has_natively(&self, dtype: DType) -> bool {
         self.types.contains(&dtype) && !self.emulated.includes(dtype)
+    }
+
+    /// Whether each operation on a type of float is a long function.
+    pub(crate) fn has_long_arithmetic(&self, dtype: DType) -> bool {
+        (dtype == DType::F64 && self.emulated.includes(dtype)) || self.flaws.of(dtype).splits_mul_add
     }
 
     /// What one element takes of [`max_shared_bytes`](Capabilities::max_shared_bytes).

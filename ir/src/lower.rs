@@ -5,12 +5,14 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, join_trips,
-    merge_alike_pieces, pack_masks, plan_updates, reduce_by_rows, reduce_to_columns, split_components,
-    tabulate_bytes, unroll_short_reductions, use_half_units, write_pieces_in_place,
+    drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, has_marks, join_trips,
+    merge_alike_pieces, pack_masks, plan_updates, prepare_orders, reduce_by_rows, reduce_to_columns,
+    split_components, tabulate_bytes, unroll_short_products, unroll_short_reductions, use_half_units,
+    write_pieces_in_place,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
+use crate::legalise::{FloatFlaws, make_floats_exact};
 use crate::passes::Passes;
 use crate::program::Program;
 use crate::schedule::{ROOM, schedule};
@@ -36,12 +38,21 @@ pub fn lower(
             "rules for derivatives must be erased first, as a `Target` does".into(),
         ));
     }
+    if has_marks(graph) {
+        return Err(Error::Unsupported("marks must be settled first, as a `Target` does".into()));
+    }
+    let assumptions = Assumptions::new(sizes);
+    let prepared = capabilities.reproducible.then(|| prepare_orders(graph, &assumptions)).transpose()?;
+    if let Some(prepared) = prepared.as_ref().filter(|&prepared| prepared != graph) {
+        prepared.verify()?;
+        observe("after preparing orders", prepared);
+    }
+    let graph = prepared.as_ref().unwrap_or(graph);
     let expanded = expand_float_products(graph, capabilities);
     if let Some(expanded) = &expanded {
         expanded.verify()?;
         observe("after expanding float products", expanded);
     }
-    let assumptions = Assumptions::new(sizes);
     let mut lowering = Lowering {
         fuse: passes.fuses(),
         capabilities,
@@ -52,6 +63,9 @@ pub fn lower(
     let mut program = lowering.program(expanded.as_ref().unwrap_or(graph), "")?;
     program.guards = assumptions.into_guards();
     program.verify()?;
+    if capabilities.flaws != FloatFlaws::default() {
+        program.map_kernels(&|kernel| make_floats_exact(kernel, capabilities));
+    }
     observe("program", &program);
     Ok(program)
 }
@@ -93,13 +107,14 @@ fn rewrites(
     capabilities: &Capabilities,
     fuse: bool,
 ) -> impl Iterator<Item = (&'static str, Rewrite)> + use<> {
-    let rewrites: [(&str, Rewrite, bool); 13] = [
+    let rewrites: [(&str, Rewrite, bool); 14] = [
         ("dropping proved checks", drop_proved_checks, fuse),
         ("joining trips", join_fusing_trips, fuse),
         ("packing masks", pack_masks, fuse),
         ("expanding scatters", expand_sorted_scatters, capabilities.family == Family::Gpu),
         ("tabulating functions of bytes", tabulate_bytes, fuse),
         ("using the units for halves", use_half_units, capabilities.has_half_units),
+        ("unrolling short products", unroll_short_products, fuse),
         ("splitting components", split_components, fuse),
         ("unrolling short reductions", unroll_short_reductions, fuse),
         ("merging alike pieces", merge_alike_pieces, fuse),

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use fusewire_ir::Scalar;
 use fusewire_ir::graph::{Graph, Operation};
+use fusewire_ir::index::Assumptions;
 use fusewire_ir::passes::Passes;
 use fusewire_runtime::{
     Arguments, Binary, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats,
@@ -32,6 +33,7 @@ struct Known {
     graph: Graph,
     sizes: Vec<u64>,
     parameters: Vec<Option<Scalar>>,
+    reproducible: bool,
     plan: SplitPlan,
     /// The ranks make this together, when they first run the plan.
     schedule: Mutex<Option<Arc<Schedule>>>,
@@ -61,25 +63,35 @@ impl Distributed {
     }
 
     /// `key` is the fingerprint of the graph and the sizes.
-    fn plan(&self, key: u64, graph: &Graph, arguments: &Arguments) -> Result<Arc<Known>> {
+    fn plan(&self, key: u64, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Arc<Known>> {
         let (sizes, parameters) = (arguments.sizes.clone(), parameters(graph, arguments));
-        let key = fingerprint((key, &parameters));
+        let reproducible = passes.are_reproducible();
+        let key = fingerprint((key, &parameters, reproducible));
         let known = self.plans.lock().get(&key).cloned();
-        let known = known.filter(|it| (&it.graph, &it.sizes, &it.parameters) == (graph, &sizes, &parameters));
+        let known = known.filter(|it| {
+            (&it.graph, &it.sizes, &it.parameters, it.reproducible)
+                == (graph, &sizes, &parameters, reproducible)
+        });
         if known.is_none() {
             graph.verify()?;
         }
         arguments.check(graph)?;
-        Ok(known.unwrap_or_else(|| {
-            let expanded = fusewire_ir::expand_float_products(graph, &self.device.capabilities);
-            let mut sized = expanded.unwrap_or_else(|| graph.clone());
-            sized.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
-            let plan = self.job.splitter.split(&self.device.capabilities, &sized, &parameters);
-            let known =
-                Arc::new(Known { graph: graph.clone(), sizes, parameters, plan, schedule: Mutex::default() });
-            self.plans.lock().put(key, known.clone());
-            known
-        }))
+        if let Some(known) = known {
+            return Ok(known);
+        }
+        let mut capabilities = self.device.capabilities.clone();
+        capabilities.reproducible = reproducible;
+        let prepared = reproducible
+            .then(|| fusewire_ir::prepare_orders(graph, &Assumptions::new(&sizes)))
+            .transpose()?;
+        let prepared = prepared.unwrap_or_else(|| graph.clone());
+        let mut sized = fusewire_ir::expand_float_products(&prepared, &capabilities).unwrap_or(prepared);
+        sized.substitute_sizes(|symbol| (sizes[symbol as usize] as i64).into());
+        let plan = self.job.splitter.split(&capabilities, &sized, &parameters);
+        let (graph, schedule) = (graph.clone(), Mutex::default());
+        let known = Arc::new(Known { graph, sizes, parameters, reproducible, plan, schedule });
+        self.plans.lock().put(key, known.clone());
+        Ok(known)
     }
 
     fn run(
@@ -92,7 +104,7 @@ impl Distributed {
         let arrays: Vec<Data> = arguments.arrays.iter().map(|data| self.import(data)).try_collect()?;
         let (key, mut digests) = (fingerprint((graph, &arguments.sizes)), Vec::new());
         let prepared = guarded(|| {
-            let known = self.plan(key, graph, arguments)?;
+            let known = self.plan(key, graph, arguments, passes)?;
             let inputs = known.plan.inputs.iter().map(|&(number, slot)| {
                 let taken = take(&self.job, &*self.local, &arrays[number], &known.plan.arrays[slot].1)?;
                 digests.push(taken.digest);
@@ -103,7 +115,8 @@ impl Distributed {
         });
 
         let mut turn = self.job.turn()?;
-        let purpose = (key, &arguments.scalars, digests, passes.names().collect_vec());
+        let purpose =
+            (key, &arguments.scalars, digests, passes.names().collect_vec(), passes.are_reproducible());
         let is_new = prepared.as_ref().map(|(known, _)| known.schedule.lock().is_none().into());
         let is_new = turn.greatest(purpose, is_new.map_err(Error::clone))? == 1;
         let (known, inputs) = prepared?;
@@ -134,6 +147,10 @@ impl Evaluator for Distributed {
         &self.device
     }
 
+    fn can_reproduce(&self) -> bool {
+        self.local.can_reproduce()
+    }
+
     fn import(&self, data: &Data) -> Result<Data> {
         Ok(match data.downcast_ref::<Split>() {
             Some(split) if Arc::ptr_eq(&split.job, &self.job) => data.clone(),
@@ -154,7 +171,7 @@ impl Evaluator for Distributed {
 
     /// It shows this rank's part, and needs no other rank.
     fn explain(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Explanation> {
-        let plan = &self.plan(fingerprint((graph, &arguments.sizes)), graph, arguments)?.plan;
+        let plan = &self.plan(fingerprint((graph, &arguments.sizes)), graph, arguments, passes)?.plan;
         let mut explanation = Explanation::new(graph, arguments);
         let title = format!("split, on rank {} of {}", self.job.rank(), self.job.ranks());
         explanation.sections.push((title, plan.describe(self.job.splitter)));

@@ -1,12 +1,16 @@
 //! Reductions, scans and scatters.
 
+use fusewire_ir::Op;
 use fusewire_ir::graph::Combiner;
 use smallvec::{SmallVec, smallvec};
 
 use crate::domain::{Domain, Store, Total, Tuple};
 use crate::interpret::{Interpreter, put};
+use crate::reproducible::{self, Chains, FixedPoint, InTurn, Tree};
 use crate::scalar_code::{Item, ScalarCode};
 use crate::tensor::{Shared, Tensor, elements, for_each_choice, for_each_position, offset};
+
+type Combine<'a, E> = Box<dyn FnMut(&[E], &[E]) -> Tuple<E> + 'a>;
 
 /// Combines pairwise, as a binary counter carries, so that rounding errors grow only with the logarithm.
 struct Pairwise<E, F> {
@@ -62,39 +66,61 @@ fn tuple_at<D: Domain>(arrays: &[Shared<D>], offset: usize) -> Tuple<D::Element>
 }
 
 impl<D: Domain> Interpreter<'_, D> {
-    /// An empty total of the first `count` operands.
+    /// An empty total of the first `count` operands, for a bin of a scatter or for anything else.
     fn total<'a>(
+        &'a self,
+        combiner: &'a Combiner,
+        (operands, count): (&'a [Shared<D>], usize),
+        is_bin: bool,
+    ) -> Box<dyn Total<D::Element> + 'a> {
+        let (domain, types): (_, Vec<_>) =
+            (self.domain, operands[..count].iter().map(|array| array.dtype).collect());
+        let (dtype, is_custom) = (types[0], matches!(combiner, Combiner::Custom { .. }));
+        if *combiner == Combiner::Products {
+            return Box::new(Chains { domain, dtype, factors: Vec::new() });
+        }
+        let (identity, mut combine) = self.monoid(combiner, operands, count);
+        if !(domain.is_reproducible() && combiner.rounds(dtype)) {
+            let rounds = types.iter().any(|dtype| dtype.is_float());
+            return domain
+                .total(combiner, &types)
+                .unwrap_or_else(|| Box::new(Pairwise::new(identity, rounds, combine)));
+        }
+        let combine = move |earlier: &Tuple<D::Element>, later: &Tuple<D::Element>| combine(earlier, later);
+        match combiner.lone_op() {
+            Some(Op::Add) if is_bin => Box::new(FixedPoint {
+                domain,
+                dtype,
+                identity: is_custom.then(|| identity[0]),
+                terms: Vec::new(),
+            }),
+            _ if is_bin => Box::new(InTurn { total: identity.clone(), identity, combine }),
+            Some(Op::Mul) if !is_custom => Box::new(reproducible::product(domain, dtype)),
+            _ => Box::new(Tree::new(identity, combine)),
+        }
+    }
+
+    fn monoid<'a>(
         &'a self,
         combiner: &'a Combiner,
         operands: &'a [Shared<D>],
         count: usize,
-    ) -> Box<dyn Total<D::Element> + 'a> {
-        let types: Vec<_> = operands[..count].iter().map(|array| array.dtype).collect();
-        let rounds = types.iter().any(|dtype| dtype.is_float());
-        match (self.domain.total(combiner, &types), combiner) {
-            (Some(total), _) => total,
-            (None, &Combiner::Op(op)) => {
-                let identity = smallvec![op.identity(types[0]).expect("verified").into()];
-                let combine =
-                    move |a: &[D::Element], b: &[D::Element]| smallvec![self.domain.apply(op, &[a[0], b[0]])];
-                Box::new(Pairwise::new(identity, rounds, combine))
+    ) -> (Tuple<D::Element>, Combine<'a, D::Element>) {
+        let Combiner::Custom { body, .. } = combiner else {
+            let op = combiner.lone_op().expect("it is built in");
+            let identity = smallvec![op.identity(operands[0].dtype).expect("verified").into()];
+            return (identity, Box::new(move |a, b| smallvec![self.domain.apply(op, &[a[0], b[0]])]));
+        };
+        let identity = tuple_at(&operands[count..2 * count], 0);
+        let mut code = ScalarCode::new(self.domain, body, self.sizes);
+        let mut inputs = code.inputs(identity.repeat(2), &operands[2 * count..]);
+        let combine = move |earlier: &[D::Element], later: &[D::Element]| {
+            for (input, &element) in inputs.iter_mut().zip(earlier.iter().chain(later)) {
+                *input = Item::Element(element);
             }
-            (None, Combiner::Custom { body, .. }) => {
-                let identity = tuple_at(&operands[count..2 * count], 0);
-                let mut code = ScalarCode::new(self.domain, body, self.sizes);
-                let mut inputs = code.inputs(identity.repeat(2), &operands[2 * count..]);
-                Box::new(Pairwise::new(
-                    identity,
-                    rounds,
-                    move |earlier: &[D::Element], later: &[D::Element]| {
-                        for (input, &element) in inputs.iter_mut().zip(earlier.iter().chain(later)) {
-                            *input = Item::Element(element);
-                        }
-                        code.run(&inputs).into_iter().collect()
-                    },
-                ))
-            }
-        }
+            code.run(&inputs).into_iter().collect()
+        };
+        (identity, Box::new(combine))
     }
 
     pub fn reduce(
@@ -104,8 +130,8 @@ impl<D: Domain> Interpreter<'_, D> {
         operands: &[Shared<D>],
         results: &mut [Tensor<D>],
     ) {
-        let (arrays, shape) = (&operands[..results.len()], &operands[0].shape);
-        let mut total = self.total(combiner, operands, results.len());
+        let (arrays, shape) = (&operands[..combiner.arrays(results.len())], &operands[0].shape);
+        let mut total = self.total(combiner, (operands, results.len()), false);
         let extents: Vec<usize> = axes.iter().map(|&axis| shape[axis]).collect();
         for_each_position(&results[0].shape.clone(), |result, kept| {
             let mut position = kept.to_vec();
@@ -121,7 +147,7 @@ impl<D: Domain> Interpreter<'_, D> {
 
     pub fn scan(&self, combiner: &Combiner, axis: usize, operands: &[Shared<D>], results: &mut [Tensor<D>]) {
         let (arrays, shape) = (&operands[..results.len()], &operands[0].shape);
-        let mut total = self.total(combiner, operands, results.len());
+        let mut total = self.total(combiner, (operands, results.len()), false);
         let (mut firsts, stride) = (shape.clone(), elements(&shape[axis + 1..]));
         firsts[axis] = shape[axis].min(1);
         for_each_position(&firsts, |_, first| {
@@ -136,7 +162,7 @@ impl<D: Domain> Interpreter<'_, D> {
     pub fn scatter(&self, combiner: &Combiner, operands: &[Shared<D>], result: &mut Tensor<D>) {
         let (domain, updates) = (self.domain, &operands[0]);
         let (combined, indices) = operands.split_at(operands.len() - result.shape.len());
-        let mut total = self.total(combiner, combined, 1);
+        let mut total = self.total(combiner, (combined, 1), true);
         let identity = total.get()[0];
         let (mut sent, mut followed) = (Vec::new(), true);
         for_each_position(&updates.shape, |from, position| {

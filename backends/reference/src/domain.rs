@@ -35,6 +35,11 @@ pub trait Domain {
     /// An element of which nothing is known. It is asked for only where there was a doubt.
     fn anything(&self, dtype: DType) -> Self::Element;
 
+    /// Whether totals that round are to have the reproducible order. [`Domain::total`] is then not asked for those.
+    fn is_reproducible(&self) -> bool {
+        false
+    }
+
     /// A way to combine arrays of these types, in place of the interpreter's own pairwise order.
     fn total(&self, _combiner: &Combiner, _types: &[DType]) -> Option<Box<dyn Total<Self::Element>>> {
         None
@@ -72,14 +77,24 @@ pub fn rank(value: Scalar) -> i128 {
 }
 
 /// Plain values.
-pub(crate) struct Concrete;
+pub(crate) struct Concrete {
+    pub is_reproducible: bool,
+}
 
 impl Domain for Concrete {
     type Element = Scalar;
     type Store = Packed;
 
     fn apply(&self, op: Op, operands: &[Scalar]) -> Scalar {
-        scalar::apply(op, operands)
+        if self.is_reproducible {
+            scalar::apply_reproducibly(op, operands)
+        } else {
+            scalar::apply(op, operands)
+        }
+    }
+
+    fn is_reproducible(&self) -> bool {
+        self.is_reproducible
     }
 
     fn span(&self, element: Scalar) -> (i128, i128) {

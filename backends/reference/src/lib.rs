@@ -9,6 +9,7 @@ mod interpret;
 mod kernel;
 mod library;
 mod product;
+mod reproducible;
 mod scalar;
 mod scalar_code;
 mod sort;
@@ -24,9 +25,9 @@ use fusewire_ir::{Capabilities, Family};
 use fusewire_runtime::{Arguments, Data, Device, Evaluator, Explanation, HostData, Result, Stats};
 pub use interpret::{Outcome, interpret};
 pub use product::WideFloat;
-pub use scalar::apply;
+pub use scalar::{apply, apply_reproducibly};
 
-/// The interpreter. It ignores the passes.
+/// The interpreter. It runs no pass.
 pub struct Reference {
     device: Device,
 }
@@ -44,12 +45,17 @@ impl Evaluator for Reference {
         &self.device
     }
 
+    fn can_reproduce(&self) -> bool {
+        true
+    }
+
     fn import(&self, data: &Data) -> Result<Data> {
         Ok(Arc::new(data.to_host()?))
     }
 
-    fn evaluate(&self, graph: &Graph, arguments: &Arguments, _: &Passes) -> Result<Vec<Data>> {
-        let outputs = interpret(&domain::Concrete, graph, arguments)?.outputs;
+    fn evaluate(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Data>> {
+        let domain = domain::Concrete { is_reproducible: passes.are_reproducible() };
+        let outputs = interpret(&domain, graph, arguments)?.outputs;
         Ok(outputs.into_iter().map(|packed| Arc::new(HostData::new(packed.bytes)) as Data).collect())
     }
 

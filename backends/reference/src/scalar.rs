@@ -26,6 +26,12 @@ pub fn apply(op: Op, args: &[Scalar]) -> Scalar {
     }
 }
 
+/// The same with a reproducible target's bits. The maths functions are defined by Fusewire's own algorithms, so those
+/// alone are shared with the compiler.
+pub fn apply_reproducibly(op: Op, args: &[Scalar]) -> Scalar {
+    if let Op::Maths(_) = op { op.evaluate(args) } else { apply(op, args) }
+}
+
 /// Brings an index into `0..extent` by an edge rule.
 pub(crate) fn edge(rule: IndexOp, index: i128, extent: usize) -> usize {
     let extent = extent as i128;

@@ -18,6 +18,12 @@ pub trait Evaluator: Send + Sync {
         false
     }
 
+    /// Whether it gives the reproducible bits when the passes [ask for them](Passes::are_reproducible). If not, its
+    /// name cannot take `+reproducible`.
+    fn can_reproduce(&self) -> bool {
+        false
+    }
+
     /// The same elements, in the storage that this evaluator computes with. Its own is returned as it is.
     fn import(&self, data: &Data) -> Result<Data>;
 

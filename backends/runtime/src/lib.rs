@@ -18,6 +18,7 @@ mod emulation;
 mod error;
 mod evaluator;
 mod execute;
+mod flaws;
 mod interrupt;
 mod pace;
 mod pipeline;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use fusewire_ir::graph::{Graph, Node, Operation};
 use fusewire_ir::kernel::Kernel;
@@ -18,7 +18,8 @@ use crate::compiler::Compiler;
 use crate::execute::{Compiled, CompiledKernel, Run};
 use crate::pool::{Pool, Resident};
 use crate::{
-    Arguments, Backend, Binary, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats, Timing,
+    Arguments, Backend, Binary, Data, Device, Error, ErrorKind, Evaluator, Explanation, Result, Stats,
+    Timing, flaws,
 };
 
 /// The plans that are kept for one graph, for different ranges of sizes.
@@ -26,11 +27,14 @@ const MAX_PLANS_PER_GRAPH: usize = 32;
 
 /// Optimises, fuses, schedules and runs graphs on a back end.
 pub struct Pipeline<B: Backend> {
-    graphs: Cache<Graph, Arc<Optimised<B>>>,
+    /// The default's, and the reproducible ones.
+    graphs: [Cache<Graph, Arc<Optimised<B>>>; 2],
     compiler: Compiler<B>,
     pool: Arc<Pool<B>>,
     plans: AtomicU64,
     launches: AtomicU64,
+    /// The device's capabilities for reproducible programs, once one has come.
+    reproducible: OnceLock<Capabilities>,
 }
 
 struct Optimised<B: Backend> {
@@ -56,8 +60,9 @@ struct Plan<B: Backend> {
 impl<B: Backend> Pipeline<B> {
     /// Starts with empty caches.
     pub fn new(backend: B) -> Pipeline<B> {
-        let (graphs, [plans, launches]) = (Cache::new(MAX_CACHE_WEIGHT), Default::default());
-        Pipeline { graphs, compiler: Compiler::new(), pool: Pool::new(backend), plans, launches }
+        let (graphs, [plans, launches]) = ([MAX_CACHE_WEIGHT; 2].map(Cache::new), Default::default());
+        let (compiler, pool) = (Compiler::new(), Pool::new(backend));
+        Pipeline { graphs, compiler, pool, plans, launches, reproducible: OnceLock::new() }
     }
 
     /// The back end.
@@ -79,6 +84,19 @@ impl<B: Backend> Pipeline<B> {
         data.downcast_ref::<Resident<B>>().filter(|resident| resident.belongs_to(&self.pool))?.buffer()
     }
 
+    fn capabilities(&self, passes: &Passes) -> Result<&Capabilities> {
+        let own = &self.device().capabilities;
+        if !passes.are_reproducible() {
+            return Ok(own);
+        }
+        if let Some(known) = self.reproducible.get() {
+            return Ok(known);
+        }
+        let mut capabilities = own.clone();
+        (capabilities.reproducible, capabilities.flaws) = (true, flaws::find(self)?);
+        Ok(self.reproducible.get_or_init(|| capabilities))
+    }
+
     fn validate(&self, graph: &Graph, arguments: &Arguments) -> Result<()> {
         graph.verify()?;
         arguments.check(graph)?;
@@ -97,7 +115,8 @@ impl<B: Backend> Pipeline<B> {
 
     fn optimise(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Arc<Optimised<B>>> {
         self.pool.check_process()?;
-        if let Some(known) = self.graphs.get(graph).filter(|known| known.passes == *passes) {
+        let graphs = &self.graphs[usize::from(passes.are_reproducible())];
+        if let Some(known) = graphs.get(graph).filter(|known| known.passes == *passes) {
             return Ok(known);
         }
         self.validate(graph, arguments)?;
@@ -111,7 +130,7 @@ impl<B: Backend> Pipeline<B> {
             graph: passed,
             plans: Mutex::new(Plans { all: Vec::new(), latest: None }),
         });
-        self.graphs.insert(graph.clone(), optimised.clone(), graph.len() + ENTRY_WEIGHT);
+        graphs.insert(graph.clone(), optimised.clone(), graph.len() + ENTRY_WEIGHT);
         Ok(optimised)
     }
 
@@ -148,7 +167,7 @@ impl<B: Backend> Pipeline<B> {
     /// Lowers and compiles, with smaller groups each time that the driver finds a kernel too large for its own.
     fn compile(&self, optimised: &Optimised<B>, sizes: &[u64]) -> Result<(Program, Compiled<B>)> {
         let backend = &self.pool.backend;
-        let mut capabilities = Cow::Borrowed(&backend.device().capabilities);
+        let mut capabilities = Cow::Borrowed(self.capabilities(&optimised.passes)?);
         loop {
             let program = self.lower(optimised, &capabilities, sizes)?;
             let kernels = all_kernels(&program);
@@ -233,7 +252,7 @@ fn arranged<B: Backend>(
 impl<B: Backend> Drop for Pipeline<B> {
     fn drop(&mut self) {
         if self.pool.check_process().is_err() {
-            self.graphs.leak();
+            self.graphs.iter_mut().for_each(Cache::leak);
             self.compiler.leak();
             std::mem::forget(self.pool.clone());
         }
@@ -247,6 +266,10 @@ impl<B: Backend> Evaluator for Pipeline<B> {
 
     fn is_lost(&self) -> bool {
         self.pool.backend.is_lost()
+    }
+
+    fn can_reproduce(&self) -> bool {
+        true
     }
 
     fn import(&self, data: &Data) -> Result<Data> {
@@ -288,7 +311,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
         let observe =
             |title: &str, text: &dyn std::fmt::Display| sections.push((title.into(), text.to_string()));
         let program =
-            lower(&explanation.graph, passes, &self.device().capabilities, &arguments.sizes, observe)
+            lower(&explanation.graph, passes, self.capabilities(passes)?, &arguments.sizes, observe)
                 .map_err(|error| self.lowering_error(error))?;
         self.list_kernels(&program, "", sections)?;
         let summary =
@@ -300,7 +323,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     fn precompile(&self, graph: &Graph, arguments: &Arguments, passes: &Passes) -> Result<Vec<Binary>> {
         let optimised = self.optimise(graph, arguments, passes)?;
         arguments.check(&optimised.graph)?;
-        let program = self.lower(&optimised, &self.device().capabilities, &arguments.sizes)?;
+        let program = self.lower(&optimised, self.capabilities(passes)?, &arguments.sizes)?;
         let kernels = all_kernels(&program).into_iter().unique();
         let binaries = kernels.map(|kernel| self.compiler.binary(&self.pool.backend, kernel));
         binaries.flatten_ok().collect()
@@ -311,7 +334,7 @@ impl<B: Backend> Evaluator for Pipeline<B> {
     }
 
     fn clear_caches(&self) {
-        self.graphs.clear();
+        self.graphs.iter().for_each(Cache::clear);
         self.compiler.clear();
         self.pool.release();
     }

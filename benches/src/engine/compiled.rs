@@ -6,8 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use fusewire::ir::Family;
 use fusewire::{
-    Array, DType, Device, DynArray, Edge, Element, Explanation, Function, MulticoreTarget, Passes, Target,
-    X64Target,
+    Array, DType, Device, DynArray, Edge, Element, Explanation, Function, MulticoreTarget, Target, X64Target,
 };
 use itertools::Itertools;
 
@@ -56,7 +55,10 @@ impl Compiled {
 
 fn open(name: &str, threads: Option<usize>) -> Result<Target> {
     if let Some(name) = name.strip_suffix("+fast") {
-        return Ok(open(name, threads)?.with_passes(Passes::fast()));
+        return Ok(open(name, threads)?.fast()?);
+    }
+    if let Some(name) = name.strip_suffix("+reproducible") {
+        return Ok(open(name, threads)?.reproducible()?);
     }
     let target = Target::open(name)?;
     let Some(threads) = threads else { return Ok(target) };

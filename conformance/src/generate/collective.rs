@@ -6,12 +6,18 @@ use super::{ANY, ARITHMETIC, BITS, Class, Flavour, Generator, INEXACT, INTEGER, 
 
 type Combine = Box<dyn Fn(&[DynArray], &[DynArray]) -> Vec<DynArray>>;
 
-/// A combiner and the arrays that it is for. Those made here are exactly associative, or are float sums.
+/// A combiner and the arrays that it is for. Those made here are exactly associative, or are float sums, unless the
+/// target promises an order.
 pub(super) struct Monoid {
     pub arrays: Vec<DynArray>,
     pub identity: Vec<DynArray>,
     pub commutes: bool,
     pub combine: Combine,
+}
+
+/// Whether any combiner on this type has one right result.
+fn may_round(g: &Generator, dtype: DType) -> bool {
+    g.capabilities.reproducible && dtype.is_float() && g.case.plan.is_none()
 }
 
 /// One that commutes, on one array.
@@ -23,6 +29,8 @@ fn simple_monoid(g: &mut Generator, a: &Value) -> Monoid {
         Box::new(move |a, b| vec![combine(&a[0], &b[0])])
     };
     let (identity, combine): (Scalar, Combine) = match g.below(8) {
+        2 if may_round(g, dtype) => (int(1), one(|a, b| a * b)),
+        3 if may_round(g, dtype) => (int(0), one(|a, b| (a * a + b * b).sqrt())),
         0 if NUMBER(dtype) => (Scalar::lowest(dtype), one(|a, b| a.maximum(b))),
         1 if NUMBER(dtype) => (Scalar::highest(dtype), one(|a, b| b.minimum(a))),
         2 if BITS(dtype) => (int(-1), one(|a, b| a & b)),
@@ -38,12 +46,14 @@ fn simple_monoid(g: &mut Generator, a: &Value) -> Monoid {
 fn monoid(g: &mut Generator, a: &Value) -> Monoid {
     let integer = if INTEGER(a.dtype) { a.dtype } else { g.dtype(INTEGER) };
     let odd = |g: &mut Generator| g.input_of(Flavour::Factors, integer, &a.shape).array;
-    let (zero, one) = (Scalar::zero(integer), Scalar::from_int(integer, 1));
+    let zero = Scalar::zero(integer);
     let (arrays, identity, commutes, combine): (_, Vec<Scalar>, _, Combine) = match g.below(7) {
         // Composes the maps x -> m x + c. Odd factors never forget an element.
         0 | 1 => {
             let compose = |f: &[DynArray], h: &[DynArray]| vec![&f[0] * &h[0], &f[1] * &h[0] + &h[1]];
-            (vec![odd(g), a.cast(integer).array], vec![one, zero], false, Box::new(compose))
+            let dtype = if may_round(g, a.dtype) { a.dtype } else { integer };
+            let arrays = vec![g.input_of(Flavour::Factors, dtype, &a.shape).array, a.cast(dtype).array];
+            (arrays, vec![Scalar::from_int(dtype, 1), Scalar::zero(dtype)], false, Box::new(compose))
         }
         // A sum that starts again at each flag.
         2 => {

@@ -230,15 +230,16 @@ fn sorted_keys(g: &mut Generator) -> Option<DynArray> {
 fn routines(g: &mut Generator) -> Option<DynArray> {
     let (dtype, [rows, columns]) = (g.dtype(FLOAT), g.sides(4000));
     let (a, axis) = (g.matrix(dtype, &[rows, columns]), g.pick(&[0, 1]));
-    let result = match g.below(if g.capabilities.calls_libraries { 2 } else { 5 }) {
-        0 => einsum("ij,kj,k->ji", [&a, &a, &g.tame(dtype, &[rows])]),
-        1 => {
-            let overlap = g.pick(&[Overlap::Full, Overlap::Same, Overlap::Valid]);
-            convolve(&a.max(0), &g.tame(dtype, &[rows]), overlap)
-        }
-        2 => fft::fft(&a, axis).re(),
-        3 => fft::rfft(&a, axis).norm_sqr(),
-        _ => fft::irfft(&a, axis) + g.tame(dtype, &[]),
-    };
+    let result =
+        match g.below(if g.capabilities.calls_libraries && !g.capabilities.reproducible { 2 } else { 5 }) {
+            0 => einsum("ij,kj,k->ji", [&a, &a, &g.tame(dtype, &[rows])]),
+            1 => {
+                let overlap = g.pick(&[Overlap::Full, Overlap::Same, Overlap::Valid]);
+                convolve(&a.max(0), &g.tame(dtype, &[rows]), overlap)
+            }
+            2 => fft::fft(&a, axis).re(),
+            3 => fft::rfft(&a, axis).norm_sqr(),
+            _ => fft::irfft(&a, axis) + g.tame(dtype, &[]),
+        };
     result.error().is_none().then_some(result)
 }

@@ -10,23 +10,47 @@ use std::sync::{Arc, Mutex};
 
 use fusewire::ir::graph::{Combiner, Graph, Operation};
 use fusewire::ir::index::Expr;
-use fusewire::ir::{Op, Rounding};
+use fusewire::ir::{Capabilities, Family, Op, Rounding};
 use fusewire::runtime::{Arguments, Data, Evaluator, HostData};
 use fusewire::{DType, Device, DynArray, Explanation, Passes, Result, Scalar, Stats, Target};
-use fusewire_reference::{Domain, Total, interpret, rank};
+use fusewire_reference::{Domain, Total, apply_reproducibly, interpret, rank};
 pub(crate) use interval::{Format, Interval, Sharpness};
+use smallvec::SmallVec;
 
 use crate::generate::stored_shape;
 
-/// The values that a device with this rounding may give.
-struct Intervals(Rounding);
+/// The values that a device may give. On a reproducible one, only the bits of a NaN leave more than one.
+struct Intervals {
+    rounding: Rounding,
+    reproducible: bool,
+}
+
+impl Intervals {
+    fn of(device: &Device) -> Intervals {
+        Intervals { rounding: device.capabilities.rounding, reproducible: device.capabilities.reproducible }
+    }
+}
 
 impl Domain for Intervals {
     type Element = Interval;
     type Store = Vec<Interval>;
 
     fn apply(&self, op: Op, operands: &[Interval]) -> Interval {
-        arithmetic::apply(self.0, op, operands)
+        let values = operands.iter().map_while(|&operand| self.only_value(operand));
+        match values.collect::<SmallVec<[Scalar; 3]>>() {
+            values if values.len() == operands.len() && !matches!(op, Op::Bitcast(_)) => {
+                apply_reproducibly(op, &values).into()
+            }
+            _ => arithmetic::apply(self.rounding, op, operands),
+        }
+    }
+
+    fn only_value(&self, element: Interval) -> Option<Scalar> {
+        (self.reproducible && element.is_single()).then(|| element.any_value())
+    }
+
+    fn is_reproducible(&self) -> bool {
+        self.reproducible
     }
 
     fn span(&self, element: Interval) -> (i128, i128) {
@@ -47,13 +71,18 @@ impl Domain for Intervals {
         let op = match combiner {
             Combiner::Op(op) => Some(*op),
             Combiner::Custom { body, .. } => sole_operation(body),
+            Combiner::Products => None,
         };
         match (op, combiner) {
-            (Some(Op::Add), _) if types[0].is_float() => Some(Box::new(totals::Sum::new(types[0], self.0))),
-            (Some(Op::Mul), _) if types[0].is_float() => {
-                Some(Box::new(totals::Product::new(types[0], self.0, matches!(combiner, Combiner::Op(_)))))
+            (Some(Op::Add), _) if types[0].is_float() => {
+                Some(Box::new(totals::Sum::new(types[0], self.rounding)))
             }
-            (_, Combiner::Custom { body, .. }) if rounds(body) => {
+            (Some(Op::Mul), _) if types[0].is_float() => Some(Box::new(totals::Product::new(
+                types[0],
+                self.rounding,
+                matches!(combiner, Combiner::Op(_)),
+            ))),
+            (_, Combiner::Custom { .. }) if combiner.rounds(types[0]) => {
                 Some(Box::new(totals::Unbounded(types.into())))
             }
             _ => None,
@@ -70,16 +99,6 @@ fn sole_operation(body: &Graph) -> Option<Op> {
         Operation::Map(op) if reads(0) && reads(1) => Some(op),
         _ => None,
     }
-}
-
-fn rounds(body: &Graph) -> bool {
-    let mut rounds = false;
-    body.for_each_node(&mut |node| {
-        let exact = [Op::Select, Op::Min, Op::Max, Op::Neg, Op::Abs];
-        rounds |=
-            node.dtype().is_float() && matches!(node.operation, Operation::Map(op) if !exact.contains(&op));
-    });
-    rounds
 }
 
 /// What a target should do with a program.
@@ -100,7 +119,13 @@ pub(crate) fn expect(
     evaluate: impl FnOnce(&Target) -> Result<Vec<DynArray>>,
 ) -> Result<Expectation> {
     let log = Arc::new(Mutex::new(Log::default()));
-    let evaluated = evaluate(&Target::new(Oracle { device: device.clone(), log: log.clone() }));
+    let mut device = device.clone();
+    if device.capabilities.reproducible {
+        // Routines are then defined as for `reference`, so the device cannot have a say in the right answer.
+        let own = std::mem::replace(&mut device.capabilities, Capabilities::new(Family::Cpu));
+        (device.capabilities.types, device.capabilities.reproducible) = (own.types, true);
+    }
+    let evaluated = evaluate(&Target::new(Oracle { device, log: log.clone() }));
     let Log { mut expectation, latest } = std::mem::take(&mut *log.lock().expect("no panic"));
     match evaluated {
         Ok(results) => {
@@ -116,7 +141,7 @@ pub(crate) fn expect(
 /// The same for a graph.
 pub(crate) fn expect_graph(device: &Device, graph: &Graph, arguments: &Arguments) -> Result<Expectation> {
     let failing = Expectation { program: (graph.clone(), arguments.clone()), ..Expectation::default() };
-    let outcome = match interpret(&Intervals(device.capabilities.rounding), graph, arguments) {
+    let outcome = match interpret(&Intervals::of(device), graph, arguments) {
         Err(error) if error.kind().is_failed_check() => return Ok(failing),
         outcome => outcome?,
     };
@@ -161,7 +186,7 @@ impl Evaluator for Oracle {
         let log = &mut *self.log.lock().expect("no panic");
         log.expectation.program = (graph.clone(), arguments.clone());
         log.expectation.sizes_in_doubt |= log.latest.iter().flatten().any(|element| !element.is_single());
-        let outcome = interpret(&Intervals(self.device.capabilities.rounding), graph, arguments)?;
+        let outcome = interpret(&Intervals::of(&self.device), graph, arguments)?;
         log.expectation.may_fail |= outcome.may_fail;
         log.latest = outcome.outputs;
         Ok(log.latest.iter().map(|elements| Arc::new(any_values(elements)) as Data).collect())

@@ -76,7 +76,9 @@ fn loose_rounding_allows_what_it_states() {
 }
 
 fn total(op: Op, terms: &[f32]) -> Interval {
-    let mut total = Intervals(Rounding::default()).total(&Combiner::Op(op), &[DType::F32]).unwrap();
+    let mut total = Intervals { rounding: Rounding::default(), reproducible: false }
+        .total(&Combiner::Op(op), &[DType::F32])
+        .unwrap();
     terms.iter().for_each(|&term| total.push(smallvec![Scalar::from(term).into()]));
     total.get()[0]
 }

@@ -32,7 +32,8 @@ chosen_default: ContextVar[Device | None] = ContextVar("fusewire.default_device"
 
 
 def _usual_name(name: str) -> str:
-    return "cpu" if name == _core.Target("cpu").name else name.removesuffix(":0")
+    plain, plus, mode = name.partition("+")
+    return ("cpu" if plain == _core.Target("cpu").name else plain.removesuffix(":0")) + plus + mode
 
 
 def _forget_lost() -> None:

@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Typed, Value};
 use crate::passes::unrolled_elements;
+use crate::tree::pairwise;
 use crate::{Capabilities, DType, Op};
 
 /// Without 64-bit integers an exponent stops here, so that a sum of two cannot wrap.
@@ -55,7 +56,7 @@ fn multiply_few(graph: &mut Graph, node: &Node, source: Value) -> Option<Value> 
     let elements = unrolled_elements(graph, &node.types[0], axes, source)?;
     graph.build(|b| {
         let factors = elements.into_iter().map(|element| Scaled::split(b.typed(element))).collect_vec();
-        let total = factors.into_iter().reduce(|total, factor| Scaled {
+        let total = pairwise(factors, |total, factor| Scaled {
             significand: total.significand * factor.significand,
             exponent: total.exponent + factor.exponent,
         })?;
@@ -106,11 +107,11 @@ fn within(number: Typed, magnitude: i64) -> Typed {
 }
 
 /// The bits of a float's fraction, and the exponent field of 1.
-fn layout(dtype: DType) -> (i64, i64) {
+pub(super) fn layout(dtype: DType) -> (i64, i64) {
     if dtype == DType::F32 { (23, 127) } else { (52, 1023) }
 }
 
-fn exponent_field(x: Typed) -> Typed {
+pub(super) fn exponent_field(x: Typed) -> Typed {
     let (fraction_bits, bias) = layout(x.dtype());
     (x.bitcast(x.dtype().unsigned()) >> fraction_bits).cast(DType::I32) & (2 * bias + 1)
 }

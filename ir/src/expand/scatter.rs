@@ -38,7 +38,8 @@ pub(crate) fn expand_sorted_scatters(
             must_sort(new, node, operands).then(|| {
                 new.build(|b| {
                     let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
-                    expand(node, &operands, index_type, assumptions).value
+                    let combiner = node.operation.combiner().expect("a scatter has one");
+                    SortedUpdates::new(node, &operands, index_type, assumptions).scanned(combiner).value
                 })
             })
         })
@@ -57,56 +58,69 @@ fn destinations<'a>(indices: &[Typed<'a>], bins: &[Expr], zero: Typed<'a>) -> Ty
     offset.unless(is_outside, -1)
 }
 
-fn expand<'a>(
-    node: &Node,
-    operands: &[Typed<'a>],
-    index_type: DType,
-    assumptions: &Assumptions,
-) -> Typed<'a> {
-    let (b, dtype, bins) = (operands[0].builder, node.dtype(), node.shape());
-    let (combined, indices) = operands.split_at(operands.len() - bins.len());
-    let shape = combined[0].shape();
-    let row = vec![shape.iter().product::<Expr>()];
+/// A scatter's updates in a row, in the order of their destinations.
+pub(super) struct SortedUpdates<'a> {
+    keys: Typed<'a>,
+    pub values: Typed<'a>,
+    pub identity: Typed<'a>,
+    /// What the combiner uses besides.
+    pub captured: Vec<Typed<'a>>,
+    bins: Vec<Expr>,
+}
 
-    // A sort takes a pass for each byte of its keys.
-    let is_short = assumptions.at_most(node.types[0].elements(), i64::from(i32::MAX));
-    let key_type = if is_short { DType::I32 } else { DType::I64 };
-    let keys = destinations(indices, bins, b.constant(Scalar::zero(index_type))).cast(key_type);
-    let pairs = [keys.broadcast_to(&shape), combined[0]]
-        .map(|array| array.view(unflatten(&Expr::axis(0), &shape), &row));
-    let types = [key_type, dtype].map(|dtype| Type { dtype, shape: row.clone() });
-    let sorted = b.node(Operation::Sort, &pairs, &types);
+impl<'a> SortedUpdates<'a> {
+    pub fn new(node: &Node, operands: &[Typed<'a>], index_type: DType, assumptions: &Assumptions) -> Self {
+        let (b, dtype, bins) = (operands[0].builder, node.dtype(), node.shape());
+        let (combined, indices) = operands.split_at(operands.len() - bins.len());
+        let shape = combined[0].shape();
+        let row = vec![shape.iter().product::<Expr>()];
 
-    let combiner = node.operation.combiner().expect("a scatter has one");
-    let identity = match combiner {
-        Combiner::Op(op) => b.constant(op.identity(dtype).expect("verified")),
-        Combiner::Custom { .. } => combined[1],
-    };
-    let scan = Operation::Scan { combiner: segmented(combiner, key_type, dtype), axis: 0 };
-    let scanned = [sorted[0], sorted[1], b.constant(Scalar::lowest(key_type)), identity];
-    let totals = b.node(scan, &[&scanned, combined.get(2..).unwrap_or_default()].concat(), &types)[1];
+        // A sort takes a pass for each byte of its keys.
+        let is_short = assumptions.at_most(node.types[0].elements(), i64::from(i32::MAX));
+        let key_type = if is_short { DType::I32 } else { DType::I64 };
+        let keys = destinations(indices, bins, b.constant(Scalar::zero(index_type))).cast(key_type);
+        let pairs = [keys.broadcast_to(&shape), combined[0]]
+            .map(|array| array.view(unflatten(&Expr::axis(0), &shape), &row));
+        let types = [key_type, dtype].map(|dtype| Type { dtype, shape: row.clone() });
+        let sorted = b.node(Operation::Sort, &pairs, &types);
+        let identity = match node.operation.combiner() {
+            Some(Combiner::Op(op)) => b.constant(op.identity(dtype).expect("verified")),
+            _ => combined[1],
+        };
+        let captured = combined.get(2..).unwrap_or_default().to_vec();
+        SortedUpdates { keys: sorted[0], values: sorted[1], identity, captured, bins: bins.to_vec() }
+    }
 
-    let (positions, latest) =
-        (b.position(Expr::axis(0), DType::I32, &row), Operation::Scatter(Combiner::Op(Op::Max)));
-    let last = b.shaped(latest, &[positions, sorted[0]], vec![node.types[0].elements()]);
-    let last = last.view(vec![flatten(&broadcast_position(&axes(bins.len()), bins), bins)], bins);
-    identity.unless(last.ge(0), b.shaped(Operation::Gather(IndexOp::Clamp), &[totals, last], bins.to_vec()))
+    /// The position of each bin's first update for `Min`, or of its last for `Max`. With none it is that one's identity.
+    pub fn end(&self, op: Op) -> Typed<'a> {
+        let (b, bins) = (self.keys.builder, &self.bins);
+        let positions = b.position(Expr::axis(0), DType::I32, &self.keys.shape());
+        let flat = b.shaped(
+            Operation::Scatter(Combiner::Op(op)),
+            &[positions, self.keys],
+            vec![bins.iter().product()],
+        );
+        flat.view(vec![flatten(&broadcast_position(&axes(bins.len()), bins), bins)], bins)
+    }
+
+    fn scanned(&self, combiner: &Combiner) -> Typed<'a> {
+        let SortedUpdates { keys, values, identity, .. } = *self;
+        let b = keys.builder;
+        let scan = Operation::Scan { combiner: segmented(combiner, keys.dtype(), values.dtype()), axis: 0 };
+        let operands = [keys, values, b.constant(Scalar::lowest(keys.dtype())), identity];
+        let types = [keys, values].map(|array| Type { dtype: array.dtype(), shape: array.shape() });
+        let (totals, last) =
+            (b.node(scan, &[&operands, &self.captured[..]].concat(), &types)[1], self.end(Op::Max));
+        identity.unless(
+            last.ge(0),
+            b.shaped(Operation::Gather(IndexOp::Clamp), &[totals, last], self.bins.clone()),
+        )
+    }
 }
 
 /// Combines (key, value) pairs: the greater key wins, and equal keys combine their values.
 fn segmented(combiner: &Combiner, key_type: DType, dtype: DType) -> Combiner {
-    let mut body = match combiner {
-        Combiner::Op(op) => {
-            let mut body = Graph::default();
-            let sides = [1, 3].map(|slot| body.add(Operation::Input(slot), &[], Type::scalar(dtype)));
-            body.outputs = vec![body.add(Operation::Map(*op), &sides, Type::scalar(dtype))];
-            body
-        }
-        Combiner::Custom { body, .. } => body.rebuild(|new, node, _| {
-            let Operation::Input(slot) = node.operation else { return None };
-            Some(new.add(Operation::Input(if slot == 0 { 1 } else { slot + 2 }), &[], node.types[0].clone()))
-        }),
-    };
+    let mut body = combiner.code(dtype).with_inputs(|slot| if slot == 0 { 1 } else { slot + 2 });
     let joined = body.outputs[0];
     body.outputs = body.build(|b| {
         let [left_key, left, right_key, right] = [(0, key_type), (1, dtype), (2, key_type), (3, dtype)]

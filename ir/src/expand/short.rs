@@ -7,16 +7,17 @@ use itertools::Itertools;
 
 use crate::graph::{Combiner, Graph, Operation};
 use crate::index::{Assumptions, Expr, axes};
+use crate::tree::pairwise;
 use crate::{Capabilities, Op};
 
-const MAX_TERMS: i64 = 32;
+pub(super) const MAX_TERMS: i64 = 32;
 
 /// Fewer results than this are cheap to store, and each number of terms is another compile.
 const MANY_RESULTS: i64 = 1 << 22;
 
 /// So few terms are no product to a schedule, and a loop over them is mostly overhead.
-const FEW_TERMS: i64 = 7;
-const MIN_RESULTS: i64 = 1 << 16;
+pub(super) const FEW_TERMS: i64 = 7;
+pub(super) const MIN_RESULTS: i64 = 1 << 16;
 
 /// `None` if the graph has no such reduction.
 pub(crate) fn unroll_short_reductions(
@@ -60,7 +61,8 @@ pub(crate) fn unroll_short_reductions(
             indices.insert(axis, Expr::from(term));
             new.add(Operation::View(indices), operands, result.clone())
         });
-        let views = views.collect_vec();
-        views.into_iter().reduce(|total, term| new.add(Operation::Map(op), &[total, term], result.clone()))
+        pairwise(views.collect_vec(), |total, term| {
+            new.add(Operation::Map(op), &[total, term], result.clone())
+        })
     }))
 }

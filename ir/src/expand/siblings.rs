@@ -42,7 +42,8 @@ pub(crate) fn reduce_by_rows(
             return None;
         };
         let Type { dtype, mut shape } = new.type_of(operands[0]).clone();
-        (*op != Op::Mul && pays(axes, &shape)).then(|| shape.pop())?;
+        let keeps_order = capabilities.reproducible && combiner.rounds(dtype);
+        (*op != Op::Mul && !keeps_order && pays(axes, &shape)).then(|| shape.pop())?;
         let (others, last) = axes.split_at(axes.len() - 1);
         let along = |axes: &[usize]| Operation::Reduce { combiner: combiner.clone(), axes: axes.to_vec() };
         let rows = new.add(along(last), operands, Type { dtype, shape });

@@ -133,6 +133,11 @@ impl<'a> Typed<'a> {
         self.builder.0.borrow().type_of(self.value).shape.clone()
     }
 
+    /// What computes it.
+    pub fn operation(self) -> Operation {
+        self.builder.0.borrow().node(self.value).operation.clone()
+    }
+
     /// A number of this value's type.
     pub fn like(self, number: impl Operand<'a>) -> Typed<'a> {
         number.beside(self)

@@ -91,7 +91,13 @@ pub(super) fn infer(operation: &Operation, operands: &[&Type], stated: &[Type]) 
             let kept = (0..first.shape.len())
                 .filter(|axis| !axes.contains(axis))
                 .map(|axis| first.shape[axis].clone());
-            like(verify_combiner(combiner, operands, results)?, &kept.collect_vec())
+            let arrays = match (combiner, operands) {
+                (Combiner::Products, [_, second]) if first == second && first.dtype.is_inexact() => {
+                    &operands[..1]
+                }
+                _ => verify_combiner(combiner, operands, results)?,
+            };
+            like(arrays, &kept.collect_vec())
         }
         (Operation::Scan { combiner, axis }, [first, ..]) if *axis < first.shape.len() => {
             like(verify_combiner(combiner, operands, results)?, &first.shape)
@@ -162,6 +168,11 @@ fn verify_combiner<'a>(
         Combiner::Op(op) => {
             ensure!(count == 1 && operands.len() == 1, "{op} combines one array");
             ensure!(op.identity(operands[0].dtype).is_some(), "{op} cannot combine {}", operands[0].dtype);
+        }
+        Combiner::Products => {
+            return Err(Error::Invalid(
+                "`products` reduces two arrays of one inexact type and one shape".into(),
+            ));
         }
         Combiner::Custom { body, .. } => {
             ensure!(operands.len() >= 2 * count, "an array has no identity");

@@ -28,7 +28,7 @@ pub use call::{Callee, Library, LibraryError, Rule};
 pub use check::{Check, Failure, FailureKind};
 #[doc(hidden)]
 pub use function::{Function, Parameter, Requirement};
-pub use operation::{Combiner, Operation};
+pub use operation::{CHAIN_TERMS, Combiner, Operation};
 #[doc(hidden)]
 pub use origin::Origin;
 use petgraph::Direction;
@@ -347,6 +347,14 @@ impl Graph {
         graph.checks = self.checks.clone();
         graph.checks.iter_mut().for_each(|check| check.holds = rename(&renamed, check.holds));
         graph
+    }
+
+    /// The same graph, with other numbers for its inputs.
+    pub(crate) fn with_inputs(&self, renumber: impl Fn(u32) -> u32) -> Graph {
+        self.rebuild(|new, node, _| {
+            let Operation::Input(slot) = node.operation else { return None };
+            Some(new.add(Operation::Input(renumber(slot)), &[], node.types[0].clone()))
+        })
     }
 
     /// Replaces each graph that is directly inside a node.

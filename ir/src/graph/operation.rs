@@ -3,9 +3,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::tiled::Statements;
-use super::{Callee, Graph, Library, Rule};
+use super::{Callee, Graph, Library, Rule, Type};
 use crate::index::{Expr, IndexOp};
-use crate::{Op, Scalar};
+use crate::{DType, Op, Scalar};
 
 /// What a node computes.
 ///
@@ -119,13 +119,53 @@ pub enum Combiner {
         /// Whether the order of the elements is of no account.
         commutes: bool,
     },
+    /// The one sum of the products of two arrays, by fused multiply-adds in chains of [`CHAIN_TERMS`]. Only a reduction
+    /// has it, and only a reproducible target is given one.
+    #[serde(skip)]
+    Products,
 }
 
+/// The terms in each chain of a reproducible matrix product. Results depend on it.
+pub const CHAIN_TERMS: i64 = 4096;
+
 impl Combiner {
+    /// The arrays that a node with so many results combines.
+    pub fn arrays(&self, results: usize) -> usize {
+        if *self == Combiner::Products { 2 } else { results }
+    }
+
+    /// Whether the grouping of the elements may show in a result, where the first array has this type.
+    pub fn rounds(&self, dtype: DType) -> bool {
+        let body = match self {
+            Combiner::Op(op) => return dtype.is_float() && matches!(op, Op::Add | Op::Mul),
+            Combiner::Products => return true,
+            Combiner::Custom { body, .. } => body,
+        };
+        let is_exact = |op| matches!(op, Op::Select | Op::Min | Op::Max | Op::Neg | Op::Abs | Op::Bitcast(_));
+        let mut rounds = false;
+        body.for_each_node(&mut |node| {
+            rounds |= node.dtype().is_float() && matches!(node.operation, Operation::Map(op) if !is_exact(op))
+        });
+        rounds
+    }
+
+    /// Its scalar code, where it combines one array of this type or has code of its own.
+    #[doc(hidden)]
+    pub fn code(&self, dtype: DType) -> Graph {
+        if let Combiner::Custom { body, .. } = self {
+            return Graph::clone(body);
+        }
+        let (mut body, op) = (Graph::default(), self.lone_op().expect("products have no code"));
+        let sides = [0, 1].map(|slot| body.add(Operation::Input(slot), &[], Type::scalar(dtype)));
+        body.outputs = vec![body.add(Operation::Map(op), &sides, Type::scalar(dtype))];
+        body
+    }
+
     /// The commuting operation that it amounts to, however it was written.
     pub fn lone_op(&self) -> Option<Op> {
         let body = match self {
             Combiner::Op(op) => return Some(*op),
+            Combiner::Products => return None,
             Combiner::Custom { body, .. } => body,
         };
         let &[output] = &body.outputs[..] else { return None };

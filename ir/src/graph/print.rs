@@ -24,6 +24,7 @@ impl fmt::Display for Combiner {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Combiner::Op(op) => op.fmt(f),
+            Combiner::Products => f.write_str("products"),
             Combiner::Custom { commutes: true, .. } => f.write_str("unordered"),
             Combiner::Custom { commutes: false, .. } => f.write_str("ordered"),
         }

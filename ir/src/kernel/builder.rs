@@ -204,6 +204,12 @@ impl Builder {
         self.pure(Pure::Apply(op, args), dtype, depth)
     }
 
+    /// A product that stays one, whatever its factors, so that a sum can take it unrounded.
+    pub(crate) fn term(&mut self, factors: &[Value]) -> Value {
+        let (dtype, depth) = (self.type_of(factors[0]), self.outermost_depth(factors));
+        self.pure(Pure::Apply(Op::Mul, factors.into()), dtype, depth)
+    }
+
     /// The value that `op` recovers, if it undoes the operation that made `arg`.
     fn undone(&self, op: Op, arg: Value) -> Option<Value> {
         let (inner, &[original]) = self.as_operation(arg)? else { return None };

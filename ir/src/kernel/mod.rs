@@ -117,7 +117,8 @@ pub enum Inst {
     Define { result: Value, source: Source },
     /// A scalar operation.
     Apply { result: Value, op: Op, args: SmallVec<[Value; 3]> },
-    /// Calls a function. Only [`emulate_wide_types`](crate::legalise::emulate_wide_types) adds these.
+    /// Calls a function. [`emulate_wide_types`](crate::legalise::emulate_wide_types) adds these, and so does a
+    /// reproducible target on a device whose [rounding](crate::Rounding) is not IEEE's.
     Call { results: [Value; 2], function: &'static Subroutine, args: Box<[Value]> },
     /// Reads one to four consecutive elements. The first one's position is a multiple of their number.
     Load { results: SmallVec<[Value; 4]>, at: Address },

@@ -9,26 +9,32 @@ use crate::{DType, Op, Scalar};
 /// - an integer `Div` or `Rem` never has a divisor of 0, nor one of -1;
 /// - a shift's count is never negative, and is under the width.
 pub fn expand_arithmetic(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Expander(Compiler::Loose))
+    kernel.rewrite(&mut Expander(Compiler::Loose, None))
 }
 
 /// As [`expand_arithmetic`], for a compiler that does each float operation as it is written. The code is shorter,
 /// since nothing has to be hidden from that, and it gives the same bits.
 pub fn expand_faithful_arithmetic(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Expander(Compiler::Faithful))
+    kernel.rewrite(&mut Expander(Compiler::Faithful, None))
 }
 
 /// Expands only the operations on `f64`, into the short code that suits [emulation](super::emulate_wide_types).
 pub fn expand_emulated_doubles(kernel: &Kernel) -> Kernel {
-    kernel.rewrite(&mut Expander(Compiler::Emulating))
+    expand_floats(kernel, Compiler::Emulating, DType::F64)
 }
 
-struct Expander(Compiler);
+/// Expands only the operations on one type of float.
+pub(super) fn expand_floats(kernel: &Kernel, compiler: Compiler, dtype: DType) -> Kernel {
+    kernel.rewrite(&mut Expander(compiler, Some(dtype)))
+}
+
+/// It may keep to one type.
+struct Expander(Compiler, Option<DType>);
 
 impl Rewriter for Expander {
     fn apply(&mut self, builder: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
         match op {
-            _ if self.0 == Compiler::Emulating && dtype != DType::F64 => builder.apply(op, args),
+            _ if self.1.is_some_and(|only| only != dtype) => builder.apply(op, args),
             Op::Maths(function) => maths::expand(builder, self.0, function, args),
             Op::Rem | Op::FloorDiv | Op::FloorMod if dtype.is_float() => {
                 maths::divide(builder, self.0, op, args[0], args[1])

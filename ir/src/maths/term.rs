@@ -227,7 +227,7 @@ macro_rules! methods {
     };
 }
 methods! {
-    unary: abs Abs, sqrt Sqrt, floor Floor, round Round;
+    unary: abs Abs, sqrt Sqrt, floor Floor, ceil Ceil, round Round;
     binary: eq Eq, ne Ne, lt Lt, le Le, min Min, max Max, mul_high MulHigh
 }
 

@@ -7,7 +7,7 @@ mod ranges;
 mod simplify;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 
@@ -43,6 +43,8 @@ impl Pass for BuiltIn {
 /// Fusion turns a graph into stages, so it is last, and is not a [`Pass`].
 const FUSE: &str = "fuse";
 
+const CONTRACT: &str = "contract";
+
 /// Each pass uncovers work for the others, so the list runs again while it changes the graph.
 const MAX_ROUNDS: usize = 3;
 
@@ -51,18 +53,20 @@ const MAX_ROUNDS: usize = 3;
 pub struct Passes {
     rewrites: Vec<Arc<dyn Pass>>,
     fuse: bool,
+    reproducible: bool,
 }
 
 impl Default for Passes {
     fn default() -> Passes {
-        static BUILT_IN: std::sync::LazyLock<Passes> = std::sync::LazyLock::new(|| {
+        static BUILT_IN: LazyLock<Passes> = LazyLock::new(|| {
             let passes = [
                 BuiltIn("fold", fold::fold_constants),
                 BuiltIn("simplify", simplify::simplify),
                 BuiltIn("cse", cse::share_repeated_nodes),
                 BuiltIn("dce", Graph::pruned),
             ];
-            Passes { rewrites: passes.into_iter().map(|pass| Arc::new(pass) as _).collect(), fuse: true }
+            let rewrites = passes.into_iter().map(|pass| Arc::new(pass) as _).collect();
+            Passes { rewrites, fuse: true, reproducible: false }
         });
         BUILT_IN.clone()
     }
@@ -72,14 +76,37 @@ impl Passes {
     /// The default, and `contract`, which fuses a float multiplication with the addition or subtraction that takes it.
     /// Each such result is at least as close to the true value, but targets and folding may differ in it.
     pub fn fast() -> Passes {
-        static FAST: std::sync::LazyLock<Passes> =
-            std::sync::LazyLock::new(|| Passes::default().with(BuiltIn("contract", contract::contract)));
-        FAST.clone()
+        Passes::default().contracting()
+    }
+
+    /// These passes, and `contract`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn contracting(mut self) -> Passes {
+        static PASS: LazyLock<Arc<dyn Pass>> =
+            LazyLock::new(|| Arc::new(BuiltIn(CONTRACT, contract::contract)));
+        if !self.names().contains(CONTRACT) {
+            self.rewrites.push(PASS.clone());
+        }
+        self
+    }
+
+    /// These passes as a reproducible target hands them on. What `contract` finds depends on where a history was cut.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn reproducible(mut self) -> Passes {
+        self.rewrites.retain(|pass| pass.name() != CONTRACT);
+        Passes { reproducible: true, ..self }
+    }
+
+    /// Whether an evaluator that gets these must give the bits that every reproducible target gives.
+    pub fn are_reproducible(&self) -> bool {
+        self.reproducible
     }
 
     /// No pass at all.
     pub fn none() -> Passes {
-        Passes { rewrites: Vec::new(), fuse: false }
+        Passes { rewrites: Vec::new(), fuse: false, reproducible: false }
     }
 
     /// The names of the passes, in order.
@@ -162,7 +189,7 @@ fn verify_change(before: &Graph, after: &Graph) -> Result<()> {
 /// Two lists are equal if they hold the very same passes.
 impl PartialEq for Passes {
     fn eq(&self, other: &Passes) -> bool {
-        self.fuse == other.fuse
+        (self.fuse, self.reproducible) == (other.fuse, other.reproducible)
             && self.rewrites.len() == other.rewrites.len()
             && self.rewrites.iter().zip(&other.rewrites).all(|(a, b)| Arc::ptr_eq(a, b))
     }

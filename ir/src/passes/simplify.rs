@@ -6,6 +6,7 @@ use crate::Op;
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Value, broadcast_position};
 use crate::index::axes;
 use crate::scalar::{self, Simpler};
+use crate::tree::pairwise;
 
 /// A reduction over at most this many elements is written out, so that it fuses as element-wise work.
 const MAX_UNROLLED: i64 = 16;
@@ -65,12 +66,8 @@ fn unroll_reduction(
 ) -> Option<Value> {
     let result = &node.types[0];
     let elements = unrolled_elements(graph, result, reduced, source)?;
-    let identity = graph.add(Operation::Const(op.identity(result.dtype)?), &[], result.clone());
-    Some(
-        elements.into_iter().fold(identity, |total, element| {
-            graph.add(Operation::Map(op), &[total, element], result.clone())
-        }),
-    )
+    pairwise(elements, |earlier, later| graph.add(Operation::Map(op), &[earlier, later], result.clone()))
+        .or_else(|| Some(graph.add(Operation::Const(op.identity(result.dtype)?), &[], result.clone())))
 }
 
 /// A view of each element that a reduction combines, in order, if there are only a few.

@@ -188,6 +188,16 @@ impl Program {
             .filter_map(|step| if let Step::Repeat(repeat) = step { Some(&repeat.body) } else { None })
     }
 
+    /// Replaces each kernel, those of its loops too.
+    pub(crate) fn map_kernels(&mut self, change: &impl Fn(&Kernel) -> Kernel) {
+        self.kernels.iter_mut().for_each(|kernel| *kernel = change(kernel));
+        for step in &mut self.steps {
+            if let Step::Repeat(repeat) = step {
+                repeat.body.map_kernels(change);
+            }
+        }
+    }
+
     /// What it requires, each with what to report if that is false.
     pub(crate) fn checks(&self) -> impl Iterator<Item = (Reading, &Failure)> {
         self.steps.iter().filter_map(|step| match step {

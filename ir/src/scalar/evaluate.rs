@@ -11,7 +11,8 @@ impl Op {
         let first = operands[0];
         match self {
             Op::Select => operands[if first.is_true() { 1 } else { 2 }],
-            Op::Surrogate => first,
+            Op::Surrogate | Op::Kept => first,
+            Op::Term => Op::Mul.evaluate(operands),
             Op::Cast(to) => first.cast(to),
             Op::Bitcast(to) => Scalar::from_bits(to, first.bits()),
             Op::Widen(half) => Scalar::from_bits(half, first.bits()).cast(DType::F32),

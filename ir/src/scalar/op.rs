@@ -84,6 +84,10 @@ pub enum Op {
     Imaginary,
     /// The value of `a`, with the derivative of `b`.
     Surrogate,
+    /// `a * b`, as a term of the matrix product that sums it. It is a [mark](crate::settle_marks).
+    Term,
+    /// `a`, as the mask of the rows that a reduction would have been given. It is a [mark](crate::settle_marks).
+    Kept,
     /// The `f32` that equals a half of this type, whose bits are a `u16`. Only kernels have it, on a device that
     /// [offers it](crate::Capabilities::has_half_units).
     #[serde(skip)]
@@ -162,11 +166,11 @@ impl Op {
             .chain(self::Maths::ALL.iter().copied().map(Maths))
     }
 
-    /// The rest, which go when [types](crate::erase_types) and [rules](crate::erase_rules) are erased.
+    /// The rest, which go with [types](crate::erase_types), [rules](crate::erase_rules) and [marks](crate::settle_marks).
     pub fn erased() -> impl Iterator<Item = Op> {
         let types = DType::ALL.iter().copied().filter(|dtype| !dtype.is_plain());
         let casts = types.clone().map(Op::Cast).chain(types.filter(|dtype| dtype.is_half()).map(Op::Bitcast));
-        casts.chain([Op::Complex, Op::Real, Op::Imaginary, Op::Surrogate])
+        casts.chain([Op::Complex, Op::Real, Op::Imaginary, Op::Surrogate, Op::Term, Op::Kept])
     }
 
     /// The number of operands.
@@ -176,7 +180,7 @@ impl Op {
             Select | MulAdd => 3,
             Maths(self::Maths::Pow | self::Maths::Atan2) => 2,
             Neg | Abs | Not | Sqrt | Floor | Ceil | Trunc | Round | Cast(_) | Bitcast(_) | Maths(_) => 1,
-            Real | Imaginary | Widen(_) | Narrow(_) => 1,
+            Real | Imaginary | Kept | Widen(_) | Narrow(_) => 1,
             _ => 2,
         }
     }
@@ -186,6 +190,8 @@ impl Op {
         use Op::*;
         match self {
             Eq | Ne | Select | Cast(_) | Surrogate => true,
+            Term => dtype.is_inexact(),
+            Kept => dtype == DType::Bool,
             Complex => matches!(dtype, DType::F32 | DType::F64),
             Real | Imaginary => dtype.is_complex(),
             Widen(half) => half.is_half() && dtype == DType::U16,
@@ -257,7 +263,7 @@ impl Op {
     /// A rough price, in additions.
     pub fn cost(self, dtype: DType) -> u32 {
         match self {
-            Op::Surrogate => 0,
+            Op::Surrogate | Op::Kept => 0,
             _ if dtype.is_complex() => 4 * self.cost(dtype.real()),
             Op::Maths(Maths::Exp | Maths::Exp2 | Maths::Log | Maths::Log2) => 25,
             Op::Maths(Maths::Pow) => 80,

@@ -28,7 +28,7 @@ use self::common::nest::Nest;
 use self::common::{cpu, gpu, index_width};
 use self::map::transpose;
 use crate::error::{Error, Result};
-use crate::graph::{Origin, Type};
+use crate::graph::{CHAIN_TERMS, Origin, Type};
 use crate::index::{Assumptions, Expr};
 use crate::kernel::{AtomicOp, Builder, Inst, Kernel, Memory, coalesce};
 use crate::lower::Lowering;
@@ -254,6 +254,11 @@ impl<'a> Scheduler<'a> {
         self.arrays.len() - 1
     }
 
+    /// The bytes in one set of a nest's accumulators.
+    fn accumulated_bytes(&self, nest: &Nest) -> i64 {
+        nest.accumulated().map(|array| self.arrays[array].ty.dtype.bytes() as i64).sum()
+    }
+
     /// A new array for each that a nest accumulates.
     fn temporaries(&mut self, nest: &Nest, shape: &[Expr]) -> Vec<ArrayId> {
         nest.accumulated().map(|array| self.temporary(array, None, shape.to_vec())).collect()
@@ -270,6 +275,9 @@ impl<'a> Scheduler<'a> {
     /// The longest chain of additions for one accumulator. With many results, as in a matrix product, splitting
     /// gains no parallelism and its partial results are large, so the chains may be longer.
     fn max_chain(&self, nest: &Nest, usual: i64) -> i64 {
+        if nest.is_chained() {
+            return CHAIN_TERMS;
+        }
         let few = nest.has_loop() || self.assumptions.at_most(nest.outputs(), self.grain(1 << 16));
         self.grain(if few { usual } else { 4096 })
     }

@@ -16,9 +16,9 @@ use super::{
     Array, ArrayId, Code, Combiner, Overwrite, Place, Placement, ScalarStep, Sink, Stage, Stages, Standalone,
     StepId, UserKernel, Verdict,
 };
-use crate::DType;
 use crate::graph::{self, Graph, Node, Operation, Origin, Value};
 use crate::index::{Atom, Expr, Var, flatten};
+use crate::{DType, Op};
 
 /// A value of the graph at a position.
 type Element = (Value, Vec<Expr>);
@@ -201,6 +201,7 @@ impl<'a> Writer<'a> {
     fn combiner(&self, node: &Node, combiner: &graph::Combiner, extra: &[Value]) -> Combiner {
         match combiner {
             graph::Combiner::Op(op) => Combiner::built_in(*op, node.dtype()),
+            graph::Combiner::Products => Combiner::built_in(Op::Add, node.dtype()),
             graph::Combiner::Custom { body, commutes } => {
                 let (identities, captured) = extra.split_at(node.types.len());
                 let mut steps = Steps::default();
@@ -213,6 +214,7 @@ impl<'a> Writer<'a> {
                     op: None,
                     lone_op: combiner.lone_op(),
                     commutes: *commutes,
+                    is_ordered: false,
                     identities: Code { steps: steps.0, results },
                     combine,
                 }
@@ -228,6 +230,9 @@ impl<'a> Writer<'a> {
         operands: &[Value],
     ) -> (Sink, Vec<StepId>) {
         let [combined, extra, indices] = split_operands(node, operands);
+        let multiplies = *combiner == graph::Combiner::Products;
+        let is_ordered =
+            multiplies || (self.reader.capabilities.reproducible && combiner.rounds(node.dtype()));
         let (combiner, reader) = (self.combiner(node, combiner, extra), self.reader);
         let shape = &reader.graph.type_of(combined[0]).shape;
         if reader.is_empty(shape) {
@@ -235,11 +240,14 @@ impl<'a> Writer<'a> {
             self.steps = Steps(combiner.identities.steps);
             return (Sink::Store, combiner.identities.results);
         }
-        let at = self.enter(shape);
-        let [elements, indices] = [combined, indices].map(|operands| {
+        let (at, combiner) = (self.enter(shape), if is_ordered { combiner.ordered() } else { combiner });
+        let [mut elements, indices] = [combined, indices].map(|operands| {
             operands.iter().map(|&operand| self.write(reader.element(operand, &at))).collect_vec()
         });
-        self.cost += own_cost(node, self.reader.emulated);
+        if multiplies {
+            elements = vec![self.steps.push(ScalarStep::Apply(Op::Term, elements.into()))];
+        }
+        self.cost += own_cost(node, self.reader.capabilities);
         // Along axes of extent 1 there is nothing to combine.
         let marks = |axes: &[usize]| {
             let marks = (0..shape.len())
@@ -371,7 +379,7 @@ impl<'a> Writer<'a> {
             }
             (other, ..) => unreachable!("{other} is always stored"),
         };
-        self.cost += own_cost(node, self.reader.emulated);
+        self.cost += own_cost(node, self.reader.capabilities);
         Ok(step)
     }
 

@@ -115,6 +115,14 @@ impl Combiner {
             ScalarStep::Apply(op, [0, 1][..].into()),
         ];
         let combine = Code { steps, results: vec![2] };
-        Combiner { op: Some(op), lone_op: Some(op), commutes: true, identities, combine }
+        Combiner { op: Some(op), lone_op: Some(op), commutes: true, is_ordered: false, identities, combine }
+    }
+
+    /// The same, in the reproducible order. A sum starts from -0, since adding +0 would lose the sign of a zero.
+    pub fn ordered(mut self) -> Combiner {
+        if let (Some(Op::Add), [ScalarStep::Const(zero)]) = (self.op, &mut self.identities.steps[..]) {
+            *zero = Op::Neg.evaluate(&[*zero]);
+        }
+        Combiner { is_ordered: true, ..self }
     }
 }

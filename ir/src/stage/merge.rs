@@ -190,9 +190,8 @@ impl Merger<'_> {
     }
 
     fn is_product(&self, stage: &Stage) -> bool {
-        stage
-            .reduced_axes()
-            .is_some_and(|reduced| Product::find(stage, &stage.domain, reduced, self.arrays).is_some())
+        let has_its_shape = |reduced| Product::find(stage, &stage.domain, reduced, self.arrays).is_some();
+        stage.is_chained() || (!stage.is_ordered() && stage.reduced_axes().is_some_and(has_its_shape))
     }
 
     fn successors(&self, group: usize) -> impl Iterator<Item = usize> {

@@ -116,6 +116,8 @@ pub(crate) struct Combiner {
     /// The same, or that of a user's code, whose identity may not be the usual one.
     pub lone_op: Option<Op>,
     pub commutes: bool,
+    /// Whether it must keep the [reproducible order](crate::tree). Its identities then change no bit of anything.
+    pub is_ordered: bool,
     pub identities: Code,
     /// Its operands are the earlier elements, then the later.
     pub combine: Code,
@@ -310,7 +312,7 @@ impl Stages {
     ) -> Stages {
         let host = host::HostScalars::new(graph);
         let placing = place::place(graph, &host, fuse, capabilities, assumptions);
-        let reader = reader::Reader { graph, assumptions, emulated: capabilities.emulated };
+        let reader = reader::Reader { graph, assumptions, capabilities };
         let (mut stages, each) = build::build(reader, host, placing);
         if fuse {
             let each = kernel::fuse(&mut stages, each, capabilities, assumptions);
@@ -414,9 +416,21 @@ impl Stage {
         matches!(self.sink, Sink::Store | Sink::Reduce(..)) && !self.stacks
     }
 
+    /// Whether its values are products that go into a sum unrounded.
     pub fn sums_products(&self) -> bool {
-        let adds = self.sink.combiner().is_some_and(|combiner| combiner.op == Some(Op::Add));
-        adds && matches!(self.steps[self.results[0].0], ScalarStep::Apply(Op::Mul, _))
+        let adds = |combiner: &Combiner| combiner.op == Some(Op::Add) && !combiner.is_ordered;
+        let multiplies = matches!(self.steps[self.results[0].0], ScalarStep::Apply(Op::Mul, _));
+        self.is_chained() || (multiplies && self.sink.combiner().is_some_and(adds))
+    }
+
+    /// Whether it is a reproducible matrix product, whose terms go in [chains](crate::graph::CHAIN_TERMS).
+    pub fn is_chained(&self) -> bool {
+        self.reduced_axes().is_some()
+            && matches!(self.steps[self.results[0].0], ScalarStep::Apply(Op::Term, _))
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        self.sink.combiner().is_some_and(|combiner| combiner.is_ordered)
     }
 
     pub fn has_loop(&self) -> bool {

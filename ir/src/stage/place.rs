@@ -106,8 +106,8 @@ pub(super) fn place(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Placing {
-    let reader = Reader { graph, assumptions, emulated: capabilities.emulated };
-    let by_cost = place_with(reader, host, fuse, capabilities, None);
+    let reader = Reader { graph, assumptions, capabilities };
+    let by_cost = place_with(reader, host, fuse, None);
     if !graph.nodes().any(|(_, node)| node.operation.is_update()) {
         return by_cost;
     }
@@ -115,14 +115,13 @@ pub(super) fn place(
     if hazards.is_empty() {
         return by_cost;
     }
-    place_with(reader, host, fuse, capabilities, Some(&hazards))
+    place_with(reader, host, fuse, Some(&hazards))
 }
 
 fn place_with(
-    Reader { graph, assumptions, emulated }: Reader,
+    Reader { graph, assumptions, capabilities }: Reader,
     host: &HostScalars,
     fuse: bool,
-    capabilities: &Capabilities,
     hazards: Option<&Hazards>,
 ) -> Placing {
     let roots = graph.roots().map(|root| if fuse { graph.without_reshapes(root, assumptions) } else { root });
@@ -137,9 +136,9 @@ fn place_with(
         // The host makes a check on its own scalars itself.
         placing.stored[root.index()] |= number < graph.outputs.len() || host.slot(*root).is_none();
     }
-    let work = work_per_element(graph, host, emulated);
+    let work = work_per_element(graph, host, capabilities);
     let mut placer = Placer {
-        reader: Reader { graph, assumptions, emulated },
+        reader: Reader { graph, assumptions, capabilities },
         host,
         capabilities,
         drafts: Vec::new(),
@@ -254,7 +253,7 @@ impl Placer<'_> {
         let graph = self.reader.graph;
         let (node, operands) = (graph.node(value), graph.operands(value));
         let draft = &mut self.drafts[stage];
-        draft.cost += own_cost(node, self.capabilities.emulated);
+        draft.cost += own_cost(node, self.capabilities);
         draft.scalars.extend(sizes_in(graph, value));
         for output in 0..node.types.len() {
             draft.buffers.remove(&value.sibling(output));
@@ -401,7 +400,7 @@ impl Placer<'_> {
             let draft = &self.drafts[stage];
             let buffers =
                 operands.iter().filter(is_array).filter(|operand| !draft.buffers.contains(operand)).count();
-            if draft.cost + own_cost(node, self.capabilities.emulated) * copies as u32 > max_cost {
+            if draft.cost + own_cost(node, self.capabilities) * copies as u32 > max_cost {
                 Some(Reason::TooLong)
             } else if draft.buffers.len() + buffers - 1 > self.capabilities.max_buffers {
                 Some(Reason::TooManyBuffers)

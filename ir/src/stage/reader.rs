@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::Scalar;
 use crate::graph::{Graph, Node, Operation, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, IndexOp, axes};
+use crate::{Capabilities, Scalar};
 
 /// The points at which a stored node's stage runs.
 pub(super) struct Domain {
@@ -27,7 +27,7 @@ impl Domain {
 pub(super) struct Reader<'a> {
     pub graph: &'a Graph,
     pub assumptions: &'a Assumptions,
-    pub emulated: crate::legalise::Emulated,
+    pub capabilities: &'a Capabilities,
 }
 
 impl Reader<'_> {
@@ -112,6 +112,7 @@ pub(super) fn needs_memory(node: &Node, position: usize) -> bool {
 pub(super) fn split_operands<'a>(node: &Node, operands: &'a [Value]) -> [&'a [Value]; 3] {
     let indices = if matches!(node.operation, Operation::Scatter(_)) { node.shape().len() } else { 0 };
     let (rest, indices) = operands.split_at(operands.len() - indices);
-    let (combined, extra) = rest.split_at(node.types.len());
+    let arrays = node.operation.combiner().expect("it combines").arrays(node.types.len());
+    let (combined, extra) = rest.split_at(arrays);
     [combined, extra, indices]
 }

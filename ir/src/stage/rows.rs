@@ -11,6 +11,8 @@ const MIN_CPU_ROW: i64 = 24;
 /// A smaller matrix stays in the cache, whichever way it is read.
 const MIN_TURNED_ELEMENTS: i64 = 1 << 16;
 
+const MIN_ORDERED_SUBGROUP: u32 = 32;
+
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
     /// The bytes that are kept for each element of a row.
@@ -31,8 +33,14 @@ fn goes_by_rows(group: &Group, context: &Context) -> bool {
         Sink::Scan(combiner, scanned) => along_rows(combiner, scanned) && is_scannable(),
         other => matches!(other, Sink::Store),
     };
-    group.all_stages().all(|stage| !stage.stacks && !stage.has_loop() && by_rows(stage))
-        && !goes_down_columns(group, context)
+    // Each of a work-item's runs goes through the team apart, which takes too much shared memory without shuffles.
+    let keeps_order = |stage: &Stage| {
+        !stage.is_chained()
+            && (capabilities.family == Family::Cpu || capabilities.subgroup_size >= MIN_ORDERED_SUBGROUP)
+    };
+    let suits =
+        |stage: &Stage| !stage.stacks && !stage.has_loop() && (!stage.is_ordered() || keeps_order(stage));
+    group.all_stages().all(|stage| suits(stage) && by_rows(stage)) && !goes_down_columns(group, context)
 }
 
 /// Whether the group's rows are the columns of a large matrix, which is better read in its own order.
@@ -79,12 +87,13 @@ impl Block for Rows {
             }
         }
         let Context { capabilities, assumptions, .. } = context;
-        let stages = members.iter().copied().chain([producer]).flat_map(Group::all_stages);
-        let cost = stages.map(|stage| i64::from(stage.cost)).sum();
+        let stages = || members.iter().copied().chain([producer]).flat_map(Group::all_stages);
+        let cost = stages().map(|stage| i64::from(stage.cost)).sum();
         let least = if capabilities.family == Family::Cpu { capabilities.grain(MIN_CPU_ROW) } else { 0 };
         let is_reread = || {
             let [many, longest] = (context.room.reread_rows)(capabilities);
             kept_bytes == 0
+                && (capabilities.family == Family::Cpu || !stages().any(Stage::is_ordered))
                 && !members.iter().chain([&producer]).any(|group| group.scans())
                 && assumptions.at_most(length, longest)
                 && assumptions.at_most(many, rows.iter().product::<Expr>())

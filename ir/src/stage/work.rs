@@ -7,8 +7,7 @@ use super::host::HostScalars;
 use super::reader::Reader;
 use crate::graph::{Combiner, Graph, Node, Operation, Value};
 use crate::index::{Expr, Var};
-use crate::legalise::Emulated;
-use crate::{DType, Op};
+use crate::{Capabilities, Op};
 
 /// A product's schedule needs this many rows, columns and terms. One of its blocks covers about this many.
 const MIN_PRODUCT_EXTENT: i64 = 8;
@@ -22,22 +21,23 @@ const SKIPPING_COST: f32 = 4.0;
 const EMULATION_COST: u32 = 64;
 const TEAM_LEVELS: u32 = 8;
 
+/// The same for arithmetic that a reproducible program tests, and rarely does again.
+const MENDING_COST: u32 = 4;
+
 /// The size of a node's own code, in additions.
-pub(super) fn own_cost(node: &Node, emulated: Emulated) -> u32 {
+pub(super) fn own_cost(node: &Node, capabilities: &Capabilities) -> u32 {
+    let scale = match capabilities.has_long_arithmetic(node.dtype()) {
+        true => EMULATION_COST,
+        false if capabilities.flaws.of(node.dtype()).flushes_subnormals => MENDING_COST,
+        false => 1,
+    };
     match &node.operation {
         Operation::Map(Op::Select | Op::Neg | Op::Abs | Op::Bitcast(_)) => 1,
-        Operation::Map(op) if node.dtype() == DType::F64 && emulated.includes(DType::F64) => {
-            EMULATION_COST * op.cost(DType::F64)
-        }
-        Operation::Map(op) => op.cost(node.dtype()),
+        Operation::Map(op) => scale * op.cost(node.dtype()),
         // A team repeats the combiner at each of its levels.
-        Operation::Reduce { .. } | Operation::Scan { .. }
-            if node.dtype() == DType::F64 && emulated.includes(DType::F64) =>
-        {
-            EMULATION_COST * TEAM_LEVELS
-        }
+        Operation::Reduce { .. } | Operation::Scan { .. } if scale > 1 => scale * TEAM_LEVELS,
         operation if let Some(body) = operation.body() => {
-            body.nodes().map(|(_, inner)| own_cost(inner, emulated)).sum()
+            body.nodes().map(|(_, inner)| own_cost(inner, capabilities)).sum()
         }
         Operation::Gather(_) => 3,
         Operation::Const(_) | Operation::Parameter(_) => 0,
@@ -96,7 +96,7 @@ fn skips_elements(indices: &[Expr], view: &Node) -> bool {
     is_long(extent) && index.as_affine(along).is_some_and(|(slope, _)| slope.abs() > 1)
 }
 
-pub(super) fn work_per_element(graph: &Graph, host: &HostScalars, emulated: Emulated) -> Vec<Work> {
+pub(super) fn work_per_element(graph: &Graph, host: &HostScalars, capabilities: &Capabilities) -> Vec<Work> {
     let mut work: Vec<Work> = Vec::with_capacity(graph.len());
     let users = graph.nodes().map(|(value, _)| graph.use_count(value) as f32).collect_vec();
     for (value, node) in graph.nodes() {
@@ -116,7 +116,7 @@ pub(super) fn work_per_element(graph: &Graph, host: &HostScalars, emulated: Emul
             }
             Operation::View(ref indices) if skips_elements(indices, node) => behind.max(1.0) + SKIPPING_COST,
             Operation::View(_) | Operation::Slice => behind.max(1.0),
-            _ => own_cost(node, emulated) as f32 + behind,
+            _ => own_cost(node, capabilities) as f32 + behind,
         });
         work.push(Work { shared, longest });
     }
@@ -135,17 +135,16 @@ pub(super) fn depths(graph: &Graph) -> Vec<u32> {
 
 /// If a node is a matrix product, those of its rows and its columns that fit in one block, as axes of its stage's domain.
 pub(super) fn covered_axes(Reader { graph, assumptions, .. }: Reader, value: Value) -> Vec<usize> {
-    let Operation::Reduce { combiner: Combiner::Op(Op::Add), axes } = &graph.node(value).operation else {
-        return Vec::new();
-    };
+    let Operation::Reduce { combiner, axes } = &graph.node(value).operation else { return Vec::new() };
     let terms = graph.operands(value)[0];
-    let (shape, factors) = (graph.node(terms).shape(), graph.operands(terms));
-    let mut kept = (0..shape.len()).filter(|axis| shape[*axis] != 1 && !axes.contains(axis)).rev();
-    let (Operation::Map(Op::Mul), &[depth], Some((columns, rows))) =
-        (&graph.node(terms).operation, &axes[..], kept.next_tuple())
-    else {
-        return Vec::new();
+    let factors = match (combiner, &graph.node(terms).operation) {
+        (Combiner::Products, _) => graph.operands(value),
+        (Combiner::Op(Op::Add), Operation::Map(Op::Mul)) => graph.operands(terms),
+        _ => return Vec::new(),
     };
+    let shape = graph.node(terms).shape();
+    let mut kept = (0..shape.len()).filter(|axis| shape[*axis] != 1 && !axes.contains(axis)).rev();
+    let (&[depth], Some((columns, rows))) = (&axes[..], kept.next_tuple()) else { return Vec::new() };
     let ignores = |factor: Value, axis: usize| {
         let node = graph.node(factor);
         let Some(own) = (axis + node.shape().len()).checked_sub(shape.len()) else { return true };

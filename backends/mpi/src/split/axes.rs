@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::reach::{Given, InLoop, Reach, reads_in_loop};
 use super::reads::broadcast_axis;
 use super::window::Part;
-use super::{Splitter, bytes_of, shape_of};
+use super::{Splitter, bytes_of, combined_arrays, shape_of};
 
 /// The axis that can be divided with the least traffic.
 #[derive(Clone, Copy, Debug)]
@@ -170,6 +170,7 @@ impl<'a> Axes<'a> {
             {
                 return self.add_on_first_rank(node, operands);
             }
+            _ if self.keeps_order(node) => return self.add_in_order(node, operands),
             Operation::Reduce { combiner, axes } => match self.among(&operands[..count], operands[0]) {
                 Some(Natural { axis, source_bytes })
                     if axes.contains(&axis) && (is_small || bytes <= source_bytes) =>
@@ -232,7 +233,7 @@ impl<'a> Axes<'a> {
 
     /// The natural axis of some operands that broadcast to the shape of `over`. Data comes before what is generated,
     /// a full array before one that is stretched, and then the left before the right, as in a matrix product.
-    fn among(&self, operands: &[Value], over: Value) -> Option<Natural> {
+    pub fn among(&self, operands: &[Value], over: Value) -> Option<Natural> {
         let shape = shape_of(&self.graph, over);
         let offers = operands.iter().filter_map(|&operand| {
             let (natural, own) = (self.natural(operand)?, shape_of(&self.graph, operand));
@@ -258,7 +259,7 @@ impl<'a> Axes<'a> {
 
     fn find_natural(&self, value: Value, operands: &[Value]) -> Option<Natural> {
         let (node, role) = (self.graph.node(value), self.role(value));
-        let arrays = &operands[..node.types.len().min(operands.len())];
+        let arrays = &operands[..combined_arrays(node).min(operands.len())];
         // Partial results are data, however they are then divided.
         let stacked =
             arrays.first().filter(|&&it| matches!(self.role(it), Role::Partials(_) | Role::OnFirstRank));

@@ -11,6 +11,7 @@ mod axes;
 mod build;
 mod interval;
 mod local;
+mod ordered;
 mod plan;
 mod print;
 mod reach;
@@ -23,7 +24,7 @@ mod window;
 use std::ops::Range;
 
 use fusewire_ir::DType;
-use fusewire_ir::graph::{Graph, Type, Value};
+use fusewire_ir::graph::{Graph, Node, Type, Value};
 pub(crate) use local::Local;
 pub(crate) use plan::{Loop, RankStep, Region, Slot, Source, SplitPlan};
 pub(crate) use window::{Part, Window, overlap};
@@ -98,4 +99,9 @@ fn bytes_of(ty: &Type) -> u128 {
 /// The type of one row of stacked results.
 fn unstacked(ty: &Type) -> Type {
     Type { dtype: ty.dtype, shape: ty.shape[1..].to_vec() }
+}
+
+/// How many of a node's first operands it combines, sorts or carries.
+fn combined_arrays(node: &Node) -> usize {
+    node.operation.combiner().map_or(node.types.len(), |combiner| combiner.arrays(node.types.len()))
 }

@@ -46,7 +46,7 @@ impl Axes<'_> {
             Operation::While(body) => reads_in_loop(body, operands.len()),
             _ => Vec::new(),
         };
-        let combined = node.types.len();
+        let combined = super::combined_arrays(node);
         let read = |position: usize| match &node.operation {
             Operation::Gather(_) if partial => Read::Part(if position == 0 { part } else { Part::Whole }),
             update if update.is_update() && position == 0 => Read::Part(part),

@@ -11,18 +11,19 @@ use super::build::Builder;
 use super::{extents, shape_of, type_with};
 
 /// Whether a combiner can be applied to whole arrays, element by element.
-fn is_elementwise(combiner: &Combiner) -> bool {
+pub(super) fn is_elementwise(combiner: &Combiner) -> bool {
     let is_plain = |(_, node): (Value, &Node)| {
         matches!(node.operation, Operation::Input(_) | Operation::Const(_) | Operation::Map(_))
     };
     match combiner {
         Combiner::Op(_) => true,
+        Combiner::Products => false,
         Combiner::Custom { body, .. } => body.nodes().all(is_plain),
     }
 }
 
 /// Applies an [element-wise](is_elementwise) combiner. `inputs` are the earlier arrays, the later, and what it captures.
-fn combine(graph: &mut Graph, combiner: &Combiner, inputs: &[Value], shape: &[i64]) -> Vec<Value> {
+pub(super) fn combine(graph: &mut Graph, combiner: &Combiner, inputs: &[Value], shape: &[i64]) -> Vec<Value> {
     let body = match combiner {
         Combiner::Op(op) => {
             return vec![graph.add(
@@ -32,6 +33,7 @@ fn combine(graph: &mut Graph, combiner: &Combiner, inputs: &[Value], shape: &[i6
             )];
         }
         Combiner::Custom { body, .. } => body,
+        Combiner::Products => unreachable!("only a reduction sums products"),
     };
     let mut lifted: Vec<Value> = Vec::with_capacity(body.len());
     for (value, node) in body.nodes() {

@@ -19,7 +19,8 @@ pub(super) fn root(k: usize, n: usize) -> Complex64 {
     let fraction_rest = (-fraction).mul_add(denominator, numerator) / denominator;
     let angle = FRAC_PI_2 * fraction;
     let rest = FRAC_PI_2.mul_add(fraction, -angle) + FRAC_PI_2 * fraction_rest + FRAC_PI_2_REST * fraction;
-    let (sin, cos) = angle.sin_cos();
+    // The system's own would differ between machines.
+    let (sin, cos) = libm::sincos(angle);
     let (sin, cos) = (sin + cos * rest, cos - sin * rest);
     match quarters % 4 {
         0 => Complex64::new(cos, -sin),

@@ -1,10 +1,10 @@
 //! The whole history of some arrays, as a graph and what to apply it to.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fusewire_ir::graph::{Function, Graph, Operation, Type, Value};
 use fusewire_ir::index::Expr;
-use fusewire_ir::{DType, Scalar, erase_parameters, erase_rules};
+use fusewire_ir::{DType, Scalar, erase_parameters, erase_rules, has_marks, settle_marks};
 use fusewire_runtime::{Arguments, Error, ErrorKind, Evaluator, Result};
 use rustc_hash::FxHashMap;
 
@@ -28,6 +28,8 @@ pub(crate) struct Fixed {
     /// These are settled only once the evaluation has passed its checks.
     pub counts: Vec<(Arc<Symbol>, u64)>,
     needs_expansion: bool,
+    /// If it has marks, what the default mode and the reproducible one make of them.
+    settled: Option<[OnceLock<Graph>; 2]>,
 }
 
 type Counted = Vec<(Arc<Symbol>, usize)>;
@@ -39,7 +41,9 @@ impl Fixed {
         let mut graph = erase_rules(&graph).unwrap_or(graph);
         let results = graph.outputs.iter().map(|&output| graph.type_of(output).clone()).collect();
         let sizes = graph.generalise();
-        Ok(Fixed { needs_expansion: Expansion::is_needed(&graph), graph, sizes, results, counts: Vec::new() })
+        let (needs_expansion, settled) =
+            (Expansion::is_needed(&graph), has_marks(&graph).then(Default::default));
+        Ok(Fixed { graph, sizes, results, counts: Vec::new(), needs_expansion, settled })
     }
 
     /// What computes some arrays. Any counts that their shapes need are computed on `target`.
@@ -68,6 +72,16 @@ impl Fixed {
         self.bound(expansion.transpose()?.as_ref(), bindings, evaluator)
     }
 
+    fn settled(&self, reproducible: bool) -> &Graph {
+        let Some(modes) = &self.settled else { return &self.graph };
+        modes[usize::from(reproducible)].get_or_init(|| settle_marks(&self.graph, reproducible))
+    }
+
+    /// Whether it has calls, halves or complex numbers, which no evaluator is given.
+    pub fn needs_expansion(&self) -> bool {
+        self.needs_expansion
+    }
+
     fn bound(
         &self,
         expansion: Option<&Expansion>,
@@ -80,7 +94,7 @@ impl Fixed {
         let Some(Expansion { graph, sizes, inputs, tables }) = expansion else {
             let arguments =
                 Arguments { arrays: data(arrays)?, scalars: scalars.clone(), sizes: self.sizes.clone() };
-            return Ok((self.graph.clone(), arguments));
+            return Ok((self.settled(evaluator.device().capabilities.reproducible).clone(), arguments));
         };
         let arrays = [data(&arrays[..*inputs])?, data(tables)?].concat();
         Ok((graph.clone(), Arguments { arrays, scalars: erase_parameters(scalars), sizes: sizes.clone() }))

@@ -141,7 +141,8 @@ fn compute(traced: &Traced, whole: &Graph, values: &[Value]) -> Result<Vec<Arc<S
         _ => None,
     });
     let fixed = Fixed::new(Function { graph, ..Function::default() }, &[])?;
-    let target = Target::named(if cfg!(feature = "cpu") { "cpu" } else { "reference" })?;
+    // A reproducible target then gives the same bits before the function is saved and after.
+    let target = Target::named(if cfg!(feature = "cpu") { "cpu" } else { "reference" })?.reproducible()?;
     let results = target.run(&fixed, &Bindings { arrays: traced.captured.clone(), scalars: Vec::new() })?;
     let mut results = results.iter().filter_map(|result| result.source());
     Ok(values.iter().filter_map(|&value| captured(value).or_else(|| results.next())).collect())

@@ -116,6 +116,7 @@ impl Build {
     pub(super) fn padded_for(&mut self, op: Op, Unpacked { mask, rows }: Unpacked) -> Result<Arc<Node>> {
         let kept = self.with_leading_joined(&mask, &mask.ty.shape)?;
         let kept = self.with_axes_after(&kept, rows.ty.shape.len() - 1)?;
+        let kept = if rows.ty.dtype.is_inexact() { self.map(Op::Kept, &[kept])? } else { kept };
         let identity = self.constant(self.identity(op, rows.ty.dtype)?)?;
         let ty = rows.ty.clone();
         self.node(Recipe::Operation(Operation::Map(Op::Select)), &[kept, rows, identity], ty)

@@ -10,6 +10,16 @@ use itertools::Itertools;
 use crate::lazy::{Build, Node, build};
 use crate::{Arithmetic, Array, Edge, Inexact};
 
+/// What a sum of products is, which decides its order on a reproducible target. It must not go by the extents, lest one
+/// row be summed otherwise than many.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Terms {
+    /// Neighbouring results share their factors, so each result is a chain of its own.
+    OfMatrices,
+    /// The lanes share each result, as for any sum.
+    OfVectors,
+}
+
 impl Build {
     /// The array with `count` axes of extent 1 inserted at `axis`.
     fn spread(&mut self, source: &Arc<Node>, axis: usize, count: usize) -> Result<Arc<Node>> {
@@ -31,11 +41,17 @@ impl Build {
     }
 
     /// Halves are multiplied and added in `f32`.
-    pub(crate) fn sum_of_products(&mut self, operands: &[Arc<Node>], axes: Vec<isize>) -> Result<Arc<Node>> {
+    pub(crate) fn sum_of_products(
+        &mut self,
+        operands: &[Arc<Node>],
+        axes: Vec<isize>,
+        terms: Terms,
+    ) -> Result<Arc<Node>> {
         let types = operands.iter().map(|operand| operand.ty.dtype).collect_vec();
         let dtype = Op::Mul.result_type(&types).map_err(|error| self.error(error))?;
         let factors: Vec<_> = operands.iter().map(|operand| self.widened(operand.clone())).try_collect()?;
-        let products = self.map(Op::Mul, &factors)?;
+        let is_chained = terms == Terms::OfMatrices && dtype.is_inexact();
+        let products = self.map(if is_chained { Op::Term } else { Op::Mul }, &factors)?;
         let sum = self.reduce(Op::Add, &products, axes)?;
         self.converted(sum, dtype)
     }
@@ -64,7 +80,7 @@ impl Build {
             .zip(window)
             .map(|(tap, extent)| if flip { extent - 1 - tap } else { tap });
         let weights = self.view(weights, taps.collect(), [window.clone(), vec![1.into(); rank]].concat())?;
-        self.sum_of_products(&[windows, weights], (0..rank as isize).collect())
+        self.sum_of_products(&[windows, weights], (0..rank as isize).collect(), Terms::OfMatrices)
     }
 }
 
@@ -85,13 +101,13 @@ impl<T: Arithmetic> Array<T> {
             let (left_rank, right_rank) = (left.ty.shape.len(), right.ty.shape.len());
             b.contracted((&left, 0), (&right, usize::from(right_rank > 1)))?;
             if right_rank == 1 {
-                return b.sum_of_products(&[left, right], vec![-1]);
+                return b.sum_of_products(&[left, right], vec![-1], Terms::OfVectors);
             }
             let operands = [
                 b.spread(&left, left_rank, 1)?,
                 b.spread(&right, right_rank - 2, usize::from(left_rank > 1))?,
             ];
-            b.sum_of_products(&operands, vec![-2])
+            b.sum_of_products(&operands, vec![-2], Terms::OfMatrices)
         })
     }
 
@@ -102,7 +118,8 @@ impl<T: Arithmetic> Array<T> {
             let (left, right) = (b.operand(self)?, b.operand(other)?);
             b.contracted((&left, 0), (&right, 0))?;
             let left = b.spread(&left, left.ty.shape.len() - 1, right.ty.shape.len() - 1)?;
-            b.sum_of_products(&[left, right], vec![-1])
+            let terms = if right.ty.shape.len() > 1 { Terms::OfMatrices } else { Terms::OfVectors };
+            b.sum_of_products(&[left, right], vec![-1], terms)
         })
     }
 
@@ -165,7 +182,7 @@ impl<T: Arithmetic> Array<T> {
         build("dot", |b| {
             let (left, right) = (b.operand(self)?, b.operand(other)?);
             b.contracted((&left, 0), (&right, 0))?;
-            b.sum_of_products(&[left, right], vec![-1])
+            b.sum_of_products(&[left, right], vec![-1], Terms::OfVectors)
         })
     }
 

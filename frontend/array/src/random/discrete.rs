@@ -32,7 +32,7 @@ fn stirling_error(k: &DynArray) -> DynArray {
     let mut factorial = 1.0;
     (0..8).map(f64::from).fold(series * inverse, |others, small| {
         factorial *= small.max(1.0);
-        let formula = (small + 0.5) * (small + 1.0).ln() - (small + 1.0) + TAU.ln() / 2.0;
+        let formula = (small + 0.5) * libm::log(small + 1.0) - (small + 1.0) + libm::log(TAU) / 2.0;
         cond(k.eq(number(small)), number(f64::ln(factorial) - formula), others)
     })
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use fusewire_ir::graph::{Callee, Graph, Operation, Type};
-use fusewire_ir::{Capabilities, Definition, erase_rules, erase_types, expand_calls};
+use fusewire_ir::{Capabilities, Definition, erase_rules, erase_types, expand_calls, settle_marks};
 use fusewire_runtime::cache::{Cache, ENTRY_WEIGHT, MAX_CACHE_WEIGHT};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::Itertools;
@@ -76,7 +76,7 @@ impl Expansion {
         });
         let inputs = slots.max().unwrap_or(0);
         let Definition { graph, tables } = without_calls(&sized, inputs, capabilities)?;
-        let mut graph = erase_types(&graph)?;
+        let mut graph = erase_types(&settle_marks(&graph, capabilities.reproducible))?;
         let sizes = graph.generalise();
         Ok(Expansion { graph, sizes, inputs, tables: tables.into_iter().map(|(table, _)| table).collect() })
     }

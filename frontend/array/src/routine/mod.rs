@@ -50,8 +50,13 @@ pub(crate) struct Site<'a> {
 }
 
 impl Site<'_> {
-    /// Whether large work should go to the host's libraries.
+    /// Whether large work that rounds should go to the host's libraries. Their bits depend on the processor.
     pub fn has_libraries(&self) -> bool {
+        self.has_exact_libraries() && !self.capabilities.reproducible
+    }
+
+    /// The same for work whose results are the same however it is done.
+    pub fn has_exact_libraries(&self) -> bool {
         cfg!(feature = "libraries") && self.capabilities.calls_libraries
     }
 }

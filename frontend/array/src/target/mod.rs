@@ -4,6 +4,7 @@ mod assign;
 mod auto;
 mod built_in;
 mod memory;
+mod mode;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod pending;
@@ -174,7 +175,7 @@ impl Target {
     pub(crate) fn explain_fixed(&self, fixed: &Fixed, bindings: &Bindings) -> Result<Explanation> {
         let (graph, arguments) = fixed.plain_with_origins(bindings, &self.evaluator)?;
         let mut explanation = self.evaluator.explain(&graph, &arguments, &self.passes)?;
-        if graph != fixed.graph {
+        if fixed.needs_expansion() {
             let place = explanation.sections.iter().position(|(title, _)| title == "graph").unwrap_or(0);
             explanation
                 .sections

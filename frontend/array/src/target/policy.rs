@@ -18,6 +18,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
+use fusewire_ir::Op;
 use fusewire_ir::graph::Operation;
 use fusewire_runtime::{ErrorKind, Evaluator, Result};
 use itertools::Itertools;
@@ -101,6 +102,12 @@ fn is_in_proportion(node: &Node) -> bool {
 }
 
 pub(super) fn is_worth_storing(node: &Node) -> bool {
+    // A reproducible sum must still see its marks.
+    if node.with_history(|history| {
+        matches!(history.recipe.operation(), Some(Operation::Map(Op::Term | Op::Kept)))
+    }) {
+        return false;
+    }
     let is_modest = elements(node) <= MAX_DEAR_BYTES / node.ty.dtype.bytes() as u64;
     is_in_proportion(node) || (is_modest && node.with_history(|history| history.weight.work) >= DEAR_WORK)
 }

@@ -7,6 +7,7 @@ use fusewire_runtime::{Device, Error, ErrorKind, Result};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::mode::Mode;
 use super::{Target, auto, built_in};
 
 type Opener = Arc<dyn Fn() -> Result<Target> + Send + Sync>;
@@ -33,6 +34,8 @@ impl Target {
     /// | `wgpu`, `wgpu:N` | wgpu, on any API |
     /// | `dx12`, `vulkan`, `metal`, each also with `:N` | wgpu, on that API |
     /// | `mpi`, `mpi:LOCAL` | All the ranks of an MPI job, each on `cpu` or on the target named |
+    ///
+    /// Any name may end in [`+reproducible`](Target::reproducible) or [`+fast`](Target::fast).
     ///
     /// A target that is absent is an error that says what to install, and lists the ones that are here.
     pub fn named(name: &str) -> Result<Target> {
@@ -68,6 +71,12 @@ impl Target {
     /// Makes a target of your own known to [`Target::named`]. The name must be new.
     pub fn register(name: &str, open: impl Fn() -> Result<Target> + Send + Sync + 'static) -> Result<()> {
         let mut registered = REGISTERED.lock();
+        if name.contains('+') {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("`{name}` cannot name a target: a `+` starts a mode"),
+            ));
+        }
         if is_built_in(name) || registered.contains_key(name) {
             return Err(Error::new(ErrorKind::Invalid, format!("there is already a target named `{name}`")));
         }
@@ -91,11 +100,18 @@ fn registered_names() -> Vec<String> {
 }
 
 fn is_built_in(name: &str) -> bool {
-    BUILT_IN.contains(&name.split(':').next().unwrap_or(name))
+    BUILT_IN.contains(&name.split([':', '+']).next().unwrap_or(name))
 }
 
-/// `alias` finds the target that `cpu` or `auto` stands for.
+/// `alias` finds the target that `cpu` or `auto` stands for, or that a mode is for.
 fn open(name: &str, alias: fn(&str) -> Result<Target>) -> Result<Target> {
+    if let Some((plain, mode)) = Mode::split(name) {
+        return alias(plain)?.in_mode(mode);
+    }
+    if let Some((_, mode)) = name.rsplit_once('+') {
+        let message = format!("there is no mode `+{mode}`; the modes are `+reproducible` and `+fast`");
+        return Err(Error::new(ErrorKind::Unavailable, message));
+    }
     match name {
         "cpu" => alias(built_in::fastest_cpu()),
         "auto" => auto::open(0, &alias),

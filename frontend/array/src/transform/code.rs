@@ -110,15 +110,7 @@ impl Code {
 
     /// A combiner takes the earlier elements, the later ones, and whatever else it uses.
     pub fn of_combiner(combiner: &Combiner, ty: &Type) -> Code {
-        let (mut graph, element) = (Graph::default(), Type::scalar(ty.dtype));
-        match combiner {
-            Combiner::Custom { body, .. } => graph = Graph::clone(body),
-            Combiner::Op(op) => {
-                let inputs = [0, 1].map(|slot| graph.add(Operation::Input(slot), &[], element.clone()));
-                graph.outputs = vec![graph.add(Operation::Map(*op), &inputs, element)];
-            }
-        }
-        Code { graph, level: Level::Scalars }
+        Code { graph: combiner.code(ty.dtype), level: Level::Scalars }
     }
 
     /// The number of the input that a node is.

@@ -289,7 +289,7 @@ fn nonlinear_operation(code: &Code, varying: &[bool]) -> Option<Operation> {
                 inputs[0] = false;
                 return nonlinear_operation(&body, &inputs);
             }
-            Operation::Map(Op::Mul | Op::MulAdd) => !(varies[0] && varies[1]),
+            Operation::Map(Op::Mul | Op::Term | Op::MulAdd) => !(varies[0] && varies[1]),
             Operation::Map(Op::Div) => !varies[1],
             Operation::Map(Op::Cast(to)) => to.is_inexact(),
             Operation::Map(Op::Add | Op::Sub | Op::Neg | Op::Complex | Op::Real | Op::Imaginary) => true,

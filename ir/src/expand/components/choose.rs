@@ -159,7 +159,12 @@ impl Chooser<'_> {
         };
         is_last
             && match combiner {
-                Combiner::Op(op) => !(*op == Op::Mul && node.dtype().is_float()),
+                Combiner::Op(Op::Mul) if node.dtype().is_float() => false,
+                // The other axes would be reduced afterwards, which is another order.
+                Combiner::Op(_) => {
+                    axes.len() == 1 || !(self.capabilities.reproducible && combiner.rounds(node.dtype()))
+                }
+                Combiner::Products => false,
                 Combiner::Custom { body, .. } => {
                     axes.len() == 1
                         && body.len() as i64 * MAX_COMPONENTS <= MAX_COMBINER_NODES

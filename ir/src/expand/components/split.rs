@@ -8,7 +8,8 @@ use super::choose::Form;
 use crate::expand::update::known_start;
 use crate::graph::{Combiner, Graph, Operation, Type, Value, broadcast_position};
 use crate::index::{Assumptions, Expr, axes};
-use crate::{DType, Op, Scalar};
+use crate::tree::pairwise;
+use crate::{DType, Op};
 
 struct Splitter<'a> {
     old: &'a Graph,
@@ -184,22 +185,17 @@ impl Splitter<'_> {
         let (arrays, extra) = operands.split_at(node.types.len());
         let extra = extra.iter().map(|operand| self.wholes[operand]).collect_vec();
         let row = without_last_axis(self.old.type_of(arrays[0]));
-        let mut totals = match combiner {
-            Combiner::Op(op) => {
-                let identity: Scalar = op.identity(row.dtype).expect("verified");
-                vec![self.new.add(Operation::Const(identity), &[], row.clone())]
+        let terms = (0..self.width(arrays[0]))
+            .map(|column| arrays.iter().map(|&array| self.component(array, column)).collect_vec())
+            .collect_vec();
+        let combine = |earlier: Vec<Value>, later: Vec<Value>| match combiner {
+            Combiner::Op(op) => vec![self.new.add(Operation::Map(*op), &[earlier[0], later[0]], row.clone())],
+            Combiner::Custom { body, .. } => {
+                self.apply(body, &[&earlier, &later, &extra[arrays.len()..]].concat(), &row.shape)
             }
-            Combiner::Custom { .. } => extra[..arrays.len()].to_vec(),
+            Combiner::Products => unreachable!("a product is written out by another rewrite"),
         };
-        for column in 0..self.width(arrays[0]) {
-            totals.extend(arrays.iter().map(|&array| self.component(array, column)));
-            totals = match combiner {
-                Combiner::Op(op) => vec![self.new.add(Operation::Map(*op), &totals, row.clone())],
-                Combiner::Custom { body, .. } => {
-                    self.apply(body, &[&totals, &extra[arrays.len()..]].concat(), &row.shape)
-                }
-            };
-        }
+        let totals = pairwise(terms, combine).expect("there is a component");
         match &axes[..axes.len() - 1] {
             [] => totals,
             others => {

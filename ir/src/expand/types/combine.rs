@@ -39,6 +39,14 @@ impl<'a> Eraser<'a> {
                 ScaledComplex::product(&node.operation, Complex::of(&self.parts(operands[0])), node.shape())
                     .parts()
             }
+            Combiner::Products => {
+                let factors = [0, 1].map(|side| self.parts(operands[side]));
+                let sum = |x, y| self.b.shaped(node.operation.clone(), &[x, y], node.shape().to_vec());
+                match factors.each_ref().map(|parts| &parts[..]) {
+                    [&[x], &[y]] => smallvec![sum(x, y)],
+                    parts => four_sums(parts.map(Complex::of), sum),
+                }
+            }
             Combiner::Op(_) => self
                 .sum_of_products(node, operands[0])
                 .unwrap_or_else(|| self.part_by_part(node, operands, 1)),
@@ -71,17 +79,20 @@ impl<'a> Eraser<'a> {
             && self.old.use_count(terms) == 1)
             .then(|| {
                 let (factors, shape) = (self.old.operands(terms), self.old.node(terms).shape());
-                let [z, w] = [0, 1].map(|side| Complex::of(&self.parts(factors[side])));
-                let sum = |products: Typed<'a>| {
+                four_sums([0, 1].map(|side| Complex::of(&self.parts(factors[side]))), |x, y| {
                     self.b.shaped(
                         node.operation.clone(),
-                        &[products.broadcast_to(shape)],
+                        &[(x * y).broadcast_to(shape)],
                         node.shape().to_vec(),
                     )
-                };
-                smallvec![sum(z.re * w.re) - sum(z.im * w.im), sum(z.re * w.im) + sum(z.im * w.re)]
+                })
             })
     }
+}
+
+/// `sum` adds up the products of two real arrays.
+fn four_sums<'a>([z, w]: [Complex<'a>; 2], sum: impl Fn(Typed<'a>, Typed<'a>) -> Typed<'a>) -> Parts<'a> {
+    smallvec![sum(z.re, w.re) - sum(z.im, w.im), sum(z.re, w.im) + sum(z.im, w.re)]
 }
 
 /// A sum that starts from the caller's identity.

@@ -144,6 +144,7 @@ fn operation(cursor: &mut Cursor, dtype: DType) -> Result<Operation> {
         "ordered" | "unordered" => {
             Ok(Combiner::Custom { body: Arc::default(), commutes: name == "unordered" })
         }
+        "products" => Ok(Combiner::Products),
         _ => OPS.get(name).map(|&op| Combiner::Op(op)).ok_or_else(unknown),
     };
     Ok(match (name, name.split_once('.')) {

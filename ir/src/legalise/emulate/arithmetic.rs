@@ -65,14 +65,14 @@ pub(super) fn multiply_and_add<'a>(x: Pair<'a>, y: Pair<'a>, z: Pair<'a>) -> Pai
 }
 
 /// An estimate in `f32` is scaled by this, so that it is too low on any device, and never by as much as 2^-17.
-const UNDER: f64 = 1.0 - 1.0 / (1 << 18) as f64;
+pub(super) const UNDER: f64 = 1.0 - 1.0 / (1 << 18) as f64;
 
 /// For a word under 2^31.
-fn to_single(word: Term) -> Term {
+pub(super) fn to_single(word: Term) -> Term {
     word.bits().cast(DType::F32)
 }
 
-fn to_word(single: Term) -> Term {
+pub(super) fn to_word(single: Term) -> Term {
     single.cast(DType::I32).unsigned()
 }
 

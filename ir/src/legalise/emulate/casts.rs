@@ -5,9 +5,9 @@ use super::layout::{BIAS, INFINITY, NAN, normalised};
 use super::words::{Pair, SIGN, Words, flag, spread_sign, word};
 use crate::maths::term::Term;
 
-const SINGLE_BIAS: i64 = 127;
-const SINGLE_INFINITY: i64 = 0x7f80_0000;
-const SINGLE_NAN: i64 = 0x7fc0_0000;
+pub(super) const SINGLE_BIAS: i64 = 127;
+pub(super) const SINGLE_INFINITY: i64 = 0x7f80_0000;
+pub(super) const SINGLE_NAN: i64 = 0x7fc0_0000;
 
 pub(super) fn double_from_single(bits: Term) -> Pair {
     let (sign, magnitude) = (bits & SIGN, bits & (SIGN - 1));
@@ -24,7 +24,7 @@ pub(super) fn double_from_single(bits: Term) -> Pair {
 }
 
 /// The bits of the `f32` nearest to `significand * 2^(exponent - SINGLE_BIAS - 62)`, where bit 62 leads.
-fn rounded_single<'a>(significand: Pair<'a>, exponent: Term<'a>) -> Term<'a> {
+pub(super) fn rounded_single<'a>(significand: Pair<'a>, exponent: Term<'a>) -> Term<'a> {
     let field = exponent - 1;
     let is_tiny = field.has_sign();
     let kept = Words([significand.high()])

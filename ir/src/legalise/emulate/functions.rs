@@ -1,7 +1,7 @@
 //! The operations that are long enough to be functions of their own.
 
 use super::words::{Pair, Words};
-use super::{arithmetic, casts, integers, order};
+use super::{arithmetic, casts, integers, order, singles};
 use crate::kernel::{Address, Builder, Kernel, Subroutine};
 use crate::maths::term::build_several;
 use crate::{DType, Op};
@@ -34,6 +34,11 @@ functions! {
     SINGLE_FROM_UNSIGNED "f32_from_u64" |x| Pair::extended(casts::single_from_integer(x, false));
     SIGNED_FROM_DOUBLE "i64_from_f64" |x| casts::integer_from_double(x, true);
     UNSIGNED_FROM_DOUBLE "u64_from_f64" |x| casts::integer_from_double(x, false);
+    ADD_SINGLES "f32_add" |x, y| Pair::extended(singles::add(x.low(), y.low()));
+    MULTIPLY_SINGLES "f32_mul" |x, y| Pair::extended(singles::multiply(x.low(), y.low()));
+    MULTIPLY_AND_ADD_SINGLES "f32_mul_add" |x, y, z| Pair::extended(singles::multiply_and_add(x.low(), y.low(), z.low()));
+    DIVIDE_SINGLES "f32_div" |x, y| Pair::extended(singles::divide(x.low(), y.low()));
+    SQUARE_ROOT_OF_SINGLE "f32_sqrt" |x| Pair::extended(singles::square_root(x.low()));
     DIVIDE_SIGNED "i64_div" |x, y| integers::divide(x, y, true);
     DIVIDE_UNSIGNED "u64_div" |x, y| integers::divide(x, y, false);
 }

@@ -13,7 +13,7 @@ pub(super) const NAN: i64 = 0x7ff8_0000;
 pub(super) const EXPONENT_UNIT: i64 = 1 << 20;
 
 /// What [`Pair::unpacked`] gives 0, so that it is far below every other number, and even below their products.
-const EXPONENT_OF_ZERO: i64 = -4096;
+pub(super) const EXPONENT_OF_ZERO: i64 = -4096;
 
 /// A finite magnitude: `significand * 2^(exponent - BIAS - 52)`, where bit 52 leads unless it is 0.
 #[derive(Clone, Copy)]

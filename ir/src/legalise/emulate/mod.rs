@@ -5,11 +5,13 @@
 
 mod arithmetic;
 mod casts;
+mod exact;
 mod functions;
 mod integers;
 mod layout;
 mod operations;
 mod order;
+mod singles;
 mod words;
 
 use std::borrow::Cow;
@@ -17,6 +19,8 @@ use std::borrow::Cow;
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 
+pub(crate) use self::exact::make_floats_exact;
+pub use self::exact::{Flaws, FloatFlaws};
 use crate::kernel::{Address, AtomicOp, Block, Builder, Inst, Kernel, Loop, Source, Value};
 use crate::{DType, Op, Scalar};
 
@@ -188,7 +192,10 @@ impl Emulator<'_> {
                 });
             }
             Inst::Loop(repeat) => return self.repeat(b, repeat),
-            Inst::Prefetch(_) | Inst::Poll { .. } | Inst::Lanes(_) | Inst::Call { .. } => {
+            Inst::Call { function, args, .. } => {
+                return b.call(function, &self.all(args.iter().copied())).into();
+            }
+            Inst::Prefetch(_) | Inst::Poll { .. } | Inst::Lanes(_) => {
                 unreachable!("a GPU's kernel has no {inst:?}")
             }
         }

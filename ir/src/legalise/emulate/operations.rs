@@ -95,7 +95,7 @@ pub(super) fn to_words(b: &mut Builder, held: &[Value]) -> Held {
 }
 
 /// The reverse of [`to_words`], for any number but a `bool`.
-fn from_words(b: &mut Builder, emulated: Emulated, words: &[Value], to: DType) -> Held {
+pub(super) fn from_words(b: &mut Builder, emulated: Emulated, words: &[Value], to: DType) -> Held {
     match to {
         _ if emulated.includes(to) => words.into(),
         DType::F32 => smallvec![b.apply(Op::Bitcast(to), &words[..1])],

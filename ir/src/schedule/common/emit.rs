@@ -351,6 +351,7 @@ impl<'a> Emitter<'a> {
                 let wrapped = self.index.polynomial(b, &here(expr), ring);
                 b.cast(wrapped, *dtype)
             }
+            ScalarStep::Apply(Op::Term, factors) => b.term(&of(factors)),
             ScalarStep::Apply(op, args) => b.apply(*op, &of(args)),
             ScalarStep::Branch(condition) => values[*condition],
             ScalarStep::Operand(number, _) => (run.operand)(*number),

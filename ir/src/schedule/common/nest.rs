@@ -132,6 +132,37 @@ impl Nest {
         self.combiners().all(|combiner| combiner.commutes)
     }
 
+    /// Whether its totals must keep the [reproducible order](crate::tree).
+    pub fn is_ordered(&self) -> bool {
+        self.stages.iter().any(Stage::is_ordered)
+    }
+
+    /// See [`Stage::is_chained`]. Such a stage is alone in its nest.
+    pub fn is_chained(&self) -> bool {
+        self.stages[0].is_chained()
+    }
+
+    /// The terms in each result.
+    pub fn terms(&self) -> Expr {
+        self.folded(&self.domain).iter().product()
+    }
+
+    /// Whether it is work on all pairs, which reads nothing by both a result and a term.
+    pub fn is_of_pairs(&self) -> bool {
+        let moves = |index: &Expr, reduced: bool| {
+            index.mentions(|var| {
+                matches!(var, Var::Value(_))
+                    || matches!(var, Var::Axis(axis) if self.reduced[axis as usize] == reduced)
+            })
+        };
+        self.reads().all(|(_, index)| !(moves(index, true) && moves(index, false)))
+    }
+
+    /// Whether every stage combines, so that a point may be computed twice.
+    pub fn stores_nothing(&self) -> bool {
+        self.combiners().count() == self.stages.len()
+    }
+
     /// Whether copies of a point's code are worth their length. A heavier point hides its own memory latency.
     pub fn is_light(&self) -> bool {
         !self.has_loop() && self.cost() <= MAX_LIGHT_COST.into()

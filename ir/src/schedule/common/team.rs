@@ -5,6 +5,7 @@ use crate::kernel::{Builder, Value};
 use crate::schedule::Scheduler;
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::gpu::ids;
+use crate::schedule::common::nest::Nest;
 use crate::{DType, Op};
 
 /// Makes one set of values of an earlier and a later.
@@ -55,6 +56,18 @@ impl Team {
     pub fn leads(&self, b: &mut Builder) -> Value {
         let first = b.apply_int(Op::Eq, self.member, 0);
         b.apply(Op::And, &[self.busy, first])
+    }
+
+    /// As [`Team::reduce`], by a nest's combiners.
+    pub fn total(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        nest: &Nest,
+        values: Vec<Value>,
+    ) -> Vec<Value> {
+        // Shuffles take neighbours first in any case.
+        let commutes = nest.commutes() && (self.subgroup > 1 || !nest.is_ordered());
+        self.reduce(b, values, commutes, |b, left, right| emitter.combine(b, nest, left, right))
     }
 
     /// Gives every member the combination of all members' values.

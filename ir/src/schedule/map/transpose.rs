@@ -62,7 +62,7 @@ pub fn reduce_in_order(scheduler: &Scheduler, mut nest: Nest) -> Nest {
     let are_turned =
         matrices.map(|index| is_in_order(index, axis) && is_across(index, last)).all_equal_value();
     if are_turned == Ok(true)
-        && nest.combiners().count() == nest.stages.len()
+        && nest.stores_nothing()
         && scheduler
             .assumptions
             .at_most(scheduler.grain(MIN_EXTENT).max(MAX_SHORT_AXIS + 1), &nest.domain[axis])

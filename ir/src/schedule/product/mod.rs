@@ -6,7 +6,6 @@ mod gpu;
 
 use itertools::Itertools;
 
-use crate::DType;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::Scheduler;
@@ -51,9 +50,12 @@ impl ProductSchedule {
     pub fn new(scheduler: &Scheduler, nest: &Nest) -> Option<ProductSchedule> {
         let [stage] = &nest.stages[..] else { return None };
         let terms = nest.reduced.iter().positions(|&reduced| reduced).exactly_one().ok()?;
+        if nest.is_ordered() && !nest.is_chained() {
+            return None;
+        }
         let product = Product::find(stage, &nest.domain, &nest.reduced, &scheduler.arrays)?;
         // Emulated arithmetic is too long to write out for a whole block, and so slow that the reads cost little.
-        let is_emulated = |dtype| dtype == DType::F64 && scheduler.capabilities.emulated.includes(dtype);
+        let is_emulated = |dtype| scheduler.capabilities.has_long_arithmetic(dtype);
         let totals = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype);
         if product.types.iter().flatten().copied().chain(totals).any(is_emulated) {
             return None;

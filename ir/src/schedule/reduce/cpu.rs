@@ -3,7 +3,7 @@
 use crate::Op;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
-use crate::schedule::common::cpu::{COLUMNS, ROW_RUN, TILED, for_each, parallel};
+use crate::schedule::common::cpu::{COLUMNS, ROW_RUN, TILED, for_each};
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
@@ -11,7 +11,7 @@ use crate::schedule::common::sweep::Sweep;
 use crate::schedule::{Scheduler, nth_run};
 
 /// A last axis of at most this extent fills vectors so poorly that a reduction runs along the one before.
-const NARROW: i64 = 8;
+pub(super) const NARROW: i64 = 8;
 
 /// A chain of rows this short stays in the first-level cache.
 const FEW_COLUMNS: i64 = 64;
@@ -51,7 +51,9 @@ impl Lanes {
         let (narrow, built_in) =
             (last > 0 && is_within(NARROW), nest.combiners().all(|combiner| combiner.op.is_some()));
         let axis = last - usize::from(narrow);
-        let method = if !nest.reduced[last] && !narrow && is_within(scheduler.grain(FEW_COLUMNS)) {
+        let has_few_columns = !nest.reduced[last] && !narrow && is_within(scheduler.grain(FEW_COLUMNS));
+        // Lanes cannot share a chain.
+        let method = if has_few_columns || (nest.is_chained() && nest.reduced[axis]) {
             Method::FewColumns
         } else if !nest.reduced[axis] {
             Method::Columns
@@ -72,7 +74,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let Lanes { method, axis, channels } = scheduler.adopt("a reduction", Lanes::choose(scheduler, nest));
     let sweep = Sweep::new(scheduler, nest, axis, channels);
     match method {
-        Method::FewColumns => reduce_few_columns(scheduler, &sweep.nest),
+        Method::FewColumns => super::chains::schedule(scheduler, &sweep.nest, CHAIN),
         Method::Columns => reduce_columns(scheduler, &sweep),
         Method::Rows => reduce_rows(scheduler, &sweep),
         Method::Strands => reduce_in_strands(scheduler, &sweep.nest),
@@ -164,7 +166,7 @@ fn reduce_in_strands(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
 fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
     let (nest, row_shape, copies) = (&sweep.nest, sweep.others(true), sweep.copies());
     let rows: Expr = row_shape.iter().product();
-    let bytes: usize = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).sum();
+    let bytes = scheduler.accumulated_bytes(nest);
     // Longer runs of a row suit the hardware's prefetcher, as long as the accumulators leave room in the cache.
     let is_light = bytes <= 4 && nest.is_light() && !scheduler.assumptions.at_most(&rows, 2 * CHAIN);
     let columns = (scheduler.grain(if is_light { 4 * COLUMNS } else { COLUMNS })
@@ -208,27 +210,6 @@ fn reduce_columns(scheduler: &mut Scheduler, sweep: &Sweep) -> Option<Nest> {
                 emitter.finish(b, nest, &split, (&nest.kept(position), part), totals);
             }
         });
-    });
-    nest.second_pass(&split)
-}
-
-/// The lanes lie along a short last axis that is kept, and each goes down its column with its totals in registers.
-fn reduce_few_columns(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
-    let (row_shape, kept_shape) = (nest.folded(&nest.domain), nest.kept(&nest.domain));
-    let (rows, chain): (Expr, _) = (row_shape.iter().product(), scheduler.max_chain(nest, CHAIN));
-    let split = scheduler.split(nest, rows.div_ceil(chain), true);
-    let shape = split.arrange(split.parts.clone(), kept_shape);
-    parallel(scheduler, &shape, rows.at_most(chain) * nest.work(), |emitter, b, at| {
-        let (part, kept) = at.split_first().expect("the first index is the part");
-        let rows = emitter.index.size(b, &rows);
-        let [first, stop] = nth_run(part, chain, &rows).map(|limit| emitter.index.value(b, &limit));
-        let identities = emitter.identities(b, nest);
-        let totals = b.repeat((first, stop, 1), &identities, |b, row, totals| {
-            let folded = emitter.index.unflatten(b, &unknown(row), &row_shape);
-            let values = emitter.point(b, nest, &nest.position(kept, &folded));
-            emitter.accumulate(b, nest, totals, &values)
-        });
-        emitter.finish(b, nest, &split, (kept, part), &totals);
     });
     nest.second_pass(&split)
 }

@@ -1,6 +1,6 @@
 //! A team of work-items shares each result.
 
-use crate::index::{Expr, Var};
+use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::gpu::{
@@ -14,7 +14,7 @@ use crate::schedule::map::transpose::{is_across, is_in_order};
 use crate::schedule::{Scheduler, Split, max_reductions, nth_run};
 
 /// The most trips of one work-item's reduction loop, which bounds the growth of rounding errors.
-const MAX_TRIPS: i64 = 256;
+pub(super) const MAX_TRIPS: i64 = 256;
 
 /// A reduction is split to fill the device only while each work-item keeps this many trips.
 const MIN_TRIPS: i64 = 8;
@@ -23,10 +23,10 @@ const MIN_TRIPS: i64 = 8;
 const HEAVY_POINT: i64 = 32;
 
 /// The results that fill several groups with lone work-items.
-const MANY_RESULTS: i64 = 1024;
+pub(super) const MANY_RESULTS: i64 = 1024;
 
 /// The work-items for each of so many results, which each combine so many runs.
-fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> i64 {
+pub(super) fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -> i64 {
     let (assumptions, size) = (scheduler.assumptions, group_size(scheduler.capabilities));
     let along = nest.domain.len() - 1 - usize::from(nest.short_axis().is_some());
     let walks_a_row = |index| {
@@ -37,17 +37,8 @@ fn team_size(scheduler: &Scheduler, nest: &Nest, results: &Expr, count: &Expr) -
     // Where there is too little to fill the device, the length of a work-item's loop matters more than its order.
     let to_fill = items_to_fill(scheduler);
     let is_little = || assumptions.at_most(results, 2) || assumptions.at_most(results * count, 2 * to_fill);
-    // Work on all pairs reads nothing by both a result and a term. Lone work-items all read the same term at once.
-    let moves = |index: &Expr, reduced: bool| {
-        index.mentions(|var| {
-            matches!(var, Var::Value(_))
-                || matches!(var, Var::Axis(axis) if nest.reduced[axis as usize] == reduced)
-        })
-    };
-    let is_of_pairs = || {
-        nest.reads().all(|(_, index)| !(moves(index, true) && moves(index, false)))
-            && assumptions.at_most(scheduler.grain(MANY_RESULTS), results)
-    };
+    // In work on all pairs, lone work-items all read the same term at once.
+    let is_of_pairs = || nest.is_of_pairs() && assumptions.at_most(scheduler.grain(MANY_RESULTS), results);
     if assumptions.at_most(count, MIN_TRIPS) || !((reads_rows && !is_of_pairs()) || is_little()) {
         return 1;
     }
@@ -102,38 +93,48 @@ impl Teams {
     }
 }
 
+/// Whether a team can combine the totals of a run of neighbouring results.
+pub(super) fn has_room_for_runs(scheduler: &Scheduler, nest: &Nest) -> bool {
+    nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities)
+}
+
 pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let along_rows = nest.reduced.last() == Some(&true);
-    let has_room = nest.accumulated().count() * RUN as usize <= max_reductions(scheduler.capabilities);
-    let item = Item::new(scheduler, nest, along_rows || has_room);
-    let (kept_shape, count) = (nest.kept(&item.domain), nest.folded(&item.domain).iter().product());
-    let results = kept_shape.iter().product();
+    let item = Item::new(scheduler, nest, along_rows || has_room_for_runs(scheduler, nest));
+    let [results, count] =
+        [nest.kept(&item.domain), nest.folded(&item.domain)].map(|shape| shape.iter().product());
     let teams = scheduler.adopt("a reduction", Teams::choose(scheduler, nest, &results, &count));
     let (members, span) = (teams.members, teams.span(scheduler, &results, &count));
     let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || members == 1);
-    let slot_shape = split.arrange(split.parts.clone(), kept_shape);
-    Team::launch(
-        scheduler,
-        &slot_shape,
-        (members, group_size(scheduler.capabilities)),
-        |emitter, b, team| {
-            let mut kept = team.at.clone();
-            let number = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
-            let part = Part { item: &item, team, split: &split, kept, number };
-            let totals = part.own_totals(emitter, b, [&span.div_floor(members), &count]);
-            part.finish(emitter, b, totals);
-        },
-    );
+    launch_teams(scheduler, (&item, &split, members), |emitter, b, part| {
+        part.own_totals(emitter, b, [&span.div_floor(members), &count])
+    });
     nest.second_pass(&split)
 }
 
+/// Launches a team for each part of each run of results. `own_totals` gives a member's.
+pub(super) fn launch_teams(
+    scheduler: &mut Scheduler,
+    (item, split, members): (&Item, &Split, i64),
+    own_totals: impl FnOnce(&mut Emitter, &mut Builder, &Part) -> Vec<Value>,
+) {
+    let shape = split.arrange(split.parts.clone(), item.nest.kept(&item.domain));
+    Team::launch(scheduler, &shape, (members, group_size(scheduler.capabilities)), |emitter, b, team| {
+        let mut kept = team.at.clone();
+        let number = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
+        let part = Part { item, team, split, kept, number };
+        let totals = own_totals(emitter, b, &part);
+        part.finish(emitter, b, totals);
+    });
+}
+
 /// One team's part of the results at a position.
-struct Part<'a> {
+pub(super) struct Part<'a> {
     item: &'a Item,
-    team: &'a Team,
+    pub team: &'a Team,
     split: &'a Split,
-    kept: Vec<Expr>,
-    number: Expr,
+    pub kept: Vec<Expr>,
+    pub number: Expr,
 }
 
 impl Part<'_> {
@@ -166,9 +167,7 @@ impl Part<'_> {
     /// The team combines its totals, and the first member hands them in.
     fn finish(&self, emitter: &mut Emitter, b: &mut Builder, totals: Vec<Value>) {
         let nest = &self.item.nest;
-        let totals = self
-            .team
-            .reduce(b, totals, nest.commutes(), |b, left, right| emitter.combine(b, nest, left, right));
+        let totals = self.team.total((emitter, b), nest, totals);
         let reports = self.team.leads(b);
         b.when(reports, |b| {
             let positions = self.item.positions(&nest.position(&self.kept, &[]));

@@ -2,7 +2,8 @@
 //!
 //! The spans' totals are scanned in place, in blocks of `radix`. The last of each block is then its total, and those are
 //! scanned in turn. That is a Fenwick tree: with a radix of 10, span 234 goes on from the entries for the spans 230
-//! to 233, 200 to 229 and 0 to 199, each of which stands at the last of its spans.
+//! to 233, 200 to 229 and 0 to 199, each of which stands at the last of its spans. In the reproducible order a block
+//! is itself such a tree, with a radix of 2.
 
 use itertools::Itertools;
 
@@ -13,6 +14,7 @@ use crate::program::Argument;
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::team::choose;
+use crate::schedule::common::tree::Counted;
 use crate::schedule::{Scheduler, nth_run};
 use crate::stage::ArrayId;
 
@@ -31,17 +33,29 @@ pub(super) struct Carries {
     radix: i64,
     /// For each level, innermost first, the spans that one of its entries adds.
     strides: Vec<i64>,
+    /// The radix and the strides of the levels that are read.
+    read_radix: i64,
+    read_strides: Vec<i64>,
 }
 
 impl Carries {
     pub fn new(scheduler: &mut Scheduler, spans: &Spans) -> Carries {
         let count = (spans.extent() - 1).div_floor(spans.length);
         let radix = scheduler.grain(if scheduler.on_cpu() { CPU_RADIX } else { GPU_RADIX });
-        let strides = std::iter::successors(Some(1), |stride| Some(stride * radix))
-            .take_while(|&stride| scheduler.assumptions.at_most(stride, &count))
-            .collect();
+        let read_radix = if spans.nest.is_ordered() { 2 } else { radix };
+        let [strides, read_strides] = [radix, read_radix].map(|radix| {
+            let powers = std::iter::successors(Some(1), |stride| Some(stride * radix));
+            powers.take_while(|&stride| scheduler.assumptions.at_most(stride, &count)).collect()
+        });
         let shape = spans.along(&spans.nest.domain, count);
-        Carries { arrays: scheduler.temporaries(spans.nest, &shape), shape, radix, strides }
+        Carries {
+            arrays: scheduler.temporaries(spans.nest, &shape),
+            shape,
+            radix,
+            strides,
+            read_radix,
+            read_strides,
+        }
     }
 
     pub fn store_total(&self, emitter: &mut Emitter, b: &mut Builder, span: &[Expr], total: Vec<Value>) {
@@ -75,24 +89,25 @@ impl Carries {
         let entries = emitter.index.size(b, entries);
         let [start, end] =
             nth_run(&at[spans.axis], self.radix, &entries).map(|limit| emitter.index.value(b, &limit));
-        let identities = emitter.identities(b, spans.nest);
-        b.repeat((start, end, batch as u32), &identities, |b, first, earlier| {
+        let initial = spans.loop_state(emitter, b, self.radix);
+        b.repeat((start, end, batch as u32), &initial, |b, first, state| {
             let mut loaded = Vec::new();
             for entry in (0..batch).map(|step| unknown(first) + step) {
                 let is_there = emitter.index.less(b, &entry, &unknown(end));
-                let number = emitter.index.bind(b, &(entry + 1).at_most(unknown(end)));
+                let number = emitter.index.bind(b, &(&entry + 1).at_most(unknown(end)));
                 let offset = flatten(&spans.along(at, number * stride - 1), &self.shape);
                 let places =
                     self.arrays.iter().map(|&array| emitter.exact_address(b, array, &offset)).collect_vec();
                 let values = places.iter().map(|&at| b.load(at)).collect_vec();
-                loaded.push((if batch == 1 { b.constant(true) } else { is_there }, places, values));
+                let element = (emitter.index.value(b, &entry), values);
+                loaded.push((if batch == 1 { b.constant(true) } else { is_there }, places, element));
             }
-            loaded.into_iter().fold(earlier.to_vec(), |earlier, (is_there, places, values)| {
-                let prefix = emitter.combine(b, spans.nest, &earlier, &values);
+            loaded.into_iter().fold(state.to_vec(), |state, (is_there, places, element)| {
+                let Counted { total, subtree, levels } = spans.advance((emitter, b), &state, element);
                 b.when(is_there, |b| {
-                    places.iter().zip(&prefix).for_each(|(&at, &value)| b.store(at, &[value]))
+                    places.iter().zip(&subtree).for_each(|(&at, &value)| b.store(at, &[value]))
                 });
-                prefix
+                [total, levels].concat()
             })
         });
     }
@@ -107,9 +122,9 @@ impl Carries {
     ) -> Vec<Vec<Value>> {
         let identities = emitter.identities(b, spans.nest);
         let number = emitter.index.bind(b, &span[spans.axis]);
-        let levels = self.strides.iter().map(|&stride| {
+        let levels = self.read_strides.iter().map(|&stride| {
             let earlier = emitter.index.bind(b, &number.div_floor(stride));
-            let is_later = emitter.index.less(b, &0.into(), &earlier.modulo(self.radix));
+            let is_later = emitter.index.less(b, &0.into(), &earlier.modulo(self.read_radix));
             let offset = flatten(&spans.along(span, (earlier * stride - 1).at_least(0)), &self.shape);
             let entry = self.arrays.iter().map(|&array| emitter.load(b, array, &offset)).collect_vec();
             choose(b, is_later, &entry, &identities)

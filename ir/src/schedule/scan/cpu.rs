@@ -13,15 +13,13 @@ use crate::schedule::common::cpu;
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
+use crate::schedule::common::pyramid::{QUAD, in_lanes, load_four, store_four};
 
-/// The widest stride that the lanes load and store by shuffles.
-const QUAD: i64 = 4;
 const BLOCK: i64 = QUAD * QUAD;
 
 /// The longest span whose scratch arrays fit. Together they hold fewer than two of each element and a block.
 pub(super) fn span_length(scheduler: &Scheduler, nest: &Nest) -> i64 {
-    let bytes: usize = nest.accumulated().map(|array| scheduler.arrays[array].ty.dtype.bytes()).sum();
-    let room = (scheduler.capabilities.max_shared_bytes / bytes) as i64 / 2 - BLOCK;
+    let room = scheduler.capabilities.max_shared_bytes as i64 / scheduler.accumulated_bytes(nest) / 2 - BLOCK;
     (scheduler.grain(cpu::COLUMNS).min(room) / BLOCK).max(1) * BLOCK
 }
 
@@ -154,29 +152,7 @@ impl<'a> Span<'a> {
         from: &Scratch,
         four: Value,
     ) -> Vec<Vec<Value>> {
-        let loads = from.0.iter().map(|&memory| {
-            let at = emitter.index.address(b, memory, &(unknown(four) * QUAD));
-            b.load_several(at, QUAD as usize)
-        });
-        let loads = loads.collect_vec();
-        let entries = (0..QUAD as usize).flat_map(|entry| loads.iter().map(move |values| values[entry]));
-        self.spans.prefixes(emitter, b, &entries.collect_vec())
+        let entries = load_four(emitter, b, from, four);
+        self.spans.prefixes(emitter, b, &entries.concat())
     }
-}
-
-fn store_four(emitter: &mut Emitter, b: &mut Builder, to: &Scratch, four: Value, entries: &[Vec<Value>]) {
-    for (array, &memory) in to.0.iter().enumerate() {
-        let at = emitter.index.address(b, memory, &(unknown(four) * QUAD));
-        b.store(at, &entries.iter().map(|entry| entry[array]).collect_vec());
-    }
-}
-
-fn in_lanes(
-    emitter: &mut Emitter,
-    b: &mut Builder,
-    count: &Expr,
-    body: impl FnOnce(&mut Emitter, &mut Builder, Value),
-) {
-    let range = (b.int(b.index_type(), 0), emitter.index.value(b, count));
-    b.for_each_lane(range, |b, lane| body(emitter, b, lane));
 }

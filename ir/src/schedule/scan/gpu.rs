@@ -44,7 +44,8 @@ impl Teams {
     pub fn choose(scheduler: &Scheduler, nest: &Nest) -> Teams {
         let run = Item::run_for(scheduler, nest, nest.short_axis().is_none());
         let room = (max_reductions(scheduler.capabilities) / nest.accumulated().count()) as i64;
-        let runs = if nest.is_light() { room.clamp(1, scheduler.grain(RUNS_PER_MEMBER)) } else { 1 };
+        let runs =
+            if nest.is_light() { 1 << room.clamp(1, scheduler.grain(RUNS_PER_MEMBER)).ilog2() } else { 1 };
         let size = gpu::group_size(scheduler.capabilities);
         let (extent, rows) = nest.domain.split_last().expect("a nest has an axis");
         let rows = rows.iter().product();
@@ -86,12 +87,12 @@ fn carries_of_runs(
     let (levels, totals) = team.carries(b, own_totals, &identities.repeat(runs), |b, left, right| {
         emitter.combine(b, spans.nest, left, right)
     });
-    let turns = spans.prefixes(emitter, b, &totals);
+    let total = spans.prefixes(emitter, b, &totals).remove(runs - 1);
     let carries = (0..runs).map(|turn| {
         let earlier_members = levels.iter().map(|level| level[turn * width..][..width].to_vec());
-        earlier_members.chain(turns[..turn].last().cloned()).collect()
+        earlier_members.chain(spans.carries_within(emitter, b, &totals, turn)).collect()
     });
-    (carries.collect(), turns[runs - 1].clone())
+    (carries.collect(), total)
 }
 
 /// The prefixes of one array's whole row, which a team holds in runs.

@@ -7,9 +7,11 @@
 //! blocks nest as in Sklansky's network ("Conditional-sum addition logic", 1960). At every level, an element's prefix is
 //! `carry + (its prefix within its own block)`, where the carry is the very value that the element before the block has
 //! at that level. Carries are never added to one another first, and a span's total comes from the code that scans it.
+//! Where every level has just two blocks, that is the [reproducible order](crate::tree).
 
 mod carries;
 mod cpu;
+mod cpu_tree;
 mod gpu;
 
 use itertools::Itertools;
@@ -23,6 +25,7 @@ use crate::kernel::{Builder, Value};
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
+use crate::schedule::common::tree::{self, Counted};
 use crate::schedule::{Scheduler, nth_run};
 use crate::stage::{ArrayId, Combiner, MAX_SHORT_AXIS, ScalarStep, Sink, Stage};
 
@@ -40,6 +43,7 @@ const MAX_CHEAP_COST: u32 = 16;
 enum Method {
     Serial,
     Lanes,
+    Pyramid,
     Team(gpu::Teams),
 }
 
@@ -103,9 +107,9 @@ fn is_cheap(nest: &Nest) -> bool {
 }
 
 fn rounds(scheduler: &Scheduler, nest: &Nest) -> bool {
-    nest.accumulated().any(|array| scheduler.arrays[array].ty.dtype.is_float())
-        && nest.combiners().all(|combiner| !matches!(combiner.lone_op, Some(Op::Min | Op::Max)))
-        && is_cheap(nest)
+    let has_floats = nest.accumulated().any(|array| scheduler.arrays[array].ty.dtype.is_float());
+    let chooses = nest.combiners().any(|combiner| matches!(combiner.lone_op, Some(Op::Min | Op::Max)));
+    nest.is_ordered() || (has_floats && !chooses && is_cheap(nest))
 }
 
 impl Method {
@@ -113,7 +117,11 @@ impl Method {
     fn choose(scheduler: &Scheduler, nest: &Nest, axis: usize) -> (Method, i64) {
         let short_row = scheduler.grain(if scheduler.on_cpu() { SHORT_CPU_ROW } else { MAX_SHORT_AXIS });
         if axis + 1 < nest.domain.len() || scheduler.assumptions.at_most(&nest.domain[axis], short_row) {
-            (Method::Serial, scheduler.grain(SERIAL_SPAN))
+            // Each halving of an ordered span saves work on every element.
+            let is_short = nest.is_ordered() && scheduler.assumptions.at_most(&nest.domain[axis], short_row);
+            (Method::Serial, if is_short { short_row } else { scheduler.grain(SERIAL_SPAN) })
+        } else if scheduler.on_cpu() && nest.is_ordered() {
+            (Method::Pyramid, cpu_tree::span_length(scheduler, nest))
         } else if scheduler.on_cpu() {
             (Method::Lanes, cpu::span_length(scheduler, nest))
         } else {
@@ -126,6 +134,7 @@ impl Method {
         match self {
             Method::Serial => spans.launch_serially(scheduler, pass),
             Method::Lanes => cpu::launch(scheduler, spans, pass),
+            Method::Pyramid => cpu_tree::launch(scheduler, spans, pass),
             Method::Team(teams) => gpu::launch(scheduler, *teams, spans, pass),
         }
     }
@@ -188,14 +197,52 @@ impl Spans<'_> {
 
     /// The prefixes of a few elements, whose values stand one after another.
     fn prefixes(&self, emitter: &mut Emitter, b: &mut Builder, elements: &[Value]) -> Vec<Vec<Value>> {
-        let mut prefixes: Vec<Vec<Value>> = Vec::new();
-        for element in elements.chunks(self.nest.accumulated().count()) {
-            let earlier = prefixes.last();
-            let prefix =
-                earlier.map_or(element.to_vec(), |earlier| emitter.combine(b, self.nest, earlier, element));
-            prefixes.push(prefix);
+        let prefixes = self.split(elements).into_iter().enumerate().map(|(position, element)| {
+            let carries = self.carries_within(emitter, b, elements, position);
+            self.after(emitter, b, &carries, &element)
+        });
+        prefixes.collect()
+    }
+
+    fn split(&self, elements: &[Value]) -> Vec<Vec<Value>> {
+        elements.chunks(self.nest.accumulated().count()).map(<[Value]>::to_vec).collect()
+    }
+
+    /// What goes before one of a few elements, innermost first.
+    fn carries_within(
+        &self,
+        emitter: &mut Emitter,
+        b: &mut Builder,
+        elements: &[Value],
+        position: usize,
+    ) -> Vec<Vec<Value>> {
+        let elements = self.split(elements);
+        if self.nest.is_ordered() {
+            return tree::carries(emitter, b, self.nest, &elements, position);
         }
-        prefixes
+        let earlier = elements.into_iter().take(position);
+        earlier.reduce(|total, element| emitter.combine(b, self.nest, &total, &element)).into_iter().collect()
+    }
+
+    /// What a loop over a block of elements carries at first. The first set of values is the latest prefix.
+    fn loop_state(&self, emitter: &mut Emitter, b: &mut Builder, block: i64) -> Vec<Value> {
+        let levels = if self.nest.is_ordered() { block.ilog2() as usize } else { 0 };
+        emitter.identities(b, self.nest).repeat(1 + levels)
+    }
+
+    /// Takes the element with a number into such a loop's state. The `subtree` is all that was added to it at once.
+    fn advance(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        state: &[Value],
+        element: (Value, Vec<Value>),
+    ) -> Counted {
+        let (prefix, levels) = state.split_at(element.1.len());
+        if self.nest.is_ordered() {
+            return tree::count_in((emitter, b), self.nest, levels, element);
+        }
+        let total = emitter.combine(b, self.nest, prefix, &element.1);
+        Counted { subtree: total.clone(), total, levels: Vec::new() }
     }
 
     /// The totals of the spans, by an ordinary reduction.
@@ -237,12 +284,13 @@ impl Spans<'_> {
         scheduler.parallel(&shape, self.work(), |emitter, b, mut at| {
             at.resize(self.nest.domain.len(), 0.into());
             let [start, end] = self.range(&at).map(|limit| emitter.index.value(b, &limit));
-            let (carries, identities) =
-                (self.carries(emitter, b, pass, &at), emitter.identities(b, self.nest));
-            let total = b.repeat((start, end, 1), &identities, |b, index, prefix| {
+            let (carries, initial) =
+                (self.carries(emitter, b, pass, &at), self.loop_state(emitter, b, self.length));
+            let state = b.repeat((start, end, 1), &initial, |b, index, state| {
                 let position = self.along(&at, unknown(index));
                 let values = emitter.point(b, self.nest, &position);
-                let prefix = emitter.combine(b, self.nest, prefix, &values);
+                let Counted { total: prefix, levels, .. } =
+                    self.advance((emitter, b), state, (index, values));
                 if let Pass::Prefixes(_) = pass {
                     let values = self.after(emitter, b, &carries, &prefix);
                     store(
@@ -253,10 +301,10 @@ impl Spans<'_> {
                         values,
                     );
                 }
-                prefix
+                [prefix, levels].concat()
             });
             if let Pass::Totals(carries) = pass {
-                carries.store_total(emitter, b, &at, total);
+                carries.store_total(emitter, b, &at, self.split(&state).remove(0));
             }
         });
     }

@@ -17,6 +17,10 @@ const RESERVED_BYTES: usize = 64;
 /// The elements of a tile, where the length leaves a choice. The least is for work that would not fill the device.
 const TILE_ELEMENTS: [usize; 2] = [512, 2048];
 
+/// The radices and the lengths of the passes decide the bits, so a reproducible transform has these on every device.
+const REPRODUCIBLE_RADIX: usize = 4;
+const REPRODUCIBLE_LINE: usize = 512;
+
 /// What a device allows, for one precision.
 pub struct Limits {
     /// The elements that a work-item holds in registers, and so the largest radix but for primes.
@@ -25,6 +29,7 @@ pub struct Limits {
     shared_bytes: usize,
     part_bytes: usize,
     compute_units: usize,
+    reproducible: bool,
 }
 
 impl Limits {
@@ -40,11 +45,12 @@ impl Limits {
             ),
         };
         Limits {
-            per_item,
+            per_item: if capabilities.reproducible { REPRODUCIBLE_RADIX } else { per_item },
             max_items,
             shared_bytes: capabilities.max_shared_bytes.saturating_sub(RESERVED_BYTES),
             part_bytes: part.bytes(),
             compute_units: compute_units as usize,
+            reproducible: capabilities.reproducible,
         }
     }
 
@@ -65,6 +71,9 @@ impl Limits {
 
     /// The longest line that one tile can take, if so many lines are neighbours in memory.
     pub fn longest(&self, neighbours: usize) -> usize {
+        if self.reproducible {
+            return REPRODUCIBLE_LINE;
+        }
         self.capacity(1) / neighbours.min(self.elements_in(SECTOR_BYTES))
     }
 }

@@ -37,6 +37,7 @@ pub fn each(site: &Site, work: Work, operands: &[DynArray], results: &[Wanted]) 
         Work::Qr => ("qr", Task::Qr),
         Work::Eigh => ("eigh", Task::Eigh),
         Work::Svd => ("svd", Task::Svd),
+        Work::Eig if site.capabilities.reproducible => ("eig", Task::ReproducibleEig),
         Work::Eig => ("eig", Task::Eig),
     };
     let ([count, rows, columns], dtype) = super::described(&operands[0])?;

@@ -20,6 +20,10 @@ const USUAL_BYTES: usize = 24 << 10;
 const USUAL_GROUP: usize = 128;
 const MAX_TEAM: usize = 256;
 
+/// What fits decides the algorithm, so a reproducible target takes the room that every GPU has. The shape of a team
+/// changes no bit.
+const REPRODUCIBLE_BYTES: usize = 14 << 10;
+
 /// This many matrices fill a GPU, so each work-item may take [`ELEMENTS_PER_MEMBER`], and waits less at barriers.
 const MANY: usize = 2048;
 const ELEMENTS_PER_MEMBER: usize = 16;
@@ -69,7 +73,7 @@ impl Layout {
             2 * vector_lanes(site, dtype)
         };
         layout.lanes = 1 << lanes.min(room / bytes).min(count.next_power_of_two()).max(1).ilog2();
-        (bytes <= room).then_some(layout)
+        (bytes <= if capabilities.reproducible { REPRODUCIBLE_BYTES } else { room }).then_some(layout)
     }
 
     /// The same, if a kernel is the best way. `lane_side` is the side past which a CPU's libraries are faster.

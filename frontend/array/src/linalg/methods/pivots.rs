@@ -67,7 +67,10 @@ impl Panels {
         let limit = (site.capabilities.max_group_size as usize).min(MAX_GROUP);
         let group = rows.next_power_of_two().min(1 << limit.ilog2());
         let held = rows.div_ceil(group);
-        let fits = site.capabilities.family == Family::Gpu && held <= MAX_ROWS_PER_ITEM;
+        // The panel's width decides the order of the updates.
+        let fits = site.capabilities.family == Family::Gpu
+            && !site.capabilities.reproducible
+            && held <= MAX_ROWS_PER_ITEM;
         let most = MAX_WIDTH.min(block_side(site, dtype));
         let width = if fits { (BYTES_PER_ITEM / dtype.bytes() / held).clamp(1, most) } else { 1 };
         Panels { width: 1 << width.ilog2(), group }

@@ -13,6 +13,7 @@ use fusewire_ir::{DType, Family, Op, Scalar};
 use fusewire_runtime::{Error, ErrorKind, Result};
 use itertools::{Itertools, izip};
 
+use super::products::Terms;
 use crate::fft::{Over, fftn, ifftn, irfftn, rfftn};
 use crate::lazy::{Build, Node, build};
 use crate::routine::{Routine, Site};
@@ -251,9 +252,16 @@ fn define(site: &Site, operands: &[DynArray], may_transform: bool) -> Result<Vec
 fn transforms_pay(spans: &[Span], site: &Site) -> bool {
     let total = |count: fn(Span) -> usize| spans.iter().map(|&span| count(span) as f64).product::<f64>();
     let (weights, block) = (total(|span| span.weights), total(Span::block));
-    let transforms = TERMS_PER_LEVEL * (total(Span::blocks) + 1.0) * block * block.log2() + TERMS_TO_START;
+    let transforms =
+        TERMS_PER_LEVEL * (total(Span::blocks) + 1.0) * block * libm::log2(block) + TERMS_TO_START;
     // Without the library a CPU's transforms are slower, and a cluster does not share them out.
-    let handicap = if site.capabilities.family == Family::Cpu && !site.has_libraries() { 32.0 } else { 1.0 };
+    let reproducible = site.capabilities.reproducible;
+    let is_slow = reproducible || (site.capabilities.family == Family::Cpu && !site.has_libraries());
+    let handicap = if is_slow { 32.0 } else { 1.0 };
+    // Along an axis with one weight the lines are apart, and their number must not change a reproducible one's method.
+    if reproducible && spans.iter().any(|span| span.weights == 1) {
+        return false;
+    }
     // The blocks have twice the axes, and one more for their parts.
     2 * spans.len() < MAX_RANK
         && weights >= MANY_WEIGHTS
@@ -291,7 +299,7 @@ fn directly(signal: &DynArray, weights: &DynArray, spans: &[Span]) -> DynArray {
                 *factor = b.map(Op::Select, &[inside.clone(), factor.clone(), zero.clone()])?;
             }
         }
-        b.sum_of_products(&factors, (0..rank as isize).collect())
+        b.sum_of_products(&factors, (0..rank as isize).collect(), Terms::OfMatrices)
     })
 }
 

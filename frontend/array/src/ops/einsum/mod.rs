@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use self::order::{Labels, Network, set_of};
 use self::subscripts::{Label, Subscripts, describe};
+use super::products::Terms;
 use crate::lazy::{Build, Node, build};
 use crate::{Arithmetic, Array, Axes, Operand, Size};
 
@@ -245,7 +246,11 @@ impl Build {
         let sum = if summed.is_empty() {
             self.map(Op::Mul, &factors)?
         } else {
-            self.sum_of_products(&factors, summed)?
+            self.sum_of_products(
+                &factors,
+                summed,
+                if is_product { Terms::OfMatrices } else { Terms::OfVectors },
+            )?
         };
 
         let shape = labels.iter().map(|label| extents[label].clone()).collect_vec();

@@ -39,7 +39,7 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
     }
     let ranks = ranks.typed::<i32>().clamp(0, i32::try_from(len - 1).map_err(|_| invalid())?);
     #[cfg(feature = "libraries")]
-    if site.has_libraries() {
+    if site.has_exact_libraries() {
         use super::host::{Goal, step};
         let (rows, goal) = (elements / len, if gives_indices == 0 { Goal::Partition } else { Goal::Indices });
         let moved = step(site, &values.reshape([rows, len]), &ranks.broadcast_to([rows, count]), goal)?;

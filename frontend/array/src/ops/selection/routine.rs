@@ -80,7 +80,7 @@ fn define(site: &Site, operands: &[DynArray]) -> Result<Vec<DynArray>> {
 /// The values and the ranks have a row each for each row of the result.
 fn in_matrix(site: &Site, values: &DynArray, ranks: &Array<i32>, nan_spreads: bool) -> Result<DynArray> {
     #[cfg(feature = "libraries")]
-    if site.has_libraries() {
+    if site.has_exact_libraries() {
         return super::host::step(site, values, ranks, super::host::Goal::Select { nan_spreads });
     }
     let (dtype, len, shape) = (values.dtype()?, values.shape()?[1], ranks.shape()?);

@@ -47,7 +47,9 @@ pub fn cotangents(
     let whole = step.results[0].extents()?;
     let term = |place: usize| {
         let term = match (op, place) {
-            (Op::Mul | Op::MulAdd, 0 | 1) if need.may_be_dropped() => masked_product(step, place, cotangent)?,
+            (Op::Mul | Op::Term | Op::MulAdd, 0 | 1) if need.may_be_dropped() => {
+                masked_product(op, step, place, cotangent)?
+            }
             _ if need.may_be_dropped() && has_factor(op, step) => {
                 without_dropped_nans(carried(op, step, place, cotangent, Direction::Reverse)?, cotangent)
             }
@@ -77,7 +79,7 @@ fn carried(op: Op, step: &Step, place: usize, change: &DynArray, direction: Dire
         | (Op::Sub | Op::Rem | Op::FloorMod, 0)
         | (Op::MulAdd, 2) => t.clone(),
         (Op::Neg | Op::Sub, _) => -t,
-        (Op::Mul | Op::MulAdd, _) => t * other,
+        (Op::Mul | Op::Term | Op::MulAdd, _) => times(op, t, other),
         (Op::Div, 0) => t / y,
         (Op::Div, _) => -(t / y) * z,
         (Op::Rem | Op::FloorMod, _) => t * ((z - x) / y).round(),
@@ -176,10 +178,10 @@ pub fn without_dropped_nans(term: DynArray, cotangent: &DynArray) -> DynArray {
 }
 
 /// A matrix product must stay one, so there the other factor is cleared where nothing that it goes into is used.
-fn masked_product(step: &Step, place: usize, cotangent: &DynArray) -> Result<DynArray> {
+fn masked_product(op: Op, step: &Step, place: usize, cotangent: &DynArray) -> Result<DynArray> {
     let (other, rank) = (&step.operands[1 - place], step.results[0].rank()?);
     if is_usual_number(other) {
-        return Ok(cotangent * other);
+        return Ok(times(op, cotangent, other));
     }
     let [own, other, cotangent] =
         [&step.operands[place], other, cotangent].map(|array| array.with_rank(rank));
@@ -190,9 +192,14 @@ fn masked_product(step: &Step, place: usize, cotangent: &DynArray) -> Result<Dyn
     let is_product = !rows.is_empty()
         && !only_in(used, own.extents()?).is_empty()
         && !only_in(other.extents()?, used).is_empty();
-    if !is_product {
+    if !is_product && op != Op::Term {
         return Ok(without_dropped_nans(&cotangent * other, &cotangent));
     }
     let is_used = cotangent.ne(cotangent.zero()).to_dyn().combined_in_place(Op::Or, &rows);
-    Ok(cotangent * other.only_where(&(is_used.typed::<bool>() | other.is_finite())))
+    Ok(times(op, &cotangent, &other.only_where(&(is_used.typed::<bool>() | other.is_finite()))))
+}
+
+/// The derivatives of a matrix product are matrix products.
+fn times(op: Op, change: &DynArray, factor: &DynArray) -> DynArray {
+    change.binary("mul", if op == Op::Term { op } else { Op::Mul }, factor)
 }

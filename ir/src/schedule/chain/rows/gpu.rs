@@ -11,6 +11,7 @@ use crate::schedule::common::gpu;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::item::{Item, RUN};
 use crate::schedule::common::team::{Team, choose};
+use crate::schedule::common::tree;
 use crate::schedule::scan::scan_held_runs;
 use crate::schedule::{Scheduler, Split};
 use crate::stage::{ArrayId, Sink};
@@ -90,6 +91,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, chain: &Rows) {
             }
             let identities = member.emitter.identities(b, &item.nest);
             let totals = match teams.hold_rows {
+                true if item.nest.is_ordered() => member.sweep_held_apart(b, item, &identities),
                 true => member.sweep_held(b, item, identities),
                 // Each sweep starts where the last one ended, which is the likeliest to be in the cache.
                 false => member.sweep_again(b, item, identities, number % 2 == 1),
@@ -161,6 +163,17 @@ impl Member<'_, '_> {
         })
     }
 
+    /// The total of each of a member's runs. In the reproducible order, its neighbours' runs come before its next.
+    fn sweep_held_apart(&mut self, b: &mut Builder, item: &Item, identities: &[Value]) -> Vec<Value> {
+        let totals = (0..self.teams.runs).flat_map(|number| {
+            let (is_present, values) = self.held_values(b, item, number);
+            let terms = values.chunks(identities.len()).map(<[Value]>::to_vec).collect();
+            let total = tree::total(self.emitter, b, &item.nest, terms);
+            choose(b, is_present, &total, identities)
+        });
+        totals.collect()
+    }
+
     /// What is past the end of the row reaches no element, so it may be anything.
     fn scan_held(&mut self, b: &mut Builder, item: &Item) {
         let runs = (0..self.teams.runs).map(|number| self.held_values(b, item, number).1).collect_vec();
@@ -204,13 +217,14 @@ impl Member<'_, '_> {
         self.emitter.accumulate(b, &item.nest, totals, &values)
     }
 
-    /// Gives every member the row's totals, and has the first store them.
+    /// Gives every member the row's totals, and has the first store them. It may have a set of totals for each run.
     fn finish(&mut self, b: &mut Builder, Item { nest, .. }: &Item, totals: Vec<Value>) {
         if totals.is_empty() {
             return;
         }
-        let totals =
-            self.team.reduce(b, totals, true, |b, left, right| self.emitter.combine(b, nest, left, right));
+        let totals = self.team.total((self.emitter, b), nest, totals);
+        let turns = totals.chunks(nest.accumulated().count()).map(<[Value]>::to_vec).collect();
+        let totals = tree::total(self.emitter, b, nest, turns);
         let (leads, row) = (self.team.leads(b), nest.kept(&self.chain.position(&self.team.at, 0.into())));
         self.emitter.storing_if(b, leads, |emitter, b| {
             emitter.finish(b, nest, &Split::whole(), (&row, &0.into()), &totals)

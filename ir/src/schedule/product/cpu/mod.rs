@@ -9,6 +9,7 @@ use itertools::Itertools;
 use self::sides::Left;
 use self::task::Task;
 use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
+use crate::graph::CHAIN_TERMS;
 use crate::index::Expr;
 use crate::schedule::common::cpu;
 use crate::schedule::common::nest::Nest;
@@ -103,6 +104,9 @@ impl Blocks {
 
     /// The terms in each part, given the blocks that cover a row of the results of all the products.
     fn span(self, scheduler: &Scheduler, contraction: &Contraction, across: &Expr) -> Expr {
+        if contraction.nest.is_chained() {
+            return CHAIN_TERMS.into();
+        }
         let (depth, blocks) =
             (contraction.depth(), contraction.extent(ROWS).div_ceil(self.max_rows) * across);
         let parts =

@@ -237,7 +237,20 @@ impl<'a, 'b> Task<'a, 'b> {
     ) {
         let Blocks { vectors, lanes, .. } = self.blocks;
         self.lanes(b, [&0.into(), &lanes.into()], |task, b, lane| {
-            let initial = task.identities.repeat((task.blocks.strip * vectors) as usize);
+            let (width, top) = (task.blocks.width(), &strip.0.first + strip.1);
+            let corner = task.value(b, top * width + panel * task.blocks.panel_width() + &lane);
+            let places = (0..task.blocks.strip).cartesian_product(0..vectors);
+            let offsets = places.map(|(row, vector)| row * width + vector * lanes).collect_vec();
+            // A reproducible chain goes on through the chunks. Otherwise each chunk's is added to the earlier ones.
+            let never = b.constant(false);
+            let [goes_on, adds] =
+                if task.contraction.nest.is_chained() { [is_later, never] } else { [never, is_later] };
+            let initial = b.branch(goes_on, |b, goes_on| match goes_on {
+                true => {
+                    offsets.iter().flat_map(|&offset| task.results.load_past(b, corner, offset)).collect()
+                }
+                false => task.identities.repeat(offsets.len()),
+            });
             let steps = (task.value(b, 0), task.value(b, &terms.count), 1);
             let totals = b.repeat(steps, &initial, |b, step, totals| {
                 let slot = task.value(b, task.panel_slot(panel, &unknown(step)) + &lane);
@@ -251,17 +264,14 @@ impl<'a, 'b> Task<'a, 'b> {
                 });
                 rows.collect()
             });
-            let (width, top) = (task.blocks.width(), &strip.0.first + strip.1);
-            let slot = task.value(b, top * width + panel * task.blocks.panel_width() + lane);
-            b.branch(is_later, |b, is_later| {
-                let places = (0..task.blocks.strip).cartesian_product(0..vectors);
-                for ((row, vector), totals) in places.zip(totals.chunks(task.identities.len())) {
-                    let (offset, mut totals) = (row * width + vector * lanes, totals.to_vec());
-                    if is_later {
-                        let earlier = task.results.load_past(b, slot, offset);
+            b.branch(adds, |b, adds| {
+                for (&offset, totals) in offsets.iter().zip(totals.chunks(task.identities.len())) {
+                    let mut totals = totals.to_vec();
+                    if adds {
+                        let earlier = task.results.load_past(b, corner, offset);
                         totals = task.emitter.combine(b, &task.contraction.nest, &earlier, &totals);
                     }
-                    task.results.store_past(b, slot, offset, &totals);
+                    task.results.store_past(b, corner, offset, &totals);
                 }
                 Vec::new()
             });

@@ -7,6 +7,7 @@ mod tiles;
 use self::quads::Quads;
 use self::tiles::Tiles;
 use super::{COLUMNS, Contraction, MAX_CHAIN, ROWS};
+use crate::graph::CHAIN_TERMS;
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::common::emit::Emitter;
@@ -85,7 +86,8 @@ impl Shape {
         let to_fill = Expr::from(groups).div_floor(self.blocks(contraction).iter().product::<Expr>());
         let parts = to_fill.at_most(depth.div_floor(scheduler.grain(MIN_PART)));
         let parts = parts.at_least(depth.div_ceil(scheduler.grain(MAX_CHAIN).max(4 * self.chunk)));
-        let span = depth.div_ceil(parts).div_ceil(self.chunk) * self.chunk;
+        let even = depth.div_ceil(parts).div_ceil(self.chunk) * self.chunk;
+        let span = if nest.is_chained() { CHAIN_TERMS.into() } else { even };
         let mut split = scheduler.split(nest, depth.div_ceil(&span), true);
         let epilogue: i64 = nest.epilogue.iter().map(|stage| i64::from(stage.cost)).sum();
         if split.is_whole()

@@ -1,0 +1,113 @@
+//! A scatter's float sum as sums of integers, whose order does not matter.
+//!
+//! A first scatter finds each bin's greatest exponent. Each term is then cut to a multiple of a unit that is 38 bits below
+//! that for `f32`, and 76 for `f64`. The multiples are added exactly, in as many limbs as leave room for the carries.
+
+use crate::expand::product::{Scaled, exponent_field, layout};
+use crate::graph::{Combiner, Node, Operation, Typed};
+use crate::index::{Assumptions, Expr, IndexOp, Var};
+use crate::{DType, Op};
+
+/// The bits that are kept of a bin's greatest `f32`. An `f64` has twice as many. Results depend on it.
+const PRECISION: i64 = 38;
+
+/// An integer of this many bits, and a carry, convert to `f64` exactly.
+const EXACT_BITS: i64 = 52;
+
+pub(super) fn sum<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumptions) -> Typed<'a> {
+    let (terms, b, bins) = (operands[0], operands[0].builder, node.shape());
+    let indices = &operands[operands.len() - bins.len()..];
+    let with_indices = |array| [&[array], indices].concat();
+    let scatter =
+        |op, values| b.shaped(Operation::Scatter(Combiner::Op(op)), &with_indices(values), bins.to_vec());
+
+    let format = Format::of(node.dtype());
+    let rank = format.rank(terms);
+    let greatest = scatter(Op::Max, rank);
+    let own_greatest = b.shaped(Operation::Gather(IndexOp::Clamp), &with_indices(greatest), terms.shape());
+
+    let fits = assumptions.at_most(most_in_a_bin(terms, indices), (1 << (63 - PRECISION)) - 1);
+    let width = if fits { PRECISION } else { PRECISION / 2 };
+    let limbs = (0..format.precision).step_by(width as usize).map(|place| {
+        let mut limb = format.limb(terms, own_greatest - rank, (place, width));
+        if place == 0 {
+            // A bin that is not finite counts its positive infinities here instead.
+            limb = limb.unless(own_greatest.ge(format.infinite), rank.eq(format.infinite).cast(DType::I64));
+        }
+        (place, scatter(Op::Add, limb))
+    });
+    let sum = format.total(&limbs.collect::<Vec<_>>(), greatest);
+    if let Operation::Scatter(Combiner::Custom { .. }) = node.operation { operands[1] + sum } else { sum }
+}
+
+/// A bound on the terms that meet. Those along an axis whose position is an index do not.
+fn most_in_a_bin(terms: Typed, indices: &[Typed]) -> Expr {
+    let shape = terms.shape();
+    let is_apart = |axis: usize| {
+        indices.iter().any(|index| {
+            let own = (axis + index.shape().len()).checked_sub(shape.len());
+            let position = own.map(|own| Operation::Position(Var::Axis(own as u32).into()));
+            index.dtype().bytes() >= 4 && Some(index.operation()) == position
+        })
+    };
+    (0..shape.len()).filter(|&axis| !is_apart(axis)).map(|axis| &shape[axis]).product()
+}
+
+struct Format {
+    dtype: DType,
+    fraction_bits: i64,
+    bias: i64,
+    /// The exponent field of infinities and NaN.
+    infinite: i64,
+    precision: i64,
+}
+
+impl Format {
+    fn of(dtype: DType) -> Format {
+        let ((fraction_bits, bias), words) = (layout(dtype), dtype.bytes() as i64 / 4);
+        Format { dtype, fraction_bits, bias, infinite: 2 * bias + 1, precision: PRECISION * words }
+    }
+
+    /// The exponent field, which is 1 for a subnormal. Above positive infinity's come negative infinity and NaN.
+    fn rank<'a>(&self, x: Typed<'a>) -> Typed<'a> {
+        let field = exponent_field(x);
+        field.max(1).unless(x.eq(f64::NEG_INFINITY), self.infinite + 1).unless(x.ne(x), self.infinite + 2)
+    }
+
+    /// So many bits of a finite term from a place up, with its sign. Its exponent is `below` its bin's greatest.
+    fn limb<'a>(&self, x: Typed<'a>, below: Typed<'a>, (place, width): (i64, i64)) -> Typed<'a> {
+        let (bits, unit) = (x.bitcast(self.dtype.signed()), 1 << self.fraction_bits);
+        let fraction = bits & (unit - 1);
+        let significand = (fraction | unit).unless(exponent_field(x).eq(0), fraction).cast(DType::I64);
+        let down = (below - (self.precision - self.fraction_bits - 1 - place)).cast(DType::I64);
+        // A shift by a negative count gives 0.
+        let magnitude = ((significand << -down) | (significand >> down)) & ((1 << width) - 1);
+        magnitude.unless(bits.lt(0), -magnitude)
+    }
+
+    /// Each bin's result, from the sum of each limb with its place.
+    fn total<'a>(&self, limbs: &[(i64, Typed<'a>)], greatest: Typed<'a>) -> Typed<'a> {
+        let exponent = greatest.max(1) - (self.bias + self.precision - 1);
+        let finite = Scaled { significand: nearest_double(limbs), exponent }.join().cast(self.dtype);
+        let has_both = greatest.gt(self.infinite) & limbs[0].1.ne(0);
+        finite
+            .unless(greatest.eq(self.infinite), f64::INFINITY)
+            .unless(greatest.gt(self.infinite), f64::NEG_INFINITY)
+            .unless(has_both | greatest.gt(self.infinite + 1), f64::NAN)
+    }
+}
+
+/// The integer is parted into a high and a low half, each of which is exact, so only their sum is rounded.
+fn nearest_double<'a>(limbs: &[(i64, Typed<'a>)]) -> Typed<'a> {
+    if let [(_, only)] = limbs {
+        return only.cast(DType::F64);
+    }
+    let zero = limbs[0].1.like(0);
+    let (high, low) =
+        limbs.iter().fold((zero, zero), |(high, low), &(place, sum)| match EXACT_BITS - place {
+            room @ 1.. => (high + (sum >> room), low + ((sum & ((1 << room) - 1)) << place)),
+            excess => (high + (sum << -excess), low),
+        });
+    let (high, low) = (high + (low >> EXACT_BITS), low & ((1 << EXACT_BITS) - 1));
+    high.cast(DType::F64) * (1i64 << EXACT_BITS) + low.cast(DType::F64)
+}
