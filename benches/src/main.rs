@@ -26,7 +26,7 @@ use crate::workloads::{Scale, Table, Workload};
 #[derive(Parser)]
 #[command(name = "fusewire-bench", version, args_override_self = true)]
 struct Options {
-    /// A target to time; `T+fast` is T in the fast maths mode [default: every compiled target found]
+    /// A target to time; it may end in `+fast` or `+reproducible` [default: every compiled target found]
     #[arg(long = "target", value_name = "T")]
     targets: Vec<String>,
     /// Also time the peers, and on a GPU hand-written OpenCL. Those that python3 lacks are installed in the folder FUSEWIRE_PEERS_VENV, or in your cache

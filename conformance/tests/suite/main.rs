@@ -10,6 +10,7 @@ mod new_target;
 #[cfg(feature = "opencl")]
 mod oclgrind;
 mod regressions;
+mod reproducible;
 mod rewrites;
 mod schedules;
 mod small_groups;

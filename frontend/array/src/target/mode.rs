@@ -68,7 +68,10 @@ impl Target {
                 (device.capabilities.reproducible, device.capabilities.rounding) = (true, Rounding::default())
             }
             None => {
-                return refuse(ErrorKind::Unsupported, "its evaluator does not offer the reproducible orders");
+                return refuse(
+                    ErrorKind::Unsupported,
+                    "its evaluator does not offer the reproducible orders",
+                );
             }
         }
         device.name.push_str(mode.suffix());

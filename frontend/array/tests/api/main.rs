@@ -24,6 +24,7 @@ mod passes;
 mod policy;
 #[cfg(target_os = "linux")]
 mod processes;
+mod reproducible;
 mod scale;
 mod thresholds;
 mod totals;

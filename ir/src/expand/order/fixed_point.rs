@@ -22,17 +22,16 @@ pub(super) fn sum<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumpt
         |op, values| b.shaped(Operation::Scatter(Combiner::Op(op)), &with_indices(values), bins.to_vec());
 
     let format = Format::of(node.dtype());
-    let rank = format.rank(terms);
-    let greatest = scatter(Op::Max, rank);
+    let field = exponent_field(terms);
+    let greatest = scatter(Op::Max, field.max(1));
     let own_greatest = b.shaped(Operation::Gather(IndexOp::Clamp), &with_indices(greatest), terms.shape());
 
     let fits = assumptions.at_most(most_in_a_bin(terms, indices), (1 << (63 - PRECISION)) - 1);
     let width = if fits { PRECISION } else { PRECISION / 2 };
     let limbs = (0..format.precision).step_by(width as usize).map(|place| {
-        let mut limb = format.limb(terms, own_greatest - rank, (place, width));
+        let mut limb = format.limb(terms, own_greatest - field.max(1), (place, width));
         if place == 0 {
-            // A bin that is not finite counts its positive infinities here instead.
-            limb = limb.unless(own_greatest.ge(format.infinite), rank.eq(format.infinite).cast(DType::I64));
+            limb = limb.unless(own_greatest.eq(format.infinite), infinities(terms));
         }
         (place, scatter(Op::Add, limb))
     });
@@ -68,20 +67,22 @@ impl Format {
         Format { dtype, fraction_bits, bias, infinite: 2 * bias + 1, precision: PRECISION * words }
     }
 
-    /// The exponent field, which is 1 for a subnormal. Above positive infinity's come negative infinity and NaN.
-    fn rank<'a>(&self, x: Typed<'a>) -> Typed<'a> {
-        let field = exponent_field(x);
-        field.max(1).unless(x.eq(f64::NEG_INFINITY), self.infinite + 1).unless(x.ne(x), self.infinite + 2)
-    }
-
     /// So many bits of a finite term from a place up, with its sign. Its exponent is `below` its bin's greatest.
     fn limb<'a>(&self, x: Typed<'a>, below: Typed<'a>, (place, width): (i64, i64)) -> Typed<'a> {
         let (bits, unit) = (x.bitcast(self.dtype.signed()), 1 << self.fraction_bits);
         let fraction = bits & (unit - 1);
-        let significand = (fraction | unit).unless(exponent_field(x).eq(0), fraction).cast(DType::I64);
-        let down = (below - (self.precision - self.fraction_bits - 1 - place)).cast(DType::I64);
-        // A shift by a negative count gives 0.
-        let magnitude = ((significand << -down) | (significand >> down)) & ((1 << width) - 1);
+        let significand = (fraction | unit).unless(exponent_field(x).eq(0), fraction).cast(DType::U64);
+        let (aligned, least_shift) = (significand << (63 - self.fraction_bits), 64 - self.precision + place);
+        let down = below + least_shift;
+        let mut magnitude = aligned >> down.cast(DType::U64);
+        if least_shift < 0 {
+            // Whichever count is negative gives 0.
+            magnitude = magnitude | (aligned << (-down).cast(DType::U64));
+        }
+        if place + width < self.precision {
+            magnitude = magnitude & ((1 << width) - 1);
+        }
+        let magnitude = magnitude.cast(DType::I64);
         magnitude.unless(bits.lt(0), -magnitude)
     }
 
@@ -89,12 +90,20 @@ impl Format {
     fn total<'a>(&self, limbs: &[(i64, Typed<'a>)], greatest: Typed<'a>) -> Typed<'a> {
         let exponent = greatest.max(1) - (self.bias + self.precision - 1);
         let finite = Scaled { significand: nearest_double(limbs), exponent }.join().cast(self.dtype);
-        let has_both = greatest.gt(self.infinite) & limbs[0].1.ne(0);
-        finite
-            .unless(greatest.eq(self.infinite), f64::INFINITY)
-            .unless(greatest.gt(self.infinite), f64::NEG_INFINITY)
-            .unless(has_both | greatest.gt(self.infinite + 1), f64::NAN)
+        let counts = limbs[0].1;
+        let [has_positive, has_negative] =
+            [counts.cast(DType::I32), (counts >> 32).cast(DType::I32)].map(|n| n.ne(0));
+        let special = finite.like(f64::INFINITY).unless(has_negative, f64::NEG_INFINITY);
+        finite.unless(greatest.eq(self.infinite), special.unless(has_positive & has_negative, f64::NAN))
     }
+}
+
+/// What a bin that is not finite adds up instead: its positive infinities in a low word, and its negative ones in a high
+/// word. NaN counts as both.
+fn infinities(x: Typed) -> Typed {
+    let [positive, negative] =
+        [x.lt(f64::INFINITY), x.gt(f64::NEG_INFINITY)].map(|other| (!other).cast(DType::I64));
+    positive | (negative << 32)
 }
 
 /// The integer is parted into a high and a low half, each of which is exact, so only their sum is rounded.

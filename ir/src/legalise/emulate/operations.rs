@@ -86,7 +86,9 @@ pub(super) fn to_words(b: &mut Builder, held: &[Value]) -> Held {
         match dtype {
             DType::F32 => vec![x.unsigned(), word(0)],
             DType::Bool => vec![flag(x), word(0)],
-            _ if dtype.bytes() == 8 => vec![x.cast(DType::U32), (x.unsigned() >> 32).cast(DType::U32)],
+            _ if dtype.bytes() == 8 => {
+                vec![x.unsigned().cast(DType::U32), (x.unsigned() >> 32).cast(DType::U32)]
+            }
             _ if dtype.is_signed() => vec![x.cast(DType::I32).unsigned(), spread_sign(x.cast(DType::I32))],
             _ => vec![x.cast(DType::U32), word(0)],
         }

@@ -67,21 +67,33 @@ impl<'a, T: Bits> Cases<'a, T> {
     }
 }
 
+macro_rules! check_arithmetic {
+    ($cases:ident) => {
+        let [x, y, z] = &$cases.arrays;
+        $cases.check(x + y, |[x, y, _]| x + y);
+        $cases.check(x - y, |[x, y, _]| x - y);
+        $cases.check(x * y, |[x, y, _]| x * y);
+        $cases.check(x / y, |[x, y, _]| x / y);
+        $cases.check(x.mul_add(y, z), |[x, y, z]| x.mul_add(y, z));
+        $cases.check(z.sqrt(), |[.., z]| z.sqrt());
+        $cases.check((x * x).sqrt(), |[x, ..]| (x * x).sqrt());
+        $cases.check(x.floor(), |[x, ..]| x.floor());
+        $cases.check(x.ceil(), |[x, ..]| x.ceil());
+        $cases.check(x.trunc(), |[x, ..]| x.trunc());
+        $cases.check(x.round(), |[x, ..]| x.round_ties_even());
+        $cases.check(x.lt(y), |[x, y, _]| x < y);
+        $cases.check(x.le(y), |[x, y, _]| x <= y);
+    };
+}
+
+fn check_singles(cases: &Cases<f32>) {
+    check_arithmetic!(cases);
+    cases.check(cases.arrays[0].cast::<f64>(), |[x, ..]| x.into());
+}
+
 fn check_doubles(cases: &Cases<f64>) {
-    let [x, y, z] = &cases.arrays;
-    cases.check(x + y, |[x, y, _]| x + y);
-    cases.check(x - y, |[x, y, _]| x - y);
-    cases.check(x * y, |[x, y, _]| x * y);
-    cases.check(x / y, |[x, y, _]| x / y);
-    cases.check(x.mul_add(y, z), |[x, y, z]| x.mul_add(y, z));
-    cases.check(z.sqrt(), |[.., z]| z.sqrt());
-    cases.check((x * x).sqrt(), |[x, ..]| (x * x).sqrt());
-    cases.check(x.floor(), |[x, ..]| x.floor());
-    cases.check(x.ceil(), |[x, ..]| x.ceil());
-    cases.check(x.trunc(), |[x, ..]| x.trunc());
-    cases.check(x.round(), |[x, ..]| x.round_ties_even());
-    cases.check(x.lt(y), |[x, y, _]| x < y);
-    cases.check(x.le(y), |[x, y, _]| x <= y);
+    check_arithmetic!(cases);
+    let x = &cases.arrays[0];
     cases.check(x.cast::<f32>(), |[x, ..]| x as f32);
     cases.check(x.cast::<i64>(), |[x, ..]| x as i64);
     cases.check(x.cast::<u64>(), |[x, ..]| x as u64);
@@ -133,6 +145,29 @@ fn emulated_arithmetic_has_the_processors_bits() {
 #[ignore = "slow"]
 fn emulated_arithmetic_has_the_processors_bits_for_a_hundred_million_operands() {
     check_emulation(100_000_000);
+}
+
+fn check_reproducible_gpus(count: usize) {
+    let open = |name| fusewire_skip::unless_absent(Target::named(name));
+    let (targets, mut operands) = (["opencl+reproducible", "wgpu+reproducible"].map(open), Operands::new(3));
+    for (target, first) in targets.iter().flatten().cartesian_product((0..count).step_by(CHUNK)) {
+        if target.device().hardware || target.device().name.starts_with("wgpu") {
+            let cases = 0..CHUNK.min(count - first);
+            check_singles(&Cases::new(target, cases.clone().map(|_| operands.singles()).collect()));
+            check_doubles(&Cases::new(target, cases.map(|_| operands.doubles()).collect()));
+        }
+    }
+}
+
+#[test]
+fn a_reproducible_gpus_arithmetic_has_the_processors_bits() {
+    check_reproducible_gpus(300_001);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_reproducible_gpus_arithmetic_has_the_processors_bits_for_fifty_million_operands() {
+    check_reproducible_gpus(50_000_000);
 }
 
 #[test]

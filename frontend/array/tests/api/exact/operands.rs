@@ -28,6 +28,22 @@ impl Operands {
         f32::from_bits(u32::from(self.0.bool()) << 31 | exponent << 23 | self.bits() as u32 >> 9)
     }
 
+    /// As [`Operands::doubles`], and often near the subnormals.
+    pub fn singles(&mut self) -> [f32; 3] {
+        let mut any = || {
+            let single = self.single();
+            if self.0.u8(..4) == 0 { f32::from_bits(single.to_bits() & 0x8fff_ffff) } else { single }
+        };
+        let [x, y, z] = [any(), any(), any()];
+        let mut near = |to: f32, otherwise: f32| {
+            let bits = (to.to_bits() ^ u32::from(self.0.bool()) << 31)
+                .wrapping_add_signed(self.0.i32(-2..3) << self.0.u32(..28));
+            if self.0.u8(..3) == 0 { f32::from_bits(bits) } else { otherwise }
+        };
+        let y = near(x, y);
+        [x, y, near(x * y, z)]
+    }
+
     fn double(&mut self) -> u64 {
         let (middle, reach) = EXPONENTS[self.0.usize(..EXPONENTS.len())];
         let exponent = self.0.i64(middle - reach..=middle + reach).clamp(0, 2047) as u64;

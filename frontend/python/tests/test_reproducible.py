@@ -1,0 +1,44 @@
+import numpy
+import pytest
+
+import fusewire as fw
+import fusewire.numpy as np
+from conftest import present
+
+
+def program(seed, count):
+    """Small arrays take other paths than large ones on the default CPU."""
+    x = np.random.default_rng(seed).normal(size=(count, 40)).astype("float32")
+    weights = np.linspace(-1, 1, 40 * 9, dtype="float32").reshape(40, 9)
+    slope = fw.grad(lambda w: np.tanh(x @ w).var())(weights)
+    totals = np.bincount(np.arange(count * 40) % 7, weights=x.ravel())
+    results = [slope, totals, x[x > 0].sum(), x.cumsum(0), np.fft.rfft(x[0])]
+    return [numpy.asarray(result).tobytes() for result in results]
+
+
+@pytest.mark.parametrize("count", [5, 700])
+def test_a_program_has_the_same_bits_on_the_cpu_and_on_reference(count):
+    found = []
+    for name in ["reference", "cpu"]:
+        with fw.default_device(f"{name}+reproducible"):
+            found.append(program(3, count))
+    assert found[0] == found[1]
+
+
+def test_jit_changes_no_bit():
+    x = fw.asarray(numpy.random.default_rng(1).normal(size=(50, 50)), device="cpu+reproducible")
+
+    def step(x):
+        return fw.sum(x @ x / fw.sum(x * x), axis=0)
+
+    assert x.device == "cpu+reproducible"
+    assert fw.jit(step)(x).tolist() == step(x).tolist()
+
+
+def test_an_array_keeps_its_mode_on_a_gpu():
+    terms = numpy.random.default_rng(2).normal(size=9000).astype("float32")
+    on_gpu = fw.asarray(terms, device=present("opencl") + "+reproducible")
+    assert on_gpu.device == "opencl+reproducible"
+    assert float(on_gpu.sum()) == float(on_gpu.to_device("cpu+reproducible").sum())
+    with pytest.raises(ValueError, match="move one"):
+        on_gpu + fw.asarray(terms, device="opencl")
