@@ -12,6 +12,9 @@ use crate::schedule::reduce::gpu::{MAX_TRIPS, has_room_for_runs, launch_teams, t
 /// A lone work-item takes at least this many runs, even if that leaves the device partly idle.
 const MIN_LONE_RUNS: i64 = 32;
 
+/// A member takes up to this many terms if that saves a launch.
+const MAX_LAST_TERMS: i64 = 16;
+
 /// Some drivers cap the trips of all of a work-item's loops together.
 const MAX_LOOPING_RUNS: i64 = 8;
 
@@ -26,8 +29,12 @@ impl Teams {
         let (nest, assumptions) = (&item.nest, scheduler.assumptions);
         if team_size(scheduler, nest, results, count) > 1 {
             // Members' stretches lie side by side in memory, so longer ones would be read out of order.
-            let stretch =
-                Stretch::single(scheduler, item, if item.run == 1 { RUN } else { MAX_UNROLLED / RUN });
+            let [short, long] = [RUN.max(2 * item.run), MAX_LAST_TERMS]
+                .map(|terms| Stretch::single(scheduler, item, terms / item.run));
+            let one_group_takes = |stretch: Stretch| {
+                assumptions.at_most(count, group_size(scheduler.capabilities) * stretch.runs())
+            };
+            let stretch = if !one_group_takes(short) && one_group_takes(long) { long } else { short };
             let sizes = (1..=group_size(scheduler.capabilities).ilog2()).map(|level| 1 << level);
             let covers = |members: &i64| assumptions.at_most(count, members * stretch.runs());
             let members = sizes.clone().find(covers).or(sizes.last());

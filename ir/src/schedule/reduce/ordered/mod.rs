@@ -77,7 +77,7 @@ impl Stretch {
         if self.trips == 1 {
             return trip(emitter, b, 0.into());
         }
-        let trips = (count - &first).div_ceil(self.unrolled).at_most(self.trips);
+        let trips = (count - &first).at_least(0).div_ceil(self.unrolled).at_most(self.trips);
         tree::total_of_trips((emitter, b), (nest, &identities), (&trips, self.trips), &trip)
     }
 }

@@ -70,7 +70,14 @@ impl Sharing {
         let is_within = |size: &Expr, most| scheduler.assumptions.at_most(size, scheduler.grain(most));
         let by_rows = sends_rows(nest, shape);
         let per_copy = (&bins * UPDATES_PER_ELEMENT).at_least(scheduler.grain(MIN_UPDATES_PER_TASK));
-        let wanted = updates.div_floor(per_copy).at_most(MAX_TASKS);
+        let threads = i64::from(scheduler.capabilities.compute_units);
+        let mut wanted = updates.div_floor(per_copy).at_most(MAX_TASKS);
+        // Dear updates are not shared among owners, so each thread needs a copy. Integers do not show how many there were.
+        let is_exact = nest.accumulated().all(|array| !scheduler.arrays[array].ty.dtype.is_float());
+        if is_exact && !by_rows && nest.work() > MAX_OWNED_COST {
+            let affordable = updates.div_floor(bins.at_least(scheduler.grain(MIN_UPDATES_PER_TASK)));
+            wanted = wanted.at_least(affordable.at_most(threads));
+        }
         let is_copied = !scheduler.assumptions.at_most(&wanted, 1)
             && (!by_rows || is_within(&bins, MAX_COPIED_ROW_ELEMENTS));
         let copies = if is_copied { wanted.div_ceil(2) * 2 } else { 1.into() };
@@ -89,7 +96,6 @@ impl Sharing {
         } else if by_rows
             || (has_many() && nest.work() <= MAX_OWNED_COST && reaches(MIN_OWNED_ELEMENTS, &bins))
         {
-            let threads = i64::from(scheduler.capabilities.compute_units);
             let has_threads =
                 |owners: &i64| has_many() && scheduler.assumptions.at_most(&copies * *owners, threads);
             Method::Listed { by_rows, owners: [32, 16, 8, 4, 2].into_iter().find(has_threads).unwrap_or(1) }
