@@ -125,7 +125,8 @@ fn quirks(device: &Device, profile: &Profile) -> Quirks {
     quirks.lacks_mul_high = !device.capabilities.has_natively(DType::U64);
     quirks.mishandles_unsigned_casts = profile.is_swiftshader;
     quirks.lacks_narrow_types = true;
-    quirks.compiles_branches_slowly = !device.hardware;
+    quirks.mishandles_extremes = profile.is_swiftshader;
+    quirks.compiles_slowly = profile.is_swiftshader;
     quirks.floats = if profile.strict.is_some() { Floats::Incomplete } else { Floats::Loose };
     quirks.lacks_wide_shared_arrays = profile.strict.is_none();
     quirks
@@ -233,4 +234,34 @@ fn declare_shared(text: &mut Text, dialect: &Wgsl) -> usize {
         len * layout.width() * array.dtype.bytes()
     });
     sizes.sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use fusewire_ir::kernel::{Address, Builder, Source};
+    use fusewire_ir::legalise::Emulated;
+    use fusewire_ir::{Capabilities, Family, Op};
+
+    use super::*;
+
+    /// The call sites of a kernel that applies an operation to an emulated `f64` again and again.
+    fn call_sites(op: Op, times: usize, is_swiftshader: bool) -> usize {
+        let mut b = Builder::new(DType::I32, 4);
+        let at = Address::new(b.buffer(DType::F64, true), b.define(Source::LocalId));
+        let first = b.load(at);
+        let last = (0..times).fold(first, |x, _| b.apply(op, &[x, first]));
+        b.store(at, &[last]);
+        let mut capabilities = Capabilities::new(Family::Gpu);
+        capabilities.emulate(Emulated::AllWide);
+        let device = Device::new("wgpu", "a made-up GPU", false, capabilities);
+        let shader = Shader::new(&b.finish(), &device, &Profile { is_swiftshader, ..Profile::default() });
+        shader.unwrap().source.matches("= f64_").count()
+    }
+
+    #[test]
+    fn only_long_kernels_for_swiftshader_share_call_sites() {
+        assert_eq!([call_sites(Op::Mul, 5, true), call_sites(Op::Mul, 480, false)], [5, 480]);
+        assert_eq!(call_sites(Op::Mul, 480, true), 10);
+        assert!(3 * call_sites(Op::Pow, 4, true) < call_sites(Op::Pow, 4, false));
+    }
 }

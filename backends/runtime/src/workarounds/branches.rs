@@ -13,8 +13,10 @@ pub(super) fn select_for_branches(mut code: Kernel) -> Kernel {
     code
 }
 
-fn flattened(block: Block) -> Block {
-    let is_plain = |side: &Block| side.iter().all(|inst| matches!(inst, Inst::Apply { .. }));
+/// The same for the branches that stand directly in a block.
+pub(super) fn flattened(block: Block) -> Block {
+    let is_plain =
+        |side: &Block| side.iter().all(|inst| matches!(inst, Inst::Apply { .. } | Inst::Call { .. }));
     let mut flat = Block::new();
     for inst in block {
         match inst {

@@ -1,12 +1,15 @@
 //! Keeps a kernel clear of the faults of GPU drivers. docs/architecture.md lists them.
 
 mod branches;
+mod call_sites;
+mod extremes;
 mod floats;
 mod negation;
 mod unsigned_casts;
 mod wide;
 mod wide_casts;
 mod wide_shared;
+mod zero_products;
 
 use fusewire_ir::kernel::{Kernel, Subroutine};
 use fusewire_ir::legalise::{
@@ -31,14 +34,18 @@ pub struct Quirks {
     pub mishandles_wide_casts: bool,
     /// It rounds twice in a cast from `u32` to `f32`.
     pub mishandles_unsigned_casts: bool,
+    /// Its `MulAdd` of `f32` may get the sign of a zero wrong.
+    pub mishandles_zero_products: bool,
     /// It has no `MulHigh`.
     pub lacks_mul_high: bool,
     /// It has no 8- or 16-bit values, so their buffers are packed into words.
     pub lacks_narrow_types: bool,
     /// It rounds a division correctly but slowly, and a `MulAdd` once.
     pub divides_slowly: bool,
-    /// It is slow to compile many branches.
-    pub compiles_branches_slowly: bool,
+    /// It may take a loop's variable for a constant, if that goes through a `Min` or a `Max` of integers.
+    pub mishandles_extremes: bool,
+    /// It inlines every call, and is slow to compile long code or many branches.
+    pub compiles_slowly: bool,
     /// What its compiler does with floats.
     pub floats: Floats,
 }
@@ -61,7 +68,7 @@ impl Quirks {
     /// It may take more arguments, each a `u32` that a launch must set to 0.
     pub fn legalise(&self, kernel: &Kernel) -> Kernel {
         type Rewrite = fn(&Kernel) -> Kernel;
-        let rewrites: [(bool, Rewrite); 11] = [
+        let rewrites: [(bool, Rewrite); 14] = [
             (self.divides_slowly, multiply_by_reciprocals),
             (self.mishandles_wide_casts, wide_casts::split_wide_casts),
             (self.mishandles_wide_types, wide::guard_wide_types),
@@ -72,6 +79,9 @@ impl Quirks {
             (self.floats == Floats::Incomplete, floats::complete_floats),
             (self.floats == Floats::Loose, floats::harden_floats),
             (self.mishandles_unsigned_casts, unsigned_casts::split_unsigned_casts),
+            (self.mishandles_zero_products, zero_products::add_zero_products),
+            (self.mishandles_extremes, extremes::select_extremes),
+            (self.compiles_slowly, call_sites::share_call_sites),
             (true, share_rare_branches),
         ];
         let needed = rewrites.into_iter().filter_map(|(is_needed, rewrite)| is_needed.then_some(rewrite));
@@ -92,6 +102,7 @@ impl Quirks {
 
     fn code_of(&self, subroutine: &Subroutine) -> Kernel {
         let code = if self.lacks_mul_high { split_mul_high(&subroutine.code()) } else { subroutine.code() };
-        if self.compiles_branches_slowly { branches::select_for_branches(code) } else { code }
+        let code = if self.mishandles_extremes { extremes::select_extremes(&code) } else { code };
+        if self.compiles_slowly { branches::select_for_branches(code) } else { code }
     }
 }
