@@ -22,6 +22,9 @@ const RUSTICL_ADVICE: &str = "Mesa's rusticl lists a GPU only if RUSTICL_ENABLE 
 
 const AMD: &str = "AMD Accelerated Parallel Processing";
 
+/// The oldest release whose rusticl has passed the suite. That of Mesa 22 crashes in its compiler.
+const FIRST_SOUND_MESA: u32 = 25;
+
 /// A device, with what the back end alone needs to know of it.
 #[derive(Clone)]
 pub(crate) struct Found {
@@ -36,6 +39,8 @@ pub(crate) struct Found {
     pub is_discrete: bool,
     /// Whether the driver silently leaves a work-item's loops after 65,535 trips in all.
     pub cuts_loops: bool,
+    /// Whether the driver is rusticl or Clover.
+    pub is_mesa: bool,
     /// The most work-items in one range, where a launch may have more.
     pub max_range_items: Option<u32>,
     support: Support,
@@ -108,13 +113,14 @@ fn order(candidate: &Candidate) -> impl Ord + use<> {
 }
 
 /// How well the platform with this name serves its GPUs.
-fn support(platform: &str) -> Support {
+fn support(platform: &str, driver_version: &str) -> Support {
+    let major = driver_version.split('.').next().and_then(|major| major.trim().parse::<u32>().ok());
     let makers = ["NVIDIA CUDA", AMD, "Intel(R) OpenCL"];
     match platform {
         "Apple" => Support::Avoided("Apple has deprecated its OpenCL, and Metal serves the same GPU"),
         "Clover" => Support::Avoided("Mesa's Clover has only OpenCL 1.1, and cannot compile for newer GPUs"),
-        "rusticl" => {
-            Support::Avoided("Mesa's rusticl fails the conformance suite, and Vulkan serves the same GPU")
+        "rusticl" if major.is_none_or(|major| major < FIRST_SOUND_MESA) => {
+            Support::Avoided("rusticl is trusted only from Mesa 25, and Vulkan serves the same GPU")
         }
         _ if makers.iter().any(|maker| platform.starts_with(maker)) => Support::Compute,
         _ => Support::Partial,
@@ -205,8 +211,9 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
         ptx,
         is_discrete: handle.host_unified_memory().is_ok_and(|unified| !unified),
         cuts_loops,
+        is_mesa: ["rusticl", "Clover"].contains(&platform.name()?.as_str()),
         max_range_items: (platform.name()? == AMD || handle.address_bits()? == 32).then_some(u32::MAX),
-        support: support(&platform.name()?),
+        support: support(&platform.name()?, &handle.driver_version()?),
     }))
 }
 
@@ -228,9 +235,19 @@ mod tests {
         ];
         let sorted = wanted.into_iter().rev().sorted_by_key(|&(platform, hardware, is_discrete)| {
             let device = Device::new("opencl", platform, hardware, Capabilities::new(Family::Gpu));
-            order(&Candidate { device, is_discrete, support: support(platform) })
+            order(&Candidate { device, is_discrete, support: support(platform, "22.3.6") })
         });
         assert_eq!(sorted.collect_vec(), wanted);
+    }
+
+    #[test]
+    fn rusticl_is_avoided_unless_it_is_known_to_be_new() {
+        for version in ["22.3.6", "24.2.8-1ubuntu1~24.04.1", "3.0", "", "unknown"] {
+            assert!(matches!(support("rusticl", version), Support::Avoided(_)), "{version}");
+        }
+        for version in ["25.0.7-2+deb13u1", "26.1.0-devel (git-0123abc)"] {
+            assert_eq!(support("rusticl", version), Support::Partial, "{version}");
+        }
     }
 
     #[test]

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use fusewire_ir::kernel::{self, Address, AtomicOp, Inst, Kernel, Memory, Source, TileProduct, Value, walk};
 use fusewire_ir::{DType, Op, Scalar};
-use fusewire_runtime::Quirks;
 use fusewire_runtime::source::{Dialect, Name, Text, infix, position};
+use fusewire_runtime::{Floats, Quirks};
 use itertools::Itertools;
 
 use crate::cut_loops;
@@ -61,6 +61,9 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> EntryPoint {
     let (mut quirks, ptx) = (Quirks::default(), found.ptx);
     quirks.emulated = found.device.capabilities.emulated;
     quirks.loses_negations = true;
+    if found.is_mesa {
+        (quirks.mishandles_zero_products, quirks.floats) = (true, Floats::Incomplete);
+    }
     quirks.divides_slowly = found.rounds_correctly;
     let split = kernel.scalars.iter().filter(|&&dtype| quirks.emulated.includes(dtype)).count();
     let passed = kernel.buffers.len() + kernel.scalars.len() + split;
@@ -68,6 +71,7 @@ pub(crate) fn function(kernel: &Kernel, found: &Found) -> EntryPoint {
     let dialect = OpenClC {
         kernel,
         ptx,
+        misjoins_bytes: found.is_mesa,
         reciprocal_roots: if ptx >= Ptx::Basic { reciprocal_roots(kernel) } else { HashMap::new() },
         constants: if ptx >= Ptx::Basic { long_constants(kernel) } else { Vec::new() },
         inlines: kernel.calls().len() <= MAX_INLINED_CALLS,
@@ -243,9 +247,28 @@ fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
     })
 }
 
+/// Where two paths join, and one brings a constant and the other a byte that was widened to an `int`, Mesa narrows the
+/// constant to 16 bits, and LLVM then crashes. So no `?:` has a byte for a side, and widening is hidden by a zero.
+fn around_byte_joins(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
+    let is_byte = |dtype| matches!(dtype, DType::I8 | DType::U8);
+    let a = args[0];
+    Some(match op {
+        Op::Select if is_byte(dtype) => format!("select({}, {}, (uchar){a})", args[2], args[1]),
+        Op::Cast(to) if is_byte(to) && dtype.is_float() => {
+            format!("convert_{}_sat(isnan({a}) ? 0 : {a})", stored(to))
+        }
+        Op::Cast(to) if is_byte(dtype) && to.is_integer() && to.bytes() >= 4 => {
+            format!("({0}){a} ^ ({0})get_group_id(1)", stored(to))
+        }
+        _ => return None,
+    })
+}
+
 struct OpenClC<'a> {
     kernel: &'a Kernel,
     ptx: Ptx,
+    /// Whether it needs [`around_byte_joins`].
+    misjoins_bytes: bool,
     reciprocal_roots: HashMap<[Value; 2], Value>,
     /// Those that are passed as arguments.
     constants: Vec<Scalar>,
@@ -358,6 +381,9 @@ impl Dialect for OpenClC<'_> {
         }
         if let Some(function) = self.ampere_function(op, dtype) {
             return format!("{function}({})", args.iter().format(", "));
+        }
+        if let Some(safe) = around_byte_joins(op, dtype, args).filter(|_| self.misjoins_bytes) {
+            return safe;
         }
         let particular = match dtype {
             DType::Bool => None,
