@@ -7,23 +7,50 @@ use std::{env, fs};
 
 use crate::{Result, once, run};
 
+const ARCHIVE: &str =
+    "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian";
+
 /// Unpacks the packages, and those that they need and the system lacks, in `target/NAME`. It needs no root.
 pub fn unpacked(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    once(name, &packages.join(" "), |root| {
-        let apt = root.join("apt");
-        fs::create_dir_all(apt.join("lists/partial"))?;
-        fs::create_dir_all(apt.join("archives/partial"))?;
-        run(apt_apart(&apt).arg("update"))?;
-        let download = ["install", "--download-only", "--reinstall", "--no-install-recommends"];
-        run(apt_apart(&apt).args(download).args(packages))?;
-        for entry in fs::read_dir(apt.join("archives"))? {
-            let archive = entry?.path();
-            if archive.extension().is_some_and(|extension| extension == "deb") {
-                run(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(root))?;
-            }
-        }
-        Ok(fs::remove_dir_all(apt)?)
+    once(name, &packages.join(" "), |root| unpack(root, packages, &[]))
+}
+
+/// The same from another release, with all that they need, down to its C library. See [`under_loader`].
+pub fn unpacked_from(release: &str, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    once(name, &format!("{release}: {}", packages.join(" ")), |root| {
+        let [sources, parts, status] =
+            ["sources.list", "parts", "status"].map(|it| root.join("apt").join(it));
+        fs::create_dir_all(&parts)?;
+        fs::write(&sources, format!("deb {ARCHIVE} {release} main\n"))?;
+        fs::write(&status, "")?;
+        let settings = [("Etc::SourceList", sources), ("Etc::SourceParts", parts), ("State::status", status)];
+        unpack(root, packages, &settings.map(|(key, path)| format!("-oDir::{key}={}", path.display())))
     })
+}
+
+/// Starts a program with the libraries of another release. A C library works only with its own loader, so the programs
+/// that this one starts have the system's.
+pub fn under_loader(root: &Path, program: &Path) -> Command {
+    let loader = if cfg!(target_arch = "aarch64") { "ld-linux-aarch64.so.1" } else { "ld-linux-x86-64.so.2" };
+    let mut command = Command::new(libraries(root).join(loader));
+    command.arg("--library-path").arg(libraries(root)).arg(program);
+    command
+}
+
+fn unpack(root: &Path, packages: &[&str], options: &[String]) -> Result {
+    let apt = root.join("apt");
+    fs::create_dir_all(apt.join("lists/partial"))?;
+    fs::create_dir_all(apt.join("archives/partial"))?;
+    run(apt_apart(&apt).args(options).arg("update"))?;
+    let download = ["install", "--download-only", "--reinstall", "--no-install-recommends"];
+    run(apt_apart(&apt).args(options).args(download).args(packages))?;
+    for entry in fs::read_dir(apt.join("archives"))? {
+        let archive = entry?.path();
+        if archive.extension().is_some_and(|extension| extension == "deb") {
+            run(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(root))?;
+        }
+    }
+    Ok(fs::remove_dir_all(apt)?)
 }
 
 fn apt_apart(folder: &Path) -> Command {

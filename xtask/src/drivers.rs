@@ -1,37 +1,53 @@
 //! Software drivers that lack what many real GPUs lack. Each is named by the environment, in place of the
 //! system's drivers for its API, so no other process sees it.
 
+use std::env;
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
-use crate::{Result, debian, run};
+use crate::{NO_DISK_CACHE, Result, binary, build, debian, run};
 
 /// Vulkan with no 64-bit types, few buffers, and subgroups of 4.
 pub fn swiftshader(arguments: &[OsString]) -> Result {
     let root = debian::unpacked("swiftshader", &["chromium-common"])?;
     let manifest = root.join("usr/lib/chromium/vk_swiftshader_icd.json");
-    let mut task = task("wgpu", arguments)?;
+    let mut task = task(arguments)?;
     // Older loaders know only the second name.
     run(task.env("VK_DRIVER_FILES", &manifest).env("VK_ICD_FILENAMES", &manifest))
 }
 
-/// OpenCL's embedded profile, with no `f64`, subnormals or exact division.
+/// OpenCL's embedded profile, with no `f64`, subnormals or exact division. It is Debian 13's, of Mesa 25.
 pub fn rusticl(arguments: &[OsString]) -> Result {
-    // rusticl reads its built-in functions and clang's headers from fixed paths. Neither is a driver.
-    debian::install(&["libclc-15", "libclang-common-15-dev"])?;
-    let root = debian::unpacked("rusticl", &["mesa-opencl-icd"])?;
-    let vendors = root.join("vendors");
-    fs::create_dir_all(&vendors)?;
+    // rusticl reads its built-in functions from a fixed path. They are SPIR-V, which any release can use.
+    if !Path::new("/usr/lib/clc/spirv64-mesa3d-.spv").exists() {
+        debian::install(&["libclc-15"])?;
+    }
+    let root = debian::unpacked_from("trixie", "rusticl", &["mesa-opencl-icd"])?;
+    // It looks for clang's headers in `../lib/clang` from clang's library, which Debian keeps one folder deeper.
+    if !root.join("usr/lib/lib").exists() {
+        run(Command::new("ln").args(["--symbolic", "."]).arg(root.join("usr/lib/lib")))?;
+    }
+    let mut command = match arguments {
+        [first, program, rest @ ..] if first == "run" => {
+            let mut command = debian::under_loader(&root, Path::new(program));
+            command.args(rest);
+            command
+        }
+        _ => {
+            run(&mut build(&["fusewire-conformance"]))?;
+            let mut suite = debian::under_loader(&root, &binary("debug", "fusewire-conformance")?);
+            suite.args(["--target", "opencl"]).args(arguments).envs(NO_DISK_CACHE);
+            suite
+        }
+    };
     // The package also has Clover, which is left out.
-    fs::copy(root.join("etc/OpenCL/vendors/rusticl.icd"), vendors.join("rusticl.icd"))?;
-    let mut task = task("opencl", arguments)?;
-    task.env("OCL_ICD_VENDORS", vendors).env_remove("OCL_ICD_FILENAMES");
-    run(task.env("LD_LIBRARY_PATH", debian::library_path(&root)?).env("RUSTICL_ENABLE", "llvmpipe"))
+    command.env("OCL_ICD_VENDORS", root.join("etc/OpenCL/vendors/rusticl.icd"));
+    run(command.env_remove("OCL_ICD_FILENAMES").env("RUSTICL_ENABLE", "llvmpipe"))
 }
 
-/// The task or the program that the arguments name, or else the suite on `target`.
-fn task(target: &str, arguments: &[OsString]) -> Result<Command> {
+/// The task or the program that the arguments name, or else the suite on `wgpu`.
+fn task(arguments: &[OsString]) -> Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     match arguments {
         [first, program, rest @ ..] if first == "run" => {
@@ -39,7 +55,7 @@ fn task(target: &str, arguments: &[OsString]) -> Result<Command> {
             command.args(rest)
         }
         [first, ..] if !first.as_encoded_bytes().starts_with(b"-") => command.args(arguments),
-        _ => command.args(["conformance", "--target", target]).args(arguments),
+        _ => command.args(["conformance", "--target", "wgpu"]).args(arguments),
     };
     Ok(command)
 }
