@@ -9,7 +9,8 @@ mod fuzz;
 mod mpi;
 mod python;
 mod systems;
-mod windows;
+mod wheel;
+mod wine;
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -28,12 +29,14 @@ usage: cargo xtask TASK [ARGUMENT]...
   mpi [TASK]   test the target `mpi` under mpirun; `mpi help` lists the longer tasks
   bench        time the workloads; --help lists its options
   dist         gather stripped release binaries in target/dist
+  wheel        build a portable wheel in target/wheels, and try it; arguments go to `maturin build`
 
 On other platforms, which they set up on Debian. Options alone go to `conformance`.
 
   swiftshader  with SwiftShader as the only Vulkan driver: the suite, another task, or `run PROGRAM`
   rusticl      the same, with rusticl as the only OpenCL driver
   arm          under qemu: the suite on `multicore`, or `test`
+  wine         for Windows, under Wine: the suite, `test`, or `command ARGUMENT...`
   dx12         the suite on wgpu's DX12 back end, under Wine
   shaders      translate the suite's shaders to HLSL and MSL
   systems      run clippy for Windows and macOS";
@@ -62,9 +65,11 @@ fn main() -> ExitCode {
         Some("arm") => arm::task(&arguments),
         Some("shaders") if arguments.is_empty() => shaders(),
         Some("systems") if arguments.is_empty() => systems::check(),
-        Some("dx12") => windows::dx12(&arguments),
+        Some("wine") => wine::task(&arguments),
+        Some("dx12") => wine::dx12(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
+        Some("wheel") => wheel::task(&arguments),
         Some("help" | "--help" | "-h") => {
             println!("{USAGE}");
             Ok(())
