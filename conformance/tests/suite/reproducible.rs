@@ -51,10 +51,10 @@ fn a_team_keeps_the_order_of_rows_that_it_holds() {
 
 #[test]
 fn the_idle_work_items_of_a_long_sum_of_columns_make_no_trips() {
+    let cpu = open("cpu+reproducible").unwrap();
     let gpu = Target::open("checked:gpu+reproducible").unwrap();
     let sums = Array::<i32>::positions([42_001, 50], 0).cast::<f32>().sqrt().sum(0);
     let explained = gpu.explain(&sums).unwrap().to_string();
     assert!(explained.contains("trips: 32"), "it must be a loop of loops: {explained}");
-    let cpu = open("cpu+reproducible").unwrap();
     assert_eq!(gpu.eval(&sums).unwrap().to_vec(), cpu.eval(&sums).unwrap().to_vec());
 }

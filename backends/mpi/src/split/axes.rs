@@ -44,6 +44,8 @@ struct Facts {
     natural: Option<Natural>,
     /// Whether it is a reduction that gives a rank's total for a scan.
     ends_scan: bool,
+    /// Whether a rank that needs others' elements must be sent them, since it would need far more to compute them.
+    is_sent: bool,
 }
 
 /// A graph in which only the nodes with a role need ranks to work together. It is not valid IR.
@@ -96,6 +98,14 @@ impl<'a> Axes<'a> {
         self.facts[value.index()].ends_scan
     }
 
+    pub fn is_sent(&self, value: Value) -> bool {
+        self.facts[value.index()].is_sent
+    }
+
+    pub fn send(&mut self, value: Value) {
+        self.facts[value.index()].is_sent = true;
+    }
+
     /// `None` for what every rank that needs it computes whole.
     pub fn natural(&self, value: Value) -> Option<Natural> {
         let ty = self.graph.type_of(value);
@@ -113,7 +123,7 @@ impl<'a> Axes<'a> {
 
     pub fn add(&mut self, node: Node, operands: &[Value], role: Role) -> Vec<Value> {
         let (results, first) = (node.types.len(), self.graph.add_node(node, operands));
-        self.facts.push(Facts { origin: self.origin, role, natural: None, ends_scan: false });
+        self.facts.push(Facts { origin: self.origin, role, natural: None, ends_scan: false, is_sent: false });
         if self.splitter.ranks > 1 && bytes_of(self.graph.type_of(first)) > 0 {
             self.facts[first.index()].natural = self.find_natural(first, operands);
         }

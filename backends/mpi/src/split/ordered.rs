@@ -43,6 +43,8 @@ impl Axes<'_> {
             let operands = graph.operands(value).iter().map(|&old| rename(&renamed, old)).collect_vec();
             renamed.push(self.add(node.clone(), &operands, Role::Plain));
         }
+        let totals = graph.nodes().find(|(_, node)| matches!(node.operation, Operation::Reduce { .. }));
+        self.send(rename(&renamed, totals.expect("each block is totalled first").0));
         results.into_iter().map(|result| rename(&renamed, result)).collect()
     }
 

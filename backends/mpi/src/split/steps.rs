@@ -163,12 +163,14 @@ impl Axes<'_> {
 
     /// Whether a node that is wanted along this axis should be computed along its natural one, and then exchanged.
     fn is_better_sent(&self, value: Value, axis: Option<usize>) -> bool {
-        let Some(natural) = self.natural(value).filter(|natural| axis != Some(natural.axis)) else {
+        let Some(natural) =
+            self.natural(value).filter(|natural| axis != Some(natural.axis) || self.is_sent(value))
+        else {
             return false;
         };
         let bytes = |value| bytes_of(self.graph.type_of(value));
         match self.graph.node(value).operation {
-            _ if axis.is_some_and(|axis| !self.can_cut(value, axis)) => true,
+            _ if self.is_sent(value) || axis.is_some_and(|axis| !self.can_cut(value, axis)) => true,
             Operation::View(_) if 2 * bytes(value) > bytes(self.graph.operands(value)[0]) => false,
             _ => !self.is_large(value) || bytes(value) <= natural.source_bytes,
         }

@@ -53,11 +53,12 @@ fn reproducible_totals_send_their_blocks_totals_and_not_their_terms() {
         let wanted = local.reproducible().unwrap().eval(&total).unwrap().to_vec().unwrap();
         let found = on_ranks(3, 1000, |job| {
             let target = across(job, &local).reproducible().unwrap();
-            (target.eval(&total).unwrap().to_vec().unwrap(), job.traffic())
+            let explained = target.explain(&total).unwrap().to_string();
+            (target.eval(&total).unwrap().to_vec().unwrap(), job.traffic(), explained)
         });
-        for (elements, traffic) in found {
+        for (elements, traffic, explained) in found {
             assert_eq!(elements, wanted);
-            assert!(traffic.bytes < TERMS as u64, "{traffic:?}");
+            assert!(traffic.bytes < TERMS as u64, "{traffic:?}\n{explained}");
         }
     }
 }
