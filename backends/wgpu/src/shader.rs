@@ -240,7 +240,7 @@ fn declare_shared(text: &mut Text, dialect: &Wgsl) -> usize {
 mod tests {
     use fusewire_ir::kernel::{Address, Builder, Source};
     use fusewire_ir::legalise::Emulated;
-    use fusewire_ir::{Capabilities, Family, Op};
+    use fusewire_ir::{Capabilities, Family, Maths, Op};
 
     use super::*;
 
@@ -262,6 +262,7 @@ mod tests {
     fn only_long_kernels_for_swiftshader_share_call_sites() {
         assert_eq!([call_sites(Op::Mul, 5, true), call_sites(Op::Mul, 480, false)], [5, 480]);
         assert_eq!(call_sites(Op::Mul, 480, true), 10);
-        assert!(3 * call_sites(Op::Pow, 4, true) < call_sites(Op::Pow, 4, false));
+        let pow = Op::Maths(Maths::Pow);
+        assert!(3 * call_sites(pow, 4, true) < call_sites(pow, 4, false));
     }
 }
