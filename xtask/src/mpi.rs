@@ -24,6 +24,14 @@ const SPLIT_BYTES: [(usize, &str); 4] = [(1, "1"), (2, "1"), (3, "100"), (4, "1"
 /// Seconds after which a job is taken to hang.
 const PATIENCE: &str = "3600";
 
+/// The feature makes a second copy of these packages, and the tests spend less time in them than optimising takes.
+const QUICK_BUILD: [&str; 4] = [
+    "--features=mpi",
+    "--config=profile.dev.package.fusewire.opt-level=0",
+    "--config=profile.dev.package.fusewire-cli.opt-level=0",
+    "--config=profile.dev.package.fusewire-filter.opt-level=0",
+];
+
 const SHORT_RUN: [&str; 4] = ["--target=mpi", "--seed=3", "--cases=120", "--small"];
 
 pub fn task(arguments: &[OsString]) -> Result {
@@ -59,14 +67,13 @@ fn cores() -> usize {
 }
 
 fn test(arguments: &[OsString]) -> Result {
-    run(&mut cargo(&["build", "--workspace", "--features=mpi", "--example=ranks"]))?;
-    let mut tests =
-        cargo(&["test", "--workspace", "--features=mpi", "--test=cli", "--", "mpi::", "--test-threads=1"]);
-    run(tests.envs(NO_DISK_CACHE).args(arguments))
+    run(cargo(&["build", "--workspace", "--example=ranks"]).args(QUICK_BUILD))?;
+    let mut tests = cargo(&["test", "--workspace", "--test=cli"]);
+    run(tests.args(QUICK_BUILD).args(["--", "mpi::", "--test-threads=1"]).envs(NO_DISK_CACHE).args(arguments))
 }
 
 fn conformance(arguments: &[OsString]) -> Result {
-    run(build(&["fusewire-conformance"]).arg("--features=mpi"))?;
+    run(build(&["fusewire-conformance"]).args(QUICK_BUILD))?;
     let suite = binary("debug", "fusewire-conformance")?;
     SPLIT_BYTES.into_iter().try_for_each(|(ranks, bytes)| {
         run(mpirun(ranks).env("FUSEWIRE_MPI_SPLIT_BYTES", bytes).arg(&suite).args(arguments))
