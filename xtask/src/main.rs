@@ -1,6 +1,7 @@
 //! Fusewire's development tasks.
 
 mod arm;
+mod beside;
 mod conda;
 mod cross;
 mod debian;
@@ -32,7 +33,7 @@ usage: cargo xtask TASK [ARGUMENT]...
 On other platforms, which they set up on Debian. Options alone go to `conformance`.
 
   swiftshader  with SwiftShader as the only Vulkan driver: the suite, another task, or `run PROGRAM`
-  rusticl      the same, with rusticl as the only OpenCL driver
+  rusticl      with rusticl as the only OpenCL driver: the suite, or `run PATH`
   arm          under qemu: the suite on `multicore`, or `test`
   dx12         the suite on wgpu's DX12 back end, under Wine
   shaders      translate the suite's shaders to HLSL and MSL
@@ -75,8 +76,15 @@ fn main() -> ExitCode {
 }
 
 fn test(arguments: &[OsString]) -> Result {
-    let rust = run(cargo(&["test", "--workspace", "--no-fail-fast"]).envs(NO_DISK_CACHE).args(arguments));
-    if arguments.iter().all(|argument| argument == "--locked") { rust.and(python::test(&[])) } else { rust }
+    let mut rust = cargo(&["test", "--workspace", "--no-fail-fast"]);
+    rust.envs(NO_DISK_CACHE).args(arguments);
+    if arguments.iter().any(|argument| argument != "--locked") {
+        return run(&mut rust);
+    }
+    // Most of Python's tests, and the last of each Rust program's, leave all but one core idle.
+    let mut python = Command::new(env::current_exe()?);
+    python.arg("python");
+    beside::run_both(&mut rust, python)
 }
 
 /// Builds with the tests' profile, so that it shares their work.
