@@ -1,5 +1,6 @@
 //! What each scalar operation means, in Rust's own types. It is written apart from the compiler's constant
-//! folder, so that each checks the other.
+//! folder, so that each checks the other. It takes no rounded function from the system's C library: MinGW's `pow` and
+//! `fma` are both inexact.
 
 use fusewire_ir::index::IndexOp;
 use fusewire_ir::{DType, Maths, Op, Scalar};
@@ -153,7 +154,7 @@ macro_rules! floats {
                 Op::Rem => a % b,
                 Op::FloorDiv => divmod().0,
                 Op::FloorMod => divmod().1,
-                Op::MulAdd => a.mul_add(b, arg(2)),
+                Op::MulAdd => libm::Libm::<$float>::fma(a, b, arg(2)),
                 Op::Min => if a.is_nan() || a < b || (a == b && a.is_sign_negative()) { a } else { b },
                 Op::Max => if a.is_nan() || a > b || (a == b && a.is_sign_positive()) { a } else { b },
                 _ => return compare(op, a, b),
@@ -188,9 +189,66 @@ fn maths(function: Maths, a: f64, b: f64) -> f64 {
         Maths::Acosh => libm::acosh(a),
         Maths::Atanh => libm::atanh(a),
         Maths::Erf => libm::erf(a),
-        // libm's is hundreds of ULP out for exponents past 2^31.
-        Maths::Pow => a.powf(b),
+        Maths::Pow => power(a, b),
         Maths::Atan2 => libm::atan2(a, b),
         other => unreachable!("{other:?} is not a maths function"),
+    }
+}
+
+/// libm's is hundreds of ULP out for exponents past 2^31. Only a base near 1 or -1 then has a power within range.
+fn power(base: f64, exponent: f64) -> f64 {
+    let (rough, excess) = (libm::pow(base, exponent), base.abs() - 1.0);
+    if exponent.abs() < 2e9 || excess == 0.0 || rough == 0.0 || !rough.is_finite() || !exponent.is_finite() {
+        return rough;
+    }
+    // The power's logarithm, in two parts, from the series of `log1p`.
+    let first = exponent * excess;
+    let rest = first * excess * (excess * (1.0 / 3.0 - excess / 4.0) - 0.5);
+    let head = first + rest;
+    let tail = (first - head) + rest + libm::fma(exponent, excess, -first);
+    let size = libm::exp(head).min(f64::MAX);
+    libm::fma(size, tail, size).copysign(rough)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The powers are from 80-digit decimal arithmetic.
+    #[test]
+    fn powers_are_within_an_ulp_on_every_system() {
+        for [base, exponent, exact] in [
+            [30.92805158922012, 30.92805158922012, 1.2407974606394286e46],
+            [28.858948658750435, 28.858948658750435, 1.3872672605628596e42],
+            [4294966940.0, -7.4, 5.201125020822869e-72],
+            [1.000000238418579, 2900000000.0, 1.893201049445241e300],
+            [0.9999998807907104, 5000000000.0, 1.3813424337570744e-259],
+            [1.000000000003, -230000000000000.0, 2.1495462139127743e-300],
+            [0.9999999999999999, 6e18, 5.0322248034881087e-290],
+            [-1.0000000009313226, 549755813889.0, -2.284413044020706e222],
+            [1.000000238418579, 2000000000.0, 1.2238322327482208e207],
+        ] {
+            let got = apply(Op::Maths(Maths::Pow), &[base, exponent].map(Scalar::from));
+            assert!(got.bits().abs_diff(f64::to_bits(exact)) <= 1, "{base} to the {exponent} is {got:?}");
+        }
+        for [base, exponent, exact] in [[-1.0, 1e300, 1.0], [0.5, 1e10, 0.0], [2.0, 1e10, f64::INFINITY]] {
+            assert_eq!(power(base, exponent), exact);
+        }
+    }
+
+    #[test]
+    fn a_multiply_add_rounds_once_here_and_in_the_folder() {
+        for (dtype, digits) in [(DType::F32, 24), (DType::F64, 53)] {
+            let whole = |k: u64| i128::from(k.pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - digits));
+            let rounded =
+                |n: i128| if dtype == DType::F32 { Scalar::from(n as f32) } else { (n as f64).into() };
+            for k in 1..1000 {
+                let (a, b) = (whole(k), whole(k + 1000));
+                for c in [whole(k + 2000) << digits, -(rounded(a * b).to_float() as i128)] {
+                    let (operands, exact) = ([a, b, c].map(rounded), rounded(a * b + c));
+                    assert_eq!([apply(Op::MulAdd, &operands), Op::MulAdd.evaluate(&operands)], [exact; 2]);
+                }
+            }
+        }
     }
 }

@@ -151,7 +151,7 @@ fn is_exact_product(a: f64, b: f64, product: Interval) -> bool {
     let rounded = product.any_value().to_float();
     let special = |value: f64| value == 0.0 || value.is_infinite();
     // Too near to zero, the residual itself underflows.
-    special(a) || special(b) || (rounded.abs() > 1e-280 && a.mul_add(b, -rounded) == 0.0)
+    special(a) || special(b) || (rounded.abs() > 1e-280 && libm::fma(a, b, -rounded) == 0.0)
 }
 
 /// The floats with the sign of `truth` that are within `ulps` of it.

@@ -84,7 +84,8 @@ macro_rules! float_operations {
                 Op::Mul => a * b,
                 Op::Div => a / b,
                 Op::Rem => a % b,
-                Op::MulAdd => a.mul_add(b, c),
+                // MinGW's `fma` rounds more than once.
+                Op::MulAdd => libm::Libm::<$float>::fma(a, b, c),
                 Op::Min | Op::Max if a.is_nan() || b.is_nan() => $float::NAN,
                 Op::Min => std::cmp::min_by(a, b, $float::total_cmp),
                 Op::Max => std::cmp::max_by(a, b, $float::total_cmp),

@@ -133,25 +133,26 @@ impl Drop for CodeMemory {
     }
 }
 
-/// The functions that Cranelift calls on a processor with no instruction for them.
+/// The functions that Cranelift calls on a processor with no instruction for them. They are not the system's, since
+/// MinGW's `fma` rounds more than once.
 fn library_function(name: &str) -> Option<*const u8> {
     macro_rules! functions {
         ($($name:literal => $method:ident($($arg:ident),+)),+) => {
             match name {$(
                 $name => {
-                    extern "C" fn double($($arg: f64),+) -> f64 { f64::$method($($arg),+) }
+                    extern "C" fn double($($arg: f64),+) -> f64 { libm::Libm::<f64>::$method($($arg),+) }
                     Some(double as *const u8)
                 }
                 concat!($name, "f") => {
-                    extern "C" fn single($($arg: f32),+) -> f32 { f32::$method($($arg),+) }
+                    extern "C" fn single($($arg: f32),+) -> f32 { libm::Libm::<f32>::$method($($arg),+) }
                     Some(single as *const u8)
                 }
             )+ _ => None }
         };
     }
     functions!(
-        "fma" => mul_add(a, b, c), "floor" => floor(a), "ceil" => ceil(a), "trunc" => trunc(a),
-        "nearbyint" => round_ties_even(a)
+        "fma" => fma(a, b, c), "floor" => floor(a), "ceil" => ceil(a), "trunc" => trunc(a),
+        "nearbyint" => rint(a)
     )
 }
 
