@@ -9,7 +9,7 @@ mod fuzz;
 mod mpi;
 mod python;
 mod systems;
-mod windows;
+mod wine;
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -34,6 +34,7 @@ On other platforms, which they set up on Debian. Options alone go to `conformanc
   swiftshader  with SwiftShader as the only Vulkan driver: the suite, another task, or `run PROGRAM`
   rusticl      the same, with rusticl as the only OpenCL driver
   arm          under qemu: the suite on `multicore`, or `test`
+  wine         for Windows, under Wine: the suite, `test`, or `command ARGUMENT...`
   dx12         the suite on wgpu's DX12 back end, under Wine
   shaders      translate the suite's shaders to HLSL and MSL
   systems      run clippy for Windows and macOS";
@@ -62,7 +63,8 @@ fn main() -> ExitCode {
         Some("arm") => arm::task(&arguments),
         Some("shaders") if arguments.is_empty() => shaders(),
         Some("systems") if arguments.is_empty() => systems::check(),
-        Some("dx12") => windows::dx12(&arguments),
+        Some("wine") => wine::task(&arguments),
+        Some("dx12") => wine::dx12(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
         Some("help" | "--help" | "-h") => {

@@ -1,20 +1,11 @@
 #!/usr/bin/env bash
-# usage: setup.sh FOLDER [PART]...
-# Gathers in FOLDER what it takes to build for Windows and to run Direct3D 12 programs on Debian, as root.
-# Each part is made once. Only the cross-compiler and Xvfb are installed on the system.
+# usage: setup.sh FOLDER
+# Gathers in FOLDER what it takes to run Windows programs on Debian, with Direct3D 12.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 folder=$(realpath -m "$1")
-shift
-triple=x86_64-pc-windows-gnu
 root=$folder/root
 wine=$root/usr/lib/x86_64-linux-gnu/wine
-
-tools() {
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=600 --no-install-recommends \
-        gcc-mingw-w64-x86-64-win32 xvfb xauth unzip
-}
 
 # Wine takes a DLL for one of its own, and looks for its Unix half, by this mark in the DOS header.
 mark_as_builtin() {
@@ -62,34 +53,6 @@ dxc() {
     rm "$folder"/dxc/*.whl
 }
 
-# Rust's standard library for Windows: the toolchain's if it has one, else built from conda-forge's source.
-std() {
-    local installed libraries=$folder/sysroot/lib/rustlib/$triple/lib
-    installed=$(rustc --print target-libdir --target $triple)
-    if [[ -d $installed ]]; then
-        ln -sfn "$(rustc --print sysroot)" "$folder/sysroot"
-        return
-    fi
-    micromamba create --yes --quiet --no-deps --root-prefix "$folder/std/mamba" --prefix "$folder/std/source" \
-        --channel conda-forge "rust-src=$(rustc --version | cut -d ' ' -f 2)"
-    local source=$folder/std/source/lib/rustlib/src/rust/library
-    RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zforce-unstable-if-unmarked -Cdebug-assertions=off -Cdebuginfo=0 -Awarnings' \
-        CARGO_INCREMENTAL=0 cargo build --locked --manifest-path "$source/sysroot/Cargo.toml" \
-        --features backtrace,panic-unwind --target $triple --target-dir "$folder/std/build"
-    mkdir -p "$libraries"
-    cp "$folder/std/build/$triple/debug/deps"/*.{rlib,rmeta} "$libraries"
-    for object in rsbegin rsend; do
-        RUSTC_BOOTSTRAP=1 rustc -Awarnings --target $triple --emit obj "$source/rtstartup/$object.rs" \
-            -o "$libraries/$object.o"
-    done
-    rm -r "$folder/std"
-}
-
-mkdir -p "$folder/done"
-(($#)) || set -- tools packages bridge dxc std
-for part; do
-    [[ -e $folder/done/$part ]] && continue
-    echo "setting up DX12: $part" >&2
-    "$part"
-    touch "$folder/done/$part"
-done
+packages
+bridge
+dxc
