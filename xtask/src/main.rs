@@ -10,7 +10,6 @@ mod fuzz;
 mod mpi;
 mod python;
 mod systems;
-mod wheel;
 mod wine;
 
 use std::error::Error;
@@ -30,7 +29,6 @@ usage: cargo xtask TASK [ARGUMENT]...
   mpi [TASK]   test the target `mpi` under mpirun; `mpi help` lists the longer tasks
   bench        time the workloads; --help lists its options
   dist         gather stripped release binaries in target/dist
-  wheel        build a portable wheel in target/wheels, and try it; arguments go to `maturin build`
 
 On other platforms, which they set up on Debian. Options alone go to `conformance`.
 
@@ -70,7 +68,6 @@ fn main() -> ExitCode {
         Some("dx12") => wine::dx12(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
-        Some("wheel") => wheel::task(&arguments),
         Some("help" | "--help" | "-h") => {
             println!("{USAGE}");
             Ok(())

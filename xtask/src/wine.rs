@@ -21,7 +21,7 @@ pub fn dx12(arguments: &[OsString]) -> Result {
     run(program("fusewire-conformance")?.env("FUSEWIRE_TEST_VKD3D", "1").arg("--target=dx12").args(arguments))
 }
 
-/// The command's tests, and the CPU back end's.
+/// The command's tests, and the selected libraries' own.
 fn test(arguments: &[OsString]) -> Result {
     let wine = set_up()?;
     let mut tests = cargo_for_windows("test")?;
@@ -51,6 +51,11 @@ fn script(name: &str) -> PathBuf {
 
 fn cargo_for_windows(verb: &str) -> Result<Command> {
     let mut command = cross::build(verb, TRIPLE, "x86_64-w64-mingw32-gcc")?;
-    command.args(["--package=fusewire-cli", "--package=fusewire-conformance", "--package=fusewire-cpu"]);
+    command.args(
+        ["cli", "conformance", "cpu", "reference", "runtime"]
+            .map(|name| format!("--package=fusewire-{name}")),
+    );
+    // It holds the image formats' generic code, which is slow to optimise.
+    command.arg("--config=profile.dev.package.fusewire-cli.opt-level=0");
     Ok(command)
 }
