@@ -172,6 +172,8 @@ fn place_with(
             hazards.must_store(value, demands.keys().map(|(stage, _)| placer.drafts[*stage].node))
         }) {
             Some(Reason::Overwritten)
+        } else if placer.relieves(value, &demands) {
+            None
         } else {
             let Work { shared, longest } = work[value.index()];
             let stages = demands.keys().map(|(stage, _)| stage).unique().count();
@@ -375,10 +377,41 @@ impl Placer<'_> {
         near && rows != tiles
     }
 
+    /// Whether a loop uses more arrays than a kernel can bind, and absorbing the node adds to no stage's. It must then be
+    /// computed again, whatever that costs, since several of those arrays may come from one.
+    fn relieves(&self, value: Value, demands: &Demands) -> bool {
+        let drafts = || demands.keys().map(|(stage, _)| &self.drafts[*stage]);
+        matches!(self.reader.graph.node(value).operation, Operation::Map(_) | Operation::View(_))
+            && drafts().any(|draft| draft.buffers.len() > self.capabilities.max_buffers)
+            && drafts()
+                .all(|draft| self.new_buffers(value, draft) <= 1 && self.has_room_for_scalars(value, draft))
+    }
+
+    fn is_array(&self, value: Value) -> bool {
+        let generated =
+            matches!(self.reader.graph.node(value).operation, Operation::Const(_) | Operation::Position(_));
+        !generated && self.host.slot(value).is_none()
+    }
+
+    /// The operands of a node that a stage does not read yet.
+    fn new_buffers(&self, value: Value, draft: &Draft) -> usize {
+        let operands = self.reader.graph.operands(value);
+        operands
+            .iter()
+            .filter(|&&operand| self.is_array(operand) && !draft.buffers.contains(&operand))
+            .count()
+    }
+
+    fn has_room_for_scalars(&self, value: Value, draft: &Draft) -> bool {
+        let graph = self.reader.graph;
+        let numbers = graph.operands(value).iter().filter(|&&operand| !self.is_array(operand)).count();
+        let scalars = sizes_in(graph, value).len() + numbers;
+        scalars == 0 || draft.scalars.len() + scalars <= scalar_budget(self.capabilities)
+    }
+
     /// Whether some stage would outgrow a limit by absorbing the node.
     fn too_large(&self, value: Value, demands: &Demands) -> Option<Reason> {
-        let graph = self.reader.graph;
-        let (node, operands) = (graph.node(value), graph.operands(value));
+        let node = self.reader.graph.node(value);
         // A view replaces one read with another, so storing it would not shorten anything.
         let mut max_cost = MAX_KERNEL_COST;
         if let Operation::View(indices) = &node.operation {
@@ -389,22 +422,14 @@ impl Placer<'_> {
                 return Some(Reason::ComplexIndex);
             }
         }
-        let is_array = |operand: &&Value| {
-            let generated =
-                matches!(graph.node(**operand).operation, Operation::Const(_) | Operation::Position(_));
-            !generated && self.host.slot(**operand).is_none()
-        };
-        let scalars =
-            sizes_in(graph, value).len() + operands.iter().filter(|operand| !is_array(operand)).count();
         demands.keys().map(|(stage, _)| *stage).sorted().dedup_with_count().find_map(|(copies, stage)| {
             let draft = &self.drafts[stage];
-            let buffers =
-                operands.iter().filter(is_array).filter(|operand| !draft.buffers.contains(operand)).count();
+            let buffers = self.new_buffers(value, draft);
             if draft.cost + own_cost(node, self.capabilities) * copies as u32 > max_cost {
                 Some(Reason::TooLong)
             } else if draft.buffers.len() + buffers - 1 > self.capabilities.max_buffers {
                 Some(Reason::TooManyBuffers)
-            } else if scalars > 0 && draft.scalars.len() + scalars > scalar_budget(self.capabilities) {
+            } else if !self.has_room_for_scalars(value, draft) {
                 Some(Reason::TooManyScalars)
             } else {
                 None
