@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[3]
 PAGES = ["README.md", "frontend/python/README.md"]
 PAGES += [
     f"docs/{name}.md"
-    for name in ("guide", "python", "fft", "gpu", "modules", "command-line", "filter-language")
+    for name in ("guide", "python", "semantics", "fft", "gpu", "modules", "command-line", "filter-language")
 ]
 PAGES += [
     f"docs/{name}.md" for name in ("linear-algebra", "numpy", "python-kernels", "random", "derivatives")

@@ -1,8 +1,7 @@
-import numpy
-import pytest
-
 import fusewire as fw
 import fusewire.numpy as np
+import numpy
+import pytest
 from conftest import present
 
 
