@@ -1,6 +1,7 @@
 //! Fusewire's development tasks.
 
 mod arm;
+mod compilers;
 mod conda;
 mod cross;
 mod debian;
@@ -36,7 +37,12 @@ On other platforms, which they set up on Debian. Options alone go to `conformanc
   arm          under qemu: the suite on `multicore`, or `test`
   wine         for Windows, under Wine: the suite, `test`, or `command ARGUMENT...`
   dx12         the suite on wgpu's DX12 back end, under Wine
+
+For what cannot be run, on Debian. `intel` and `amd` take --seed, --first and --cases.
+
   shaders      translate the suite's shaders to HLSL and MSL
+  intel        compile the suite's kernels with Intel's OpenCL compiler, for Iris Xe and Arc
+  amd          compile them with Mesa's Vulkan driver, for a Radeon RX 6800
   systems      run clippy for Windows and macOS";
 
 const SHIPPED: [&str; 3] = ["fusewire", "fusewire-conformance", "fusewire-bench"];
@@ -61,7 +67,9 @@ fn main() -> ExitCode {
         Some("swiftshader") => drivers::swiftshader(&arguments),
         Some("rusticl") => drivers::rusticl(&arguments),
         Some("arm") => arm::task(&arguments),
-        Some("shaders") if arguments.is_empty() => shaders(),
+        Some("shaders") if arguments.is_empty() => compilers::shaders(),
+        Some("intel") => compilers::intel(&arguments),
+        Some("amd") => compilers::amd(&arguments),
         Some("systems") if arguments.is_empty() => systems::check(),
         Some("wine") => wine::task(&arguments),
         Some("dx12") => wine::dx12(&arguments),
@@ -91,19 +99,6 @@ fn conformance(arguments: &[OsString]) -> Result {
 fn faults(arguments: &[OsString]) -> Result {
     let mut tests = cargo(&["test", "--workspace", "--test=api", "--", "--ignored", "--test-threads=1"]);
     run(tests.envs(NO_DISK_CACHE).args(arguments))
-}
-
-/// The translator is outside the workspace, where its features of naga would go into every build of wgpu.
-fn shaders() -> Result {
-    let folder = target_folder()?.join("shaders");
-    run(&mut cargo(&["build", "--workspace", "--example=suite_shaders"]))?;
-    for (model, options) in [("6.0", &[][..]), ("5.1", &["--32-bit"])] {
-        let sources = emptied(&folder.join(format!("wgsl-{model}")))?;
-        run(Command::new(binary("debug/examples", "suite_shaders")?).arg(&sources).args(options))?;
-        let mut translate = cargo(&["run", "--locked", "--manifest-path=xtask/translate/Cargo.toml"]);
-        run(translate.arg("--target-dir").arg(&folder).args(["--", model]).arg(sources))?;
-    }
-    Ok(())
 }
 
 fn bench(arguments: &[OsString]) -> Result {
