@@ -1,10 +1,11 @@
-//! The target `mpi`, on this machine: under Open MPI's `mpirun`, or Slurm.
+//! The target `mpi`, on this machine: under Open MPI's `mpirun`, MPICH's or Slurm.
 
 use std::ffi::OsString;
 use std::process::Command;
 
 use crate::{
-    NO_DISK_CACHE, Result, binary, build, cargo, checkout, debian, emptied, python, run, target_folder,
+    NO_DISK_CACHE, Result, binary, build, cargo, checkout, debian, emptied, output, python, run,
+    target_folder,
 };
 
 const USAGE: &str = "\
@@ -14,6 +15,7 @@ usage: cargo xtask mpi [TASK [ARGUMENT]...]
   test         the command's tests under mpirun; arguments go to the test harness. With --ignored, those that
                take 10 GiB and GNU time, or root and iproute2
   conformance  the suite on 1 to 4 ranks; arguments go to it, and must name a target such as mpi or mpi:opencl
+  mpich        as `conformance`, with MPICH; a short run without arguments
   slurm        run the manual's batch script on a one-node Slurm; needs root
   scaling      measure latency, bandwidth, and weak and strong scaling on the cores here, and model more ranks";
 
@@ -34,6 +36,8 @@ pub fn task(arguments: &[OsString]) -> Result {
     match task.to_str() {
         Some("test") => test(arguments),
         Some("conformance") => conformance(arguments),
+        Some("mpich") if arguments.is_empty() => mpich(&SHORT_RUN.map(OsString::from)),
+        Some("mpich") => mpich(arguments),
         Some("slurm") if arguments.is_empty() => slurm(),
         Some("scaling") if arguments.is_empty() => scaling(),
         _ => Err(USAGE.into()),
@@ -67,10 +71,37 @@ fn test(arguments: &[OsString]) -> Result {
 
 fn conformance(arguments: &[OsString]) -> Result {
     run(build(&["fusewire-conformance"]).arg("--features=mpi"))?;
+    run_suite(mpirun, arguments)
+}
+
+fn run_suite(launcher: impl Fn(usize) -> Command, arguments: &[OsString]) -> Result {
     let suite = binary("debug", "fusewire-conformance")?;
     SPLIT_BYTES.into_iter().try_for_each(|(ranks, bytes)| {
-        run(mpirun(ranks).env("FUSEWIRE_MPI_SPLIT_BYTES", bytes).arg(&suite).args(arguments))
+        run(launcher(ranks).env("FUSEWIRE_MPI_SPLIT_BYTES", bytes).arg(&suite).args(arguments))
     })
+}
+
+/// MPICH is unpacked, since installing it could change which MPI `mpicc` and `mpirun` belong to.
+fn mpich(arguments: &[OsString]) -> Result {
+    // UCX is named though the system may have it, or the links to it in the unpacked folder would dangle.
+    let root = debian::unpacked("mpich", &["mpich", "libmpich12", "libmpich-dev", "libucx0"])?;
+    let mut build = build(&["fusewire-conformance"]);
+    build.env("MPI_PKG_CONFIG", debian::libraries(&root).join("pkgconfig/mpich.pc"));
+    // Cargo does not know which MPI the bindings were made for. Another profile keeps these apart from Open MPI's.
+    build.args(["--features=mpi", "--config=profile.dev.package.mpi-sys.opt-level=1"]);
+    let libraries = debian::library_path(&root)?;
+    run(build.env("PKG_CONFIG_SYSROOT_DIR", &root))?;
+    // The bindings fall back on any MPI that they find, whose ranks would each run alone here, and pass.
+    if !output(Command::new("ldd").arg(binary("debug", "fusewire-conformance")?))?.contains("libmpich") {
+        return Err("the suite was not linked with MPICH".into());
+    }
+    let mpiexec = |ranks: usize| {
+        let mut command = Command::new(root.join("usr/bin/mpiexec.hydra"));
+        command.args(["-hosts", "localhost", "-n", &ranks.to_string()]).env("MPIEXEC_TIMEOUT", PATIENCE);
+        command.env("LD_LIBRARY_PATH", &libraries).env("UCX_TLS", "self,sm").envs(NO_DISK_CACHE);
+        command
+    };
+    run_suite(mpiexec, arguments)
 }
 
 fn slurm() -> Result {
