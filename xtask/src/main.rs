@@ -10,6 +10,7 @@ mod fuzz;
 mod mpi;
 mod python;
 mod systems;
+mod wheel;
 mod wine;
 
 use std::error::Error;
@@ -29,6 +30,7 @@ usage: cargo xtask TASK [ARGUMENT]...
   mpi [TASK]   test the target `mpi` under mpirun; `mpi help` lists the longer tasks
   bench        time the workloads; --help lists its options
   dist         gather stripped release binaries in target/dist
+  wheel        build a portable wheel in target/wheels, and try it; arguments go to `maturin build`
 
 On other platforms, which they set up on Debian. Options alone go to `conformance`.
 
@@ -75,6 +77,7 @@ fn main() -> ExitCode {
         Some("dx12") => wine::dx12(&arguments),
         Some("bench") => bench(&arguments),
         Some("dist") if arguments.is_empty() => dist(),
+        Some("wheel") => wheel::task(&arguments),
         Some("help" | "--help" | "-h") => {
             println!("{USAGE}");
             Ok(())

@@ -1,12 +1,12 @@
 //! The Python package, built in place with the rest of the workspace.
 
-use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-use std::ffi::OsString;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_EXTENSION};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{NO_DISK_CACHE, Result, binary, cargo, run, target_folder};
+use crate::{NO_DISK_CACHE, Result, binary, cargo, checkout, once, run, target_folder};
 
 pub fn test(arguments: &[OsString]) -> Result {
     let (package, python) = (build("dev")?, environment()?);
@@ -33,23 +33,24 @@ pub fn build(profile: &str) -> Result<PathBuf> {
     Ok(package())
 }
 
-fn package() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../frontend/python")
+pub fn package() -> PathBuf {
+    checkout().join("frontend/python")
 }
 
 /// A Python with the tests' requirements, which are installed again only when they change.
 pub fn environment() -> Result<PathBuf> {
-    let folder = target_folder()?.join("python");
-    let python = folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
-    let (wanted, installed) = (package().join("tests/requirements.txt"), folder.join("requirements.txt"));
-    if !python.exists() || fs::read(&installed).ok() != Some(fs::read(&wanted)?) {
-        run(Command::new(if cfg!(windows) { "python" } else { "python3" })
-            .args(["-m", "venv"])
-            .arg(&folder))?;
-        run(Command::new(&python)
-            .args(["-m", "pip", "install", "--quiet", "--no-compile", "-r"])
-            .arg(&wanted))?;
-        fs::copy(wanted, installed)?;
-    }
-    Ok(python)
+    let wanted = package().join("tests/requirements.txt");
+    let install = |folder: &Path| create_environment(folder, &[OsStr::new("-r"), wanted.as_os_str()]);
+    Ok(program(&once("python", &fs::read_to_string(&wanted)?, install)?, "python"))
+}
+
+/// Makes a virtual environment, with what these arguments of pip's name.
+pub fn create_environment(folder: &Path, wanted: &[impl AsRef<OsStr>]) -> Result {
+    run(Command::new(if cfg!(windows) { "python" } else { "python3" }).args(["-m", "venv"]).arg(folder))?;
+    let mut pip = Command::new(program(folder, "python"));
+    run(pip.args(["-m", "pip", "install", "--quiet", "--no-compile"]).args(wanted))
+}
+
+pub fn program(environment: &Path, name: &str) -> PathBuf {
+    environment.join(if cfg!(windows) { "Scripts" } else { "bin" }).join(name).with_extension(EXE_EXTENSION)
 }
