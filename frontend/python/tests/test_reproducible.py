@@ -41,3 +41,19 @@ def test_an_array_keeps_its_mode_on_a_gpu():
     assert float(on_gpu.sum()) == float(on_gpu.to_device("cpu+reproducible").sum())
     with pytest.raises(ValueError, match="move one"):
         on_gpu + fw.asarray(terms, device="opencl")
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu+reproducible"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64"])
+def test_an_exponent_that_is_an_argument_gives_what_a_plain_one_does(device, dtype):
+    x = fw.asarray(numpy.linspace(0.9, 1.1, 300).astype(dtype), device=device)
+    traced = fw.jit(lambda x, k: x**k)
+    for k in [*range(-2, 11), 77, -99, 100, 300, 3.0, 2.5, -1.0]:
+        assert traced(x, k).tolist() == (x**k).tolist(), k
+
+
+def test_an_exponent_that_is_an_argument_has_its_derivatives():
+    x = fw.asarray([0.0, 3.0, 1e60])
+    slope = fw.jit(lambda x, k: fw.grad(lambda x: fw.sum(x**k))(x))
+    assert slope(x, 2).tolist() == [0.0, 6.0, 2e60]
+    assert float(fw.grad(lambda k: fw.sum(x[1:2] ** k))(2.0)) == pytest.approx(9 * numpy.log(3))

@@ -184,3 +184,12 @@ fn modes_are_named_after_a_plus() {
     assert_eq!(error("cpu+fast+reproducible").kind(), ErrorKind::Invalid);
     assert!(error("nothing+reproducible").to_string().contains("no target named `nothing`"));
 }
+
+#[test]
+fn an_iteration_on_one_small_matrix_is_the_same_on_opencl() {
+    let Some(gpu) = fusewire_skip::unless_absent(Target::named("opencl+reproducible")) else { return };
+    for matrix in numbers(4 * 9, 5).chunks(9) {
+        let values = linalg::svdvals(&Array::from_vec(matrix.to_vec(), [3, 3]).unwrap());
+        assert_eq!(bits(&gpu, &values), bits(&named("cpu"), &values));
+    }
+}

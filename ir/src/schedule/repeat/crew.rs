@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::kernel::{Builder, Inst, Kernel, Source, Value};
+use crate::kernel::{Builder, Inst, Kernel, Source, Value, walk};
 use crate::{Capabilities, DType, Family, Op};
 
 /// A GPU's launch takes about 3 µs on an H100, and a group's turn under 1 µs.
@@ -26,11 +26,26 @@ pub(super) fn cooperates(kernel: &Kernel) -> bool {
     !kernel.shared.is_empty() || kernel.contains(Inst::is_collective)
 }
 
+fn meets_in_nested_loops(kernel: &Kernel) -> bool {
+    let loops_around = |inst: &Inst, test: &dyn Fn(&Inst) -> bool| {
+        let mut found = false;
+        if let Inst::Loop(repeat) = inst {
+            walk(&repeat.body, &mut |inner| found |= test(inner));
+        }
+        found
+    };
+    kernel.contains(|outer| loops_around(outer, &|inner| loops_around(inner, &Inst::is_collective)))
+}
+
 impl Crew {
     /// `None` if no one group can do all these kernels.
     pub fn new(kernels: &[Kernel], capabilities: &Capabilities) -> Option<Crew> {
         if capabilities.family == Family::Cpu {
             return Some(Crew { size: 1, on_gpu: false });
+        }
+        // PoCL miscompiles such a kernel inside two more loops. It is long, so a launch adds little.
+        if kernels.iter().any(meets_in_nested_loops) {
+            return None;
         }
         let needed = kernels.iter().filter(|kernel| cooperates(kernel)).map(|kernel| kernel.group_size);
         let size =

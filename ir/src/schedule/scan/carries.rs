@@ -10,6 +10,7 @@ use itertools::Itertools;
 use super::{Spans, is_cheap, store};
 use crate::index::{Expr, flatten};
 use crate::kernel::{Builder, Value};
+use crate::legalise::FloatFlaws;
 use crate::program::Argument;
 use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::indexing::unknown;
@@ -64,7 +65,10 @@ impl Carries {
 
     /// Makes the tree of the totals, with a launch for each level.
     pub fn scan(&self, scheduler: &mut Scheduler, spans: &Spans) {
-        let batch = if !scheduler.on_cpu() && is_cheap(spans.nest) { GPU_BATCH.min(self.radix) } else { 1 };
+        // Each entry takes an addition for every level of the tree, and a mended addition is long.
+        let is_mended = spans.nest.is_ordered() && scheduler.capabilities.flaws != FloatFlaws::default();
+        let is_batched = !scheduler.on_cpu() && is_cheap(spans.nest) && !is_mended;
+        let batch = if is_batched { GPU_BATCH.min(self.radix) } else { 1 };
         for &stride in &self.strides {
             let entries = self.shape[spans.axis].div_floor(stride);
             let blocks = spans.along(&self.shape, entries.div_ceil(self.radix));

@@ -7,6 +7,7 @@ use crate::schedule::common::gpu::{group_size, items_to_fill};
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::item::{Item, RUN};
 use crate::schedule::common::nest::Nest;
+use crate::schedule::map::transpose::is_across;
 use crate::schedule::reduce::gpu::{MAX_TRIPS, has_room_for_runs, launch_teams, team_size};
 
 /// A lone work-item takes at least this many runs, even if that leaves the device partly idle.
@@ -28,16 +29,25 @@ impl Teams {
     fn choose(scheduler: &Scheduler, item: &Item, results: &Expr, count: &Expr) -> Teams {
         let (nest, assumptions) = (&item.nest, scheduler.assumptions);
         if team_size(scheduler, nest, results, count) > 1 {
+            let along_rows = nest.reduced.last() == Some(&true);
             // Members' stretches lie side by side in memory, so longer ones would be read out of order.
             let [short, long] = [RUN.max(2 * item.run), MAX_LAST_TERMS]
                 .map(|terms| Stretch::single(scheduler, item, terms / item.run));
             let one_group_takes = |stretch: Stretch| {
                 assumptions.at_most(count, group_size(scheduler.capabilities) * stretch.runs())
             };
-            let stretch = if !one_group_takes(short) && one_group_takes(long) { long } else { short };
-            let sizes = (1..=group_size(scheduler.capabilities).ilog2()).map(|level| 1 << level);
+            let is_strided =
+                along_rows && nest.reads().any(|(_, index)| is_across(index, nest.domain.len() - 1));
+            let stretch = if !one_group_takes(short) && one_group_takes(long) {
+                long
+            } else if is_strided && !one_group_takes(short) {
+                Stretch::single(scheduler, item, 1)
+            } else {
+                short
+            };
+            let mut sizes = (1..=group_size(scheduler.capabilities).ilog2()).map(|level| 1 << level);
             let covers = |members: &i64| assumptions.at_most(count, members * stretch.runs());
-            let members = sizes.clone().find(covers).or(sizes.last());
+            let members = sizes.clone().find(covers).or(sizes.next_back());
             if let Some(members) = members {
                 return Teams { members, stretch };
             }
