@@ -5,10 +5,10 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::expand::{
-    drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters, has_marks, join_trips,
-    merge_alike_pieces, pack_masks, plan_updates, prepare_orders, reduce_by_rows, reduce_to_columns,
-    split_components, tabulate_bytes, unroll_short_products, unroll_short_reductions, use_half_units,
-    write_pieces_in_place,
+    combine_by_levels, drop_proved_checks, erase_rules, expand_float_products, expand_sorted_scatters,
+    has_marks, join_trips, merge_alike_pieces, pack_masks, plan_updates, prepare_orders, reduce_by_rows,
+    reduce_to_columns, split_components, tabulate_bytes, unroll_short_products, unroll_short_reductions,
+    use_half_units, write_pieces_in_place,
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
@@ -107,11 +107,12 @@ fn rewrites(
     capabilities: &Capabilities,
     fuse: bool,
 ) -> impl Iterator<Item = (&'static str, Rewrite)> + use<> {
-    let rewrites: [(&str, Rewrite, bool); 14] = [
+    let rewrites: [(&str, Rewrite, bool); 15] = [
         ("dropping proved checks", drop_proved_checks, fuse),
         ("joining trips", join_fusing_trips, fuse),
         ("packing masks", pack_masks, fuse),
         ("expanding scatters", expand_sorted_scatters, capabilities.family == Family::Gpu),
+        ("combining by levels", combine_by_levels, true),
         ("tabulating functions of bytes", tabulate_bytes, fuse),
         ("using the units for halves", use_half_units, capabilities.has_half_units),
         ("unrolling short products", unroll_short_products, fuse),

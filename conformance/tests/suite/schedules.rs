@@ -274,3 +274,21 @@ fn a_loop_computes_what_it_cannot_bind() {
     // A second reader, at other positions, would have each of them stored.
     launches(&captured.iter().fold(totals, |totals, term| totals + term.reverse(0)));
 }
+
+#[test]
+fn a_total_of_more_arrays_than_a_device_binds_goes_by_levels() {
+    // Three maps `x -> a x + b`, modulo 7, whose composition does not commute.
+    let compose = |f: &Vec<Array<f32>>, g: &Vec<Array<f32>>| {
+        let pairs = f.chunks(2).zip(g.chunks(2));
+        pairs.flat_map(|(f, g)| [(&f[0] * &g[0]) % 7.0, (&f[1] * &g[0] + &g[1]) % 7.0]).collect::<Vec<_>>()
+    };
+    let identity = || [1.0f32, 0.0].repeat(3).into_iter().map(Array::constant).collect::<Vec<_>>();
+    for shape in [[1, 2, 1], [3, 4, 2], [5, 2, 37]] {
+        let maps: Vec<_> = (0..6u8).map(|k| (numbers(shape).abs() + f32::from(k)) % 6.0 + 1.0).collect();
+        let joined = |arrays: Vec<Array<f32>>| {
+            arrays.iter().skip(1).fold(arrays[0].clone(), |all, next| all * 7.0 + next)
+        };
+        launches(&joined(reduce(maps.clone(), [0, 2], identity(), compose)));
+        launches(&joined(scan(maps, 2, identity(), compose)));
+    }
+}

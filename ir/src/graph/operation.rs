@@ -134,6 +134,17 @@ impl Combiner {
         if *self == Combiner::Products { 2 } else { results }
     }
 
+    /// Whether it can be applied to whole arrays, element by element.
+    pub fn is_elementwise(&self) -> bool {
+        match self {
+            Combiner::Op(_) => true,
+            Combiner::Products => false,
+            Combiner::Custom { body, .. } => body.nodes().all(|(_, node)| {
+                matches!(node.operation, Operation::Input(_) | Operation::Const(_) | Operation::Map(_))
+            }),
+        }
+    }
+
     /// Whether the grouping of the elements may show in a result, where the first array has this type.
     pub fn rounds(&self, dtype: DType) -> bool {
         let body = match self {

@@ -9,7 +9,7 @@ use fusewire_ir::{DType, Op};
 use itertools::Itertools;
 
 use super::axes::{Axes, Role};
-use super::scan::{combine, is_elementwise};
+use super::scan::combine;
 use super::{combined_arrays, shape_of};
 
 /// The fewest blocks for each rank. More even out the work, but each adds its totals to the traffic.
@@ -52,7 +52,7 @@ impl Axes<'_> {
     fn blocks<'a>(&self, node: &'a Node, operands: &[Value]) -> Option<Blocks<'a>> {
         let (combiner, axes) = match &node.operation {
             Operation::Reduce { combiner, axes } => (combiner, &axes[..]),
-            Operation::Scan { combiner, axis } if is_elementwise(combiner) => {
+            Operation::Scan { combiner, axis } if combiner.is_elementwise() => {
                 (combiner, std::slice::from_ref(axis))
             }
             _ => return None,

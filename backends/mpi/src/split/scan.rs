@@ -10,19 +10,7 @@ use itertools::Itertools;
 use super::build::Builder;
 use super::{extents, shape_of, type_with};
 
-/// Whether a combiner can be applied to whole arrays, element by element.
-pub(super) fn is_elementwise(combiner: &Combiner) -> bool {
-    let is_plain = |(_, node): (Value, &Node)| {
-        matches!(node.operation, Operation::Input(_) | Operation::Const(_) | Operation::Map(_))
-    };
-    match combiner {
-        Combiner::Op(_) => true,
-        Combiner::Products => false,
-        Combiner::Custom { body, .. } => body.nodes().all(is_plain),
-    }
-}
-
-/// Applies an [element-wise](is_elementwise) combiner. `inputs` are the earlier arrays, the later, and what it captures.
+/// Applies an [element-wise](Combiner::is_elementwise) combiner. `inputs` are the earlier arrays, the later, and what it captures.
 pub(super) fn combine(graph: &mut Graph, combiner: &Combiner, inputs: &[Value], shape: &[i64]) -> Vec<Value> {
     let body = match combiner {
         Combiner::Op(op) => {
@@ -76,7 +64,7 @@ impl Builder {
         let with_len = |len| [&shape[..axis], &[len], &shape[axis + 1..]].concat();
         let mut indices = index::axes(shape.len());
         indices[..=axis].rotate_right(1);
-        if is_elementwise(&combiner) {
+        if combiner.is_elementwise() {
             let captured = operands.get(2 * totals.len()..).unwrap_or_default();
             let mut carry = Vec::new();
             for rank in 0..earlier {

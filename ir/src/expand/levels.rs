@@ -1,0 +1,133 @@
+//! Writes a reduction or a scan of many arrays as element-wise steps, one for each level of [the tree](crate::tree).
+//!
+//! A schedule binds each array twice, so a device with few bindings cannot take the derivative of a product. Fusion can
+//! part element-wise steps as it must.
+
+use itertools::Itertools;
+
+use crate::graph::{Combiner, Graph, Node, Operation, Typed, Value};
+use crate::index::{self, Assumptions, Expr};
+use crate::{Capabilities, DType};
+
+/// `None` if every such node fits the device.
+pub(crate) fn combine_by_levels(
+    graph: &Graph,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Option<Graph> {
+    let too_wide = |value: Value, node: &Node| {
+        let (Operation::Reduce { combiner, .. } | Operation::Scan { combiner, .. }) = &node.operation else {
+            return false;
+        };
+        let operands = graph.operands(value);
+        operands.len() > capabilities.max_buffers
+            && combiner.is_elementwise()
+            && !assumptions.at_most(graph.type_of(operands[0]).elements(), 0)
+    };
+    graph.nodes().find(|&(value, node)| too_wide(value, node))?;
+
+    let (mut new, mut renamed) = (Graph::default(), Vec::<Vec<Value>>::with_capacity(graph.len()));
+    let rename = |renamed: &[Vec<Value>], old: Value| renamed[old.index()][old.output as usize];
+    for (value, node) in graph.nodes() {
+        let operands = graph.operands(value).iter().map(|&old| rename(&renamed, old)).collect_vec();
+        new.set_origin(graph.origin(value));
+        renamed.push(if too_wide(value, node) {
+            new.build(|b| {
+                let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
+                expand(node, &operands, assumptions).iter().map(|result| result.value).collect()
+            })
+        } else {
+            let first = new.add_node(node.clone(), &operands);
+            (0..node.types.len()).map(|output| first.sibling(output)).collect()
+        });
+    }
+    new.outputs = graph.outputs.iter().map(|&old| rename(&renamed, old)).collect();
+    new.checks = graph.checks.clone();
+    new.checks.iter_mut().for_each(|check| check.holds = rename(&renamed, check.holds));
+    Some(new)
+}
+
+fn expand<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumptions) -> Vec<Typed<'a>> {
+    let (arrays, captured) = (&operands[..node.types.len()], &operands[2 * node.types.len()..]);
+    let Some(Combiner::Custom { body, .. }) = node.operation.combiner() else {
+        unreachable!("only code combines several arrays")
+    };
+    let levels = Levels { body, captured, assumptions };
+    match &node.operation {
+        Operation::Scan { axis, .. } => levels.scan(arrays.to_vec(), *axis),
+        Operation::Reduce { axes, .. } => levels.reduce(arrays, axes, node.shape()),
+        _ => unreachable!("nothing else is too wide"),
+    }
+}
+
+struct Levels<'a, 'b> {
+    body: &'b Graph,
+    captured: &'b [Typed<'a>],
+    assumptions: &'b Assumptions,
+}
+
+impl<'a> Levels<'a, '_> {
+    fn spans(&self, count: &Expr) -> Vec<i64> {
+        (0..).map(|level| 1 << level).take_while(|&span| !self.assumptions.at_most(count, span)).collect()
+    }
+
+    /// Each element takes the subtree before it, which is the prefix that ends the block before its own.
+    fn scan(&self, prefixes: Vec<Typed<'a>>, axis: usize) -> Vec<Typed<'a>> {
+        let shape = prefixes[0].shape();
+        self.spans(&shape[axis]).into_iter().fold(prefixes, |prefixes, span| {
+            let block = Expr::axis(axis).div_floor(span);
+            let earlier = along(&prefixes, axis, (&block * span - 1).at_least(0), &shape);
+            self.combine_where(block.modulo(2), [&earlier, &prefixes], &prefixes)
+        })
+    }
+
+    /// The terms are laid along a last axis, which each level halves.
+    fn reduce(&self, arrays: &[Typed<'a>], axes: &[usize], kept: &[Expr]) -> Vec<Typed<'a>> {
+        let (old, last) = (arrays[0].shape(), kept.len());
+        let extents = axes.iter().map(|&axis| old[axis].clone()).collect_vec();
+        let count: Expr = extents.iter().product();
+        let shape_for = |span: i64| [kept, &[count.div_ceil(span)]].concat();
+        let mut indices = index::axes(last);
+        for (&axis, index) in axes.iter().zip(index::unflatten(&Expr::axis(last), &extents)) {
+            indices.insert(axis, index);
+        }
+        let terms = arrays.iter().map(|array| array.view(indices.clone(), &shape_for(1))).collect_vec();
+        let totals = self.spans(&count).into_iter().fold(terms, |totals, span| {
+            let (first, end, shape) = (Expr::axis(last) * 2, count.div_ceil(span) - 1, shape_for(2 * span));
+            let [earlier, later] =
+                [first.clone(), (&first + 1).at_most(&end)].map(|at| along(&totals, last, at, &shape));
+            self.combine_where((end - first).at_most(1), [&earlier, &later], &earlier)
+        });
+        totals.iter().map(|total| total.view([index::axes(last), vec![0.into()]].concat(), kept)).collect()
+    }
+
+    /// The combination of the two sides where `is_due`, an expression of the position, is 1.
+    fn combine_where(
+        &self,
+        is_due: Expr,
+        sides: [&[Typed<'a>]; 2],
+        otherwise: &[Typed<'a>],
+    ) -> Vec<Typed<'a>> {
+        let (b, inputs) = (otherwise[0].builder, [sides[0], sides[1], self.captured].concat());
+        let mut lifted: Vec<Typed> = Vec::with_capacity(self.body.len());
+        for (value, node) in self.body.nodes() {
+            let operands =
+                self.body.operands(value).iter().map(|operand| lifted[operand.index()]).collect_vec();
+            lifted.push(match node.operation {
+                Operation::Input(slot) => inputs[slot as usize],
+                Operation::Map(op) => b.map(op, &operands),
+                _ => b.leaf(node.operation.clone(), node.types[0].clone()),
+            });
+        }
+        let is_due = b.position(is_due, DType::I32, &otherwise[0].shape()).ne(0);
+        let combined = self.body.outputs.iter().map(|output| lifted[output.index()]);
+        otherwise.iter().zip(combined).map(|(own, combined)| own.unless(is_due, combined)).collect()
+    }
+}
+
+/// Views of some arrays with another index along one axis.
+fn along<'a>(arrays: &[Typed<'a>], axis: usize, at: Expr, shape: &[Expr]) -> Vec<Typed<'a>> {
+    let mut indices = index::axes(shape.len());
+    indices[axis] = at;
+    arrays.iter().map(|array| array.view(indices.clone(), shape)).collect()
+}
