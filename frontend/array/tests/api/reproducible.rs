@@ -193,3 +193,14 @@ fn an_iteration_on_one_small_matrix_is_the_same_on_opencl() {
         assert_eq!(bits(&gpu, &values), bits(&named("cpu"), &values));
     }
 }
+
+#[test]
+fn a_direct_convolution_has_one_order_for_few_weights_and_for_many() {
+    let (x, weights) = (data([300]), data([129]));
+    let [elements, taps] = [&x, &weights].map(|array| array.to_vec().unwrap());
+    let element = |at: usize| {
+        let term = |tap: usize| elements[(at + tap).saturating_sub(64).min(299)];
+        (0..129).fold(-0.0f32, |sum, tap| term(tap).mul_add(taps[tap], sum)).to_bits()
+    };
+    assert_eq!(bits(&named("cpu"), &x.correlate(&weights, Edge::Clamp)), (0..300).map(element).collect_vec());
+}

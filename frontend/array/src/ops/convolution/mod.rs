@@ -280,8 +280,11 @@ fn directly(signal: &DynArray, weights: &DynArray, spans: &[Span]) -> DynArray {
         // The weights' axes come first, so that neighbouring lanes compute neighbouring results.
         let domain = [window.clone(), extents(spans, |span| span.results)].concat();
         let (mut indices, mut inside) = (Vec::new(), Expr::from(1));
+        // The signal goes forwards, as in `Array::convolve` with few weights, so both have one reproducible order.
+        let taps =
+            window.iter().enumerate().map(|(axis, extent)| extent - 1 - Expr::axis(axis)).collect_vec();
         for (axis, span) in spans.iter().enumerate() {
-            let index = Expr::axis(rank + axis) - Expr::axis(axis) + span.start as i64;
+            let index = Expr::axis(rank + axis) - &taps[axis] + span.start as i64;
             if span.start + 1 >= span.weights && span.start + span.results <= span.signal {
                 indices.push(index);
             } else {
@@ -289,7 +292,7 @@ fn directly(signal: &DynArray, weights: &DynArray, spans: &[Span]) -> DynArray {
                 indices.push(index.call(IndexOp::Clamp, span.signal as i64));
             }
         }
-        let taps = b.view(&weights, index::axes(rank), [window, vec![1.into(); rank]].concat())?;
+        let taps = b.view(&weights, taps, [window, vec![1.into(); rank]].concat())?;
         let mut factors = [b.view(&signal, indices, domain.clone())?, taps];
         if inside != 1 {
             let flag =
