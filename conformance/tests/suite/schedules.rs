@@ -267,12 +267,10 @@ fn a_float_scatter_is_sorted_where_its_cells_would_not_fit_a_buffer() {
 #[test]
 fn a_loop_computes_what_it_cannot_bind() {
     let x = numbers([300]);
-    let dear = |k: i16| (0..12).fold(&x + f32::from(k), |y, _| (y * 3.0) % 7.0);
-    let captured: Vec<_> = (0..20).map(dear).collect();
+    let roots = std::iter::successors(Some(x.clone()), |root| Some(-root.abs().sqrt()));
+    let captured: Vec<_> = roots.take(20).collect();
     let step = |total: &Array<f32>| captured.iter().fold(total + 200.0, |total, term| total + term);
-    let totals = while_each(5, &x, |total| total.lt(400.0), step);
-    // A second reader, at other positions, would have each of them stored.
-    launches(&captured.iter().fold(totals, |totals, term| totals + term.reverse(0)));
+    launches(&while_each(5, &x, |total| total.lt(400.0), step));
 }
 
 #[test]

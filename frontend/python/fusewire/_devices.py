@@ -96,7 +96,8 @@ def stats(device: str | None = None) -> dict[str, int]:
     """
     looks.count += 1
     devices = {find("cpu"), *_opened.values()} if device is None else {find(device)}
-    counts = [each.target.stats() for each in devices]
+    # A device's modes share its counts.
+    counts = [each.target.stats() for each in {it.name.partition("+")[0]: it for it in devices}.values()]
     return {key: sum(count[key] for count in counts) for key in counts[0]}
 
 

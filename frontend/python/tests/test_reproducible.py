@@ -57,3 +57,10 @@ def test_an_exponent_that_is_an_argument_has_its_derivatives():
     slope = fw.jit(lambda x, k: fw.grad(lambda x: fw.sum(x**k))(x))
     assert slope(x, 2).tolist() == [0.0, 6.0, 2e60]
     assert float(fw.grad(lambda k: fw.sum(x[1:2] ** k))(2.0)) == pytest.approx(9 * numpy.log(3))
+
+
+def test_work_is_counted_once_however_many_modes_are_open():
+    x = fw.eval(fw.ones(100_000, device="cpu+reproducible"))
+    before = fw.stats()["launches"]
+    fw.eval(x * 2)
+    assert fw.stats()["launches"] == before + 1
