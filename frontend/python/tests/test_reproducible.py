@@ -60,7 +60,7 @@ def test_an_exponent_that_is_an_argument_has_its_derivatives():
 
 
 def test_work_is_counted_once_however_many_modes_are_open():
-    x = fw.eval(fw.ones(100_000, device="cpu+reproducible"))
+    x = fw.asarray(numpy.ones(100_000), device="cpu+reproducible")
     before = fw.stats()["launches"]
     fw.eval(x * 2)
     assert fw.stats()["launches"] == before + 1
