@@ -1,0 +1,139 @@
+"""Runs the definitions in docs/orders.md, and compares their bits with those of the reproducible mode."""
+
+import math
+from fractions import Fraction
+from types import SimpleNamespace
+
+import fusewire as fw
+import numpy as np
+import pytest
+from test_docs import blocks
+
+REALS = ["float32", "float64"]
+COMPLEXES = ["complex64", "complex128"]
+
+
+def fma_by_fractions(a, b, c):
+    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    if exact == 0:
+        return a * b + c
+    form = np.finfo(a.dtype)
+    exponent = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
+    exponent -= abs(exact) < Fraction(2) ** exponent
+    step = Fraction(2) ** (max(exponent, form.minexp) - form.nmant)
+    return a.dtype.type(math.copysign(round(exact / step) * step, -1 if exact < 0 else 1))
+
+
+def sum_and_error(a, b):
+    rounded = a + b
+    share = rounded - a
+    return rounded, (a - (rounded - share)) + (b - share)
+
+
+def sum_rounded_to_odd(a, b):
+    """A later rounding to fewer bits then gives what the exact sum would."""
+    rounded, error = sum_and_error(a, b)
+    is_inexact = error != 0
+    truncated = rounded.view("i8") - (is_inexact & (np.signbit(error) != np.signbit(rounded)))
+    return (truncated | is_inexact).view("f8")
+
+
+def halves(x):
+    spread = x * (2**27 + 1)
+    high = spread - (spread - x)
+    return high, x - high
+
+
+def fma(a, b, c):
+    """Fractions are too slow for matrices, so they take only what Boldo and Melquiond's method cannot."""
+    if c.dtype == "f4":
+        return sum_rounded_to_odd(a.astype("f8") * b, c.astype("f8")).astype("f4")
+    product, (a_high, a_low), (b_high, b_low) = a * b, halves(a), halves(b)
+    product_error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    rounded, sum_error = sum_and_error(product, c)
+    rest = sum_rounded_to_odd(sum_error, product_error)
+    result = np.where(rest == 0, rounded, rounded + rest)
+    underflows = (abs(product) < 2.0**-900) & (a != 0) & (b != 0) & np.ones(result.shape, bool)
+    if underflows.any():
+        operands = (operand[underflows] for operand in np.broadcast_arrays(a, b, c))
+        result[underflows] = list(map(fma_by_fractions, *operands))
+    return result
+
+
+@pytest.fixture(scope="module")
+def page():
+    names = {"fma": fma}
+    for path in ["docs/semantics.md", "docs/orders.md"]:
+        for _, code in blocks(path):
+            exec(compile(code, path, "exec"), names)  # noqa: S102
+    return SimpleNamespace(**names)
+
+
+@pytest.fixture(autouse=True)
+def reproducible(device):
+    with fw.default_device(device.partition("+")[0] + "+reproducible"):
+        yield
+
+
+def sample(shape, dtype, seed=0):
+    re, im = np.random.default_rng(seed).normal(size=(2, *shape))
+    return (re + 1j * im if dtype in COMPLEXES else re).astype(dtype)
+
+
+def assert_same_bits(found, defined):
+    found, defined = np.asarray(found), np.asarray(defined)
+    np.testing.assert_array_equal(found, defined, strict=True)
+    assert found.tobytes() == defined.tobytes(), "the sign of a zero differs"
+
+
+@pytest.mark.parametrize("dtype", REALS)
+def test_the_fused_multiply_add_is_exact(dtype):
+    form, (a, b, c) = np.finfo(dtype), sample((3, 300), dtype)
+    # These products are next to a tie, where rounding twice goes wrong.
+    steps = np.arange(1, 301, dtype=dtype) * form.eps
+    near_ties = ((1 + steps) * form.eps / 2, 1 - steps, 1 + steps)
+    zeros = np.array(np.meshgrid(*[[0.0, -0.0, 1.0, -1.0]] * 3), dtype).reshape(3, -1)
+    tiny = (a * form.smallest_normal, b, c * form.smallest_normal)
+    for operands in [(a, b, c), (a, b, -(a * b)), (a, b, c * form.eps), near_ties, zeros, tiny]:
+        assert_same_bits(fma(*operands), list(map(fma_by_fractions, *operands)))
+
+
+def lines(length, dtype):
+    """The constant one has a spectrum of zeros, whose signs tell apart orders that are otherwise alike."""
+    return np.stack([sample([length], dtype), np.full(length, -1, dtype)])
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+@pytest.mark.parametrize("length", [1, 2, 31, 120, 512, 1155, 37, 67, 331])
+def test_complex_lines(page, length, dtype):
+    x = lines(length, dtype)
+    assert_same_bits(fw.fft.fft(fw.asarray(x)), page.fourier(x, [1], "backward"))
+
+
+@pytest.mark.parametrize("dtype", REALS)
+@pytest.mark.parametrize("length", [2, 15, 24, 74, 1040])
+def test_real_lines(page, length, dtype):
+    x = lines(length, dtype)
+    spectrum = page.fourier(x, [1], "backward", real_length=length)
+    assert_same_bits(fw.fft.rfft(fw.asarray(x)), spectrum)
+    spectrum[0] = sample(spectrum[0].shape, spectrum.dtype)
+    signal = page.fourier(spectrum, [1], "backward", True, length)
+    assert_same_bits(fw.fft.irfft(fw.asarray(spectrum), n=length), signal)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "norm"), [("complex64", "backward"), ("complex64", "ortho"), ("complex128", "forward")]
+)
+def test_axes_and_scale(page, dtype, norm):
+    z, axes = sample((6, 3, 5), dtype), [1, 2, 0]
+    x, options = z.real.copy(), {"axes": axes, "norm": norm}
+    assert_same_bits(fw.fft.ifftn(fw.asarray(z), **options), page.fourier(z, axes, norm, True))
+    assert_same_bits(fw.fft.rfftn(fw.asarray(x), **options), page.fourier(x, axes, norm, False, 6))
+    assert_same_bits(fw.fft.irfftn(fw.asarray(z), **options), page.fourier(z, axes, norm, True, 10))
+
+
+def test_hermitian_lines(page):
+    z = sample([6], "complex64")
+    x = z.real.copy()
+    assert_same_bits(fw.fft.hfft(fw.asarray(z)), page.fourier(z.conj(), [0], "forward", True, 10))
+    assert_same_bits(fw.fft.ihfft(fw.asarray(x)), page.fourier(x, [0], "forward", False, 6).conj())
