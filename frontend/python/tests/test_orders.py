@@ -137,3 +137,94 @@ def test_hermitian_lines(page):
     x = z.real.copy()
     assert_same_bits(fw.fft.hfft(fw.asarray(z)), page.fourier(z.conj(), [0], "forward", True, 10))
     assert_same_bits(fw.fft.ihfft(fw.asarray(x)), page.fourier(x, [0], "forward", False, 6).conj())
+
+
+def sparse(shape, dtype):
+    """It has ties among its pivots, and zeros of both signs."""
+    return np.round(sample(shape, dtype) * 0.6)
+
+
+def cases(**sizes):
+    return [pytest.param(dtype, size, id=f"{dtype}-{size}") for dtype in sizes for size in sizes[dtype]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "side"), cases(float32=[3, 59, 60, 260], float64=[41, 42], complex64=[42], complex128=[29, 30])
+)
+def test_cholesky(page, dtype, side):
+    a = sample((side, side), dtype) + 2 * side * np.eye(side, dtype=dtype)
+    assert_same_bits(fw.linalg.cholesky(fw.asarray(a)), page.cholesky(a))
+
+
+@pytest.mark.parametrize(("lower", "unit"), [(True, False), (False, True)])
+@pytest.mark.parametrize(
+    ("dtype", "shape"), cases(float32=[(40, 1), (40, 65)], float64=[(50, 2)], complex64=[(5, 2)])
+)
+def test_triangles(page, dtype, shape, lower, unit):
+    a, b = sample([shape[0]] * 2, dtype), sample(shape, dtype, 1)
+    found = fw.linalg.solve_triangular(fw.asarray(a), fw.asarray(b), lower=lower, unit_diagonal=unit)
+    assert_same_bits(found, page.solve_triangular(a, b, lower, unit))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    cases(float32=[(4, 3), (59, 59), (60, 60)], float64=[(9, 12), (20, 70), (70, 20)], complex128=[(30, 30)]),
+)
+def test_lu(page, dtype, shape):
+    for a in [sample(shape, dtype), sparse(shape, dtype)]:
+        (packed, rows), steps = page.lu(a), min(shape)
+        p, lower, upper = fw.linalg.lu(fw.asarray(a))
+        assert_same_bits(np.asarray(p).real.argmax(0), rows)
+        assert_same_bits(np.tril(lower, -1), np.tril(packed[:, :steps], -1))
+        assert_same_bits(upper, np.triu(packed[:steps]))
+
+
+@pytest.mark.parametrize(("dtype", "side"), cases(float32=[3, 41, 42], float64=[42], complex64=[6]))
+def test_inverses(page, dtype, side):
+    a = sample((side, side), dtype)
+    assert_same_bits(fw.linalg.inv(fw.asarray(a)), page.solve(a, np.eye(side, dtype=dtype)))
+
+
+@pytest.mark.parametrize("scale", [2.0**-120, 1, 2.0**120])
+def test_complex_quotients(page, scale):
+    z, w = sample((2, 20), "complex64") * scale
+    assert_same_bits(fw.asarray(z) / fw.asarray(w), list(map(page.over, z, w)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_tridiagonal_systems(page, dtype):
+    below, main, above = sample((3, 9), dtype)
+    operands = [below[1:], main, above[1:], sample((9, 2), dtype, 1)]
+    found = fw.linalg.solve_tridiagonal(*map(fw.asarray, operands))
+    assert_same_bits(found, page.solve_tridiagonal(*operands))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_determinants(page, dtype):
+    a = sample((7, 7), dtype)
+    packed, rows = page.lu(a)
+    pivots, sign = fw.asarray(packed.diagonal().copy()), round(np.linalg.det(np.eye(7)[rows]))
+    assert_same_bits(fw.linalg.det(fw.asarray(a)), fw.prod(pivots) * sign)
+    logs = fw.real(fw.log(pivots)) if dtype in COMPLEXES else fw.log(abs(pivots))
+    found = fw.linalg.slogdet(fw.asarray(a))
+    assert_same_bits(found.sign, fw.prod(fw.sign(pivots)) * sign)
+    assert_same_bits(found.logabsdet, page.total(np.asarray(logs)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "mode"),
+    [
+        ("float32", (41, 41), "reduced"),
+        ("float32", (42, 42), "reduced"),
+        ("float64", (7, 4), "complete"),
+        ("float64", (20, 70), "reduced"),
+        ("float64", (66, 5), "complete"),
+        ("complex64", (4, 7), "reduced"),
+        ("complex128", (21, 21), "reduced"),
+    ],
+)
+def test_qr(page, dtype, shape, mode):
+    for a in [sample(shape, dtype), sparse(shape, dtype)]:
+        defined = page.qr(a, shape[0] if mode == "complete" else min(shape))
+        for parts in zip(fw.linalg.qr(fw.asarray(a), mode=mode), defined, strict=True):
+            assert_same_bits(*parts)
