@@ -228,3 +228,43 @@ def test_qr(page, dtype, shape, mode):
         defined = page.qr(a, shape[0] if mode == "complete" else min(shape))
         for parts in zip(fw.linalg.qr(fw.asarray(a), mode=mode), defined, strict=True):
             assert_same_bits(*parts)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "side"), cases(float32=[1, 6, 41, 42], float64=[7, 33], complex64=[4], complex128=[19, 20])
+)
+def test_eigh(page, dtype, side):
+    a = sample((side, side), dtype)
+    for parts in zip(fw.linalg.eigh(fw.asarray(a)), page.eigh(a), strict=True):
+        assert_same_bits(*parts)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "is_complete"),
+    [
+        ("float32", (7, 5), True),
+        ("float32", (34, 33), False),
+        ("float64", (4, 9), True),
+        ("float64", (18, 18), False),
+        ("complex64", (3, 4), False),
+    ],
+)
+def test_svd(page, dtype, shape, is_complete):
+    a = sample(shape, dtype)
+    found = fw.linalg.svd(fw.asarray(a), full_matrices=is_complete)
+    for parts in zip(found, page.svd(a, is_complete), strict=True):
+        assert_same_bits(*parts)
+
+
+def test_values_alone(page):
+    tall, square = sample((64, 15), "float64"), sample((7, 7), "float64")
+    assert_same_bits(fw.linalg.svdvals(fw.asarray(tall)), page.svd(tall, wants_vectors=False)[1])
+    assert_same_bits(fw.linalg.eigvalsh(fw.asarray(square)), page.eigh(square)[0])
+
+
+def test_least_squares(page):
+    a, b = sample((7, 5), "float32"), sample((7, 2), "float32", 1)
+    u, values, vh = page.svd(a)
+    assert_same_bits(fw.linalg.pinv(fw.asarray(a)), page.matmul(vh.T, u.T / values[:, None]))
+    solution = page.matmul(vh.T, page.matmul(u.T, b) / values[:, None])
+    assert_same_bits(fw.linalg.lstsq(fw.asarray(a), fw.asarray(b)).solution, solution)
