@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 
-use crate::graph::{Combiner, Graph, Node, Operation, Typed, Value};
+use crate::graph::{Combiner, Graph, Node, Operation, Renaming, Typed, Value};
 use crate::index::{self, Assumptions, Expr};
 use crate::{Capabilities, DType};
 
@@ -26,33 +26,27 @@ pub(crate) fn combine_by_levels(
     };
     graph.nodes().find(|&(value, node)| too_wide(value, node))?;
 
-    let (mut new, mut renamed) = (Graph::default(), Vec::<Vec<Value>>::with_capacity(graph.len()));
-    let rename = |renamed: &[Vec<Value>], old: Value| renamed[old.index()][old.output as usize];
+    let (mut new, mut renaming) = (Graph::default(), Renaming::default());
     for (value, node) in graph.nodes() {
-        let operands = graph.operands(value).iter().map(|&old| rename(&renamed, old)).collect_vec();
+        let operands = renaming.operands(graph, value);
         new.set_origin(graph.origin(value));
-        renamed.push(if too_wide(value, node) {
-            new.build(|b| {
-                let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
-                expand(node, &operands, assumptions).iter().map(|result| result.value).collect()
-            })
-        } else {
-            let first = new.add_node(node.clone(), &operands);
-            (0..node.types.len()).map(|output| first.sibling(output)).collect()
+        new.build(|b| {
+            let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
+            let results = match too_wide(value, node) {
+                true => expand(node, &operands, assumptions),
+                false => b.node(node.operation.clone(), &operands, &node.types).to_vec(),
+            };
+            renaming.push(results.iter().map(|result| result.value));
         });
     }
-    new.outputs = graph.outputs.iter().map(|&old| rename(&renamed, old)).collect();
-    new.checks = graph.checks.clone();
-    new.checks.iter_mut().for_each(|check| check.holds = rename(&renamed, check.holds));
+    renaming.copy_roots(graph, &mut new);
     Some(new)
 }
 
 fn expand<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumptions) -> Vec<Typed<'a>> {
     let (arrays, captured) = (&operands[..node.types.len()], &operands[2 * node.types.len()..]);
-    let Some(Combiner::Custom { body, .. }) = node.operation.combiner() else {
-        unreachable!("only code combines several arrays")
-    };
-    let levels = Levels { body, captured, assumptions };
+    let combiner = node.operation.combiner().expect("it combines");
+    let levels = Levels { combiner, captured, assumptions };
     match &node.operation {
         Operation::Scan { axis, .. } => levels.scan(arrays.to_vec(), *axis),
         Operation::Reduce { axes, .. } => levels.reduce(arrays, axes, node.shape()),
@@ -61,7 +55,7 @@ fn expand<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumptions) ->
 }
 
 struct Levels<'a, 'b> {
-    body: &'b Graph,
+    combiner: &'b Combiner,
     captured: &'b [Typed<'a>],
     assumptions: &'b Assumptions,
 }
@@ -109,18 +103,8 @@ impl<'a> Levels<'a, '_> {
         otherwise: &[Typed<'a>],
     ) -> Vec<Typed<'a>> {
         let (b, inputs) = (otherwise[0].builder, [sides[0], sides[1], self.captured].concat());
-        let mut lifted: Vec<Typed> = Vec::with_capacity(self.body.len());
-        for (value, node) in self.body.nodes() {
-            let operands =
-                self.body.operands(value).iter().map(|operand| lifted[operand.index()]).collect_vec();
-            lifted.push(match node.operation {
-                Operation::Input(slot) => inputs[slot as usize],
-                Operation::Map(op) => b.map(op, &operands),
-                _ => b.leaf(node.operation.clone(), node.types[0].clone()),
-            });
-        }
+        let combined = b.combine(self.combiner, &inputs);
         let is_due = b.position(is_due, DType::I32, &otherwise[0].shape()).ne(0);
-        let combined = self.body.outputs.iter().map(|output| lifted[output.index()]);
         otherwise.iter().zip(combined).map(|(own, combined)| own.unless(is_due, combined)).collect()
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::infer::infer;
-use super::{Graph, Node, Operands, Operation, Origin, Type, Value, broadcast_position};
+use super::{Combiner, Graph, Node, Operands, Operation, Origin, Type, Value, broadcast_position};
 use crate::index::{Expr, axes};
 use crate::{DType, Maths, Op, Scalar};
 
@@ -114,6 +114,26 @@ impl GraphBuilder {
     /// Adds a node whose one result has this shape.
     pub fn shaped(&self, operation: Operation, operands: &[Typed], shape: Vec<Expr>) -> Typed<'_> {
         self.node(operation, operands, &[Type { dtype: operands[0].dtype(), shape }])[0]
+    }
+
+    /// Applies an [element-wise](Combiner::is_elementwise) combiner to whole arrays: the earlier ones, the later ones,
+    /// and then what it captured.
+    pub fn combine<'a>(&'a self, combiner: &Combiner, inputs: &[Typed<'a>]) -> Vec<Typed<'a>> {
+        let body = match combiner {
+            Combiner::Op(op) => return vec![self.map(*op, inputs)],
+            Combiner::Custom { body, .. } => body,
+            Combiner::Products => unreachable!("a sum of products is not element-wise"),
+        };
+        let mut lifted: Vec<Typed> = Vec::with_capacity(body.len());
+        for (value, node) in body.nodes() {
+            let operands = body.operands(value).iter().map(|operand| lifted[operand.index()]).collect_vec();
+            lifted.push(match node.operation {
+                Operation::Input(slot) => inputs[slot as usize],
+                Operation::Map(op) => self.map(op, &operands),
+                _ => self.leaf(node.operation.clone(), node.types[0].clone()),
+            });
+        }
+        body.outputs.iter().map(|output| lifted[output.index()]).collect()
     }
 
     /// Says where the nodes that follow come from.

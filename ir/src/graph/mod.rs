@@ -14,6 +14,7 @@ mod operation;
 mod origin;
 mod parse;
 mod print;
+mod renaming;
 mod sizes;
 pub mod tiled;
 mod updates;
@@ -34,6 +35,8 @@ pub use origin::Origin;
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
+#[doc(hidden)]
+pub use renaming::Renaming;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
@@ -329,23 +332,18 @@ impl Graph {
     ) -> Graph {
         let wired = DiGraph::with_capacity(self.len(), self.nodes.wired.edge_count());
         let mut graph = Graph { nodes: Arc::new(Nodes { wired, ..Nodes::default() }), ..Graph::default() };
-        let mut renamed: Vec<Value> = Vec::with_capacity(self.len());
-        let rename = |renamed: &[Value], old: Value| {
-            let first = renamed[old.index()];
-            Value { output: first.output + old.output, ..first }
-        };
+        let mut renaming = Renaming::default();
         for (value, node) in self.nodes() {
-            let new = keep(value).then(|| {
-                let operands: Operands =
-                    self.operands(value).iter().map(|&old| rename(&renamed, old)).collect();
+            let first = keep(value).then(|| {
                 graph.origin = self.origin(value);
-                build(&mut graph, node, &operands)
+                build(&mut graph, node, &renaming.operands(self, value))
             });
-            renamed.push(new.unwrap_or(value));
+            let first = first.unwrap_or(value);
+            renaming.push(
+                (0..node.types.len() as u32).map(|later| Value { output: first.output + later, ..first }),
+            );
         }
-        graph.outputs = self.outputs.iter().map(|&old| rename(&renamed, old)).collect();
-        graph.checks = self.checks.clone();
-        graph.checks.iter_mut().for_each(|check| check.holds = rename(&renamed, check.holds));
+        renaming.copy_roots(self, &mut graph);
         graph
     }
 

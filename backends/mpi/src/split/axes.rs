@@ -4,7 +4,7 @@
 //! an ordinary reduction of those rows. So it keeps the ranks' order, and the rest of the pass sees only windows.
 
 use fusewire_ir::Capabilities;
-use fusewire_ir::graph::{Combiner, Graph, MAX_RANK, Node, Operation, Type, Value};
+use fusewire_ir::graph::{Combiner, Graph, MAX_RANK, Node, Operation, Renaming, Type, Value};
 use fusewire_ir::index::{self, Expr};
 use itertools::Itertools;
 
@@ -68,16 +68,12 @@ impl<'a> Axes<'a> {
         let origin = Value { node: 0, output: 0 };
         let mut axes =
             Axes { splitter, capabilities, graph: Graph::default(), given, facts: Vec::new(), origin };
-        let mut renamed: Vec<Vec<Value>> = Vec::with_capacity(graph.len());
-        let rename = |renamed: &[Vec<Value>], old: Value| renamed[old.index()][old.output as usize];
+        let mut renaming = Renaming::default();
         for (value, node) in graph.nodes() {
-            let operands = graph.operands(value).iter().map(|&old| rename(&renamed, old)).collect_vec();
             axes.origin = value;
-            renamed.push(axes.rewrite(node, &operands));
+            renaming.push(axes.rewrite(node, &renaming.operands(graph, value)));
         }
-        axes.graph.outputs = graph.outputs.iter().map(|&old| rename(&renamed, old)).collect();
-        axes.graph.checks = graph.checks.clone();
-        axes.graph.checks.iter_mut().for_each(|check| check.holds = rename(&renamed, check.holds));
+        renaming.copy_roots(graph, &mut axes.graph);
         axes
     }
 

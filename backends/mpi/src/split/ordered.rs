@@ -3,7 +3,9 @@
 //! A rank's share may end anywhere, but only an aligned power of two of the terms is a part of that order. So the terms
 //! are viewed as such blocks. The ranks share the blocks out, as they would any axis, and the blocks' totals go to all.
 
-use fusewire_ir::graph::{CHAIN_TERMS, Combiner, Graph, MAX_RANK, Node, Operation, Type, Typed, Value};
+use fusewire_ir::graph::{
+    CHAIN_TERMS, Combiner, Graph, MAX_RANK, Node, Operation, Renaming, Type, Typed, Value,
+};
 use fusewire_ir::index::{self, Expr};
 use fusewire_ir::{DType, Op};
 use itertools::Itertools;
@@ -37,15 +39,14 @@ impl Axes<'_> {
             _ => blocks.scan(&mut graph, &inputs),
         };
 
-        let mut renamed: Vec<Vec<Value>> = operands.iter().map(|&operand| vec![operand]).collect();
-        let rename = |renamed: &[Vec<Value>], old: Value| renamed[old.index()][old.output as usize];
+        let mut renaming = Renaming::default();
+        operands.iter().for_each(|&operand| renaming.push([operand]));
         for (value, node) in graph.nodes().skip(inputs.len()) {
-            let operands = graph.operands(value).iter().map(|&old| rename(&renamed, old)).collect_vec();
-            renamed.push(self.add(node.clone(), &operands, Role::Plain));
+            renaming.push(self.add(node.clone(), &renaming.operands(&graph, value), Role::Plain));
         }
         let totals = graph.nodes().find(|(_, node)| matches!(node.operation, Operation::Reduce { .. }));
-        self.send(rename(&renamed, totals.expect("each block is totalled first").0));
-        results.into_iter().map(|result| rename(&renamed, result)).collect()
+        self.send(renaming.get(totals.expect("each block is totalled first").0));
+        results.into_iter().map(|result| renaming.get(result)).collect()
     }
 
     /// `None` if the ranks have whole rows anyway, or cannot share one.
@@ -166,7 +167,7 @@ impl Blocks<'_> {
         let shape = shape_of(graph, prefixes[0]);
         for carry in carries {
             let captured = inputs.get(2 * arrays..).unwrap_or_default();
-            prefixes = combine(graph, self.combiner, &[&carry, &prefixes, captured].concat(), &shape);
+            prefixes = combine(graph, self.combiner, &[&carry, &prefixes, captured].concat());
         }
         let mut indices = index::axes(shape.len() - 1);
         indices.splice(

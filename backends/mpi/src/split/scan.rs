@@ -11,27 +11,11 @@ use super::build::Builder;
 use super::{extents, shape_of, type_with};
 
 /// Applies an [element-wise](Combiner::is_elementwise) combiner. `inputs` are the earlier arrays, the later, and what it captures.
-pub(super) fn combine(graph: &mut Graph, combiner: &Combiner, inputs: &[Value], shape: &[i64]) -> Vec<Value> {
-    let body = match combiner {
-        Combiner::Op(op) => {
-            return vec![graph.add(
-                Operation::Map(*op),
-                inputs,
-                type_with(graph.type_of(inputs[0]).dtype, shape),
-            )];
-        }
-        Combiner::Custom { body, .. } => body,
-        Combiner::Products => unreachable!("only a reduction sums products"),
-    };
-    let mut lifted: Vec<Value> = Vec::with_capacity(body.len());
-    for (value, node) in body.nodes() {
-        let operands = body.operands(value).iter().map(|operand| lifted[operand.index()]).collect_vec();
-        lifted.push(match node.operation {
-            Operation::Input(slot) => inputs[slot as usize],
-            _ => graph.add(node.operation.clone(), &operands, type_with(node.dtype(), shape)),
-        });
-    }
-    body.outputs.iter().map(|output| lifted[output.index()]).collect()
+pub(super) fn combine(graph: &mut Graph, combiner: &Combiner, inputs: &[Value]) -> Vec<Value> {
+    graph.build(|b| {
+        let inputs = inputs.iter().map(|&input| b.typed(input)).collect_vec();
+        b.combine(combiner, &inputs).iter().map(|result| result.value).collect()
+    })
 }
 
 impl Builder {
@@ -73,16 +57,11 @@ impl Builder {
                     totals.iter().map(|&all| self.view(all, indices.clone(), &with_len(1))).collect_vec();
                 carry = match rank {
                     0 => total,
-                    _ => combine(
-                        &mut self.graph,
-                        &combiner,
-                        &[&carry, &total, captured].concat(),
-                        &with_len(1),
-                    ),
+                    _ => combine(&mut self.graph, &combiner, &[&carry, &total, captured].concat()),
                 };
             }
             let own = self.add(scan, &operands);
-            let results = combine(&mut self.graph, &combiner, &[&carry, &own, captured].concat(), &shape);
+            let results = combine(&mut self.graph, &combiner, &[&carry, &own, captured].concat());
             return results.into_iter().map(|result| self.broadcast(result, &shape)).collect();
         }
         // The totals are scanned ahead of the share, and then cut off.
