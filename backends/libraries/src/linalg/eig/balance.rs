@@ -11,6 +11,9 @@ const MAX_SWEEPS: usize = 100;
 /// No row is scaled by more than this or its reciprocal, so that the vectors stay in range.
 const MAX_SCALE: f64 = 1e120;
 
+/// Undoing the scales magnifies a vector's error by up to their ratio.
+const MAX_HARMLESS_RATIO: f64 = 4.0;
+
 /// Parlett and Reinsch's balancing: makes `D⁻¹ A D` and gives the powers of two in `D`, which make each row about as
 /// long as its column. Errors then follow the eigenvalues' size, and not that of a few large elements.
 pub(super) fn balance<T: Scalar>(a: &mut Square<T>) -> Vec<f64> {
@@ -40,6 +43,11 @@ pub(super) fn balance<T: Scalar>(a: &mut Square<T>) -> Vec<f64> {
         }
     }
     scales
+}
+
+pub(super) fn may_spoil_vectors(scales: &[f64]) -> bool {
+    let least = scales.iter().copied().fold(f64::INFINITY, f64::min);
+    scales.iter().any(|&scale| scale > MAX_HARMLESS_RATIO * least)
 }
 
 /// Undoes the balancing, and gives the vector length 1 and a largest element that is real and positive.

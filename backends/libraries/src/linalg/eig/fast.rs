@@ -1,4 +1,4 @@
-//! faer's method, with its faults mended. Its last bits depend on the processor and on the threads.
+//! faer's method, which says when it has failed. Its last bits depend on the processor and on the threads.
 
 use faer::diag::{Diag, DiagMut};
 use faer::dyn_stack::{MemBuffer, MemStack};
@@ -8,13 +8,12 @@ use faer::{Accum, Mat, MatRef, Par};
 use num_complex::Complex64;
 
 use super::square::Square;
-use crate::linalg::spectral::svd;
 use crate::linalg::{Entry, are_finite};
 
 /// [`of_real`] or [`of_complex`].
 pub(super) type Solver<T> = fn(MatRef<'_, T>, &mut [Complex64], Option<&mut Mat<Complex64>>, Par) -> bool;
 
-/// Gives the values and vectors of any length, and tells whether the method converged.
+/// Gives the values and vectors of any length, and tells whether they can be trusted.
 pub(super) fn solve<T>(
     solver: Solver<T>,
     a: &Square<T>,
@@ -42,31 +41,12 @@ pub(super) fn of_complex(
     let mut memory = scratch::<Complex64>(values.len(), vectors.is_some(), par);
     let (stack, into) = (MemStack::new(&mut memory), vectors.as_deref_mut().map(Mat::as_mut));
     let outcome = evd_cplx(a, DiagMut::from_slice_mut(values), None, into, par, stack, Default::default());
-    outcome.is_ok() && finish(a, values, vectors, par)
+    outcome.is_ok() && has_not_overflowed(values, vectors.as_deref())
 }
 
-/// faer's substitution overflows along a long Jordan chain. Such a vector is found as a null vector of `A - λI`.
-fn finish(
-    a: MatRef<'_, Complex64>,
-    values: &[Complex64],
-    vectors: Option<&mut Mat<Complex64>>,
-    par: Par,
-) -> bool {
-    let (side, mut converged) = (values.len(), values.iter().all(|value| value.is_finite()));
-    let Some(vectors) = vectors.filter(|_| converged) else { return converged };
-    let (mut shift, mut left, mut right) = (None, Mat::zeros(side, side), Mat::zeros(side, side));
-    for (column, &value) in values.iter().enumerate() {
-        if are_finite(vectors.col(column).as_mat()) {
-            continue;
-        }
-        if shift.replace(value) != Some(value) {
-            let shifted = Mat::from_fn(side, side, |i, j| if i == j { a[(i, j)] - value } else { a[(i, j)] });
-            let sides = Some([left.as_mut(), right.as_mut()]);
-            converged &= svd(shifted.as_ref(), &mut vec![0.0; side], sides, par);
-        }
-        vectors.col_mut(column).copy_from(right.col(side - 1));
-    }
-    converged
+/// faer's substitution overflows along a long Jordan chain.
+fn has_not_overflowed(values: &[Complex64], vectors: Option<&Mat<Complex64>>) -> bool {
+    values.iter().all(|value| value.is_finite()) && vectors.is_none_or(|vectors| are_finite(vectors.as_ref()))
 }
 
 fn scratch<T: Entry>(side: usize, has_vectors: bool, par: Par) -> MemBuffer {
@@ -87,9 +67,8 @@ pub(super) fn of_real(
     let (stack, into) = (MemStack::new(&mut memory), parts.as_mut().map(Mat::as_mut));
     let outcome = evd_real(a, re.as_mut(), im.as_mut(), None, into, par, stack, Default::default());
     values.iter_mut().enumerate().for_each(|(k, value)| *value = Complex64::new(re[k], im[k]));
-    let a = Mat::from_fn(side, side, |i, j| Complex64::from(a[(i, j)]));
     let Some((parts, vectors)) = parts.zip(vectors) else {
-        return outcome.is_ok() && finish(a.as_ref(), values, None, par);
+        return outcome.is_ok() && has_not_overflowed(values, None);
     };
     // A conjugate pair's two columns hold the real and the imaginary part of its first vector.
     let mut column = 0;
@@ -103,14 +82,14 @@ pub(super) fn of_real(
         }
         column += 1 + usize::from(is_pair);
     }
-    // faer's real substitution goes wrong for conjugate pairs far smaller than the matrix, and its complex one does not.
-    if has_wrong_vector(a.as_ref(), values, vectors.as_ref(), par) {
-        return of_complex(a.as_ref(), values, Some(vectors), par);
-    }
-    outcome.is_ok() && finish(a.as_ref(), values, Some(vectors), par)
+    // faer's real substitution goes wrong for conjugate pairs far smaller than the matrix.
+    let a = Mat::from_fn(side, side, |i, j| Complex64::from(a[(i, j)]));
+    outcome.is_ok()
+        && has_not_overflowed(values, Some(vectors))
+        && !has_wrong_vector(a.as_ref(), values, vectors.as_ref(), par)
 }
 
-/// Whether some finite vector's residual is more than rounding explains.
+/// Whether some vector's residual is more than rounding explains.
 fn has_wrong_vector(
     a: MatRef<'_, Complex64>,
     values: &[Complex64],

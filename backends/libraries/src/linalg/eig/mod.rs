@@ -16,7 +16,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use faer::Par;
 use num_complex::Complex64;
 
-use self::balance::{balance, normalise};
+use self::balance::{balance, may_spoil_vectors, normalise};
 use self::scalar::Scalar;
 use self::square::Square;
 use super::Field;
@@ -63,14 +63,19 @@ fn solve<T: Scalar>(
     mut vectors: Option<&mut Square<Complex64>>,
 ) -> bool {
     let side = values.len();
-    let mut a = Square::from_fn(side, |i, j| row_major[i * side + j]);
+    let original = || Square::from_fn(side, |i, j| row_major[i * side + j]);
+    let mut a = original();
     let scales = balance(&mut a);
-    let converged = match method {
+    let is_solved = match method {
         Method::Fast(par) => fast::solve(fast_solver, &a, values, vectors.as_deref_mut(), par),
-        Method::Reproducible => reproducible::solve(a, values, vectors.as_deref_mut()),
+        Method::Reproducible => false,
     };
+    let converged = is_solved || reproducible::solve(a, values, vectors.as_deref_mut());
     let Some(vectors) = vectors.filter(|_| converged) else { return converged };
     (0..side).for_each(|column| normalise(vectors.column_mut(column), &scales));
+    if may_spoil_vectors(&scales) {
+        reproducible::mend_vectors(&original(), values, vectors);
+    }
     vectors.elements().iter().all(|element| element.is_finite())
 }
 

@@ -68,12 +68,11 @@ fn computed(task: Task, field: Field, a: &Matrix, has_vectors: bool) -> Vec<Comp
 
 /// Checks all that the task promises, and gives the values and vectors.
 #[track_caller]
-fn checked(field: Field, a: &Matrix) -> (Vec<Complex64>, Matrix) {
+fn checked_for(task: Task, field: Field, a: &Matrix) -> (Vec<Complex64>, Matrix) {
     let (side, limit) = (a.side(), tolerance(field, a.side()));
-    let mut values = computed(Task::ReproducibleEig, field, a, true);
+    let mut values = computed(task, field, a, true);
     let rows = values.split_off(side);
     let vectors = Matrix::from_fn(side, |i, j| rows[i * side + j]);
-    assert_eq!(values, computed(Task::ReproducibleEig, field, a, false));
     let greatest_residual = limit * norm(a.elements());
     for (k, &value) in values.iter().enumerate() {
         let (vector, case) = (vectors.column(k), format!("{field:?}, side {side}, value {value}"));
@@ -97,6 +96,13 @@ fn checked(field: Field, a: &Matrix) -> (Vec<Complex64>, Matrix) {
             assert_ne!(value.im.to_bits(), (-0.0f64).to_bits(), "{case}");
         }
     }
+    (values, vectors)
+}
+
+#[track_caller]
+fn checked(field: Field, a: &Matrix) -> (Vec<Complex64>, Matrix) {
+    let (values, vectors) = checked_for(Task::ReproducibleEig, field, a);
+    assert_eq!(values, computed(Task::ReproducibleEig, field, a, false));
     (values, vectors)
 }
 
@@ -144,6 +150,23 @@ fn balancing_recovers_the_values_of_a_badly_scaled_matrix() {
         let limit = tolerance(field, side) * norm(a.elements());
         assert_same_values(checked(field, &similar).0, &computed(Task::Eig, field, &a, false), |_| limit);
     });
+}
+
+#[test]
+fn balancing_spoils_no_vector() {
+    let mut rng = Rng::with_seed(5);
+    for (task, field) in [Task::Eig, Task::ReproducibleEig]
+        .into_iter()
+        .flat_map(|task| [(task, Field::F64), (task, Field::C128)])
+    {
+        for side in (0..300).map(|case| 2 + case % 9) {
+            let (a, span) = (random(field, side), rng.i32(20..150));
+            let wild = Matrix::from_fn(side, |i, j| {
+                a[(i, j)] * two_to(rng.i32(-span..span)) * f64::from(rng.u8(..5) > 0)
+            });
+            checked_for(task, field, &wild);
+        }
+    }
 }
 
 #[test]

@@ -31,12 +31,17 @@ pub(super) fn find_vectors(
 
 /// Eigenvector `k` as far as element `k`. The rest are zero.
 fn vector_of_triangle(triangle: &Square<Complex64>, k: usize) -> Vec<Complex64> {
-    let value = triangle[(k, k)];
-    // A repeated eigenvalue would divide by zero, so it is moved by a rounding error.
-    let least_pivot = (f64::EPSILON * value.size()).max(TINY);
     let mut x: Vec<_> = triangle.column(k)[..k].iter().map(|element| -element).collect();
     x.push(Complex64::ONE);
-    for row in (0..k).rev() {
+    substitute(triangle, triangle[(k, k)], &mut x, k);
+    x
+}
+
+/// Solves the first `rows` rows of `triangle - value` for the right side in `x`. All of `x` may be scaled down.
+pub(super) fn substitute(triangle: &Square<Complex64>, value: Complex64, x: &mut [Complex64], rows: usize) {
+    // A repeated eigenvalue would divide by zero, so it is moved by a rounding error.
+    let least_pivot = (f64::EPSILON * value.size()).max(TINY);
+    for row in (0..rows).rev() {
         let gap = triangle[(row, row)] - value;
         let pivot = if gap.size() < least_pivot { least_pivot.into() } else { gap };
         // Along a Jordan chain every pivot is tiny. Shrinking the vector keeps each quotient near 1 at most.
@@ -48,11 +53,10 @@ fn vector_of_triangle(triangle: &Square<Complex64>, k: usize) -> Vec<Complex64> 
         x[row] = solved;
         add_multiple(&mut x[..row], -solved, triangle.column(row));
     }
-    x
 }
 
 /// For a real matrix and value, each part of an eigenvector is one too. The shorter may be only rounding.
-fn make_real(vector: &mut [Complex64]) {
+pub(super) fn make_real(vector: &mut [Complex64]) {
     let keeps_real = length(vector.iter().map(|z| z.re)) >= length(vector.iter().map(|z| z.im));
     vector.iter_mut().for_each(|z| *z = if keeps_real { z.re } else { z.im }.into());
 }
