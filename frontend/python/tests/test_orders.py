@@ -1,5 +1,6 @@
 """Runs the definitions in docs/orders.md, and compares their bits with those of the reproducible mode."""
 
+import functools
 import math
 from fractions import Fraction
 from types import SimpleNamespace
@@ -70,8 +71,8 @@ def page():
 
 
 @pytest.fixture(autouse=True)
-def reproducible(device):
-    with fw.default_device(device.partition("+")[0] + "+reproducible"):
+def reproducible():
+    with fw.default_device("cpu+reproducible"):
         yield
 
 
@@ -99,8 +100,8 @@ def test_the_fused_multiply_add_is_exact(dtype):
 
 
 def lines(length, dtype):
-    """The constant one has a spectrum of zeros, whose signs tell apart orders that are otherwise alike."""
-    return np.stack([sample([length], dtype), np.full(length, -1, dtype)])
+    """The constant ones give zeros, whose signs tell apart orders that are otherwise alike."""
+    return np.stack([sample([length], dtype), np.full(length, -1, dtype), -np.zeros(length, dtype)])
 
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
@@ -185,7 +186,7 @@ def test_inverses(page, dtype, side):
     assert_same_bits(fw.linalg.inv(fw.asarray(a)), page.solve(a, np.eye(side, dtype=dtype)))
 
 
-@pytest.mark.parametrize("scale", [2.0**-120, 1, 2.0**120])
+@pytest.mark.parametrize("scale", [2.0**-135, 1, 2.0**126])
 def test_complex_quotients(page, scale):
     z, w = sample((2, 20), "complex64") * scale
     assert_same_bits(fw.asarray(z) / fw.asarray(w), list(map(page.over, z, w)))
@@ -216,6 +217,7 @@ def test_determinants(page, dtype):
     [
         ("float32", (41, 41), "reduced"),
         ("float32", (42, 42), "reduced"),
+        ("float32", (4200, 2), "reduced"),
         ("float64", (7, 4), "complete"),
         ("float64", (20, 70), "reduced"),
         ("float64", (66, 5), "complete"),
@@ -243,7 +245,7 @@ def test_eigh(page, dtype, side):
     ("dtype", "shape", "is_complete"),
     [
         ("float32", (7, 5), True),
-        ("float32", (34, 33), False),
+        ("float32", (75, 75), False),
         ("float64", (4, 9), True),
         ("float64", (18, 18), False),
         ("complex64", (3, 4), False),
@@ -254,6 +256,11 @@ def test_svd(page, dtype, shape, is_complete):
     found = fw.linalg.svd(fw.asarray(a), full_matrices=is_complete)
     for parts in zip(found, page.svd(a, is_complete), strict=True):
         assert_same_bits(*parts)
+
+
+def test_singular_values_whose_squares_underflow(page):
+    a = sample((5, 4), "float32") * np.logspace(0, -30, 4, dtype="float32")
+    assert_same_bits(fw.linalg.svdvals(fw.asarray(a)), page.svd(a, wants_vectors=False)[1])
 
 
 def test_values_alone(page):
@@ -268,3 +275,19 @@ def test_least_squares(page):
     assert_same_bits(fw.linalg.pinv(fw.asarray(a)), page.matmul(vh.T, u.T / values[:, None]))
     solution = page.matmul(vh.T, page.matmul(u.T, b) / values[:, None])
     assert_same_bits(fw.linalg.lstsq(fw.asarray(a), fw.asarray(b)).solution, solution)
+
+
+@pytest.mark.parametrize("streams", [[], [3], [-5], [2**63 + 2**40 + 1, 7, 0]])
+@pytest.mark.parametrize(("dtype", "precision"), [("float32", 24), ("float64", 53)])
+def test_random_numbers(page, streams, dtype, precision):
+    seed = 2**40 + 9
+    random = functools.reduce(fw.Random.stream, streams, fw.Random(seed))
+    bits, uniform, normal = ([page.words(seed, streams, at, tag) for at in range(6)] for tag in range(3))
+
+    def units(words, first):
+        return fw.asarray([page.unit(*own[first : first + 2], precision) for own in words], dtype=dtype)
+
+    assert random.bits(6).tolist() == [words[0] for words in bits]
+    assert_same_bits(random.uniform((2, 3), dtype=dtype), units(uniform, 0).reshape(2, 3))
+    defined = fw.sqrt(fw.log(1 - units(normal, 0)) * -2) * fw.cos(units(normal, 2) * math.tau)
+    assert_same_bits(random.normal(6, dtype=dtype), defined)
