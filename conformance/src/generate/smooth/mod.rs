@@ -60,6 +60,7 @@ pub(super) const SMOOTH_ARRAY_RECIPES: &[(&str, usize, Recipe)] = &[
     ("quantile", 1, routines::quantile),
     ("fft", 4, routines::transform),
     ("convolve signals", 3, routines::convolution),
+    ("einsum", 2, routines::chain_of_products),
     ("lu", 2, routines::lu),
     ("qr", 2, routines::qr),
     ("cholesky", 2, routines::cholesky),

@@ -54,6 +54,13 @@ pub(super) fn convolution(g: &mut Generator) -> Option<DynArray> {
     Some(g.pick(&operations)(&a, &v, overlap))
 }
 
+/// The extents often make another order the cheapest than that which a reproducible target keeps.
+pub(super) fn chain_of_products(g: &mut Generator) -> Option<DynArray> {
+    let (dtype, extents) = (g.dtype(INEXACT), [side(g), side(g), side(g), g.pick(&[1, 1, 3])]);
+    let factors = [0, 1, 2].map(|first| shaped(g, dtype, &extents[first..first + 2]));
+    Some(fusewire::einsum("ij,jk,kl->il", factors))
+}
+
 fn side(g: &mut Generator) -> usize {
     g.pick(&[1, 2, 2, 3, 3, 4, 5, 6])
 }

@@ -43,6 +43,7 @@ pub use combine::{map, reduce, reduce_commutative, scan};
 pub use complex::complex;
 pub(crate) use convolution::{CONVOLUTION, DIRECT_CONVOLUTION};
 pub use convolution::{Overlap, convolve, convolve_directly, correlate, correlate_directly};
+pub(crate) use einsum::GATE;
 pub use einsum::einsum;
 pub use elementwise::cond;
 pub use gather::Edge;

@@ -62,7 +62,8 @@ impl Site<'_> {
 }
 
 fn all() -> impl Iterator<Item = &'static Routine> {
-    [crate::fft::ROUTINES, crate::linalg::ROUTINES, crate::ops::SELECTIONS].into_iter().flatten().copied()
+    let families = [crate::fft::ROUTINES, crate::linalg::ROUTINES, crate::ops::SELECTIONS];
+    families.into_iter().flatten().copied().chain([&crate::ops::GATE])
 }
 
 pub(crate) fn named(name: &str) -> Result<&'static Routine> {

@@ -1,5 +1,6 @@
 //! Sums of products over labelled axes. Operands are multiplied two at a time, each pair as a matrix product.
 
+mod gate;
 mod order;
 mod subscripts;
 
@@ -11,6 +12,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::gate::GATE;
 use self::order::{Labels, Network, set_of};
 use self::subscripts::{Label, Subscripts, describe};
 use super::products::Terms;
@@ -118,34 +120,54 @@ impl Build {
         self.identity(Op::Add, types[0])?;
         let labelled = || operands.iter().zip(&subscripts.operands);
         let extents = self.label_extents(labelled())?;
-        let mut tensors: Vec<Option<Tensor>> =
-            labelled().map(|(node, labels)| self.tensor(node, labels, &extents).map(Some)).try_collect()?;
+        let tensors: Vec<Tensor> =
+            labelled().map(|(node, labels)| self.tensor(node, labels, &extents)).try_collect()?;
 
-        let result = set_of(&subscripts.result);
-        let mut network = Network {
-            operands: tensors.iter().flatten().map(Tensor::set).collect(),
-            result,
-            extents: [1.0; _],
-        };
+        let mut network = Network::new(tensors.iter().map(Tensor::set).collect(), set_of(&subscripts.result));
+        // A reproducible target must not go by the extents, lest one row be summed otherwise than many.
+        let fixed_order = types[0].is_inexact().then(|| network.order());
+        network.extents.fill(1.0);
         for (node, labels) in labelled() {
             for (extent, &label) in node.ty.shape.iter().zip(labels) {
                 let typical = Size::new(Ok((extent.clone(), node.symbols.clone()))).typical().unwrap_or(1);
                 network.extents[usize::from(label)] = network.extents[usize::from(label)].max(typical as f64);
             }
         }
-        for pair in network.order() {
+        let best_order = network.order();
+        let Some(fixed_order) = fixed_order.filter(|order| *order != best_order) else {
+            let product = self.in_order(tensors, &best_order, &subscripts.result, &extents)?;
+            return self.converted(product, types[0]);
+        };
+        let mut side = |order: &[[usize; 2]], is_reproducible: bool| {
+            let mut tensors = tensors.clone();
+            for tensor in &mut tensors {
+                tensor.node = self.gate(&tensor.node, is_reproducible)?;
+            }
+            let product = self.in_order(tensors, order, &subscripts.result, &extents)?;
+            self.gate(&product, is_reproducible)
+        };
+        let sides = [side(&best_order, false)?, side(&fixed_order, true)?];
+        let either = self.map(Op::Add, &sides)?;
+        self.converted(either, types[0])
+    }
+
+    /// The product of all the tensors, with the `wanted` axes. See [`Network::order`].
+    fn in_order(
+        &mut self,
+        tensors: Vec<Tensor>,
+        order: &[[usize; 2]],
+        wanted: &[Label],
+        extents: &Extents,
+    ) -> Result<Arc<Node>> {
+        let (mut tensors, result) = (tensors.into_iter().map(Some).collect_vec(), set_of(wanted));
+        for pair in order {
             let pair = pair.map(|number| tensors[number].take().expect("each is used once"));
             let needed = tensors.iter().flatten().fold(result, |set, other| set | other.set());
-            tensors.push(Some(self.multiplied(pair, needed, &subscripts.result, &extents)?));
+            tensors.push(Some(self.multiplied(pair, needed, wanted, extents)?));
         }
         let last = tensors.pop().flatten().expect("one is left");
         let last = self.summed(last, result)?;
-        let arranged = self.arranged(
-            &last,
-            &subscripts.result.iter().map(std::slice::from_ref).collect_vec(),
-            &extents,
-        )?;
-        self.converted(arranged, types[0])
+        self.arranged(&last, &wanted.iter().map(std::slice::from_ref).collect_vec(), extents)
     }
 
     /// Between operands, an extent of 1 stretches.
@@ -226,10 +248,13 @@ impl Build {
     ) -> Result<Tensor> {
         let shared = a.set() & b.set();
         let mut pair = [self.summed(a, needed | shared)?, self.summed(b, needed | shared)?];
+        // As in `matmul`, the right operand decides, so a vector's result is that of a matrix's row.
+        let kind = if pair[1].among(!shared).is_empty() { Terms::OfVectors } else { Terms::OfMatrices };
+        let terms = pair[0].among(shared & !needed);
         let place = |label: &Label| wanted.iter().position(|other| other == label);
         let in_order = |labels: Vec<Label>| labels.into_iter().sorted_by_key(place).collect_vec();
         pair.sort_by_key(|tensor| tensor.among(!shared).iter().map(place).max());
-        let (batch, terms) = (in_order(pair[0].among(shared & needed)), pair[0].among(shared & !needed));
+        let batch = in_order(pair[0].among(shared & needed));
         let [rows, columns] = pair.each_ref().map(|tensor| in_order(tensor.among(!shared)));
         let labels = [&batch[..], &rows, &columns].concat();
 
@@ -246,11 +271,7 @@ impl Build {
         let sum = if summed.is_empty() {
             self.map(Op::Mul, &factors)?
         } else {
-            self.sum_of_products(
-                &factors,
-                summed,
-                if is_product { Terms::OfMatrices } else { Terms::OfVectors },
-            )?
+            self.sum_of_products(&factors, summed, kind)?
         };
 
         let shape = labels.iter().map(|label| extents[label].clone()).collect_vec();

@@ -7,6 +7,9 @@ use super::subscripts::Label;
 /// With up to this many operands every order is weighed, which takes 3^n steps.
 const MAX_SEARCHED: usize = 10;
 
+/// So long that a step with fewer labels is always the cheaper, and so short that the cost of 128 labels is finite.
+const UNKNOWN_EXTENT: f64 = 128.0;
+
 /// A set of labels, with a bit for each.
 pub type Labels = u128;
 
@@ -15,13 +18,18 @@ pub fn set_of(labels: &[Label]) -> Labels {
 }
 
 pub struct Network {
-    pub operands: Vec<Labels>,
-    pub result: Labels,
+    operands: Vec<Labels>,
+    result: Labels,
     /// The extent for each label.
     pub extents: [f64; Labels::BITS as usize],
 }
 
 impl Network {
+    /// One whose extents are all alike, so that the subscripts alone decide its order.
+    pub fn new(operands: Vec<Labels>, result: Labels) -> Network {
+        Network { operands, result, extents: [UNKNOWN_EXTENT; _] }
+    }
+
     /// The pairs to multiply. Each product gets the next number after the operands and the earlier products.
     pub fn order(&self) -> Vec<[usize; 2]> {
         if self.operands.len() <= MAX_SEARCHED { self.cheapest_order() } else { self.greedy_order() }
