@@ -274,24 +274,6 @@ def _is_natural(exponent: Any, x2: Any) -> bool:
     return type(x2) not in (Counter, Number) or is_within(x2, (0, 2**64))
 
 
-def _multiplied_if_among(base: Value, exponent: Value, wholes: range, otherwise: Value) -> Value:
-    """What a plain exponent would give, for one that stands in for a number. It takes the steps of `powi`."""
-    if exponent.is_differentiated:
-        return otherwise
-    exponent = exponent.cast(int64) if exponent.dtype.kind not in INEXACT else exponent
-    whole = exponent.binary("maximum", wholes[0]).binary("minimum", wholes[-1]).cast(int8)
-    is_among = whole.cast(exponent.dtype).binary("eq", exponent)
-    magnitude = whole.unary("abs")
-    power = factor = base.cast(float32) if base.dtype.itemsize == 2 else base
-    for bit in reversed(range(wholes[-1].bit_length() - 1)):
-        leading, square = magnitude.binary("shr", bit), power * power
-        step = (leading & 1).cast(bool_).select(square * factor, square)
-        power = leading.binary("gt", 1).select(step, power)
-    one = Value.constant(1, factor.dtype)
-    power = whole.binary("lt", 0).select(one.binary("div", power), power)
-    return is_among.select(magnitude.cast(bool_).select(power, one).cast(base.dtype), otherwise)
-
-
 def pow(x1: Operand, x2: Operand, /) -> Array:
     """`x1 ** x2`. An integer to a negative power is a `ValueError`."""
     device, (base, exponent) = together(x1, x2)
@@ -306,8 +288,9 @@ def pow(x1: Operand, x2: Operand, /) -> Array:
     count = to_value(exponent, dtype)
     if dtype.kind in INEXACT:
         power = value.binary("pow", count)
-        if type(given) is Counter or (type(given) is Number and isinstance(x2, int | float)):
-            power = _multiplied_if_among(value, given._value, multiplied, power)
+        stands_in = type(given) is Counter or (type(given) is Number and isinstance(x2, int | float))
+        if stands_in and not given._value.is_differentiated:
+            power = value.powi_among(given._value, multiplied[0], multiplied[-1], power)
         return lazy(power, device, base, exponent)
     if not is_natural:
         return lazy(value.binary("wrapping_pow", count), device, base, exponent)

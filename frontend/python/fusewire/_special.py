@@ -24,18 +24,12 @@ def _set_bits(value: Value) -> Value:
     return (magnitude.cast(uint8) if value.dtype == bool_ else magnitude).unary("count_ones")
 
 
-def _step(value: Value) -> Value:
-    infinity = Value.constant(math.inf, value.dtype)
-    outwards = value.binary("lt", 0).select(infinity.unary("neg"), infinity)
-    return value.binary("next_after", outwards) - value
-
-
 erfc = _unary("erfc", _floats, "erfc", "`1 - erf(x)`, accurate where that is tiny.")
 erfinv = _unary("erfinv", _floats, "erfinv", "The inverse of `erf`: infinite at -1 and 1, and NaN beyond.")
 lgamma = _unary("lgamma", _floats, "lgamma", "The logarithm of the gamma function's magnitude.")
 digamma = _unary("digamma", _floats, "digamma", "The derivative of `lgamma`.")
 cbrt = _unary("cbrt", _floats, "cbrt", "The cube root.")
-spacing = _unary("spacing", _floats, _step, "The step to the next float away from 0.")
+spacing = _unary("spacing", _floats, Value.spacing, "The step to the next float away from 0.")
 bitwise_count = _unary("bitwise_count", _bits, _set_bits, "How many bits of the magnitude are set.")
 gcd = _binary("gcd", _integers, "gcd", "The greatest common divisor of the magnitudes.")
 lcm = _binary("lcm", _integers, "lcm", "The least common multiple of the magnitudes.")

@@ -204,6 +204,14 @@ impl Value {
         made(|| self.0.powi(exponent))
     }
 
+    fn powi_among(&self, exponent: &Value, least: i8, most: i8, otherwise: &Value) -> PyResult<Value> {
+        made(|| self.0.powi_among(&exponent.0, least..=most, &otherwise.0))
+    }
+
+    fn spacing(&self) -> PyResult<Value> {
+        made(|| self.0.spacing())
+    }
+
     fn frexp(&self) -> PyResult<Vec<Value>> {
         guarded(|| {
             let (fraction, exponent) = self.0.frexp();

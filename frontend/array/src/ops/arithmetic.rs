@@ -1,5 +1,6 @@
 //! Arithmetic that is made of a few scalar operations.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fusewire_ir::graph::{Operation, Type};
@@ -8,7 +9,9 @@ use fusewire_ir::{DType, Op, Scalar};
 use fusewire_runtime::Result;
 
 use crate::lazy::{Build, Node, Recipe, Scope, build};
-use crate::{Arithmetic, Array, Float, Inexact, Integer, Kind, Number, Operand, complex, cond, while_each};
+use crate::{
+    Arithmetic, Array, DynArray, Float, Inexact, Integer, Kind, Number, Operand, complex, cond, while_each,
+};
 
 impl Build {
     /// A whole number as a constant of an array's type.
@@ -136,6 +139,36 @@ impl<T: Arithmetic> Array<T> {
             let power = if exponent < 0 { b.map(Op::Div, &[one, power])? } else { power };
             b.converted(power, dtype)
         })
+    }
+
+    /// The bits of [`Array::powi`] where `exponent` is one of `wholes`, and `otherwise` elsewhere. No whole number may
+    /// be further from 0 than the last.
+    ///
+    /// It is for an exponent that stands in for a plain number, which Python would have given to `powi`.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn powi_among(
+        &self,
+        exponent: &DynArray,
+        wholes: RangeInclusive<i8>,
+        otherwise: &Array<T>,
+    ) -> Array<T> {
+        let exponent = if exponent.dtype().is_ok_and(DType::is_float) {
+            exponent.clone()
+        } else {
+            exponent.cast_to(DType::I64)
+        };
+        let [least, most] = [wholes.start(), wholes.end()].map(|&end| exponent.constant_like(end.into()));
+        let whole = exponent.maximum(least).minimum(most).cast::<i8>();
+        let is_among = whole.cast_to(exponent.dtype().unwrap_or(DType::I64)).eq(&exponent);
+        let factor: DynArray = build("powi", |b| b.operand(self).and_then(|x| b.widened(x)));
+        let (magnitude, one) = (whole.abs(), factor.constant_like(1.0));
+        let power = (0..wholes.end().max(&1).ilog2() as i8).rev().fold(factor.clone(), |power, bit| {
+            let (leading, square) = (&magnitude >> bit, &power * &power);
+            cond(leading.gt(1), cond((&leading & 1).eq(1), &square * &factor, &square), power)
+        });
+        let power = cond(magnitude.eq(0), &one, cond(whole.lt(0), &one / &power, &power));
+        cond(is_among, power.cast_to(self.dtype().unwrap_or(DType::F32)).typed::<T>(), otherwise)
     }
 }
 

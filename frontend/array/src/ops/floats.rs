@@ -102,6 +102,30 @@ impl<T: Float> Array<T> {
         cond(x.is_nan() | towards.is_nan(), self.constant_like(f64::NAN), next).with_derivative_of(x)
     }
 
+    /// The step to the next float away from 0, as NumPy's `spacing`. That from either zero is positive.
+    ///
+    /// ```
+    /// # use fusewire::prelude::*;
+    /// let steps = Array::from(vec![1.0f32, -2.0, 0.0]).spacing();
+    /// assert_eq!(steps.to_vec()?, [f32::EPSILON, -2.0 * f32::EPSILON, 0f32.next_up()]);
+    /// # fusewire::Result::<()>::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn spacing(&self) -> Array<T> {
+        let x = self.floats("spacing");
+        // It is made of integers, since a device may take a subnormal difference for zero.
+        let [zero, one] = [0, 1].map(|bits| self.bit_pattern(bits));
+        let infinite = Scalar::from_float(self.width(), f64::INFINITY).bits();
+        let fraction_bits = self.bit_pattern(infinite.trailing_zeros().into());
+        let magnitude = x.bits() & !self.bit_pattern(1 << (self.width().bits() - 1));
+        let field = (&magnitude >> &fraction_bits).maximum(&one);
+        let normal = (&field - &fraction_bits) << &fraction_bits;
+        let step = cond(field.gt(&fraction_bits), normal, &one << (&field - &one));
+        let step = cond(magnitude.eq(self.bit_pattern(infinite - 1)), self.bit_pattern(infinite), step);
+        let signed = cond(magnitude.eq(zero), &step, &step | (x.bits() ^ &magnitude));
+        cond(x.is_finite(), signed.bitcast_to(self.width()).typed(), self.constant_like(f64::NAN))
+    }
+
     /// `sqrt(x * x + y * y)`, with no overflow or underflow on the way. An infinity wins over NaN.
     ///
     /// ```
