@@ -196,7 +196,9 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
             capabilities.atomic_sum_types.push(DType::F64);
         }
     }
-    fusewire_runtime::emulate_missing_types(&mut capabilities);
+    if let Err(error) = fusewire_runtime::emulate_missing_types(&mut capabilities) {
+        return Ok(Err(format!("cannot be set up, since {}", error.message())));
+    }
     // Behind a translation layer these call themselves GPUs, but keep their names.
     let is_software = cuts_loops || name.contains("Microsoft Basic Render Driver");
     let hardware = handle.dev_type()? & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU;

@@ -113,8 +113,8 @@ pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
     let adapters = pollster::block_on(api.instance().enumerate_adapters(Backends::all()));
     let mut found: Vec<Found> = adapters
         .into_iter()
-        .filter_map(|adapter| examine(&adapter, adapter.features(), &adapter.limits()))
-        .collect();
+        .filter_map(|adapter| examine(&adapter, adapter.features(), &adapter.limits()).transpose())
+        .collect::<Result<_>>()?;
     if found.is_empty() {
         let message = format!("there is no `{}` device: {}", api.target_name(), api.advice());
         return Err(Error::new(ErrorKind::Unavailable, message));
@@ -129,16 +129,20 @@ pub(crate) fn search(api: Api) -> Result<Vec<Found>> {
 }
 
 /// The features and limits are the adapter's, or those of a device that was opened on it.
-pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu::Limits) -> Option<Found> {
+pub(crate) fn examine(
+    adapter: &wgpu::Adapter,
+    offered: Features,
+    limits: &wgpu::Limits,
+) -> Result<Option<Found>> {
     if !adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS) {
-        return None;
+        return Ok(None);
     }
     let info = adapter.get_info();
     // Wine sets this variable in every process. Its vkd3d can read a loop's variable one trip late after the loop, so
     // it is used only to test the rest of the DX12 path.
     let is_vkd3d = info.backend == wgpu::Backend::Dx12 && env::var_os("WINECONFIGDIR").is_some();
     if is_vkd3d && env::var_os("FUSEWIRE_TEST_VKD3D").is_none() {
-        return None;
+        return Ok(None);
     }
     // Behind a translation layer lavapipe calls itself a GPU, but keeps its name.
     let cuts_loops = info.device_type == DeviceType::Cpu || info.name.contains("llvmpipe");
@@ -197,10 +201,10 @@ pub(crate) fn examine(adapter: &wgpu::Adapter, offered: Features, limits: &wgpu:
     // vkd3d gives such an exchange to the array's first element.
     capabilities.shared_compare_exchange = !is_vkd3d;
     capabilities.max_buffer_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
-    fusewire_runtime::emulate_missing_types(&mut capabilities);
+    fusewire_runtime::emulate_missing_types(&mut capabilities)?;
     let device = Device::new("wgpu", format!("{} ({:?})", info.name, info.backend), hardware, capabilities);
     let immediate_bytes = if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 };
     let is_swiftshader = info.name.contains("SwiftShader");
     let profile = Profile { immediate_bytes: immediate_bytes as usize, cuts_loops, is_swiftshader, strict };
-    Some(Found { adapter: adapter.clone(), device, features, profile })
+    Ok(Some(Found { adapter: adapter.clone(), device, features, profile }))
 }

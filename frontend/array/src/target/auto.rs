@@ -92,12 +92,13 @@ impl Search<'_> {
     }
 }
 
-/// Runs one kernel, with integers, floats and a total that work-items share. Every step is exact.
+/// Runs one kernel, with integers and floats of both widths, and a total that work-items share. Every step is exact.
 fn tried(target: Target) -> Result<Target> {
     const ROWS: i32 = 4;
     const COLUMNS: i32 = 256;
     let numbers = Array::from_vec((0..ROWS * COLUMNS).collect(), [ROWS as usize, COLUMNS as usize])?;
-    let totals = ((numbers * 3 + 1).cast::<f32>() * 0.5).sum(1);
+    let wide = (numbers * 3 + 1).cast::<i64>() << 32;
+    let totals = (wide.cast::<f64>() * 0.5f64.powi(33)).cast::<f32>().sum(1);
     // `eval` could also store the program's own arrays on a device that is then passed over.
     let found = from_nodes(&totals, Ok(target.eval_nodes(&nodes(&totals)?)?)).to_vec()?;
     let total = |row| (row * COLUMNS..(row + 1) * COLUMNS).map(|k| (k * 3 + 1) as f32 * 0.5).sum::<f32>();
