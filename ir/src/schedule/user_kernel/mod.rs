@@ -57,6 +57,7 @@ pub(super) fn schedule(scheduler: &mut Scheduler, stage: &Stage, kernel: &UserKe
         settled: Vec::new(),
         registers,
         spills,
+        spare: Vec::new(),
     };
     if items == 1 && statements.shared.is_empty() {
         scheduler.parallel(&tiles, work, |emitter, b, at| {
@@ -129,6 +130,8 @@ struct Tile<'a> {
     registers: Vec<Option<Value>>,
     /// On a CPU, each work-item's value of a register that lives across a barrier.
     spills: Vec<Option<Scratch>>,
+    /// Those whose registers have had their last use.
+    spare: Vec<(DType, Scratch)>,
 }
 
 impl Tile<'_> {
@@ -216,7 +219,10 @@ impl Tile<'_> {
 
     /// A whole tile's code, as loops over its work-items. Control around a barrier is uniform, so it stays outside them.
     fn cut(&mut self, emitter: &mut Emitter, b: &mut Builder, block: &[Statement]) {
+        let count = |uses: &[Register], register| uses.iter().filter(|&&used| used == register).count();
+        let (everywhere, mut so_far, mut own) = (self.uses(&self.statements.block), Vec::new(), Vec::new());
         for part in block.chunk_by(|earlier, later| !earlier.waits() && !later.waits()) {
+            let here = self.uses(part);
             match &part[0] {
                 Statement::Barrier => {}
                 Statement::If { condition, block } if part[0].waits() => {
@@ -234,9 +240,6 @@ impl Tile<'_> {
                     });
                 }
                 _ => {
-                    let (here, everywhere) = (self.uses(part), self.uses(&self.statements.block));
-                    let count =
-                        |uses: &[Register], register| uses.iter().filter(|&&used| used == register).count();
                     let defined = part.iter().flat_map(Statement::defines);
                     let outliving = defined
                         .filter(|&register| count(&here, register) < count(&everywhere, register))
@@ -249,6 +252,12 @@ impl Tile<'_> {
                         })
                     });
                 }
+            }
+            so_far.extend(here);
+            own.extend(part.iter().flat_map(Statement::defines));
+            for register in own.extract_if(.., |&mut it| count(&so_far, it) == count(&everywhere, it)) {
+                self.spare
+                    .extend(self.spills[register].take().map(|it| (self.statements.registers[register], it)));
             }
         }
     }
@@ -322,9 +331,13 @@ impl Tile<'_> {
                 body(self, emitter, b);
                 for &register in kept {
                     let value = [self.registers[register].expect("it was just defined")];
-                    self.spills[register]
-                        .get_or_insert_with(|| Scratch::new(b, &value, self.items))
-                        .store(b, item, &value);
+                    let spill = self.spills[register].get_or_insert_with(|| {
+                        match self.spare.iter().position(|(dtype, _)| *dtype == b.type_of(value[0])) {
+                            Some(place) => self.spare.swap_remove(place).1,
+                            None => Scratch::new(b, &value, self.items),
+                        }
+                    });
+                    spill.store(b, item, &value);
                 }
             });
         });

@@ -36,7 +36,8 @@ impl Limits {
     pub fn new(capabilities: &Capabilities, part: DType) -> Limits {
         // A GPU's group has 64 Ki registers of 4 bytes, and a work-item needs about four for each part that it holds.
         let (per_item, max_items, compute_units) = match capabilities.family {
-            Family::Cpu => (4, 1024, 1),
+            // A CPU keeps those registers in its shared memory too.
+            Family::Cpu => (4, 512, 1),
             Family::Gpu => (
                 // Emulated butterflies are long to compile.
                 if capabilities.emulated.includes(part) { 4 } else { 16 },
