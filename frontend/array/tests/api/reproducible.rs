@@ -98,9 +98,21 @@ fn gradient_of_a_layer(x: &Array<f32>) -> Array<f32> {
     grad(x, |x| cond(x.sum_keepdims(1).gt(-1e9), (x * 1e-3).matmul(&weights).tanh(), 0.0).sum(..))
 }
 
+/// The cheapest order for one row is not that for many.
+fn three_matrices(x: &Array<f32>) -> Array<f32> {
+    einsum("ij,jk,kl->il", [x, &data([100, 24]), &data([24, 10])])
+}
+
+#[test]
+fn einsum_gives_a_vector_the_bits_of_a_row() {
+    let (x, weights, target) = (data([1, 100]), data([100, 24]), named("cpu"));
+    let of_vector = einsum("j,jk", [&x.reshape([100]), &weights]);
+    assert_eq!(bits(&target, &of_vector), bits(&target, &x.matmul(&weights)));
+}
+
 #[test]
 fn a_row_has_the_same_bits_however_many_are_beside_it() {
-    let programs: [(&str, Program); 10] = [
+    let programs: [(&str, Program); 13] = [
         ("sum", |x| x.sum(1)),
         ("sum of columns", |x| x.transpose().sum(0)),
         ("variance", |x| x.variance(1)),
@@ -109,7 +121,12 @@ fn a_row_has_the_same_bits_however_many_are_beside_it() {
         ("matmul", |x| x.matmul(&data([100, 24]))),
         ("vmap", |x| vmap(x, |row| row.matmul(&data([100, 24])))),
         ("gradient", gradient_of_a_layer),
+        ("einsum", three_matrices),
+        ("its gradient", |x| grad(x, |x| three_matrices(x).sin().sum(..))),
         ("fft of columns", |x| parts(fft(&x.transpose(), 0).transpose())),
+        ("one matrix for all", |x| {
+            linalg::solve(&data([40, 40]), &x.slice(1, ..40).reshape([x.size(0), 40.into(), 1.into()]))
+        }),
         ("solve", |x| linalg::inv(&x.reshape([x.size(0), 10.into(), 10.into()]))),
     ];
     let (all, target) = (data([1500, 100]), named("cpu"));
@@ -155,6 +172,22 @@ fn transforms_and_factorisations_are_the_same_on_the_cpu_and_on_reference() {
     ];
     for (number, result) in results.iter().enumerate() {
         assert!(bits(&named("cpu"), result) == bits(&named("reference"), result), "result {number} differs");
+    }
+}
+
+/// These fill a tile, whose registers a CPU keeps in its scratch memory.
+#[test]
+fn full_tiles_of_transforms_fit_on_the_cpu() {
+    for (shape, dtype) in [[1, 1 << 18], [64, 486], [64, 512], [64, 251]]
+        .into_iter()
+        .cartesian_product([DType::F32, DType::F64])
+    {
+        for axis in [0, 1] {
+            let x = if axis == 0 { data(shape).transpose() } else { data(shape) };
+            let first = fft(&x.cast_to(dtype), axis).re().cast::<f32>().slice(1 - axis, ..1);
+            let alone = fft(&x.slice(1 - axis, ..1).cast_to(dtype), axis).re().cast::<f32>();
+            assert!(bits(&named("cpu"), &first) == bits(&named("cpu"), &alone), "{shape:?} of {dtype}");
+        }
     }
 }
 

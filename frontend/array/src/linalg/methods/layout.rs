@@ -92,6 +92,14 @@ impl Layout {
         if is_tiny { Some(fused) } else { Layout::small(site, needs, lane_side) }
     }
 
+    /// As [`Layout::small_or_fused`], for a matrix and its right-hand sides. Their number must not change a reproducible
+    /// solution, so there a small system is one block, which has the same order either way.
+    pub fn of_system(site: &Site, needs: Needs, lane_side: usize) -> Option<Layout> {
+        let is_one_block = || needs.shapes[0][0] <= block_side(site, needs.dtype);
+        Layout::small_or_fused(site, needs, lane_side)
+            .filter(|_| !site.capabilities.reproducible || is_one_block())
+    }
+
     /// A layout for the blocks of a blocked algorithm, whose side is at most [`block_side`].
     pub fn of_blocks(site: &Site, needs: Needs) -> Result<Layout> {
         let rule = "the device has too little shared memory for linear algebra";

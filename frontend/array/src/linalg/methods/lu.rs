@@ -69,7 +69,7 @@ pub fn solve(site: &Site, a: &DynArray, b: &DynArray) -> Result<(DynArray, Array
     let ([count, side, columns], dtype) = described(b)?;
     let zero = constant(dtype, 0.0);
     let needs = Needs { count, dtype, shapes: &[[side, side], [side, columns]] };
-    if let Some(layout) = Layout::small_or_fused(site, needs, LANE_SIDE) {
+    if let Some(layout) = Layout::of_system(site, needs, LANE_SIDE) {
         let (x, is_regular) = team::run(layout, |team| {
             let packed = team.matrix(dtype, [side, side], |i, j| team.read(a, i, j));
             let x = team.matrix(dtype, [side, columns], |i, j| team.read(b, i, j));

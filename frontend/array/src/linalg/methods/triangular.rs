@@ -40,7 +40,7 @@ pub(super) fn substitute(team: &Team, a: &Matrix, part: Part, x: &Matrix) {
 pub fn solve(site: &Site, a: &DynArray, part: Part, b: &DynArray) -> Result<DynArray> {
     let ([count, side, columns], dtype) = described(b)?;
     let needs = Needs { count, dtype, shapes: &[[side, side], [side, columns]] };
-    if let Some(layout) = Layout::small_or_fused(site, needs, LANE_SIDE) {
+    if let Some(layout) = Layout::of_system(site, needs, LANE_SIDE) {
         return Ok(team::run(layout, |team| {
             let triangle = team.matrix(dtype, [side, side], |i, j| team.read(a, i, j));
             let x = team.matrix(dtype, [side, columns], |i, j| team.read(b, i, j));
