@@ -10,6 +10,7 @@ use crate::schedule::common::emit::Emitter;
 use crate::schedule::common::gpu;
 use crate::schedule::common::indexing::unknown;
 use crate::schedule::common::nest::Nest;
+use crate::schedule::common::team::choose;
 use crate::stage::ArrayId;
 
 /// The updates lie anywhere, so each fetches the one that is so much later in the order.
@@ -59,16 +60,33 @@ impl Sorted<'_> {
         });
     }
 
-    /// Tasks take turns at the rows, since the busy ones are often neighbours.
+    /// The first row of a task. Each has consecutive rows, so that what it fetches ahead is its own, and as many rows and
+    /// updates together as any other.
+    fn first_row(&self, (emitter, b): (&mut Emitter, &mut Builder), task: &Expr, tasks: &Expr) -> Value {
+        let share = emitter.index.size(b, &(&self.rows + self.updates.count()).div_ceil(tasks));
+        let [zero, rows, wanted] =
+            [&0.into(), &self.rows, &(task * share)].map(|limit| emitter.index.value(b, limit));
+        let halvings = b.int(b.index_type(), b.index_type().bits().into());
+        b.repeat((zero, halvings, 1), &[zero, rows], |b, _, range| {
+            let is_open = b.apply(Op::Lt, range);
+            b.exit_unless(is_open);
+            let middle = emitter.index.bind(b, &(unknown(range[0]) + unknown(range[1])).div_floor(2));
+            let before = unknown(emitter.load(b, self.starts, &middle)) + &middle;
+            let is_early = emitter.index.less(b, &before, &unknown(wanted));
+            let [middle, next] = [&middle, &(&middle + 1)].map(|row| emitter.index.value(b, row));
+            choose(b, is_early, &[next, range[1]], &[range[0], middle])
+        })[0]
+    }
+
     fn total_rows(&self, scheduler: &mut Scheduler, result: ArrayId, totals: Totals) {
         let length = totals.nest.domain.last().expect("a nest has an axis");
         let tasks = self.rows.at_most(4 * i64::from(scheduler.capabilities.compute_units));
         scheduler.launch(tasks.clone(), 1, |emitter, b| {
-            let ([task, _], tasks) = (gpu::ids(b), emitter.index.size(b, &tasks));
-            let [zero, turns, columns] = [&0.into(), &(&self.rows - &task).div_ceil(&tasks), length]
-                .map(|limit| emitter.index.value(b, limit));
-            b.for_each((zero, turns, 1), |b, turn| {
-                let row = emitter.index.bind(b, &(unknown(turn) * tasks + task));
+            let [task, _] = gpu::ids(b);
+            let [first, stop] = [0, 1].map(|step| self.first_row((emitter, b), &(&task + step), &tasks));
+            let [zero, columns] = [&0.into(), length].map(|limit| emitter.index.value(b, limit));
+            b.for_each((first, stop, 1), |b, row| {
+                let row = unknown(row);
                 b.for_each_lane((zero, columns), |b, column| {
                     let (range, empty) = (self.range(emitter, b, &row), totals.empty(emitter, b, 1));
                     let cells = totals.add_each((emitter, b), range, &empty, |emitter, b, place| {
