@@ -82,7 +82,7 @@ impl Distributed {
         let mut capabilities = self.device.capabilities.clone();
         capabilities.reproducible = reproducible;
         let prepared = reproducible
-            .then(|| fusewire_ir::prepare_orders(graph, &Assumptions::new(&sizes)))
+            .then(|| fusewire_ir::prepare_orders(graph, &capabilities, &Assumptions::new(&sizes)))
             .transpose()?;
         let prepared = prepared.unwrap_or_else(|| graph.clone());
         let mut sized = fusewire_ir::expand_float_products(&prepared, &capabilities).unwrap_or(prepared);

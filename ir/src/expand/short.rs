@@ -5,10 +5,10 @@
 
 use itertools::Itertools;
 
-use crate::graph::{Combiner, Graph, Operation};
+use crate::Capabilities;
+use crate::graph::{Combiner, Graph, Node, Operation};
 use crate::index::{Assumptions, Expr, axes};
 use crate::tree::pairwise;
-use crate::{Capabilities, Op};
 
 pub(super) const MAX_TERMS: i64 = 32;
 
@@ -17,7 +17,37 @@ const MANY_RESULTS: i64 = 1 << 22;
 
 /// So few terms are no product to a schedule, and a loop over them is mostly overhead.
 pub(super) const FEW_TERMS: i64 = 7;
-pub(super) const MIN_RESULTS: i64 = 1 << 16;
+const MIN_RESULTS: i64 = 1 << 16;
+
+/// For each node, whether all its uses are reductions, perhaps through element-wise work.
+pub(super) fn inner_nodes(graph: &Graph) -> Vec<bool> {
+    let mut is_inner = graph.nodes().map(|(value, _)| graph.use_count(value) > 0).collect_vec();
+    graph.roots().for_each(|root| is_inner[root.index()] = false);
+    for (value, node) in graph.nodes().rev() {
+        let passes_on = match node.operation {
+            Operation::Reduce { .. } => true,
+            Operation::Map(_) => is_inner[value.index()],
+            _ => false,
+        };
+        graph.operands(value).iter().for_each(|operand| is_inner[operand.index()] &= passes_on);
+    }
+    is_inner
+}
+
+/// The most terms with which a reduction is worth writing out. `None` if it has few results.
+pub(super) fn most_terms(
+    node: &Node,
+    is_inner: bool,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Option<i64> {
+    let reaches = |least: i64| assumptions.at_most(capabilities.grain(least), node.types[0].elements());
+    if is_inner && reaches(MANY_RESULTS) {
+        Some(MAX_TERMS)
+    } else {
+        reaches(MIN_RESULTS).then_some(FEW_TERMS)
+    }
+}
 
 /// `None` if the graph has no such reduction.
 pub(crate) fn unroll_short_reductions(
@@ -25,33 +55,13 @@ pub(crate) fn unroll_short_reductions(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Graph> {
-    // Whether all of a node's uses are reductions, perhaps through element-wise work.
-    let mut is_reduced = vec![true; graph.len()];
-    graph.roots().for_each(|root| is_reduced[root.index()] = false);
-    let mut terms: Vec<Option<(Op, usize, i64)>> = vec![None; graph.len()];
-    for (value, node) in graph.nodes().rev() {
-        let operands = graph.operands(value);
-        if let Operation::Reduce { combiner: Combiner::Op(op), axes } = &node.operation
-            && let &[axis] = &axes[..]
-        {
-            let reaches =
-                |least: i64| assumptions.at_most(capabilities.grain(least), node.types[0].elements());
-            let is_inner = is_reduced[value.index()] && graph.use_count(value) > 0;
-            let most = match is_inner && reaches(MANY_RESULTS) {
-                true => Some(MAX_TERMS),
-                false => reaches(MIN_RESULTS).then_some(FEW_TERMS),
-            };
-            let count =
-                most.and_then(|most| assumptions.pin(&graph.type_of(operands[0]).shape[axis], 1..=most));
-            terms[value.index()] = count.map(|count| (*op, axis, count));
-        }
-        let passes_on = match node.operation {
-            Operation::Reduce { .. } => true,
-            Operation::Map(_) => is_reduced[value.index()],
-            _ => false,
-        };
-        operands.iter().for_each(|operand| is_reduced[operand.index()] &= passes_on);
-    }
+    let terms = graph.nodes().zip(inner_nodes(graph)).map(|((value, node), is_inner)| {
+        let Operation::Reduce { combiner: Combiner::Op(op), axes } = &node.operation else { return None };
+        let &[axis] = &axes[..] else { return None };
+        let most = most_terms(node, is_inner, capabilities, assumptions)?;
+        Some((*op, axis, assumptions.pin(&graph.type_of(graph.operands(value)[0]).shape[axis], 1..=most)?))
+    });
+    let terms = terms.collect_vec();
     terms.iter().find(|terms| terms.is_some())?;
     let mut terms = terms.into_iter();
     Some(graph.rebuild(|new, node, operands| {

@@ -31,6 +31,10 @@ const MAX_FUSED_OPERAND_COST: f32 = 16.0;
 /// More stages than this cannot be counted on to merge, and so to share what they all need.
 const MAX_SHARING_STAGES: usize = 7;
 
+/// An array of more bytes than this, with so many times the elements of any input, is computed twice and not stored.
+const VAST_BYTES: u64 = 1 << 30;
+const VAST_GROWTH: i64 = 16;
+
 const MAX_INDEX_COMPLEXITY: usize = 64;
 
 pub(super) struct Placing {
@@ -348,11 +352,24 @@ impl Placer<'_> {
             Family::Gpu => 10,
         };
         let store_cost = 2 * node.dtype().bytes().max(4) as i64 * additions_per_byte;
-        let repeated_cost = (evaluations - &elements) * (work - READ_COST).ceil() as i64;
+        let repeated_cost = (&evaluations - &elements) * (work - READ_COST).ceil() as i64;
         let needs_launch = self.capabilities.family == Family::Gpu && elements == 1;
         let launch_cost = if needs_launch { self.capabilities.grain(GPU_LAUNCH_COST) } else { 0 };
-        (!self.reader.assumptions.at_most(repeated_cost, elements * store_cost + launch_cost))
-            .then_some(Reason::CheaperStored)
+        let is_cheap = self.reader.assumptions.at_most(repeated_cost, &elements * store_cost + launch_cost);
+        let saves_memory =
+            || self.is_vast(node) && self.reader.assumptions.at_most(&evaluations, &elements * 2);
+        (!is_cheap && !saves_memory()).then_some(Reason::CheaperStored)
+    }
+
+    /// Whether a node would take much memory, and far more than any input, as all the pairs of many points do.
+    fn is_vast(&self, node: &Node) -> bool {
+        let (assumptions, elements) = (self.reader.assumptions, node.types[0].elements());
+        let most = VAST_BYTES.min(self.capabilities.max_buffer_bytes) as i64;
+        let nodes = self.reader.graph.nodes();
+        let mut inputs = nodes.filter(|(_, node)| matches!(node.operation, Operation::Input(_)));
+        !assumptions.at_most(&elements * node.dtype().bytes() as i64, most)
+            && inputs
+                .all(|(_, input)| assumptions.at_most(input.types[0].elements() * VAST_GROWTH, &elements))
     }
 
     /// The points of a domain that take a piece of a join, which this view stretches over the whole.

@@ -2,11 +2,13 @@
 //!
 //! A first scatter finds each bin's greatest exponent. Each term is then cut to a multiple of a unit that is 38 bits below
 //! that for `f32`, and 76 for `f64`. The multiples are added exactly, in as many limbs as leave room for the carries.
+//!
+//! -∞ and NaN count as one exponent above +∞. The top limb of a bin with such a term counts its +∞ and NaN instead.
 
 use crate::expand::product::{Scaled, exponent_field, layout};
 use crate::graph::{Combiner, Node, Operation, Typed};
 use crate::index::{Assumptions, Expr, IndexOp, Var};
-use crate::{DType, Op};
+use crate::{Capabilities, DType, Family, Op};
 
 /// The bits that are kept of a bin's greatest `f32`. An `f64` has twice as many. Results depend on it.
 const PRECISION: i64 = 38;
@@ -14,7 +16,12 @@ const PRECISION: i64 = 38;
 /// An integer of this many bits, and a carry, convert to `f64` exactly.
 const EXACT_BITS: i64 = 52;
 
-pub(super) fn sum<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumptions) -> Typed<'a> {
+pub(super) fn sum<'a>(
+    node: &Node,
+    operands: &[Typed<'a>],
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Typed<'a> {
     let (terms, b, bins) = (operands[0], operands[0].builder, node.shape());
     let indices = &operands[operands.len() - bins.len()..];
     let with_indices = |array| [&[array], indices].concat();
@@ -22,17 +29,22 @@ pub(super) fn sum<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumpt
         |op, values| b.shaped(Operation::Scatter(Combiner::Op(op)), &with_indices(values), bins.to_vec());
 
     let format = Format::of(node.dtype());
-    let field = exponent_field(terms);
-    let greatest = scatter(Op::Max, field.max(1));
-    let own_greatest = b.shaped(Operation::Gather(IndexOp::Clamp), &with_indices(greatest), terms.shape());
+    let field = exponent_field(terms).max(1);
+    // Less 1, an exponent fits in a narrow type, which saves traffic. A GPU's atomics would only widen it again.
+    let narrow = if node.dtype() == DType::F32 { DType::U8 } else { DType::U16 };
+    let key = field - terms.gt(f64::NEG_INFINITY).cast(DType::I32);
+    let keys =
+        scatter(Op::Max, key.cast(if capabilities.family == Family::Cpu { narrow } else { DType::U32 }));
+    let own_keys = b.shaped(Operation::Gather(IndexOp::Clamp), &with_indices(keys), terms.shape());
+    let [greatest, own_greatest] = [keys, own_keys].map(|keys| keys.cast(DType::I32) + 1);
 
     let fits = assumptions.at_most(most_in_a_bin(terms, indices), (1 << (63 - PRECISION)) - 1);
     let width = if fits { PRECISION } else { PRECISION / 2 };
     let limbs = (0..format.precision).step_by(width as usize).map(|place| {
-        let mut limb = format.limb(terms, own_greatest - field.max(1), (place, width));
-        if place == 0 {
-            limb = limb.unless(own_greatest.eq(format.infinite), infinities(terms));
-        }
+        let limb = match place + width < format.precision {
+            true => format.lower_limb(terms, own_greatest - field, (place, width)),
+            false => format.top_limb(terms, own_greatest, place),
+        };
         (place, scatter(Op::Add, limb))
     });
     let sum = format.total(&limbs.collect::<Vec<_>>(), greatest);
@@ -67,43 +79,50 @@ impl Format {
         Format { dtype, fraction_bits, bias, infinite: 2 * bias + 1, precision: PRECISION * words }
     }
 
+    fn significand<'a>(&self, x: Typed<'a>) -> Typed<'a> {
+        let unit = 1 << self.fraction_bits;
+        let fraction = x.bitcast(self.dtype.signed()) & (unit - 1);
+        (fraction | unit).unless(exponent_field(x).eq(0), fraction)
+    }
+
     /// So many bits of a finite term from a place up, with its sign. Its exponent is `below` its bin's greatest.
-    fn limb<'a>(&self, x: Typed<'a>, below: Typed<'a>, (place, width): (i64, i64)) -> Typed<'a> {
-        let (bits, unit) = (x.bitcast(self.dtype.signed()), 1 << self.fraction_bits);
-        let fraction = bits & (unit - 1);
-        let significand = (fraction | unit).unless(exponent_field(x).eq(0), fraction).cast(DType::U64);
-        let (aligned, least_shift) = (significand << (63 - self.fraction_bits), 64 - self.precision + place);
+    fn lower_limb<'a>(&self, x: Typed<'a>, below: Typed<'a>, (place, width): (i64, i64)) -> Typed<'a> {
+        let aligned = self.significand(x).cast(DType::U64) << (63 - self.fraction_bits);
+        let least_shift = 64 - self.precision + place;
         let down = below + least_shift;
         let mut magnitude = aligned >> down.cast(DType::U64);
         if least_shift < 0 {
             // Whichever count is negative gives 0.
             magnitude = magnitude | (aligned << (-down).cast(DType::U64));
         }
-        if place + width < self.precision {
-            magnitude = magnitude & ((1 << width) - 1);
+        let magnitude = (magnitude & ((1 << width) - 1)).cast(DType::I64);
+        magnitude.unless(x.bitcast(self.dtype.signed()).lt(0), -magnitude)
+    }
+
+    /// All of a term's bits from a place up. Only the last shift needs 64 bits, which halves most of the work for `f32`.
+    fn top_limb<'a>(&self, x: Typed<'a>, greatest: Typed<'a>, place: i64) -> Typed<'a> {
+        let (signed, most_up) = (self.dtype.signed(), self.precision - 1 - self.fraction_bits - place);
+        let down = greatest - exponent_field(x).max(1) - most_up;
+        let magnitude = self.significand(x) >> down.max(0).cast(signed);
+        let finite = magnitude.unless(x.bitcast(signed).lt(0), -magnitude);
+        let limb = finite.unless(greatest.ge(self.infinite), (!x.lt(f64::INFINITY)).cast(signed));
+        if most_up > 0 {
+            limb.cast(DType::I64) << (-down).max(0).cast(DType::I64)
+        } else {
+            limb.cast(DType::I64)
         }
-        let magnitude = magnitude.cast(DType::I64);
-        magnitude.unless(bits.lt(0), -magnitude)
     }
 
     /// Each bin's result, from the sum of each limb with its place.
     fn total<'a>(&self, limbs: &[(i64, Typed<'a>)], greatest: Typed<'a>) -> Typed<'a> {
-        let exponent = greatest.max(1) - (self.bias + self.precision - 1);
+        let exponent = greatest - (self.bias + self.precision - 1);
         let finite = Scaled { significand: nearest_double(limbs), exponent }.join().cast(self.dtype);
-        let counts = limbs[0].1;
-        let [has_positive, has_negative] =
-            [counts.cast(DType::I32), (counts >> 32).cast(DType::I32)].map(|n| n.ne(0));
-        let special = finite.like(f64::INFINITY).unless(has_negative, f64::NEG_INFINITY);
-        finite.unless(greatest.eq(self.infinite), special.unless(has_positive & has_negative, f64::NAN))
+        let (_, count) = limbs[limbs.len() - 1];
+        let not_positive = finite.like(f64::NEG_INFINITY).unless(count.ne(0), f64::NAN);
+        finite
+            .unless(greatest.eq(self.infinite), f64::INFINITY)
+            .unless(greatest.gt(self.infinite), not_positive)
     }
-}
-
-/// What a bin that is not finite adds up instead: its positive infinities in a low word, and its negative ones in a high
-/// word. NaN counts as both.
-fn infinities(x: Typed) -> Typed {
-    let [positive, negative] =
-        [x.lt(f64::INFINITY), x.gt(f64::NEG_INFINITY)].map(|other| (!other).cast(DType::I64));
-    positive | (negative << 32)
 }
 
 /// The integer is parted into a high and a low half, each of which is exact, so only their sum is rounded.

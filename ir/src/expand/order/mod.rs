@@ -8,30 +8,42 @@ mod short_products;
 use itertools::Itertools;
 
 pub(crate) use self::short_products::unroll_short_products;
-use crate::Op;
 use crate::error::{Error, Result};
 use crate::graph::{Combiner, Graph, Node, Operation, Value};
 use crate::index::Assumptions;
+use crate::{Capabilities, Op};
 
 /// Leaves no scatter that rounds, and no such combiner whose identity might change a bit.
 ///
 /// The compiler does this itself. An evaluator that cuts a total into parts must do it first.
-pub fn prepare_orders(graph: &Graph, assumptions: &Assumptions) -> Result<Graph> {
+pub fn prepare_orders(
+    graph: &Graph,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+) -> Result<Graph> {
     let failure = std::cell::RefCell::new(None);
-    let prepared = prepare_throughout(graph, assumptions, &|error| _ = failure.replace(Some(error)));
+    let prepared =
+        prepare_throughout(graph, capabilities, assumptions, &|error| _ = failure.replace(Some(error)));
     failure.into_inner().map_or(Ok(prepared), Err)
 }
 
-fn prepare_throughout(graph: &Graph, assumptions: &Assumptions, fail: &dyn Fn(Error)) -> Graph {
+fn prepare_throughout(
+    graph: &Graph,
+    capabilities: &Capabilities,
+    assumptions: &Assumptions,
+    fail: &dyn Fn(Error),
+) -> Graph {
     let mut prepared = graph.rebuild(|new, node, operands| {
         let combiner = node.operation.combiner().filter(|combiner| combiner.rounds(node.dtype()))?;
         match (&node.operation, combiner) {
-            (Operation::Scatter(_), _) => scatter(new, node, operands, assumptions).map_err(fail).ok()?,
+            (Operation::Scatter(_), _) => {
+                scatter(new, node, operands, capabilities, assumptions).map_err(fail).ok()?
+            }
             (_, Combiner::Custom { .. }) => Some(presence::with_presence(new, node, operands)),
             _ => None,
         }
     });
-    prepared.map_bodies(|body| prepare_throughout(body, assumptions, fail));
+    prepared.map_bodies(|body| prepare_throughout(body, capabilities, assumptions, fail));
     prepared
 }
 
@@ -39,6 +51,7 @@ fn scatter(
     graph: &mut Graph,
     node: &Node,
     operands: &[Value],
+    capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Result<Option<Value>> {
     let updates = graph.type_of(operands[0]).elements();
@@ -52,7 +65,9 @@ fn scatter(
     }
     Ok(Some(graph.build(|b| {
         let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
-        let expand = if adds { fixed_point::sum } else { in_turn::combine };
-        expand(node, &operands, assumptions).value
+        match adds {
+            true => fixed_point::sum(node, &operands, capabilities, assumptions).value,
+            false => in_turn::combine(node, &operands, assumptions).value,
+        }
     })))
 }

@@ -1,6 +1,8 @@
 //! Writes out a matrix product of few terms as its chain of fused multiply-adds, which then fuses as element-wise work.
 
-use crate::expand::short::{FEW_TERMS, MAX_TERMS, MIN_RESULTS};
+use itertools::Itertools;
+
+use crate::expand::short::{FEW_TERMS, MAX_TERMS, inner_nodes, most_terms};
 use crate::graph::{Combiner, Graph, Node, Operation, Type, Value};
 use crate::index::{Assumptions, Expr, Var, axes};
 use crate::stage::MAX_SHORT_AXIS;
@@ -12,23 +14,25 @@ pub(crate) fn unroll_short_products(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Graph> {
-    let few_terms = |graph: &Graph, node: &Node, operands: &[Value]| {
+    let is_product = |node: &Node| node.operation.combiner() == Some(&Combiner::Products);
+    graph.nodes().find(|(_, node)| is_product(node))?;
+    let terms = graph.nodes().zip(inner_nodes(graph)).map(|((value, node), is_inner)| {
         let Operation::Reduce { combiner: Combiner::Products, axes } = &node.operation else { return None };
         let &[axis] = &axes[..] else { return None };
         // With no results, a factor may have no element to read.
         assumptions.at_most(1, node.types[0].elements()).then_some(())?;
-        let terms = &graph.type_of(operands[0]).shape[axis];
-        let has_many = || assumptions.at_most(capabilities.grain(MIN_RESULTS), node.types[0].elements());
+        let terms = &graph.type_of(graph.operands(value)[0]).shape[axis];
         let is_narrow =
             node.shape().last().and_then(Expr::as_constant).is_some_and(|last| last <= MAX_SHORT_AXIS);
-        let most = if is_narrow { MAX_TERMS } else { FEW_TERMS };
-        let count =
-            (terms.as_constant().is_some() || has_many()).then(|| assumptions.pin(terms, 1..=most))??;
-        Some((axis, count))
-    };
-    graph.nodes().find(|&(value, node)| few_terms(graph, node, &graph.operands(value)).is_some())?;
+        let most = most_terms(node, is_inner, capabilities, assumptions)
+            .or(terms.as_constant().map(|_| FEW_TERMS))?;
+        Some((axis, assumptions.pin(terms, 1..=if is_narrow { MAX_TERMS } else { most })?))
+    });
+    let terms = terms.collect_vec();
+    terms.iter().find(|terms| terms.is_some())?;
+    let mut terms = terms.into_iter();
     let unrolled = graph.rebuild(|new, node, operands| {
-        let (axis, count) = few_terms(new, node, operands)?;
+        let (axis, count) = terms.next()??;
         (0..count).fold(None, |total, term| {
             let mut indices = axes(node.shape().len());
             indices.insert(axis, term.into());

@@ -1,11 +1,16 @@
 //! Work-items of one GPU group that work together on one job.
 
+use std::ops::Range;
+
+use itertools::Itertools;
+
 use crate::index::Expr;
 use crate::kernel::{Builder, Value};
 use crate::schedule::Scheduler;
 use crate::schedule::common::emit::{Emitter, Scratch};
 use crate::schedule::common::gpu::ids;
 use crate::schedule::common::nest::Nest;
+use crate::tree::pairwise;
 use crate::{DType, Op};
 
 /// Makes one set of values of an earlier and a later.
@@ -70,6 +75,50 @@ impl Team {
         self.reduce(b, values, commutes, |b, left, right| emitter.combine(b, nest, left, right))
     }
 
+    /// The members that can shuffle together.
+    pub fn lanes(&self) -> i64 {
+        self.members.min(self.subgroup)
+    }
+
+    /// As [`Team::total`], where each member has values for a power of two of turns. The order is that of the
+    /// [lanes](Team::lanes), then of the turns, and then of the subgroups.
+    pub fn total_of_turns(
+        &self,
+        (emitter, b): (&mut Emitter, &mut Builder),
+        nest: &Nest,
+        mut turns: Vec<Vec<Value>>,
+    ) -> Vec<Value> {
+        let (commutes, levels) = (nest.commutes(), self.lanes().ilog2());
+        let mut combine =
+            |b: &mut Builder, left: &[Value], right: &[Value]| emitter.combine(b, nest, left, right);
+        // Partners deal two turns out between them, so one shuffle serves both. A lane's low bits then name its turn.
+        let dealt = turns.len().ilog2().min(levels);
+        for level in 0..dealt {
+            let partner = b.apply_int(Op::Xor, self.local, 1 << level);
+            let is_earlier = b.apply(Op::Lt, &[self.local, partner]);
+            let pairs = turns.iter().tuples().map(|(first, second)| {
+                let (kept, sent) =
+                    (choose(b, is_earlier, first, second), choose(b, is_earlier, second, first));
+                let theirs = self.shuffle(b, &sent, partner);
+                if commutes {
+                    return combine(b, &kept, &theirs);
+                }
+                let sides = [choose(b, is_earlier, first, &theirs), choose(b, is_earlier, &theirs, second)];
+                combine(b, &sides[0], &sides[1])
+            });
+            turns = pairs.collect();
+        }
+        for levels in [dealt..levels, 0..dealt] {
+            let across = |values| self.butterfly(b, values, (levels.clone(), commutes), &mut combine);
+            turns = turns.into_iter().map(across).collect();
+        }
+        let totals = pairwise(turns, |earlier, later| combine(b, &earlier, &later)).expect("there is a turn");
+        match self.subgroup {
+            1 => self.total((emitter, b), nest, totals),
+            _ => self.across_subgroups(b, totals, commutes, &mut combine),
+        }
+    }
+
     /// Gives every member the combination of all members' values.
     pub fn reduce(
         &self,
@@ -81,13 +130,23 @@ impl Team {
         if self.members > 1 && self.subgroup == 1 {
             return self.reduce_in_memory(b, values, commutes, &mut combine);
         }
-        let width = self.members.min(self.subgroup);
-        let totals = self.butterfly(b, values, (width, commutes), &mut combine);
-        if width == self.members {
+        let totals = self.butterfly(b, values, (0..self.lanes().ilog2(), commutes), &mut combine);
+        self.across_subgroups(b, totals, commutes, &mut combine)
+    }
+
+    /// Combines totals that all the lanes of each subgroup have.
+    fn across_subgroups(
+        &self,
+        b: &mut Builder,
+        totals: Vec<Value>,
+        commutes: bool,
+        combine: Combine,
+    ) -> Vec<Value> {
+        if self.lanes() == self.members {
             return totals;
         }
         let totals = self.exchange(b, &totals);
-        self.butterfly(b, totals, (self.members / width, commutes), &mut combine)
+        self.butterfly(b, totals, (0..(self.members / self.lanes()).ilog2(), commutes), combine)
     }
 
     /// Gives each member the combination of the values of those before it, and that of all.
@@ -122,7 +181,7 @@ impl Team {
             });
         }
         let shuffle = |b: &mut Builder, values: &[Value], from| self.shuffle(b, values, from);
-        let width = self.members.min(self.subgroup);
+        let width = self.lanes();
         let (mut levels, totals) = self.sklansky(b, values, (width, identities), &mut combine, shuffle);
         if width == self.members {
             return (levels, totals);
@@ -158,15 +217,15 @@ impl Team {
         theirs.collect()
     }
 
-    /// Combines each aligned run of `width` lanes. Neighbours go first, which keeps the order.
+    /// Combines the lanes whose numbers differ only in these bits. Neighbours go first, which keeps the order.
     fn butterfly(
         &self,
         b: &mut Builder,
         values: Vec<Value>,
-        (width, commutes): (i64, bool),
+        (bits, commutes): (Range<u32>, bool),
         combine: Combine,
     ) -> Vec<Value> {
-        (0..width.ilog2()).fold(values, |own, level| {
+        bits.fold(values, |own, level| {
             let partner = b.apply_int(Op::Xor, self.local, 1 << level);
             let theirs = self.shuffle(b, &own, partner);
             let is_earlier =

@@ -107,23 +107,24 @@ pub(super) fn schedule(scheduler: &mut Scheduler, nest: &Nest) -> Option<Nest> {
     let (members, span) = (teams.members, teams.span(scheduler, &results, &count));
     let split = scheduler.split(nest, count.div_ceil(&span), !along_rows || members == 1);
     launch_teams(scheduler, (&item, &split, members), |emitter, b, part| {
-        part.own_totals(emitter, b, [&span.div_floor(members), &count])
+        let totals = part.own_totals(emitter, b, [&span.div_floor(members), &count]);
+        part.team.total((emitter, b), &item.nest, totals)
     });
     nest.second_pass(&split)
 }
 
-/// Launches a team for each part of each run of results. `own_totals` gives a member's.
+/// Launches a team for each part of each run of results. `totals` gives the team's.
 pub(super) fn launch_teams(
     scheduler: &mut Scheduler,
     (item, split, members): (&Item, &Split, i64),
-    own_totals: impl FnOnce(&mut Emitter, &mut Builder, &Part) -> Vec<Value>,
+    totals: impl FnOnce(&mut Emitter, &mut Builder, &Part) -> Vec<Value>,
 ) {
     let shape = split.arrange(split.parts.clone(), item.nest.kept(&item.domain));
     Team::launch(scheduler, &shape, (members, group_size(scheduler.capabilities)), |emitter, b, team| {
         let mut kept = team.at.clone();
         let number = kept.remove(if split.parts_first { 0 } else { kept.len() - 1 });
         let part = Part { item, team, split, kept, number };
-        let totals = own_totals(emitter, b, &part);
+        let totals = totals(emitter, b, &part);
         part.finish(emitter, b, totals);
     });
 }
@@ -164,10 +165,9 @@ impl Part<'_> {
         })
     }
 
-    /// The team combines its totals, and the first member hands them in.
+    /// The first member hands in the totals.
     fn finish(&self, emitter: &mut Emitter, b: &mut Builder, totals: Vec<Value>) {
         let nest = &self.item.nest;
-        let totals = self.team.total((emitter, b), nest, totals);
         let reports = self.team.leads(b);
         b.when(reports, |b| {
             let positions = self.item.positions(&nest.position(&self.kept, &[]));

@@ -65,8 +65,7 @@ impl Stretch {
         (number, count): (&Expr, &Expr),
     ) -> Vec<Value> {
         let nest = &item.nest;
-        let side_by_side = if nest.reduced.last() == Some(&true) { 1 } else { item.run as usize };
-        let identities = emitter.identities(b, nest).repeat(side_by_side);
+        let identities = identities((emitter, b), item);
         let first = emitter.index.bind(b, &(number * self.runs()));
         let trip = |emitter: &mut Emitter, b: &mut Builder, trip: Expr| {
             let runs = (0..self.unrolled).map(|run| &first + &trip * self.unrolled + run);
@@ -82,6 +81,23 @@ impl Stretch {
     }
 }
 
+/// Those for each result that a run has a term of.
+fn identities((emitter, b): (&mut Emitter, &mut Builder), item: &Item) -> Vec<Value> {
+    let side_by_side = if item.nest.reduced.last() == Some(&true) { 1 } else { item.run as usize };
+    emitter.identities(b, &item.nest).repeat(side_by_side)
+}
+
+/// The total of the run at a position among the terms.
+fn total_at(
+    (emitter, b): (&mut Emitter, &mut Builder),
+    (item, identities): (&Item, &[Value]),
+    kept: &[Expr],
+    folded: &[Expr],
+) -> Vec<Value> {
+    let values = item.emit(emitter, b, &item.nest.position(kept, folded));
+    tree::total(emitter, b, &item.nest, values.chunks(identities.len()).map(<[Value]>::to_vec).collect())
+}
+
 /// The total of one run, or the identities if it is not among the first `count`.
 fn run_total(
     (emitter, b): (&mut Emitter, &mut Builder),
@@ -93,8 +109,7 @@ fn run_total(
     let shape = nest.folded(&item.domain);
     let total = |emitter: &mut Emitter, b: &mut Builder, run: &Expr| {
         let folded = emitter.index.unflatten(b, run, &shape);
-        let values = item.emit(emitter, b, &nest.position(kept, &folded));
-        tree::total(emitter, b, nest, values.chunks(identities.len()).map(<[Value]>::to_vec).collect())
+        total_at((emitter, b), (item, identities), kept, &folded)
     };
     // With no branch around them, the loads of all the runs can be under way at once.
     if nest.stores_nothing() {
