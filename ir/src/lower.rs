@@ -12,6 +12,7 @@ use crate::expand::{
 };
 use crate::graph::{Graph, Operation};
 use crate::index::Assumptions;
+use crate::kernel::Kernel;
 use crate::legalise::{FloatFlaws, make_floats_exact};
 use crate::passes::Passes;
 use crate::program::Program;
@@ -42,7 +43,8 @@ pub fn lower(
         return Err(Error::Unsupported("marks must be settled first, as a `Target` does".into()));
     }
     let assumptions = Assumptions::new(sizes);
-    let prepared = capabilities.reproducible.then(|| prepare_orders(graph, &assumptions)).transpose()?;
+    let prepared =
+        capabilities.reproducible.then(|| prepare_orders(graph, capabilities, &assumptions)).transpose()?;
     if let Some(prepared) = prepared.as_ref().filter(|&prepared| prepared != graph) {
         prepared.verify()?;
         observe("after preparing orders", prepared);
@@ -65,6 +67,9 @@ pub fn lower(
     program.verify()?;
     if capabilities.flaws != FloatFlaws::default() {
         program.map_kernels(&|kernel| make_floats_exact(kernel, capabilities));
+    }
+    if passes.keeps_subnormals() && capabilities.rounding.flushes_subnormals {
+        program.map_kernels(&|kernel| Kernel { keeps_subnormals: true, ..kernel.clone() });
     }
     observe("program", &program);
     Ok(program)

@@ -56,7 +56,8 @@ fn is_right(evaluator: &dyn Evaluator, dtype: DType, operands: &[[f64; 3]]) -> R
         |slot: usize| Ok(Arc::new(HostData::copy_of(&packed(rows.iter().map(|row| row[slot])))?) as Data);
     let arrays = (0..3).map(column).collect::<Result<_>>()?;
     let arguments = Arguments { arrays, scalars: Vec::new(), sizes: vec![rows.len() as u64] };
-    for (op, result) in ops.into_iter().zip(evaluator.evaluate(&graph, &arguments, &Passes::default())?) {
+    let results = evaluator.evaluate(&graph, &arguments, &Passes::default().keeping_subnormals())?;
+    for (op, result) in ops.into_iter().zip(results) {
         let wanted = rows.iter().map(|row| op.evaluate(&row[..op.arity()]).cast(dtype));
         if result.to_host()?.bytes() != packed(wanted) {
             return Ok(false);

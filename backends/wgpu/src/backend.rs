@@ -81,7 +81,7 @@ impl Wgpu {
     /// # Errors
     /// [`ErrorKind::Unavailable`] if the device cannot run compute shaders.
     pub fn sharing(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Wgpu> {
-        let found = examine(adapter, device.features(), &device.limits())
+        let found = examine(adapter, device.features(), &device.limits())?
             .filter(|found| found.device.capabilities.max_group_size > 0)
             .ok_or_else(|| {
                 Error::new(
@@ -146,9 +146,9 @@ impl Wgpu {
         &self,
         source: String,
         interface: Interface,
-        group_size: u32,
+        kernel: &Kernel,
     ) -> Result<wgpu::ShaderModule, String> {
-        let device = &self.queue.device;
+        let (device, group_size) = (&self.queue.device, kernel.group_size);
         // What a cut loop leaves may be any value, and so any address.
         let check_bounds = interface.reports_cut_loops;
         if let Some(strict) = &self.found.profile.strict {
@@ -156,7 +156,7 @@ impl Wgpu {
                 wgpu::PassthroughShaderEntryPoint { name: "main".into(), workgroup_size: (group_size, 1, 1) };
             let module = wgpu::ShaderModuleDescriptorPassthrough {
                 entry_points: vec![entry].into(),
-                spirv: Some(strict.translate(&source, check_bounds)?.into()),
+                spirv: Some(strict.translate(&source, check_bounds, kernel.keeps_subnormals)?.into()),
                 ..Default::default()
             };
             // SAFETY: as below. naga has validated the module, which has only types that the device offers.
@@ -202,7 +202,7 @@ impl Wgpu {
         Shader { source, interface }: Shader,
         cache: Option<&wgpu::PipelineCache>,
     ) -> Result<Code, String> {
-        let (device, module) = (&self.queue.device, self.module(source, interface, kernel.group_size)?);
+        let (device, module) = (&self.queue.device, self.module(source, interface, kernel)?);
         let layout = self.bind_group_layout(kernel, interface);
         let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label: None,

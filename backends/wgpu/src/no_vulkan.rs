@@ -8,7 +8,7 @@ impl Strict {
         None
     }
 
-    pub fn translate(&self, _: &str, _: bool) -> Result<Vec<u32>, String> {
+    pub fn translate(&self, _: &str, _: bool, _: bool) -> Result<Vec<u32>, String> {
         match *self {}
     }
 }

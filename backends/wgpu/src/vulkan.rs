@@ -8,9 +8,21 @@ use wgpu::naga::{front, valid};
 
 const HEADER_WORDS: usize = 5;
 
-/// The execution modes that an adapter offers, each with its capability and the width of float that it is for.
+const NVIDIA: u32 = 0x10de;
+
+/// An execution mode, with its capability and the width of float that it is for.
+type Mode = (Capability, ExecutionMode, u32);
+
+const KEEP_SINGLE_SUBNORMALS: Mode = (Capability::DenormPreserve, ExecutionMode::DenormPreserve, 32);
+
 #[derive(Debug)]
-pub(crate) struct Strict(Vec<(Capability, ExecutionMode, u32)>);
+pub(crate) struct Strict {
+    /// Those that the adapter offers.
+    modes: Vec<Mode>,
+    /// NVIDIA's own driver obeys [`KEEP_SINGLE_SUBNORMALS`] without offering it. Only a reproducible target asks for
+    /// that, and it tries the device first.
+    hides_subnormals: bool,
+}
 
 impl Strict {
     /// `None` unless the adapter is Vulkan's, and can keep NaN, infinities and signed zeros.
@@ -46,11 +58,18 @@ impl Strict {
                 modes.push((Capability::DenormPreserve, ExecutionMode::DenormPreserve, width));
             }
         }
-        Some(Strict(modes))
+        let info = adapter.get_info();
+        let is_nvidias = info.vendor == NVIDIA && info.driver == "NVIDIA";
+        Some(Strict { hides_subnormals: is_nvidias && !modes.contains(&KEEP_SINGLE_SUBNORMALS), modes })
     }
 
     /// Translates WGSL whose bindings are numbered from 0 without gaps, as wgpu numbers them for the driver.
-    pub fn translate(&self, source: &str, check_bounds: bool) -> Result<Vec<u32>, String> {
+    pub fn translate(
+        &self,
+        source: &str,
+        check_bounds: bool,
+        keeps_subnormals: bool,
+    ) -> Result<Vec<u32>, String> {
         let module = front::wgsl::parse_str(source).map_err(|error| error.emit_to_string(source))?;
         let info = valid::Validator::new(valid::ValidationFlags::all(), valid::Capabilities::all())
             .validate(&module)
@@ -70,35 +89,36 @@ impl Strict {
             ..Default::default()
         };
         let words = spv::write_vec(&module, &info, &options, None).map_err(|error| error.to_string())?;
-        Ok(self.tighten(&words))
+        let hidden = (keeps_subnormals && self.hides_subnormals).then_some(KEEP_SINGLE_SUBNORMALS);
+        Ok(tighten(&words, &[&self.modes[..], hidden.as_slice()].concat()))
     }
+}
 
-    /// Adds to each section of naga's module just after an instruction that is always in that section.
-    fn tighten(&self, module: &[u32]) -> Vec<u32> {
-        let mut out = module[..HEADER_WORDS].to_vec();
-        let mut capabilities: Vec<u32> = self.0.iter().map(|&(capability, ..)| capability as u32).collect();
-        capabilities.sort_unstable();
-        capabilities.dedup();
-        capabilities.into_iter().for_each(|capability| emit(&mut out, Op::Capability, &[capability]));
-        let mut arithmetic = instructions(module).filter_map(float_result).fuse();
-        for instruction in instructions(module) {
-            out.extend(instruction);
-            match (opcode(instruction), &instruction[1..]) {
-                (Some(Op::ExecutionMode), &[entry, mode, ..]) if mode == ExecutionMode::LocalSize as u32 => {
-                    for &(_, mode, width) in &self.0 {
-                        emit(&mut out, Op::ExecutionMode, &[entry, mode as u32, width]);
-                    }
+/// Adds to each section of naga's module just after an instruction that is always in that section.
+fn tighten(module: &[u32], modes: &[Mode]) -> Vec<u32> {
+    let mut out = module[..HEADER_WORDS].to_vec();
+    let mut capabilities: Vec<u32> = modes.iter().map(|&(capability, ..)| capability as u32).collect();
+    capabilities.sort_unstable();
+    capabilities.dedup();
+    capabilities.into_iter().for_each(|capability| emit(&mut out, Op::Capability, &[capability]));
+    let mut arithmetic = instructions(module).filter_map(float_result).fuse();
+    for instruction in instructions(module) {
+        out.extend(instruction);
+        match (opcode(instruction), &instruction[1..]) {
+            (Some(Op::ExecutionMode), &[entry, mode, ..]) if mode == ExecutionMode::LocalSize as u32 => {
+                for &(_, mode, width) in modes {
+                    emit(&mut out, Op::ExecutionMode, &[entry, mode as u32, width]);
                 }
-                (Some(Op::Decorate), _) => {
-                    for result in &mut arithmetic {
-                        emit(&mut out, Op::Decorate, &[result, Decoration::NoContraction as u32]);
-                    }
-                }
-                _ => {}
             }
+            (Some(Op::Decorate), _) => {
+                for result in &mut arithmetic {
+                    emit(&mut out, Op::Decorate, &[result, Decoration::NoContraction as u32]);
+                }
+            }
+            _ => {}
         }
-        out
     }
+    out
 }
 
 fn float_controls(adapter: &wgpu::Adapter) -> Option<vk::PhysicalDeviceFloatControlsProperties<'static>> {
@@ -152,8 +172,9 @@ mod tests {
     fn every_rounding_instruction_is_marked_before_the_types_begin() {
         let source = "@group(0) @binding(0) var<storage, read_write> x: array<f32>;
             @compute @workgroup_size(1) fn main() { x[0] = sqrt(fma(x[1] + x[2], x[3] - x[4], x[5] * x[6] / x[7])); }";
-        let strict = Strict(vec![(Capability::DenormPreserve, ExecutionMode::DenormPreserve, 32)]);
-        let module = strict.translate(source, false).unwrap();
+        let strict = Strict { modes: Vec::new(), hides_subnormals: true };
+        let module = strict.translate(source, false, true).unwrap();
+        assert!(strict.translate(source, false, false).unwrap().len() < module.len());
         let heading = || instructions(&module).take_while(|words| opcode(words) != Some(Op::TypeVoid));
         let count =
             |op, last: &[u32]| heading().filter(|w| opcode(w) == Some(op) && w.ends_with(last)).count();

@@ -67,6 +67,7 @@ impl Builder {
             shared: Vec::new(),
             group_size,
             barriers_order_buffers: false,
+            keeps_subnormals: false,
             index_type,
             types: Vec::new(),
             body: Vec::new(),

@@ -53,6 +53,9 @@ pub struct Kernel {
     /// Whether a barrier also makes the group's writes to buffers visible to it. That is asked only of a device that
     /// [offers it](crate::Capabilities::barriers_order_buffers).
     pub barriers_order_buffers: bool,
+    /// Whether a device that [may flush](crate::Rounding::flushes_subnormals) subnormals should be asked to keep them,
+    /// even at a cost. Its back end need not do so.
+    pub keeps_subnormals: bool,
     /// The type of addresses and ids: `i32`, or `i64` for very large arrays.
     pub index_type: DType,
     /// The type of each value. Some entries may belong to no instruction.

@@ -54,6 +54,7 @@ pub struct Passes {
     rewrites: Vec<Arc<dyn Pass>>,
     fuse: bool,
     reproducible: bool,
+    keeps_subnormals: bool,
 }
 
 impl Default for Passes {
@@ -66,7 +67,7 @@ impl Default for Passes {
                 BuiltIn("dce", Graph::pruned),
             ];
             let rewrites = passes.into_iter().map(|pass| Arc::new(pass) as _).collect();
-            Passes { rewrites, fuse: true, reproducible: false }
+            Passes { rewrites, fuse: true, reproducible: false, keeps_subnormals: false }
         });
         BUILT_IN.clone()
     }
@@ -96,7 +97,18 @@ impl Passes {
     #[must_use]
     pub fn reproducible(mut self) -> Passes {
         self.rewrites.retain(|pass| pass.name() != CONTRACT);
-        Passes { reproducible: true, ..self }
+        Passes { reproducible: true, ..self.keeping_subnormals() }
+    }
+
+    /// These passes, for kernels that [ask to keep subnormals](crate::kernel::Kernel::keeps_subnormals).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn keeping_subnormals(self) -> Passes {
+        Passes { keeps_subnormals: true, ..self }
+    }
+
+    pub(crate) fn keeps_subnormals(&self) -> bool {
+        self.keeps_subnormals
     }
 
     /// Whether an evaluator that gets these must give the bits that every reproducible target gives.
@@ -106,7 +118,7 @@ impl Passes {
 
     /// No pass at all.
     pub fn none() -> Passes {
-        Passes { rewrites: Vec::new(), fuse: false, reproducible: false }
+        Passes { rewrites: Vec::new(), fuse: false, reproducible: false, keeps_subnormals: false }
     }
 
     /// The names of the passes, in order.
@@ -189,7 +201,8 @@ fn verify_change(before: &Graph, after: &Graph) -> Result<()> {
 /// Two lists are equal if they hold the very same passes.
 impl PartialEq for Passes {
     fn eq(&self, other: &Passes) -> bool {
-        (self.fuse, self.reproducible) == (other.fuse, other.reproducible)
+        (self.fuse, self.reproducible, self.keeps_subnormals)
+            == (other.fuse, other.reproducible, other.keeps_subnormals)
             && self.rewrites.len() == other.rewrites.len()
             && self.rewrites.iter().zip(&other.rewrites).all(|(a, b)| Arc::ptr_eq(a, b))
     }
