@@ -43,8 +43,10 @@ pub fn lower(
         return Err(Error::Unsupported("marks must be settled first, as a `Target` does".into()));
     }
     let assumptions = Assumptions::new(sizes);
-    let prepared =
-        capabilities.reproducible.then(|| prepare_orders(graph, capabilities, &assumptions)).transpose()?;
+    let prepared = capabilities
+        .reproducible
+        .then(|| prepare_orders(graph, capabilities.family, &assumptions))
+        .transpose()?;
     if let Some(prepared) = prepared.as_ref().filter(|&prepared| prepared != graph) {
         prepared.verify()?;
         observe("after preparing orders", prepared);

@@ -81,8 +81,9 @@ impl Distributed {
         }
         let mut capabilities = self.device.capabilities.clone();
         capabilities.reproducible = reproducible;
+        // Every rank must make the same graph, whatever its own device is.
         let prepared = reproducible
-            .then(|| fusewire_ir::prepare_orders(graph, &capabilities, &Assumptions::new(&sizes)))
+            .then(|| fusewire_ir::prepare_orders(graph, fusewire_ir::Family::Gpu, &Assumptions::new(&sizes)))
             .transpose()?;
         let prepared = prepared.unwrap_or_else(|| graph.clone());
         let mut sized = fusewire_ir::expand_float_products(&prepared, &capabilities).unwrap_or(prepared);

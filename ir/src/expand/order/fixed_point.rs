@@ -8,7 +8,7 @@
 use crate::expand::product::{Scaled, exponent_field, layout};
 use crate::graph::{Combiner, Node, Operation, Typed};
 use crate::index::{Assumptions, Expr, IndexOp, Var};
-use crate::{Capabilities, DType, Family, Op};
+use crate::{DType, Family, Op};
 
 /// The bits that are kept of a bin's greatest `f32`. An `f64` has twice as many. Results depend on it.
 const PRECISION: i64 = 38;
@@ -19,7 +19,7 @@ const EXACT_BITS: i64 = 52;
 pub(super) fn sum<'a>(
     node: &Node,
     operands: &[Typed<'a>],
-    capabilities: &Capabilities,
+    family: Family,
     assumptions: &Assumptions,
 ) -> Typed<'a> {
     let (terms, b, bins) = (operands[0], operands[0].builder, node.shape());
@@ -33,8 +33,7 @@ pub(super) fn sum<'a>(
     // Less 1, an exponent fits in a narrow type, which saves traffic. A GPU's atomics would only widen it again.
     let narrow = if node.dtype() == DType::F32 { DType::U8 } else { DType::U16 };
     let key = field - terms.gt(f64::NEG_INFINITY).cast(DType::I32);
-    let keys =
-        scatter(Op::Max, key.cast(if capabilities.family == Family::Cpu { narrow } else { DType::U32 }));
+    let keys = scatter(Op::Max, key.cast(if family == Family::Cpu { narrow } else { DType::U32 }));
     let own_keys = b.shaped(Operation::Gather(IndexOp::Clamp), &with_indices(keys), terms.shape());
     let [greatest, own_greatest] = [keys, own_keys].map(|keys| keys.cast(DType::I32) + 1);
 

@@ -11,25 +11,20 @@ pub(crate) use self::short_products::unroll_short_products;
 use crate::error::{Error, Result};
 use crate::graph::{Combiner, Graph, Node, Operation, Value};
 use crate::index::Assumptions;
-use crate::{Capabilities, Op};
+use crate::{Family, Op};
 
 /// Leaves no scatter that rounds, and no such combiner whose identity might change a bit.
 ///
 /// The compiler does this itself. An evaluator that cuts a total into parts must do it first.
-pub fn prepare_orders(
-    graph: &Graph,
-    capabilities: &Capabilities,
-    assumptions: &Assumptions,
-) -> Result<Graph> {
+pub fn prepare_orders(graph: &Graph, family: Family, assumptions: &Assumptions) -> Result<Graph> {
     let failure = std::cell::RefCell::new(None);
-    let prepared =
-        prepare_throughout(graph, capabilities, assumptions, &|error| _ = failure.replace(Some(error)));
+    let prepared = prepare_throughout(graph, family, assumptions, &|error| _ = failure.replace(Some(error)));
     failure.into_inner().map_or(Ok(prepared), Err)
 }
 
 fn prepare_throughout(
     graph: &Graph,
-    capabilities: &Capabilities,
+    family: Family,
     assumptions: &Assumptions,
     fail: &dyn Fn(Error),
 ) -> Graph {
@@ -37,13 +32,13 @@ fn prepare_throughout(
         let combiner = node.operation.combiner().filter(|combiner| combiner.rounds(node.dtype()))?;
         match (&node.operation, combiner) {
             (Operation::Scatter(_), _) => {
-                scatter(new, node, operands, capabilities, assumptions).map_err(fail).ok()?
+                scatter(new, node, operands, family, assumptions).map_err(fail).ok()?
             }
             (_, Combiner::Custom { .. }) => Some(presence::with_presence(new, node, operands)),
             _ => None,
         }
     });
-    prepared.map_bodies(|body| prepare_throughout(body, capabilities, assumptions, fail));
+    prepared.map_bodies(|body| prepare_throughout(body, family, assumptions, fail));
     prepared
 }
 
@@ -51,7 +46,7 @@ fn scatter(
     graph: &mut Graph,
     node: &Node,
     operands: &[Value],
-    capabilities: &Capabilities,
+    family: Family,
     assumptions: &Assumptions,
 ) -> Result<Option<Value>> {
     let updates = graph.type_of(operands[0]).elements();
@@ -66,7 +61,7 @@ fn scatter(
     Ok(Some(graph.build(|b| {
         let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
         match adds {
-            true => fixed_point::sum(node, &operands, capabilities, assumptions).value,
+            true => fixed_point::sum(node, &operands, family, assumptions).value,
             false => in_turn::combine(node, &operands, assumptions).value,
         }
     })))
