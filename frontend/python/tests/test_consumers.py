@@ -54,7 +54,9 @@ USES = {
 
 @pytest.mark.parametrize("name", USES)
 def test_array_api_consumer(name, device):
-    with sklearn.config_context(array_api_dispatch=True):
+    # SciPy computes this test's p-values with NumPy, and puts them on the default device.
+    home = device if name == "scipy ttest_ind" else "cpu"
+    with sklearn.config_context(array_api_dispatch=True), fw.default_device(home):
         wanted = USES[name](X, Y, LABELS, GUESSES)
         got = USES[name](*(fw.asarray(x, device=device) for x in (X, Y, LABELS, GUESSES)))
     for mine, theirs in zip(
