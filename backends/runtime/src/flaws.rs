@@ -10,12 +10,14 @@ use fusewire_ir::index::Expr;
 use fusewire_ir::legalise::{Flaws, FloatFlaws};
 use fusewire_ir::passes::Passes;
 use fusewire_ir::{DType, Op, Rounding, Scalar};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::{Arguments, Data, Evaluator, HostData, Result};
 
 /// Enough for a CPU's driver to use its vectors.
 const COPIES: usize = 64;
+
+const OPS: [Op; 6] = [Op::MulAdd, Op::Mul, Op::Add, Op::Lt, Op::Max, Op::Ceil];
 
 pub(crate) fn find(evaluator: &dyn Evaluator) -> Result<FloatFlaws> {
     let capabilities = &evaluator.device().capabilities;
@@ -31,39 +33,52 @@ pub(crate) fn find(evaluator: &dyn Evaluator) -> Result<FloatFlaws> {
         let cancelling = [1.0 + epsilon, 1.0 + epsilon, -1.0 - 2.0 * epsilon];
         let subnormal =
             [[least / 2.0, 4.0, least], [least, 0.5, -least / 4.0], [least / 4.0, least / 2.0, least / 8.0]];
-        let flushes_subnormals = contracts || !is_right(evaluator, dtype, &subnormal)?;
-        let splits_mul_add = !is_right(evaluator, dtype, &[cancelling])?;
-        Ok(Flaws { flushes_subnormals, splits_mul_add, estimates: divide_half_ulps.max(sqrt_half_ulps) > 0 })
+        let [fused, others @ ..] = are_right(evaluator, dtype, &subnormal)?;
+        let [arithmetic @ .., casts] = others;
+        let is_single = dtype == DType::F32;
+        let flushes_subnormals = contracts || arithmetic.contains(&false) || !(fused || is_single);
+        Ok(Flaws {
+            flushes_subnormals,
+            flushes_in_mul_add: !fused,
+            flushes_in_casts: flushes_subnormals || !casts,
+            splits_mul_add: !are_right(evaluator, dtype, &[cancelling])?[0],
+            estimates: divide_half_ulps.max(sqrt_half_ulps) > 0,
+        })
     };
     Ok(FloatFlaws { singles: flaws_of(DType::F32)?, doubles: flaws_of(DType::F64)? })
 }
 
-/// Whether several operations give IEEE's bits for each three operands.
-fn is_right(evaluator: &dyn Evaluator, dtype: DType, operands: &[[f64; 3]]) -> Result<bool> {
+/// Whether each of [`OPS`] gives IEEE's bits for each three operands, and last whether a multiply-add in `f64` does.
+fn are_right(
+    evaluator: &dyn Evaluator,
+    dtype: DType,
+    operands: &[[f64; 3]],
+) -> Result<[bool; OPS.len() + 1]> {
     let rows = operands
         .repeat(COPIES)
         .into_iter()
         .map(|row| row.map(|x| Scalar::from_float(dtype, x)))
         .collect_vec();
-    let ops = [Op::MulAdd, Op::Mul, Op::Add, Op::Lt, Op::Max, Op::Ceil];
+    let wide = if evaluator.device().capabilities.has_natively(DType::F64) { DType::F64 } else { dtype };
     let mut graph = Graph::default();
     graph.outputs = graph.build(|b| {
         let inputs =
             [0, 1, 2].map(|slot| b.leaf(Operation::Input(slot), Type { dtype, shape: vec![Expr::size(0)] }));
-        ops.iter().map(|&op| b.map(op, &inputs[..op.arity()]).cast(dtype).value).collect()
+        let [x, y, z] = inputs.map(|input| input.cast(wide));
+        let results = OPS.iter().map(|&op| b.map(op, &inputs[..op.arity()])).chain([x * y + z]);
+        results.map(|result| result.cast(dtype).value).collect()
     });
     let column =
         |slot: usize| Ok(Arc::new(HostData::copy_of(&packed(rows.iter().map(|row| row[slot])))?) as Data);
     let arrays = (0..3).map(column).collect::<Result<_>>()?;
     let arguments = Arguments { arrays, scalars: Vec::new(), sizes: vec![rows.len() as u64] };
     let results = evaluator.evaluate(&graph, &arguments, &Passes::default().keeping_subnormals())?;
-    for (op, result) in ops.into_iter().zip(results) {
+    let mut are_right = [false; _];
+    for (is_right, op, result) in izip!(&mut are_right, OPS.into_iter().chain([Op::MulAdd]), results) {
         let wanted = rows.iter().map(|row| op.evaluate(&row[..op.arity()]).cast(dtype));
-        if result.to_host()?.bytes() != packed(wanted) {
-            return Ok(false);
-        }
+        *is_right = result.to_host()?.bytes() == packed(wanted);
     }
-    Ok(true)
+    Ok(are_right)
 }
 
 fn packed(elements: impl Iterator<Item = Scalar>) -> Vec<u8> {

@@ -9,13 +9,14 @@ use fusewire::ir::kernel::{
     Address, AtomicOp, Inst, Kernel, Lanes, Loop, Memory, Source, TILE_SUBGROUP, TILE_TERMS, TileProduct,
     Value, walk,
 };
-use fusewire::ir::{DType, Op};
+use fusewire::ir::{Capabilities, DType, Family, Op};
 use fusewire::{Result, Scalar};
 use itertools::Itertools;
+use parking_lot::RwLock;
 use smallvec::SmallVec;
 
-use super::memory::{Access, Kind, Region};
-use super::quote;
+use super::memory::{Access, Bytes, Kind, Region};
+use super::{fault, quote};
 
 /// A fold keeps this many totals, as a vector of accumulators would.
 const FOLD_WIDTH: usize = 16;
@@ -31,6 +32,8 @@ pub(super) struct Launch<'a> {
     shared: Vec<Region<'a>>,
     scalars: &'a [Scalar],
     subgroup_size: usize,
+    /// Whether a `MulAdd` of `f32` takes subnormals for zero.
+    flushes: bool,
     /// The instructions that are a barrier or a shuffle, or have one inside, in order of address.
     waiting: Vec<*const Inst>,
     /// Each work-item's values.
@@ -47,12 +50,27 @@ fn waits(inst: &Inst) -> bool {
     inst.is_collective() || inst.blocks().into_iter().flatten().any(waits)
 }
 
+fn flushed(x: Scalar) -> Scalar {
+    let is_subnormal = x.dtype() == DType::F32 && (x.to_float() as f32).is_subnormal();
+    if is_subnormal { 0f32.copysign(x.to_float() as f32).into() } else { x }
+}
+
+/// Runs a subroutine's code, which leaves its two words in a buffer.
+fn call(code: &Kernel, args: &[Scalar]) -> Result<[u32; 2]> {
+    let buffer = RwLock::new(Bytes::unset(8)?);
+    let regions = vec![Region::writable(DType::U32, buffer.write())];
+    Launch::new(code, regions, args, &Capabilities::new(Family::Gpu))?.run(1).map_err(fault)?;
+    let bytes = buffer.into_inner();
+    let word = |at| u32::from_le_bytes(bytes.read(0, 8).expect("it was written").as_chunks().0[at]);
+    Ok([word(0), word(1)])
+}
+
 impl<'a> Launch<'a> {
     pub fn new(
         kernel: &'a Kernel,
         buffers: Vec<Region<'a>>,
         scalars: &'a [Scalar],
-        subgroup_size: usize,
+        device: &Capabilities,
     ) -> Result<Launch<'a>> {
         let shared =
             kernel.shared.iter().map(|array| Region::shared(array.dtype, array.len)).try_collect()?;
@@ -67,7 +85,8 @@ impl<'a> Launch<'a> {
             buffers,
             shared,
             scalars,
-            subgroup_size,
+            subgroup_size: device.subgroup_size as usize,
+            flushes: device.rounding.flushes_subnormals,
             waiting,
             values,
             group,
@@ -160,7 +179,18 @@ impl<'a> Launch<'a> {
             }
             Inst::Apply { result, op, args } => {
                 let operands = [0, args.len() / 2, args.len() - 1].map(|at| self.get(item, args[at]));
-                self.set(item, *result, op.evaluate(&operands[..args.len()]));
+                let value = match op {
+                    Op::MulAdd if self.flushes => flushed(op.evaluate(&operands.map(flushed))),
+                    _ => op.evaluate(&operands[..args.len()]),
+                };
+                self.set(item, *result, value);
+            }
+            Inst::Call { results, function, args } => {
+                let words =
+                    call(&function.code(), &args.iter().map(|&arg| self.get(item, arg)).collect_vec());
+                for (&result, word) in results.iter().zip(words.map_err(|error| error.to_string())?) {
+                    self.set(item, result, word.into());
+                }
             }
             Inst::Load { results, at } => {
                 let first = self.reach(inst, item, at, results.len(), Kind::Read)?;

@@ -36,7 +36,8 @@ impl Checked {
     pub const NAMES: &[&str] =
         &["checked:cpu", "checked:gpu", "checked:tiny-cpu", "checked:tiny-gpu", "checked:tiny-subgroups"];
 
-    /// A made-up device with any capabilities.
+    /// A made-up device with any capabilities. If those let it flush subnormals, it does so in a `MulAdd` of `f32` alone,
+    /// as NVIDIA's Vulkan does.
     pub fn new(name: &str, capabilities: Capabilities) -> Checked {
         Checked { device: Device::new(name, "kernel interpreter", false, capabilities) }
     }
@@ -185,8 +186,9 @@ impl Backend for Checked {
             };
             region.ok_or_else(|| fault(format!("buffer{slot} is written while it is in another use")))
         });
-        let subgroup_size = self.device.capabilities.subgroup_size as usize;
-        Launch::new(kernel, regions.try_collect()?, scalars, subgroup_size)?.run(groups as u32).map_err(fault)
+        Launch::new(kernel, regions.try_collect()?, scalars, &self.device.capabilities)?
+            .run(groups as u32)
+            .map_err(fault)
     }
 
     fn finish(&self) -> Result<()> {

@@ -1,7 +1,11 @@
 //! The suite in the mode `+reproducible`, where no element has an interval.
 
+use fusewire::DType;
+use fusewire::ir::{Capabilities, Family};
 use fusewire::prelude::*;
-use fusewire_conformance::Suite;
+use fusewire::runtime::Pipeline;
+use fusewire_conformance::{Checked, Suite};
+use itertools::Itertools;
 
 use crate::{open, passes};
 
@@ -27,6 +31,62 @@ fn made_up_devices_are_exact() {
 #[test]
 fn a_device_that_flushes_subnormals_is_exact() {
     is_exact("wgpu", 12);
+}
+
+fn flushing_in_multiply_adds(has_doubles: bool) -> Target {
+    let mut device = Capabilities::new(Family::Gpu);
+    device.types.retain(|&dtype| has_doubles || dtype != DType::F64);
+    (device.max_group_size, device.grain_shift) = (16, 8);
+    (device.rounding.flushes_subnormals, device.rounding.divide_half_ulps) = (true, 5);
+    Target::new(Pipeline::new(Checked::new("flushing", device)))
+}
+
+#[test]
+fn a_device_that_flushes_in_multiply_adds_alone_is_exact() {
+    let report = Suite::new(3).cases(0..100).run(&flushing_in_multiply_adds(true).reproducible().unwrap());
+    assert!(report.failures.is_empty(), "{report}");
+
+    // Addends all but cancel their products, at every scale down to the subnormals.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut factors =
+        || (0..6000).map(|_| (random.f32() - 0.5) * 2f32.powi(random.i32(-90..20))).collect_vec();
+    let [x, y, z] = [factors(), factors(), factors()].map(Array::from);
+    let tiny = |exponent| Array::constant(1.3 * 2f32.powi(exponent));
+    let programs = [
+        x.mul_add(&y, -(&x * &y)),
+        x.mul_add(&y, z.mul_add(&x, -(&z * &x))),
+        x.mul_add(tiny(-30), -(&x * tiny(-30))),
+        (&x * &y).mul_add(tiny(120), tiny(-20)),
+        (&x * &z).mul_add(&y, tiny(-120)) / &x,
+    ];
+    let bits = |target: &Target, program: &Array<f32>| {
+        target.eval(program).unwrap().to_vec().unwrap().into_iter().map(f32::to_bits).collect_vec()
+    };
+    for (program, has_doubles) in programs.iter().cartesian_product([true, false]) {
+        let (flushing, wanted) =
+            (flushing_in_multiply_adds(has_doubles), bits(&open("reference").unwrap(), program));
+        assert!(bits(&flushing, program) != wanted, "the device must get some wrong by itself");
+        assert!(bits(&flushing.reproducible().unwrap(), program) == wanted);
+    }
+}
+
+#[test]
+fn a_team_takes_turns_along_rows_that_cannot_be_joined() {
+    let [reference, gpu] =
+        ["reference", "checked:tiny-subgroups"].map(|name| open(&format!("{name}+reproducible")).unwrap());
+    let x = reference.eval(Random::new(2).normal::<f32>([203])).unwrap();
+    let energy = (x.reshape([203, 1]) - &x).powi(3).abs().sum(..);
+    assert!(gpu.explain(&energy).unwrap().to_string().contains("has_long_rows: true"));
+    assert_eq!(gpu.eval(&energy).unwrap().to_vec(), reference.eval(&energy).unwrap().to_vec());
+}
+
+#[test]
+fn the_pairs_of_many_points_are_not_stored() {
+    let points = open("cpu").unwrap().eval(Random::new(3).normal::<f32>([20_000])).unwrap();
+    let pulls = (points.reshape([20_000, 1]) - &points).sin().exp();
+    let explained =
+        open("cpu+reproducible").unwrap().explain((pulls.sum(1), pulls.sum(..))).unwrap().to_string();
+    assert!(explained.contains("f32[20000]") && !explained.contains("f32[400000000]"), "{explained}");
 }
 
 #[test]

@@ -18,6 +18,13 @@ fn prune_block(block: &mut Block, live: &mut [bool]) {
             || inst.results().iter().any(|result| live[result.index()])
             || has_effect(inst);
         if needed {
+            if let Inst::If { then, otherwise, results, .. } = inst {
+                for list in [&mut then.yields, &mut otherwise.yields] {
+                    let mut results = results.iter();
+                    list.retain(|_| results.next().is_some_and(|result| live[result.index()]));
+                }
+                results.retain(|result| live[result.index()]);
+            }
             let yielded: Vec<Value> = match inst {
                 Inst::If { then, otherwise, .. } => [&then.yields[..], &otherwise.yields].concat(),
                 Inst::Loop(repeat) => repeat.carried.iter().map(|variable| variable.next).collect(),

@@ -1,5 +1,6 @@
 //! Copies a kernel through a [`Builder`], letting the caller replace parts of it.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Address, AtomicOp, Binding, Block, Builder, Hints, Inst, Kernel, Memory, Shared, Source, Value};
@@ -56,6 +57,23 @@ pub trait Rewriter {
     /// Replaces a poll.
     fn poll(&mut self, builder: &mut Builder) -> Value {
         builder.poll()
+    }
+
+    /// Whether an operation, whose last operand has type `dtype`, has a short form that is only nearly always right.
+    /// A stretch of loads and operations is first built of those, and again as usual for where one was wrong.
+    #[doc(hidden)]
+    fn can_guess(&self, _op: Op, _dtype: DType) -> bool {
+        false
+    }
+
+    /// From here on `apply` gives such short forms.
+    #[doc(hidden)]
+    fn start_guessing(&mut self, _builder: &mut Builder) {}
+
+    /// Ends that, and gives whether all were right.
+    #[doc(hidden)]
+    fn stop_guessing(&mut self, builder: &mut Builder) -> Value {
+        builder.constant(true)
     }
 }
 
@@ -146,7 +164,48 @@ impl<R: Rewriter> Copier<'_, R> {
     }
 
     fn block(&mut self, builder: &mut Builder, block: &Block) {
-        for inst in block {
+        let only_computes = |inst: &Inst| matches!(inst, Inst::Apply { .. } | Inst::Load { .. });
+        for stretch in block.chunk_by(|earlier, later| only_computes(earlier) && only_computes(later)) {
+            if stretch.iter().any(|inst| self.is_guess(inst)) {
+                self.guess(builder, stretch);
+            } else {
+                self.copy(builder, stretch);
+            }
+        }
+    }
+
+    fn is_guess(&self, inst: &Inst) -> bool {
+        matches!(inst, Inst::Apply { op, args, .. } if self.rewriter.can_guess(*op, self.kernel.type_of(args[args.len() - 1])))
+    }
+
+    /// The second form loads again, so that the first need not keep what it loaded.
+    fn guess(&mut self, builder: &mut Builder, stretch: &[Inst]) {
+        self.rewriter.start_guessing(builder);
+        self.copy(builder, stretch);
+        let is_right = self.rewriter.stop_guessing(builder);
+        let mut in_doubt = FxHashSet::default();
+        for inst in stretch {
+            if self.is_guess(inst) || inst.operands().iter().any(|operand| in_doubt.contains(operand)) {
+                in_doubt.extend(inst.results());
+            }
+        }
+        let (doubtful, sure): (Vec<Value>, Vec<Value>) =
+            stretch.iter().flat_map(Inst::results).partition(|value| in_doubt.contains(value));
+        let (guessed, known) = (self.all(&doubtful), self.all(&sure));
+        let settled = builder.branch(is_right, |builder, is_right| {
+            if is_right {
+                return guessed.clone();
+            }
+            self.copy(builder, stretch);
+            self.all(&doubtful)
+        });
+        for (old, new) in doubtful.into_iter().zip(settled).chain(sure.into_iter().zip(known)) {
+            self.renamed[old.index()] = new;
+        }
+    }
+
+    fn copy(&mut self, builder: &mut Builder, stretch: &[Inst]) {
+        for inst in stretch {
             let results = self.inst(builder, inst);
             for (old, new) in inst.results().into_iter().zip(results) {
                 self.renamed[old.index()] = new;

@@ -1,8 +1,10 @@
 //! Makes a device's own floats give IEEE's bits, as a reproducible target must.
 //!
 //! The device does each operation, and a cheap test tells whether its result can be trusted. If not, as near the
-//! subnormals, a function does it again in integers.
+//! subnormals, a function does it again in integers. Where sums and products need no test, one branch serves a whole
+//! stretch of operations.
 
+use super::fused::{self, Bounds};
 use super::operations::{from_words, to_words};
 use super::{Emulated, functions};
 use crate::kernel::{Builder, Kernel, Rewriter, Subroutine, Value};
@@ -16,6 +18,10 @@ use crate::{Capabilities, DType, Op};
 pub struct Flaws {
     /// It may take a subnormal for zero. The branch that mends this also keeps a compiler from joining operations.
     pub flushes_subnormals: bool,
+    /// It may do so in a `MulAdd` of `f32`, even if nowhere else.
+    pub flushes_in_mul_add: bool,
+    /// The same in casts between `f32` and `f64`.
+    pub flushes_in_casts: bool,
     /// It rounds the product in a `MulAdd`.
     pub splits_mul_add: bool,
     /// Its quotients and roots may not be the nearest.
@@ -47,28 +53,76 @@ pub(crate) fn make_floats_exact(kernel: &Kernel, capabilities: &Capabilities) ->
         let compiler = if flaws.of(dtype).splits_mul_add { Compiler::Emulating } else { Compiler::Faithful };
         expand_floats(&kernel, compiler, dtype)
     });
-    expanded.rewrite(&mut Mender { flaws, has_own_doubles: capabilities.has_natively(DType::F64) })
+    expanded.rewrite(&mut Mender {
+        flaws,
+        guesses: None,
+        has_own_doubles: capabilities.has_natively(DType::F64),
+    })
 }
 
 struct Mender {
     flaws: FloatFlaws,
     has_own_doubles: bool,
+    guesses: Option<Guesses>,
+}
+
+/// The operations of a stretch that have been left to the device.
+struct Guesses {
+    are_right: Value,
+    bounds: Bounds,
 }
 
 /// Gives whether a result can be trusted, and that result.
 type Attempt = for<'a> fn(&[Term<'a>]) -> [Term<'a>; 2];
 
+impl Mender {
+    /// Whether doubles, and casts to them and back, keep subnormals.
+    fn has_sound_doubles(&self) -> bool {
+        self.has_own_doubles && !self.flaws.singles.flushes_in_casts && !self.flaws.doubles.flushes_subnormals
+    }
+}
+
 impl Rewriter for Mender {
+    fn can_guess(&self, op: Op, dtype: DType) -> bool {
+        let flaws = self.flaws.of(dtype);
+        let is_flawed = match op {
+            Op::MulAdd => flaws.flushes_in_mul_add,
+            Op::Div | Op::Sqrt => flaws.estimates,
+            _ => false,
+        };
+        is_flawed && !flaws.flushes_subnormals && !flaws.splits_mul_add
+    }
+
+    fn start_guessing(&mut self, b: &mut Builder) {
+        self.guesses = Some(Guesses { are_right: b.constant(true), bounds: Bounds::default() });
+    }
+
+    fn stop_guessing(&mut self, _: &mut Builder) -> Value {
+        self.guesses.take().expect("it has started").are_right
+    }
+
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
-        let Flaws { flushes_subnormals: flushes, splits_mul_add: splits, estimates } = self.flaws.of(dtype);
+        let Flaws { flushes_subnormals: flushes, splits_mul_add: splits, estimates, .. } =
+            self.flaws.of(dtype);
+        let can_guess = self.can_guess(op, dtype);
         let attempt: Attempt = match op {
             _ if args.iter().all(|&arg| b.as_constant(arg).is_some()) => return b.apply(op, args),
             Op::MulAdd if splits => return call(b, op, args),
+            Op::MulAdd if can_guess => {
+                let has_sound_doubles = self.has_sound_doubles();
+                return match &mut self.guesses {
+                    Some(Guesses { are_right, bounds }) => bounds.mul_add(b, args, are_right),
+                    None if has_sound_doubles => {
+                        build_several(b, args, |x| vec![fused::through_doubles(x)])[0]
+                    }
+                    None => call(b, op, args),
+                };
+            }
             Op::Div | Op::Sqrt if splits && (estimates || flushes) => return call(b, op, args),
             Op::Div if estimates || flushes => quotient,
             Op::Sqrt if estimates || flushes => root,
             Op::Cast(to) if to.is_float() && dtype.is_float() && to != dtype => {
-                if !(self.has_own_doubles && self.flaws.singles.flushes_subnormals) {
+                if !(self.has_own_doubles && self.flaws.singles.flushes_in_casts) {
                     return b.apply(op, args);
                 }
                 converted
@@ -95,6 +149,10 @@ impl Rewriter for Mender {
             _ => return b.apply(op, args),
         };
         let tried = build_several(b, args, |operands| attempt(operands).to_vec());
+        if let Some(Guesses { are_right, .. }) = self.guesses.as_mut().filter(|_| can_guess) {
+            *are_right = b.apply(Op::And, &[*are_right, tried[0]]);
+            return tried[1];
+        }
         b.branch(tried[0], |b, is_right| vec![if is_right { tried[1] } else { call(b, op, args) }])[0]
     }
 }

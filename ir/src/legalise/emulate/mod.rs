@@ -7,6 +7,7 @@ mod arithmetic;
 mod casts;
 mod exact;
 mod functions;
+mod fused;
 mod integers;
 mod layout;
 mod operations;
