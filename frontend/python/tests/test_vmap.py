@@ -77,6 +77,43 @@ def test_counted_loops_whose_trips_differ(loop):
     assert_close(fw.grad(lambda x: fw.sum(fw.vmap(power)(x, trips)))(ROWS), wanted)
 
 
+def write_element(i, log):
+    log[i + 1] = log[i] + 1
+
+
+def write_strided(i, log):
+    log[1:9:3] += i
+
+
+def write_at_own_place(i, log):
+    log[fw.astype(log[0], fw.int32) + i] = i + 0.5
+
+
+def write_by_indices(i, log):
+    log[fw.asarray([5, 2, 5]) + i] = fw.asarray([1.0, 2.0, 3.0]) + log[i]
+
+
+def write_in_inner_loop(i, log):
+    return fw.iterate(2, log, lambda j, log: written(write_element, 2 * i + j, log))
+
+
+def written(write, i, log):
+    replaced = write(i, log)
+    return log if replaced is None else replaced
+
+
+@pytest.mark.parametrize(
+    "write", [write_element, write_strided, write_at_own_place, write_by_indices, write_in_inner_loop]
+)
+def test_a_finished_item_keeps_its_array_at_the_cost_of_a_write(write):
+    fill = lambda log, trips: fw.iterate(trips, log.copy(), lambda i, log: written(write, i, log))
+    logs, trips = numpy.arange(3.0)[:, None] + numpy.ones(100_000), numpy.array([0, 40, 7])
+    before = fw.stats()["bytes_made"]
+    filled = numpy.asarray(fw.vmap(fill)(logs, trips))
+    assert fw.stats()["bytes_made"] - before < 8 * logs.nbytes
+    numpy.testing.assert_array_equal(filled, looped(fill, logs, trips))
+
+
 def test_an_item_is_checked_only_where_it_runs():
     table = fw.asarray([1.0, 2.0, 4.0])
     summed = lambda first, count: fw.iterate(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fusewire_ir::graph::{Graph, Node, Operation, Type};
+use fusewire_ir::graph::{Graph, Node, Operation, Type, Value};
 use fusewire_ir::index::Expr;
 use fusewire_ir::{DType, Op};
 use fusewire_runtime::Result;
@@ -33,6 +33,25 @@ pub(super) fn in_turn(batch: &Batch) -> Result<Vec<DynArray>> {
     })
 }
 
+/// The writes that lead from a variable of a loop to its next value, if nothing else does. A lane that has finished
+/// then keeps the variable by leaving those out, which costs far less than a choice between two whole arrays.
+fn writes_to(body: &Graph, variable: usize) -> Option<Vec<Value>> {
+    let (mut value, mut writes) = (body.outputs[1 + variable], Vec::new());
+    loop {
+        let base = match &body.node(value).operation {
+            &Operation::Input(slot) => return (slot as usize == variable).then_some(writes),
+            Operation::Update { .. } | Operation::Put => 0,
+            Operation::Repeat(inner) => {
+                writes_to(inner, value.output as usize)?;
+                2 + value.output as usize
+            }
+            _ => return None,
+        };
+        writes.push(value);
+        value = body.operands(value)[base];
+    }
+}
+
 /// If the lanes make different numbers of trips, it runs until the last has finished, and the others keep their state.
 pub(super) fn over_arrays(batch: &Batch, body: &Graph) -> Result<Vec<DynArray>> {
     let (body, states, lanes) = (Code::new(body, Level::Trip), batch.node.types.len(), size(batch.size));
@@ -41,6 +60,9 @@ pub(super) fn over_arrays(batch: &Batch, body: &Graph) -> Result<Vec<DynArray>> 
     let marks = spread_over_trips(&body, &given, batched_results);
     let trips_differ = bound.is_batched || go.is_batched || marks[0];
     let marks = marks[1..=states].iter().map(|&is_batched| is_batched || trips_differ).collect_vec();
+    let must_keep = |variable: usize| trips_differ || batch.spared[variable];
+    let writes = (0..states).map(|it| writes_to(&body.graph, it).filter(|_| must_keep(it))).collect_vec();
+    let sparing = writes.iter().flatten().flatten().copied().collect();
     let as_marked = |state: &[Lanes]| {
         izip!(state, &marks)
             .map(|(own, &is_batched)| if is_batched { own.spread(&lanes) } else { own.array.clone() })
@@ -52,7 +74,7 @@ pub(super) fn over_arrays(batch: &Batch, body: &Graph) -> Result<Vec<DynArray>> 
                 izip!(state.iter().cloned(), &marks).map(|(array, &is_batched)| Lanes { array, is_batched });
             let trip = Lanes { array: trip.clone(), is_batched: false };
             let inputs = [trip].into_iter().chain(state).chain(captured.iter().cloned()).collect_vec();
-            let outputs = run(&body, &inputs, (batch.size, live))?;
+            let outputs = run(&body, &inputs, (batch.size, live), &sparing)?;
             Ok((outputs[0].array.clone(), as_marked(&outputs[1..])))
         };
     let mut state = as_marked(&batch.operands[2..states + 2]);
@@ -69,8 +91,9 @@ pub(super) fn over_arrays(batch: &Batch, body: &Graph) -> Result<Vec<DynArray>> 
     let mut results = looped((&most, &running.combined(Op::Or, &[0])), &state, |trip, state| {
         let (running, (go_on, next)) =
             (&state[states], advance(trip, &state[..states], Some(&state[states]))?);
-        let kept = izip!(next, state, &batch.node.types).map(|(next, current, ty)| {
-            cond(Lanes::batched(running.clone()).aligned(ty.shape.len()).typed::<bool>(), next, current)
+        let kept = izip!(next, state, &batch.node.types, &writes).map(|(next, current, ty, writes)| {
+            let is_running = Lanes::batched(running.clone()).aligned(ty.shape.len()).typed::<bool>();
+            if writes.is_some() { next } else { cond(is_running, next, current) }
         });
         let running = running & go_on & has_trip(trip + trip.constant_like(1.0));
         Ok([running.combined(Op::Or, &[0])].into_iter().chain(kept).chain([running.clone()]).collect())

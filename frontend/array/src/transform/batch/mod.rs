@@ -10,6 +10,7 @@ use fusewire_ir::graph::{Graph, Node, Operation, Type, Value};
 use fusewire_ir::index::Expr;
 use fusewire_runtime::Result;
 use itertools::{Itertools, izip};
+use rustc_hash::FxHashSet;
 
 use super::code::{Code, Level, Traced, checked, unsupported};
 use super::flow::{spread, spread_over_trips};
@@ -77,7 +78,7 @@ pub fn over_batch(
             |array: &DynArray| Ok(Lanes::batched(array.spread(&prefixed(&size, &array.extents()?[1..]))));
         let mut inputs = arrays.iter().map(fitted).collect::<Result<Vec<_>>>()?;
         inputs.extend(traced.captured.iter().map(|array| Lanes { array: array.clone(), is_batched: false }));
-        let results = run(&traced.code, &inputs, (&size, None))?;
+        let results = run(&traced.code, &inputs, (&size, None), &FxHashSet::default())?;
         let arrays = traced.guarded(results.iter().map(|result| result.array.clone()).collect());
         Ok(izip!(arrays, results).map(|(array, result)| Lanes { array, ..result }).collect())
     };
@@ -93,6 +94,8 @@ pub(crate) struct Batch<'a> {
     pub operands: Vec<Lanes>,
     /// In a loop whose trips differ, the lanes that are still running. The others must not fail or take long.
     live: Option<&'a DynArray>,
+    /// For each result, whether it is an array that is written to, and that the other lanes must keep as it was.
+    spared: Vec<bool>,
 }
 
 impl Batch<'_> {
@@ -120,8 +123,13 @@ fn batched_results(graph: &Graph, first: Value, operands: &[bool]) -> Vec<bool> 
     }
 }
 
-/// The outputs of some code, with its checks.
-fn run(code: &Code, inputs: &[Lanes], (size, live): (&Expr, Option<&DynArray>)) -> Result<Vec<Lanes>> {
+/// The outputs of some code, with its checks. Only the live lanes make the writes that are in `sparing`.
+fn run(
+    code: &Code,
+    inputs: &[Lanes],
+    (size, live): (&Expr, Option<&DynArray>),
+    sparing: &FxHashSet<Value>,
+) -> Result<Vec<Lanes>> {
     let (arrays, marks): (Vec<_>, Vec<_>) = inputs.iter().map(|it| (it.array.clone(), it.is_batched)).unzip();
     let (graph, marks) = (&code.graph, spread(code, &marks, batched_results));
     let values = code.sweep(&arrays, (&code.outputs_and_conditions(), &[]), |first, arrays| {
@@ -131,7 +139,9 @@ fn run(code: &Code, inputs: &[Lanes], (size, live): (&Expr, Option<&DynArray>)) 
         if !operands.iter().any(|operand| operand.is_batched) {
             return code.copy(first, &arrays);
         }
-        rule(&Batch { size, node: graph.node(first), operands, live })
+        let node = graph.node(first);
+        let spared = (0..node.types.len()).map(|output| sparing.contains(&first.sibling(output))).collect();
+        rule(&Batch { size, node, operands, live, spared })
     })?;
     let conditions = code.conditions().map(|(failure, holds)| {
         let mask = values.of(&[holds]).remove(0);

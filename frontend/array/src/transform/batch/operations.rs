@@ -5,10 +5,11 @@ use fusewire_ir::index::{self, Expr, IndexOp};
 use fusewire_runtime::Result;
 use itertools::{Itertools, izip};
 
-use super::Batch;
-use crate::DynArray;
+use super::{Batch, Lanes};
+use crate::transform::cotangent::window;
 use crate::transform::rules::indexed::in_range;
 use crate::transform::shapes::{index_type, position, positions, prefixed, zeros};
+use crate::{Array, DynArray, cond};
 
 /// `None` if it must be done one lane at a time.
 pub(super) fn rule(batch: &Batch) -> Option<Result<Vec<DynArray>>> {
@@ -31,12 +32,9 @@ pub(super) fn rule(batch: &Batch) -> Option<Result<Vec<DynArray>>> {
         }
         Operation::Gather(_) => (same, [vec![operands[0].array.clone()], from(1, rank)].concat()),
         Operation::Slice if are_shared(1..all) => (same, [spread(1), vec![first()], from(1, 0)].concat()),
-        Operation::Update { steps } if are_shared(2..all) => (
-            Operation::Update { steps: [&[1], &steps[..]].concat() },
-            [spread(2), vec![first()], from(2, 0)].concat(),
-        ),
+        Operation::Update { steps } if are_shared(2..all) => return Some(at_shared_starts(batch, steps)),
         Operation::Slice | Operation::Update { .. } => return Some(at_own_starts(batch)),
-        Operation::Put => (same, [spread(2), lane(rank_of(1)), from(2, rank_of(1))].concat()),
+        Operation::Put => (same, [spread(2), vec![lanes_to_write(batch)], from(2, rank_of(1))].concat()),
         Operation::Sort => (same, spread(all)),
         Operation::Reduce { combiner, axes } if are_shared(results..all) => {
             let axes = axes.iter().map(|axis| axis + 1).collect();
@@ -63,6 +61,30 @@ fn first() -> DynArray {
     zeros(fusewire_ir::DType::I32, &[])
 }
 
+/// The lanes that make a write, aligned with its values. `None` if all do.
+fn writers(batch: &Batch) -> Option<Array<bool>> {
+    let rank = batch.spread(1).rank().map_or(0, |rank| rank - 1);
+    batch.live.filter(|_| batch.spared[0]).map(|live| Lanes::batched(live.clone()).aligned(rank).typed())
+}
+
+/// The first index of a put. For a lane that is spared it is out of range, so the values are dropped.
+fn lanes_to_write(batch: &Batch) -> DynArray {
+    let rank = batch.spread(1).rank().map_or(0, |rank| rank - 1);
+    let lanes = positions(0, &prefixed(batch.size, &vec![1.into(); rank]));
+    writers(batch).map_or(lanes.clone(), |writers| cond(writers, &lanes, lanes.constant_like(-1.0)))
+}
+
+/// A lane that is spared writes back what its window holds.
+fn at_shared_starts(batch: &Batch, steps: &[u64]) -> Result<Vec<DynArray>> {
+    let (base, mut values, steps) = (batch.spread(0), batch.spread(1), [&[1], steps].concat());
+    let starts =
+        [first()].into_iter().chain(batch.operands[2..].iter().map(|it| it.array.clone())).collect_vec();
+    if let Some(writers) = writers(batch) {
+        values = cond(writers, &values, window(&base, &starts, &steps, values.extents()?));
+    }
+    batch.emit(Operation::Update { steps }, &[vec![base, values], starts].concat())
+}
+
 /// A window at another place in each lane is read by a gather, and written by a put.
 fn at_own_starts(batch: &Batch) -> Result<Vec<DynArray>> {
     let (base, is_slice) = (batch.spread(0), batch.node.operation == Operation::Slice);
@@ -74,7 +96,7 @@ fn at_own_starts(batch: &Batch) -> Result<Vec<DynArray>> {
         ),
     };
     let (rank, starts) = (steps.len(), &batch.operands[batch.operands.len() - steps.len()..]);
-    let mut indices = vec![positions(0, &window.shape)];
+    let mut indices = vec![if is_slice { positions(0, &window.shape) } else { lanes_to_write(batch) }];
     for (axis, start, step, extent) in izip!(1.., starts, steps, &base.extents()?[1..]) {
         let (step, dtype) = (step as i64, index_type(extent));
         let start =
