@@ -286,7 +286,8 @@ impl Backend for Wgpu {
         let source = has_cache.then(|| self.listing(kernel))?.ok()?;
         let (info, strict) = (self.found.adapter.get_info(), &self.found.profile.strict);
         let device = wgpu::util::pipeline_cache_key(&info)?;
-        Some(format!("{device}\n{}\n{} {}\n{strict:?}\n{source}", info.name, info.driver, info.driver_info))
+        let floats = format!("{strict:?} {}", kernel.keeps_subnormals);
+        Some(format!("{device}\n{}\n{} {}\n{floats}\n{source}", info.name, info.driver, info.driver_info))
     }
 
     /// A binary is a pipeline cache that holds one pipeline.
