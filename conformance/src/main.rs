@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, value_parser};
 use fusewire::Target;
@@ -36,6 +37,9 @@ struct Arguments {
     /// The number of the first case
     #[arg(long, default_value_t = 0)]
     first: u32,
+    /// Start no more cases on a target after this long
+    #[arg(long)]
+    seconds: Option<u32>,
     /// Go on until this many cases have failed
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     failures: u16,
@@ -72,8 +76,8 @@ struct Arguments {
     accuracy: Option<u32>,
 }
 
-const CASE_OPTIONS: [&str; 9] =
-    ["transforms", "cases", "seed", "first", "failures", "shrink", "coverage", "json", "save"];
+const CASE_OPTIONS: [&str; 10] =
+    ["transforms", "cases", "seed", "first", "seconds", "failures", "shrink", "coverage", "json", "save"];
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -110,6 +114,12 @@ fn check(targets: &[Target], arguments: &Arguments) -> Result<bool> {
     let mut suite = suite.small(arguments.small).shrink_steps(arguments.shrink);
     if arguments.transforms {
         suite = suite.transforms();
+    }
+    if let Some(seconds) = arguments.seconds {
+        if ranks::are_used(&arguments.targets) {
+            return Err("--seconds does not suit mpi, whose ranks must all run the same cases".into());
+        }
+        suite = suite.time_limit(Duration::from_secs(seconds.into()));
     }
     if is_first {
         suite = suite.on_failure(|case, mismatch| println!("case {case} has failed: {mismatch}"));

@@ -38,6 +38,11 @@ fn it_reports_its_cases_and_refuses_an_absent_target() {
 }
 
 #[test]
+fn with_no_time_it_runs_only_the_first_case() {
+    says(&mut command("--target multicore --seconds 0 --seed 5"), true, "from seed 5: 1 passed");
+}
+
+#[test]
 fn too_few_cases_fail_coverage() {
     says(&mut command("--target reference --cases 3 --seed 5 --coverage"), false, "the cases do not cover");
     says(
