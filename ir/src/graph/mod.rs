@@ -299,6 +299,12 @@ impl Graph {
         self.outputs.iter().copied().chain(self.checks.iter().map(|check| check.holds))
     }
 
+    /// What one of its checks would report, or else one in a loop. `None` if it cannot fail.
+    pub fn first_failure(&self) -> Option<&Failure> {
+        let own = self.checks.first().map(|check| &check.failure);
+        own.or_else(|| self.nodes().find_map(|(_, node)| node.operation.body()?.first_failure()))
+    }
+
     /// For each node, whether one of `roots` depends on it.
     pub fn needed_by(&self, roots: impl IntoIterator<Item = Value>) -> Vec<bool> {
         let mut needed = vec![false; self.len()];

@@ -2,6 +2,7 @@
 
 mod contract;
 mod cse;
+mod dce;
 mod fold;
 mod ranges;
 mod simplify;
@@ -64,7 +65,7 @@ impl Default for Passes {
                 BuiltIn("fold", fold::fold_constants),
                 BuiltIn("simplify", simplify::simplify),
                 BuiltIn("cse", cse::share_repeated_nodes),
-                BuiltIn("dce", Graph::pruned),
+                BuiltIn("dce", dce::drop_dead_code),
             ];
             let rewrites = passes.into_iter().map(|pass| Arc::new(pass) as _).collect();
             Passes { rewrites, fuse: true, reproducible: false, keeps_subnormals: false }
@@ -176,8 +177,9 @@ impl Passes {
 
 /// Cleans up after a rewrite that leaves constants and repeated nodes behind.
 pub(crate) fn tidy(graph: &Graph) -> Graph {
-    let round =
-        |graph: &Graph| cse::share_repeated_nodes(&simplify::simplify(&fold_constants(graph))).pruned();
+    let round = |graph: &Graph| {
+        dce::without_dead_nodes(&cse::share_repeated_nodes(&simplify::simplify(&fold_constants(graph))))
+    };
     round(&round(graph))
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use fusewire_ir::graph::{Graph, Operation, Value};
+use fusewire_ir::graph::{Operation, Value};
 use itertools::Itertools;
 
 use super::axes::{Axes, Role};
@@ -44,10 +44,6 @@ impl Steps {
         let Timing { ready, is_barrier, .. } = self.timings[value.index()];
         ready + usize::from(is_barrier)
     }
-}
-
-fn has_checks(body: &Graph) -> bool {
-    !body.checks.is_empty() || body.nodes().any(|(_, node)| node.operation.body().is_some_and(has_checks))
 }
 
 impl Axes<'_> {
@@ -119,7 +115,8 @@ impl Axes<'_> {
             let (role, operands) = (self.role(value), self.graph.operands(value));
             let mut axes = std::mem::take(&mut wanted[value.index()]).into_iter().unique().collect_vec();
             // A loop's checks count even where none of its elements do.
-            let must_run = live[value.index()] && node.operation.body().is_some_and(has_checks);
+            let must_run = live[value.index()]
+                && node.operation.body().is_some_and(|body| body.first_failure().is_some());
             if role == Role::Input || (!must_run && (axes.is_empty() || self.is_empty(value))) {
                 continue;
             }

@@ -69,7 +69,7 @@ impl Weight {
             _ => weight.work + OPAQUE_WORK,
         }
         .min(1 << 24);
-        weight.may_fail |= operation.body().is_some_and(has_checks);
+        weight.may_fail |= operation.body().is_some_and(|body| body.first_failure().is_some());
         weight
     }
 
@@ -96,8 +96,4 @@ impl Weight {
             self.inputs.push(input.clone());
         }
     }
-}
-
-fn has_checks(body: &fusewire_ir::graph::Graph) -> bool {
-    !body.checks.is_empty() || body.nodes().any(|(_, node)| node.operation.body().is_some_and(has_checks))
 }

@@ -30,10 +30,30 @@ fn each_pass_removes_what_it_should() {
         ("simplify", for_each(2, &a, |_, x| x / 4.0), Op::Div, 0, 1),
         ("cse", a.sqrt() + a.sqrt(), Op::Sqrt, 1, 2),
         ("dce", cond(Array::constant(true), &a, a.sqrt()) + &a, Op::Sqrt, 0, 1),
+        ("dce", repeat(3, (&a, &a, &a), |_, (x, y, z)| (x + y, y + y, z.sqrt() + x)).0, Op::Sqrt, 0, 1),
+        ("dce", repeat(3, (&a, &a), |_, (x, y)| (x + y, y.sqrt())).0, Op::Sqrt, 1, 1),
+        ("dce", repeat(3, (&a, &a), |_, (x, y)| (x + a.sqrt(), y + y)).1, Op::Sqrt, 0, 1),
     ];
     for (pass, array, op, with, without) in cases {
         assert_eq!(count(&array, Passes::default(), op), with, "with {pass}");
         assert_eq!(count(&array, Passes::default().without(pass).unwrap(), op), without, "without {pass}");
+    }
+}
+
+#[test]
+fn a_loop_is_checked_though_the_passes_find_no_use_for_it() {
+    let table = Array::from(vec![1, 2, 3]);
+    let walk =
+        |trips, start: &Array<i32>| repeat(trips, start, |trip, sum| sum + table.gather(trip, Edge::Error));
+    let programs = |trips| {
+        let unused = walk(trips, &table) * Array::constant(0) + &table;
+        [unused, repeat(2, (&table, &table), |_, (kept, other)| (kept.clone(), walk(trips, other))).0]
+    };
+    for target in ["reference", "multicore"].map(|name| Target::named(name).unwrap()) {
+        for (right, wrong) in programs(3).iter().zip(programs(4)) {
+            assert_eq!(target.eval(right).unwrap().to_vec().unwrap(), [1, 2, 3]);
+            assert!(target.eval(wrong).unwrap_err().kind().is_failed_check());
+        }
     }
 }
 

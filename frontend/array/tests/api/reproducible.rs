@@ -104,6 +104,15 @@ fn three_matrices(x: &Array<f32>) -> Array<f32> {
 }
 
 #[test]
+fn the_other_order_of_an_einsum_costs_nothing_even_in_a_loops_gradient() {
+    let target = Target::named("cpu").unwrap();
+    let [a, b, start] = [data([300, 20]), data([20, 300]), data([300, 1])].map(|it| target.eval(it).unwrap());
+    let walked = |x: &Array<f32>| repeat(3, x, |_, x| einsum("ij,jk,kl->il", [&a, &b, x]).sin()).sum(..);
+    let explained = target.explain(grad(&start, walked)).unwrap().to_string();
+    assert!(explained.contains("f32[20]") && !explained.contains("f32[90000]"), "{explained}");
+}
+
+#[test]
 fn einsum_gives_a_vector_the_bits_of_a_row() {
     let (x, weights, target) = (data([1, 100]), data([100, 24]), named("cpu"));
     let of_vector = einsum("j,jk", [&x.reshape([100]), &weights]);
