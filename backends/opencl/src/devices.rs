@@ -171,10 +171,10 @@ fn examine(handle: opencl3::device::Device) -> opencl3::Result<Result<Found, Str
             if is_embedded { (6, 8) } else { (5, 6) };
     }
     capabilities.compute_units = handle.max_compute_units()?;
-    // No argument takes more than eight bytes, padding included, and legalisation and the probe may each add one.
+    // No argument takes more than eight bytes, padding included, and the workarounds and the launch add up to four.
     let arguments = handle.max_parameter_size()?.min(4096) / 8;
     capabilities.max_buffers = arguments / 4;
-    capabilities.max_scalars = arguments - capabilities.max_buffers - 3;
+    capabilities.max_scalars = arguments - capabilities.max_buffers - 4;
     let first_axis = handle.max_work_item_sizes()?.first().copied().unwrap_or(1);
     capabilities.max_group_size = handle.max_work_group_size()?.min(first_axis) as u32;
     capabilities.max_shared_bytes = handle.local_mem_size()? as usize;

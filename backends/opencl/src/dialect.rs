@@ -60,7 +60,7 @@ pub(crate) fn program(functions: &[EntryPoint]) -> String {
 pub(crate) fn function(kernel: &Kernel, found: &Found) -> EntryPoint {
     let (mut quirks, ptx) = (Quirks::default(), found.ptx);
     quirks.emulated = found.device.capabilities.emulated;
-    quirks.loses_negations = true;
+    (quirks.loses_negations, quirks.miscompares_extremes) = (true, true);
     if found.is_mesa {
         (quirks.mishandles_zero_products, quirks.floats) = (true, Floats::Incomplete);
     }

@@ -119,7 +119,7 @@ impl Layout {
 fn quirks(device: &Device, profile: &Profile) -> Quirks {
     let mut quirks = Quirks::default();
     quirks.emulated = device.capabilities.emulated;
-    quirks.loses_negations = true;
+    (quirks.loses_negations, quirks.miscompares_extremes) = (true, true);
     quirks.mishandles_wide_types = true;
     quirks.mishandles_wide_casts = profile.strict.is_none();
     quirks.lacks_mul_high = !device.capabilities.has_natively(DType::U64);

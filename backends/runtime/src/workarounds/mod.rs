@@ -2,6 +2,7 @@
 
 mod branches;
 mod call_sites;
+mod compared_extremes;
 mod extremes;
 mod floats;
 mod negation;
@@ -26,6 +27,8 @@ pub struct Quirks {
     pub emulated: Emulated,
     /// It may lose an integer's negation.
     pub loses_negations: bool,
+    /// It may get a comparison wrong if an operand is a `Min` or a `Max` of integers.
+    pub miscompares_extremes: bool,
     /// It has no shared arrays of 64-bit elements.
     pub lacks_wide_shared_arrays: bool,
     /// It may misjudge a part of a 64-bit integer.
@@ -68,12 +71,13 @@ impl Quirks {
     /// It may take more arguments, each a `u32` that a launch must set to 0.
     pub fn legalise(&self, kernel: &Kernel) -> Kernel {
         type Rewrite = fn(&Kernel) -> Kernel;
-        let rewrites: [(bool, Rewrite); 14] = [
+        let rewrites: [(bool, Rewrite); 15] = [
             (self.divides_slowly, multiply_by_reciprocals),
             (self.mishandles_wide_casts, wide_casts::split_wide_casts),
             (self.mishandles_wide_types, wide::guard_wide_types),
             (self.lacks_wide_shared_arrays, wide_shared::split_wide_shared),
             (self.loses_negations, negation::hide_negations),
+            (self.miscompares_extremes, compared_extremes::hide_compared_extremes),
             (self.lacks_mul_high, split_mul_high),
             (self.lacks_narrow_types, widen_narrow_types),
             (self.floats == Floats::Incomplete, floats::complete_floats),

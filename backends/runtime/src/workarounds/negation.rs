@@ -96,7 +96,7 @@ impl Negations {
 }
 
 /// Whether a choice is a minimum or a maximum in other words.
-fn compares_its_sides(b: &Builder, args: &[Value]) -> bool {
+pub(super) fn compares_its_sides(b: &Builder, args: &[Value]) -> bool {
     b.as_operation(args[0]).is_some_and(|(_, compared)| args[1..].iter().any(|side| compared.contains(side)))
 }
 

@@ -330,6 +330,26 @@ fn a_negation_keeps_its_sign_in_a_chain_of_extremes_however_it_is_written() {
 }
 
 #[test]
+fn an_extreme_is_rightly_compared_with_its_own_bound() {
+    check_all(|_, dtype| {
+        if !matches!(dtype, DType::I8 | DType::I16 | DType::U16 | DType::I32) {
+            return Vec::new();
+        }
+        let of = |op, x: &Term, y: &Term| Apply(op, vec![x.clone(), y.clone()]);
+        let int = |value| Constant(Scalar::from_int(dtype, value));
+        let tests =
+            [int(2), Input(1)].into_iter().cartesian_product([Op::Min, Op::Max]).flat_map(|(bound, op)| {
+                let extreme = of(op, &Input(0), &bound);
+                [of(Op::Max, &extreme, &int(0)), extreme].map(|extreme| {
+                    let is_bound = of(Op::Eq, &extreme, &bound);
+                    Apply(Op::Select, vec![is_bound, Input(2), of(Op::Mul, &extreme, &int(7))])
+                })
+            });
+        tests.collect()
+    });
+}
+
+#[test]
 fn products_round_before_they_are_added_unless_the_device_may_contract() {
     let unfused = Apply(Op::Add, vec![on_inputs(Op::Mul), Input(2)]);
     check_all(|_, dtype| match dtype {
