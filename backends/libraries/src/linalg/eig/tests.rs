@@ -258,10 +258,11 @@ fn the_bits_are_pinned() {
             Complex64::new(part(83), part(79)) * two_to(2 * (i as i32 - j as i32))
         });
         for a in [dense, pattern(6, |i, j| (i + 1) % 6 == j), pattern(24, |i, j| i <= j)] {
+            checked(field, &a);
             for &bits in cast_slice::<_, u64>(&computed(Task::ReproducibleEig, field, &a, true)) {
                 checksum = (checksum.rotate_left(29) ^ bits).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             }
         }
     }
-    assert_eq!(checksum, 1310523175346431579);
+    assert_eq!(checksum, 5568748018386801858);
 }
