@@ -114,6 +114,22 @@ def test_a_finished_item_keeps_its_array_at_the_cost_of_a_write(write):
     numpy.testing.assert_array_equal(filled, looped(fill, logs, trips))
 
 
+@pytest.mark.parametrize(
+    "place", [lambda i, n: i, lambda i, n: (i + n) % 4, lambda i, n: fw.asarray([0]) + i]
+)
+def test_a_finished_item_gives_no_slope_from_what_it_would_write(place):
+    def roots(x, n):
+        def step(i, found):
+            found[place(i, n)] = fw.sqrt(x[i])
+            return found
+
+        return fw.sum(fw.iterate(n, fw.zeros(4), step))
+
+    padded, counts = numpy.array([[4.0, 0, 0, 0], [1, 4, 16, 64]]), numpy.array([1, 4])
+    slopes = fw.grad(lambda x: fw.sum(fw.vmap(roots)(x, counts)))(padded)
+    assert_close(slopes, [[0.25, 0, 0, 0], [0.5, 0.25, 0.125, 0.0625]])
+
+
 def test_an_item_is_checked_only_where_it_runs():
     table = fw.asarray([1.0, 2.0, 4.0])
     summed = lambda first, count: fw.iterate(

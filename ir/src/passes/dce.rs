@@ -21,7 +21,7 @@ pub(super) fn drop_dead_code(graph: &Graph) -> Graph {
 }
 
 fn can_fail(node: &Node) -> bool {
-    node.operation.body().is_some_and(|body| body.first_failure().is_some())
+    matches!(&node.operation, Operation::Repeat(body) if body.first_failure().is_some())
 }
 
 /// A loop that is needed only for its checks gets a variable that is always true, and a check of that keeps it.
@@ -33,7 +33,7 @@ pub(super) fn without_dead_nodes(graph: &Graph) -> Graph {
     let (mut needed, mut checks) = (needed.into_iter(), Vec::new());
     let mut anchored = graph.rebuild(|new, node, operands| {
         let is_needed = needed.next()?;
-        let body = node.operation.body().filter(|_| !is_needed)?;
+        let body = node.operation.body().filter(|_| !is_needed && can_fail(node))?;
         let (failure, variables) = (body.first_failure()?.clone(), node.types.len());
         let mut body = body.with_inputs(|slot| slot + u32::from(slot as usize >= variables));
         let (flag, mut operands) = (Type::scalar(DType::Bool), operands.to_vec());

@@ -34,7 +34,8 @@ pub(super) fn in_turn(batch: &Batch) -> Result<Vec<DynArray>> {
 }
 
 /// The writes that lead from a variable of a loop to its next value, if nothing else does. A lane that has finished
-/// then keeps the variable by leaving those out, which costs far less than a choice between two whole arrays.
+/// then keeps the variable by leaving those out, which costs far less than a choice between two whole arrays. The rule
+/// for each operation that is accepted here must honour [`Batch::spared`].
 fn writes_to(body: &Graph, variable: usize) -> Option<Vec<Value>> {
     let (mut value, mut writes) = (body.outputs[1 + variable], Vec::new());
     loop {

@@ -34,7 +34,11 @@ pub(super) fn rule(batch: &Batch) -> Option<Result<Vec<DynArray>>> {
         Operation::Slice if are_shared(1..all) => (same, [spread(1), vec![first()], from(1, 0)].concat()),
         Operation::Update { steps } if are_shared(2..all) => return Some(at_shared_starts(batch, steps)),
         Operation::Slice | Operation::Update { .. } => return Some(at_own_starts(batch)),
-        Operation::Put => (same, [spread(2), vec![lanes_to_write(batch)], from(2, rank_of(1))].concat()),
+        Operation::Put => (
+            same,
+            [vec![batch.spread(0), values_to_put(batch), lanes_to_write(batch)], from(2, rank_of(1))]
+                .concat(),
+        ),
         Operation::Sort => (same, spread(all)),
         Operation::Reduce { combiner, axes } if are_shared(results..all) => {
             let axes = axes.iter().map(|axis| axis + 1).collect();
@@ -74,6 +78,11 @@ fn lanes_to_write(batch: &Batch) -> DynArray {
     writers(batch).map_or(lanes.clone(), |writers| cond(writers, &lanes, lanes.constant_like(-1.0)))
 }
 
+/// The choice tells a derivative that a spared lane's values are dropped, with any NaN in their slopes.
+fn values_to_put(batch: &Batch) -> DynArray {
+    writers(batch).map_or_else(|| batch.spread(1), |writers| batch.spread(1).only_where(&writers))
+}
+
 /// A lane that is spared writes back what its window holds.
 fn at_shared_starts(batch: &Batch, steps: &[u64]) -> Result<Vec<DynArray>> {
     let (base, mut values, steps) = (batch.spread(0), batch.spread(1), [&[1], steps].concat());
@@ -104,7 +113,7 @@ fn at_own_starts(batch: &Batch) -> Result<Vec<DynArray>> {
         indices.push(start.cast_to(dtype) + position(Expr::axis(axis) * step, dtype, &window.shape));
     }
     match (is_slice, batch.operands[0].is_batched) {
-        (false, _) => batch.emit(Operation::Put, &[vec![base, batch.spread(1)], indices].concat()),
+        (false, _) => batch.emit(Operation::Put, &[vec![base, values_to_put(batch)], indices].concat()),
         (_, true) => batch.emit(Operation::Gather(IndexOp::Clamp), &[vec![base], indices].concat()),
         _ => batch.emit(
             Operation::Gather(IndexOp::Clamp),
