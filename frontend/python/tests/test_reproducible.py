@@ -64,3 +64,36 @@ def test_work_is_counted_once_however_many_modes_are_open():
     before = fw.stats()["launches"]
     fw.eval(x * 2)
     assert fw.stats()["launches"] == before + 1
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "names"),
+    [
+        ("...i,...i->...", "ux"),
+        ("bi,bij,bj->b", "umx"),
+        ("bi,ij,bj,j->b", "xwxv"),
+        ("bi,bk,ij,jk->b", "xxww"),
+        ("bj,bi,j,bi,l->b", "xxvxv"),
+    ],
+)
+def test_einsum_and_its_gradient_give_one_row_the_bits_of_many(subscripts, names):
+    shapes, random = (
+        {"x": (30, 5), "u": (1, 5), "m": (1, 5, 5), "w": (5, 5), "v": 5},
+        numpy.random.default_rng(0),
+    )
+    with fw.default_device("cpu+reproducible"):
+        arrays = {name: fw.asarray(random.normal(size=shape).astype("f")) for name, shape in shapes.items()}
+        product = lambda x: fw.einsum(subscripts, *((arrays | {"x": x})[name] for name in names))
+        for work in [product, fw.grad(lambda x: fw.sum(fw.sin(product(x))) + fw.sum(fw.cos(x)))]:
+            alone = [numpy.asarray(work(arrays["x"][row : row + 1])) for row in range(30)]
+            assert numpy.concatenate(alone).tobytes() == numpy.asarray(work(arrays["x"])).tobytes()
+
+
+@pytest.mark.parametrize("device", ["cpu", "cpu+reproducible"])
+def test_an_einsum_of_three_runs_in_a_loop_for_each_element(device):
+    points, turn = numpy.arange(150.0).reshape(50, 3), numpy.arange(9.0).reshape(3, 3)
+    with fw.default_device(device):
+        moved = fw.for_each(
+            1, fw.asarray(points), lambda _, p: fw.einsum("bi,ij,jk->bk", p, turn, turn), shape=50
+        )
+    numpy.testing.assert_array_equal(moved, points @ turn @ turn)

@@ -39,6 +39,12 @@ def test_the_routines_that_numpy_lacks(module):
     np.testing.assert_allclose(band @ np.asarray(module.tridiagonal(A)), A[0], atol=1e-11)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cpu+reproducible"])
+def test_a_stored_einsum_has_both_its_orders(device):
+    module = fw.load(Path(__file__).with_name("einsum.fwm"), device=device)
+    np.testing.assert_allclose(module.chain(A), A @ A @ A[:, :1], atol=1e-11)
+
+
 def test_the_stored_selections():
     module = fw.load(Path(__file__).with_name("selections.fwm"), device="cpu")
     a = np.random.default_rng(4).standard_normal((3, 150))

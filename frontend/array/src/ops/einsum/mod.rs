@@ -12,7 +12,7 @@ use fusewire_runtime::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::gate::GATE;
+pub(crate) use self::gate::{GATE, Gate};
 use self::order::{Labels, Network, set_of};
 use self::subscripts::{Label, Subscripts, describe};
 use super::products::Terms;
@@ -23,6 +23,7 @@ use crate::{Arithmetic, Array, Axes, Operand, Size};
 const MAX_OPERANDS: usize = 64;
 
 /// Sums of products in Einstein's notation, as NumPy's `einsum`, in the order that needs the fewest multiplications.
+/// On a reproducible target the subscripts alone decide the order.
 ///
 /// Each operand has a letter for each axis, or `...` for several that broadcast. A letter that is repeated in one
 /// operand takes its diagonal. The result's letters follow `->`, and all others are summed. Without `->`, the result has
@@ -97,6 +98,8 @@ impl<T: Arithmetic> Array<T> {
 struct Tensor {
     node: Arc<Node>,
     labels: Vec<Label>,
+    /// Those too along which it only stretches. They do not depend on the extents, so they decide a reproducible result.
+    written: Labels,
 }
 
 impl Tensor {
@@ -123,9 +126,8 @@ impl Build {
         let tensors: Vec<Tensor> =
             labelled().map(|(node, labels)| self.tensor(node, labels, &extents)).try_collect()?;
 
-        let mut network = Network::new(tensors.iter().map(Tensor::set).collect(), set_of(&subscripts.result));
-        // A reproducible target must not go by the extents, lest one row be summed otherwise than many.
-        let fixed_order = types[0].is_inexact().then(|| network.order());
+        let result = set_of(&subscripts.result);
+        let mut network = Network::new(tensors.iter().map(Tensor::set).collect(), result);
         network.extents.fill(1.0);
         for (node, labels) in labelled() {
             for (extent, &label) in node.ty.shape.iter().zip(labels) {
@@ -134,19 +136,22 @@ impl Build {
             }
         }
         let best_order = network.order();
-        let Some(fixed_order) = fixed_order.filter(|order| *order != best_order) else {
+        if tensors.len() <= 2 || !types[0].is_inexact() {
             let product = self.in_order(tensors, &best_order, &subscripts.result, &extents)?;
             return self.converted(product, types[0]);
-        };
+        }
+        // A reproducible target must not go by the extents, lest one row be summed otherwise than many. So there are gates
+        // even where the orders agree: without them a gradient would add its terms in another order.
+        let fixed_order = Network::new(tensors.iter().map(|tensor| tensor.written).collect(), result).order();
         let mut side = |order: &[[usize; 2]], is_reproducible: bool| {
             let mut tensors = tensors.clone();
             for tensor in &mut tensors {
-                tensor.node = self.gate(&tensor.node, is_reproducible)?;
+                tensor.node = self.gate(&tensor.node, Gate { is_reproducible, is_exit: false })?;
             }
             let product = self.in_order(tensors, order, &subscripts.result, &extents)?;
-            self.gate(&product, is_reproducible)
+            self.gate(&product, Gate { is_reproducible, is_exit: true })
         };
-        let sides = [side(&best_order, false)?, side(&fixed_order, true)?];
+        let sides = [side(&fixed_order, true)?, side(&best_order, false)?];
         let either = self.map(Op::Add, &sides)?;
         self.converted(either, types[0])
     }
@@ -163,7 +168,8 @@ impl Build {
         for pair in order {
             let pair = pair.map(|number| tensors[number].take().expect("each is used once"));
             let needed = tensors.iter().flatten().fold(result, |set, other| set | other.set());
-            tensors.push(Some(self.multiplied(pair, needed, wanted, extents)?));
+            let later = tensors.iter().flatten().fold(result, |set, other| set | other.written);
+            tensors.push(Some(self.multiplied(pair, [needed, later], wanted, extents)?));
         }
         let last = tensors.pop().flatten().expect("one is left");
         let last = self.summed(last, result)?;
@@ -209,7 +215,7 @@ impl Build {
         });
         let view =
             self.view(node, indices.collect(), labels.iter().map(|label| extents[label].clone()).collect())?;
-        Ok(Tensor { node: self.widened(view)?, labels })
+        Ok(Tensor { node: self.widened(view)?, labels, written: set_of(given) })
     }
 
     /// The sum over the labels that are not needed.
@@ -223,7 +229,7 @@ impl Build {
         if axes.is_empty() {
             return Ok(tensor);
         }
-        Ok(Tensor { node: self.reduce(Op::Add, &tensor.node, axes)?, labels: tensor.among(needed) })
+        Ok(Tensor { node: self.reduce(Op::Add, &tensor.node, axes)?, labels: tensor.among(needed), ..tensor })
     }
 
     /// A view with an axis for each group of labels. Its extent is 1 for a group that the tensor lacks.
@@ -239,17 +245,18 @@ impl Build {
     }
 
     /// The product of a pair, summed over the labels that are not needed. Its axes follow `wanted` as far as they can.
+    /// `later` has the labels that are written in the result and the other operands.
     fn multiplied(
         &mut self,
         [a, b]: [Tensor; 2],
-        needed: Labels,
+        [needed, later]: [Labels; 2],
         wanted: &[Label],
         extents: &Extents,
     ) -> Result<Tensor> {
-        let shared = a.set() & b.set();
-        let mut pair = [self.summed(a, needed | shared)?, self.summed(b, needed | shared)?];
+        let (shared, written) = (a.set() & b.set(), (a.written | b.written) & later);
         // As in `matmul`, the right operand decides, so a vector's result is that of a matrix's row.
-        let kind = if pair[1].among(!shared).is_empty() { Terms::OfVectors } else { Terms::OfMatrices };
+        let kind = if b.written & !a.written & later == 0 { Terms::OfVectors } else { Terms::OfMatrices };
+        let mut pair = [self.summed(a, needed | shared)?, self.summed(b, needed | shared)?];
         let terms = pair[0].among(shared & !needed);
         let place = |label: &Label| wanted.iter().position(|other| other == label);
         let in_order = |labels: Vec<Label>| labels.into_iter().sorted_by_key(place).collect_vec();
@@ -280,7 +287,7 @@ impl Build {
             let (positions, sides): (Vec<_>, Vec<_>) = axes.by_ref().take(group.len()).unzip();
             indices.push(index::flatten(&positions, &sides));
         }
-        Ok(Tensor { node: self.view(&sum, indices, shape)?, labels })
+        Ok(Tensor { node: self.view(&sum, indices, shape)?, labels, written })
     }
 }
 

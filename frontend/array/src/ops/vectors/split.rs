@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 
 use crate::arrays::nodes;
 use crate::lazy::{Build, Node, Recipe};
-use crate::{Array, DType, DynArray, Size};
+use crate::ops::Gate;
+use crate::{Array, DType, DynArray, Scalar, Size};
 
 /// The most components in one vector. Each gets code and a register of its own.
 const MAX_COMPONENTS: i64 = 64;
@@ -164,6 +165,9 @@ impl<'a> Splitter<'a> {
                 };
                 return Ok([vec![(operands[0].clone(), at.clone())], conditions].concat());
             }
+            _ if let Some(is_open) = is_open_gate(node) => {
+                return Ok(operands.iter().filter(|_| is_open).map(element).collect());
+            }
             Recipe::Operation(Operation::Map(_)) => vec![false; operands.len()],
             Recipe::Operation(Operation::Gather(_)) => {
                 (0..operands.len()).map(|position| position == 0).collect()
@@ -209,6 +213,10 @@ impl<'a> Splitter<'a> {
                     operands.into_iter().try_fold(outside, |all, part| b.map(Op::And, &[all, part]))?;
                 b.node(check, &[value.clone(), holds], value.ty.clone())
             }
+            Recipe::Result(_) if is_open_gate(&history.operands[0]).is_some() => Ok(operands.remove(0)),
+            _ if is_open_gate(node).is_some() => {
+                operands.pop().map_or_else(|| b.constant(Scalar::from_float(element.dtype, -0.0)), Ok)
+            }
             Recipe::Several(several) => {
                 let types =
                     several.types.iter().map(|ty| Type { dtype: ty.dtype, ..element.clone() }).collect();
@@ -234,6 +242,12 @@ impl<'a> Splitter<'a> {
     fn unsupported(&self) -> Error {
         self.b.error("its closures can use element-wise operations, `gather`, per-element loops, and views, assignments and plain reductions of vectors")
     }
+}
+
+/// `None` unless it is one of `einsum`'s gates. Scalar code holds no calls, so it has the reproducible order everywhere.
+fn is_open_gate(node: &Node) -> Option<bool> {
+    let Recipe::Several(several) = node.history().recipe else { return None };
+    Gate::of(&several.operation).map(|gate| gate.is_open(true))
 }
 
 /// Where an update's element comes from, if that is the same for every element of the loop.
