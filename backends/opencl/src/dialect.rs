@@ -249,6 +249,7 @@ fn float(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
 
 /// Where two paths join, and one brings a constant and the other a byte that was widened to an `int`, Mesa narrows the
 /// constant to 16 bits, and LLVM then crashes. So no `?:` has a byte for a side, and widening is hidden by a zero.
+/// If the other is a float that came from 8 or 16 bits, it takes the constant's bits as a half for an integer's.
 fn around_byte_joins(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<String> {
     let is_byte = |dtype| matches!(dtype, DType::I8 | DType::U8);
     let a = args[0];
@@ -259,6 +260,9 @@ fn around_byte_joins(op: Op, dtype: DType, args: &[Name<Value>]) -> Option<Strin
         }
         Op::Cast(to) if is_byte(dtype) && to.is_integer() && to.bytes() >= 4 => {
             format!("({0}){a} ^ ({0})get_group_id(1)", stored(to))
+        }
+        Op::Cast(DType::F32) if dtype.is_integer() && dtype.bytes() <= 2 => {
+            format!("(float)((int){a} ^ (int)get_group_id(1))")
         }
         _ => return None,
     })

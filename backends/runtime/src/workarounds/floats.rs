@@ -79,6 +79,7 @@ impl Rewriter for Hardener {
             Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::Sqrt => {
                 return self.arithmetic(b, op, args);
             }
+            Op::Select => return self.select(b, args),
             Op::Abs => {
                 let operands = [unsigned(b, x), b.int(dtype.unsigned(), !sign_bit(dtype) as i64)];
                 self.integer(b, Op::And, &operands)
@@ -104,6 +105,21 @@ impl Hardener {
     fn differs(&self, b: &mut Builder, x: Value, y: Value) -> Value {
         let equal = self.compare(b, Op::Eq, x, y);
         b.apply(Op::Not, &[equal])
+    }
+
+    /// Mesa makes a choice between 1 or -1 and a zero into a cast, and the zero then gets the other side's sign.
+    fn select(&mut self, b: &mut Builder, args: &[Value]) -> Value {
+        let mut args = args.to_vec();
+        for (side, other) in [(1, 2), (2, 1)] {
+            if let [Some(zero), Some(one)] =
+                [side, other].map(|place| b.as_constant(args[place]).map(Scalar::to_float))
+                && zero == 0.0
+                && one == -1f64.copysign(zero)
+            {
+                args[side] = self.hider.hide(b, args[side]);
+            }
+        }
+        b.apply(Op::Select, &args)
     }
 
     /// NVIDIA takes the mask of a magnitude for an `abs`, and its `abs` of an `f64` leaves the sign of NaN.
