@@ -81,6 +81,17 @@ fn a_team_takes_turns_along_rows_that_cannot_be_joined() {
 }
 
 #[test]
+fn a_long_combiner_is_not_repeated_in_a_gpus_kernel() {
+    let [reference, gpu] =
+        ["reference", "checked:gpu"].map(|name| open(&format!("{name}+reproducible")).unwrap());
+    let x = reference.eval(Random::new(4).uniform::<f32>([301])).unwrap();
+    let total =
+        fusewire::reduce(&x, 0, Array::constant(0f32), |a, b| (0..40).fold(a + b * 0.5, |x, _| x.sin()));
+    assert!(gpu.explain(&total).unwrap().to_string().contains("after combining by levels"));
+    assert_eq!(gpu.eval(&total).unwrap().to_vec(), reference.eval(&total).unwrap().to_vec());
+}
+
+#[test]
 fn the_pairs_of_many_points_are_not_stored() {
     let points = open("cpu").unwrap().eval(Random::new(3).normal::<f32>([20_000])).unwrap();
     let pulls = (points.reshape([20_000, 1]) - &points).sin().exp();

@@ -1,12 +1,14 @@
-//! Writes a reduction or a scan of many arrays as element-wise steps, one for each level of [the tree](crate::tree).
+//! Writes a reduction or a scan as element-wise steps, one for each level of [the tree](crate::tree).
 //!
-//! A schedule binds each array twice, so a device with few bindings cannot take the derivative of a product. Fusion can
-//! part element-wise steps as it must.
+//! A schedule binds each array twice, so a device with few bindings cannot take the derivative of a product. A
+//! reproducible schedule also repeats the combiner at every level, which makes a long one more than a driver can compile.
+//! Fusion can part element-wise steps as it must.
 
 use itertools::Itertools;
 
 use crate::graph::{Combiner, Graph, Node, Operation, Renaming, Typed, Value};
 use crate::index::{self, Assumptions, Expr};
+use crate::stage::is_too_long_to_repeat;
 use crate::{Capabilities, DType};
 
 /// `None` if every such node fits the device.
@@ -15,16 +17,16 @@ pub(crate) fn combine_by_levels(
     capabilities: &Capabilities,
     assumptions: &Assumptions,
 ) -> Option<Graph> {
-    let too_wide = |value: Value, node: &Node| {
+    let is_too_large = |value: Value, node: &Node| {
         let (Operation::Reduce { combiner, .. } | Operation::Scan { combiner, .. }) = &node.operation else {
             return false;
         };
         let operands = graph.operands(value);
-        operands.len() > capabilities.max_buffers
+        (operands.len() > capabilities.max_buffers || is_too_long_to_repeat(combiner, capabilities))
             && combiner.is_elementwise()
             && !assumptions.at_most(graph.type_of(operands[0]).elements(), 0)
     };
-    graph.nodes().find(|&(value, node)| too_wide(value, node))?;
+    graph.nodes().find(|&(value, node)| is_too_large(value, node))?;
 
     let (mut new, mut renaming) = (Graph::default(), Renaming::default());
     for (value, node) in graph.nodes() {
@@ -32,7 +34,7 @@ pub(crate) fn combine_by_levels(
         new.set_origin(graph.origin(value));
         new.build(|b| {
             let operands = operands.iter().map(|&operand| b.typed(operand)).collect_vec();
-            let results = match too_wide(value, node) {
+            let results = match is_too_large(value, node) {
                 true => expand(node, &operands, assumptions),
                 false => b.node(node.operation.clone(), &operands, &node.types).to_vec(),
             };
@@ -50,7 +52,7 @@ fn expand<'a>(node: &Node, operands: &[Typed<'a>], assumptions: &Assumptions) ->
     match &node.operation {
         Operation::Scan { axis, .. } => levels.scan(arrays.to_vec(), *axis),
         Operation::Reduce { axes, .. } => levels.reduce(arrays, axes, node.shape()),
-        _ => unreachable!("nothing else is too wide"),
+        _ => unreachable!("nothing else is too large"),
     }
 }
 

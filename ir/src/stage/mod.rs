@@ -33,6 +33,7 @@ pub(crate) use self::kernel::{Consumer, Facts, UserKernel, has_atomics, writes};
 pub(crate) use self::limits::Room;
 pub(crate) use self::product::Product;
 pub(crate) use self::tiles::{Tiling, long_axes};
+pub(crate) use self::work::is_too_long_to_repeat;
 use crate::graph::{Failure, Graph, Library, Origin, Type};
 use crate::index::{Assumptions, Atom, Expr, IndexOp, Var};
 use crate::program::HostStep;

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::MAX_SHORT_AXIS;
 use super::host::HostScalars;
 use super::reader::Reader;
+use super::{MAX_KERNEL_COST, MAX_SHORT_AXIS};
 use crate::graph::{Combiner, Graph, Node, Operation, Value};
 use crate::index::{Expr, Var};
-use crate::{Capabilities, Op};
+use crate::{Capabilities, Family, Op};
 
 /// A product's schedule needs this many rows, columns and terms. One of its blocks covers about this many.
 const MIN_PRODUCT_EXTENT: i64 = 8;
@@ -43,6 +43,13 @@ pub(super) fn own_cost(node: &Node, capabilities: &Capabilities) -> u32 {
         Operation::Const(_) | Operation::Parameter(_) => 0,
         _ => 1,
     }
+}
+
+/// Whether a GPU's kernel would be too long with a copy of a combiner for each level of the reproducible order.
+pub(crate) fn is_too_long_to_repeat(combiner: &Combiner, capabilities: &Capabilities) -> bool {
+    let Combiner::Custom { body, .. } = combiner else { return false };
+    let cost = || body.nodes().map(|(_, node)| own_cost(node, capabilities)).sum::<u32>();
+    capabilities.reproducible && capabilities.family == Family::Gpu && cost() > MAX_KERNEL_COST / TEAM_LEVELS
 }
 
 /// Estimates of the additions behind one element of a node.
