@@ -58,15 +58,21 @@ pub(crate) fn without(passes: &Passes, names: &[impl AsRef<str>]) -> Passes {
 
 /// The same graph, with the operands of one operation swapped.
 fn twin(graph: &Graph) -> Option<Graph> {
-    let swaps =
-        |operation: &Operation| matches!(operation, Operation::Map(op) if op.arity() == 2 && !op.commutes());
-    let mut left = graph.nodes().filter(|(_, node)| swaps(&node.operation)).count();
+    // A combiner's identity must stay one. It is among the scalars that follow the arrays.
+    let combining = graph.nodes().filter(|(_, node)| node.operation.combiner().is_some());
+    let scalars =
+        combining.flat_map(|(value, node)| graph.operands(value).into_iter().skip(node.types.len()));
+    let is_fixed = graph.needed_by(scalars.filter(|&operand| graph.type_of(operand).shape.is_empty()));
+    let (swapped, _) = graph.nodes().rfind(|(value, node)| {
+        matches!(node.operation, Operation::Map(op) if op.arity() == 2 && !op.commutes())
+            && !is_fixed[value.index()]
+    })?;
     // Other indices might give a user's kernel a race.
     let has_kernel = crate::matrix::cells(graph).iter().any(|(operation, _)| operation == "kernel");
-    (left > 0 && !has_kernel).then(|| {
+    let mut places = 0..;
+    (!has_kernel).then(|| {
         graph.rebuild(|graph, node, operands| {
-            left -= usize::from(swaps(&node.operation));
-            (swaps(&node.operation) && left == 0)
+            (places.next() == Some(swapped.index()))
                 .then(|| graph.add_node(node.clone(), &[operands[1], operands[0]]))
         })
     })
