@@ -17,13 +17,18 @@ use super::branches::flattened;
 /// A kernel that is no longer than this once it is inlined compiles in under a second, and runs faster as it is.
 const MAX_INLINED_LENGTH: usize = 8_000;
 
+/// That holds with this many branches around calls. Memory grows as the branches times the length, and 50 can take gigabytes.
+const FEW_BRANCHES: usize = 8;
+
 /// Each trip repeats all the code between its loop's calls, so a loop takes only this many.
 const MAX_SHARING: usize = 48;
 
 /// Gives a kernel that, if it would be long, has one call site for each subroutine in each stretch of arithmetic.
 pub(super) fn share_call_sites(kernel: &Kernel) -> Kernel {
     let mut kernel = kernel.clone();
-    if inlined_length(&kernel) <= MAX_INLINED_LENGTH {
+    if inlined_length(&kernel) * branches_around_calls(&kernel).max(FEW_BRANCHES)
+        <= MAX_INLINED_LENGTH * FEW_BRANCHES
+    {
         return kernel;
     }
     kernel.body = Sharer { types: &mut kernel.types }.block(take(&mut kernel.body));
@@ -36,6 +41,18 @@ fn inlined_length(kernel: &Kernel) -> usize {
     walk(&kernel.body, &mut |_| own += 1);
     let calls = kernel.calls().into_iter().counts();
     own + calls.into_iter().map(|(called, count)| count * inlined_length(&called.code())).sum::<usize>()
+}
+
+fn branches_around_calls(kernel: &Kernel) -> usize {
+    let mut count = 0;
+    walk(&kernel.body, &mut |inst| {
+        if let Inst::If { then, otherwise, .. } = inst {
+            count += usize::from(
+                then.body.iter().chain(&otherwise.body).any(|it| matches!(it, Inst::Call { .. })),
+            );
+        }
+    });
+    count
 }
 
 struct Copy;
