@@ -33,6 +33,14 @@ fn a_device_that_flushes_subnormals_is_exact() {
     is_exact("wgpu", 12);
 }
 
+/// lavapipe has no fused multiply-add, and once took the bits of -1 in its stand-in for a float.
+#[cfg(feature = "wgpu")]
+#[test]
+fn a_square_less_one_keeps_its_sign() {
+    let (Some(target), x) = (open("wgpu+reproducible"), Array::from(vec![36f32, 0.5])) else { return };
+    assert_eq!(target.eval(x.mul_add(&x, Array::constant(-1.0))).unwrap().to_vec().unwrap(), [1295.0, -0.75]);
+}
+
 fn flushing_in_multiply_adds(has_doubles: bool) -> Target {
     let mut device = Capabilities::new(Family::Gpu);
     device.types.retain(|&dtype| has_doubles || dtype != DType::F64);

@@ -49,7 +49,7 @@ pub trait Rewriter {
         builder.store(at, values);
     }
 
-    /// Replaces a value that a loop's variable or a branch's result takes.
+    /// Replaces a value that a loop's variable, a branch's result or a subroutine's parameter takes.
     fn pass_on(&mut self, _builder: &mut Builder, value: Value) -> Value {
         value
     }
@@ -223,7 +223,11 @@ impl<R: Rewriter> Copier<'_, R> {
                 let (dtype, args) = (self.kernel.type_of(args[args.len() - 1]), self.all(args));
                 results.push(self.rewriter.apply(builder, *op, dtype, &args));
             }
-            Inst::Call { function, args, .. } => results.extend(builder.call(function, &self.all(args))),
+            Inst::Call { function, args, .. } => {
+                let args: Vec<_> =
+                    self.all(args).into_iter().map(|arg| self.rewriter.pass_on(builder, arg)).collect();
+                results.extend(builder.call(function, &args));
+            }
             Inst::Load { results: loaded, at } => {
                 let (dtype, at) = (self.kernel.element_type(at.memory), self.address(at));
                 results = self.rewriter.load(builder, at, dtype, loaded.len());

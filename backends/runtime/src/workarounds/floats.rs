@@ -53,16 +53,19 @@ impl Rewriter for Hardener {
         values
     }
 
-    /// A compiler may unroll a loop or flatten a branch, and then see the constant.
+    /// A compiler may unroll a loop, flatten a branch or inline a call, and then see the constant.
     fn pass_on(&mut self, b: &mut Builder, value: Value) -> Value {
-        if b.type_of(value).is_float() && is_special(b, value) {
-            self.hider.hide_in_sum(b, value)
-        } else {
-            value
-        }
+        let invites_folding = match b.type_of(value).is_float() {
+            true => is_special(b, value),
+            false => constant_as_float(b, value).is_some_and(|float| float.abs() == 1.0),
+        };
+        if invites_folding { self.hider.hide_in_sum(b, value) } else { value }
     }
 
     fn apply(&mut self, b: &mut Builder, op: Op, dtype: DType, args: &[Value]) -> Value {
+        if op == Op::Select {
+            return self.select(b, args);
+        }
         if !dtype.is_float() {
             return self.integer(b, op, args);
         }
@@ -79,7 +82,6 @@ impl Rewriter for Hardener {
             Op::Add | Op::Sub | Op::Mul | Op::Div | Op::MulAdd | Op::Sqrt => {
                 return self.arithmetic(b, op, args);
             }
-            Op::Select => return self.select(b, args),
             Op::Abs => {
                 let operands = [unsigned(b, x), b.int(dtype.unsigned(), !sign_bit(dtype) as i64)];
                 self.integer(b, Op::And, &operands)
@@ -107,12 +109,12 @@ impl Hardener {
         b.apply(Op::Not, &[equal])
     }
 
-    /// Mesa makes a choice between 1 or -1 and a zero into a cast, and the zero then gets the other side's sign.
+    /// Mesa makes a choice between 1 or -1 and a zero into a cast, and the zero then gets the other side's sign. It goes by
+    /// the bits, so integers suffer too.
     fn select(&mut self, b: &mut Builder, args: &[Value]) -> Value {
         let mut args = args.to_vec();
         for (side, other) in [(1, 2), (2, 1)] {
-            if let [Some(zero), Some(one)] =
-                [side, other].map(|place| b.as_constant(args[place]).map(Scalar::to_float))
+            if let [Some(zero), Some(one)] = [side, other].map(|place| constant_as_float(b, args[place]))
                 && zero == 0.0
                 && one == -1f64.copysign(zero)
             {
@@ -204,6 +206,16 @@ impl Hardener {
             (Op::Add | Op::Sub, Some(inner)) => matches!(inner, Op::Add | Op::Sub | Op::MulAdd),
             (_, Some(inner)) => matches!(inner, Op::Mul | Op::Div | Op::Sqrt),
         }
+    }
+}
+
+/// The float that has a constant's bits.
+fn constant_as_float(b: &Builder, x: Value) -> Option<f64> {
+    let constant = b.as_constant(x)?;
+    match constant.dtype().bytes() {
+        4 => Some(f32::from_bits(constant.bits() as u32).into()),
+        8 => Some(f64::from_bits(constant.bits())),
+        _ => None,
     }
 }
 
