@@ -255,7 +255,8 @@ fn the_bits_are_pinned() {
         // Not drawn by `fastrand`, whose sequence may change with its version.
         let dense = Matrix::from_fn(12, |i, j| {
             let part = |modulus: usize| ((i * i * 31 + j * j * j * 17 + i * j) % modulus) as f64 - 40.0;
-            Complex64::new(part(83), part(79)) * two_to(2 * (i as i32 - j as i32))
+            Complex64::new(part(83), if is_real(field) { 0.0 } else { part(79) })
+                * two_to(2 * (i as i32 - j as i32))
         });
         for a in [dense, pattern(6, |i, j| (i + 1) % 6 == j), pattern(24, |i, j| i <= j)] {
             checked(field, &a);
